@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sys/device.hpp"
+
+namespace gpuslot {
+
+struct PciAddress {
+  std::uint32_t domain = 0;
+  unsigned bus = 0;
+  unsigned device = 0;
+  unsigned function = 0;
+
+  auto operator<=>(const PciAddress&) const = default;
+  /// "0000:09:00.0".
+  [[nodiscard]] std::string str() const;
+  /// In either case. Without a domain it is domain 0, as lspci prints it.
+  static std::optional<PciAddress> parse(std::string_view text);
+};
+
+/// Where a GPU is, which unlike its node numbers does not change when drivers load in another order.
+struct GpuId {
+  std::string platform;  ///< the device's name, for a GPU that is not on the PCI bus
+  std::optional<PciAddress> pci;
+  std::optional<unsigned> partition;
+
+  auto operator<=>(const GpuId&) const = default;
+  [[nodiscard]] bool same_card(const GpuId& other) const { return pci == other.pci && platform == other.platform; }
+  /// A whole card overlaps each of its partitions.
+  [[nodiscard]] bool overlaps(const GpuId& other) const {
+    return same_card(other) && (!partition || !other.partition || partition == other.partition);
+  }
+  /// "0000:09:00.0", "0000:09:00.0/3" for a partition, or "platform:fb000000.gpu".
+  [[nodiscard]] std::string str() const;
+  static std::optional<GpuId> parse(std::string_view text);
+};
+
+enum class Vendor { amd, nvidia, intel, other };
+
+/// A card, or one partition of it. Text that it lacks is empty.
+struct Gpu {
+  GpuId id;
+  Vendor vendor = Vendor::other;
+  std::string arch;
+  std::string uuid;  ///< shared by the partitions of a card
+  std::string model;
+  std::string sysfs;  ///< the card's folder
+  std::optional<Node> render;
+  std::optional<Node> card;
+  std::vector<Node> control;           ///< nodes that all GPUs of the vendor share, such as /dev/kfd
+  std::optional<unsigned> host_index;  ///< what the vendor's runtime calls it on the host
+  std::uint64_t kfd_id = 0;            ///< what KFD calls it in its lists of queues and memory
+  std::uint64_t hive = 0;              ///< shared by GPUs with direct links; 0 for none
+  std::optional<unsigned> numa_node;
+  std::string local_cpus;
+  std::optional<unsigned> number;  ///< stays with the card for good; given by the inventory
+  bool missing = false;            ///< remembered by the inventory, but not found today
+
+  bool operator==(const Gpu&) const = default;
+  /// Its own nodes, without the control nodes.
+  [[nodiscard]] std::vector<Node> nodes() const;
+};
+
+constexpr unsigned drm_major = 226;
+constexpr unsigned accel_major = 261;
+constexpr unsigned nvidia_major = 195;
+/// Every node that gives access to one particular GPU has one of these.
+constexpr std::array<unsigned, 3> gpu_majors{drm_major, accel_major, nvidia_major};
+
+}  // namespace gpuslot

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "sys/text.hpp"
+
+namespace gpuslot {
+
+/// A host's files, as discovery and the inventory read them. All paths are absolute.
+class HostFiles {
+ public:
+  virtual ~HostFiles() = default;
+  /// Trimmed; nothing if it cannot be read.
+  [[nodiscard]] virtual std::optional<std::string> read(const std::string& path) const = 0;
+  /// Byte for byte; nothing if it does not exist. Any other failure throws.
+  [[nodiscard]] virtual std::optional<std::string> read_whole(const std::string& path, std::size_t limit) const = 0;
+  [[nodiscard]] virtual Strings list(const std::string& folder) const = 0;
+  /// With every link followed; nothing if it does not exist.
+  [[nodiscard]] virtual std::optional<std::string> resolve(const std::string& path) const = 0;
+};
+
+class LiveFiles final : public HostFiles {
+ public:
+  [[nodiscard]] std::optional<std::string> read(const std::string& path) const override;
+  [[nodiscard]] std::optional<std::string> read_whole(const std::string& path, std::size_t limit) const override;
+  [[nodiscard]] Strings list(const std::string& folder) const override;
+  [[nodiscard]] std::optional<std::string> resolve(const std::string& path) const override;
+};
+
+/// A tree in memory, as a snapshot holds it. Folders are implied, and a link's target is absolute and resolved.
+class CapturedFiles final : public HostFiles {
+ public:
+  std::map<std::string, std::string> files;
+  std::map<std::string, std::string> links;
+
+  [[nodiscard]] std::optional<std::string> read(const std::string& path) const override;
+  [[nodiscard]] std::optional<std::string> read_whole(const std::string& path, std::size_t limit) const override;
+  [[nodiscard]] Strings list(const std::string& folder) const override;
+  [[nodiscard]] std::optional<std::string> resolve(const std::string& path) const override;
+
+ private:
+  [[nodiscard]] std::string follow(const std::string& path) const;
+};
+
+}  // namespace gpuslot

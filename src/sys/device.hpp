@@ -1,0 +1,37 @@
+#pragma once
+
+#include <compare>
+#include <optional>
+#include <string>
+
+#include "sys/text.hpp"
+
+namespace gpuslot {
+
+/// The number of a character device.
+struct DeviceNumber {
+  unsigned major = 0;
+  unsigned minor = 0;
+
+  auto operator<=>(const DeviceNumber&) const = default;
+  [[nodiscard]] std::string str() const { return std::to_string(major) + ":" + std::to_string(minor); }
+
+  /// "226:128".
+  static std::optional<DeviceNumber> parse(std::string_view text) {
+    const std::size_t colon = text.find(':');
+    const auto major = parse_number<unsigned>(text.substr(0, colon));
+    const auto minor = parse_number<unsigned>(text.substr(colon + 1));
+    if (colon == std::string_view::npos || !major || !minor) return std::nullopt;
+    return DeviceNumber{*major, *minor};
+  }
+};
+
+/// A character device under /dev. It has the same path in a container, as runtimes look for it by that name.
+struct Node {
+  std::string path;
+  DeviceNumber number;
+
+  bool operator==(const Node&) const = default;
+};
+
+}  // namespace gpuslot

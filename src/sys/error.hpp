@@ -1,0 +1,49 @@
+// Errors are lower case and name the operation and the quoted path. One that a user can fix ends with the next step.
+#pragma once
+
+#include <functional>
+#include <stdexcept>
+#include <string>
+
+namespace gpuslot {
+
+/// The exit codes of every command and hook.
+enum class Exit { done = 0, failed = 1, usage = 2, never = 69, timed_out = 75 };
+
+class Error : public std::runtime_error {
+ public:
+  explicit Error(const std::string& message, Exit code = Exit::failed) : std::runtime_error(message), code_(code) {}
+  [[nodiscard]] Exit code() const { return code_; }
+
+ private:
+  Exit code_;
+};
+
+class SystemError : public Error {
+ public:
+  SystemError(const std::string& operation, int number);
+  [[nodiscard]] int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+/// Throws a SystemError for the current errno.
+[[noreturn]] void fail_errno(std::string_view operation, std::string_view subject = {});
+
+/// Returns a system call's result, or throws if it is negative.
+template <typename Result>
+Result check(Result result, std::string_view operation, std::string_view subject = {}) {
+  if (result < 0) fail_errno(operation, subject);
+  return result;
+}
+
+Exit exit_code_of(const std::exception& error);
+
+/// Writes one line to standard error, safe for a terminal.
+void tell(std::string_view message);
+
+/// The body of a main function: reports what escapes `body`, and returns the exit code.
+int report_errors(const std::function<int()>& body);
+
+}  // namespace gpuslot

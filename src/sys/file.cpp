@@ -1,0 +1,147 @@
+#include "sys/file.hpp"
+
+#include <dirent.h>
+#include <sys/random.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+
+#include "sys/error.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// Reads until the end or just past the limit. On failure errno is set.
+std::optional<std::string> read_up_to(int file, std::size_t limit) {
+  std::string text;
+  std::array<char, 16384> buffer;
+  while (text.size() <= limit) {
+    const ssize_t count = TEMP_FAILURE_RETRY(read(file, buffer.data(), buffer.size()));
+    if (count < 0) return std::nullopt;
+    if (count == 0) break;
+    text.append(buffer.data(), static_cast<std::size_t>(count));
+  }
+  return text;
+}
+
+std::optional<Strings> names_in(const Fd& folder) {
+  if (lseek(folder.get(), 0, SEEK_SET) < 0) return std::nullopt;
+  Strings names;
+  alignas(dirent64) std::array<char, 16384> buffer;
+  while (const ssize_t count = getdents64(folder.get(), buffer.data(), buffer.size())) {
+    if (count < 0) return std::nullopt;
+    for (ssize_t offset = 0; offset < count;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + offset);
+      if (const std::string_view name = entry->d_name; name != "." && name != "..") names.emplace_back(name);
+      offset += entry->d_reclen;
+    }
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace
+
+Fd open_at(int folder, const std::string& path, int flags, mode_t mode) {
+  return Fd(check(openat(folder, path.c_str(), flags | O_CLOEXEC, mode), "open", path));
+}
+
+struct stat stat_of(const Fd& file) {
+  struct stat status {};
+  check(fstat(file.get(), &status), "fstat");
+  return status;
+}
+
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+std::optional<std::string> real_path(const std::string& path) {
+  std::array<char, PATH_MAX> buffer;
+  if (realpath(path.c_str(), buffer.data()) == nullptr) return std::nullopt;
+  return buffer.data();
+}
+
+std::string parent_of(const std::string& path) {
+  const std::size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "." : path.substr(0, std::max<std::size_t>(slash, 1));
+}
+
+std::string name_of(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+std::string read_all(int file, std::string_view name, std::size_t limit) {
+  auto text = read_up_to(file, limit);
+  if (!text) fail_errno("read", name);
+  if (text->size() > limit) {
+    throw Error(quote(name) + " is larger than the limit of " + std::to_string(limit >> 10) + " KiB");
+  }
+  return std::move(*text);
+}
+
+std::optional<std::string> read_file(const std::string& path, std::size_t limit) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file && errno == ENOENT) return std::nullopt;
+  return read_all(check(file.get(), "open", path), path, limit);
+}
+
+std::optional<std::string> read_attribute(const std::string& path, int folder) {
+  const Fd file(openat(folder, path.c_str(), O_RDONLY | O_CLOEXEC));
+  const auto text = file ? read_up_to(file.get(), 16 * mebibyte) : std::nullopt;
+  if (!text) return std::nullopt;
+  return std::string(trim(*text));
+}
+
+Strings list_folder(const std::string& path) {
+  const Fd folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  return folder ? names_in(folder).value_or(Strings{}) : Strings{};
+}
+
+Strings list_folder(const Fd& folder) {
+  auto names = names_in(folder);
+  if (!names) fail_errno("list a folder");
+  return std::move(*names);
+}
+
+void write_all(int file, std::string_view text, std::string_view name) {
+  while (!text.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(write(file, text.data(), text.size()));
+    text.remove_prefix(static_cast<std::size_t>(check(count, "write", name)));
+  }
+}
+
+void write_attribute(int folder, const std::string& name, std::string_view text) {
+  write_all(open_at(folder, name, O_WRONLY).get(), text, name);
+}
+
+void replace_file(const std::string& path, std::string_view text) {
+  if (const Fd old(open(path.c_str(), O_RDONLY | O_CLOEXEC)); old && read_up_to(old.get(), text.size()) == text) return;
+  // Engines load every *.json and *.yaml in their folders, so a half-written file must have another ending.
+  const std::string draft = path + "." + random_id().substr(0, 8) + ".tmp";
+  const Fd file(check(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644), "write", path));
+  try {
+    check(fchmod(file.get(), 0644), "chmod", path);
+    write_all(file.get(), text, path);
+    check(fsync(file.get()), "sync", path);
+    check(rename(draft.c_str(), path.c_str()), "replace", path);
+  } catch (const Error&) {
+    unlink(draft.c_str());
+    throw;
+  }
+  fsync(open_path(parent_of(path), O_RDONLY | O_DIRECTORY).get());
+}
+
+void make_folders(const std::string& path) {
+  if (exists(path)) return;
+  make_folders(parent_of(path));
+  if (mkdir(path.c_str(), 0755) < 0 && errno != EEXIST) fail_errno("make the folder", path);
+  check(chmod(path.c_str(), 0755), "chmod", path);
+}
+
+std::string random_id() {
+  std::array<std::uint64_t, 2> bits{};
+  check(getrandom(bits.data(), sizeof bits, 0), "getrandom");
+  return hex(bits[0], 16) + hex(bits[1], 16);
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <optional>
+#include <string>
+
+#include "sys/fd.hpp"
+#include "sys/text.hpp"
+
+namespace gpuslot {
+
+constexpr std::size_t mebibyte = 1 << 20;
+
+/// Throws on failure. Every descriptor is opened close-on-exec.
+Fd open_at(int folder, const std::string& path, int flags, mode_t mode = 0);
+inline Fd open_path(const std::string& path, int flags, mode_t mode = 0) {
+  return open_at(AT_FDCWD, path, flags, mode);
+}
+struct stat stat_of(const Fd& file);
+bool exists(const std::string& path);
+std::optional<std::string> real_path(const std::string& path);
+std::string parent_of(const std::string& path);
+std::string name_of(const std::string& path);
+
+/// Reads to the end, and refuses more than `limit` bytes. `name` is for messages.
+std::string read_all(int file, std::string_view name, std::size_t limit);
+/// Nothing if the file does not exist; any other failure throws.
+std::optional<std::string> read_file(const std::string& path, std::size_t limit);
+/// A procfs, sysfs or cgroup file, trimmed. Nothing on any failure, as these vanish while they are read.
+std::optional<std::string> read_attribute(const std::string& path, int folder = AT_FDCWD);
+/// The sorted names in a folder; none if it cannot be read.
+Strings list_folder(const std::string& path);
+/// The sorted names in an open folder. Throws on failure.
+Strings list_folder(const Fd& folder);
+
+void write_all(int file, std::string_view text, std::string_view name);
+void write_attribute(int folder, const std::string& name, std::string_view text);
+/// Replaces a file whole, by rename, unless it already has this text. Mode 0644, synced to disk.
+void replace_file(const std::string& path, std::string_view text);
+/// Makes a folder and its parents, which get mode 0755 whatever the umask.
+void make_folders(const std::string& path);
+
+/// 32 random hex digits.
+std::string random_id();
+
+}  // namespace gpuslot

@@ -1,0 +1,24 @@
+// Only the declarations of nlohmann-json: the library itself is slow to compile, so sources include it as needed.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+namespace gpuslot {
+
+using Json = nlohmann::ordered_json;
+
+/// Throws an Error that names `source`.
+Json parse_json(std::string_view text, std::string_view source);
+/// As parse_json, for one of our own files: it must be an object whose "format" is this version.
+Json parse_stored(std::string_view text, std::string_view source, int format);
+/// ASCII only, so that any text is safe on a terminal; ends in a newline.
+std::string dump_json(const Json& value, int indent = -1);
+
+/// The member, or null where the value is no object or lacks it.
+const Json& member(const Json& value, const char* key);
+/// The member if it is a string, else "".
+std::string text_member(const Json& value, const char* key);
+Json text_or_null(const std::string& text);
+
+}  // namespace gpuslot

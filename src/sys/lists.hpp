@@ -1,0 +1,27 @@
+#pragma once
+
+#include <algorithm>
+#include <type_traits>
+#include <vector>
+
+namespace gpuslot {
+
+template <typename Range, typename Value>
+bool contains(const Range& range, const Value& value) {
+  return std::find(std::begin(range), std::end(range), value) != std::end(range);
+}
+
+template <typename Item>
+void add_once(std::vector<Item>& list, const std::type_identity_t<Item>& item) {
+  if (!contains(list, item)) list.push_back(item);
+}
+
+template <typename Range, typename Function>
+auto mapped(const Range& range, Function function) {
+  std::vector<std::decay_t<decltype(function(*std::begin(range)))>> result;
+  result.reserve(std::size(range));
+  for (const auto& item : range) result.push_back(function(item));
+  return result;
+}
+
+}  // namespace gpuslot

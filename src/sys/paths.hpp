@@ -1,0 +1,38 @@
+// Where gpuslot keeps things. docs/architecture.md describes each file.
+#pragma once
+
+#include <string>
+
+namespace gpuslot::paths {
+
+constexpr const char* group = "gpuslot";
+constexpr const char* config = "/etc/gpuslot/config.yaml";
+
+constexpr const char* run = "/run/gpuslot";
+constexpr const char* inventory = "/run/gpuslot/inventory.json";
+constexpr const char* live_marks = "/run/gpuslot/marks.json";
+constexpr const char* graphics_use = "/run/gpuslot/graphics-use.json";
+constexpr const char* lease_lock = "/run/gpuslot/lock";
+constexpr const char* operator_lock = "/run/gpuslot/operator.lock";
+constexpr const char* leases = "/run/gpuslot/leases";
+constexpr const char* twins = "/run/gpuslot/twins";
+constexpr const char* fence_socket = "/run/gpuslot/fence.sock";
+constexpr const char* cdi_spec = "/run/cdi/gpuslot.json";
+
+constexpr const char* state = "/var/lib/gpuslot";
+constexpr const char* numbers = "/var/lib/gpuslot/numbers.json";
+constexpr const char* last_good_config = "/var/lib/gpuslot/last-good-config.yaml";
+constexpr const char* marks = "/var/lib/gpuslot/marks.json";
+constexpr const char* history = "/var/lib/gpuslot/history.jsonl";
+constexpr const char* old_history = "/var/lib/gpuslot/history.old.jsonl";
+
+constexpr const char* cgroups = "/sys/fs/cgroup";
+
+/// Inside a container: the variables that its /etc/profile.d/gpuslot.sh sources, relative to /dev.
+constexpr const char* container_variables = "gpuslot.env";
+constexpr const char* container_profile = "/etc/profile.d/gpuslot.sh";
+
+/// The twin of a device node: /dev/dri/card1 has /run/gpuslot/twins/card1.
+inline std::string twin_of(const std::string& node) { return twins + node.substr(node.rfind('/')); }
+
+}  // namespace gpuslot::paths

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpuslot {
+
+using Strings = std::vector<std::string>;
+
+/// Strips white space and NUL padding from both ends.
+std::string_view trim(std::string_view text);
+std::string lower(std::string_view text);
+/// The pieces between separators; an empty text has none.
+Strings split(std::string_view text, char separator);
+std::string join(const Strings& pieces, std::string_view separator);
+std::string hex(std::uint64_t value, std::size_t width);
+
+/// The whole text as a number, or nothing.
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text, int base = 10) {
+  Number value{};
+  const char* end = text.data() + text.size();
+  const auto result = std::from_chars(text.data(), end, value, base);
+  if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
+  return value;
+}
+
+/// The number in a name such as "renderD128", if the name is exactly the prefix and digits.
+std::optional<unsigned> number_after(std::string_view prefix, std::string_view name);
+
+/// Whether the text has only ASCII letters, digits and characters from `others`.
+bool is_made_of(std::string_view text, std::string_view others);
+
+/// In single quotes, for a message.
+std::string quote(std::string_view text);
+/// On one line, with control characters, direction overrides and invalid UTF-8 spelled out as \xNN.
+std::string printable(std::string_view text);
+/// One word that a POSIX shell reads back as exactly this text.
+std::string shell_word(std::string_view text);
+
+}  // namespace gpuslot

@@ -1,0 +1,134 @@
+#include "sys/units.hpp"
+
+#include <array>
+#include <cmath>
+#include <ctime>
+
+#include "sys/lists.hpp"
+#include "sys/text.hpp"
+
+namespace gpuslot {
+namespace {
+
+struct Quantity {
+  double number = 0;
+  std::string unit;
+};
+
+/// Takes a number and the word after it off the front of lower-case text.
+std::optional<Quantity> take_quantity(std::string_view& text) {
+  Quantity quantity;
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  const auto result = std::from_chars(text.data(), text.data() + digits, quantity.number);
+  if (result.ec != std::errc() || result.ptr != text.data() + digits) return std::nullopt;
+  text = trim(text.substr(digits));
+  quantity.unit = text.substr(0, text.find_first_not_of("abcdefghijklmnopqrstuvwxyz"));
+  text = trim(text.substr(quantity.unit.size()));
+  return quantity;
+}
+
+std::optional<double> milliseconds_in(const std::string& unit) {
+  constexpr std::array<std::pair<const char*, double>, 5> units{{{"ms msec", 1},
+                                                                 {"s sec secs second seconds", 1e3},
+                                                                 {"m min mins minute minutes", 60e3},
+                                                                 {"h hr hrs hour hours", 3600e3},
+                                                                 {"d day days", 86400e3}}};
+  for (const auto& [names, factor] : units) {
+    if (contains(split(names, ' '), unit)) return factor;
+  }
+  return std::nullopt;
+}
+
+Duration read_clock(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return Duration(std::int64_t{now.tv_sec} * 1000 + now.tv_nsec / 1000000);
+}
+
+}  // namespace
+
+std::optional<Duration> parse_duration(std::string_view text) {
+  const std::string folded = lower(trim(text));
+  std::string_view rest = folded;
+  double total = 0;
+  do {
+    const bool first = rest.size() == folded.size();
+    const auto quantity = take_quantity(rest);
+    if (!quantity) return std::nullopt;
+    const auto factor = milliseconds_in(first && rest.empty() && quantity->unit.empty() ? "s" : quantity->unit);
+    if (!factor) return std::nullopt;
+    total += quantity->number * *factor;
+  } while (!rest.empty());
+  if (total > 366 * 86400e3) return std::nullopt;
+  return Duration(std::llround(total));
+}
+
+std::string format_duration(Duration duration) {
+  const auto seconds = std::max<std::int64_t>(duration.count(), 0) / 1000;
+  if (seconds == 0 && duration.count() > 0) return std::to_string(duration.count()) + "ms";
+  if (seconds < 300) return std::to_string(seconds) + "s";
+  const std::string minutes = std::to_string(seconds / 60 % 60) + "m";
+  return seconds < 3600 ? minutes : std::to_string(seconds / 3600) + "h" + minutes;
+}
+
+std::optional<std::uint64_t> parse_size(std::string_view text) {
+  const std::string folded = lower(trim(text));
+  std::string_view rest = folded;
+  const auto quantity = take_quantity(rest);
+  if (!quantity || !rest.empty()) return std::nullopt;
+  double bytes = quantity->number;
+  if (const std::string_view unit = quantity->unit; !unit.empty() && unit != "b") {
+    const std::size_t power = std::string_view("kmgt").find(unit[0]);
+    if (power == std::string_view::npos || !contains(std::array{"", "b", "i", "ib"}, unit.substr(1))) {
+      return std::nullopt;
+    }
+    bytes = std::ldexp(bytes, 10 * (static_cast<int>(power) + 1));
+  }
+  if (bytes > 0x1p52) return std::nullopt;
+  return static_cast<std::uint64_t>(bytes);
+}
+
+std::string format_size(std::uint64_t bytes) {
+  constexpr std::uint64_t gib = 1 << 30;
+  return bytes >= gib && bytes % gib == 0 ? std::to_string(bytes >> 30) + " GiB" : std::to_string(bytes >> 20) + " MiB";
+}
+
+std::optional<CpuSet> parse_cpus(std::string_view text) {
+  constexpr unsigned most_cpus = 8192;  // the kernel's largest NR_CPUS
+  CpuSet cpus;
+  for (const auto& range : split(trim(text), ',')) {
+    const Strings ends = split(range, '-');
+    if (ends.empty() || ends.size() > 2) return std::nullopt;
+    const auto first = parse_number<unsigned>(trim(ends.front()));
+    const auto last = parse_number<unsigned>(trim(ends.back()));
+    if (!first || !last || *first > *last || *last >= most_cpus) return std::nullopt;
+    for (unsigned cpu = *first; cpu <= *last; ++cpu) cpus.insert(cpus.end(), cpu);
+  }
+  return cpus;
+}
+
+std::string format_cpus(const CpuSet& cpus) {
+  Strings ranges;
+  for (const unsigned cpu : cpus) {
+    if (!cpus.contains(cpu - 1)) {
+      ranges.push_back(std::to_string(cpu));
+    } else if (!cpus.contains(cpu + 1)) {
+      ranges.back().append("-").append(std::to_string(cpu));
+    }
+  }
+  return join(ranges, ",");
+}
+
+Duration uptime() { return read_clock(CLOCK_BOOTTIME); }
+
+Duration unix_time() { return read_clock(CLOCK_REALTIME); }
+
+std::string format_time(Duration since_1970) {
+  const std::time_t seconds = since_1970.count() / 1000;
+  std::tm parts{};
+  gmtime_r(&seconds, &parts);
+  std::array<char, 40> buffer{};
+  return {buffer.data(), std::strftime(buffer.data(), buffer.size(), "%FT%TZ", &parts)};
+}
+
+}  // namespace gpuslot

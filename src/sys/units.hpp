@@ -1,0 +1,35 @@
+// Durations, sizes and CPU lists, as people type and read them.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+
+namespace gpuslot {
+
+using Duration = std::chrono::milliseconds;
+using CpuSet = std::set<unsigned>;
+
+/// "90s", "5 min", "1h30m", "1.5h"; a bare number is seconds. At most a year.
+std::optional<Duration> parse_duration(std::string_view text);
+std::string format_duration(Duration duration);
+
+/// "32G", "32 GiB", "512mb": all in powers of 1024, as podman reads them. A bare number is bytes.
+std::optional<std::uint64_t> parse_size(std::string_view text);
+std::string format_size(std::uint64_t bytes);
+
+/// "0-15,32-47".
+std::optional<CpuSet> parse_cpus(std::string_view text);
+std::string format_cpus(const CpuSet& cpus);
+
+/// Time since boot, for deadlines: setting the clock does not move it.
+Duration uptime();
+/// Time since 1970, for people.
+Duration unix_time();
+inline double in_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+/// "2026-01-31T08:00:00Z".
+std::string format_time(Duration since_1970);
+
+}  // namespace gpuslot
