@@ -1,0 +1,59 @@
+#include "cdi/installed.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "cdi/yaml.hpp"
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+
+namespace gpuslot {
+namespace {
+
+bool is_spec_name(const std::string& name) { return name.ends_with(".json") || name.ends_with(".yaml"); }
+
+void note_clash(CheckedFile& earlier, CheckedFile& later) {
+  const auto both = std::ranges::find_first_of(earlier.devices, later.devices);
+  if (earlier.kind != later.kind || both == earlier.devices.end()) return;
+  const std::string name = quote(earlier.kind + "=" + *both);
+  if (parent_of(earlier.path) == parent_of(later.path)) {
+    earlier.verdict.problems.push_back(name + " is also in " + later.path + ", so neither can be used");
+    later.verdict.problems.push_back(name + " is also in " + earlier.path + ", so neither can be used");
+  } else {
+    earlier.verdict.problems.push_back(name + " is shadowed by " + later.path);
+  }
+}
+
+}  // namespace
+
+CheckedFile check_spec_file(const std::string& path) {
+  CheckedFile file{path};
+  try {
+    // Engines read both kinds of file as YAML.
+    const Json spec = parse_yaml(read_all(open_path(path, O_RDONLY).get(), path, 16 * mebibyte));
+    file.kind = text_member(spec, "kind");
+    for (const Json& device : member(spec, "devices")) file.devices.push_back(text_member(device, "name"));
+    file.verdict = validate_spec(spec, exists);
+  } catch (const Error& error) {
+    file.verdict.problems.emplace_back(error.what());
+  }
+  if (!is_spec_name(path) && !path.starts_with("/dev/")) {
+    file.verdict.problems.emplace_back("engines load only files that end in .json or .yaml");
+  }
+  return file;
+}
+
+std::vector<CheckedFile> check_installed_specs() {
+  std::vector<CheckedFile> files;
+  for (const std::string folder : {"/etc/cdi/", "/run/cdi/"}) {  // the later one wins
+    for (const auto& name : list_folder(folder)) {
+      if (!is_spec_name(name) && !name.ends_with(".yml")) continue;
+      CheckedFile file = check_spec_file(folder + name);
+      if (!is_spec_name(name)) file.devices.clear();
+      for (CheckedFile& earlier : files) note_clash(earlier, file);
+      files.push_back(std::move(file));
+    }
+  }
+  return files;
+}
+
+}  // namespace gpuslot

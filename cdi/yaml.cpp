@@ -1,0 +1,62 @@
+#include "cdi/yaml.hpp"
+
+#include <yaml-cpp/yaml.h>
+
+#include <nlohmann/json.hpp>
+
+#include "sys/error.hpp"
+
+namespace gpuslot {
+namespace {
+
+void emit(YAML::Emitter& out, const Json& value) {
+  if (value.is_object()) {
+    out << YAML::BeginMap;
+    for (const auto& entry : value.items()) emit(out << YAML::Key << entry.key() << YAML::Value, entry.value());
+    out << YAML::EndMap;
+  } else if (value.is_array()) {
+    out << YAML::BeginSeq;
+    for (const Json& item : value) emit(out, item);
+    out << YAML::EndSeq;
+  } else if (value.is_string()) {
+    out << YAML::DoubleQuoted << value.get<std::string>();  // unquoted, 09:00.0 is a number in base 60
+  } else {
+    out << value.dump();
+  }
+}
+
+/// Aliases let a small file stand for a huge or endless tree, hence the limits.
+Json convert(const YAML::Node& node, int depth, std::size_t& values) {
+  if (depth > 32 || ++values > 1000000) throw Error("it is too deeply nested or too large");
+  if (node.IsScalar()) return node.Scalar();
+  if (node.IsNull()) return {};
+  Json value = node.IsMap() ? Json::object() : Json::array();
+  for (const auto& entry : node) {
+    if (node.IsMap()) {
+      value[entry.first.Scalar()] = convert(entry.second, depth + 1, values);
+    } else {
+      value.push_back(convert(entry, depth + 1, values));
+    }
+  }
+  return value;
+}
+
+}  // namespace
+
+std::string dump_yaml(const Json& value) {
+  YAML::Emitter out;
+  out.SetOutputCharset(YAML::EscapeNonAscii);
+  emit(out, value);
+  return std::string(out.c_str()) + "\n";
+}
+
+Json parse_yaml(const std::string& text) {
+  try {
+    std::size_t values = 0;
+    return convert(YAML::Load(text), 0, values);
+  } catch (const YAML::Exception& error) {
+    throw Error("line " + std::to_string(error.mark.line + 1) + ": " + error.msg);
+  }
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,153 @@
+#include "inventory/compile.hpp"
+
+#include <algorithm>
+
+#include "discovery/discovery.hpp"
+#include "inventory/cpus.hpp"
+#include "inventory/numbering.hpp"
+#include "inventory/request.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot {
+namespace {
+
+class Compiler {
+ public:
+  Compiler(const Config& config, const HostFiles& host, Misfit misfit)
+      : config_(config), host_(host), misfit_(misfit) {}
+
+  Compiled run(const std::vector<Gpu>& remembered) {
+    Discovered found = discover(host_);
+    result_.warnings = std::move(found.warnings);
+    result_.remembered = recognise(std::move(found.gpus), remembered);
+    result_.inventory.settings = config_.settings;
+    take_gpus();
+    exclude();
+    give_numbers();
+    config_.slots.empty() ? make_default_slots() : make_named_slots();
+    assign_cpus(result_.inventory, local_cpus_, host_, result_.warnings);
+    warn_of_counted();
+    return std::move(result_);
+  }
+
+ private:
+  std::vector<Gpu>& gpus() { return result_.inventory.gpus; }
+
+  void misfit(const GpuName& name, const std::string& cause) {
+    const std::string message = quote(name.text) + " " + cause + ". See: gpuslot list";
+    if (misfit_ == Misfit::fail) throw config_error(config_.source, name.line, message);
+    result_.warnings.emplace_back(config_error(config_.source, name.line, message).what());
+  }
+
+  void take_gpus() {
+    const std::vector<Gpu>& all = result_.remembered;
+    for (std::size_t index = 0; index < all.size(); ++index) {
+      Gpu gpu = all[index];
+      const auto here = [&](auto same) {
+        return std::ranges::any_of(all, [&](const Gpu& other) { return !other.missing && same(other); });
+      };
+      if (gpu.missing) {
+        const bool address_in_use = here([&](const Gpu& other) { return other.id.same_card(gpu.id); });
+        const bool card_is_here =
+            gpu.uuid.empty() ? address_in_use : here([&](const Gpu& other) { return other.uuid == gpu.uuid; });
+        // A card that is split another way has lost nothing. Its old partitions keep their numbers, out of sight.
+        if (gpu.id.partition.value_or(0) > 0 && card_is_here) continue;
+        // Losing a card can shift the buses, so that another card has its address.
+        if (address_in_use) gpu.id = {.platform = "was-" + gpu.id.str()};
+      }
+      gpus().push_back(std::move(gpu));
+      origins_.push_back(index);
+    }
+  }
+
+  void exclude() {
+    excluded_.resize(gpus().size());
+    for (const GpuName& name : config_.exclude) {
+      const Selection named = gpus_named(gpus(), name.text);
+      for (const std::size_t gpu : named) excluded_[gpu] = true;
+      if (named.empty() && !is_on_the_bus(name)) misfit(name, "is no device of this host");
+    }
+  }
+
+  bool is_on_the_bus(const GpuName& name) {
+    const auto address = PciAddress::parse(name.text);
+    return address && host_.resolve("/sys/bus/pci/devices/" + address->str());
+  }
+
+  void give_numbers() {
+    unsigned next = 0;
+    for (const Gpu& gpu : result_.remembered) next = std::max(next, gpu.number ? *gpu.number + 1 : 0);
+    for (std::size_t index = 0; index < gpus().size(); ++index) {
+      Gpu& gpu = gpus()[index];
+      if (!gpu.number && !excluded_[index] && !gpu.missing) gpu.number = next++;
+      result_.remembered[origins_[index]].number = gpu.number;
+    }
+  }
+
+  void add_slot(const SlotConfig& config, const std::string& name, const Selection& members) {
+    if (config.local_cpus) local_cpus_.push_back(result_.inventory.slots.size());
+    Slot& slot = result_.inventory.slots.emplace_back(config.slot);
+    slot.name = name;
+    slot.gpus = members;
+  }
+
+  void make_default_slots() {
+    std::map<unsigned, std::size_t> by_number;
+    for (std::size_t index = 0; index < gpus().size(); ++index) {
+      if (const auto number = gpus()[index].number; number && !excluded_[index]) by_number[*number] = index;
+    }
+    for (const auto& [number, gpu] : by_number) add_slot(config_.defaults, "slot" + std::to_string(number), {gpu});
+  }
+
+  void make_named_slots() {
+    std::map<std::size_t, std::string> owners;
+    for (const SlotConfig& config : config_.slots) {
+      Selection members;
+      bool fits = true;
+      for (const GpuName& name : config.gpus) {
+        Selection named = gpus_named(gpus(), name.text);
+        std::string cause;
+        if (named.empty()) {
+          cause = is_on_the_bus(name) ? "has no render node; is its driver loaded?" : "is no GPU of this host";
+        } else if (std::erase_if(named, [&](std::size_t gpu) { return excluded_[gpu]; }); named.empty()) {
+          cause = "is in a slot and also excluded";
+        }
+        for (const std::size_t gpu : named) {
+          if (const auto [owner, first] = owners.emplace(gpu, config.slot.name); !first) {
+            cause = "is already in slot " + quote(owner->second) + "; to let jobs share a GPU, give one slot 'shares'";
+          }
+          members.push_back(gpu);
+        }
+        if (cause.empty()) continue;
+        misfit(name, cause);
+        fits = false;
+      }
+      if (fits) add_slot(config, config.slot.name, members);
+    }
+  }
+
+  void warn_of_counted() {
+    if (config_.settings.counted == Settings{}.counted) return;
+    const Strings offered = offered_requests(result_.inventory);
+    for (const auto& name : config_.settings.counted) {
+      if (!contains(offered, name))
+        result_.warnings.push_back("too few slots to offer the counted name " + quote(name));
+    }
+  }
+
+  const Config& config_;
+  const HostFiles& host_;
+  Misfit misfit_;
+  Compiled result_;
+  std::vector<std::size_t> origins_;  ///< for each GPU of the inventory, its place in result_.remembered
+  std::vector<bool> excluded_;
+  std::vector<std::size_t> local_cpus_;  ///< the slots with `cpus: local`
+};
+
+}  // namespace
+
+Compiled compile(const Config& config, const HostFiles& host, const std::vector<Gpu>& remembered, Misfit misfit) {
+  return Compiler(config, host, misfit).run(remembered);
+}
+
+}  // namespace gpuslot

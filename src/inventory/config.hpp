@@ -1,0 +1,38 @@
+// config.yaml as plain data, before it meets the hardware.
+#pragma once
+
+#include "inventory/inventory.hpp"
+#include "sys/error.hpp"
+
+namespace gpuslot {
+
+/// An address or a UUID, and where the file has it.
+struct GpuName {
+  std::string text;
+  int line = 0;
+};
+
+struct SlotConfig {
+  Slot slot;  ///< with no GPUs yet
+  std::vector<GpuName> gpus;
+  bool local_cpus = false;
+};
+
+struct Config {
+  std::string source;
+  Settings settings;
+  std::vector<GpuName> exclude;
+  SlotConfig defaults;
+  std::vector<SlotConfig> slots;  ///< none for one slot a GPU
+};
+
+constexpr std::size_t largest_config = std::size_t{256} << 10;
+
+/// Throws an Error that gives `source`, the line and the cause.
+Config parse_config(const std::string& text, const std::string& source);
+
+inline Error config_error(const std::string& source, int line, const std::string& cause) {
+  return Error(source + ": line " + std::to_string(line) + ": " + cause);
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,70 @@
+// The host's GPUs and configuration, compiled into slots. `setup` stores it, so that a hook only has to read it.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "discovery/gpu.hpp"
+#include "sys/command.hpp"
+#include "sys/units.hpp"
+
+namespace gpuslot {
+
+enum class Isolation { fenced, cooperative };
+
+/// Positions in Inventory::gpus.
+using Selection = std::vector<std::size_t>;
+
+struct HealthSettings {
+  Strings probe;
+  Duration timeout = std::chrono::seconds(30);
+  Duration give_way = std::chrono::seconds(30);  ///< how long an unasked probe may keep a job waiting
+  bool foreign = true;
+  std::uint64_t foreign_memory = std::uint64_t{256} << 20;
+};
+
+struct Settings {
+  std::string kind = "vendor.com/gpu";
+  Isolation isolation = Isolation::fenced;
+  Duration wait = std::chrono::seconds(200);
+  Strings counted = {"any-2", "any-4"};
+  bool precreate = true;
+  HealthSettings health;
+};
+
+struct Limits {
+  CpuSet cpus;               ///< empty for no limit
+  std::uint64_t memory = 0;  ///< 0 for no limit
+};
+
+struct Slot {
+  std::string name;
+  Selection gpus;
+  unsigned shares = 1;
+  Limits limits;
+  Environment env;
+};
+
+struct Inventory {
+  Settings settings;
+  std::vector<Gpu> gpus;    ///< with the excluded ones, which are in no slot
+  std::vector<Slot> slots;  ///< no two have a GPU in common
+
+  /// The slots that have any of these GPUs.
+  [[nodiscard]] std::vector<const Slot*> slots_of(const Selection& selection) const;
+  /// The GPUs of every slot, in slot order.
+  [[nodiscard]] Selection offered() const;
+  /// The GPUs that overlap any of these.
+  [[nodiscard]] Selection find(const std::vector<GpuId>& ids) const;
+  /// "slot1 (0000:0c:00.0)", or several such.
+  [[nodiscard]] std::string describe(const Selection& selection) const;
+};
+
+/// The GPUs that an address, with or without a partition, or a UUID names.
+Selection gpus_named(const std::vector<Gpu>& gpus, std::string_view name);
+
+std::string isolation_name(Isolation isolation);
+
+}  // namespace gpuslot

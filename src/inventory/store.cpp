@@ -1,0 +1,169 @@
+#include "inventory/store.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "discovery/vendor.hpp"
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/json.hpp"
+#include "sys/lists.hpp"
+#include "sys/paths.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr int inventory_format = 1;
+constexpr int numbers_format = 1;
+
+template <typename Value>
+Value required(const std::optional<Value>& value) {
+  if (!value) throw Error("a value is malformed");
+  return *value;
+}
+
+std::optional<unsigned> optional_number(const Json& value) {
+  return value.is_null() ? std::nullopt : std::optional(value.get<unsigned>());
+}
+
+/// "/dev/kfd 240:0": the hook parses this file at each start, and one string is quicker than an object.
+std::string node_text(const Node& node) { return node.path + " " + node.number.str(); }
+
+Node read_node(const Json& value) {
+  const Strings words = split(value.get<std::string>(), ' ');
+  return {words.at(0), required(DeviceNumber::parse(words.at(1)))};
+}
+
+Json identity_json(const Gpu& gpu) {
+  Json json{{"id", gpu.id.str()},
+            {"vendor", vendor_name(gpu.vendor)},
+            {"arch", gpu.arch},
+            {"uuid", gpu.uuid},
+            {"model", gpu.model}};
+  if (gpu.number) json["number"] = *gpu.number;
+  return json;
+}
+
+Gpu read_identity(const Json& json) {
+  return {.id = required(GpuId::parse(text_member(json, "id"))),
+          .vendor = vendor_named(text_member(json, "vendor")),
+          .arch = text_member(json, "arch"),
+          .uuid = text_member(json, "uuid"),
+          .model = text_member(json, "model"),
+          .number = optional_number(member(json, "number"))};
+}
+
+Json gpu_json(const Gpu& gpu) {
+  Json json = identity_json(gpu);
+  if (gpu.missing) json["missing"] = true;
+  json["sysfs"] = gpu.sysfs;
+  if (gpu.render) json["render"] = node_text(*gpu.render);
+  if (gpu.card) json["card"] = node_text(*gpu.card);
+  json["control"] = mapped(gpu.control, node_text);
+  if (gpu.host_index) json["host_index"] = *gpu.host_index;
+  json["kfd_id"] = gpu.kfd_id;
+  json["hive"] = gpu.hive;
+  if (gpu.numa_node) json["numa_node"] = *gpu.numa_node;
+  return json;
+}
+
+Gpu read_gpu(const Json& json) {
+  Gpu gpu = read_identity(json);
+  gpu.missing = json.contains("missing");
+  gpu.sysfs = json.at("sysfs");
+  if (json.contains("render")) gpu.render = read_node(json["render"]);
+  if (json.contains("card")) gpu.card = read_node(json["card"]);
+  gpu.control = mapped(json.at("control"), read_node);
+  gpu.host_index = optional_number(member(json, "host_index"));
+  gpu.kfd_id = json.at("kfd_id");
+  gpu.hive = json.at("hive");
+  gpu.numa_node = optional_number(member(json, "numa_node"));
+  return gpu;
+}
+
+Json slot_json(const Slot& slot) {
+  Json json{{"name", slot.name}, {"gpus", slot.gpus}};
+  if (slot.shares != 1) json["shares"] = slot.shares;
+  if (!slot.limits.cpus.empty()) json["cpus"] = format_cpus(slot.limits.cpus);
+  if (slot.limits.memory != 0) json["memory"] = slot.limits.memory;
+  for (const auto& [name, value] : slot.env) json["env"][name] = value ? Json(*value) : Json();
+  return json;
+}
+
+Slot read_slot(const Json& json, std::size_t gpu_count) {
+  Slot slot{.name = json.at("name"),
+            .gpus = json.at("gpus").get<Selection>(),
+            .shares = json.value("shares", 1U),
+            .limits = {required(parse_cpus(text_member(json, "cpus"))), json.value("memory", std::uint64_t{0})}};
+  if (slot.gpus.empty() || *std::ranges::max_element(slot.gpus) >= gpu_count) throw Error("a slot's GPU is unknown");
+  for (const auto& entry : member(json, "env").items()) {
+    slot.env[entry.key()] = entry.value().is_null() ? std::nullopt : std::optional(entry.value().get<std::string>());
+  }
+  return slot;
+}
+
+Json settings_json(const Settings& settings) {
+  const HealthSettings& health = settings.health;
+  return {{"kind", settings.kind},
+          {"isolation", isolation_name(settings.isolation)},
+          {"wait_ms", settings.wait.count()},
+          {"counted", settings.counted},
+          {"precreate", settings.precreate},
+          {"probe", health.probe},
+          {"timeout_ms", health.timeout.count()},
+          {"give_way_ms", health.give_way.count()},
+          {"foreign", health.foreign},
+          {"foreign_memory", health.foreign_memory}};
+}
+
+Settings read_settings(const Json& json) {
+  const auto duration = [&](const char* key) { return Duration(json.at(key).get<std::int64_t>()); };
+  return {.kind = json.at("kind"),
+          .isolation = json.at("isolation") == "cooperative" ? Isolation::cooperative : Isolation::fenced,
+          .wait = duration("wait_ms"),
+          .counted = json.at("counted").get<Strings>(),
+          .precreate = json.at("precreate"),
+          .health = {json.at("probe").get<Strings>(), duration("timeout_ms"), duration("give_way_ms"),
+                     json.at("foreign"), json.at("foreign_memory")}};
+}
+
+}  // namespace
+
+std::string inventory_text(const Inventory& inventory) {
+  return dump_json({{"format", inventory_format},
+                    {"settings", settings_json(inventory.settings)},
+                    {"gpus", mapped(inventory.gpus, gpu_json)},
+                    {"slots", mapped(inventory.slots, slot_json)}});
+}
+
+Inventory parse_inventory(std::string_view text) {
+  try {
+    const Json json = parse_stored(text, paths::inventory, inventory_format);
+    Inventory inventory{read_settings(json.at("settings")), mapped(json.at("gpus"), read_gpu)};
+    inventory.slots =
+        mapped(json.at("slots"), [&](const Json& slot) { return read_slot(slot, inventory.gpus.size()); });
+    return inventory;
+  } catch (const std::exception& error) {
+    throw Error(std::string("the inventory is damaged: ") + error.what() + ". Fix: sudo gpuslot setup");
+  }
+}
+
+Inventory load_inventory() {
+  const auto text = read_file(paths::inventory, 16 * mebibyte);
+  if (!text) throw Error("this host is not set up. Fix: sudo gpuslot setup");
+  return parse_inventory(*text);
+}
+
+std::string remembered_text(const std::vector<Gpu>& gpus) {
+  return dump_json({{"format", numbers_format}, {"gpus", mapped(gpus, identity_json)}}, 2);
+}
+
+std::vector<Gpu> parse_remembered(std::string_view text) {
+  try {
+    return mapped(parse_stored(text, paths::numbers, numbers_format).at("gpus"), read_identity);
+  } catch (const std::exception& error) {
+    throw Error(std::string("the slot numbers cannot be read: ") + error.what() + ". Restore " + paths::numbers +
+                ", or remove it to number the cards afresh");
+  }
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,16 @@
+// The inventory and the remembered GPUs as files.
+#pragma once
+
+#include "inventory/inventory.hpp"
+
+namespace gpuslot {
+
+std::string inventory_text(const Inventory& inventory);
+Inventory parse_inventory(std::string_view text);
+/// The one that `setup` stored.
+Inventory load_inventory();
+
+std::string remembered_text(const std::vector<Gpu>& gpus);
+std::vector<Gpu> parse_remembered(std::string_view text);
+
+}  // namespace gpuslot
