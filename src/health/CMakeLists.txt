@@ -1,0 +1,1 @@
+gpuslot_library(health SOURCES card condition marks probe use NEEDS inventory)

@@ -1,0 +1,1 @@
+gpuslot_library(history SOURCES history NEEDS inventory)

@@ -1,0 +1,1 @@
+gpuslot_library(leases SOURCES acquire claim jobs overview picker placement sleeper table NEEDS health history)
