@@ -1,0 +1,145 @@
+#include "hooks/dev_folder.hpp"
+
+#include <sched.h>
+#include <sys/fsuid.h>
+#include <sys/mount.h>
+#include <sys/sysmacros.h>
+
+#include <cerrno>
+
+#include "sys/command.hpp"
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/lists.hpp"
+#include "sys/paths.hpp"
+#include "sys/sandbox.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr int as_folder = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
+
+dev_t device_of(const Node& node) { return makedev(node.number.major, node.number.minor); }
+
+void unmount(const Fd& folder, const std::string& name) {
+  check(fchdir(folder.get()), "fchdir");
+  check(umount2(name.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW), "unmount the container's", name);
+}
+
+/// Folders are left: they hold no access, and may be the container's working directory.
+void remove_entry(const Fd& folder, const std::string& name) {
+  while (unlinkat(folder.get(), name.c_str(), 0) < 0 && errno != ENOENT && errno != EISDIR) {
+    if (errno != EBUSY) fail_errno("remove the container's", name);
+    unmount(folder, name);
+  }
+}
+
+/// A folder in the container's own /dev. One that is mounted from the host is unmounted, never changed.
+Fd own_folder(const Fd& dev, const std::string& name) {
+  while (true) {
+    if (mkdirat(dev.get(), name.c_str(), 0755) < 0 && errno != EEXIST) fail_errno("make the container's", name);
+    Fd folder = open_at(dev.get(), name, as_folder);
+    if (stat_of(folder).st_dev == stat_of(dev).st_dev) return folder;
+    unmount(dev, name);
+  }
+}
+
+Fd take_twin(const Node& node) {
+  const std::string path = paths::twin_of(node.path);
+  Fd twin(open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC));
+  if (!twin && errno == ENOENT) {
+    throw Error(quote(path) + " is not in view. Fix: sudo gpuslot setup; if this user ran podman before that, also: " +
+                "podman system migrate");
+  }
+  check(twin.get(), "take the node", path);
+  if (stat_of(twin).st_rdev != device_of(node)) throw Error(quote(path) + " is stale. Fix: sudo gpuslot setup");
+  return twin;
+}
+
+void place(const Fd& folder, const Node& node, const Fd& twin) {
+  const std::string name = name_of(node.path);
+  if (!twin) {
+    remove_entry(folder, name);
+    check(mknodat(folder.get(), name.c_str(), S_IFCHR | 0666, device_of(node)), "make", node.path);
+    return;
+  }
+  if (mknodat(folder.get(), name.c_str(), S_IFREG | 0666, 0) < 0 && errno != EEXIST) fail_errno("make", node.path);
+  check(move_mount(twin.get(), "", folder.get(), name.c_str(), MOVE_MOUNT_F_EMPTY_PATH), "mount", node.path);
+}
+
+Fd open_dev(const std::string& root, const std::string& host_mounts) {
+  Fd dev(open((root + "/dev").c_str(), as_folder | O_CLOEXEC));
+  if (!dev && (errno == ELOOP || errno == ENOTDIR)) throw Error("the image's /dev is not a plain folder");
+  check(dev.get(), "open", root + "/dev");
+  // A link in the image can lead a volume to /dev. The runtime's tmpfs is one that the host does not have.
+  const dev_t filesystem = stat_of(dev).st_dev;
+  if (host_mounts.find(" " + DeviceNumber{major(filesystem), minor(filesystem)}.str() + " ") != std::string::npos) {
+    throw Error("the container's /dev is not the one that the runtime made");
+  }
+  return dev;
+}
+
+void fill(const Fd& pidfd, const DevContents& contents, const std::string& host_mounts) {
+  // Under podman we are root in a user namespace above the container's. A bare rootless runtime has none.
+  const int namespaces = CLONE_NEWNS | (geteuid() == 0 ? 0 : CLONE_NEWUSER);
+  umask(0);
+  restrict_system_calls({"fchdir",   "fstat",      "fstat64",    "getdents64", "lseek",   "_llseek",  "mkdirat",
+                         "mknodat",  "move_mount", "newfstatat", "open_tree",  "openat",  "setfsgid", "setfsgid32",
+                         "setfsuid", "setfsuid32", "setns",      "statx",      "umount2", "unlinkat"});
+  check(setns(pidfd.get(), namespaces), "enter the container's mount namespace");
+  const Fd dev = open_dev(contents.root, host_mounts);
+  const auto twins =
+      mapped(contents.nodes, [&](const Node& node) { return contents.use_twins ? take_twin(node) : Fd(); });
+
+  // Files can only be made here by an id of the container's, and that id may not be able to walk any path above.
+  const struct stat owner = stat_of(dev);
+  setfsgid(owner.st_gid);
+  setfsuid(owner.st_uid);
+
+  std::map<std::string, Fd> folders;
+  const Strings present = list_folder(dev);
+  for (const std::string name : {"dri", "accel"}) {
+    const auto is_here = [&](const Node& node) { return parent_of(node.path) == "/dev/" + name; };
+    if (!contains(present, name) && std::ranges::none_of(contents.nodes, is_here)) continue;
+    const Fd& folder = folders["/dev/" + name] = own_folder(dev, name);
+    for (const auto& entry : list_folder(folder)) {
+      const auto is_entry = [&](const Node& node) { return is_here(node) && name_of(node.path) == entry; };
+      if (std::ranges::none_of(contents.nodes, is_entry)) remove_entry(folder, entry);
+    }
+  }
+  for (const Node& node : contents.other_nodes) {
+    if (parent_of(node.path) == "/dev") remove_entry(dev, name_of(node.path));
+  }
+  for (std::size_t index = 0; index < twins.size(); ++index) {
+    const std::string folder = parent_of(contents.nodes[index].path);
+    place(folder == "/dev" ? dev : folders.at(folder), contents.nodes[index], twins[index]);
+  }
+  remove_entry(dev, paths::container_variables);
+  const Fd file = open_at(dev.get(), paths::container_variables, O_WRONLY | O_CREAT | O_EXCL, 0644);
+  write_all(file.get(), contents.variables, paths::container_variables);
+}
+
+}  // namespace
+
+void fill_dev_folder(const ProcessId& container, const DevContents& contents) {
+  const Fd pidfd = look_at(container).pidfd;
+  if (!pidfd) throw Error("the container ended before it started");
+  const std::string host_mounts = read_file("/proc/self/mountinfo", 64 * mebibyte).value_or("");
+  Pipe errors;
+  const pid_t child = check(fork(), "fork");
+  if (child == 0) {
+    try {
+      fill(pidfd, contents, host_mounts);
+      _exit(0);
+    } catch (const std::exception& error) {
+      _exit(write(errors.writer.get(), error.what(), std::string_view(error.what()).size()) < 0 ? 2 : 1);
+    }
+  }
+  errors.writer = Fd();
+  const std::string error = read_all(errors.reader.get(), "the pipe", mebibyte);
+  const int status = wait_for(child);
+  if (status != 0)
+    throw Error(error.empty() ? "filling the container's /dev ended with " + describe_status(status) : error);
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,13 @@
+#include "hooks/stages.hpp"
+#include "sys/error.hpp"
+
+int main(int argc, char** argv) {
+  using namespace gpuslot;
+  return report_errors([&] {
+    const HookCall call = HookCall::parse({argv, argv + argc});
+    if (call.stage == "prestart") prestart(call);
+    if (call.stage == "precreate") precreate();
+    if (call.stage == "poststop") poststop(call);
+    return 0;
+  });
+}

@@ -1,0 +1,58 @@
+// What the hooks read of the OCI state and configuration.
+#pragma once
+
+#include <sys/types.h>
+
+#include "discovery/vendor.hpp"
+#include "inventory/hook_call.hpp"
+
+namespace gpuslot {
+
+/// All of it: a hook that leaves its input unread can fail crun with a broken pipe.
+std::string read_hook_input();
+
+struct ContainerState {
+  std::string id;
+  pid_t pid = 0;
+  std::string bundle;
+
+  static ContainerState parse(std::string_view text);
+};
+
+struct DeviceRule {
+  bool allow = false;
+  std::optional<unsigned> major;
+  std::optional<unsigned> minor;
+};
+
+struct ContainerConfig {
+  Strings requests;       ///< of all our prestart entries together
+  unsigned entries = 0;   ///< how many of those there are
+  std::string hook_path;  ///< as they spell it
+  std::string job;
+  bool from_podman = false;
+  std::string root;
+  bool own_dev = false;  ///< /dev is a tmpfs that the runtime makes
+  bool user_namespace = false;
+  Variables env;
+  std::vector<DeviceNumber> devices;
+  Strings mount_sources;
+  std::vector<DeviceRule> rules;
+
+  static ContainerConfig parse(const Json& config);
+  static ContainerConfig load(const ContainerState& state);
+
+  /// As a device, or within a mount.
+  [[nodiscard]] bool is_handed(const Node& node) const;
+  /// By the runtime's own device rules.
+  [[nodiscard]] bool may_open(const DeviceNumber& device) const;
+};
+
+bool is_our_hook(const Json& entry);
+/// Whether `path` is `folder` or lies below it.
+bool is_within(std::string_view path, std::string_view folder);
+
+/// The name that podman gave the container, from its monitor's arguments; "" under other engines.
+std::string container_name();
+
+}  // namespace gpuslot

@@ -1,0 +1,100 @@
+#include "hooks/rewrite.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "fence/limits.hpp"
+#include "hooks/oci.hpp"
+#include "inventory/grant.hpp"
+#include "inventory/request.hpp"
+#include "leases/jobs.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot {
+namespace {
+
+void remove_entries(Json& list, const std::function<bool(const Json&)>& unwanted) {
+  if (!list.is_array()) list = Json::array();
+  std::erase_if(list.get_ref<Json::array_t&>(), unwanted);
+}
+
+/// Takes out every GPU node, whether from CDI or passed by hand, and puts the leased ones back once each:
+/// rootless runc fails on a node that comes twice.
+void rewrite_nodes(Json& config, const Lease& lease) {
+  Strings places{"/dev/dri", "/dev/accel"};
+  std::vector<DeviceNumber> control;
+  for (const Gpu& gpu : lease.inventory.gpus) {
+    for (const Node& node : gpu.nodes()) add_once(places, node.path);
+    for (const Node& node : gpu.control) {
+      add_once(places, node.path);
+      add_once(control, node.number);
+    }
+  }
+  const auto is_gpu_path = [&](const std::string& path) {
+    return std::ranges::any_of(places, [&](const std::string& place) { return is_within(path, place); });
+  };
+  const auto is_gpu_number = [&](const Json& entry) {
+    const auto is_number = [&](const DeviceNumber& number) {
+      return member(entry, "major") == number.major && member(entry, "minor") == number.minor;
+    };
+    return member(entry, "type") != "b" &&
+           (contains(gpu_majors, member(entry, "major")) || std::ranges::any_of(control, is_number));
+  };
+  remove_entries(config["mounts"], [&](const Json& mount) { return is_gpu_path(text_member(mount, "source")); });
+  Json& section = config["linux"];
+  remove_entries(section["devices"], is_gpu_number);
+  remove_entries(section["resources"]["devices"],
+                 [&](const Json& rule) { return member(rule, "allow") == true && is_gpu_number(rule); });
+  for (const Node& node : container_nodes(lease.inventory, lease.gpus)) {
+    const auto [major, minor] = node.number;
+    section["devices"].push_back({{"path", node.path}, {"type", "c"}, {"major", major}, {"minor", minor}});
+    section["resources"]["devices"].push_back(
+        {{"allow", true}, {"type", "c"}, {"major", major}, {"minor", minor}, {"access", "rwm"}});
+  }
+}
+
+void rewrite_env(Json& env, const Lease& lease) {
+  const Inventory& inventory = lease.inventory;
+  const Environment exact = variables(inventory, lease.gpus, container_reach(inventory));
+  // The CDI devices may have brought the `env` of slots that a job's container then did not get.
+  Strings foreign;
+  for (const auto& request : lease.claim.requests) {
+    const Demand demand = resolve(inventory, {request});
+    for (const auto& [name, value] : advance_variables(inventory, demand.candidates(inventory), demand.is_certain())) {
+      foreign.push_back(std::string(name).append("=").append(value));
+    }
+  }
+  remove_entries(env, [&](const Json& entry) {
+    const std::string& text = entry.get_ref<const std::string&>();
+    return exact.contains(text.substr(0, text.find('='))) || contains(foreign, text);
+  });
+  for (const auto& [name, value] : exact) {
+    if (value) env.push_back(name + "=" + *value);
+  }
+}
+
+}  // namespace
+
+void rewrite_for_lease(Json& config, const Lease& lease, const std::string& hook_path) {
+  rewrite_nodes(config, lease);
+  rewrite_env(config["process"]["env"], lease);
+  // Should the lease lapse before prestart takes it over, prestart must get the same GPUs, from the same job.
+  const Strings gpus = mapped(lease.claim.gpus, [](const GpuId& id) { return id.str(); });
+  if (!lease.claim.parent.empty()) config["annotations"][job_annotation] = lease.claim.parent;
+  for (const HookCall& call : {HookCall{"prestart", gpus, lease.claim.id}, HookCall{"poststop", {}, lease.claim.id}}) {
+    Json& entries = config["hooks"][call.stage];
+    remove_entries(entries, is_our_hook);
+    entries.insert(entries.begin(), call.entry(hook_path));
+  }
+}
+
+void rewrite_limits(Json& config, const Limits& limits) {
+  Json& resources = config["linux"]["resources"];
+  const Json& own_memory = member(member(resources, "memory"), "limit");
+  const Limits own{parse_cpus(text_member(member(resources, "cpu"), "cpus")).value_or(CpuSet{}),
+                   own_memory.is_number_unsigned() ? own_memory.get<std::uint64_t>() : 0};
+  const Limits both = tighten(limits, own);
+  if (!both.cpus.empty()) resources["cpu"]["cpus"] = format_cpus(both.cpus);
+  if (both.memory != 0) resources["memory"]["limit"] = both.memory;
+}
+
+}  // namespace gpuslot

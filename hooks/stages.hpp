@@ -1,0 +1,14 @@
+#pragma once
+
+#include "inventory/hook_call.hpp"
+
+namespace gpuslot {
+
+/// Leases, fences, and makes the container's /dev match.
+void prestart(const HookCall& call);
+/// podman's own stage: leases before the runtime starts, and rewrites the configuration to match.
+void precreate();
+/// Tidies up and logs. The GPU was free from the moment that the container's process ended.
+void poststop(const HookCall& call);
+
+}  // namespace gpuslot

@@ -1,0 +1,43 @@
+#include <nlohmann/json.hpp>
+
+#include "cdi/installed.hpp"
+#include "cdi/yaml.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "doctor/spec.hpp"
+#include "setup/host.hpp"
+#include "setup/installation.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot::cli {
+
+int cdi_generate(const std::string& output, std::string format) {
+  const HostPlan plan = plan_this_host();
+  if (!plan.config_error.empty()) throw Error(plan.config_error);
+  for (const auto& warning : plan.compiled.warnings) tell("warning: " + warning);
+  if (format.empty()) format = output.ends_with(".yaml") || output.ends_with(".yml") ? "yaml" : "json";
+  const Json spec = cdi_spec(plan.compiled.inventory, spec_files());
+  print_to(output, format == "yaml" ? dump_yaml(spec) : dump_json(spec, 2));
+  return 0;
+}
+
+int cdi_check(const Strings& files) {
+  int code = 0;
+  const auto checked = files.empty() ? check_installed_specs() : mapped(files, check_spec_file);
+  for (const CheckedFile& file : checked) {
+    const auto say = [&](const std::string& text) { print(printable(file.path + ": " + text) + "\n"); };
+    for (const auto& problem : file.verdict.problems) say(problem);
+    for (const auto& note : file.verdict.notes) say("note: " + note);
+    if (!file.verdict.problems.empty()) {
+      code = 1;
+    } else {
+      say("ok, " + std::to_string(file.devices.size()) + " devices of " + file.kind);
+    }
+  }
+  if (!files.empty()) return code;
+  if (const auto finding = stale_setup(plan_this_host())) throw Error(finding->what + ". Fix: " + finding->fix);
+  if (checked.empty()) print("There is no CDI spec, and no GPU that needs one.\n");
+  return code;
+}
+
+}  // namespace gpuslot::cli

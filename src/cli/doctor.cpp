@@ -1,0 +1,25 @@
+#include <algorithm>
+
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "doctor/finding.hpp"
+#include "history/history.hpp"
+
+namespace gpuslot::cli {
+
+int doctor() {
+  const std::vector<Event> events = read_history().events;
+  const auto refusal =
+      std::find_if(events.rbegin(), events.rend(), [](const Event& event) { return event.type == "refused"; });
+  print("Last refusal: " + (refusal == events.rend() ? "none" : printable(event_text(*refusal))) + "\n\n");
+  int problems = 0;
+  for (const Finding& finding : examine()) {
+    problems += finding.blocks ? 1 : 0;
+    print((finding.blocks ? paint("problem", Colour::red) : paint("note", Colour::yellow)) + ": " +
+          printable(finding.what) + "\n  fix: " + printable(finding.fix) + "\n");
+  }
+  if (problems == 0) print("No problem found.\n");
+  return problems == 0 ? 0 : 1;
+}
+
+}  // namespace gpuslot::cli

@@ -1,0 +1,82 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "discovery/vendor.hpp"
+#include "setup/host.hpp"
+#include "setup/snapshot.hpp"
+#include "sys/file.hpp"
+#include "sys/json.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot::cli {
+namespace {
+
+std::string path_of(const std::optional<Node>& node) { return node ? node->path : ""; }
+std::string text_of(const std::optional<unsigned>& number) { return number ? std::to_string(*number) : ""; }
+Json json_of(const std::optional<unsigned>& number) { return number ? Json(*number) : Json(); }
+
+Json gpu_json(const Gpu& gpu) {
+  return {{"pci", gpu.id.pci ? Json(gpu.id.pci->str()) : Json()},
+          {"partition", json_of(gpu.id.partition)},
+          {"vendor", vendor_name(gpu.vendor)},
+          {"arch", text_or_null(gpu.arch)},
+          {"uuid", text_or_null(gpu.uuid)},
+          {"render", text_or_null(path_of(gpu.render))},
+          {"card", text_or_null(path_of(gpu.card))},
+          {"host_index", json_of(gpu.host_index)},
+          {"model", text_or_null(gpu.model)},
+          {"numa_node", json_of(gpu.numa_node)},
+          {"missing", gpu.missing}};
+}
+
+Selection unused_gpus(const Inventory& inventory) {
+  const Selection offered = inventory.offered();
+  Selection unused;
+  for (std::size_t gpu = 0; gpu < inventory.gpus.size(); ++gpu) {
+    if (!contains(offered, gpu) && !inventory.gpus[gpu].missing) unused.push_back(gpu);
+  }
+  return unused;
+}
+
+std::string as_json(const Inventory& inventory) {
+  const auto gpus_json = [&](const Selection& gpus) {
+    return mapped(gpus, [&](std::size_t gpu) { return gpu_json(inventory.gpus[gpu]); });
+  };
+  const auto slot_json = [&](const Slot& slot) {
+    return Json{{"name", slot.name},
+                {"gpus", gpus_json(slot.gpus)},
+                {"shares", slot.shares},
+                {"cpus", text_or_null(format_cpus(slot.limits.cpus))},
+                {"memory", slot.limits.memory == 0 ? Json() : Json(slot.limits.memory)}};
+  };
+  return dump_json({{"slots", mapped(inventory.slots, slot_json)}, {"unused", gpus_json(unused_gpus(inventory))}}, 2);
+}
+
+std::string as_table(const Inventory& inventory) {
+  std::vector<Row> rows{{"SLOT", "PCI", "MODEL", "ARCH", "RENDER", "CARD", "INDEX", "UUID", "NUMA"}};
+  const auto add = [&](const std::string& name, const Selection& gpus) {
+    for (const std::size_t index : gpus) {
+      const Gpu& gpu = inventory.gpus[index];
+      rows.push_back({name, gpu.id.str(), gpu.model, gpu.arch,
+                      gpu.missing ? Cell("missing", Colour::red) : name_of(path_of(gpu.render)),
+                      name_of(path_of(gpu.card)), text_of(gpu.host_index), gpu.uuid, text_of(gpu.numa_node)});
+    }
+  };
+  for (const Slot& slot : inventory.slots) add(slot.name, slot.gpus);
+  add("(unused)", unused_gpus(inventory));
+  return rows.size() == 1 ? "No GPU found.\n" : table(rows);
+}
+
+}  // namespace
+
+int list(bool json, const std::string& snapshot) {
+  const HostPlan plan = snapshot.empty() ? plan_host(LiveFiles()) : plan_host(read_snapshot(snapshot));
+  for (const auto& warning : plan.compiled.warnings) tell("warning: " + warning);
+  // Even with a broken configuration, as this is where to look up what it should say.
+  print(json ? as_json(plan.compiled.inventory) : as_table(plan.compiled.inventory));
+  if (!plan.config_error.empty()) throw Error(plan.config_error);
+  return 0;
+}
+
+}  // namespace gpuslot::cli

@@ -1,0 +1,166 @@
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.hpp"
+#include "history/history.hpp"
+#include "setup/installation.hpp"
+#include "sys/command.hpp"
+#include "sys/error.hpp"
+
+namespace gpuslot::cli {
+namespace {
+
+/// The values of the one subcommand that is given.
+struct Arguments {
+  GpuOptions gpu;
+  LogFilter filter;
+  Strings words;
+  std::string slot;
+  std::string file;
+  std::string format;
+  std::string reason;
+  pid_t pid = 0;
+  bool json = false;
+  bool watch = false;
+};
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(1);
+    app_.set_version_flag("--version", "gpuslot " GPUSLOT_VERSION);
+    app_.footer("Exit codes: 0 done, 1 failed, 2 wrong usage, 69 can never be met, 75 timed out waiting.");
+    add_host_commands();
+    add_job_commands();
+    add_health_commands();
+    add_report_commands();
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& help) {
+      return app_.exit(help);
+    } catch (const CLI::ParseError& error) {
+      const Strings unknown = app_.remaining();
+      const bool no_command = app_.get_subcommands().empty() && !unknown.empty();
+      throw Error((no_command ? quote(unknown[0]) + " is not a command" : error.what()) + ". See: gpuslot --help",
+                  Exit::usage);
+    }
+    return action_();
+  }
+
+ private:
+  CLI::App* command(CLI::App& parent, const char* name, const char* help, const std::function<int()>& action) {
+    return parent.add_subcommand(name, help)->callback([this, action] { action_ = action; });
+  }
+
+  static void duration_option(CLI::App* command, const char* name, std::optional<Duration>& value, const char* help) {
+    const auto read = [name, &value](const std::string& text) {
+      value = parse_duration(text);
+      if (!value) throw CLI::ValidationError(name, quote(text) + " is not a time such as 90s or 5m, up to a year");
+    };
+    command->add_option_function<std::string>(name, read, help)->type_name("TIME");
+  }
+
+  CLI::App* with_gpu_options(CLI::App* command) {
+    command->add_option("--gpu", given_.gpu.requests, "A slot, address, UUID, any, any-2, gfx90a, amd or all; repeats")
+        ->type_name("REQUEST")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->capture_default_str();
+    duration_option(command, "--wait", given_.gpu.wait, "Give up after this long; without it, never");
+    command->add_flag("--verbose,-v", given_.gpu.verbose, "Say what the wait is for, even if not on a terminal");
+    return command;
+  }
+
+  CLI::App* with_json(CLI::App* command) {
+    command->add_flag("--json", given_.json, "Print JSON");
+    return command;
+  }
+
+  void with_pid(CLI::App* command) {
+    command->add_option("--pid", given_.pid, "The process that holds the lease")
+        ->required()
+        ->check(CLI::Range(1, std::numeric_limits<pid_t>::max()).description(""))
+        ->type_name("PID");
+  }
+
+  void add_host_commands() {
+    command(app_, "setup", "Find the GPUs, and write the CDI spec and all else that containers need", setup);
+    command(app_, "fence-service", "Fence rootless containers, in the foreground",
+            []() -> int { execute({fence_service_path()}); });
+    with_json(command(app_, "list", "Show the slots and their GPUs", [this] { return list(given_.json, given_.file); }))
+        ->add_option("--snapshot", given_.file, "Show the host in this snapshot instead")
+        ->type_name("FILE");
+    auto* cdi = app_.add_subcommand("cdi", "Print or check CDI specs")->require_subcommand(1);
+    auto* generate = command(*cdi, "generate", "Print this host's spec",
+                             [this] { return cdi_generate(given_.file, given_.format); });
+    generate->add_option("--output,-o", given_.file, "Write it to this file")->type_name("FILE");
+    generate->add_option("--format", given_.format, "By default, as the file's name ends; else json")
+        ->check(CLI::IsMember({"json", "yaml"}));
+    command(*cdi, "check", "Say why an engine would not load a spec", [this] {
+      return cdi_check(given_.words);
+    })->add_option("FILE", given_.words, "By default, all in /etc/cdi and /run/cdi");
+  }
+
+  void add_job_commands() {
+    with_gpu_options(command(app_, "run", "Hold GPUs for a command and the containers that it starts",
+                             [this] { return cli::run(given_.gpu, given_.words); }))
+        ->positionals_at_end()
+        ->add_option("COMMAND", given_.words, "The command and its arguments, after --")
+        ->required();
+    with_pid(with_json(with_gpu_options(command(app_, "acquire", "Hold GPUs for a process, and print its variables",
+                                                [this] { return acquire(given_.gpu, given_.pid, given_.json); }))));
+    with_pid(command(app_, "release", "Give back what acquire took", [this] { return release(given_.pid); }));
+    with_gpu_options(
+        command(app_, "wait", "Block until GPUs are free and healthy; take none", [this] { return wait(given_.gpu); }));
+  }
+
+  void add_health_commands() {
+    auto* drain = command(app_, "offline", "Let a slot's jobs finish, and give it no more",
+                          [this] { return offline(given_.words, given_.reason); });
+    drain->add_option("--reason", given_.reason, "Shown by status");
+    auto* restore =
+        command(app_, "online", "Clear a slot's offline and unhealthy marks", [this] { return online(given_.words); });
+    for (auto* each : {drain, restore}) {
+      each->add_option("SLOT", given_.words, "A slot, address or UUID, or all")->required();
+    }
+    auto* probe = command(app_, "check", "Probe a slot, or every idle one",
+                          [this] { return check_health(given_.slot, given_.gpu.wait); });
+    probe->add_option("SLOT", given_.slot, "A slot, address or UUID, or all");
+    duration_option(probe, "--wait", given_.gpu.wait, "How long to wait for a named slot; by default, as a container");
+  }
+
+  void add_report_commands() {
+    with_json(command(app_, "status", "Show who holds each slot and who waits", [this] {
+      return status(given_.json, given_.watch);
+    }))->add_flag("--watch", given_.watch, "Keep showing it as it changes");
+    command(app_, "doctor", "Say what is wrong for this user, and how to fix it", doctor);
+    LogFilter& filter = given_.filter;
+    auto* history = with_json(
+        command(app_, "log", "Show leases, refusals and faults", [this] { return log(given_.filter, given_.json); }));
+    history->add_option("--slot", filter.slot, "Only this slot or PCI address");
+    history->add_option("--user", filter.user, "Only this user");
+    history->add_option("--container", filter.container, "Only the container whose id starts so");
+    history->add_option("--job", filter.job, "Only the job with this GPUSLOT_JOB, and what it started");
+    history->add_option("--event", filter.events, "Only these")->delimiter(',')->check(CLI::IsMember(event_types()));
+    duration_option(history, "--since", filter.since, "Only as far back as this, such as 2h");
+    history->add_option("--last,-n", filter.last, "Only the last so many")
+        ->check(CLI::NonNegativeNumber.description(""));
+    command(app_, "metrics", "Print metrics for Prometheus", metrics);
+    command(app_, "snapshot", "Capture this host's GPUs for a bug report", [this] { return snapshot(given_.file); })
+        ->add_option("--output,-o", given_.file, "Write it to this file")
+        ->type_name("FILE");
+  }
+
+  CLI::App app_{"Gives each container and job a GPU of its own.", "gpuslot"};
+  Arguments given_;
+  std::function<int()> action_;
+};
+
+}  // namespace
+}  // namespace gpuslot::cli
+
+int main(int argc, char** argv) {
+  return gpuslot::report_errors([&] { return gpuslot::cli::CommandLine().run(argc, argv); });
+}

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "sys/text.hpp"
+
+namespace gpuslot::cli {
+
+void print(std::string_view text);
+/// To standard output if the path is empty or "-".
+void print_to(const std::string& path, std::string_view text);
+
+enum class Colour { none = 0, red = 31, green = 32, yellow = 33, blue = 34 };
+/// Plain unless standard output is a terminal and NO_COLOR is unset.
+std::string paint(const std::string& text, Colour colour);
+
+struct Cell {
+  Cell(std::string content, Colour ink = Colour::none) : text(std::move(content)), colour(ink) {}
+  Cell(const char* content) : text(content) {}
+  std::string text;
+  Colour colour = Colour::none;
+};
+using Row = std::vector<Cell>;
+
+/// Aligned columns, safe for a terminal. An empty cell shows as "-".
+std::string table(const std::vector<Row>& rows);
+
+}  // namespace gpuslot::cli

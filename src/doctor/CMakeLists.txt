@@ -1,0 +1,1 @@
+gpuslot_library(doctor SOURCES account engine examine jobs spec NEEDS setup leases fence)

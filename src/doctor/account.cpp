@@ -1,0 +1,131 @@
+#include <grp.h>
+#include <pwd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+
+#include "doctor/finding.hpp"
+#include "fence/fence.hpp"
+#include "fence/limits.hpp"
+#include "inventory/grant.hpp"
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/lists.hpp"
+#include "sys/paths.hpp"
+#include "sys/process.hpp"
+
+namespace gpuslot {
+namespace {
+
+bool has_systemd() { return exists("/run/systemd/system"); }
+
+/// In the user database, which a running login does not read again.
+bool is_listed_in(gid_t group) {
+  const passwd* user = getpwuid(geteuid());
+  if (user == nullptr) return false;
+  std::vector<gid_t> groups(NGROUPS_MAX);
+  int count = static_cast<int>(groups.size());
+  groups.resize(getgrouplist(user->pw_name, user->pw_gid, groups.data(), &count) < 0 ? 0 : count);
+  return contains(groups, group);
+}
+
+/// Returns whether this process is a member.
+bool examine_group(const std::string& user, Findings& findings) {
+  const group* workers = getgrnam(paths::group);
+  if (workers == nullptr) return false;  // not set up, which is a finding of its own
+  const gid_t id = workers->gr_gid;
+  if (id == getegid() || group_member(id) != 0) return true;
+  if (is_listed_in(id)) {
+    findings.push_back({user + " is in the group gpuslot, but this login is older than that; log in again, or",
+                        "exec sudo -i -u " + user});
+  } else {
+    findings.push_back(
+        {user + " is not in the group gpuslot; add them, then log in again", "sudo usermod -aG gpuslot " + user});
+  }
+  return false;
+}
+
+bool is_ours(const std::string& cgroup) {
+  struct stat status {};
+  return stat((paths::cgroups + cgroup).c_str(), &status) == 0 && status.st_uid == geteuid();
+}
+
+std::optional<std::string> delegated_cgroup() {
+  if (const std::string managed = user_manager_cgroup(geteuid()); is_ours(managed)) return managed;
+  std::optional<std::string> outermost;
+  for (std::string path = cgroup_path_of(getpid(), ""); path.size() > 1; path = parent_of(path)) {
+    if (is_ours(path)) outermost = path;
+  }
+  return outermost;
+}
+
+void examine_cgroup(const Inventory& inventory, const std::string& user, Findings& findings) {
+  const bool fenced = inventory.settings.isolation == Isolation::fenced;
+  if (!host_has_cgroup_v2()) {
+    findings.push_back(
+        {"this host has cgroup v1, where only rootful containers can be fenced or limited",
+         "echo 'GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX systemd.unified_cgroup_hierarchy=1\"' | sudo tee "
+         "/etc/default/grub.d/cgroup2.cfg && sudo update-grub && sudo reboot",
+         fenced});
+    return;
+  }
+  const std::string linger = "sudo loginctl enable-linger " + user;
+  const auto cgroup = delegated_cgroup();
+  if (!cgroup) {
+    findings.push_back({user + " has no delegated cgroup, so their containers get none of their own", linger, fenced});
+    return;
+  }
+  if (has_systemd() && !exists("/var/lib/systemd/linger/" + user)) {
+    findings.push_back(
+        {user + " does not linger, so a worker has a delegated cgroup only during a login", linger, false});
+  }
+  Strings lacking;
+  for (const Slot& slot : inventory.slots) {
+    if (!slot.limits.cpus.empty()) add_once(lacking, "cpuset");
+    if (slot.limits.memory != 0) add_once(lacking, "memory");
+  }
+  const Strings controllers = controllers_of(*cgroup);
+  std::erase_if(lacking, [&](const std::string& name) { return contains(controllers, name); });
+  if (!lacking.empty()) {
+    findings.push_back(
+        {"the slots' limits need controllers that are not delegated to " + user + ": " + join(lacking, ", "),
+         controllers_fix(geteuid())});
+  }
+}
+
+void examine_fence_service(const Inventory& inventory, Findings& findings) {
+  if (inventory.settings.isolation != Isolation::fenced || !host_has_cgroup_v2() || inventory.slots.empty()) return;
+  try {
+    connect_to_fence_service();
+  } catch (const Error&) {
+    findings.push_back({"the fence service, which rootless containers need, is not listening",
+                        has_systemd() ? "sudo systemctl start gpuslot-fence.socket" : "sudo -b gpuslot fence-service"});
+  }
+}
+
+void examine_host_access(const Inventory& inventory, const std::string& user, Findings& findings) {
+  for (const Node& node : container_nodes(inventory, inventory.offered())) {
+    struct stat status {};
+    if (number_after("card", name_of(node.path)) || stat(node.path.c_str(), &status) < 0) continue;
+    if (access(node.path.c_str(), R_OK | W_OK) == 0 || errno != EACCES) continue;
+    const group* owners = status.st_gid == 0 ? nullptr : getgrgid(status.st_gid);
+    findings.push_back({user + " cannot open " + node.path + ", which only a job outside a container needs",
+                        "sudo usermod -aG " + std::string(owners == nullptr ? "render" : owners->gr_name) + " " + user,
+                        false});
+    return;
+  }
+}
+
+}  // namespace
+
+void examine_account(const Inventory& inventory, Findings& findings) {
+  if (is_real_root()) return examine_fence_service(inventory, findings);
+  const passwd* entry = getpwuid(geteuid());
+  const std::string user = shell_word(entry == nullptr ? std::to_string(geteuid()) : entry->pw_name);
+  if (examine_group(user, findings) || !exists(paths::fence_socket)) examine_fence_service(inventory, findings);
+  examine_cgroup(inventory, user, findings);
+  examine_host_access(inventory, user, findings);
+}
+
+}  // namespace gpuslot

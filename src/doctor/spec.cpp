@@ -1,0 +1,40 @@
+#include "doctor/spec.hpp"
+
+#include "cdi/installed.hpp"
+#include "inventory/store.hpp"
+#include "setup/installation.hpp"
+#include "sys/file.hpp"
+#include "sys/paths.hpp"
+
+namespace gpuslot {
+
+std::optional<Finding> stale_setup(const HostPlan& plan) {
+  const Inventory& inventory = plan.compiled.inventory;
+  const std::string fix = "sudo gpuslot setup";
+  const std::string spec = read_file(paths::cdi_spec, 16 * mebibyte).value_or("");
+  const auto stored = read_file(paths::inventory, 16 * mebibyte);
+  if (!stored && inventory.slots.empty()) return std::nullopt;
+  if (!stored) return Finding{"this host is not set up", fix};
+  if (spec != installed_spec(inventory, spec_files())) {
+    return Finding{std::string(paths::cdi_spec) +
+                       (spec.empty() ? " is missing" : " is stale: it does not match today's GPUs and configuration"),
+                   fix};
+  }
+  if (*stored != inventory_text(inventory))
+    return Finding{"the GPUs or the configuration have changed since the last setup", fix};
+  return std::nullopt;
+}
+
+void examine_specs(const HostPlan& plan, Findings& findings) {
+  if (const auto stale = stale_setup(plan)) findings.push_back(*stale);
+  for (const CheckedFile& file : check_installed_specs()) {
+    if (file.path == paths::cdi_spec || file.kind != plan.compiled.inventory.settings.kind) continue;
+    // One in /etc/cdi loses to ours, so it misleads but does no harm.
+    const bool blocks = parent_of(file.path) == parent_of(paths::cdi_spec);
+    if (!file.verdict.problems.empty()) {
+      findings.push_back({file.path + ": " + file.verdict.problems.back(), "sudo rm " + shell_word(file.path), blocks});
+    }
+  }
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "sys/fd.hpp"
+#include "sys/text.hpp"
+
+namespace gpuslot {
+
+bool host_has_cgroup_v2();
+
+struct Cgroup {
+  std::string path;  ///< from the root of its hierarchy, with a leading slash
+  Fd folder;
+};
+
+/// The path of a process's cgroup; on cgroup v1, in the hierarchy that has this controller.
+std::string cgroup_path_of(pid_t pid, std::string_view controller);
+
+/// The cgroup of a container that has not started yet, which must hold that container's first process and nothing
+/// else. A fence or a limit on the worker's own cgroup would outlast the job.
+Cgroup own_cgroup_of(pid_t container, std::string_view controller);
+
+/// The only process in a cgroup with no cgroups below it, or 0.
+pid_t only_process_in(const Fd& cgroup);
+
+/// The cgroup that systemd delegates to a user who is logged in or lingers.
+std::string user_manager_cgroup(uid_t uid);
+/// The controllers that a cgroup v2 can use.
+Strings controllers_of(const std::string& path);
+
+/// How a worker gets a cgroup of its own, for messages.
+std::string delegation_fix(const std::string& user);
+
+}  // namespace gpuslot

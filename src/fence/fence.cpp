@@ -1,0 +1,44 @@
+#include "fence/fence.hpp"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "fence/protocol.hpp"
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/process.hpp"
+
+namespace gpuslot {
+
+Fd connect_to_fence_service() {
+  Fd service(check(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "socket"));
+  const timeval patience{20, 0};  // systemd may have to start it first
+  for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) {
+    check(setsockopt(service.get(), SOL_SOCKET, option, &patience, sizeof patience), "setsockopt");
+  }
+  const sockaddr_un address = fence_address();
+  if (connect(service.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0) {
+    throw Error(std::string("the fence service cannot be reached (") + std::strerror(errno) +
+                "). Fix: sudo systemctl start gpuslot-fence.socket, or without systemd: sudo gpuslot fence-service");
+  }
+  return service;
+}
+
+void fence(const Cgroup& cgroup, const Allowed& allowed) {
+  if (is_real_root()) {
+    return host_has_cgroup_v2() ? fence_cgroup_v2(cgroup.folder, allowed) : fence_cgroup_v1(cgroup.folder, allowed);
+  }
+  const Fd service = connect_to_fence_service();
+  const std::string request = FenceRequest{cgroup.path, stat_of(cgroup.folder).st_ino, allowed}.str();
+  check(send(service.get(), request.data(), request.size(), MSG_NOSIGNAL), "write to the fence service");
+  std::array<char, 4096> buffer;
+  const ssize_t length = recv(service.get(), buffer.data(), buffer.size(), 0);
+  if (length <= 0) throw Error("the fence service did not answer. See: journalctl -u gpuslot-fence");
+  const std::string reply(buffer.data(), static_cast<std::size_t>(length));
+  if (reply != fence_done) throw Error("the fence service refused: " + reply);
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,58 @@
+// cgroup v1 has no filters to stack: it has a default, and a list of exceptions that only an exact match can remove.
+#include "discovery/gpu.hpp"
+#include "fence/filter.hpp"
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr const char* deny = "devices.deny";
+constexpr const char* allow = "devices.allow";
+
+/// Where all is allowed by default, a wildcard denial could have no holes, so each minor is denied by itself.
+std::vector<RuleChange> deny_all_others(const Allowed& allowed) {
+  std::vector<RuleChange> changes;
+  for (const unsigned major : gpu_majors) {
+    if (std::ranges::find(allowed, major, &DeviceNumber::major) == allowed.end()) {
+      changes.push_back({deny, "c " + std::to_string(major) + ":* rwm"});
+      continue;
+    }
+    const unsigned minors = major == drm_major ? 1024 : 256;
+    for (DeviceNumber device{major, 0}; device.minor < minors; ++device.minor) {
+      if (!contains(allowed, device)) changes.push_back({deny, "c " + device.str() + " rwm"});
+    }
+  }
+  return changes;
+}
+
+}  // namespace
+
+std::vector<RuleChange> rule_changes(std::string_view devices_list, const Allowed& allowed) {
+  if (devices_list.starts_with("a ")) return deny_all_others(allowed);
+  std::vector<RuleChange> changes;
+  for (const auto& rule : split(trim(devices_list), '\n')) {
+    const Strings words = split(rule, ' ');
+    if (words.size() != 3 || words[0] != "c" || words[2] == "m") continue;
+    const Strings numbers = split(words[1], ':');
+    if (numbers.at(0) == "*") {
+      throw Error("the device rule " + quote(rule) + " cannot be fenced on cgroup v1. Fix: name its major number");
+    }
+    const unsigned major = parse_number<unsigned>(numbers[0]).value_or(0);
+    const auto exact = DeviceNumber::parse(words[1]);
+    if (!contains(gpu_majors, major) || (exact && contains(allowed, *exact))) continue;
+    changes.push_back({deny, rule});
+    for (const DeviceNumber& device : allowed) {
+      if (!exact && device.major == major) changes.push_back({allow, "c " + device.str() + " " + words[2]});
+    }
+  }
+  return changes;
+}
+
+void fence_cgroup_v1(const Fd& cgroup, const Allowed& allowed) {
+  const std::string list = read_all(open_at(cgroup.get(), "devices.list", O_RDONLY).get(), "devices.list", mebibyte);
+  for (const RuleChange& change : rule_changes(list, allowed)) write_attribute(cgroup.get(), change.file, change.rule);
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+#include "sys/device.hpp"
+#include "sys/fd.hpp"
+
+namespace gpuslot {
+
+/// Throws unless we are root. Then keeps other commands of the operator's out for as long as it is held.
+Fd lock_as_operator(const std::string& command);
+
+/// Makes the group if there is none.
+gid_t ensure_group();
+void make_run_folders(gid_t group);
+void make_state_folder(gid_t group);
+
+/// Keeps a mode 0666 copy of exactly these nodes, on a tmpfs that only the group can enter. It needs a file system
+/// of its own: /run is nodev, and a closed folder in /dev breaks every rootless --privileged container.
+void update_twins(const std::vector<Node>& nodes, gid_t group);
+
+}  // namespace gpuslot

@@ -1,0 +1,64 @@
+#include "setup/host.hpp"
+
+#include <algorithm>
+
+#include "inventory/numbering.hpp"
+#include "inventory/store.hpp"
+#include "sys/file.hpp"
+#include "sys/paths.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr std::string_view last_good_header = "# gpuslot's last good configuration, format 1\n";
+
+std::string read_config(const HostFiles& host) {
+  auto text = host.read_whole(paths::config, largest_config);
+  const std::string misnamed = parent_of(paths::config) + "/config.yml";
+  if (!text && host.resolve(misnamed)) throw Error(quote(misnamed) + " is not read; rename it to config.yaml");
+  return text.value_or("");
+}
+
+std::optional<std::string> read_last_good(const HostFiles& host) {
+  const auto text = host.read_whole(paths::last_good_config, 2 * largest_config);
+  if (!text || !text->starts_with(last_good_header)) return std::nullopt;
+  return text->substr(last_good_header.size());
+}
+
+}  // namespace
+
+HostPlan plan_host(const HostFiles& host) {
+  const auto numbers = host.read_whole(paths::numbers, 16 * mebibyte);
+  const std::vector<Gpu> remembered = numbers ? parse_remembered(*numbers) : std::vector<Gpu>{};
+  HostPlan plan;
+  try {
+    plan.config_text = read_config(host);
+    plan.compiled = compile(parse_config(plan.config_text, paths::config), host, remembered);
+  } catch (const Error& error) {
+    plan.config_error = error.what();
+    const auto last_good = read_last_good(host);
+    plan.usable = last_good.has_value();
+    plan.config_text = last_good.value_or("");
+    plan.compiled = compile(parse_config(plan.config_text, paths::last_good_config), host, remembered, Misfit::skip);
+  }
+  return plan;
+}
+
+HostPlan plan_this_host() {
+  HostPlan plan = plan_host(LiveFiles());
+  // One absent node would fail every request that lists it, `any` among them.
+  for (Gpu& gpu : plan.compiled.inventory.gpus) {
+    if (gpu.card && !exists(gpu.card->path)) gpu.card.reset();
+    std::vector<Node> nodes = gpu.nodes();
+    nodes.insert(nodes.end(), gpu.control.begin(), gpu.control.end());
+    const auto absent = std::ranges::find_if(nodes, [](const Node& node) { return !exists(node.path); });
+    if (absent == nodes.end()) continue;
+    plan.compiled.warnings.push_back(gpu.id.str() + " counts as missing, as " + absent->path + " does not exist");
+    gpu = as_missing(gpu);
+  }
+  return plan;
+}
+
+std::string last_good_text(const std::string& config_text) { return std::string(last_good_header) + config_text; }
+
+}  // namespace gpuslot

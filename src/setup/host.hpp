@@ -1,0 +1,23 @@
+// Today's hardware with the stored configuration and slot numbers: what `setup` would make of this host.
+#pragma once
+
+#include "inventory/compile.hpp"
+
+namespace gpuslot {
+
+struct HostPlan {
+  Compiled compiled;
+  std::string config_text;   ///< the configuration that it follows
+  std::string config_error;  ///< why that is not the one in /etc, if it is not
+  bool usable = true;        ///< false if the configuration is broken and there has never been a good one
+};
+
+/// Changes nothing, and works for any user.
+HostPlan plan_host(const HostFiles& host);
+
+/// As plan_host for this host, with the GPUs whose nodes are not in /dev counted as missing.
+HostPlan plan_this_host();
+
+std::string last_good_text(const std::string& config_text);
+
+}  // namespace gpuslot

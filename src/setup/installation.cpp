@@ -1,0 +1,26 @@
+#include "setup/installation.hpp"
+
+#include "inventory/hook_call.hpp"
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+
+namespace gpuslot {
+namespace {
+
+std::string installed(const std::string& relative_to_bin) {
+  const std::string path = parent_of(real_path("/proc/self/exe").value_or("")) + "/" + relative_to_bin;
+  const auto resolved = real_path(path);
+  if (!resolved) throw Error(quote(path) + " is missing. Fix: install gpuslot with cmake --install, and run that copy");
+  return *resolved;
+}
+
+}  // namespace
+
+SpecFiles spec_files() {
+  return {installed(std::string(GPUSLOT_BIN_TO_LIBEXEC "/") + hook_program),
+          installed(GPUSLOT_BIN_TO_DATA "/profile.sh")};
+}
+
+std::string fence_service_path() { return installed(GPUSLOT_BIN_TO_LIBEXEC "/gpuslot-fence-service"); }
+
+}  // namespace gpuslot

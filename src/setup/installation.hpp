@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cdi/spec.hpp"
+
+namespace gpuslot {
+
+/// Our other files, found from where this program is, so that any prefix works.
+SpecFiles spec_files();
+std::string fence_service_path();
+
+}  // namespace gpuslot

@@ -1,0 +1,13 @@
+// A host's GPUs, configuration and slot numbers in one JSON file, for bug reports.
+#pragma once
+
+#include "discovery/host_files.hpp"
+
+namespace gpuslot {
+
+/// Reads nothing that would wake a card.
+CapturedFiles capture(const HostFiles& host);
+std::string snapshot_text(const CapturedFiles& captured);
+CapturedFiles read_snapshot(const std::string& path);
+
+}  // namespace gpuslot
