@@ -37,7 +37,7 @@ class CommandLine {
 
   int run(int argc, char** argv) {
     try {
-      app_.parse(argc, argv);
+      app_.parse(take_command(argc, argv), argv);
     } catch (const CLI::Success& help) {
       return app_.exit(help);
     } catch (const CLI::ParseError& error) {
@@ -50,6 +50,19 @@ class CommandLine {
   }
 
  private:
+  /// Takes the command of `run` off the end, untouched: CLI11 would read "[a,b]" as a list. Returns what is left.
+  int take_command(int argc, char** argv) {
+    const Strings words(argv, argv + argc);
+    if (argc < 2 || words[1] != "run") return argc;
+    int end = 2;
+    while (end < argc && words[end].starts_with('-') && words[end] != "--") {
+      end += words[end] == "--gpu" || words[end] == "--wait" ? 2 : 1;
+    }
+    if (end >= argc) return argc;
+    given_.words.assign(words.begin() + end + (words[end] == "--" ? 1 : 0), words.end());
+    return end;
+  }
+
   CLI::App* command(CLI::App& parent, const char* name, const char* help, const std::function<int()>& action) {
     return parent.add_subcommand(name, help)->callback([this, action] { action_ = action; });
   }
@@ -104,11 +117,9 @@ class CommandLine {
   }
 
   void add_job_commands() {
-    with_gpu_options(command(app_, "run", "Hold GPUs for a command and the containers that it starts",
-                             [this] { return cli::run(given_.gpu, given_.words); }))
-        ->positionals_at_end()
-        ->add_option("COMMAND", given_.words, "The command and its arguments, after --")
-        ->required();
+    with_gpu_options(command(app_, "run", "Hold GPUs for a command and the containers that it starts", [this] {
+      return cli::run(given_.gpu, given_.words);
+    }))->footer("After the options: -- COMMAND [ARG...]. It exits as the command does.");
     with_pid(with_json(with_gpu_options(command(app_, "acquire", "Hold GPUs for a process, and print its variables",
                                                 [this] { return acquire(given_.gpu, given_.pid, given_.json); }))));
     with_pid(command(app_, "release", "Give back what acquire took", [this] { return release(given_.pid); }));

@@ -51,6 +51,7 @@ int exit_as(int status) {
 }  // namespace
 
 int run(const GpuOptions& options, const Strings& command) {
+  if (command.empty()) throw Error("run needs a command, as in: gpuslot run -- rocminfo", Exit::usage);
   // A container's monitor detaches itself. As our child, it still shows the prestart hook whose job it is.
   check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
   PendingCommand child(command);

@@ -1,117 +1,17 @@
 #include "inventory/config.hpp"
 
-#include <yaml-cpp/yaml.h>
-
 #include <algorithm>
-#include <set>
 
 #include "discovery/vendor.hpp"
+#include "inventory/config_entry.hpp"
 #include "inventory/names.hpp"
 #include "inventory/request.hpp"
-#include "sys/file.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
 namespace {
 
-constexpr std::size_t longest_list = 4096;
-constexpr std::size_t longest_value = 4096;
 constexpr std::size_t most_variables = 256;
-
-/// A value with its key, which has a line number even where the value is left out.
-class Entry {
- public:
-  Entry(const std::string& source, std::string key, int line, const YAML::Node& node)
-      : source_(&source), key_(std::move(key)), line_(line), node_(node) {}
-
-  [[nodiscard]] const std::string& key() const { return key_; }
-  [[nodiscard]] int line() const { return line_; }
-  [[nodiscard]] bool is_null() const { return node_.IsNull(); }
-  [[nodiscard]] bool is_map() const { return node_.IsMap(); }
-  [[nodiscard]] bool is_scalar() const { return node_.IsScalar(); }
-
-  [[noreturn]] void fail(const std::string& cause) const { throw config_error(*source_, line_, cause); }
-  [[noreturn]] void reject(const std::string& expected) const {
-    fail(quote(key_) + " must be " + expected + (is_scalar() ? ", not " + quote(node_.Scalar().substr(0, 80)) : ""));
-  }
-  [[noreturn]] void unknown(const std::string& known) const {
-    fail("unknown key " + quote(key_) + "; the keys here are " + known);
-  }
-
-  [[nodiscard]] std::string text() const {
-    if (!is_scalar()) reject("one value");
-    if (node_.Scalar().size() > longest_value) fail(quote(key_) + " is longer than the limit of 4096 bytes");
-    if (node_.Scalar().find('\0') != std::string::npos) reject("text without NUL");
-    return node_.Scalar();
-  }
-
-  template <typename Parse>
-  auto parsed(Parse parse, const std::string& expected) const {
-    const auto value = is_scalar() ? parse(text()) : std::nullopt;
-    if (!value) reject(expected);
-    return *value;
-  }
-
-  [[nodiscard]] Duration duration() const { return parsed(parse_duration, "a time such as 90s or 5m, up to a year"); }
-
-  /// A bare "32" is far more likely to mean gigabytes than bytes, so small sizes are refused.
-  [[nodiscard]] std::uint64_t size() const {
-    const std::string expected = "a size such as 512M or 32G, from 6M";
-    const std::uint64_t bytes = parsed(parse_size, expected);
-    if (bytes < 6 << 20) reject(expected);
-    return bytes;
-  }
-
-  [[nodiscard]] bool flag() const {
-    bool value = false;
-    if (!YAML::convert<bool>::decode(node_, value)) reject("true or false");
-    return value;
-  }
-
-  /// A list; one value stands for a list of one, and none for an empty list.
-  [[nodiscard]] std::vector<Entry> items() const {
-    if (is_null()) return {};
-    if (is_scalar()) return {*this};
-    if (!node_.IsSequence()) reject("a list");
-    if (node_.size() > longest_list) fail(quote(key_) + " has more than the limit of 4096 entries");
-    std::vector<Entry> items;
-    for (const auto& item : node_) items.emplace_back(*source_, key_, item.IsNull() ? line_ : line_of(item), item);
-    return items;
-  }
-
-  /// As items(), for names, which may also be typed as "a, b" without the brackets.
-  [[nodiscard]] std::vector<Entry> names() const {
-    std::vector<Entry> names;
-    for (const Entry& item : items()) {
-      if (item.text().empty()) item.reject("a name");
-      for (const auto& name : split(item.text(), ',')) {
-        names.emplace_back(*source_, key_, item.line_, YAML::Node(std::string(trim(name))));
-      }
-    }
-    return names;
-  }
-
-  [[nodiscard]] std::vector<Entry> members() const {
-    if (is_null()) return {};
-    if (!is_map()) reject("keys with values, as in 'key: value'");
-    if (node_.size() > longest_list) fail(quote(key_) + " has more than the limit of 4096 entries");
-    std::vector<Entry> members;
-    std::set<std::string> seen;
-    for (const auto& pair : node_) {
-      const Entry& entry = members.emplace_back(*source_, pair.first.Scalar(), line_of(pair.first), pair.second);
-      if (!seen.insert(entry.key()).second) entry.fail(quote(entry.key()) + " is given twice");
-    }
-    return members;
-  }
-
-  static int line_of(const YAML::Node& node) { return node.Mark().line + 1; }
-
- private:
-  const std::string* source_;
-  std::string key_;
-  int line_;
-  YAML::Node node_;
-};
 
 std::vector<GpuName> read_gpus(const Entry& list) {
   return mapped(list.names(), [](const Entry& item) {
@@ -237,32 +137,10 @@ void read_setting(const Entry& entry, Settings& settings) {
   }
 }
 
-YAML::Node load_document(const std::string& text, const std::string& source) {
-  const Strings lines = split(text, '\n');
-  const auto indented_by_tab = std::ranges::find_if(lines, [](const std::string& line) {
-    const std::size_t start = line.find_first_not_of(" \t\r");
-    return start != std::string::npos && line[start] != '#' && line.find('\t') < start;
-  });
-  try {
-    auto documents = YAML::LoadAll(text);
-    YAML::Node only;
-    for (const auto& document : documents) {
-      if (document.IsNull()) continue;
-      if (!only.IsNull()) throw config_error(source, Entry::line_of(document), "a second document starts here");
-      only.reset(document);
-    }
-    return only;
-  } catch (const YAML::Exception& error) {
-    if (indented_by_tab == lines.end()) throw config_error(source, std::max(error.mark.line, 0) + 1, error.msg);
-    throw config_error(source, static_cast<int>(indented_by_tab - lines.begin()) + 1, "indent with spaces, not tabs");
-  }
-}
-
 }  // namespace
 
 Config parse_config(const std::string& text, const std::string& source) {
-  const YAML::Node document = load_document(text, source);
-  std::vector<Entry> entries = Entry(source, name_of(source), Entry::line_of(document), document).members();
+  const std::vector<Entry> entries = Entry::load(text, source).members();
   Config config{.source = source};
   // Slots build on the defaults, and both on the settings, wherever the file has them.
   const auto stage_of = [](const Entry& entry) {

@@ -80,10 +80,14 @@ class Attempt {
     const Rooms rooms =
         wish_.claim.kind == Kind::probe ? rooms_for_probe(overview, wish_.even_offline) : overview.rooms();
     const Selection candidates = demand.candidates(inventory);
-    if (const auto gpus = pick(inventory, rooms, demand, demands_of(inventory, claims_.queue))) {
+    // Those who wait for a GPU that only a probe can use are waiting for that probe.
+    const bool probe_only = std::ranges::any_of(
+        demand.gpus, [&](std::size_t gpu) { return rooms[gpu].usable && !overview.rooms()[gpu].usable; });
+    if (const auto gpus =
+            pick(inventory, rooms, demand, demands_of(inventory, probe_only ? std::vector<Claim>{} : claims_.queue))) {
       Selection unusable = candidates;
       std::erase_if(unusable, [&](std::size_t gpu) { return rooms[gpu].usable; });
-      if (!unusable.empty()) lease_.passed_over = overview.obstacles(unusable);
+      if (!unusable.empty()) lease_.claim.passed_over = overview.obstacles(unusable);
       return grant(*gpus);
     }
     if (!pick(inventory, idle_rooms(inventory), demand)) {
@@ -112,6 +116,7 @@ class Attempt {
     claim.parent = starting->parent;
     claim.root = starting->root;
     claim.waited = starting->waited;
+    claim.passed_over = starting->passed_over;
     claim.requests = starting->requests;
     return grant(resolve(lease_.inventory, wish_.claim.requests).gpus);
   }
@@ -225,7 +230,7 @@ void record_lease(const Lease& lease) {
   if (!lease.is_new) return;
   Event event = lease.claim.event("leased");
   event.waited = lease.claim.waited;
-  if (!lease.passed_over.empty()) event.message = "passed over: " + lease.passed_over;
+  if (!lease.claim.passed_over.empty()) event.message = "passed over: " + lease.claim.passed_over;
   record(event);
 }
 

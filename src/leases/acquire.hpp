@@ -23,8 +23,8 @@ struct Lease {
   Inventory inventory;  ///< as it was when the lease was given
   Selection gpus;
   Claim claim;
-  std::string passed_over;  ///< the slots that it could have had, but for their health
-  bool is_new = false;      ///< false if the process already held it
+
+  bool is_new = false;  ///< false if the process already held it
 };
 
 /// A claim of this user, now.

@@ -72,6 +72,7 @@ std::string claim_text(const Claim& claim) {
             {"since_ms", claim.since.count()},
             {"waited_ms", claim.waited.count()},
             {"isolation", claim.isolation}};
+  if (!claim.passed_over.empty()) json["passed_over"] = claim.passed_over;
   if (claim.deadline) json["deadline_ms"] = claim.deadline->count();
   return dump_json(json);
 }
@@ -94,7 +95,8 @@ Claim parse_claim(std::string_view text) {
               .boot = json.at("boot"),
               .since = parse_milliseconds(json.at("since_ms")),
               .waited = parse_milliseconds(json.at("waited_ms")),
-              .isolation = json.at("isolation")};
+              .isolation = json.at("isolation"),
+              .passed_over = text_member(json, "passed_over")};
   if (json.contains("deadline_ms")) claim.deadline = parse_milliseconds(json["deadline_ms"]);
   if (kind == kind_names.end() || claim.processes.empty() || claim.processes.size() > 8) {
     throw Error("a lease's kind or processes are malformed");

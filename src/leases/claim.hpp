@@ -32,6 +32,7 @@ struct Claim {
   Duration waited{};
   std::optional<Duration> deadline;  ///< uptime
   std::string isolation = "none";
+  std::string passed_over;  ///< the slots that it could have had, but for their health
 
   // Not stored, but noted by the table.
   std::string file;

@@ -1,0 +1,54 @@
+import os
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from world import World
+
+
+def pytest_sessionstart():
+    if "LAB_SCRATCH" not in os.environ:
+        pytest.exit("these tests would change this host; run them with: sudo tests/run e2e", 2)
+    subprocess.run(["give-image", "probe", "root", "ci1", "ci2", "ci3", "outsider"], check=True)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"a test that cannot run fails in CI: {report.longrepr[2]}"
+
+
+@pytest.fixture(autouse=True)
+def no_endless_wait():
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the test hangs"))
+    signal.alarm(int(os.environ.get("TEST_PATIENCE", "300")))
+    yield
+    signal.alarm(0)
+
+
+@pytest.fixture
+def world():
+    """The host "two-radeon", newly set up, with the fence service running."""
+    made = World()
+    made.fresh("two-radeon")
+    yield made
+    made.close()
+
+
+@pytest.fixture(params=["precreate", "prestart-alone"])
+def either(world, request):
+    """The same, once with podman's precreate stage and once without."""
+    world.precreate = request.param == "precreate"
+    return world
+
+
+@pytest.fixture
+def folder():
+    """A folder that every user can write to."""
+    path = Path(tempfile.mkdtemp(dir=f"{os.environ['LAB_SCRATCH']}/tmp"))
+    path.chmod(0o777)
+    return path

@@ -1,0 +1,2 @@
+# gpuslot's last good configuration, format 1
+defaults: {shares: 2}

@@ -1,0 +1,131 @@
+"""Real autopkgtest, with its stock podman backend and with ours."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from world import AGENT, PCI, devices, parent_of, until, variables
+
+DEBIAN = "localhost/debian"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def debian_image():
+    subprocess.run(["give-image", "debian", "ci1", "ci2"], check=True)
+
+
+@pytest.fixture
+def package(folder):
+    """A source tree whose tests report their GPU, then stay until the file `go` appears."""
+    def make(tests=1):
+        debian = folder / "source/debian"
+        (debian / "tests").mkdir(parents=True)
+        (debian / "changelog").write_text("probe (1) unstable; urgency=low\n\n  * Test.\n\n"
+                                          " -- gpuslot <gpuslot@example.org>  Thu, 01 Jan 2026 00:00:00 +0000\n")
+        (debian / "control").write_text("Source: probe\n\nPackage: probe\nArchitecture: all\n")
+        # A test that breaks the testbed makes autopkgtest revert, which is a new container.
+        restrictions = "Restrictions: breaks-testbed\n" if tests > 1 else ""
+        command = "id -un; rocm-agents; env; touch /sync/$GPUSLOT_SLOT; until test -e /sync/go; do sleep 0.1; done"
+        (debian / "tests/control").write_text(f"Test-Command: {command}\nDepends: coreutils\n{restrictions}\n" * tests)
+        return folder / "source"
+    return make
+
+
+def start(world, user, source, *backend, flags=()):
+    folder = source.parent
+    no_precreate = {} if world.precreate else {"CONTAINERS_CONF": folder / "containers.conf"}
+    stock = Path("/etc/containers/containers.conf").read_text()
+    (folder / "containers.conf").write_text(stock + 'hooks_dir = ["/nonexistent"]\n')
+    return world.spawn("env", *(f"{name}={value}" for name, value in no_precreate.items()), "autopkgtest", *flags, "-B",
+                       f"--output-dir={folder}/{user}", source, "--", *backend, f"--volume={folder}:/sync",
+                       "--stop-timeout=0", user=user, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def log_of(folder, user):
+    return (folder / user / "log").read_text()
+
+
+def containers(world, user="ci1"):
+    return world.run("podman", "ps", "--all", "--quiet", user=user).stdout.split()
+
+
+def test_two_users_at_once_each_see_their_own_gpu(either, package, folder):
+    source = package()
+    runs = {user: start(either, user, source, "podman", DEBIAN, *devices("any")) for user in ("ci1", "ci2")}
+    until(lambda: all((folder / slot).exists() for slot in AGENT) or any(run.poll() for run in runs.values()), seconds=240)
+    slot_of = {holder["user"]: slot["name"] for slot in either.status()["slots"] for holder in slot["holders"]}
+    (folder / "go").touch()
+    for user, run in runs.items():
+        assert run.wait(timeout=240) == 0, log_of(folder, user)
+        output, slot = (folder / user / "command1-stdout").read_text(), slot_of[user]
+        assert output.splitlines()[:2] == ["tester", AGENT[slot]] and output.count(" gfx") == 1
+        assert variables(output).items() >= {"ROCR_VISIBLE_DEVICES": "0", "GPUSLOT_SLOT": slot, "GPUSLOT_PCI": PCI[slot]}.items()
+    assert either.states() == ["free", "free"]
+
+
+def test_our_backend_holds_its_gpu_across_reverts(either, package, folder):
+    run = start(either, "ci1", package(tests=2), "podman+gpuslot", "--gpu", "0C:00.0", DEBIAN)
+    until(lambda: (folder / "slot1").exists() or run.poll(), seconds=240)
+    rival = either.waiting_job("slot1", user="ci2")
+    (folder / "go").touch()
+    assert run.wait(timeout=240) == 0, log_of(folder, "ci1")
+    assert rival.stdout.readline() == "slot1\n"
+    assert [event["user"] for event in either.events("--event=leased")] == ["ci1", "ci1", "ci1", "ci2"]
+    assert log_of(folder, "ci1").count(AGENT["slot1"]) == 2
+    assert "gpuslot: this job has slot1 (0000:0c:00.0)" in log_of(folder, "ci1")
+
+
+@pytest.mark.parametrize("options,slots", [([], ["slot0"]), (["--gpu=slot1", "--gpu", "any"], ["slot0", "slot1"])])
+def test_gpu_defaults_to_any_and_repeats(world, package, folder, options, slots):
+    (folder / "go").touch()
+    assert start(world, "ci1", package(), "podman+gpuslot", *options, DEBIAN).wait(timeout=240) == 0, log_of(folder, "ci1")
+    assert sorted(line for line in log_of(folder, "ci1").splitlines() if " gfx" in line) == [AGENT[slot] for slot in slots]
+
+
+@pytest.mark.parametrize("options,flags,message", [
+    (["--gpu=0d:00.0"], [], "'0d:00.0' can never be met"),
+    (["--gpu=slot1", "--wait=100ms"], [], "gpuslot: waiting: slot1 (0000:0c:00.0) has been held by job"),
+    ([], ["--env=ROCR_VISIBLE_DEVICES=1"], "drop --env=ROCR_VISIBLE_DEVICES=1"),
+    ([], [], "the fence service cannot be reached"),
+], ids=["never", "busy", "index", "hook"])
+def test_a_refusal_is_in_the_jobs_log(world, package, folder, options, flags, message):
+    world.precreate = False
+    world.stop_fence()
+    world.running_job("slot1", user="ci2")
+    assert start(world, "ci1", package(), "podman+gpuslot", *options, DEBIAN, flags=flags).wait(timeout=240) == 16
+    assert message in log_of(folder, "ci1")
+    assert containers(world) == [] and world.states() == ["free", "leased"]
+
+
+@pytest.mark.parametrize("target", ["autopkgtest", "backend", "group"])
+@pytest.mark.parametrize("moment", ["starting", "testing"])
+def test_termination_leaves_no_container(world, package, folder, target, moment):
+    if moment == "starting":  # hold podman up in the middle of `run`
+        pause = f'{{"version": "1.0.0", "when": {{"always": true}}, "stages": ["prestart"], "hook": {{"path": "/bin/sh", "args": ["sh", "-c", "cat; touch {folder}/slot0; sleep 1"]}}}}'
+        world.write("/usr/share/containers/oci/hooks.d/pause.json", pause)
+    run = start(world, "ci1", package(), "podman+gpuslot", DEBIAN)
+    until((folder / "slot0").exists, seconds=240)
+    backend = world.slot("slot0")["holders"][0]["pid"]
+    assert parent_of(backend) == run.pid
+    os.kill({"autopkgtest": run.pid, "backend": backend, "group": -run.pid}[target], signal.SIGTERM)
+    run.wait(timeout=120)
+    until(lambda: world.states() == ["free", "free"])
+    assert containers(world) == []
+
+
+def test_a_waiting_backend_leaves_with_autopkgtest(world, package):
+    world.running_job("all", user="ci2")
+    run = start(world, "ci1", package(), "podman+gpuslot", DEBIAN)
+    until(world.waiting)
+    run.kill()
+    until(lambda: not world.waiting())
+
+
+def test_doctor_finds_the_container_that_the_stock_backend_leaves(world, package, folder):
+    run = start(world, "ci1", package(), "podman", DEBIAN, *devices("slot0"))
+    until((folder / "slot0").exists, seconds=240)
+    world.gpuslot("doctor", user="ci1")
+    os.killpg(run.pid, signal.SIGKILL)
+    until(lambda: "though its job has gone" in world.gpuslot("doctor", user="ci1", code=None).stdout)

@@ -1,0 +1,95 @@
+"""The one part that serves other users as root."""
+
+import os
+import re
+import socket
+from pathlib import Path
+
+import pytest
+from world import AGENT, IMAGE, devices, until
+
+SOCKET = "/run/gpuslot/fence.sock"
+ASK = f"""
+import socket, sys
+service = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+service.connect("{SOCKET}")
+service.send(sys.stdin.buffer.read())
+print(service.recv(65536).decode())
+"""
+
+
+def ask(world, packet, user="ci1"):
+    return world.run("python3", "-c", ASK, input=packet, user=user).stdout.strip()
+
+
+def cgroup_of(process):
+    until(lambda: Path(f"/proc/{process.pid}/comm").read_text() == "cat\n")
+    return re.search("^0::(.*)", Path(f"/proc/{process.pid}/cgroup").read_text(), re.M)[1]
+
+
+def request_for(cgroup):
+    return f"fence 1\n{os.stat('/sys/fs/cgroup' + cgroup).st_ino}\n\n{cgroup}"
+
+
+def test_it_fences_only_within_the_callers_own_tree(world):
+    cgroup = cgroup_of(world.spawn("cat", user="ci2"))
+    assert "not within a cgroup delegated to" in ask(world, request_for(cgroup))
+    assert "not a plain path" in ask(world, request_for(f"/ci1/..{cgroup}"))
+    assert "not within a cgroup delegated to" in ask(world, request_for("/ci1"))
+    assert "another cgroup namespace" in ask(world, f"fence 1\n1\n\n{cgroup}", user="ci2")
+    assert ask(world, request_for(cgroup), user="ci2") == "ok"
+
+
+def test_it_does_not_fence_a_workers_own_cgroup(world):
+    script = 'c=$(sed -n "s/^0:://p" /proc/self/cgroup); printf "fence 1\\n%s\\n\\n%s" $(stat -c %i /sys/fs/cgroup$c) $c | python3 -c "$0"'
+    assert "not a new container's alone" in world.run("sh", "-c", script, ASK, user="ci1").stdout
+
+
+@pytest.mark.parametrize("packet,message", [("hello", "malformed"), ("fence 1\n1\n226\n/ci1", "malformed"),
+                                            ("x" * 20_000, "larger than the limit")], ids=["junk", "number", "size"])
+def test_bad_requests_are_refused_and_it_serves_on(world, packet, message):
+    assert message in ask(world, packet)
+    assert world.agents("any") == [AGENT["slot0"]]
+
+
+def test_it_is_closed_to_outsiders(world):
+    assert "PermissionError" in world.run("python3", "-c", ASK, user="outsider", code=1).stderr
+
+
+def test_stalled_clients_do_not_stall_it(world):
+    stalled = [socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) for _ in range(200)]
+    for client in stalled:
+        client.connect(SOCKET)
+    assert world.agents("any") == [AGENT["slot0"]]
+    with pytest.raises(BlockingIOError):  # it answered the container while this one was still connected
+        stalled[-1].recv(1, socket.MSG_DONTWAIT)
+
+
+def test_it_keeps_two_capabilities_and_runs_under_seccomp(world):
+    world.agents("any")
+    status = dict(line.split(":\t") for line in Path(f"/proc/{world.fence.pid}/status").read_text().splitlines() if ":\t" in line)
+    bpf_and_net_admin = 1 << 39 | 1 << 12
+    assert [int(status[name], 16) for name in ("CapEff", "CapPrm", "CapBnd")] == [bpf_and_net_admin, bpf_and_net_admin, 0]
+    assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1")
+
+
+def test_the_hook_is_under_seccomp_before_it_enters_the_container(world, folder):
+    words = world.podman_run("--rm", *devices("any"), IMAGE, "true", runtime="runc")
+    world.run("strace", "-ff", "-o", folder / "trace", "-e", "trace=seccomp,setns,mknodat", *words)
+    [trace] = [text for text in map(Path.read_text, folder.iterdir()) if '"renderD129"' in text and "setns" in text]
+    assert re.search(r"SECCOMP_SET_MODE_FILTER, 0, \{len=\d+.* = 0\nsetns\(", trace)
+
+
+def test_a_second_one_does_not_take_the_socket(world):
+    assert "listening already" in world.gpuslot("fence-service", code=1).stderr
+    assert "must run as root" in world.gpuslot("fence-service", user="ci1", code=1).stderr
+    assert world.agents("any") == [AGENT["slot0"]]
+
+
+def test_socket_activation(world):
+    world.stop_fence()
+    os.unlink(SOCKET)
+    world.spawn("systemd-socket-activate", "--seqpacket", "--listen", SOCKET, "/usr/local/bin/gpuslot", "fence-service")
+    until(Path(SOCKET).exists)
+    os.chmod(SOCKET, 0o666)
+    assert world.agents("any") == [AGENT["slot0"]]

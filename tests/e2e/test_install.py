@@ -1,0 +1,52 @@
+"""What `cmake --install` puts in place, and the files that a release has stored."""
+
+import grp
+import json
+import os
+import shutil
+from pathlib import Path
+
+from world import AGENT, LEASES
+
+UNITS = Path("/usr/local/lib/systemd/system")
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+def test_systemd_accepts_the_units_and_starts_them_at_boot(world):
+    world.write("/etc/systemd/system/debci-worker@.service", "[Service]\nUser=ci1\nExecStart=/bin/true\n")
+    units = sorted(path.name for path in UNITS.glob("gpuslot-*"))
+    report = world.run("systemd-analyze", "verify", *units, "debci-worker@1.service").stderr
+    assert "gpuslot" not in report
+    assert sorted(path.resolve().name for path in UNITS.glob("*.wants/gpuslot-*")) == [
+        "gpuslot-check.timer", "gpuslot-fence.socket", "gpuslot-setup.service"]
+
+
+def test_sysusers_makes_the_group(world, folder):
+    (folder / "etc").mkdir()
+    world.run("systemd-sysusers", f"--root={folder}", "/usr/local/lib/sysusers.d/gpuslot.conf")
+    assert (folder / "etc/group").read_text().startswith(grp.getgrnam("gpuslot").gr_name + ":")
+
+
+def test_it_works_from_another_prefix(world, folder):
+    world.run("cmake", "--install", os.environ["GPUSLOT_BUILD"], "--prefix", folder / "opt")
+    assert f"ExecStart={folder}/opt/bin/gpuslot setup" in (folder / "opt/lib/systemd/system/gpuslot-setup.service").read_text()
+    world.run(folder / "opt/bin/gpuslot", "setup")
+    assert f"{folder}/opt/libexec" in Path("/run/cdi/gpuslot.json").read_text()
+    assert world.agents("any") == [AGENT["slot0"]]
+
+
+def test_files_of_format_1_open_whole(world):
+    world.forget()
+    shutil.copytree(FORMAT_1 / "state", "/var/lib/gpuslot")
+    world.configure("broken", code=1)
+    assert [(slot["name"], slot["state"], slot["reason"]) for slot in world.status()["slots"]] == [
+        ("slot0", "missing", "not found when gpuslot setup last ran"), ("slot1", "offline", "fan"), ("slot2", "free", None)]
+    assert [slot["shares"] for slot in world.status()["slots"]] == [2, 2, 2]
+    assert [(event["event"], event.get("held_seconds")) for event in world.events()] == [("leased", None), ("released", 61.5)]
+
+    holder = world.spawn("cat")
+    lease = json.loads((FORMAT_1 / "lease.json").read_text())
+    lease["boot"] = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    lease["processes"] = [f"{holder.pid} {os.stat('/proc/self/ns/pid').st_ino} 0 0 0"]
+    (LEASES / f"lease-{holder.pid}-0").write_text(json.dumps(lease))
+    assert [(each["name"], each["isolation"]) for each in world.slot("slot2")["holders"]] == [("web", "fenced")]

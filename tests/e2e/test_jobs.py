@@ -1,0 +1,173 @@
+"""`run`, `acquire` and `release`, and the containers that a job starts."""
+
+import os
+import pty
+import shlex
+import signal
+
+import pytest
+from world import AGENT, IMAGE, PCI, UUID1, devices, is_running, kill, until, variables
+
+
+def podman_line(world, request, *words, flags=()):
+    return shlex.join(world.podman_run("--rm", *flags, *devices(request), IMAGE, *words))
+
+
+def shell(world, *prefix, user="ci1"):
+    """A shell that the test types into, one line at a time."""
+    process = world.spawn(*prefix, "sh", user=user)
+
+    def type_line(line):
+        process.stdin.write(f"{{ {line}; }} 2>&1; echo \"== $?\"\n")
+        process.stdin.flush()
+        lines = []
+        while not (line := process.stdout.readline()).startswith("== "):
+            assert line, "the shell has ended"
+            lines.append(line.strip())
+        return int(line[3:]), lines
+
+    process.type = type_line
+    return process
+
+
+@pytest.mark.parametrize("request_,selector", [("slot0", "1"), ("slot1", UUID1), ("all", f"1,{UUID1}")])
+def test_rocm_on_the_host_lists_the_jobs_gpus(world, request_, selector):
+    built = f"{os.environ['GPUSLOT_BUILD']}/tests/lab"
+    script = f"env; LD_PRELOAD={built}/libkfd-standin.so {built}/rocm-agents"
+    output = world.run("env", "ROCR_VISIBLE_DEVICES=7", "gpuslot", "run", "--gpu", request_, "--", "sh", "-c", script).stdout
+    slots = list(AGENT) if request_ == "all" else [request_]
+    assert [line for line in output.splitlines() if " gfx" in line] == [AGENT[slot] for slot in slots]
+    assert variables(output).items() >= {
+        "ROCR_VISIBLE_DEVICES": selector, "HIP_VISIBLE_DEVICES": "0,1" if request_ == "all" else "0",
+        "GPUSLOT_SLOT": ",".join(slots), "GPUSLOT_PCI": ",".join(PCI[slot] for slot in slots)}.items()
+
+
+def test_partitions_share_a_uuid_so_are_named_by_index(world):
+    world.fresh("partitioned")
+    assert variables(world.gpuslot("run", "--gpu=slot9", "env").stdout)["ROCR_VISIBLE_DEVICES"] == "9"
+
+
+def test_run_passes_on_arguments_input_and_exit_status(world):
+    result = world.gpuslot("run", "--", "sh", "-c", 'cat; printf "[%s]" "$@"; exit 7', "-", "--gpu", "a,b", "", "[x]", "--",
+                           input="in", code=7)
+    assert result.stdout == "in[--gpu][a,b][][[x]][--]"
+    world.gpuslot("run", "--", "sh", "-c", "kill -TERM $$", code=-signal.SIGTERM)
+    assert "no-such-program" in world.gpuslot("run", "no-such-program", code=127).stderr
+    assert world.states() == ["free", "free"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1], ids=lambda n: n.name)
+def test_run_passes_on_signals(world, number):
+    script = f"import signal, sys; signal.signal({int(number)}, lambda *_: sys.exit(9)); print(flush=True); signal.pause()"
+    job = world.spawn("gpuslot", "run", "python3", "-c", script, user="ci1")
+    job.stdout.readline()
+    job.send_signal(number)
+    assert job.wait(timeout=60) == 9
+
+
+def test_ctrl_c_reaches_the_command_once(world):
+    script = "import signal, sys; signal.signal(2, lambda *_: print('INT', flush=True)); print(flush=True); input()"
+    ours, theirs = pty.openpty()
+    job = world.spawn("sh", "-c", 'exec gpuslot run python3 -c "$0" <"$1"', script, os.ttyname(theirs))
+    job.stdout.readline()
+    os.write(ours, b"\x03")
+    assert job.stdout.readline() == "INT\n"
+    os.write(ours, b"\n")
+    assert job.stdout.read() == ""
+
+
+def test_a_job_that_is_terminated_while_it_waits_never_starts(world):
+    world.running_job("all")
+    job = world.waiting_job("any")
+    job.terminate()
+    assert job.communicate(timeout=60)[0] == ""
+    assert world.waiting() == []
+
+
+def test_the_gpu_is_held_while_the_command_outlives_run(world):
+    job = world.running_job("slot0")
+    command = world.slot("slot0")["holders"][0]["pid"]
+    kill(job.pid)
+    assert is_running(command) and world.states() == ["leased", "free"]
+    kill(command)
+    assert world.states() == ["free", "free"]
+
+
+def test_the_gpu_is_held_while_a_container_outlives_its_job(either):
+    words = either.podman_run("-d", *devices("any"), IMAGE, "sleep", "600")
+    container = either.gpuslot("run", "--gpu=slot1", "--", *words, user="ci1").stdout.strip()
+    assert either.states() == ["free", "leased"]
+    either.remove(container)
+    assert either.states() == ["free", "free"]
+
+
+def test_a_jobs_containers_land_on_its_gpu_and_nobody_gets_between(either):
+    either.configure("wait: 0")
+    job = shell(either, "gpuslot", "run", "--gpu=slot1", "--", "env", "-u", "GPUSLOT_JOB")
+    assert job.type("true") == (0, [])
+    rival = either.waiting_job("slot1", user="ci2")
+    for request in ("any", "slot1", "all"):
+        assert job.type(podman_line(either, request, "rocm-agents")) == (0, [AGENT["slot1"]])
+        assert len(either.waiting()) == 1
+    assert job.type(podman_line(either, "slot0", "true"))[0] != 0
+    assert either.refusal()["code"] == 69
+    job.communicate()
+    assert rival.stdout.readline() == "slot1\n"
+
+
+def test_a_jobs_containers_spread_over_its_gpus_and_then_share(either):
+    job = shell(either, "gpuslot", "run", "--gpu=any-2", "--")
+    for _ in range(3):
+        assert job.type(podman_line(either, "any", "sleep", "600", flags=["-d"]))[0] == 0
+    assert [len(slot["holders"]) for slot in either.status()["slots"]] == [3, 2]
+
+
+def test_another_users_container_cannot_join_a_job_by_its_id(either):
+    either.running_job("slot0", user="ci2")
+    job = either.slot("slot0")["holders"][0]["job"]
+    assert either.agents("any", f"--annotation=gpuslot.job={job}") == [AGENT["slot1"]]
+
+
+def test_a_run_inside_a_run_does_not_wait_on_it(world):
+    inner = ["gpuslot", "run", "--wait=0", "printenv", "GPUSLOT_SLOT"]
+    assert world.gpuslot("run", "--gpu=slot1", "--", *inner, user="ci1").stdout == "slot1\n"
+
+
+def test_acquire_and_release(either):
+    either.configure("wait: 0")
+    worker = shell(either)
+    assert worker.type('eval "$(gpuslot acquire --gpu slot1 --pid $$)"; echo $ROCR_VISIBLE_DEVICES') == (0, [UUID1])
+    assert worker.type("gpuslot acquire --wait 0 --pid $$ | grep SLOT=") == (0, ["export GPUSLOT_SLOT=slot1"])
+    assert [len(slot["holders"]) for slot in either.status()["slots"]] == [0, 1]
+    line = podman_line(either, "any", "rocm-agents")
+    if not either.precreate:
+        line = line.replace(" --rm", " --rm --annotation gpuslot.job=$GPUSLOT_JOB")
+    assert worker.type(line) == (0, [AGENT["slot1"]])
+    assert "belongs to ci1" in either.gpuslot("release", "--pid", worker.pid, user="ci2", code=1).stderr
+    assert worker.type("gpuslot release --pid $$; gpuslot release --pid $$") == (0, [])
+    assert either.states() == ["free", "free"]
+
+
+def test_roots_prolog_can_acquire_for_a_users_process(world):
+    worker = shell(world)
+    worker.type("true")
+    world.gpuslot("acquire", "--gpu=slot1", "--pid", worker.pid)
+    assert worker.type(podman_line(world, "any", "rocm-agents")) == (0, [AGENT["slot1"]])
+    worker.communicate()
+    assert world.states() == ["free", "free"]
+
+
+def test_acquire_gives_up_when_its_process_ends(world):
+    world.running_job("all")
+    worker = world.spawn("cat", user="ci1")
+    acquire = world.spawn("gpuslot", "acquire", "--pid", worker.pid, user="ci1")
+    until(world.waiting)
+    worker.communicate()
+    assert acquire.wait(timeout=60) == 1
+    assert "No such process" in world.gpuslot("acquire", "--pid", worker.pid, code=1).stderr
+
+
+def test_release_leaves_the_lease_of_run(world):
+    job = world.running_job("slot0")
+    world.gpuslot("release", "--pid", job.pid)
+    assert world.states() == ["leased", "free"]

@@ -1,0 +1,223 @@
+"""Discovery, slots, the configuration and the CDI spec."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+from world import AGENT, CONFIG, HOOK, IMAGE, SPEC, UUID1, described, devices
+
+STORED = [SPEC, *map(Path, ["/run/gpuslot/inventory.json", "/var/lib/gpuslot/numbers.json"])]
+DEFAULT_HOOKS = Path("/usr/share/containers/oci/hooks.d")
+
+
+def addresses(world):
+    return {name: [gpu["pci"] for gpu in slot["gpus"]] for name, slot in world.slots().items()}
+
+
+def test_list(world):
+    assert [line.split() for line in world.gpuslot("list", user="outsider").stdout.splitlines()] == [
+        ["SLOT", "PCI", "MODEL", "ARCH", "RENDER", "CARD", "INDEX", "UUID", "NUMA"],
+        ["slot0", "0000:09:00.0", "amdgpu", "1002:73ff", "gfx1032", "renderD129", "card2", "1", "-", "-"],
+        ["slot1", "0000:0c:00.0", "amdgpu", "1002:73bf", "gfx1030", "renderD128", "card1", "0", UUID1, "-"]]
+    assert world.slots()["slot0"]["gpus"][0].items() >= {
+        "pci": "0000:09:00.0", "partition": None, "vendor": "amd", "arch": "gfx1032", "uuid": None,
+        "render": "/dev/dri/renderD129", "card": "/dev/dri/card2", "host_index": 1}.items()
+
+
+def test_list_needs_no_setup_and_the_rest_say_that_they_do(world):
+    world.forget()
+    assert list(world.slots()) == ["slot0", "slot1"]
+    for command in (["status"], ["run", "true"], ["fence-service"]):
+        assert "sudo gpuslot setup" in world.gpuslot(*command, code=1).stderr
+    assert "sudo gpuslot setup" in world.gpuslot("setup", user="ci1", code=1).stderr
+    assert not Path("/var/lib/gpuslot").exists()
+
+
+def test_a_host_with_no_gpu_is_no_error(world):
+    world.fresh("no-gpu")
+    assert world.slots() == {} and world.status() == {"slots": [], "waiting": []}
+    assert world.gpuslot("list").stdout == "No GPU found.\n"
+    assert not SPEC.exists()
+    world.gpuslot("cdi", "check")
+    world.gpuslot("run", "true", code=69)
+
+
+def test_setup_is_idempotent_makes_the_group_and_ignores_the_umask(world):
+    before = [(path.stat().st_ino, path.read_text()) for path in STORED]
+    world.gpuslot("setup")
+    assert [(path.stat().st_ino, path.read_text()) for path in STORED] == before
+    assert Path("/proc/mounts").read_text().count("/run/gpuslot/twins") == 1
+
+    groups = Path("/etc/group").read_text()
+    world.run("groupdel", "gpuslot")
+    world.gpuslot("setup")
+    assert world.run("getent", "group", "gpuslot").stdout.startswith("gpuslot:")
+    Path("/etc/group").write_text(groups)
+
+    world.forget()
+    world.gpuslot("setup", umask=0o077)
+    world.start_fence()
+    assert world.agents("any") == [AGENT["slot0"]]
+
+
+def test_only_the_group_can_reach_the_twins(world):
+    world.run("test", "-r", "/run/gpuslot/twins/kfd", user="ci1")
+    world.run("test", "-r", "/run/gpuslot/twins/kfd", user="outsider", code=1)
+
+
+def test_numbers_stay_when_nodes_swap_and_cards_come_and_go(world):
+    bmc, second, first = described("two-radeon")["gpus"]
+    swapped = [first | {"render": 128, "card": 1}, second | {"render": 129, "card": 2}]
+    world.change_hardware({"gpus": swapped}, setup=False)
+    assert world.states() == ["missing", "missing"]
+    world.reboot()
+    assert world.agents("slot0") == [AGENT["slot0"]]
+
+    world.change_hardware({"gpus": [bmc, second]})
+    assert world.states() == ["missing", "free"]
+    assert world.agents("any") == [AGENT["slot1"]]
+    assert world.events("--event=fault")[0]["slots"] == ["slot0"]
+    waiter = world.waiting_job("slot0")
+
+    world.change_hardware({"gpus": [bmc, second, first, first | {"pci": "0000:05:00.0", "render": 130, "card": 3}]})
+    assert addresses(world) == {"slot0": ["0000:09:00.0"], "slot1": ["0000:0c:00.0"], "slot2": ["0000:05:00.0"]}
+    assert waiter.stdout.readline() == "slot0\n"
+
+
+def test_a_card_with_no_node_in_dev_does_not_break_any(world):
+    os.unlink("/dev/dri/renderD129")
+    assert "renderD129 does not exist" in world.gpuslot("setup").stderr
+    assert world.agents("any") == [AGENT["slot1"]]
+
+
+def test_kind_and_named_slots(world):
+    world.configure("kind: example.org/rocm\nslots:\n  pair: {gpus: [09:00.0, %s]}\n" % UUID1)
+    result = world.container([], "rocm-agents", "--device=example.org/rocm=pair")
+    assert sorted(result.stdout.splitlines()) == sorted(AGENT.values())
+    assert "unresolvable" in world.container("any", "true", code=None).stderr
+
+
+def test_a_configuration_as_people_save_it(world):
+    text = "\ufeffwait: 5m\r\nslots:\r\n  one:\r\n    gpus: 0C:00.0\r\n    memory: 32 GiB\r\n"
+    world.write(CONFIG, "").write_bytes(text.encode())
+    assert world.slots()["one"]["memory"] == 32 << 30
+
+
+@pytest.mark.parametrize("text,message", [
+    ("wait: 5s\nwiat: 5s", "line 2: unknown key 'wiat'"),
+    ("\nexclude: [0d:00.0]", "line 2: '0d:00.0' is no device of this host"),
+    ("slots:\n  a: [09:00.0]\n  b: [0e:00.0]", "line 3: '0e:00.0' is no GPU of this host"),
+    ("slots:\n  a: [09:00.0\n", "line 3: "),
+    ("#" * 300_000, "larger than the limit of 256 KiB"),
+], ids=["key", "exclude", "slot", "syntax", "size"])
+def test_a_broken_configuration_changes_nothing(world, text, message):
+    world.configure("slots: {only: 0c:00.0}")
+    before = [path.read_text() for path in STORED]
+    assert message in world.configure(text, code=1).stderr
+    assert [path.read_text() for path in STORED] == before
+    assert CONFIG.read_text() == text
+    assert message in world.gpuslot("cdi", "generate", code=1).stderr
+    assert "only" in world.gpuslot("list", code=1).stdout
+
+
+def test_after_a_boot_a_broken_configuration_leaves_the_last_good_one_on_todays_hardware(world):
+    world.configure("slots: {only: 0c:00.0}")
+    CONFIG.write_text("slots: 5")
+    world.lose_run_folder()
+    world.change_hardware({"gpus": [described("two-radeon")["gpus"][1] | {"render": 131}]}, setup=False)
+    world.gpuslot("setup", code=1)
+    assert world.container("only", "ls /dev/dri").stdout.split() == ["card1", "renderD131"]
+
+
+def test_a_broken_first_configuration_hands_out_nothing(world):
+    world.forget()
+    assert "Nothing was set up" in world.configure("exclued: 09:00.0", code=1).stderr
+    assert not SPEC.exists()
+
+
+def test_damaged_numbers_are_never_overwritten(world):
+    numbers = Path("/var/lib/gpuslot/numbers.json")
+    numbers.write_text('{"format": 2}')
+    assert str(numbers) in world.gpuslot("setup", code=1).stderr
+    assert numbers.read_text() == '{"format": 2}'
+
+
+def test_the_spec(world):
+    spec = json.loads(world.gpuslot("cdi", "generate", user="outsider").stdout)
+    assert spec == json.loads(SPEC.read_text()) == yaml.safe_load(world.gpuslot("cdi", "generate", "--format=yaml").stdout)
+    assert spec == yaml.safe_load((Path(__file__).parents[2] / "cdi/examples/two-radeon.yaml").read_text())
+    edits = {device["name"]: device["containerEdits"] for device in spec["devices"]}
+    assert sorted(edits) == sorted(["slot0", "slot1", "0000:09:00.0", "09:00.0", "0000:0c:00.0", "0c:00.0", UUID1, "any",
+                                    "any-2", "gfx1030", "gfx1032", "amd", "all"])
+    assert [node["path"] for node in edits["slot0"]["deviceNodes"]] == ["/dev/kfd", "/dev/dri/renderD129", "/dev/dri/card2"]
+
+
+def test_podman_loads_the_yaml_spec(world):
+    SPEC.unlink()
+    world.gpuslot("cdi", "generate", "--output", world.write("/etc/cdi/gpuslot.yaml", ""))
+    assert Path("/etc/cdi/gpuslot.yaml").read_text().startswith("cdiVersion:")
+    assert world.agents("0c:00.0") == [AGENT["slot1"]]
+
+
+@pytest.mark.parametrize("change,message", [
+    (lambda spec: spec["devices"][1].update(colour="red"), "unknown field 'colour'"),
+    (lambda spec: spec["devices"][1].update(containerEdits={}), "no edits"),
+    (lambda spec: spec["devices"][1].update(name="a,b"), "a name has only"),
+    (lambda spec: spec["devices"][1].update(name="slot0"), "defined twice"),
+    (lambda spec: spec.update(cdiVersion="9.0.0"), "cdiVersion"),
+], ids=["field", "edits", "name", "twice", "version"])
+def test_cdi_check_explains_what_podman_will_not_load(world, change, message):
+    assert "ok, 13 devices" in world.gpuslot("cdi", "check").stdout
+    spec = json.loads(SPEC.read_text())
+    change(spec)
+    SPEC.write_text(json.dumps(spec))
+    assert "unresolvable" in world.container("slot0", "true", code=None).stderr
+    assert message in world.gpuslot("cdi", "check", SPEC, code=1).stdout
+
+
+def test_cdi_check_finds_clashes_and_a_stale_spec(world):
+    copy = shutil.copy(SPEC, "/run/cdi/copy.json")
+    assert "neither can be used" in world.gpuslot("cdi", "check", code=1).stdout
+    os.unlink(copy)
+    world.write(CONFIG, "exclude: 09:00.0")
+    assert "stale" in world.gpuslot("cdi", "check", code=1).stderr
+
+
+def test_precreate_joins_the_operators_hook_folders(world, folder):
+    theirs = {"version": "1.0.0", "hook": {"path": "/bin/touch", "args": ["touch", f"{folder}/ran"]},
+              "when": {"always": True}, "stages": ["prestart"]}
+    world.write(folder / "hooks/theirs.json", json.dumps(theirs))
+    world.write("/etc/containers/containers.conf.d/site.conf", f'[engine]\nhooks_dir = [\n  "{folder}/hooks", # ours\n]\n')
+    world.gpuslot("setup")
+    assert os.listdir("/etc/containers/containers.conf.d") == ["site.conf"]
+    assert world.container("any", "echo $GPUSLOT_SLOT").stdout == "slot0\n"
+    assert (folder / "ran").exists()
+
+
+def test_precreate_can_be_turned_off(world):
+    assert (DEFAULT_HOOKS / "gpuslot.json").exists()
+    world.configure("precreate: false")
+    assert world.container("any", "echo [$GPUSLOT_SLOT]; rocm-agents").stdout.splitlines() == ["[]", AGENT["slot0"]]
+
+
+@pytest.mark.parametrize("text", ['{ "a":1.50 }\n', "not json", "", '{"process": {"env": ["A=gpuslot-hook"]}}'])
+def test_precreate_returns_a_configuration_with_no_gpu_byte_for_byte(world, text):
+    world.forget()
+    assert world.run(HOOK, "precreate", input=text, user="outsider").stdout == text
+
+
+def test_podman_works_with_the_hook_gone(world):
+    os.rename(HOOK, HOOK + ".gone")
+    world.undo.append(lambda: os.rename(HOOK + ".gone", HOOK))
+    world.run("podman", "run", "--rm", IMAGE, "true", user="ci1")
+    assert world.run("podman", "run", "--rm", *devices("any"), IMAGE, "true", user="ci1", code=None).returncode != 0
+
+
+@pytest.mark.parametrize("words", [[], ["lsit"], ["run"], ["run", "--wait=soon", "true"], ["run", "--gpu=any-0", "true"],
+                                   ["acquire"], ["acquire", "--pid=0"], ["cdi"], ["cdi", "generate", "--format=xml"],
+                                   ["offline", "any"], ["log", "--event=x"], ["log", "-n", "-1"]], ids=" ".join)
+def test_wrong_usage(world, words):
+    assert world.gpuslot(*words, code=2).stderr.startswith("gpuslot: ")

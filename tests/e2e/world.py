@@ -1,0 +1,227 @@
+"""The simulated host as the end-to-end tests drive it. They run as root inside tests/lab/lab."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+LAB = Path(__file__).resolve().parent.parent / "lab"
+sys.path.insert(0, str(LAB))
+import simulate  # noqa: E402
+
+HOOK = "/usr/local/libexec/gpuslot/gpuslot-hook"
+IMAGE = "localhost/probe"
+CONFIG = Path("/etc/gpuslot/config.yaml")
+SPEC = Path("/run/cdi/gpuslot.json")
+LEASES = Path("/run/gpuslot/leases")
+
+# What ROCm prints for the two cards of the host "two-radeon", and their nodes.
+AGENT = {"slot0": "09:00.0 gfx1032", "slot1": "0c:00.0 gfx1030"}
+PCI = {"slot0": "0000:09:00.0", "slot1": "0000:0c:00.0"}
+RENDER = {"slot0": "renderD129", "slot1": "renderD128"}
+CARD = {"slot0": "card2", "slot1": "card1"}
+UUID1 = "GPU-7d41a09c3be2f856"
+
+HOSTILE = "a'b\"c $(touch /tmp/pwned) `id` \\ \x1b[31m \u202e é\nnext"
+
+
+def until(condition, what="the condition", seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def described(name):
+    return json.loads((LAB / "hosts" / f"{name}.json").read_text())
+
+
+def devices(*requests):
+    return [f"--device=vendor.com/gpu={request}" for request in requests]
+
+
+def variables(text):
+    return dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
+
+
+def kill(*pids):
+    for pid in pids:
+        os.kill(pid, signal.SIGKILL)
+    until(lambda: not any(map(is_running, pids)), "the processes to die")
+
+
+def card_file(slot, name):
+    return Path(f"/sys/bus/pci/devices/{PCI[slot]}/{name}")
+
+
+class World:
+    def __init__(self):
+        self.processes = []
+        self.podman_users = set()
+        self.undo = []
+        self.fence = None
+        self.precreate = True
+
+    def command(self, user, words):
+        if any("podman" in str(word) for word in words):
+            self.podman_users.add(user)
+        return ["as-user", user, *map(str, words)]
+
+    def run(self, *words, user="root", code=0, **options):
+        """Runs a command to its end. It must exit with `code`, unless that is None."""
+        options.setdefault("input", "")
+        result = subprocess.run(self.command(user, words), capture_output=True, text=True, timeout=300, **options)
+        assert code in (None, result.returncode), f"{words} gave {result.returncode}:\n{result.stdout}{result.stderr}"
+        return result
+
+    def spawn(self, *words, user="root", **options):
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        process = subprocess.Popen(self.command(user, words), text=True, start_new_session=True, **options)
+        self.processes.append(process)
+        return process
+
+    def gpuslot(self, *words, **options):
+        return self.run("gpuslot", *words, **options)
+
+    def podman_run(self, *words, runtime="crun"):
+        no_precreate = [] if self.precreate else ["--hooks-dir=/nonexistent"]
+        return ["podman", f"--runtime={runtime}", *no_precreate, "run", *words]
+
+    def container(self, request, script, *flags, user="ci1", runtime=None, image=IMAGE, **options):
+        """Runs a shell script in a container that asks for one or several GPUs."""
+        requests = [request] if isinstance(request, str) else request
+        # Rootful crun needs CAP_SYS_RESOURCE, which a build machine may lack.
+        runtime = runtime or ("runc" if user == "root" else "crun")
+        words = self.podman_run("--rm", *flags, *devices(*requests), image, "sh", "-ec", script, runtime=runtime)
+        return self.run(*words, user=user, **options)
+
+    def agents(self, request, *flags, **options):
+        return sorted(self.container(request, "rocm-agents", *flags, **options).stdout.splitlines())
+
+    def hold(self, request, *flags, user="ci1", runtime="crun"):
+        """Starts a container that keeps its GPU, and returns its id."""
+        words = self.podman_run("-d", *flags, *devices(request), IMAGE, "sleep", "600", runtime=runtime)
+        return self.run(*words, user=user).stdout.strip()
+
+    def remove(self, container, user="ci1"):
+        return self.run("podman", "rm", "-f", "-t0", container, user=user)
+
+    def job(self, *requests, user="ci1", flags=()):
+        """Starts `gpuslot run` on a command that prints its slots, then lives until its input closes."""
+        options = [f"--gpu={request}" for request in requests]
+        return self.spawn("gpuslot", "run", *options, *flags, "--", "sh", "-c", "echo $GPUSLOT_SLOT; exec cat", user=user)
+
+    def running_job(self, *requests, **options):
+        job = self.job(*requests, **options)
+        job.slots = job.stdout.readline().strip()
+        assert job.slots, job.stderr.read()
+        return job
+
+    def waiting_job(self, *requests, **options):
+        ahead = len(self.waiting())
+        job = self.job(*requests, **options)
+        until(lambda: len(self.waiting()) > ahead, "the job to join the queue")
+        return job
+
+    def status(self, user="root"):
+        return json.loads(self.gpuslot("status", "--json", user=user).stdout)
+
+    def slot(self, name, **options):
+        return next(slot for slot in self.status(**options)["slots"] if slot["name"] == name)
+
+    def states(self, **options):
+        return [slot["state"] for slot in self.status(**options)["slots"]]
+
+    def waiting(self):
+        return self.status()["waiting"]
+
+    def slots(self, *flags):
+        return {slot["name"]: slot for slot in json.loads(self.gpuslot("list", "--json", *flags).stdout)["slots"]}
+
+    def events(self, *flags, user="root"):
+        return [json.loads(line) for line in self.gpuslot("log", "--json", *flags, user=user).stdout.splitlines()]
+
+    def refusal(self, **options):
+        return self.events("--event=refused", **options)[-1]
+
+    def write(self, path, text, mode=0o644):
+        """Writes a file for the length of the test."""
+        path = Path(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        path.chmod(mode)
+        self.undo.append(lambda: path.unlink(missing_ok=True))
+        return path
+
+    def mount(self, *words):
+        subprocess.run(["mount", *map(str, words)], check=True)
+        self.undo.append(lambda: subprocess.run(["umount", "-l", words[-1]], check=True))
+
+    def configure(self, text, code=0):
+        self.write(CONFIG, text)
+        return self.gpuslot("setup", code=code)
+
+    def change_hardware(self, host, setup=True):
+        simulate.simulate(described(host) if isinstance(host, str) else host)
+        if setup:
+            self.gpuslot("setup")
+
+    def start_fence(self):
+        self.fence = self.spawn("gpuslot", "fence-service")
+        until(Path("/run/gpuslot/fence.sock").exists, "the fence service")
+
+    def stop_fence(self):
+        self.fence.kill()
+        self.fence.wait()
+
+    def lose_run_folder(self):
+        if self.fence:
+            self.stop_fence()
+        subprocess.run(["umount", "-l", "/run/gpuslot/twins"], capture_output=True)
+        for folder in ("/run/gpuslot", "/run/cdi"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def reboot(self):
+        self.lose_run_folder()
+        self.gpuslot("setup")
+        self.start_fence()
+
+    def forget(self):
+        self.lose_run_folder()
+        for folder in ("/var/lib/gpuslot", "/etc/gpuslot", "/usr/share/containers/oci/hooks.d"):
+            shutil.rmtree(folder, ignore_errors=True)
+        for refusal in Path("/run/user").glob("*/gpuslot-refusal.json"):
+            refusal.unlink()
+
+    def fresh(self, host):
+        self.forget()
+        self.change_hardware(host)
+        self.start_fence()
+
+    def close(self):
+        for process in self.processes:
+            try:
+                os.killpg(process.pid, signal.SIGKILL)
+            except ProcessLookupError:
+                pass
+            process.wait()
+        for user in sorted(self.podman_users):
+            self.run("podman", "rm", "--all", "--force", "--time=0", user=user, code=None)
+        for step in reversed(self.undo):
+            step()

@@ -1,0 +1,129 @@
+#include <gtest/gtest.h>
+
+#include <deque>
+
+#include "random_host.hpp"
+
+namespace gpuslot::testing {
+namespace {
+
+/// Takes each request in turn, and gives the numbers of the slots that the last one got.
+std::string last_pick(const Inventory& inventory, const Strings& requests) {
+  Rooms rooms = idle_rooms(inventory);
+  Selection gpus;
+  for (const auto& request : requests) {
+    gpus = pick(inventory, rooms, resolve(inventory, split(request, '+'))).value_or(Selection{});
+    for (const std::size_t gpu : gpus) ++rooms[gpu].holders;
+  }
+  return join(mapped(gpus, [](std::size_t gpu) { return std::to_string(gpu); }), " ");
+}
+
+TEST(Picker, OneHiveThenOneNumaNode) {
+  const Inventory hives = inventory_of(cards(8, [](Card& card, unsigned index) {
+    card.hive = 1 + index % 2;
+    card.numa = static_cast<int>(index / 4);
+  }));
+  EXPECT_EQ(last_pick(hives, {"any"}), "0");
+  EXPECT_EQ(last_pick(hives, {"any-4"}), "0 2 4 6");
+  EXPECT_EQ(last_pick(hives, {"slot0", "any-2"}), "4 6");
+  EXPECT_EQ(last_pick(hives, {"slot7", "any"}), "1");
+  EXPECT_EQ(last_pick(hives, {"slot0", "any-4"}), "1 3 5 7");
+  EXPECT_EQ(last_pick(hives, {"slot0", "any-8"}), "");
+
+  const Inventory loose =
+      inventory_of(cards(4, [](Card& card, unsigned index) { card.numa = static_cast<int>(index % 2); }));
+  EXPECT_EQ(last_pick(loose, {"slot0", "any-2"}), "1 3");
+}
+
+TEST(Picker, SmallRequestsLeaveWholeCardsAndHives) {
+  const Inventory parts = inventory_of(cards(3, [](Card& card, unsigned) {
+    card.partitions = 4;
+    card.hive = 1;
+  }));
+  EXPECT_EQ(last_pick(parts, {"slot9", "any"}), "8");
+  EXPECT_EQ(last_pick(parts, {"slot0", "any-4"}), "4 5 6 7");
+  EXPECT_EQ(last_pick(parts, {"any-3", "slot8+slot9+slot10", "any-2"}), "3 11");
+
+  const Inventory loner = inventory_of(cards(3, [](Card& card, unsigned index) { card.hive = index < 2 ? 1 : 0; }));
+  EXPECT_EQ(last_pick(loner, {"any"}), "2");
+}
+
+TEST(Picker, AWidePoolLeavesANarrowOneItsSlot) {
+  const Inventory mixed = inventory_of(cards(2, [](Card& card, unsigned index) { card.gfx = index == 0 ? 90010 : 0; }));
+  EXPECT_EQ(last_pick(mixed, {"any+amd"}), "0 1");
+}
+
+TEST(Picker, AnIdleSlotBeforeAShareOfABusyOne) {
+  const Inventory shared = inventory_of(cards(2), "defaults: {shares: 2}");
+  EXPECT_EQ(last_pick(shared, {"any", "any"}), "1");
+  EXPECT_EQ(last_pick(shared, {"all", "all", "any"}), "");
+}
+
+/// Holders and waiters on one host, where every waiter that may go does, in a random order.
+struct Model {
+  Inventory inventory = random_inventory();
+  Rooms rooms = idle_rooms(inventory);
+  std::deque<Selection> holders;
+  std::vector<Demand> queue;
+  std::size_t served_first = 0;
+
+  void arrive() { queue.push_back(resolve(inventory, random_requests(inventory))); }
+
+  void leave(std::size_t holder) {
+    for (const std::size_t gpu : holders[holder]) --rooms[gpu].holders;
+    holders.erase(holders.begin() + static_cast<std::ptrdiff_t>(holder));
+  }
+
+  bool serve(std::size_t place) {
+    const Demand& demand = queue[place];
+    const auto gpus = pick(inventory, rooms, demand, std::span(queue).first(place));
+    if (!gpus) return false;
+    std::size_t slots = 0;
+    for (const Pool& pool : demand.pools) slots += pool.count;
+    RC_ASSERT(gpus->size() >= demand.gpus.size() + slots);
+    for (const std::size_t gpu : demand.gpus) RC_ASSERT(contains(*gpus, gpu));
+    for (const std::size_t gpu : *gpus) {
+      RC_ASSERT(contains(demand.candidates(inventory), gpu));
+      RC_ASSERT(rooms[gpu].has_room());
+      ++rooms[gpu].holders;
+    }
+    holders.push_back(*gpus);
+    queue.erase(queue.begin() + static_cast<std::ptrdiff_t>(place));
+    served_first += place == 0 ? 1 : 0;
+    return true;
+  }
+
+  void settle() {
+    const bool last_first = below(2) == 0;
+    for (std::size_t tried = 0; tried < queue.size();) {
+      tried = serve(last_first ? queue.size() - 1 - tried : tried) ? 0 : tried + 1;
+    }
+  }
+};
+
+TEST(Picker, NeverOverCapacityAndNeverStarved) {
+  EXPECT_TRUE(holds([] {
+    Model model;
+    for (unsigned steps = below(30); steps > 0; --steps) {
+      const unsigned step = below(6);
+      if (step == 0 && !model.holders.empty()) model.leave(below(model.holders.size()));
+      if (step == 1) model.rooms[below(model.rooms.size())].usable = below(2) == 0;
+      if (step > 1) model.arrive();
+      model.settle();
+    }
+    // However many come after it, the first in the queue waits only for those who hold a GPU now.
+    for (Room& room : model.rooms) room.usable = true;
+    model.arrive();
+    model.served_first = 0;
+    std::size_t present = model.holders.size();
+    for (model.settle(); present > 0 && model.served_first == 0; --present) {
+      model.leave(below(present));
+      model.arrive();
+      model.settle();
+    }
+    RC_ASSERT(model.served_first > 0U);
+  }));
+}
+
+}  // namespace
+}  // namespace gpuslot::testing

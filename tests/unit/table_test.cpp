@@ -1,0 +1,142 @@
+// The real lease table, with real processes, in a mount namespace with a /run and a /var of its own.
+#include <gtest/gtest.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+
+#include "health/marks.hpp"
+#include "inventory/store.hpp"
+#include "leases/acquire.hpp"
+#include "leases/overview.hpp"
+#include "random_host.hpp"
+#include "setup/folders.hpp"
+#include "sys/file.hpp"
+#include "sys/paths.hpp"
+
+namespace gpuslot::testing {
+namespace {
+
+class Host {
+ public:
+  Host() {
+    for (const char* folder : {"/run", "/var"}) check(mount("test", folder, "tmpfs", 0, nullptr), "mount", folder);
+    for (Gpu& gpu : inventory_.gpus) {
+      gpu.sysfs = "/run" + gpu.sysfs;
+      make_folders(gpu.sysfs + "/driver");
+      make_folders(gpu.sysfs + "/drm/" + name_of(gpu.render.value().path));
+    }
+    inventory_.settings.health.foreign = false;
+    make_run_folders(0);
+    make_state_folder(0);
+    publish_marks();
+    replace_file(paths::inventory, inventory_text(inventory_));
+  }
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+  ~Host() {
+    while (!clients_.empty()) die(clients_.back());
+    for (const char* folder : {"/run", "/var"}) umount2(folder, MNT_DETACH);
+  }
+
+  void step() {
+    const unsigned choice = below(8);
+    const Claims claims = settled();
+    if (choice == 0 && !clients_.empty()) die(clients_[below(clients_.size())]);
+    if (choice == 1 && !claims.leases.empty()) release(claims.leases[below(claims.leases.size())]);
+    if (choice == 2) change_marks(inventory_, {below(inventory_.gpus.size())}, State::offline, "drained");
+    if (choice == 3) change_marks(inventory_, {below(inventory_.gpus.size())}, State::offline, std::nullopt);
+    if (choice > 3) arrive(random_requests(inventory_));
+  }
+
+  /// With every GPU back, and holders leaving one by one, nobody may be left waiting.
+  void drain() {
+    settled();
+    change_marks(inventory_, inventory_.offered(), State::offline, std::nullopt);
+    for (Claims claims = settled(); !claims.leases.empty(); claims = settled()) die(claims.leases[0].processes[0].pid);
+    RC_ASSERT(clients_.empty());
+  }
+
+ private:
+  void arrive(const Strings& requests) {
+    const pid_t client = check(fork(), "fork");
+    if (client == 0) {
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
+      _exit(report_errors([&] {
+        Sleeper sleeper;
+        acquire(Table(Table::Access::change), sleeper, inventory_,
+                {new_claim(Kind::job, requests, {identify(getpid())})});
+        return pause();
+      }));
+    }
+    clients_.push_back(client);
+  }
+
+  void die(pid_t client) {
+    kill(client, SIGKILL);
+    wait_for(client);
+    std::erase(clients_, client);
+  }
+
+  /// The process lives on for now, so only the file's going can wake the waiters.
+  void release(const Claim& lease) {
+    RC_ASSERT(Table(Table::Access::change).release(lease));
+    released_ = 1;
+    settled();
+    released_ = 0;
+    die(lease.processes[0].pid);
+  }
+
+  /// Waits until each client has a claim and no waiter is due its GPUs. One that sleeps through its turn fails here.
+  Claims settled() {
+    const Table table(Table::Access::change);
+    for (const Duration deadline = uptime() + std::chrono::seconds(20);; usleep(200)) {
+      RC_ASSERT(uptime() < deadline);
+      const auto lock = table.lock();
+      Claims claims = table.read();
+      const Overview overview(inventory_, claims, Overview::Detail::to_pick);
+      check_leases(claims, overview);
+      std::vector<Demand> earlier;
+      bool due = claims.leases.size() + claims.queue.size() + released_ != clients_.size();
+      for (const Claim& waiter : claims.queue) {
+        const Demand demand = resolve(inventory_, waiter.requests);
+        due = due || pick(inventory_, overview.rooms(), demand, earlier);
+        earlier.push_back(demand);
+      }
+      if (!due) return claims;
+    }
+  }
+
+  void check_leases(const Claims& claims, const Overview& overview) {
+    std::vector<unsigned> holders(inventory_.gpus.size());
+    for (const Claim& lease : claims.leases) {
+      const bool is_new = seen_.insert(lease.id).second;
+      for (const std::size_t gpu : inventory_.find(lease.gpus)) {
+        RC_ASSERT(++holders[gpu] <= inventory_.slots_of({gpu}).at(0)->shares);
+        RC_ASSERT(!is_new || overview.condition(gpu).state == State::free);
+      }
+    }
+  }
+
+  Inventory inventory_ = random_inventory();
+  std::vector<pid_t> clients_;
+  std::set<std::string> seen_;
+  std::size_t released_ = 0;
+};
+
+TEST(Table, NeverOverCapacityAndNobodyLeftWaiting) {
+  if (unshare(CLONE_NEWNS) < 0) {
+    ASSERT_EQ(std::getenv("CI"), nullptr) << "this test needs root, for a mount namespace";
+    GTEST_SKIP() << "this test needs root, for a mount namespace";
+  }
+  check(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
+  EXPECT_TRUE(holds([] {
+    Host host;
+    for (unsigned steps = below(24); steps > 0; --steps) host.step();
+    host.drain();
+  }));
+}
+
+}  // namespace
+}  // namespace gpuslot::testing
