@@ -7,7 +7,6 @@
 
 #include <cerrno>
 
-#include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
@@ -79,7 +78,10 @@ Fd open_dev(const std::string& root, const std::string& host_mounts) {
   return dev;
 }
 
-void fill(const Fd& pidfd, const DevContents& contents, const std::string& host_mounts) {
+void fill(const ProcessId& container, const DevContents& contents) {
+  const Fd pidfd = look_at(container).pidfd;
+  if (!pidfd) throw Error("the container ended before it started");
+  const std::string host_mounts = read_file("/proc/self/mountinfo", 64 * mebibyte).value_or("");
   // Under podman we are root in a user namespace above the container's. A bare rootless runtime has none.
   const int namespaces = CLONE_NEWNS | (geteuid() == 0 ? 0 : CLONE_NEWUSER);
   umask(0);
@@ -121,25 +123,23 @@ void fill(const Fd& pidfd, const DevContents& contents, const std::string& host_
 
 }  // namespace
 
-void fill_dev_folder(const ProcessId& container, const DevContents& contents) {
-  const Fd pidfd = look_at(container).pidfd;
-  if (!pidfd) throw Error("the container ended before it started");
-  const std::string host_mounts = read_file("/proc/self/mountinfo", 64 * mebibyte).value_or("");
-  Pipe errors;
-  const pid_t child = check(fork(), "fork");
-  if (child == 0) {
+DevFiller::DevFiller(const ProcessId& container, const DevContents& contents) : child_(check(fork(), "fork")) {
+  if (child_ == 0) {
     try {
-      fill(pidfd, contents, host_mounts);
+      fill(container, contents);
       _exit(0);
     } catch (const std::exception& error) {
-      _exit(write(errors.writer.get(), error.what(), std::string_view(error.what()).size()) < 0 ? 2 : 1);
+      _exit(write(errors_.writer.get(), error.what(), std::string_view(error.what()).size()) < 0 ? 2 : 1);
     }
   }
-  errors.writer = Fd();
-  const std::string error = read_all(errors.reader.get(), "the pipe", mebibyte);
-  const int status = wait_for(child);
-  if (status != 0)
-    throw Error(error.empty() ? "filling the container's /dev ended with " + describe_status(status) : error);
+  errors_.writer = Fd();
+}
+
+void DevFiller::finish() {
+  const int status = wait_for(child_);
+  if (status == 0) return;
+  const std::string error = read_all(errors_.reader.get(), "the pipe", mebibyte);
+  throw Error(error.empty() ? "filling the container's /dev ended with " + describe_status(status) : error);
 }
 
 }  // namespace gpuslot

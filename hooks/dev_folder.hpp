@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sys/command.hpp"
 #include "sys/device.hpp"
 #include "sys/process.hpp"
 
@@ -14,7 +15,17 @@ struct DevContents {
   bool use_twins = true;  ///< false where we can make nodes that work, which are then the container's own
 };
 
-/// Works in a child process, which enters the container's mount namespace under seccomp.
-void fill_dev_folder(const ProcessId& container, const DevContents& contents);
+/// Makes a container's /dev so, in a child process that enters its mount namespace under seccomp.
+/// The caller can set up the fence meanwhile: the container does not start until both are done.
+class DevFiller {
+ public:
+  DevFiller(const ProcessId& container, const DevContents& contents);
+  /// Throws what went wrong in the child.
+  void finish();
+
+ private:
+  Pipe errors_;
+  pid_t child_;
+};
 
 }  // namespace gpuslot

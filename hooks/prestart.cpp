@@ -56,6 +56,8 @@ void hand_over(const Table& table, Lease& lease, const ContainerConfig& config) 
                   ", which was not in the CDI spec when the container was made. Start it again");
     }
   }
+  std::optional<DevFiller> filler;
+  if (config.own_dev) filler.emplace(container, contents);
   if (lease.inventory.settings.isolation == Isolation::cooperative) {
     require_selectors(lease.inventory, lease.gpus, config);
   } else if (!fence_container(container.pid, lease, config, contents.nodes)) {
@@ -64,7 +66,7 @@ void hand_over(const Table& table, Lease& lease, const ContainerConfig& config) 
     table.store(lease.claim);
   }
   apply_limits(container.pid, limits(lease.inventory, lease.gpus));
-  if (config.own_dev) fill_dev_folder(container, contents);
+  if (filler) filler->finish();
 }
 
 void start(const HookCall& call, Claim& claim) {

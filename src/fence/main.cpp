@@ -6,6 +6,7 @@
 #include <systemd/sd-daemon.h>
 
 #include <array>
+#include <cstdio>
 #include <memory>
 
 #include "fence/cgroup.hpp"
@@ -25,15 +26,19 @@ Fd new_socket() { return Fd(check(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK
 Fd listen_ourselves() {
   const group* workers = getgrnam(paths::group);
   if (workers == nullptr || !exists(paths::run)) throw Error("this host is not set up. Fix: sudo gpuslot setup");
-  const sockaddr_un address = fence_address();
+  sockaddr_un address = fence_address();
   const auto* generic = reinterpret_cast<const sockaddr*>(&address);
   if (connect(new_socket().get(), generic, sizeof address) == 0) throw Error("a fence service is listening already");
-  unlink(paths::fence_socket);
+  // Under another name until it is ready, so that a script may wait for the socket to exist.
+  const std::string draft = std::string(paths::fence_socket) + ".new";
+  draft.copy(address.sun_path, sizeof address.sun_path - 1);
+  unlink(draft.c_str());
   Fd listener = new_socket();
   umask(0117);
   check(bind(listener.get(), generic, sizeof address), "bind", paths::fence_socket);
-  check(chown(paths::fence_socket, 0, workers->gr_gid), "chown", paths::fence_socket);
+  check(chown(draft.c_str(), 0, workers->gr_gid), "chown", paths::fence_socket);
   check(listen(listener.get(), SOMAXCONN), "listen on", paths::fence_socket);
+  check(rename(draft.c_str(), paths::fence_socket), "replace", paths::fence_socket);
   return listener;
 }
 

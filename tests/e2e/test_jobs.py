@@ -58,7 +58,7 @@ def test_run_passes_on_arguments_input_and_exit_status(world):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1], ids=lambda n: n.name)
 def test_run_passes_on_signals(world, number):
-    script = f"import signal, sys; signal.signal({int(number)}, lambda *_: sys.exit(9)); print(flush=True); signal.pause()"
+    script = f"from signal import *; pthread_sigmask(SIG_BLOCK, [{number.name}]); print(flush=True); sigwait([{number.name}]); exit(9)"
     job = world.spawn("gpuslot", "run", "python3", "-c", script, user="ci1")
     job.stdout.readline()
     job.send_signal(number)
