@@ -43,6 +43,17 @@ Fd own_folder(const Fd& dev, const std::string& name) {
   }
 }
 
+/// Hides all that is in a folder under an empty one, and returns that. Under a rootless runtime each node is a mount,
+/// and the kernel takes a grace period to remove each. What is hidden is behind the fence as well.
+Fd cover(const Fd& folder) {
+  constexpr const char* name = ".gpuslot";
+  check(mkdirat(folder.get(), name, 0755), "make the container's", name);
+  const Fd empty(check(open_tree(folder.get(), name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC), "take the folder", name));
+  check(move_mount(empty.get(), "", folder.get(), "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH), "mount",
+        name);
+  return open_at(empty.get(), ".", as_folder);
+}
+
 Fd take_twin(const Node& node) {
   const std::string path = paths::twin_of(node.path);
   Fd twin(open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC));
@@ -78,17 +89,7 @@ Fd open_dev(const std::string& root, const std::string& host_mounts) {
   return dev;
 }
 
-void fill(const ProcessId& container, const DevContents& contents) {
-  const Fd pidfd = look_at(container).pidfd;
-  if (!pidfd) throw Error("the container ended before it started");
-  const std::string host_mounts = read_file("/proc/self/mountinfo", 64 * mebibyte).value_or("");
-  // Under podman we are root in a user namespace above the container's. A bare rootless runtime has none.
-  const int namespaces = CLONE_NEWNS | (geteuid() == 0 ? 0 : CLONE_NEWUSER);
-  umask(0);
-  restrict_system_calls({"fchdir",   "fstat",      "fstat64",    "getdents64", "lseek",   "_llseek",  "mkdirat",
-                         "mknodat",  "move_mount", "newfstatat", "open_tree",  "openat",  "setfsgid", "setfsgid32",
-                         "setfsuid", "setfsuid32", "setns",      "statx",      "umount2", "unlinkat"});
-  check(setns(pidfd.get(), namespaces), "enter the container's mount namespace");
+void fill(const DevContents& contents, const std::string& host_mounts) {
   const Fd dev = open_dev(contents.root, host_mounts);
   const auto twins =
       mapped(contents.nodes, [&](const Node& node) { return contents.use_twins ? take_twin(node) : Fd(); });
@@ -103,11 +104,13 @@ void fill(const ProcessId& container, const DevContents& contents) {
   for (const std::string name : {"dri", "accel"}) {
     const auto is_here = [&](const Node& node) { return parent_of(node.path) == "/dev/" + name; };
     if (!contains(present, name) && std::ranges::none_of(contents.nodes, is_here)) continue;
-    const Fd& folder = folders["/dev/" + name] = own_folder(dev, name);
-    for (const auto& entry : list_folder(folder)) {
-      const auto is_entry = [&](const Node& node) { return is_here(node) && name_of(node.path) == entry; };
-      if (std::ranges::none_of(contents.nodes, is_entry)) remove_entry(folder, entry);
-    }
+    Fd folder = own_folder(dev, name);
+    const auto is_leased = [&](const std::string& entry) {
+      return std::ranges::any_of(contents.nodes,
+                                 [&](const Node& node) { return is_here(node) && name_of(node.path) == entry; });
+    };
+    if (!std::ranges::all_of(list_folder(folder), is_leased)) folder = cover(folder);
+    folders["/dev/" + name] = std::move(folder);
   }
   for (const Node& node : contents.other_nodes) {
     if (parent_of(node.path) == "/dev") remove_entry(dev, name_of(node.path));
@@ -121,18 +124,60 @@ void fill(const ProcessId& container, const DevContents& contents) {
   write_all(file.get(), contents.variables, paths::container_variables);
 }
 
+/// Fields between NULs. The last is fixed, to show that the parent did not die half way.
+std::string encode(const DevContents& contents) {
+  const auto list = [](const std::vector<Node>& nodes) { return join(mapped(nodes, std::mem_fn(&Node::str)), "\n"); };
+  return join({contents.root, list(contents.nodes), list(contents.other_nodes), contents.variables,
+               contents.use_twins ? "twins" : "", "end"},
+              std::string_view("\0", 1));
+}
+
+std::optional<DevContents> decode(std::string_view text) {
+  const Strings fields = split(text, '\0');
+  if (fields.size() != 6 || fields[5] != "end") return std::nullopt;
+  const auto list = [](const std::string& lines) {
+    return mapped(split(lines, '\n'), [](const std::string& line) { return Node::parse(line).value(); });
+  };
+  return DevContents{fields[0], list(fields[1]), list(fields[2]), fields[3], !fields[4].empty()};
+}
+
+void run_child(const ProcessId& container, const Fd& orders) {
+  const Fd pidfd = look_at(container).pidfd;
+  if (!pidfd) throw Error("the container ended before it started");
+  const std::string host_mounts = read_file("/proc/self/mountinfo", 64 * mebibyte).value_or("");
+  // Under podman we are root in a user namespace above the container's. A bare rootless runtime has none.
+  const int namespaces = CLONE_NEWNS | (geteuid() == 0 ? 0 : CLONE_NEWUSER);
+  umask(0);
+  restrict_system_calls({"fchdir",     "fstat",      "fstat64",    "getdents64", "lseek",  "_llseek", "mkdirat",
+                         "mknodat",    "move_mount", "newfstatat", "open_tree",  "openat", "read",    "setfsgid",
+                         "setfsgid32", "setfsuid",   "setfsuid32", "setns",      "statx",  "umount2", "unlinkat"});
+  const auto contents = decode(read_all(orders.get(), "the pipe", 16 * mebibyte));
+  if (!contents) return;
+  check(setns(pidfd.get(), namespaces), "enter the container's mount namespace");
+  fill(*contents, host_mounts);
+}
+
 }  // namespace
 
-DevFiller::DevFiller(const ProcessId& container, const DevContents& contents) : child_(check(fork(), "fork")) {
+DevFiller::DevFiller(const ProcessId& container) : child_(check(fork(), "fork")) {
   if (child_ == 0) {
     try {
-      fill(container, contents);
+      orders_.writer = Fd();
+      run_child(container, orders_.reader);
       _exit(0);
     } catch (const std::exception& error) {
       _exit(write(errors_.writer.get(), error.what(), std::string_view(error.what()).size()) < 0 ? 2 : 1);
     }
   }
   errors_.writer = Fd();
+}
+
+void DevFiller::start(const DevContents& contents) {
+  // We keep the reading end too, so a child that has already failed costs no SIGPIPE, and finish() says why.
+  const std::string orders = encode(contents);
+  if (orders.size() > 65536) check(fcntl(orders_.writer.get(), F_SETPIPE_SZ, orders.size()), "pass on the variables");
+  write_all(orders_.writer.get(), orders, "the pipe");
+  orders_.writer = Fd();
 }
 
 void DevFiller::finish() {

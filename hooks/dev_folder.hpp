@@ -16,14 +16,17 @@ struct DevContents {
 };
 
 /// Makes a container's /dev so, in a child process that enters its mount namespace under seccomp.
-/// The caller can set up the fence meanwhile: the container does not start until both are done.
+/// Loading the filter is the slowest step of the hook, so the child does that while the caller takes the lease.
 class DevFiller {
  public:
-  DevFiller(const ProcessId& container, const DevContents& contents);
+  /// The child ends by itself if it is never told what to do.
+  explicit DevFiller(const ProcessId& container);
+  void start(const DevContents& contents);
   /// Throws what went wrong in the child.
   void finish();
 
  private:
+  Pipe orders_;
   Pipe errors_;
   pid_t child_;
 };

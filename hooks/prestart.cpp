@@ -47,7 +47,7 @@ DevContents dev_contents(const Lease& lease, const ContainerConfig& config) {
   return contents;
 }
 
-void hand_over(const Table& table, Lease& lease, const ContainerConfig& config) {
+void hand_over(const Table& table, Lease& lease, const ContainerConfig& config, DevFiller& filler) {
   const ProcessId container = lease.claim.processes.front();
   const DevContents contents = dev_contents(lease, config);
   for (const Node& node : contents.nodes) {
@@ -56,8 +56,7 @@ void hand_over(const Table& table, Lease& lease, const ContainerConfig& config) 
                   ", which was not in the CDI spec when the container was made. Start it again");
     }
   }
-  std::optional<DevFiller> filler;
-  if (config.own_dev) filler.emplace(container, contents);
+  if (config.own_dev) filler.start(contents);
   if (lease.inventory.settings.isolation == Isolation::cooperative) {
     require_selectors(lease.inventory, lease.gpus, config);
   } else if (!fence_container(container.pid, lease, config, contents.nodes)) {
@@ -66,7 +65,7 @@ void hand_over(const Table& table, Lease& lease, const ContainerConfig& config) 
     table.store(lease.claim);
   }
   apply_limits(container.pid, limits(lease.inventory, lease.gpus));
-  if (filler) filler->finish();
+  if (config.own_dev) filler.finish();
 }
 
 void start(const HookCall& call, Claim& claim) {
@@ -75,6 +74,7 @@ void start(const HookCall& call, Claim& claim) {
   claim.name = container_name();
   if (state.pid == 0) throw Error("the hook's input has no valid 'pid'");
   claim.processes = {identify(state.pid)};
+  DevFiller filler(claim.processes.front());
   const ContainerConfig config = ContainerConfig::load(state);
   claim.requests = config.requests;
   if (config.requests.empty()) throw Error("the container's prestart hooks ask for no GPU", Exit::usage);
@@ -95,7 +95,7 @@ void start(const HookCall& call, Claim& claim) {
   Lease lease = acquire(table, sleeper, inventory, wish);
   claim = lease.claim;
   try {
-    hand_over(table, lease, config);
+    hand_over(table, lease, config, filler);
   } catch (const std::exception&) {
     table.remove(lease.claim);  // crun runs no poststop after a failed prestart
     throw;

@@ -25,13 +25,10 @@ std::optional<unsigned> optional_number(const Json& value) {
   return value.is_null() ? std::nullopt : std::optional(value.get<unsigned>());
 }
 
-/// "/dev/kfd 240:0": the hook parses this file at each start, and one string is quicker than an object.
-std::string node_text(const Node& node) { return node.path + " " + node.number.str(); }
+/// The hook parses this file at each start, and one string is quicker than an object.
+std::string node_text(const Node& node) { return node.str(); }
 
-Node read_node(const Json& value) {
-  const Strings words = split(value.get<std::string>(), ' ');
-  return {words.at(0), required(DeviceNumber::parse(words.at(1)))};
-}
+Node read_node(const Json& value) { return required(Node::parse(value.get<std::string>())); }
 
 Json identity_json(const Gpu& gpu) {
   Json json{{"id", gpu.id.str()},

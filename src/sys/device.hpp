@@ -32,6 +32,15 @@ struct Node {
   DeviceNumber number;
 
   bool operator==(const Node&) const = default;
+  /// "/dev/kfd 240:0".
+  [[nodiscard]] std::string str() const { return path + " " + number.str(); }
+
+  static std::optional<Node> parse(std::string_view text) {
+    const std::size_t space = text.rfind(' ');
+    const auto number = DeviceNumber::parse(text.substr(space + 1));
+    if (space == std::string_view::npos || !number) return std::nullopt;
+    return Node{std::string(text.substr(0, space)), *number};
+  }
 };
 
 }  // namespace gpuslot

@@ -7,15 +7,29 @@
 
 namespace gpuslot {
 
-Json parse_json(std::string_view text, std::string_view source) {
-  // The parser itself takes any depth, but copying and printing a value recurse.
+namespace {
+
+/// The parser takes any depth, but copying and printing a value recurse. Its own callback would double its time.
+bool is_too_deep(std::string_view text) {
   constexpr int deepest = 64;
-  const auto limit_depth = [&](int depth, Json::parse_event_t, Json&) {
-    if (depth > deepest) throw Error(std::string(source) + " is nested more than 64 levels deep");
-    return true;
-  };
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size() && depth <= deepest; ++at) {
+    const char letter = text[at];
+    if (letter == '"') in_string = !in_string;
+    if (in_string && letter == '\\') ++at;
+    if (!in_string && (letter == '[' || letter == '{')) ++depth;
+    if (!in_string && (letter == ']' || letter == '}')) --depth;
+  }
+  return depth > deepest;
+}
+
+}  // namespace
+
+Json parse_json(std::string_view text, std::string_view source) {
+  if (is_too_deep(text)) throw Error(std::string(source) + " is nested more than 64 levels deep");
   try {
-    return Json::parse(text, limit_depth);
+    return Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view detail = error.what();
     throw Error(std::string(source) + " is not valid JSON: " + std::string(detail.substr(detail.find("] ") + 2, 200)));

@@ -33,7 +33,7 @@ def prestart(world, request, user, runtime):
     """The hook inside real container starts, by way of a spec that puts the stopwatch in front of it."""
     world.gpuslot("setup")
     spec = json.loads(SPEC.read_text())
-    wrapper = world.write("/usr/local/bench/gpuslot-hook", f'#!/bin/sh\nexec {STOPWATCH} {TIMES} {HOOK} "$@"\n', 0o755)
+    wrapper = world.write("/usr/local/bench/gpuslot-hook", f'#!/bin/sh\n[ $1 = prestart ] || exec {HOOK} "$@"\nexec {STOPWATCH} {TIMES} {HOOK} "$@"\n', 0o755)
     for device in spec["devices"]:
         device["containerEdits"]["hooks"][0]["path"] = str(wrapper)
     SPEC.write_text(json.dumps(spec))

@@ -56,8 +56,6 @@ def clear():
     for folder in folders:
         at(folder).mkdir(parents=True, exist_ok=True)
     write("/sys/class/drm/version", "drm 1.1.0 20060810")
-    write("/sys/devices/system/node/node0/cpulist", 0)
-    at("/sys/devices/system/node/node0/cpu0").symlink_to("../../cpu/cpu0")
 
 
 def device_folder(gpu):
@@ -133,6 +131,9 @@ def finish():
         is_gpu = values.get("simd_count") != "0"
         write_properties(folder, **values | {"caches_count": 0, "cpu_core_id_base": 0, "cpu_cores_count": int(not is_gpu)})
         write(f"{folder}/name", "ip discovery" if is_gpu else "")
+        if not is_gpu:
+            write(f"/sys/devices/system/node/node{node.name}/cpulist", 0)
+            at(f"/sys/devices/system/node/node{node.name}/cpu0").symlink_to("../../cpu/cpu0")
         if not (node / "gpu_id").exists():
             write(f"{folder}/gpu_id", 1000 + int(values.get("drm_render_minor", 0)) if is_gpu else 0)
             write_properties(f"{folder}/mem_banks/0", heap_type=int(is_gpu), size_in_bytes=16 << 30, width=256)
