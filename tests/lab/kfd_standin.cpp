@@ -11,12 +11,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdarg>
 #include <cstdint>
 #include <cstdio>
-#include <fstream>
 #include <set>
+#include <sstream>
 #include <string>
 
 namespace {
@@ -24,9 +25,13 @@ namespace {
 constexpr std::string_view nodes = "/sys/devices/virtual/kfd/kfd/topology/nodes/";
 constexpr int most_nodes = 256;
 
-// libstdc++ opens files with fopen64, so these reads do not come back through our fopen.
-std::ifstream node_file(int node, const char* name) {
-  return std::ifstream(std::string(nodes) + std::to_string(node) + "/" + name);
+// Not through an ifstream, which may come back to our fopen.
+std::istringstream node_file(int node, const char* name) {
+  const int file = openat(AT_FDCWD, (std::string(nodes) + std::to_string(node) + "/" + name).c_str(), O_RDONLY);
+  std::string text(4096, '\0');
+  text.resize(std::max<ssize_t>(read(file, text.data(), text.size()), 0));
+  close(file);
+  return std::istringstream(text);
 }
 
 unsigned gpu_id(int node) {
@@ -36,7 +41,7 @@ unsigned gpu_id(int node) {
 }
 
 bool is_denied(int node) {
-  std::ifstream properties = node_file(node, "properties");
+  std::istringstream properties = node_file(node, "properties");
   for (std::string key, value; properties >> key >> value;) {
     if (key == "drm_render_minor")
       return access(("/lab/probe/renderD" + value).c_str(), R_OK | W_OK) < 0 && errno == EPERM;
