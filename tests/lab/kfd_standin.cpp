@@ -148,7 +148,7 @@ int ioctl(int file, unsigned long request, ...) noexcept {
 int amdgpu_device_initialize(int file, unsigned* major, unsigned* minor, void** device) {
   *major = 3;
   *minor = 49;
-  *device = new int(file);
+  *device = new int(dup(file));  // as libdrm does: the caller may close its own
   return 0;
 }
 int amdgpu_device_deinitialize(void* /*device*/) { return 0; }
