@@ -1,6 +1,6 @@
 # systemd and udev read these folders under both /usr and /usr/local.
 set(units lib/systemd/system)
-install(FILES systemd/gpuslot-fence.socket systemd/gpuslot-check.timer DESTINATION ${units})
+install(FILES systemd/gpuslot-fence.socket systemd/gpuslot-check.timer systemd/gpuslot-setup.path DESTINATION ${units})
 install(FILES systemd/worker.conf DESTINATION ${GPUSLOT_DATA})
 install(FILES systemd/worker.conf DESTINATION ${units}/debci-worker@.service.d RENAME gpuslot.conf)
 install(FILES udev/90-gpuslot.rules DESTINATION lib/udev/rules.d)

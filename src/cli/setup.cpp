@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <csignal>
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -50,6 +51,7 @@ void publish(const Inventory& inventory, const SpecFiles& files, gid_t group) {
 
 int setup() {
   const Fd lock = lock_as_operator("setup");
+  std::signal(SIGTERM, SIG_IGN);  // udev restarts us at each event; finishing is quick, and leaves no drafts behind
   const SpecFiles files = spec_files();
   const HostPlan plan = plan_this_host();
   // The default slots could hand out the very GPU that the broken file means to exclude.

@@ -3,8 +3,10 @@
 
 #include "doctor/finding.hpp"
 #include "setup/podman.hpp"
+#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
+#include "sys/paths.hpp"
 
 namespace gpuslot {
 namespace {
@@ -29,23 +31,32 @@ void examine_version(Findings& findings) {
 }
 
 void examine_hook_folders(const Inventory& inventory, Findings& findings) {
-  const auto has_hook = [](const std::string& folder) { return exists(folder + "/" + precreate_file); };
-  const Strings own = podman_hook_folders(true);
-  if (!inventory.settings.precreate || inventory.slots.empty() || std::ranges::any_of(own, has_hook)) return;
-  const Strings system = podman_hook_folders(false);
-  const auto installed = std::ranges::find_if(system, has_hook);
-  std::string fix = "sudo gpuslot setup";
-  if (installed != system.end() && !own.empty()) {
-    fix = "mkdir -p " + shell_word(own[0]) + " && ln -s " + shell_word(*installed + "/" + precreate_file) + " " +
-          shell_word(own[0]);
-  } else if (own.empty()) {
-    fix =
-        R"(grep -rlZ '^ *hooks_dir' /etc/containers ~/.config/containers | sudo xargs -0 sed -i '/^ *hooks_dir *= *\[ *\]/d'; )" +
-        fix;
+  if (!inventory.settings.precreate || inventory.slots.empty()) return;
+  const bool needed = inventory.settings.isolation == Isolation::cooperative;
+  const std::string without = ", so a container's first process does not get its exact variables";
+  std::string wanted;
+  try {
+    wanted = system_drop_in();
+  } catch (const Error& error) {
+    return findings.push_back(
+        {error.what() + without, "sudoedit /etc/containers/containers.conf && sudo gpuslot setup", needed});
   }
-  findings.push_back({"the precreate hook is in none of podman's hook folders (" + join(own, ", ") +
-                          "), so a container's first process does not get its exact variables",
-                      fix, inventory.settings.isolation == Isolation::cooperative});
+  if (const auto written = read_file(paths::podman_drop_in, mebibyte); written != wanted) {
+    return findings.push_back(
+        {written ? std::string(paths::podman_drop_in) + " is stale, and overrides the hook folders that were set since"
+                 : "the precreate hook is not enabled" + without,
+         "sudo gpuslot setup", written || needed});
+  }
+  const Strings own = users_hook_folders();
+  if (contains(own, paths::hook_folder)) return;
+  const std::string folder = "\"${XDG_CONFIG_HOME:-$HOME/.config}\"/containers/containers.conf.d";
+  const Strings lines = mapped(split(trim(drop_in_with(own)), '\n'), shell_word);
+  findings.push_back(
+      {"this user's own hook folders leave out " + std::string(paths::hook_folder) + without,
+       std::getenv("CONTAINERS_CONF") != nullptr
+           ? "unset CONTAINERS_CONF"
+           : "mkdir -p " + folder + " && printf '%s\\n' " + join(lines, " ") + " >" + folder + "/zz-gpuslot.conf",
+       needed});
 }
 
 }  // namespace

@@ -46,8 +46,9 @@ void examine_leases(Findings& findings) {
   const std::vector<Claim> leases = Table(Table::Access::read).read().leases;
   for (const Claim& lease : leases) {
     if (lease.damaged) {
-      findings.push_back({lease.holder() + " cannot be read, so no GPU is handed out until its process ends",
-                          "sudo kill " + std::to_string(lease.processes.front().pid) + " && sudo gpuslot setup"});
+      findings.push_back({lease.holder() + " cannot be read, so no GPU is handed out until process " +
+                              std::to_string(lease.processes.front().pid) + " ends; if that uses no GPU, remove it",
+                          "sudo rm -r " + shell_word(paths::leases + ("/" + lease.file))});
     }
     if (lease.kind != Kind::container) continue;
     const bool job_has_gone = lease.parent.empty()

@@ -171,7 +171,8 @@ void record(const Event& event) noexcept {
     char last = '\n';
     const bool cut_short = size > 0 && pread(log.get(), &last, 1, size - 1) == 1 && last != '\n';
     write_all(log.get(), (cut_short ? "\n" : "") + dump_json(json), paths::history);
-    if (lock && static_cast<std::size_t>(size) > turnover_size) turn_over(log);
+    // Any reader can keep the lock, and must not be able to lift the bound with it.
+    if (static_cast<std::size_t>(size) > (lock ? turnover_size : turnover_size * 3 / 2)) turn_over(log);
   } catch (const std::exception&) {
     return;
   }

@@ -9,6 +9,7 @@
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
+#include "sys/paths.hpp"
 
 namespace gpuslot {
 namespace {
@@ -59,35 +60,50 @@ void read_hook_folders(const std::string& path, Strings& folders) {
 
 }  // namespace
 
-Strings podman_hook_folders(bool with_users_own) {
+Strings users_hook_folders() {
   Strings folders{default_folder};
-  for (const auto& path : config_files(with_users_own)) read_hook_folders(path, folders);
+  for (const auto& path : config_files(true)) read_hook_folders(path, folders);
   return folders;
 }
 
+std::string drop_in_with(Strings folders) {
+  add_once(folders, paths::hook_folder);
+  return "[engine]\nhooks_dir = " + Json(folders).dump() + "\n";
+}
+
+std::string system_drop_in() {
+  Strings folders{default_folder};
+  for (const auto& path : config_files(false)) {
+    if (path != paths::podman_drop_in) read_hook_folders(path, folders);
+  }
+  // Rootful podman reads an empty list as two folders, and rootless podman as none. No longer list says both.
+  if (folders.empty()) throw Error("'hooks_dir' in containers.conf is empty");
+  return "# Written by gpuslot setup: the hook folders of the other files here, and then its own.\n" +
+         drop_in_with(folders);
+}
+
 void register_precreate(const std::optional<std::string>& hook) {
-  Strings folders = podman_hook_folders(false);
+  const std::string file = std::string(paths::hook_folder) + "/gpuslot.json";
   if (!hook) {
-    folders.push_back(default_folder);
-    for (const auto& folder : folders) unlink((folder + "/" + precreate_file).c_str());
+    unlink(paths::podman_drop_in);
+    unlink(file.c_str());
     return;
   }
-  const std::string text = dump_json({{"version", "1.0.0"},
-                                      {"hook", HookCall{"precreate"}.entry(*hook)},
-                                      {"when", {{"always", true}}},
-                                      {"stages", Strings{"precreate"}}},
-                                     2);
-  // podman knows a hook by its file's name, so one that is in two folders still runs once.
-  std::string failure = "'hooks_dir' in containers.conf names no folder";
-  for (const auto& folder : folders) {
-    try {
-      make_folders(folder);
-      return replace_file(folder + "/" + precreate_file, text);
-    } catch (const Error& error) {
-      failure = error.what();  // /usr may be read-only
-    }
+  make_folders(paths::hook_folder);
+  replace_file(file, dump_json({{"version", "1.0.0"},
+                                {"hook", HookCall{"precreate"}.entry(*hook)},
+                                {"when", {{"always", true}}},
+                                {"stages", Strings{"precreate"}}},
+                               2));
+  std::string text;
+  try {
+    text = system_drop_in();
+  } catch (const Error&) {
+    unlink(paths::podman_drop_in);  // an old one would override what the operator has now
+    throw;
   }
-  throw Error(failure);
+  make_folders(parent_of(paths::podman_drop_in));
+  replace_file(paths::podman_drop_in, text);
 }
 
 }  // namespace gpuslot

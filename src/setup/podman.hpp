@@ -1,4 +1,5 @@
-// The precreate hook cannot be named in a CDI spec; podman finds it in its hook folders.
+// The precreate hook cannot be named in a CDI spec; podman finds it through `hooks_dir` in containers.conf.
+// It needs a folder of its own: rootful `podman build` reads the standard ones, and fails on a stage that it lacks.
 #pragma once
 
 #include <optional>
@@ -7,13 +8,15 @@
 
 namespace gpuslot {
 
-constexpr const char* precreate_file = "gpuslot.json";
+/// The hook folders that podman's containers.conf files add up to for this user.
+Strings users_hook_folders();
 
-/// The hook folders that podman's containers.conf files add up to: the system's, and this user's if asked.
-Strings podman_hook_folders(bool with_users_own);
+/// A containers.conf that sets these folders and ours.
+std::string drop_in_with(Strings folders);
+/// Our system drop-in as it should be now: a list replaces the one before it, so ours repeats the operator's.
+std::string system_drop_in();
 
-/// Puts our file in the first of those folders that can take it; no containers.conf is changed.
-/// With no hook, takes the file out again.
+/// Enables this hook, or with none disables it.
 void register_precreate(const std::optional<std::string>& hook);
 
 }  // namespace gpuslot

@@ -17,6 +17,8 @@ constexpr const char* operator_lock = "/run/gpuslot/operator.lock";
 constexpr const char* leases = "/run/gpuslot/leases";
 constexpr const char* twins = "/run/gpuslot/twins";
 constexpr const char* fence_socket = "/run/gpuslot/fence.sock";
+constexpr const char* hook_folder = "/run/gpuslot/hooks.d";
+constexpr const char* podman_drop_in = "/etc/containers/containers.conf.d/zz-gpuslot.conf";
 constexpr const char* cdi_spec = "/run/cdi/gpuslot.json";
 
 constexpr const char* state = "/var/lib/gpuslot";

@@ -74,7 +74,9 @@ def test_doctor_on_the_spec_and_the_configuration(world):
 def test_doctor_on_podman(world, folder):
     home = Path(world.run("printenv", "HOME", user="ci1").stdout.strip())
     world.write(home / ".config/containers/containers.conf", f'[engine]\nhooks_dir = ["{folder}/my hooks"]\n')
-    assert_cured_by_its_fix(world, "none of podman's hook folders")
+    world.run("chown", "-R", "ci1", home / ".config")
+    world.undo.append(lambda: shutil.rmtree(home / ".config"))
+    assert_cured_by_its_fix(world, "own hook folders leave out")
     assert world.container("any", "echo $GPUSLOT_SLOT").stdout == "slot0\n"
     world.write(folder / "podman", "#!/bin/sh\necho podman version 3.4.4\n", 0o755)
     assert fix_for(world, "podman 3.4.4 is too old", prefix=["env", f"PATH={folder}:/usr/local/bin"])

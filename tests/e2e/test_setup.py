@@ -10,7 +10,7 @@ import yaml
 from world import AGENT, CONFIG, HOOK, IMAGE, SPEC, UUID1, described, devices
 
 STORED = [SPEC, *map(Path, ["/run/gpuslot/inventory.json", "/var/lib/gpuslot/numbers.json"])]
-DEFAULT_HOOKS = Path("/usr/share/containers/oci/hooks.d")
+DROP_IN = Path("/etc/containers/containers.conf.d/zz-gpuslot.conf")
 
 
 def addresses(world):
@@ -186,20 +186,30 @@ def test_cdi_check_finds_clashes_and_a_stale_spec(world):
     assert "stale" in world.gpuslot("cdi", "check", code=1).stderr
 
 
-def test_precreate_joins_the_operators_hook_folders(world, folder):
-    theirs = {"version": "1.0.0", "hook": {"path": "/bin/touch", "args": ["touch", f"{folder}/ran"]},
+@pytest.mark.parametrize("configured", [False, True], ids=["default", "configured"])
+def test_precreate_keeps_the_operators_hook_folders(world, folder, configured):
+    theirs = {"version": "1.0.0", "hook": {"path": "/bin/sh", "args": ["sh", "-c", f"cat >{folder}/ran"]},
               "when": {"always": True}, "stages": ["prestart"]}
-    world.write(folder / "hooks/theirs.json", json.dumps(theirs))
-    world.write("/etc/containers/containers.conf.d/site.conf", f'[engine]\nhooks_dir = [\n  "{folder}/hooks", # ours\n]\n')
-    world.gpuslot("setup")
-    assert os.listdir("/etc/containers/containers.conf.d") == ["site.conf"]
+    hooks = folder / 'my "hooks"' if configured else Path("/usr/share/containers/oci/hooks.d")
+    world.write(hooks / "theirs.json", json.dumps(theirs))
+    if configured:
+        world.write(DROP_IN.with_name("site.conf"), f"[engine]\nhooks_dir = [\n  '{hooks}', # ours\n]\n")
+        assert "overrides the hook folders" in world.gpuslot("doctor", code=1).stdout
+        world.gpuslot("setup")
     assert world.container("any", "echo $GPUSLOT_SLOT").stdout == "slot0\n"
     assert (folder / "ran").exists()
 
 
+@pytest.mark.parametrize("user", ["root", "ci1"])
+def test_podman_build_is_not_affected(world, folder, user):
+    world.write(folder / "Containerfile", f"FROM {IMAGE}\nRUN true\n")
+    world.run("podman", "--runtime=runc", "build", "--no-cache", "--network=none", folder, user=user)
+
+
 def test_precreate_can_be_turned_off(world):
-    assert (DEFAULT_HOOKS / "gpuslot.json").exists()
+    assert DROP_IN.exists()
     world.configure("precreate: false")
+    assert not DROP_IN.exists()
     assert world.container("any", "echo [$GPUSLOT_SLOT]; rocm-agents").stdout.splitlines() == ["[]", AGENT["slot0"]]
 
 

@@ -204,7 +204,7 @@ class World:
 
     def forget(self):
         self.lose_run_folder()
-        for folder in ("/var/lib/gpuslot", "/etc/gpuslot", "/usr/share/containers/oci/hooks.d"):
+        for folder in ("/var/lib/gpuslot", "/etc/gpuslot", "/etc/containers/containers.conf.d"):
             shutil.rmtree(folder, ignore_errors=True)
         for refusal in Path("/run/user").glob("*/gpuslot-refusal.json"):
             refusal.unlink()
