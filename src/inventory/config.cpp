@@ -45,15 +45,17 @@ void read_env(const Entry& map, Isolation isolation, Environment& env) {
 /// The keys that a slot has in common with `defaults`.
 bool read_slot_option(const Entry& entry, Isolation isolation, SlotConfig& config) {
   Slot& slot = config.slot;
+  const std::string word = entry.is_scalar() ? lower(entry.text()) : "";
   if (entry.key() == "cpus") {
-    config.local_cpus = entry.is_scalar() && lower(entry.text()) == "local";
+    config.local_cpus = word == "local";
     slot.limits.cpus.clear();
-    if (config.local_cpus) return true;
+    if (config.local_cpus || word == "none") return true;
+    if (entry.names().empty()) entry.reject("a list such as 0-15,32-47, local or none");
     for (const Entry& item : entry.names()) {
-      slot.limits.cpus.merge(item.parsed(parse_cpus, "a list such as 0-15,32-47, or local"));
+      slot.limits.cpus.merge(item.parsed(parse_cpus, "a list such as 0-15,32-47, local or none"));
     }
   } else if (entry.key() == "memory") {
-    slot.limits.memory = entry.is_null() ? 0 : entry.size();
+    slot.limits.memory = word == "none" ? 0 : entry.size();
   } else if (entry.key() == "shares") {
     const std::string expected = "a whole number from 1 to 1000";
     slot.shares = entry.parsed([](const std::string& text) { return parse_number<unsigned>(text); }, expected);

@@ -37,13 +37,24 @@ class DocumentCounter final : public YAML::EventHandler {
   int count_ = 0;
 };
 
+/// The parser stumbles some way after the two mistakes that cannot be seen, so those are looked for first.
+Error syntax_error(const std::string& text, const std::string& source, const YAML::Exception& error) {
+  int number = 0;
+  std::string culprit;
+  for (const auto& line : split(text, '\n')) {
+    if (number++ == error.mark.line) culprit = " in " + quote(trim(line).substr(0, 80));
+    const std::string code = line.substr(0, line.find('#'));
+    if (trim(code).empty()) continue;
+    if (code.find('\t') < code.find_first_not_of(" \t"))
+      return config_error(source, number, "indent with spaces, not tabs");
+    if (code.find("\u00a0") != std::string::npos)
+      return config_error(source, number, "it has a no-break space; type a plain one");
+  }
+  return config_error(source, std::max(error.mark.line, 0) + 1, error.msg + culprit);
+}
+
 YAML::Node load_document(std::string text, const std::string& source) {
   if (!contains(text, '\n')) std::ranges::replace(text, '\r', '\n');
-  const Strings lines = split(text, '\n');
-  const auto indented_by_tab = std::ranges::find_if(lines, [](const std::string& line) {
-    const std::size_t start = line.find_first_not_of(" \t\r");
-    return start != std::string::npos && line[start] != '#' && line.find('\t') < start;
-  });
   try {
     std::istringstream stream(text);
     YAML::Parser parser(stream);
@@ -57,8 +68,7 @@ YAML::Node load_document(std::string text, const std::string& source) {
     }
     return only;
   } catch (const YAML::Exception& error) {
-    if (indented_by_tab == lines.end()) throw config_error(source, std::max(error.mark.line, 0) + 1, error.msg);
-    throw config_error(source, static_cast<int>(indented_by_tab - lines.begin()) + 1, "indent with spaces, not tabs");
+    throw syntax_error(text, source, error);
   }
 }
 

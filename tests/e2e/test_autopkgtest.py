@@ -81,7 +81,8 @@ def test_our_backend_holds_its_gpu_across_reverts(either, package, folder):
 def test_gpu_defaults_to_any_and_repeats(world, package, folder, options, slots):
     (folder / "go").touch()
     assert start(world, "ci1", package(), "podman+gpuslot", *options, DEBIAN).wait(timeout=240) == 0, log_of(folder, "ci1")
-    assert sorted(line for line in log_of(folder, "ci1").splitlines() if " gfx" in line) == [AGENT[slot] for slot in slots]
+    output = (folder / "ci1/command1-stdout").read_text()
+    assert sorted(line for line in output.splitlines() if " gfx" in line) == [AGENT[slot] for slot in slots]
 
 
 @pytest.mark.parametrize("options,flags,message", [

@@ -66,14 +66,14 @@ def test_run_passes_on_signals(world, number):
 
 
 def test_ctrl_c_reaches_the_command_once(world):
-    script = "import signal, sys; signal.signal(2, lambda *_: print('INT', flush=True)); print(flush=True); input()"
+    script = "from signal import *; pthread_sigmask(SIG_BLOCK, [2]); print(flush=True); sigwait([2]); print('INT', flush=True); "
+    script += "print(sigtimedwait([2], 0.3))"
     ours, theirs = pty.openpty()
     job = world.spawn("sh", "-c", 'exec gpuslot run python3 -c "$0" <"$1"', script, os.ttyname(theirs))
     job.stdout.readline()
     os.write(ours, b"\x03")
     assert job.stdout.readline() == "INT\n"
-    os.write(ours, b"\n")
-    assert job.stdout.read() == ""
+    assert job.stdout.read() == "None\n"
 
 
 def test_a_job_that_is_terminated_while_it_waits_never_starts(world):

@@ -59,6 +59,11 @@ TEST(Config, TheSameAsPeopleTypeAndSaveIt) {
     EXPECT_EQ(compiled(empty), compiled(""));
 }
 
+TEST(Config, NoneLiftsADefaultLimit) {
+  EXPECT_EQ(compiled("defaults: {cpus: 1, memory: 1G}\nslots: {a: {gpus: 09:00.0, cpus: none, memory: None}}"),
+            compiled("slots: {a: 09:00.0}"));
+}
+
 TEST(Config, AProbeMayBeAShellLine) {
   EXPECT_EQ(parse_config("health: {probe: rocminfo}", "").settings.health.probe, Strings{"rocminfo"});
   EXPECT_EQ(parse_config("health:\n  probe: a | b", "").settings.health.probe, (Strings{"/bin/sh", "-c", "a | b"}));
@@ -87,6 +92,10 @@ TEST(Config, AnErrorGivesTheLineAndTheCause) {
       {"slots: {a: 09:00.0/1}", "is no GPU of this host"},
       {"exclude: 09:00.0\nslots: {a: 09:00.0}", "line 2: '09:00.0' is in a slot and also excluded"},
       {"defaults: {memory: 32}", "'memory' must be a size"},
+      {"defaults:\n  memory:\n", "line 2: 'memory' must be a size"},
+      {"defaults:\n  cpus:\n", "line 2: 'cpus' must be a list"},
+      {"kind:\u00a0a.b/gpu\nwait: 1s", "line 1: it has a no-break space"},
+      {"```yaml\nwait: 1s\n```", "line 1: unknown token in '```yaml'"},
       {"defaults: {shares: 0}", "'shares' must be a whole number"},
       {"defaults: {cpus: 7-3}", "'cpus' must be a list"},
       {"defaults: {env: {A B: 1}}", "'A B' is not a variable's name"},
