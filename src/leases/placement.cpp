@@ -100,7 +100,8 @@ Slots best_slots(const Inventory& inventory, const Rooms& rooms, const Slots& fr
   }
   const auto scraps_first = [&](std::size_t slot) {
     const Place& at = layout[slot];
-    return std::array<long, 5>{at.holders, at.hive->whole(), at.hive->idle, at.card->whole(), at.card->idle};
+    return std::array<long, 5>{at.holders, at.hive->whole() ? 1 : 0, at.hive->idle, at.card->whole() ? 1 : 0,
+                               at.card->idle};
   };
   const auto largest_first = [&](std::size_t slot) {
     const Place& at = layout[slot];
