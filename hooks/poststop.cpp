@@ -10,7 +10,7 @@ void poststop(const HookCall& call) {
   const ContainerState state = ContainerState::parse(read_hook_input());
   try {
     const Table table(Table::Access::read);
-    const Claims claims = table.read(0);
+    const Claims claims = table.read_leases();
     for (const Claim& lease : claims.ended) {
       if (lease.container == state.id) table.release(lease);
     }

@@ -19,7 +19,7 @@ constexpr Duration podman_patience = std::chrono::seconds(230);
 
 /// A fence cannot be loosened, so the first of our entries acts for all of them.
 bool is_done_already(const Table& table, const Claim& claim) {
-  return std::ranges::any_of(table.read().leases, [&](const Claim& lease) {
+  return std::ranges::any_of(table.read_leases().leases, [&](const Claim& lease) {
     return lease.kind == Kind::container && lease.container == claim.container && lease.processes == claim.processes;
   });
 }

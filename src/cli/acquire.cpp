@@ -35,7 +35,7 @@ int acquire(const GpuOptions& options, pid_t pid, bool json) {
 
 int release(pid_t pid) {
   const Table table(Table::Access::change);
-  const Claims claims = table.read(0);
+  const Claims claims = table.read_leases();
   table.sweep(claims);
   for (const Claim& lease : claims.leases) {
     // Only what `acquire` took: the lease of `run` or of a container ends with its processes.

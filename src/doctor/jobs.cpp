@@ -43,7 +43,7 @@ bool is_abandoned_testbed(const Claim& lease) {
 
 void examine_leases(Findings& findings) {
   if (!exists(paths::leases)) return;
-  const std::vector<Claim> leases = Table(Table::Access::read).read().leases;
+  const std::vector<Claim> leases = Table(Table::Access::read).read_leases().leases;
   for (const Claim& lease : leases) {
     if (lease.damaged) {
       findings.push_back({lease.holder() + " cannot be read, so no GPU is handed out until process " +

@@ -18,18 +18,6 @@ using std::chrono::seconds;
 constexpr Duration time_to_start = seconds(30);
 constexpr std::size_t most_requests = 1024;
 
-std::vector<Demand> demands_of(const Inventory& inventory, const std::vector<Claim>& queue) {
-  std::vector<Demand> demands;
-  for (const Claim& waiter : queue) {
-    try {
-      if (!waiter.stopped) demands.push_back(resolve(inventory, waiter.requests));
-    } catch (const Error&) {
-      continue;  // the slots have changed, and it is about to find that out
-    }
-  }
-  return demands;
-}
-
 /// A probe needs its GPUs to itself, and is how an unhealthy one gets well.
 Rooms rooms_for_probe(const Overview& overview, bool even_offline) {
   Rooms rooms = overview.rooms();
@@ -71,7 +59,9 @@ class Attempt {
   /// Takes the GPUs if it is our turn. If not, joins the queue and sets the alarms.
   bool look() {
     const auto lock = table_.lock();
-    claims_ = place_.ticket == 0 ? table_.read() : table_.read(place_.ticket);
+    claims_ = table_.read_leases();
+    std::erase_if(claims_.unread,
+                  [&](const Place& other) { return place_.ticket != 0 && other.ticket >= place_.ticket; });
     if (take_over() || take_from_job()) return true;
 
     const Inventory& inventory = lease_.inventory;
@@ -83,8 +73,9 @@ class Attempt {
     // Those who wait for a GPU that only a probe can use are waiting for that probe.
     const bool probe_only = std::ranges::any_of(
         demand.gpus, [&](std::size_t gpu) { return rooms[gpu].usable && !overview.rooms()[gpu].usable; });
+    std::size_t next = 0;
     if (const auto gpus =
-            pick(inventory, rooms, demand, demands_of(inventory, probe_only ? std::vector<Claim>{} : claims_.queue))) {
+            pick(inventory, rooms, demand, [&] { return probe_only ? std::nullopt : earlier_demand(next); })) {
       Selection unusable = candidates;
       std::erase_if(unusable, [&](std::size_t gpu) { return rooms[gpu].usable; });
       if (!unusable.empty()) lease_.claim.passed_over = overview.obstacles(unusable);
@@ -103,6 +94,20 @@ class Attempt {
     if (take_ && place_.ticket == 0) join_queue();
     set_alarms(overview);
     return false;
+  }
+
+  /// Reads on through the queue to the next waiter that can act, and keeps it in `claims_.queue`.
+  std::optional<Demand> earlier_demand(std::size_t& next) {
+    while (next < claims_.unread.size()) {
+      const auto waiter = table_.read_waiter(claims_.unread[next++], claims_);
+      if (!waiter || waiter->stopped) continue;
+      try {
+        return resolve(lease_.inventory, claims_.queue.emplace_back(*waiter).requests);
+      } catch (const Error&) {
+        continue;  // the slots have changed, and it is about to find that out
+      }
+    }
+    return std::nullopt;
   }
 
   bool take_over() {
@@ -172,14 +177,15 @@ class Attempt {
 
     // Behind two others with the same request, it is enough to watch those two. So a freed GPU wakes a few waiters
     // rather than all, and one that is stopped holds nobody up. Stopping sends no event, hence the late alarm.
-    std::vector<const Claim*> same;
-    for (const Claim& waiter : claims_.queue) {
-      if (waiter.requests == wish_.claim.requests && !waiter.stopped) same.push_back(&waiter);
+    std::vector<Claim> same;
+    for (auto place = claims_.unread.rbegin(); place != claims_.unread.rend() && same.size() < 2; ++place) {
+      auto waiter = place->may_ask_for(wish_.claim.requests) ? table_.read_waiter(*place, claims_) : std::nullopt;
+      if (waiter && waiter->requests == wish_.claim.requests && !waiter->stopped) same.push_back(std::move(*waiter));
     }
-    if (same.size() >= 2) {
-      for (const Claim* waiter : std::span(same).last(2)) {
-        alarms_.files.push_back(waiter->file);
-        alarms_.when_over(*waiter);
+    if (same.size() == 2) {
+      for (const Claim& waiter : same) {
+        alarms_.files.push_back(waiter.file);
+        alarms_.when_over(waiter);
       }
       alarms_.at(uptime() + std::chrono::minutes(5));
       return;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "leases/placement.hpp"
+#include "sys/lists.hpp"
 
 namespace gpuslot {
 namespace {
@@ -49,17 +50,19 @@ Rooms idle_rooms(const Inventory& inventory) {
   return rooms;
 }
 
-std::optional<Selection> pick(const Inventory& inventory, Rooms rooms, const Demand& demand,
-                              std::span<const Demand> earlier) {
+std::optional<Selection> pick(const Inventory& inventory, Rooms rooms, const Demand& demand, const Earlier& earlier) {
   Rooms emptied = rooms;
   for (Room& room : emptied) room.holders = 0;
-  for (const Demand& waiter : earlier) {
-    if (std::ranges::none_of(rooms, &Room::has_room)) return std::nullopt;
-    const Share share = share_for(inventory, rooms, waiter);
-    if (!share.complete && !share_for(inventory, emptied, waiter).complete) continue;
-    for (std::size_t gpu = 0; gpu < rooms.size(); ++gpu) rooms[gpu].holders += share.taken[gpu] ? 1 : 0;
+  Share share = share_for(inventory, rooms, demand);
+  while (share.complete && earlier) {
+    const auto waiter = earlier();
+    if (!waiter) break;
+    const Share theirs = share_for(inventory, rooms, *waiter);
+    if (!contains(theirs.taken, true) || (!theirs.complete && !share_for(inventory, emptied, *waiter).complete))
+      continue;
+    for (std::size_t gpu = 0; gpu < rooms.size(); ++gpu) rooms[gpu].holders += theirs.taken[gpu] ? 1 : 0;
+    share = share_for(inventory, rooms, demand);
   }
-  const Share share = share_for(inventory, rooms, demand);
   if (!share.complete) return std::nullopt;
   Selection selection = inventory.offered();
   std::erase_if(selection, [&](std::size_t gpu) { return !share.taken[gpu]; });

@@ -1,7 +1,7 @@
 // Who gets which GPUs. Pure functions.
 #pragma once
 
-#include <span>
+#include <functional>
 
 #include "inventory/request.hpp"
 
@@ -20,10 +20,13 @@ using Rooms = std::vector<Room>;
 /// The host with every GPU healthy and nothing leased.
 Rooms idle_rooms(const Inventory& inventory);
 
-/// The best GPUs that meet the whole demand now, in slot order. The demands in `earlier` are served first, in order.
-/// One of those that has to wait keeps what it could already have from all after it, so it cannot be starved; unless
-/// it is waiting for a GPU that is not usable, which no holder's leaving would help.
+/// Gives the demands that arrived earlier, one at each call and in order, then nothing.
+using Earlier = std::function<std::optional<Demand>()>;
+
+/// The best GPUs that meet the whole demand now, in slot order. Earlier demands are served first. One of those that
+/// has to wait keeps what it could already have from all after it, so it cannot be starved; unless it is waiting for
+/// a GPU that is not usable, which no holder's leaving would help. No more of them are asked for than it takes to know.
 std::optional<Selection> pick(const Inventory& inventory, Rooms rooms, const Demand& demand,
-                              std::span<const Demand> earlier = {});
+                              const Earlier& earlier = {});
 
 }  // namespace gpuslot

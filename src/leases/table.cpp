@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t largest_claim = std::size_t{256} << 10;
 constexpr Duration lock_patience = std::chrono::seconds(20);
 
-/// "lease-PID-RANDOM" or "wait-TICKET-RANDOM". The pid lets a lease end even if its text is damaged.
+/// "lease-PID-RANDOM" or "wait-TICKET-RANDOM.TAG". The pid lets a lease end even if its text is damaged.
 struct FileName {
   bool is_lease;
   std::uint64_t number;
@@ -40,13 +40,8 @@ std::optional<Claim> read_claim(const Fd& folder, const std::string& name) {
   return Claim{.id = name, .damaged = true};
 }
 
-bool is_alive(Claim& claim, const FileName& name) {
-  if (claim.damaged) {
-    if (!name.is_lease) return false;
-    claim.processes = {with_pid_alone(static_cast<pid_t>(name.number))};
-  } else if (claim.boot != boot_id() || (claim.deadline && *claim.deadline <= uptime())) {
-    return false;
-  }
+bool is_alive(Claim& claim) {
+  if (!claim.damaged && (claim.boot != boot_id() || (claim.deadline && *claim.deadline <= uptime()))) return false;
   return std::ranges::any_of(claim.processes, [&](const ProcessId& process) {
     const Liveness liveness = look_at(process);
     claim.stopped = liveness.stopped;
@@ -54,7 +49,14 @@ bool is_alive(Claim& claim, const FileName& name) {
   });
 }
 
+/// The end of a waiter's file name. Releases may differ in it, at the cost of some needless wakes.
+std::string requests_tag(const Strings& requests) {
+  return "." + hex(std::hash<std::string>()(join(requests, " ")), 16);
+}
+
 }  // namespace
+
+bool Place::may_ask_for(const Strings& requests) const { return file.ends_with(requests_tag(requests)); }
 
 Table::Table(Access access) : folder_(open(paths::leases, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
   if (!folder_ && errno == ENOENT) throw Error("this host is not set up. Fix: sudo gpuslot setup");
@@ -79,20 +81,37 @@ std::optional<FileLock> Table::lock() const {
   return held;
 }
 
-Claims Table::read(std::uint64_t before) const {
+Claims Table::read_leases() const {
   Claims claims;
   for (const auto& file : list_folder(folder_)) {
     const auto name = FileName::parse(file);
-    if (!name || (!name->is_lease && name->number >= before)) continue;
-    auto claim = read_claim(folder_, file);
-    if (!claim) continue;
-    claim->file = file;
-    if (!name->is_lease) claim->ticket = name->number;
-    auto& list = !is_alive(*claim, *name) ? claims.ended : name->is_lease ? claims.leases : claims.queue;
-    list.push_back(std::move(*claim));
+    if (name && !name->is_lease) claims.unread.push_back({name->number, file});
+    auto lease = name && name->is_lease ? read_claim(folder_, file) : std::nullopt;
+    if (!lease) continue;
+    lease->file = file;
+    if (lease->damaged) lease->processes = {with_pid_alone(static_cast<pid_t>(name->number))};
+    (is_alive(*lease) ? claims.leases : claims.ended).push_back(std::move(*lease));
   }
-  std::ranges::sort(claims.queue, {}, &Claim::ticket);
+  std::ranges::sort(claims.unread, {}, &Place::ticket);
   std::ranges::stable_sort(claims.leases, {}, &Claim::since);
+  return claims;
+}
+
+std::optional<Claim> Table::read_waiter(const Place& place, Claims& claims) const {
+  auto waiter = read_claim(folder_, place.file);
+  if (!waiter) return std::nullopt;
+  waiter->file = place.file;
+  waiter->ticket = place.ticket;
+  if (is_alive(*waiter)) return waiter;
+  claims.ended.push_back(std::move(*waiter));
+  return std::nullopt;
+}
+
+Claims Table::read() const {
+  Claims claims = read_leases();
+  for (const Place& place : std::exchange(claims.unread, {})) {
+    if (auto waiter = read_waiter(place, claims)) claims.queue.push_back(std::move(*waiter));
+  }
   return claims;
 }
 
@@ -119,7 +138,7 @@ void Table::enqueue(Claim& waiter) const {
     const auto name = FileName::parse(file);
     if (name && !name->is_lease) waiter.ticket = std::max(waiter.ticket, name->number + 1);
   }
-  waiter.file = "wait-" + std::to_string(waiter.ticket) + "-" + random_id();
+  waiter.file = "wait-" + std::to_string(waiter.ticket) + "-" + random_id() + requests_tag(waiter.requests);
   write(waiter.file, waiter);
 }
 

@@ -2,16 +2,24 @@
 // A claim whose processes have died counts for nothing, whether or not anyone has removed its file.
 #pragma once
 
-#include <limits>
-
 #include "leases/claim.hpp"
 #include "sys/lock.hpp"
 
 namespace gpuslot {
 
+/// What the name of a waiter's file tells.
+struct Place {
+  std::uint64_t ticket = 0;
+  std::string file;
+
+  /// False if it surely has other requests than these.
+  [[nodiscard]] bool may_ask_for(const Strings& requests) const;
+};
+
 struct Claims {
   std::vector<Claim> leases;
-  std::vector<Claim> queue;  ///< in order of arrival
+  std::vector<Claim> queue;   ///< in order of arrival
+  std::vector<Place> unread;  ///< the queue, where only the leases were read
   std::vector<Claim> ended;
 };
 
@@ -24,8 +32,11 @@ class Table {
   /// Needed to add a claim, and never held while waiting. Without the right to change, there is nothing to hold.
   [[nodiscard]] std::optional<FileLock> lock() const;
 
-  /// Of the queue, only those that arrived before the given ticket.
-  [[nodiscard]] Claims read(std::uint64_t before = std::numeric_limits<std::uint64_t>::max()) const;
+  [[nodiscard]] Claims read() const;
+  /// Leaves the queue unread: of a long one, a waiter needs only a few.
+  [[nodiscard]] Claims read_leases() const;
+  /// Reads one of `claims.unread`, and returns it if it is still waiting. If it has ended, adds it to those.
+  std::optional<Claim> read_waiter(const Place& place, Claims& claims) const;
 
   /// Stores the lease, in place of the file that the claim had, if any.
   void store(Claim& lease) const;

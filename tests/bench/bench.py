@@ -17,7 +17,7 @@ TIMES = Path("/run/lock/times")
 
 
 def report(work, ratio, target, more=""):
-    print(f"{work:<58}{ratio:6.1f} x   target {target} x   {more}".rstrip(), flush=True)
+    print(f"{work:<62}{ratio:6.1f} x   target {target} x   {more}".rstrip(), flush=True)
 
 
 def timed(action, rounds):
@@ -49,11 +49,12 @@ def command(label, target, *words, **options):
     return baseline
 
 
-def queue(world, baseline, count=100):
-    """Each waiter runs /bin/true, so the figure includes the start of one process."""
-    world.running_job("any-7")
-    holder = world.running_job("any")
-    waiters = [subprocess.Popen(["gpuslot", "run", "/bin/true"]) for _ in range(count)]
+def queue(world, baseline, requests, count=100):
+    """All wait for the one slot that is left. Each runs /bin/true, so the figure includes the start of a process."""
+    world.fresh("eight-instinct")
+    world.running_job(*(f"slot{number}" for number in range(1, 8)))
+    holder = world.running_job("slot0")
+    waiters = [subprocess.Popen(["gpuslot", "run", "--gpu", requests[turn % len(requests)], "/bin/true"]) for turn in range(count)]
     until(lambda: len(world.waiting()) == count)
     time.sleep(1)
 
@@ -66,7 +67,7 @@ def queue(world, baseline, count=100):
     holder.stdin.close()
     assert [waiter.wait() for waiter in waiters] == [0] * count
     times = [event["unix_time"] for event in world.events("--event=leased")][-count:]
-    report(f"a freed GPU to the next of {count} waiters", (times[20] - times[0]) / 20 / baseline, 10,
+    report(f"a freed GPU to the next of {count} waiters, {len(requests)} kinds of request", (times[20] - times[0]) / 20 / baseline, 10,
            f"CPU while waiting 5 s: {idle} ns")
 
 
@@ -80,7 +81,8 @@ def main():
     world.fresh("eight-instinct")
     command("precreate, for a container with no GPU", 2.5, HOOK, "precreate", input=json.dumps({"a": "x" * 12000}).encode())
     baseline = command("gpuslot run -- /bin/true", 8, "/usr/local/bin/gpuslot", "run", "--", "/bin/true")
-    queue(world, baseline)
+    queue(world, baseline, ["any"])
+    queue(world, baseline, ["any", "slot0", "gfx90a", "11:00.0"])
     print(f"/bin/true starts in {baseline * 1000:.2f} ms")
     world.close()
 

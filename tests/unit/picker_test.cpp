@@ -76,7 +76,7 @@ struct Model {
 
   bool serve(std::size_t place) {
     const Demand& demand = queue[place];
-    const auto gpus = pick(inventory, rooms, demand, std::span(queue).first(place));
+    const auto gpus = pick(inventory, rooms, demand, first_of(queue, place));
     if (!gpus) return false;
     std::size_t slots = 0;
     for (const Pool& pool : demand.pools) slots += pool.count;

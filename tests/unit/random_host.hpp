@@ -22,6 +22,13 @@ inline Inventory random_inventory() {
   return inventory;
 }
 
+/// The first so many of a queue.
+inline Earlier first_of(const std::vector<Demand>& queue, std::size_t count) {
+  return [&queue, count, next = std::size_t{0}]() mutable {
+    return next < count ? std::optional(queue[next++]) : std::nullopt;
+  };
+}
+
 /// One or two requests that an idle host can meet.
 inline Strings random_requests(const Inventory& inventory) {
   const Strings names = offered_requests(inventory);

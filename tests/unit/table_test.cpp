@@ -101,7 +101,7 @@ class Host {
       bool due = claims.leases.size() + claims.queue.size() + released_ != clients_.size();
       for (const Claim& waiter : claims.queue) {
         const Demand demand = resolve(inventory_, waiter.requests);
-        due = due || pick(inventory_, overview.rooms(), demand, earlier);
+        due = due || pick(inventory_, overview.rooms(), demand, first_of(earlier, earlier.size()));
         earlier.push_back(demand);
       }
       if (!due) return claims;
