@@ -180,7 +180,10 @@ class Attempt {
     std::vector<Claim> same;
     for (auto place = claims_.unread.rbegin(); place != claims_.unread.rend() && same.size() < 2; ++place) {
       auto waiter = place->may_ask_for(wish_.claim.requests) ? table_.read_waiter(*place, claims_) : std::nullopt;
-      if (waiter && waiter->requests == wish_.claim.requests && !waiter->stopped) same.push_back(std::move(*waiter));
+      // A probe can use other GPUs than a job can, so neither waits as the other does.
+      const bool alike = waiter && waiter->requests == wish_.claim.requests && waiter->kind != Kind::probe &&
+                         wish_.claim.kind != Kind::probe;
+      if (alike && !waiter->stopped) same.push_back(std::move(*waiter));
     }
     if (same.size() == 2) {
       for (const Claim& waiter : same) {

@@ -8,7 +8,8 @@ import pytest
 from world import World
 
 
-def pytest_sessionstart():
+@pytest.fixture(scope="session", autouse=True)
+def lab():
     if "LAB_SCRATCH" not in os.environ:
         pytest.exit("these tests would change this host; run them with: sudo tests/run e2e", 2)
     subprocess.run(["give-image", "probe", "root", "ci1", "ci2", "ci3", "outsider"], check=True)

@@ -154,6 +154,18 @@ def test_a_failed_probe_marks_the_slot_across_reboots(world, folder, cure):
     assert waiter.stdout.readline() == "slot0\n"
 
 
+def test_a_probe_does_not_wait_behind_the_jobs_that_wait_for_it(world):
+    configure_probe(world, "true")
+    holder = world.running_job("slot0")
+    world.gpuslot("offline", "slot0")
+    for _ in range(2):
+        world.waiting_job("slot0")
+    check = world.spawn("gpuslot", "check", "slot0")
+    until(lambda: len(world.waiting()) == 3)
+    holder.communicate()
+    assert check.communicate(timeout=60)[0] == "slot0: ok\n"
+
+
 def test_a_probe_that_hangs_or_floods_is_killed_with_its_children(world, folder):
     configure_probe(world, f"sleep 600 & echo $! >{folder}/child; yes", timeout="200ms")
     assert "timed out after 200ms" in world.gpuslot("check", "slot0", code=1).stdout
