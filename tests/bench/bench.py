@@ -67,7 +67,7 @@ def queue(world, baseline, requests, count=100):
     holder.stdin.close()
     assert [waiter.wait() for waiter in waiters] == [0] * count
     times = [event["unix_time"] for event in world.events("--event=leased")][-count:]
-    report(f"a freed GPU to the next of {count} waiters, {len(requests)} kinds of request", (times[20] - times[0]) / 20 / baseline, 10,
+    report(f"a freed GPU to the next of {count} waiters, different requests: {len(requests)}", (times[20] - times[0]) / 20 / baseline, 10,
            f"CPU while waiting 5 s: {idle} ns")
 
 
