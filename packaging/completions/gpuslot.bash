@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# Completion for gpuslot. The words come from "gpuslot complete", so they are those of this version and host.
+
+_gpuslot() {
+  # shellcheck disable=SC2034  # set by _init_completion
+  local cur prev words cword split
+  _init_completion -s -n : || return
+  local index path=() choices
+  for ((index = 1; index < cword; index++)); do
+    if [[ ${words[index]} == -- && ${path[0]-} == run ]]; then
+      for ((index = 1; index < COMP_CWORD; index++)); do [[ ${COMP_WORDS[index]} != -- ]] || break; done
+      _command_offset $((index + 1))
+      return
+    fi
+    if ((index == 1)) || [[ $index == 2 && ${path[0]} =~ ^(cdi|export|sync)$ ]]; then path+=("${words[index]}"); fi
+  done
+
+  case $prev in
+    --gpu) choices=$("$1" complete requests) ;;
+    --slot) choices=$("$1" complete slots) ;;
+    --output | -o | --snapshot) _filedir && return ;;
+    --user) choices=$(compgen -u) ;;
+    --wait | --since | --pid | --reason | --container | --job | --last | -n | --node) return ;;
+    --format | --for | --event) choices=$("$1" complete "${path[@]}" "$prev") ;;
+    *)
+      if [[ $cur == -* ]]; then
+        choices=$("$1" complete "${path[@]}" -)
+      elif [[ ${path[*]} =~ ^(offline|online|check)$ ]]; then
+        choices=$("$1" complete slots)
+      elif [[ ${path[*]} == "cdi check" ]]; then
+        _filedir && return
+      else
+        choices=$("$1" complete "${path[@]}")
+      fi
+      ;;
+  esac 2>/dev/null
+  # Not compgen -W, which would expand the words.
+  local choice
+  while read -r choice; do
+    if [[ $choice && $choice == "$cur"* ]]; then COMPREPLY+=("$choice"); fi
+  done <<<"$choices"
+  __ltrim_colon_completions "$cur"
+}
+
+complete -F _gpuslot gpuslot
