@@ -8,8 +8,9 @@ _gpuslot() {
   local index path=() choices
   for ((index = 1; index < cword; index++)); do
     if [[ ${words[index]} == -- && ${path[0]-} == run ]]; then
-      for ((index = 1; index < COMP_CWORD; index++)); do [[ ${COMP_WORDS[index]} != -- ]] || break; done
-      _command_offset $((index + 1))
+      local dashes=1  # among bash's own words, which are also split at = and :
+      while [[ ${COMP_WORDS[dashes]} != -- ]]; do ((dashes++)); done
+      _command_offset $((dashes + 1))
       return
     fi
     if ((index == 1)) || [[ $index == 2 && ${path[0]} =~ ^(cdi|export|sync)$ ]]; then path+=("${words[index]}"); fi
