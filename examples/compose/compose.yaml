@@ -3,6 +3,9 @@ x-gpu-job: &gpu-job
   image: registry.example.com/rocm-ci
   devices:
     - vendor.com/gpu=any
+  # Under `gpuslot run`, this leads containers from podman's socket to that job's GPUs.
+  annotations:
+    gpuslot.job: ${GPUSLOT_JOB:-}
   volumes:
     - .:/src:z
   working_dir: /src

@@ -41,15 +41,16 @@ def socket_takes_cdi():
 
 @pytest.fixture(scope="session", autouse=True)
 def private_network(lab):
-    """No tool reaches outside. Compose gives each project a network, for which rootless podman needs a tap device."""
+    """No tool reaches outside. Compose needs podman's events, and a network for each project."""
     assert ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0
     subprocess.run("mkdir /dev/net && mknod -m 666 /dev/net/tun c 10 200", shell=True, check=True)
-    with open("/etc/containers/containers.conf", "a") as config:
-        config.write('[network]\ndefault_rootless_network_cmd = "slirp4netns"\n')
+    config = Path("/etc/containers/containers.conf")
+    with_events = config.read_text().replace('events_logger = "none"', 'events_logger = "file"')
+    config.write_text(with_events + '[network]\ndefault_rootless_network_cmd = "slirp4netns"\n')
 
 
 class Project:
-    """A checkout of the user ci1. Each runner is a method that starts the jobs of its recipe."""
+    """A checkout. Each runner is a method that starts the jobs of its recipe."""
 
     def __init__(self, world, folder):
         self.world = world
@@ -57,10 +58,10 @@ class Project:
         self.log = folder.with_suffix(".log")
         self.processes = []
 
-    def start(self, *words):
+    def start(self, *words, user="ci1"):
         with self.log.open("a") as log:
             options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            self.processes.append(self.world.spawn("env", "-C", self.folder, *words, user="ci1", **options))
+            self.processes.append(self.world.spawn("env", "-C", self.folder, *words, user=user, **options))
 
     def until(self, condition, what):
         until(lambda: condition() or None not in self.exit_codes(), what)
@@ -74,9 +75,9 @@ class Project:
         until(lambda: None not in self.exit_codes(), "the runner to end")
         return set(self.exit_codes())
 
-    def socket(self):
-        path = Path(f"/run/user/{pwd.getpwnam('ci1').pw_uid}/{self.folder.name}.sock")
-        self.world.spawn("podman", "system", "service", "--time=0", f"unix://{path}", user="ci1")
+    def socket(self, user="ci1"):
+        path = Path(f"/run/user/{pwd.getpwnam(user).pw_uid}/{self.folder.name}.sock")
+        self.world.spawn("podman", "system", "service", "--time=0", f"unix://{path}", user=user)
         until(path.exists, "podman's socket")
         return f"DOCKER_HOST=unix://{path}"
 
@@ -86,18 +87,22 @@ class Project:
 
     def docker_compose(self):
         shutil.copy(EXAMPLES / "compose/compose.yaml", self.folder)
-        self.start(self.socket(), tool("docker-compose"), "up", "--abort-on-container-failure")
+        self.start(self.socket(), "gpuslot", "run", "--gpu=any-2", "--",
+                   tool("docker-compose"), "up", "--abort-on-container-failure")
 
-    def act(self, workflow):
-        self.start(self.socket(), "ACT_DISABLE_VERSION_CHECK=1", tool("act"), "--platform=self-hosted=-self-hosted",
-                   "--workflows", shutil.copy(EXAMPLES / "github" / workflow, self.folder), "--concurrent-jobs=2",
-                   "--pull=false", "--network=none", "--no-cache-server", "--container-daemon-socket=-")
+    def act(self, workflow, flag, user="ci1"):
+        self.start(self.socket(user), "ACT_DISABLE_VERSION_CHECK=1", tool("act"), flag,
+                   "--workflows", shutil.copy(EXAMPLES / "github" / workflow, self.folder / f"{user}.yml"),
+                   "--platform=self-hosted=-self-hosted", "--pull=false", "--network=none", "--no-cache-server",
+                   "--container-daemon-socket=-", user=user)
 
     def github_step(self):
-        self.act("gpu-step.yml")
+        self.act("gpu-step.yml", "--concurrent-jobs=2")
 
     def github_container(self):
-        self.act("gpu-container.yml")
+        """An account for each runner: a waiting container blocks its owner's `podman info`, which act calls."""
+        self.act("gpu-container.yml", "--matrix=suite:unit", user="ci1")
+        self.act("gpu-container.yml", "--matrix=suite:integration", user="ci2")
 
     def gitlab_script(self):
         """Only the job's script, in bash as under the shell executor: gitlab-runner is not packaged."""
@@ -108,7 +113,8 @@ class Project:
 
 @pytest.fixture
 def project(world, folder):
-    world.run("podman", "tag", IMAGE, "registry.example.com/rocm-ci", user="ci1")
+    for user in ("ci1", "ci2"):
+        world.run("podman", "tag", IMAGE, "registry.example.com/rocm-ci", user=user)
     world.write(folder / "run-tests", RUN_TESTS, 0o755)
     REPORTS.mkdir()
     REPORTS.chmod(0o777)
@@ -132,9 +138,9 @@ def test_concurrent_jobs_get_different_gpus(world, project, runner):
     assert world.states() == ["free", "free"]
 
 
-@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize("runner", [runner for runner in RUNNERS if runner != "docker_compose"])
 def test_jobs_take_turns_on_the_last_gpu(world, project, runner):
-    world.running_job("slot0", user="ci2")
+    world.running_job("slot0", user="ci3")
     getattr(project, runner)()
     project.until(lambda: reports() and world.waiting(), "one job ran and one waited")
     assert reports() == [ON["slot1"]]
@@ -142,7 +148,18 @@ def test_jobs_take_turns_on_the_last_gpu(world, project, runner):
     assert reports() == [ON["slot1"], ON["slot1"]]
 
 
-if not socket_takes_cdi():
+if socket_takes_cdi():
+
+    def test_docker_compose_waits_for_both_gpus(world, project):
+        other = world.running_job("slot0", user="ci3")
+        project.docker_compose()
+        project.until(world.waiting, "it waited")
+        assert world.states() == ["leased", "free"]
+        other.stdin.close()
+        project.until(lambda: len(reports()) == 2, "both jobs ran")
+        assert reports() == [ON["slot0"], ON["slot1"]]
+
+else:
 
     @pytest.mark.parametrize("runner", OVER_THE_SOCKET)
     def test_a_request_that_the_socket_drops_fails_the_job(project, runner):
