@@ -43,8 +43,8 @@ function(gpuslot_library name)
   target_link_libraries(${name} PUBLIC ${arg_NEEDS})
 endfunction()
 
-foreach(folder src/sys src/discovery src/inventory src/history src/health src/leases src/fence cdi src/setup src/doctor
-        src/cli hooks packaging)
+foreach(folder src/sys src/discovery src/inventory src/history src/health src/export src/leases src/fence cdi src/setup
+        src/doctor src/cli hooks packaging)
   add_subdirectory(${folder})
 endforeach()
 

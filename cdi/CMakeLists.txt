@@ -1,1 +1,1 @@
-gpuslot_library(cdi SOURCES installed spec validate yaml NEEDS inventory PkgConfig::yaml)
+gpuslot_library(cdi SOURCES installed spec validate NEEDS inventory yaml)

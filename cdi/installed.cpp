@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cdi/yaml.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/yaml.hpp"
 
 namespace gpuslot {
 namespace {

@@ -21,17 +21,50 @@ Json hooks_json(const HookCall& call, const SpecFiles& files) {
   return Json::array({hook});
 }
 
+std::vector<Edit> edits_of(const Inventory& inventory, const Selection& gpus) {
+  std::vector<Edit> edits;
+  for (const std::size_t gpu : gpus) {
+    for (const Edit& edit : inventory.gpus[gpu].edits) add_once(edits, edit);
+  }
+  return edits;
+}
+
+/// The vendors' edits that go to every container rather than into each device: those that every GPU has. On a mixed
+/// host the others' containers are spared them, unless the copies would slow every start.
+std::vector<Edit> shared_edits(const Inventory& inventory, const Strings& requests) {
+  constexpr std::size_t most_copied = std::size_t{256} << 10;
+  std::vector<Edit> edits = edits_of(inventory, inventory.offered());
+  std::size_t size = 0;
+  for (const Edit& edit : edits) size += edit.json.size();
+  const bool large = size * requests.size() > most_copied;
+  for (const std::size_t index : inventory.offered()) {
+    const Gpu& gpu = inventory.gpus[index];
+    if (gpu.missing || (large && gpu.edits.empty())) continue;
+    std::erase_if(edits, [&](const Edit& edit) { return !contains(gpu.edits, edit); });
+  }
+  return edits;
+}
+
+void add_edit(Json& edits, const Edit& edit) { edits[edit.list].push_back(parse_json(edit.json, "a vendor's edit")); }
+
 /// It lists every node that the request could end up with, so that the runtime itself writes the device rules, which
 /// then survive a reload of systemd. The numbers are left out: engines would trust them even when stale.
-Json device_json(const Inventory& inventory, const std::string& request, const SpecFiles& files) {
+Json device_json(const Inventory& inventory, const std::string& request, const SpecFiles& files,
+                 const std::vector<Edit>& shared) {
   const Demand demand = resolve(inventory, {request});
   const Selection candidates = demand.candidates(inventory);
-  Json edits;
+  Json edits{
+      {"env", Json::array()}, {"deviceNodes", Json::array()}, {"hooks", hooks_json({"prestart", {request}}, files)}};
+  for (const Edit& edit : edits_of(inventory, candidates)) {
+    if (!contains(shared, edit)) add_edit(edits, edit);
+  }
   for (const auto& [name, value] : advance_variables(inventory, candidates, demand.is_certain())) {
     edits["env"].push_back(std::string(name).append("=").append(value));
   }
   for (const Node& node : container_nodes(inventory, candidates)) edits["deviceNodes"].push_back({{"path", node.path}});
-  edits["hooks"] = hooks_json({"prestart", {request}}, files);
+  for (const char* list : {"env", "deviceNodes"}) {
+    if (edits[list].empty()) edits.erase(list);
+  }
   return {{"name", request}, {"containerEdits", edits}};
 }
 
@@ -43,11 +76,15 @@ Json cdi_spec(const Inventory& inventory, const SpecFiles& files) {
   const Json profile{{"hostPath", files.profile},
                      {"containerPath", paths::container_profile},
                      {"options", Strings{"bind", "ro", "nosuid", "nodev", "noexec"}}};
+  Json edits{{"mounts", Json::array({profile})}, {"hooks", hooks_json({"poststop"}, files)}};
+  const Strings requests = offered_requests(inventory);
+  const std::vector<Edit> shared = shared_edits(inventory, requests);
+  for (const Edit& edit : shared) add_edit(edits, edit);
   return {{"cdiVersion", cdi_version},
           {"kind", inventory.settings.kind},
-          {"containerEdits", {{"mounts", Json::array({profile})}, {"hooks", hooks_json({"poststop"}, files)}}},
-          {"devices", mapped(offered_requests(inventory),
-                             [&](const std::string& request) { return device_json(inventory, request, files); })}};
+          {"containerEdits", edits},
+          {"devices",
+           mapped(requests, [&](const std::string& name) { return device_json(inventory, name, files, shared); })}};
 }
 
 std::string installed_spec(const Inventory& inventory, const SpecFiles& files) {

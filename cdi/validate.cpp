@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "discovery/gpu.hpp"
 #include "inventory/names.hpp"
 #include "sys/lists.hpp"
 
@@ -25,9 +26,6 @@ const std::map<std::string, std::pair<unsigned, std::string>> versions{
     {"0.1.0", {1, ""}},     {"0.2.0", {2, ""}},    {"0.3.0", {3, ""}},    {"0.4.0", {4, ""}},
     {"0.5.0", {5, ""}},     {"0.6.0", {6, "4.3"}}, {"0.7.0", {7, "4.9"}}, {"0.8.0", {8, "4.9"}},
     {"1.0.0", {10, "5.4"}}, {"1.1.0", {11, "5.4"}}};
-
-constexpr std::array hook_names{"prestart",       "createRuntime", "createContainer",
-                                "startContainer", "poststart",     "poststop"};
 
 class Validator {
  public:
@@ -129,7 +127,7 @@ class Validator {
       check_fields(where, hook, hook_fields);
       check_path(where, "hook", text_member(hook, "path"));
       check_env(where, hook);
-      if (!contains(hook_names, text_member(hook, "hookName"))) problem(where, "a hook's hookName is unknown");
+      if (!contains(hook_stages, text_member(hook, "hookName"))) problem(where, "a hook's hookName is unknown");
     }
   }
 

@@ -101,8 +101,9 @@ void fill(const DevContents& contents, const std::string& host_mounts) {
 
   std::map<std::string, Fd> folders;
   const Strings present = list_folder(dev);
-  for (const std::string name : {"dri", "accel"}) {
-    const auto is_here = [&](const Node& node) { return parent_of(node.path) == "/dev/" + name; };
+  for (const std::string path : gpu_folders) {
+    const std::string name = name_of(path);
+    const auto is_here = [&](const Node& node) { return parent_of(node.path) == path; };
     if (!contains(present, name) && std::ranges::none_of(contents.nodes, is_here)) continue;
     Fd folder = own_folder(dev, name);
     const auto is_leased = [&](const std::string& entry) {
@@ -110,7 +111,7 @@ void fill(const DevContents& contents, const std::string& host_mounts) {
                                  [&](const Node& node) { return is_here(node) && name_of(node.path) == entry; });
     };
     if (!std::ranges::all_of(list_folder(folder), is_leased)) folder = cover(folder);
-    folders["/dev/" + name] = std::move(folder);
+    folders[path] = std::move(folder);
   }
   for (const Node& node : contents.other_nodes) {
     if (parent_of(node.path) == "/dev") remove_entry(dev, name_of(node.path));
@@ -118,6 +119,12 @@ void fill(const DevContents& contents, const std::string& host_mounts) {
   for (std::size_t index = 0; index < twins.size(); ++index) {
     const std::string folder = parent_of(contents.nodes[index].path);
     place(folder == "/dev" ? dev : folders.at(folder), contents.nodes[index], twins[index]);
+  }
+  if (!contents.links.empty()) {
+    const Fd by_path = own_folder(folders.at("/dev/dri"), "by-path");
+    for (const Link& link : contents.links) {
+      check(symlinkat(link.target.c_str(), by_path.get(), link.name.c_str()), "make the link", link.name);
+    }
   }
   remove_entry(dev, paths::container_variables);
   const Fd file = open_at(dev.get(), paths::container_variables, O_WRONLY | O_CREAT | O_EXCL, 0644);
@@ -127,18 +134,22 @@ void fill(const DevContents& contents, const std::string& host_mounts) {
 /// Fields between NULs. The last is fixed, to show that the parent did not die half way.
 std::string encode(const DevContents& contents) {
   const auto list = [](const std::vector<Node>& nodes) { return join(mapped(nodes, std::mem_fn(&Node::str)), "\n"); };
-  return join({contents.root, list(contents.nodes), list(contents.other_nodes), contents.variables,
+  const Strings links = mapped(contents.links, [](const Link& link) { return link.target + " " + link.name; });
+  return join({contents.root, list(contents.nodes), list(contents.other_nodes), join(links, "\n"), contents.variables,
                contents.use_twins ? "twins" : "", "end"},
               std::string_view("\0", 1));
 }
 
 std::optional<DevContents> decode(std::string_view text) {
   const Strings fields = split(text, '\0');
-  if (fields.size() != 6 || fields[5] != "end") return std::nullopt;
+  if (fields.size() != 7 || fields[6] != "end") return std::nullopt;
   const auto list = [](const std::string& lines) {
     return mapped(split(lines, '\n'), [](const std::string& line) { return Node::parse(line).value(); });
   };
-  return DevContents{fields[0], list(fields[1]), list(fields[2]), fields[3], !fields[4].empty()};
+  const auto links = mapped(split(fields[3], '\n'), [](const std::string& line) {
+    return Link{line.substr(line.find(' ') + 1), line.substr(0, line.find(' '))};
+  });
+  return DevContents{fields[0], list(fields[1]), list(fields[2]), links, fields[4], !fields[5].empty()};
 }
 
 void run_child(const ProcessId& container, const Fd& orders) {
@@ -148,9 +159,10 @@ void run_child(const ProcessId& container, const Fd& orders) {
   // Under podman we are root in a user namespace above the container's. A bare rootless runtime has none.
   const int namespaces = CLONE_NEWNS | (geteuid() == 0 ? 0 : CLONE_NEWUSER);
   umask(0);
-  restrict_system_calls({"fchdir",     "fstat",      "fstat64",    "getdents64", "lseek",  "_llseek", "mkdirat",
-                         "mknodat",    "move_mount", "newfstatat", "open_tree",  "openat", "read",    "setfsgid",
-                         "setfsgid32", "setfsuid",   "setfsuid32", "setns",      "statx",  "umount2", "unlinkat"});
+  restrict_system_calls({"fchdir",  "fstat",     "fstat64",    "getdents64", "lseek",      "_llseek",
+                         "mkdirat", "mknodat",   "move_mount", "newfstatat", "open_tree",  "openat",
+                         "read",    "setfsgid",  "setfsgid32", "setfsuid",   "setfsuid32", "setns",
+                         "statx",   "symlinkat", "umount2",    "unlinkat"});
   const auto contents = decode(read_all(orders.get(), "the pipe", 16 * mebibyte));
   if (!contents) return;
   check(setns(pidfd.get(), namespaces), "enter the container's mount namespace");

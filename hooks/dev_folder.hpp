@@ -1,7 +1,7 @@
 #pragma once
 
+#include "inventory/grant.hpp"
 #include "sys/command.hpp"
-#include "sys/device.hpp"
 #include "sys/process.hpp"
 
 namespace gpuslot {
@@ -11,6 +11,7 @@ struct DevContents {
   std::string root;  ///< the container's root, which it has not yet pivoted into
   std::vector<Node> nodes;
   std::vector<Node> other_nodes;  ///< to be taken out, along with anything else in the folders of GPU nodes
+  std::vector<Link> links;
   std::string variables;
   bool use_twins = true;  ///< false where we can make nodes that work, which are then the container's own
 };

@@ -24,10 +24,20 @@ bool is_done_already(const Table& table, const Claim& claim) {
   });
 }
 
+Allowed allowing(const std::vector<Node>& nodes, const Inventory& inventory) {
+  Allowed allowed{mapped(nodes, [](const Node& node) { return node.number; })};
+  for (const Gpu& gpu : inventory.gpus) {
+    for (const Node& node : gpu.compute) {
+      if (!contains(gpu_majors, node.number.major)) add_once(allowed.more_majors, node.number.major);
+    }
+  }
+  return allowed;
+}
+
 /// Returns whether it is fenced.
 bool fence_container(pid_t pid, const Lease& lease, const ContainerConfig& config, const std::vector<Node>& nodes) {
   try {
-    fence(own_cgroup_of(pid, "devices"), mapped(nodes, [](const Node& node) { return node.number; }));
+    fence(own_cgroup_of(pid, "devices"), allowing(nodes, lease.inventory));
     return true;
   } catch (const Error&) {
     if (needs_fence(lease.inventory, lease.gpus, config, is_real_root())) throw;
@@ -39,10 +49,15 @@ DevContents dev_contents(const Lease& lease, const ContainerConfig& config) {
   const Inventory& inventory = lease.inventory;
   DevContents contents{.root = config.root,
                        .nodes = container_nodes(inventory, lease.gpus),
+                       .links = container_links(inventory, lease.gpus),
                        .variables = shell_script(variables(inventory, lease.gpus, container_reach(inventory))),
                        .use_twins = !is_real_root() || config.user_namespace};
-  for (const Node& node : container_nodes(inventory, inventory.offered())) {
-    if (!contains(contents.nodes, node)) contents.other_nodes.push_back(node);
+  for (const Gpu& gpu : inventory.gpus) {
+    for (const auto* nodes : {&gpu.control, &gpu.compute}) {
+      for (const Node& node : *nodes) {
+        if (!contains(contents.nodes, node)) add_once(contents.other_nodes, node);
+      }
+    }
   }
   return contents;
 }

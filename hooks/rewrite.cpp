@@ -20,13 +20,14 @@ void remove_entries(Json& list, const std::function<bool(const Json&)>& unwanted
 /// Takes out every GPU node, whether from CDI or passed by hand, and puts the leased ones back once each:
 /// rootless runc fails on a node that comes twice.
 void rewrite_nodes(Json& config, const Lease& lease) {
-  Strings places{"/dev/dri", "/dev/accel"};
-  std::vector<DeviceNumber> control;
+  Strings places(gpu_folders.begin(), gpu_folders.end());
+  std::vector<DeviceNumber> numbers;  // those outside gpu_majors
   for (const Gpu& gpu : lease.inventory.gpus) {
-    for (const Node& node : gpu.nodes()) add_once(places, node.path);
-    for (const Node& node : gpu.control) {
-      add_once(places, node.path);
-      add_once(control, node.number);
+    for (const auto* nodes : {&gpu.control, &gpu.compute}) {
+      for (const Node& node : *nodes) {
+        add_once(places, node.path);
+        if (!contains(gpu_majors, node.number.major)) add_once(numbers, node.number);
+      }
     }
   }
   const auto is_gpu_path = [&](const std::string& path) {
@@ -37,7 +38,7 @@ void rewrite_nodes(Json& config, const Lease& lease) {
       return member(entry, "major") == number.major && member(entry, "minor") == number.minor;
     };
     return member(entry, "type") != "b" &&
-           (contains(gpu_majors, member(entry, "major")) || std::ranges::any_of(control, is_number));
+           (contains(gpu_majors, member(entry, "major")) || std::ranges::any_of(numbers, is_number));
   };
   remove_entries(config["mounts"], [&](const Json& mount) { return is_gpu_path(text_member(mount, "source")); });
   Json& section = config["linux"];

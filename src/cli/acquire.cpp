@@ -4,23 +4,18 @@
 #include "cli/job.hpp"
 #include "cli/output.hpp"
 #include "inventory/grant.hpp"
-#include "inventory/request.hpp"
 #include "inventory/store.hpp"
 #include "sys/error.hpp"
-#include "sys/lists.hpp"
 
 namespace gpuslot::cli {
 namespace {
 
 std::string as_json(const Lease& lease) {
   const Inventory& inventory = lease.inventory;
-  Json variables;
-  for (const auto& [name, value] : job_variables(lease)) variables[name] = value ? Json(*value) : Json();
-  const auto device = [&](const std::string& request) { return inventory.settings.kind + "=" + request; };
   return dump_json({{"job", lease.claim.id},
                     {"description", inventory.describe(lease.gpus)},
-                    {"devices", mapped(requests_for(inventory, lease.gpus), device)},
-                    {"variables", variables}},
+                    {"devices", cdi_names(inventory, lease.gpus)},
+                    {"variables", variables_json(job_variables(lease))}},
                    2);
 }
 
@@ -39,8 +34,7 @@ int release(pid_t pid) {
   table.sweep(claims);
   for (const Claim& lease : claims.leases) {
     // Only what `acquire` took: the lease of `run` or of a container ends with its processes.
-    const bool acquired = lease.kind == Kind::job && !lease.damaged && lease.processes.size() == 1;
-    if (!acquired || !is_same_process(lease.processes.front(), pid)) continue;
+    if (!lease.is_acquired() || !is_same_process(lease.processes.front(), pid)) continue;
     if (!table.release(lease) && errno != ENOENT) {
       throw Error("the lease of " + lease.holder() + " belongs to " + user_name(lease.uid) +
                   ". Fix: sudo gpuslot release --pid " + std::to_string(pid));

@@ -1,13 +1,13 @@
 #include <nlohmann/json.hpp>
 
 #include "cdi/installed.hpp"
-#include "cdi/yaml.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "doctor/spec.hpp"
 #include "setup/host.hpp"
 #include "setup/installation.hpp"
 #include "sys/lists.hpp"
+#include "sys/yaml.hpp"
 
 namespace gpuslot::cli {
 

@@ -4,9 +4,10 @@
 #include "cli/output.hpp"
 #include "health/card.hpp"
 #include "health/marks.hpp"
+#include "health/nvml.hpp"
 #include "health/probe.hpp"
-#include "health/use.hpp"
 #include "inventory/store.hpp"
+#include "leases/confinement.hpp"
 #include "leases/overview.hpp"
 #include "setup/folders.hpp"
 #include "sys/error.hpp"
@@ -82,7 +83,7 @@ class Checker {
     if (is_marked(slot)) return false;  // the job could not have it anyway
     return std::ranges::any_of(table_.read().queue, [&](const Claim& waiter) {
       try {
-        return contains(inventory_.slots_of(resolve(inventory_, waiter.requests).candidates(inventory_)), &slot);
+        return contains(inventory_.slots_of(demand_of(inventory_, waiter).candidates(inventory_)), &slot);
       } catch (const Error&) {
         return false;
       }
@@ -116,10 +117,9 @@ class Checker {
 }  // namespace
 
 int check_health(const std::string& slot, std::optional<Duration> wait) {
-  Fd lock = lock_as_operator(std::string(trim("check " + slot)));
+  lock_as_operator(std::string(trim("check " + slot)));
   const Inventory inventory = load_inventory();
-  if (inventory.settings.health.foreign) publish_graphics_use(inventory);
-  lock = Fd();
+  if (inventory.settings.health.foreign) publish_use(inventory, ask_nvml(inventory));
   const Table table(Table::Access::change);
   table.sweep(table.read());
 

@@ -42,5 +42,9 @@ int doctor();
 int log(const LogFilter& filter, bool json);
 int metrics();
 int snapshot(const std::string& output);
+int env(bool json);
+int export_slurm(const std::string& node, const std::string& file, const std::string& output);
+int export_htcondor(bool config, const std::string& output);
+int sync_htcondor(bool watch, const std::string& output);
 
 }  // namespace gpuslot::cli

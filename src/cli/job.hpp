@@ -1,4 +1,4 @@
-// What `run`, `acquire` and `check` have in common.
+// What `run`, `acquire`, `env` and `check` have in common.
 #pragma once
 
 #include "cli/commands.hpp"
@@ -12,7 +12,12 @@ Wish job_wish(const GpuOptions& options, const std::string& name, const std::vec
 /// Takes the lease, and logs it or the refusal.
 Lease take_lease(Sleeper& sleeper, const Wish& wish);
 
-/// For a process on the host, which can reach every GPU.
+/// For a process on the host that is in our device cgroup.
+Environment host_variables(Inventory inventory, const Selection& gpus);
 Environment job_variables(const Lease& lease);
+
+Json variables_json(const Environment& environment);
+/// What follows --device, for exactly these GPUs.
+Strings cdi_names(const Inventory& inventory, const Selection& gpus);
 
 }  // namespace gpuslot::cli

@@ -21,9 +21,11 @@ Json gpu_json(const Gpu& gpu) {
           {"partition", json_of(gpu.id.partition)},
           {"vendor", vendor_name(gpu.vendor)},
           {"arch", text_or_null(gpu.arch)},
-          {"uuid", text_or_null(gpu.uuid)},
+          {"uuid", text_or_null(gpu.own_uuid())},
           {"render", text_or_null(path_of(gpu.render))},
           {"card", text_or_null(path_of(gpu.card))},
+          {"nodes", mapped(gpu.nodes(), [](const Node& node) { return node.path; })},
+          {"npu", gpu.npu},
           {"host_index", json_of(gpu.host_index)},
           {"model", text_or_null(gpu.model)},
           {"numa_node", json_of(gpu.numa_node)},
@@ -54,17 +56,21 @@ std::string as_json(const Inventory& inventory) {
 }
 
 std::string as_table(const Inventory& inventory) {
-  std::vector<Row> rows{{"SLOT", "PCI", "MODEL", "ARCH", "RENDER", "CARD", "INDEX", "UUID", "NUMA"}};
+  std::vector<Row> rows{{"SLOT", "PCI", "MODEL", "ARCH", "COMPUTE", "RENDER", "CARD", "INDEX", "UUID", "NUMA"}};
   const auto add = [&](const std::string& name, const Selection& gpus) {
     for (const std::size_t index : gpus) {
       const Gpu& gpu = inventory.gpus[index];
       rows.push_back({name, gpu.id.str(), gpu.model, gpu.arch,
+                      gpu.compute.empty() ? "" : name_of(gpu.compute.back().path),
                       gpu.missing ? Cell("missing", Colour::red) : name_of(path_of(gpu.render)),
-                      name_of(path_of(gpu.card)), text_of(gpu.host_index), gpu.uuid, text_of(gpu.numa_node)});
+                      name_of(path_of(gpu.card)), text_of(gpu.host_index), gpu.own_uuid(), text_of(gpu.numa_node)});
     }
   };
   for (const Slot& slot : inventory.slots) add(slot.name, slot.gpus);
   add("(unused)", unused_gpus(inventory));
+  if (std::ranges::all_of(inventory.gpus, [](const Gpu& gpu) { return gpu.compute.empty(); })) {
+    for (Row& row : rows) row.erase(row.begin() + 4);
+  }
   return rows.size() == 1 ? "No GPU found.\n" : table(rows);
 }
 

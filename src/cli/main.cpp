@@ -1,10 +1,14 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/output.hpp"
 #include "history/history.hpp"
+#include "inventory/request.hpp"
+#include "inventory/store.hpp"
 #include "setup/installation.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
+#include "sys/lists.hpp"
 
 namespace gpuslot::cli {
 namespace {
@@ -18,9 +22,11 @@ struct Arguments {
   std::string file;
   std::string format;
   std::string reason;
+  std::string node;
   pid_t pid = 0;
   bool json = false;
   bool watch = false;
+  bool config = false;
 };
 
 class CommandLine {
@@ -33,9 +39,11 @@ class CommandLine {
     add_job_commands();
     add_health_commands();
     add_report_commands();
+    add_scheduler_commands();
   }
 
   int run(int argc, char** argv) {
+    if (argc > 1 && std::string_view(argv[1]) == "complete") return complete({argv + 2, argv + argc});
     try {
       app_.parse(take_command(argc, argv), argv);
     } catch (const CLI::Success& help) {
@@ -61,6 +69,34 @@ class CommandLine {
     if (end >= argc) return argc;
     given_.words.assign(words.begin() + end + (words[end] == "--" ? 1 : 0), words.end());
     return end;
+  }
+
+  /// For the shells' completion. After some commands, prints their subcommands; with "-", their options; with an
+  /// option, its choices. Or prints the host's "slots" or "requests".
+  int complete(const Strings& words) {
+    Strings choices;
+    const CLI::App* reached = &app_;
+    const std::string last = words.empty() ? "" : words.back();
+    for (const auto& word : words) {
+      const auto found = reached->get_subcommands([&](const CLI::App* each) { return each->get_name() == word; });
+      if (!found.empty()) reached = found[0];
+    }
+    if (last == "slots" || last == "requests") {
+      const Inventory inventory = load_inventory();
+      choices = last == "slots" ? mapped(inventory.slots, [](const Slot& slot) { return slot.name; })
+                                : offered_requests(inventory);
+    } else if (last == "-") {
+      for (const CLI::Option* option : reached->get_options()) {
+        for (const auto& name : option->get_lnames()) choices.push_back("--" + name);
+      }
+    } else if (const CLI::Option* option = last.starts_with('-') ? reached->get_option_no_throw(last) : nullptr) {
+      const Strings parts = split(option->get_type_name(), '{');  // "TEXT:{json,yaml}"
+      if (parts.size() == 2) choices = split(parts[1].substr(0, parts[1].find('}')), ',');
+    } else {
+      choices = mapped(reached->get_subcommands({}), [](const CLI::App* each) { return each->get_name(); });
+    }
+    print(join(choices, "\n") + "\n");
+    return 0;
   }
 
   CLI::App* command(CLI::App& parent, const char* name, const char* help, const std::function<int()>& action) {
@@ -91,6 +127,11 @@ class CommandLine {
     return command;
   }
 
+  CLI::App* with_output(CLI::App* command) {
+    command->add_option("--output,-o", given_.file, "Write it to this file")->type_name("FILE");
+    return command;
+  }
+
   void with_pid(CLI::App* command) {
     command->add_option("--pid", given_.pid, "The process that holds the lease")
         ->required()
@@ -108,8 +149,8 @@ class CommandLine {
     auto* cdi = app_.add_subcommand("cdi", "Print or check CDI specs")->require_subcommand(1);
     auto* generate = command(*cdi, "generate", "Print this host's spec",
                              [this] { return cdi_generate(given_.file, given_.format); });
-    generate->add_option("--output,-o", given_.file, "Write it to this file")->type_name("FILE");
-    generate->add_option("--format", given_.format, "By default, as the file's name ends; else json")
+    with_output(generate)
+        ->add_option("--format", given_.format, "By default, as the file's name ends; else json")
         ->check(CLI::IsMember({"json", "yaml"}));
     command(*cdi, "check", "Say why an engine would not load a spec", [this] {
       return cdi_check(given_.words);
@@ -159,8 +200,29 @@ class CommandLine {
     history->add_option("--last,-n", filter.last, "Only the last so many")
         ->check(CLI::NonNegativeNumber.description(""));
     command(app_, "metrics", "Print metrics for Prometheus", metrics);
-    command(app_, "snapshot", "Capture this host's GPUs for a bug report", [this] { return snapshot(given_.file); })
-        ->add_option("--output,-o", given_.file, "Write it to this file")
+    with_output(command(app_, "snapshot", "Capture this host's GPUs for a bug report",
+                        [this] { return snapshot(given_.file); }));
+  }
+
+  void add_scheduler_commands() {
+    with_json(
+        command(app_, "env", "Print the nodes and variables of this job's GPUs", [this] { return env(given_.json); }));
+    auto* to = app_.add_subcommand("export", "Describe the GPUs to a scheduler")->require_subcommand(1);
+    auto* slurm = with_output(command(*to, "slurm", "Print gres.conf, and the lines that go with it",
+                                      [this] { return export_slurm(given_.node, given_.format, given_.file); }));
+    slurm->add_option("--node", given_.node, "Name this node in each line, for a file that nodes share")
+        ->type_name("NAME");
+    slurm->add_option("--for", given_.format, "Print the lines of this file")
+        ->check(CLI::IsMember({"gres.conf", "slurm.conf", "cgroup.conf"}));
+    with_output(command(*to, "htcondor", "Print the inventory for the startd", [this] {
+      return export_htcondor(given_.config, given_.file);
+    }))->add_flag("--config", given_.config, "Print the configuration that makes HTCondor use it");
+    auto* with = app_.add_subcommand("sync", "Keep a scheduler off the GPUs that are not free")->require_subcommand(1);
+    auto* htcondor = command(*with, "htcondor", "Take GPUs away and give them back, by reconfig",
+                             [this] { return sync_htcondor(given_.watch, given_.file); });
+    htcondor->add_flag("--watch", given_.watch, "Keep doing so");
+    htcondor
+        ->add_option("--output,-o", given_.file, "The file to keep the list in; by default, one in LOCAL_CONFIG_DIR")
         ->type_name("FILE");
   }
 

@@ -1,5 +1,6 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "health/nvml.hpp"
 #include "inventory/store.hpp"
 #include "leases/overview.hpp"
 #include "sys/lists.hpp"
@@ -91,7 +92,7 @@ int metrics() {
   const Inventory inventory = load_inventory();
   const Claims claims = Table(Table::Access::read).read();
   Exposition out;
-  add_slots(out, inventory, Overview(inventory, claims, Overview::Detail::to_show));
+  add_slots(out, inventory, Overview(inventory, claims, Overview::Detail::to_show, ask_nvml(inventory)));
   out.family("queue_length", "gauge", "Requests that are waiting.");
   out.sample({}, static_cast<double>(claims.queue.size()));
   out.family("queue_longest_wait_seconds", "gauge", "How long the first in the queue has waited.");

@@ -2,6 +2,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "health/marks.hpp"
+#include "health/nvml.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
 #include "leases/overview.hpp"
@@ -15,7 +16,7 @@ constexpr std::size_t longest_reason = 1024;
 
 void report(const Inventory& inventory, const Selection& gpus) {
   const Claims claims = Table(Table::Access::read).read();
-  const Overview overview(inventory, claims, Overview::Detail::to_show);
+  const Overview overview(inventory, claims, Overview::Detail::to_show, ask_nvml(inventory));
   for (const Slot* slot : inventory.slots_of(gpus)) {
     const SlotStatus status = overview.status(*slot);
     std::string line = inventory.describe(slot->gpus) + " is " + state_name(status.state);

@@ -6,10 +6,11 @@
 #include "health/marks.hpp"
 #include "inventory/grant.hpp"
 #include "inventory/store.hpp"
-#include "leases/table.hpp"
+#include "leases/recovery.hpp"
 #include "setup/folders.hpp"
 #include "setup/host.hpp"
 #include "setup/installation.hpp"
+#include "setup/nvidia_nodes.hpp"
 #include "setup/podman.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
@@ -53,7 +54,9 @@ int setup() {
   const Fd lock = lock_as_operator("setup");
   std::signal(SIGTERM, SIG_IGN);  // udev restarts us at each event; finishing is quick, and leaves no drafts behind
   const SpecFiles files = spec_files();
-  const HostPlan plan = plan_this_host();
+  const HostPlan found = plan_host(LiveFiles());
+  make_nvidia_nodes(found.compiled.inventory.gpus);
+  const HostPlan plan = with_nodes_checked(found);
   // The default slots could hand out the very GPU that the broken file means to exclude.
   if (!plan.usable) throw Error(plan.config_error + ". Nothing was set up");
   const Inventory& inventory = plan.compiled.inventory;
@@ -68,7 +71,11 @@ int setup() {
     });
   };
   const gid_t group = ensure_group();
+  // With no inventory, nothing is handed out before the lost leases are back.
+  if (!exists(paths::leases)) unlink(paths::inventory);
   make_run_folders(group);
+  const Table table(Table::Access::change);
+  recover_leases(table, !exists(paths::inventory));
   on_disk([&] {
     make_state_folder(group);
     replace_file(paths::numbers, remembered_text(plan.compiled.remembered));
@@ -82,7 +89,6 @@ int setup() {
   } catch (const Error& error) {
     tell(std::string("warning: the precreate hook is not enabled: ") + error.what());
   }
-  const Table table(Table::Access::change);
   table.sweep(table.read());
 
   if (!plan.config_error.empty()) throw Error(plan.config_error + ". The last good configuration stays in use");

@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "health/nvml.hpp"
 #include "inventory/store.hpp"
 #include "leases/overview.hpp"
 #include "leases/sleeper.hpp"
@@ -82,7 +83,7 @@ int status(bool json, bool watch) {
   for (Json shown;; sleeper.sleep({.whole_table = true, .time = uptime() + std::chrono::seconds(1)})) {
     const Inventory inventory = load_inventory();
     const Claims claims = table.read();
-    const Overview overview(inventory, claims, Overview::Detail::to_show);
+    const Overview overview(inventory, claims, Overview::Detail::to_show, ask_nvml(inventory));
     // A pipe gets a new report only when more than the ages has changed.
     const Json ageless = as_json(inventory, claims, overview, Duration(0));
     if (ageless == shown && !redraw) continue;

@@ -1,1 +1,4 @@
-gpuslot_library(discovery SOURCES amd discovery drm gpu host_files vendor NEEDS sys)
+gpuslot_library(discovery SOURCES accel amd discovery drm gpu host_files intel nvidia vendor NEEDS sys)
+
+# Apart, so that the hook has no YAML parser.
+gpuslot_library(nvidia_spec SOURCES mig nvidia_spec NEEDS discovery yaml)

@@ -8,8 +8,8 @@
 namespace gpuslot::amd {
 namespace {
 
-constexpr const char* rocr = "ROCR_VISIBLE_DEVICES";
 constexpr const char* hip = "HIP_VISIBLE_DEVICES";
+constexpr const char* opencl = "GPU_DEVICE_ORDINAL";
 
 /// One of KFD's "key value" files. Old kernels lack many keys, which then read as 0.
 class Properties {
@@ -106,7 +106,7 @@ void refine(const HostFiles& host, Discovered& found) {
   std::erase_if(found.gpus, is_partition_device);
 }
 
-Variables select(const GpuRefs& chosen, const std::vector<Gpu>& host, Reach reach, const Strings& dropped) {
+Environment select(const GpuRefs& chosen, const std::vector<Gpu>& host, Reach reach, const Strings& dropped) {
   Strings names;
   Strings indices;
   for (const Gpu* gpu : chosen) {
@@ -117,18 +117,19 @@ Variables select(const GpuRefs& chosen, const std::vector<Gpu>& host, Reach reac
   }
   // HIP indexes what ROCR has left. An empty ROCR list means no GPU, which is right for a job that has no AMD GPU.
   const std::string from_zero = first_indices(indices.size());
-  if (reach == Reach::own_gpus) {
-    return indices.empty() ? Variables{} : Variables{{rocr, from_zero}, {hip, from_zero}};
-  }
-  if (std::ranges::none_of(host, is_compute_gpu)) return {};
-  if (contains(dropped, rocr)) return {{hip, indices.empty() ? "-1" : join(indices, ",")}};
-  return {{rocr, join(names, ",")}, {hip, from_zero}};
+  if (reach == Reach::fenced ? indices.empty() : std::ranges::none_of(host, is_compute_gpu)) return {};
+  // An ordinal that is left over from elsewhere could hide the GPU.
+  Environment result{{rocr, from_zero}, {hip, from_zero}, {opencl, std::nullopt}};
+  if (reach == Reach::fenced) return result;
+  result[rocr] = join(names, ",");
+  if (contains(dropped, rocr)) result[hip] = indices.empty() ? "-1" : join(indices, ",");
+  return result;
 }
 
 }  // namespace
 
 bool is_compute_gpu(const Gpu& gpu) { return gpu.vendor == Vendor::amd && gpu.host_index; }
 
-VendorTraits traits() { return {Vendor::amd, "amd", 0x1002, refine, select, {rocr, hip, "GPU_DEVICE_ORDINAL"}}; }
+VendorTraits traits() { return {Vendor::amd, "amd", 0x1002, refine, select, {rocr, hip, opencl}, false}; }
 
 }  // namespace gpuslot::amd

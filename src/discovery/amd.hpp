@@ -6,6 +6,7 @@
 namespace gpuslot::amd {
 
 constexpr const char* kfd_folder = "/sys/class/kfd/kfd";
+constexpr const char* rocr = "ROCR_VISIBLE_DEVICES";
 
 VendorTraits traits();
 

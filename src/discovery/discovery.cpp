@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "discovery/accel.hpp"
 #include "discovery/drm.hpp"
 #include "discovery/vendor.hpp"
 
@@ -9,6 +10,7 @@ namespace gpuslot {
 
 Discovered discover(const HostFiles& host) {
   Discovered found = discover_drm(host);
+  discover_accel(host, found);
   for (const VendorTraits& vendor : vendors()) {
     if (vendor.refine != nullptr) vendor.refine(host, found);
   }

@@ -38,10 +38,17 @@ std::optional<GpuId> GpuId::parse(std::string_view text) {
 }
 
 std::vector<Node> Gpu::nodes() const {
-  std::vector<Node> own;
+  std::vector<Node> own = compute;
   if (render) own.push_back(*render);
   if (card) own.push_back(*card);
   return own;
+}
+
+std::vector<DeviceNumber> Gpu::work_nodes() const {
+  std::vector<DeviceNumber> numbers;
+  if (render) numbers.push_back(render->number);
+  if (!compute.empty()) numbers.push_back(compute.back().number);
+  return numbers;
 }
 
 }  // namespace gpuslot

@@ -42,34 +42,57 @@ struct GpuId {
 
 enum class Vendor { amd, nvidia, intel, other };
 
+/// An entry of a vendor's own CDI spec, such as the mount of a driver library.
+struct Edit {
+  std::string list;  ///< the key in containerEdits
+  std::string json;
+
+  bool operator==(const Edit&) const = default;
+};
+
+inline constexpr std::array hook_stages{"prestart",       "createRuntime", "createContainer",
+                                        "startContainer", "poststart",     "poststop"};
+
 /// A card, or one partition of it. Text that it lacks is empty.
 struct Gpu {
   GpuId id;
   Vendor vendor = Vendor::other;
   std::string arch;
-  std::string uuid;  ///< shared by the partitions of a card
+  std::string uuid;            ///< shared by the partitions of a card
+  std::string partition_uuid;  ///< a MIG device's own
   std::string model;
-  std::string sysfs;  ///< the card's folder
+  bool npu = false;     ///< an accelerator that is no GPU
+  std::string witness;  ///< a path that is gone once the driver no longer has this device at these nodes
+  std::string sysfs;    ///< the card's folder
   std::optional<Node> render;
   std::optional<Node> card;
+  std::vector<Node> compute;           ///< its nodes outside DRM; partitions may share all but the last
   std::vector<Node> control;           ///< nodes that all GPUs of the vendor share, such as /dev/kfd
   std::optional<unsigned> host_index;  ///< what the vendor's runtime calls it on the host
   std::uint64_t kfd_id = 0;            ///< what KFD calls it in its lists of queues and memory
   std::uint64_t hive = 0;              ///< shared by GPUs with direct links; 0 for none
   std::optional<unsigned> numa_node;
   std::string local_cpus;
+  std::vector<Edit> edits;
   std::optional<unsigned> number;  ///< stays with the card for good; given by the inventory
   bool missing = false;            ///< remembered by the inventory, but not found today
 
   bool operator==(const Gpu&) const = default;
   /// Its own nodes, without the control nodes.
   [[nodiscard]] std::vector<Node> nodes() const;
+  /// The nodes that no other GPU has, and that work is submitted through.
+  [[nodiscard]] std::vector<DeviceNumber> work_nodes() const;
+  [[nodiscard]] const std::string& own_uuid() const {
+    return id.partition && vendor == Vendor::nvidia ? partition_uuid : uuid;
+  }
 };
 
 constexpr unsigned drm_major = 226;
 constexpr unsigned accel_major = 261;
 constexpr unsigned nvidia_major = 195;
-/// Every node that gives access to one particular GPU has one of these.
+/// Every node that gives access to one particular card has one of these.
 constexpr std::array<unsigned, 3> gpu_majors{drm_major, accel_major, nvidia_major};
+/// The folders that hold nothing but nodes of GPUs.
+inline constexpr std::array gpu_folders{"/dev/dri", "/dev/accel", "/dev/nvidia-caps"};
 
 }  // namespace gpuslot

@@ -1,5 +1,7 @@
 #include "discovery/host_files.hpp"
 
+#include <sys/sysmacros.h>
+
 #include <set>
 
 #include "sys/file.hpp"
@@ -15,6 +17,16 @@ std::optional<std::string> LiveFiles::read_whole(const std::string& path, std::s
 Strings LiveFiles::list(const std::string& folder) const { return list_folder(folder); }
 
 std::optional<std::string> LiveFiles::resolve(const std::string& path) const { return real_path(path); }
+
+std::optional<DeviceNumber> LiveFiles::device(const std::string& path) const {
+  struct stat status {};
+  if (stat(path.c_str(), &status) < 0 || !S_ISCHR(status.st_mode)) return std::nullopt;
+  return DeviceNumber{major(status.st_rdev), minor(status.st_rdev)};
+}
+
+std::optional<DeviceNumber> CapturedFiles::device(const std::string& path) const {
+  return DeviceNumber::parse(read(path).value_or(""));
+}
 
 std::string CapturedFiles::follow(const std::string& path) const {
   std::string reached;

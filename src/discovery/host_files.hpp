@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "sys/text.hpp"
+#include "sys/device.hpp"
 
 namespace gpuslot {
 
@@ -19,6 +19,8 @@ class HostFiles {
   [[nodiscard]] virtual Strings list(const std::string& folder) const = 0;
   /// With every link followed; nothing if it does not exist.
   [[nodiscard]] virtual std::optional<std::string> resolve(const std::string& path) const = 0;
+  /// The number of a character device, which is not opened.
+  [[nodiscard]] virtual std::optional<DeviceNumber> device(const std::string& path) const = 0;
 };
 
 class LiveFiles final : public HostFiles {
@@ -27,9 +29,11 @@ class LiveFiles final : public HostFiles {
   [[nodiscard]] std::optional<std::string> read_whole(const std::string& path, std::size_t limit) const override;
   [[nodiscard]] Strings list(const std::string& folder) const override;
   [[nodiscard]] std::optional<std::string> resolve(const std::string& path) const override;
+  [[nodiscard]] std::optional<DeviceNumber> device(const std::string& path) const override;
 };
 
 /// A tree in memory, as a snapshot holds it. Folders are implied, and a link's target is absolute and resolved.
+/// A device is a file that holds its number.
 class CapturedFiles final : public HostFiles {
  public:
   std::map<std::string, std::string> files;
@@ -39,6 +43,7 @@ class CapturedFiles final : public HostFiles {
   [[nodiscard]] std::optional<std::string> read_whole(const std::string& path, std::size_t limit) const override;
   [[nodiscard]] Strings list(const std::string& folder) const override;
   [[nodiscard]] std::optional<std::string> resolve(const std::string& path) const override;
+  [[nodiscard]] std::optional<DeviceNumber> device(const std::string& path) const override;
 
  private:
   [[nodiscard]] std::string follow(const std::string& path) const;

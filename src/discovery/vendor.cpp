@@ -1,21 +1,25 @@
 #include "discovery/vendor.hpp"
 
 #include "discovery/amd.hpp"
+#include "discovery/intel.hpp"
+#include "discovery/nvidia.hpp"
 
 namespace gpuslot {
 
 std::span<const VendorTraits> vendors() {
-  static const std::array table{amd::traits(), VendorTraits{Vendor::nvidia, "nvidia", 0x10de},
-                                VendorTraits{Vendor::intel, "intel", 0x8086}};
+  static const std::array table{amd::traits(), nvidia::traits(), intel::traits()};
   return table;
 }
 
-std::string vendor_name(Vendor vendor) {
+const VendorTraits& traits_of(Vendor vendor) {
+  static const VendorTraits other{Vendor::other, "other"};
   for (const VendorTraits& traits : vendors()) {
-    if (traits.vendor == vendor) return std::string(traits.name);
+    if (traits.vendor == vendor) return traits;
   }
-  return "other";
+  return other;
 }
+
+std::string vendor_name(Vendor vendor) { return std::string(traits_of(vendor).name); }
 
 Vendor vendor_named(std::string_view name) {
   for (const VendorTraits& traits : vendors()) {

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "discovery/discovery.hpp"
+#include "sys/command.hpp"
 
 namespace gpuslot {
 
@@ -13,8 +14,9 @@ using GpuRefs = std::vector<const Gpu*>;
 
 /// What a process can reach, which decides how its variables must name its GPUs.
 enum class Reach {
-  own_gpus,  ///< behind a fence: its own, counted from 0
-  all_gpus,  ///< on the host, or in a cooperative container
+  fenced,       ///< its own GPUs, counted from 0
+  cooperative,  ///< a container with its own nodes, and any others that its vendor's runtime cannot do without
+  host,         ///< every GPU
 };
 
 struct VendorTraits {
@@ -24,13 +26,16 @@ struct VendorTraits {
   /// Adds what the vendor's driver knows to the DRM devices found.
   void (*refine)(const HostFiles& host, Discovered& found) = nullptr;
   /// The variables that show a process `chosen`, out of the GPUs on the host. `dropped` may not be used.
-  Variables (*select)(const GpuRefs& chosen, const std::vector<Gpu>& host, Reach reach,
-                      const Strings& dropped) = nullptr;
-  /// Every variable by which the vendor's runtimes choose GPUs; the first holds for all of them.
-  Strings selectors;
+  Environment (*select)(const GpuRefs& chosen, const std::vector<Gpu>& host, Reach reach,
+                        const Strings& dropped) = nullptr;
+  /// The variables that a slot's `env` may not set; cooperative isolation depends on the first.
+  Strings reserved;
+  /// Whether its programs may look for a GPU in /dev/dri/by-path.
+  bool uses_links = true;
 };
 
 std::span<const VendorTraits> vendors();
+const VendorTraits& traits_of(Vendor vendor);
 std::string vendor_name(Vendor vendor);
 Vendor vendor_named(std::string_view name);
 

@@ -27,6 +27,8 @@ Findings examine() {
   });
   attempt([&] { examine_account(plan.compiled.inventory, findings); });
   attempt([&] { examine_engine(plan.compiled.inventory, findings); });
+  attempt([&] { examine_nvidia(plan, findings); });
+  attempt([&] { examine_slurm(plan.compiled.inventory, findings); });
   attempt([&] { examine_jobs(findings); });
   return findings;
 }

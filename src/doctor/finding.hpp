@@ -21,6 +21,8 @@ Findings examine();
 void examine_account(const Inventory& inventory, Findings& findings);
 /// podman, its hook folders, and SELinux.
 void examine_engine(const Inventory& inventory, Findings& findings);
+/// Whether Slurm, if it hands out GPUs here, has the right ones and keeps jobs to theirs.
+void examine_slurm(const Inventory& inventory, Findings& findings);
 /// debci's arguments, and containers that have outlived their job.
 void examine_jobs(Findings& findings);
 

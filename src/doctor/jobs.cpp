@@ -47,8 +47,10 @@ void examine_leases(Findings& findings) {
   for (const Claim& lease : leases) {
     if (lease.damaged) {
       findings.push_back({lease.holder() + " cannot be read, so no GPU is handed out until process " +
-                              std::to_string(lease.processes.front().pid) + " ends; if that uses no GPU, remove it",
-                          "sudo rm -r " + shell_word(paths::leases + ("/" + lease.file))});
+                              std::to_string(lease.processes.front().pid) +
+                              " ends. Where setup cannot restore it and that process uses no GPU: sudo rm -r " +
+                              shell_word(paths::leases + ("/" + lease.file)),
+                          "sudo gpuslot setup"});
     }
     if (lease.kind != Kind::container) continue;
     const bool job_has_gone = lease.parent.empty()

@@ -3,13 +3,22 @@
 
 #include <vector>
 
-#include "sys/device.hpp"
+#include "discovery/gpu.hpp"
 #include "sys/fd.hpp"
+#include "sys/lists.hpp"
 
 namespace gpuslot {
 
-using Allowed = std::vector<DeviceNumber>;
-constexpr std::size_t most_allowed = 1024;
+struct Allowed {
+  std::vector<DeviceNumber> nodes;
+  std::vector<unsigned> more_majors;  ///< denied like gpu_majors; the kernel chooses that of MIG devices at run time
+
+  [[nodiscard]] std::vector<unsigned> denied_majors() const {
+    std::vector<unsigned> majors(gpu_majors.begin(), gpu_majors.end());
+    for (const unsigned major : more_majors) add_once(majors, major);
+    return majors;
+  }
+};
 
 /// Attaches a device program beside the runtime's, so that an access must pass both. It ends with the cgroup.
 void fence_cgroup_v2(const Fd& cgroup, const Allowed& allowed);

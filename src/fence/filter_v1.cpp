@@ -1,5 +1,4 @@
 // cgroup v1 has no filters to stack: it has a default, and a list of exceptions that only an exact match can remove.
-#include "discovery/gpu.hpp"
 #include "fence/filter.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
@@ -14,14 +13,15 @@ constexpr const char* allow = "devices.allow";
 /// Where all is allowed by default, a wildcard denial could have no holes, so each minor is denied by itself.
 std::vector<RuleChange> deny_all_others(const Allowed& allowed) {
   std::vector<RuleChange> changes;
-  for (const unsigned major : gpu_majors) {
-    if (std::ranges::find(allowed, major, &DeviceNumber::major) == allowed.end()) {
+  for (const unsigned major : allowed.denied_majors()) {
+    if (std::ranges::find(allowed.nodes, major, &DeviceNumber::major) == allowed.nodes.end()) {
       changes.push_back({deny, "c " + std::to_string(major) + ":* rwm"});
       continue;
     }
-    const unsigned minors = major == drm_major ? 1024 : 256;
+    // MIG has 135 minors for each of 32 cards.
+    const unsigned minors = major == drm_major ? 1024 : contains(gpu_majors, major) ? 256 : 4400;
     for (DeviceNumber device{major, 0}; device.minor < minors; ++device.minor) {
-      if (!contains(allowed, device)) changes.push_back({deny, "c " + device.str() + " rwm"});
+      if (!contains(allowed.nodes, device)) changes.push_back({deny, "c " + device.str() + " rwm"});
     }
   }
   return changes;
@@ -41,9 +41,9 @@ std::vector<RuleChange> rule_changes(std::string_view devices_list, const Allowe
     }
     const unsigned major = parse_number<unsigned>(numbers[0]).value_or(0);
     const auto exact = DeviceNumber::parse(words[1]);
-    if (!contains(gpu_majors, major) || (exact && contains(allowed, *exact))) continue;
+    if (!contains(allowed.denied_majors(), major) || (exact && contains(allowed.nodes, *exact))) continue;
     changes.push_back({deny, rule});
-    for (const DeviceNumber& device : allowed) {
+    for (const DeviceNumber& device : allowed.nodes) {
       if (!exact && device.major == major) changes.push_back({allow, "c " + device.str() + " " + words[2]});
     }
   }

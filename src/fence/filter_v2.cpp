@@ -3,7 +3,6 @@
 
 #include <cstring>
 
-#include "discovery/gpu.hpp"
 #include "fence/filter.hpp"
 #include "sys/error.hpp"
 
@@ -42,8 +41,8 @@ Program device_program(const Allowed& allowed) {
   program.push_back(instruction(BPF_ALU64 | BPF_AND | BPF_K, type, 0, 0, 0xffff));
   skip_if(BPF_JEQ, type, BPF_DEVCG_DEV_CHAR, 2);
   answer(true);
-  for (const unsigned gpu_major : gpu_majors) {
-    Allowed here = allowed;
+  for (const unsigned gpu_major : allowed.denied_majors()) {
+    std::vector<DeviceNumber> here = allowed.nodes;
     std::erase_if(here, [&](const DeviceNumber& device) { return device.major != gpu_major; });
     skip_if(BPF_JNE, major, gpu_major, 3 * here.size() + 2);
     for (const DeviceNumber& device : here) {
@@ -60,7 +59,9 @@ Program device_program(const Allowed& allowed) {
 
 // Two plain system calls: libbpf would bring libelf and zlib into a hook that starts with every container.
 void fence_cgroup_v2(const Fd& cgroup, const Allowed& allowed) {
-  if (allowed.size() > most_allowed) throw Error("a fence may allow at most 1024 nodes");
+  if (allowed.nodes.size() > 1024 || allowed.more_majors.size() > 8) {
+    throw Error("the fence is past the limit of 1024 nodes and 8 more majors");
+  }
   const Program program = device_program(allowed);
   bpf_attr request;
   std::memset(&request, 0, sizeof request);

@@ -12,7 +12,8 @@ constexpr const char* greeting = "fence 1";
 }
 
 std::string FenceRequest::str() const {
-  const Strings numbers = mapped(allowed, [](const DeviceNumber& device) { return device.str(); });
+  Strings numbers = mapped(allowed.nodes, [](const DeviceNumber& device) { return device.str(); });
+  for (const unsigned major : allowed.more_majors) numbers.push_back("!" + std::to_string(major));
   return join({greeting, std::to_string(cgroup_id), join(numbers, " "), cgroup}, "\n");
 }
 
@@ -24,9 +25,13 @@ FenceRequest FenceRequest::parse(std::string_view packet) {
   }
   FenceRequest request{lines[3], *id};
   for (const auto& word : split(lines[2], ' ')) {
+    if (const auto major = number_after("!", word)) {
+      add_once(request.allowed.more_majors, *major);
+      continue;
+    }
     const auto device = DeviceNumber::parse(word);
     if (!device) throw Error("a device number in the request is malformed");
-    add_once(request.allowed, *device);
+    add_once(request.allowed.nodes, *device);
   }
   return request;
 }

@@ -17,7 +17,7 @@ struct FenceRequest {
   std::uint64_t cgroup_id = 0;  ///< its inode, in case the path means another cgroup in the service's namespace
   Allowed allowed;
 
-  /// Lines: "fence 1", the id, the allowed numbers with spaces between, the path.
+  /// Lines: "fence 1", the id, the numbers with spaces between ("226:128" allowed, "!237" denied), the path.
   [[nodiscard]] std::string str() const;
   static FenceRequest parse(std::string_view packet);
 };

@@ -20,9 +20,9 @@ bool answers_all_ones(const Gpu& gpu) {
 Condition check_card(const Gpu& gpu) {
   if (gpu.missing) return {State::missing, "not found when gpuslot setup last ran"};
   // A node that is no longer this card's may be another card's by now.
-  const bool has_node =
+  const bool has_render =
       gpu.id.partition.value_or(0) > 0 || !gpu.render || exists(gpu.sysfs + "/drm/" + name_of(gpu.render->path));
-  if (!has_node || !exists(gpu.sysfs + "/driver")) {
+  if (!has_render || (!gpu.witness.empty() && !exists(gpu.witness)) || !exists(gpu.sysfs + "/driver")) {
     if (!exists(gpu.sysfs)) return fault(State::missing, "gone from the bus");
     if (!exists(gpu.sysfs + "/driver")) return fault(State::missing, "no driver is bound to it");
     return fault(State::missing, "its nodes have changed since gpuslot setup last ran");

@@ -2,7 +2,6 @@
 
 #include "health/card.hpp"
 #include "health/marks.hpp"
-#include "health/use.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 
@@ -34,18 +33,21 @@ std::string state_name(State state) {
   return names.at(static_cast<std::size_t>(state));
 }
 
-std::vector<Condition> survey(const Inventory& inventory, const std::vector<bool>& search, const IsTenant& is_tenant) {
+std::vector<Condition> survey(const Inventory& inventory, const std::vector<bool>& search, const Sightings& sightings,
+                              const IsTenant& is_tenant) {
   std::vector<Condition> conditions(inventory.gpus.size());
   const Marks marks = load_marks();
   for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
     const Gpu& gpu = inventory.gpus[index];
-    const bool checked = index > 0 && gpu.id.same_card(inventory.gpus[index - 1].id) && !gpu.missing;
+    const Gpu* last = index > 0 ? &inventory.gpus[index - 1] : nullptr;
+    const bool checked =
+        last != nullptr && gpu.id.same_card(last->id) && gpu.witness == last->witness && !gpu.missing && !last->missing;
     conditions[index] = checked ? conditions[index - 1] : check_card(gpu);
   }
   for (const Mark& mark : marks) {
     for (const std::size_t gpu : marked_gpus(inventory, mark)) worsen(conditions[gpu], {mark.state, mark.reason});
   }
-  if (inventory.settings.health.foreign) add_foreign_use(find_use(inventory, search), is_tenant, conditions);
+  if (inventory.settings.health.foreign) add_foreign_use(find_use(inventory, search, sightings), is_tenant, conditions);
   return conditions;
 }
 

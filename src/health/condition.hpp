@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "inventory/inventory.hpp"
+#include "health/use.hpp"
 
 namespace gpuslot {
 
@@ -25,6 +25,7 @@ using IsTenant = std::function<bool(std::size_t gpu, pid_t pid)>;
 
 /// The condition of each GPU of the inventory. Wakes no sleeping card.
 /// Foreign use, which is the dearest to find, is looked for only on the GPUs in `search`.
-std::vector<Condition> survey(const Inventory& inventory, const std::vector<bool>& search, const IsTenant& is_tenant);
+std::vector<Condition> survey(const Inventory& inventory, const std::vector<bool>& search, const Sightings& sightings,
+                              const IsTenant& is_tenant);
 
 }  // namespace gpuslot

@@ -37,8 +37,9 @@ std::optional<Marks> read_marks(const char* path) {
                   Duration(json.at("since_ms").get<std::int64_t>())};
     });
   } catch (const std::exception& error) {
-    throw Error(std::string("the offline marks cannot be read: ") + error.what() + ". Fix: sudo rm " + path +
-                " && sudo gpuslot setup, then look at gpuslot status");
+    throw Error(std::string("the offline marks cannot be read: ") + error.what() +
+                ". Fix: " + (std::string_view(path) == paths::marks ? "sudo rm " + std::string(path) + " && " : "") +
+                "sudo gpuslot setup, then look at gpuslot status");
   }
 }
 
@@ -108,8 +109,12 @@ bool change_marks(const Inventory& inventory, const Selection& gpus, State state
 }
 
 void publish_marks() {
-  if (!exists(paths::live_marks))
-    replace_file(paths::live_marks, marks_text(read_marks(paths::marks).value_or(Marks{})));
+  try {
+    if (read_marks(paths::live_marks)) return;
+  } catch (const Error&) {
+    tell(std::string("warning: ") + paths::live_marks + " is damaged; going back to " + paths::marks);
+  }
+  replace_file(paths::live_marks, marks_text(read_marks(paths::marks).value_or(Marks{})));
 }
 
 void store_marks() { store(load_marks()); }

@@ -25,7 +25,7 @@ Marks load_marks();
 bool change_marks(const Inventory& inventory, const Selection& gpus, State state,
                   const std::optional<std::string>& reason);
 
-/// For `setup`: after a boot, publishes the stored marks.
+/// For `setup`: after a boot, or damage to the published marks, publishes the stored marks.
 void publish_marks();
 /// For `setup`: stores the published marks, and sets space aside for the next change.
 void store_marks();

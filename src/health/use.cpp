@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "discovery/amd.hpp"
+#include "discovery/nvidia.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json.hpp"
@@ -18,8 +19,6 @@ constexpr int graphics_use_format = 1;
 std::uint64_t number_in(const std::string& path) {
   return parse_number<std::uint64_t>(read_attribute(path).value_or("")).value_or(0);
 }
-
-std::string memory_text(std::uint64_t bytes) { return format_size(bytes) + " of its memory"; }
 
 void add_compute_use(const Inventory& inventory, const std::vector<bool>& wanted, std::vector<Use>& uses) {
   const std::string processes = std::string(amd::kfd_folder) + "/proc/";
@@ -57,16 +56,26 @@ Selection loaded_cards(const Inventory& inventory, const std::vector<bool>& want
   return cards;
 }
 
-/// The memory that a process holds through a render node; 0 if it has the card node open, as a display server does.
-std::uint64_t graphics_memory(pid_t pid, const Gpu& gpu) {
-  const std::string descriptors = "/proc/" + std::to_string(pid) + "/fd/";
-  std::uint64_t bytes = 0;
-  for (const auto& descriptor : list_folder(descriptors)) {
+using Descriptors = std::map<std::string, std::string>;
+
+/// Each descriptor's number and path.
+Descriptors descriptors_of(pid_t pid) {
+  const std::string folder = "/proc/" + std::to_string(pid) + "/fd/";
+  Descriptors open;
+  for (const auto& descriptor : list_folder(folder)) {
     // Not stat: it would follow the link into whatever file system is behind it, which may hang.
     std::array<char, 64> target{};
-    if (readlink((descriptors + descriptor).c_str(), target.data(), target.size() - 1) < 0) continue;
-    if (gpu.card && gpu.card->path == target.data()) return 0;
-    if (gpu.render && gpu.render->path == target.data()) {
+    if (readlink((folder + descriptor).c_str(), target.data(), target.size() - 1) > 0) open[descriptor] = target.data();
+  }
+  return open;
+}
+
+/// The memory that a process holds through a render node; 0 if it has the card node open, as a display server does.
+std::uint64_t graphics_memory(pid_t pid, const Gpu& gpu) {
+  std::uint64_t bytes = 0;
+  for (const auto& [descriptor, path] : descriptors_of(pid)) {
+    if (gpu.card && gpu.card->path == path) return 0;
+    if (gpu.render && gpu.render->path == path) {
       bytes = std::max(bytes, resident_vram(read_proc(pid, "fdinfo/" + descriptor).value_or("")));
     }
   }
@@ -86,13 +95,15 @@ std::vector<Use> visible_graphics_use(const Inventory& inventory, const Selectio
   return uses;
 }
 
-void add_published_use(const Inventory& inventory, const Selection& cards, std::vector<Use>& uses) {
+void add_published_use(const Inventory& inventory, const Selection& cards, const Selection& asked,
+                       std::vector<Use>& uses) {
   const auto text = cards.empty() ? std::nullopt : read_file(paths::graphics_use, mebibyte);
   if (!text) return;
   const Json published = parse_stored(*text, paths::graphics_use, graphics_use_format);
   for (const Json& entry : published.at("uses")) {
     const auto process = ProcessId::parse(text_member(entry, "process"));
     for (const std::size_t gpu : cards) {
+      if (entry.at("what") == compute_context && contains(asked, gpu)) continue;  // we know better
       if (entry.at("gpu") == inventory.gpus[gpu].id.str() && process && look_at(*process).alive) {
         uses.push_back({gpu, process->pid, entry.at("what")});
       }
@@ -101,6 +112,14 @@ void add_published_use(const Inventory& inventory, const Selection& cards, std::
 }
 
 }  // namespace
+
+std::string memory_text(std::uint64_t bytes) { return format_size(bytes) + " of its memory"; }
+
+bool is_no_display_server(pid_t pid) {
+  const Descriptors open = descriptors_of(pid);
+  const auto is_card = [](const auto& entry) { return entry.second.starts_with("/dev/dri/card"); };
+  return !open.empty() && std::ranges::none_of(open, is_card) && read_proc(pid, "comm") != "Xorg";
+}
 
 std::uint64_t resident_vram(std::string_view fdinfo) {
   for (const auto& line : split(fdinfo, '\n')) {
@@ -112,21 +131,29 @@ std::uint64_t resident_vram(std::string_view fdinfo) {
   return 0;
 }
 
-std::vector<Use> find_use(const Inventory& inventory, const std::vector<bool>& wanted) {
+std::vector<Use> find_use(const Inventory& inventory, const std::vector<bool>& wanted, const Sightings& sightings) {
   std::vector<Use> uses;
   add_compute_use(inventory, wanted, uses);
   Selection cards = loaded_cards(inventory, wanted);
   // Where compute work already explains the memory, the slow search has nothing to add.
   for (const Use& use : uses) std::erase(cards, use.gpu);
   for (Use& use : visible_graphics_use(inventory, cards)) uses.push_back(std::move(use));
-  add_published_use(inventory, cards, uses);
+  for (const Use& use : sightings.uses) {
+    if (wanted[use.gpu] && look_at(with_pid_alone(use.pid)).alive) uses.push_back(use);
+  }
+  for (std::size_t gpu = 0; gpu < inventory.gpus.size(); ++gpu) {
+    if (wanted[gpu] && nvidia::is_compute_gpu(inventory.gpus[gpu])) add_once(cards, gpu);
+  }
+  add_published_use(inventory, cards, sightings.asked, uses);
   return uses;
 }
 
-void publish_graphics_use(const Inventory& inventory) {
+void publish_use(const Inventory& inventory, const Sightings& sightings) {
   Json uses = Json::array();
   const std::vector<bool> all(inventory.gpus.size(), true);
-  for (const Use& use : visible_graphics_use(inventory, loaded_cards(inventory, all))) {
+  std::vector<Use> found = visible_graphics_use(inventory, loaded_cards(inventory, all));
+  found.insert(found.end(), sightings.uses.begin(), sightings.uses.end());
+  for (const Use& use : found) {
     try {
       uses.push_back(
           {{"gpu", inventory.gpus[use.gpu].id.str()}, {"process", identify(use.pid).str()}, {"what", use.what}});

@@ -21,7 +21,7 @@ constexpr Duration patience(250);
 Event read_event(const Json& json) {
   const auto duration = [&](const char* key) -> std::optional<Duration> {
     if (!json.contains(key)) return std::nullopt;
-    return Duration(std::llround(json.at(key).get<double>() * 1000));
+    return Duration(std::llround(std::clamp(json.at(key).get<double>(), 0.0, 1e12) * 1000));
   };
   return {.type = json.at("event"),
           .message = text_member(json, "message"),
@@ -36,7 +36,9 @@ Event read_event(const Json& json) {
           .held = duration("held_seconds"),
           .nested = json.value("nested", false),
           .code = json.value("code", 0),
-          .time = duration("unix_time").value_or(Duration(0))};
+          .time = duration("unix_time").value_or(Duration(0)),
+          .lease_file = text_member(json, "lease_file"),
+          .lease = text_member(json, "lease")};
 }
 
 void count(const Event& event, Totals& totals) {
@@ -164,6 +166,8 @@ void record(const Event& event) noexcept {
   try {
     Json json = event_json(event);
     json["format"] = history_format;
+    if (!event.lease_file.empty()) json["lease_file"] = event.lease_file;
+    if (!event.lease.empty()) json["lease"] = event.lease;
     const Fd log(open(paths::history, O_RDWR | O_APPEND | O_NOFOLLOW | O_CLOEXEC));
     if (!log) return event.type == "refused" ? record_outsider(dump_json(json)) : void();
     const FileLock lock(log, patience);

@@ -27,6 +27,8 @@ struct Event {
   bool nested = false;  ///< inside a job's lease, which already accounts for the GPU's time
   int code = 0;         ///< a refusal's exit code
   Duration time = unix_time();
+  std::string lease_file;  ///< stored but not shown: the name and text from which `setup` can restore a lease
+  std::string lease;
 };
 
 const Strings& event_types();

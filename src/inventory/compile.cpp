@@ -18,7 +18,9 @@ class Compiler {
 
   Compiled run(const std::vector<Gpu>& remembered) {
     Discovered found = discover(host_);
+    result_.nvidia_spec = nvidia::apply_spec(host_, found);
     result_.warnings = std::move(found.warnings);
+    for (const auto& flaw : result_.nvidia_spec.flaws) result_.warnings.push_back("NVIDIA's CDI spec: " + flaw);
     result_.remembered = recognise(std::move(found.gpus), remembered);
     result_.inventory.settings = config_.settings;
     take_gpus();
@@ -53,7 +55,7 @@ class Compiler {
         // A card that is split another way has lost nothing. Its old partitions keep their numbers, out of sight.
         if (gpu.id.partition.value_or(0) > 0 && card_is_here) continue;
         // Losing a card can shift the buses, so that another card has its address.
-        if (address_in_use) gpu.id = {.platform = "was-" + gpu.id.str()};
+        if (address_in_use && !card_is_here) gpu.id = {.platform = "was-" + gpu.id.str()};
       }
       gpus().push_back(std::move(gpu));
       origins_.push_back(index);

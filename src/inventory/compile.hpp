@@ -1,6 +1,6 @@
 #pragma once
 
-#include "discovery/host_files.hpp"
+#include "discovery/nvidia_spec.hpp"
 #include "inventory/config.hpp"
 
 namespace gpuslot {
@@ -9,6 +9,7 @@ struct Compiled {
   Inventory inventory;
   std::vector<Gpu> remembered;  ///< to be stored for the next time
   Strings warnings;
+  nvidia::SpecState nvidia_spec;
 };
 
 /// What to do with an entry of the configuration that does not fit the hardware.

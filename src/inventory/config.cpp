@@ -15,7 +15,7 @@ constexpr std::size_t most_variables = 256;
 
 std::vector<GpuName> read_gpus(const Entry& list) {
   return mapped(list.names(), [](const Entry& item) {
-    if (!GpuId::parse(item.text()) && !lower(item.text()).starts_with("gpu-")) {
+    if (!GpuId::parse(item.text()) && !contains(std::array{"gpu-", "mig-"}, lower(item.text().substr(0, 4)))) {
       item.reject("a PCI address such as 0000:09:00.0, or a UUID");
     }
     return GpuName{item.text(), item.line()};
@@ -30,10 +30,10 @@ void read_env(const Entry& map, Isolation isolation, Environment& env) {
     }
     if (name.starts_with("GPUSLOT_")) entry.fail("gpuslot sets " + name + " itself");
     for (const VendorTraits& vendor : vendors()) {
-      if (!contains(vendor.selectors, name)) continue;
+      if (!contains(vendor.reserved, name)) continue;
       if (!entry.is_null())
         entry.fail("gpuslot sets " + name + " to match the lease; it can only be dropped, with null");
-      if (isolation == Isolation::cooperative && name == vendor.selectors[0]) {
+      if (isolation == Isolation::cooperative && name == vendor.reserved[0]) {
         entry.fail("cooperative isolation depends on " + name + ", so it cannot be dropped");
       }
     }

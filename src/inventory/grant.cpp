@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "discovery/amd.hpp"
+#include "sys/file.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
@@ -19,10 +20,34 @@ Environment slots_env(const Inventory& inventory, const Selection& selection) {
   return merged;
 }
 
+/// As udev's ID_PATH.
+std::string bus_path(const Gpu& gpu) { return gpu.id.pci ? "pci-" + gpu.id.pci->str() : "platform-" + gpu.id.platform; }
+
+/// Each takes one GPU, so both name the first that can draw. A partition cannot be told from the rest of its card.
+Environment graphics_variables(const GpuRefs& chosen) {
+  const auto found = std::ranges::find_if(chosen, [](const Gpu* gpu) { return gpu->render && !gpu->id.partition; });
+  if (found == chosen.end()) return {{"DRI_PRIME", std::nullopt}, {"VGL_DISPLAY", std::nullopt}};
+  const Gpu& gpu = **found;
+  std::string tag = bus_path(gpu);
+  std::ranges::replace_if(
+      tag, [](char letter) { return letter == ':' || letter == '.'; }, '_');
+  return {{"DRI_PRIME", tag}, {"VGL_DISPLAY", gpu.card ? std::optional(gpu.card->path) : std::nullopt}};
+}
+
+/// The variables of the vendors that count a container's GPUs from 0, which are the same whichever GPUs those are.
+Environment counted_from_zero(const Inventory& inventory, const Selection& selection) {
+  Environment result;
+  for (const VendorTraits& vendor : vendors()) {
+    if (container_reach(inventory) == Reach::cooperative && !vendor.reserved.empty()) continue;
+    result.merge(vendor.select(gpus_of(inventory, selection), inventory.gpus, Reach::fenced, {}));
+  }
+  return result;
+}
+
 }  // namespace
 
 Reach container_reach(const Inventory& inventory) {
-  return inventory.settings.isolation == Isolation::fenced ? Reach::own_gpus : Reach::all_gpus;
+  return inventory.settings.isolation == Isolation::fenced ? Reach::fenced : Reach::cooperative;
 }
 
 std::vector<Node> container_nodes(const Inventory& inventory, const Selection& selection) {
@@ -32,15 +57,28 @@ std::vector<Node> container_nodes(const Inventory& inventory, const Selection& s
     for (const Node& node : gpu->control) add_once(nodes, node);
   }
   for (const Gpu* gpu : chosen) {
-    for (const Node& node : gpu->nodes()) nodes.push_back(node);
+    for (const Node& node : gpu->nodes()) add_once(nodes, node);
   }
   const bool uses_rocm = std::ranges::any_of(chosen, [](const Gpu* gpu) { return amd::is_compute_gpu(*gpu); });
-  if (uses_rocm && container_reach(inventory) == Reach::all_gpus) {
+  if (uses_rocm && container_reach(inventory) == Reach::cooperative) {
     for (const Gpu& gpu : inventory.gpus) {
       if (amd::is_compute_gpu(gpu) && gpu.render) add_once(nodes, *gpu.render);
     }
   }
   return nodes;
+}
+
+std::vector<Link> container_links(const Inventory& inventory, const Selection& selection) {
+  const GpuRefs chosen = gpus_of(inventory, selection);
+  std::vector<Link> links;
+  if (std::ranges::none_of(chosen, [](const Gpu* gpu) { return traits_of(gpu->vendor).uses_links; })) return links;
+  // Level Zero looks nowhere else once there is one link, so every GPU gets its own.
+  for (const Gpu* gpu : chosen) {
+    if (gpu->id.partition.value_or(0) > 0) continue;
+    if (gpu->card) links.push_back({bus_path(*gpu) + "-card", "../" + name_of(gpu->card->path)});
+    if (gpu->render) links.push_back({bus_path(*gpu) + "-render", "../" + name_of(gpu->render->path)});
+  }
+  return links;
 }
 
 Environment selector_variables(const Inventory& inventory, const Selection& selection, Reach reach) {
@@ -50,13 +88,10 @@ Environment selector_variables(const Inventory& inventory, const Selection& sele
   }
   Environment result;
   for (const VendorTraits& vendor : vendors()) {
-    if (vendor.select == nullptr) continue;
-    const Variables selectors = vendor.select(gpus_of(inventory, selection), inventory.gpus, reach, dropped);
-    if (selectors.empty()) continue;
-    for (const auto& name : vendor.selectors) result[name];  // one left over from elsewhere could hide the GPU
-    for (const auto& [name, value] : selectors) {
-      if (!contains(dropped, name)) result[name] = value;
-    }
+    result.merge(vendor.select(gpus_of(inventory, selection), inventory.gpus, reach, dropped));
+  }
+  for (auto& [name, value] : result) {
+    if (contains(dropped, name)) value.reset();
   }
   return result;
 }
@@ -70,8 +105,14 @@ Environment variables(const Inventory& inventory, const Selection& selection, Re
     if (gpu->render) renders.push_back(gpu->render->path);
     if (gpu->card) cards.push_back(gpu->card->path);
   }
+  // A slot's `env` gives way to a variable that selects the GPU, and otherwise has the last word.
+  Environment selectors = selector_variables(inventory, selection, reach);
   Environment result = slots_env(inventory, selection);
-  result.merge(selector_variables(inventory, selection, reach));
+  for (const auto& [name, value] : selectors) {
+    if (value) result[name] = value;
+  }
+  result.merge(selectors);
+  result.merge(graphics_variables(gpus_of(inventory, selection)));
   const Strings slots = mapped(inventory.slots_of(selection), [](const Slot* slot) { return slot->name; });
   result.insert({{"GPUSLOT_SLOT", join(slots, ",")},
                  {"GPUSLOT_PCI", join(addresses, ",")},
@@ -87,7 +128,10 @@ Variables advance_variables(const Inventory& inventory, const Selection& candida
     for (const Slot* slot : inventory.slots_of(candidates)) {
       std::erase_if(known, [&](const auto& variable) { return !contains(slot->env, variable); });
     }
-    if (reach == Reach::own_gpus) known.merge(selector_variables(inventory, candidates, reach));
+    for (const auto& [name, value] : counted_from_zero(inventory, candidates)) {
+      const auto own = known.find(name);
+      if (own == known.end() || own->second) known[name] = value;
+    }
   }
   Variables result;
   for (const auto& [name, value] : known) {
@@ -95,12 +139,8 @@ Variables advance_variables(const Inventory& inventory, const Selection& candida
   }
   // Of several devices in one container the last one's value wins, so each lists as many GPUs as there could be.
   // The runtimes stop at the first index that they do not have.
-  for (const VendorTraits& vendor : vendors()) {
-    if (vendor.select == nullptr || reach != Reach::own_gpus) continue;
-    for (const auto& [name, value] :
-         vendor.select(gpus_of(inventory, inventory.offered()), inventory.gpus, reach, {})) {
-      if (result.contains(name)) result[name] = value;
-    }
+  for (const auto& [name, value] : counted_from_zero(inventory, inventory.offered())) {
+    if (value && result.contains(name)) result[name] = *value;
   }
   return result;
 }

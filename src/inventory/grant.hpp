@@ -12,9 +12,16 @@ Reach container_reach(const Inventory& inventory);
 /// The nodes of a container that holds these GPUs, control nodes first.
 std::vector<Node> container_nodes(const Inventory& inventory, const Selection& selection);
 
+/// An entry of /dev/dri/by-path.
+struct Link {
+  std::string name;
+  std::string target;
+};
+std::vector<Link> container_links(const Inventory& inventory, const Selection& selection);
+
 /// The vendors' variables alone.
 Environment selector_variables(const Inventory& inventory, const Selection& selection, Reach reach);
-/// The vendors' variables, GPUSLOT_*, and the slots' own `env`.
+/// The vendors' variables, those for graphics, GPUSLOT_*, and the slots' own `env`.
 Environment variables(const Inventory& inventory, const Selection& selection, Reach reach);
 /// The variables of a CDI device, which are fixed before the lease is taken. `certain` if it gets every candidate.
 Variables advance_variables(const Inventory& inventory, const Selection& candidates, bool certain);

@@ -49,7 +49,7 @@ Selection gpus_named(const std::vector<Gpu>& gpus, std::string_view name) {
   for (std::size_t index = 0; index < gpus.size(); ++index) {
     const Gpu& gpu = gpus[index];
     const bool matches = id ? id->same_card(gpu.id) && (!id->partition || id->partition == gpu.id.partition)
-                            : !gpu.uuid.empty() && lower(gpu.uuid) == uuid;
+                            : !uuid.empty() && (lower(gpu.uuid) == uuid || lower(gpu.partition_uuid) == uuid);
     if (matches) found.push_back(index);
   }
   return found;

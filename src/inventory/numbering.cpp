@@ -21,7 +21,9 @@ Gpu as_missing(const Gpu& gpu) {
           .vendor = gpu.vendor,
           .arch = gpu.arch,
           .uuid = gpu.uuid,
+          .partition_uuid = gpu.partition_uuid,
           .model = gpu.model,
+          .npu = gpu.npu,
           .number = gpu.number,
           .missing = true};
 }

@@ -10,9 +10,12 @@
 namespace gpuslot {
 namespace {
 
+constexpr const char* npu_pool = "npu";
+
 std::vector<std::size_t> slots_in(const Inventory& inventory, const std::string& family) {
   const auto belongs = [&](std::size_t index) {
     const Gpu& gpu = inventory.gpus[index];
+    if (gpu.npu || family == npu_pool) return gpu.npu && family == npu_pool;
     return family == "any" || family == gpu.arch || family == vendor_name(gpu.vendor);
   };
   std::vector<std::size_t> slots;
@@ -43,6 +46,12 @@ void add_pool(Demand& demand, const Inventory& inventory, const PoolName& name, 
   }
 }
 
+/// A slot may be called "npu" or "npu-1", and the name is then the slot's.
+std::optional<PoolName> pool_named(const Inventory& inventory, const std::string& request) {
+  if (std::ranges::find(inventory.slots, request, &Slot::name) != inventory.slots.end()) return std::nullopt;
+  return PoolName::parse(request);
+}
+
 Selection fixed_gpus(const Inventory& inventory, const std::string& request) {
   const auto slot = std::ranges::find(inventory.slots, request, &Slot::name);
   if (slot != inventory.slots.end()) return slot->gpus;
@@ -64,12 +73,14 @@ std::optional<PoolName> PoolName::parse(std::string_view text) {
   const std::string& family = parts[0];
   const bool is_arch = family.starts_with("gfx") && parse_number<unsigned>(family.substr(3), 16);
   const auto count = parts.size() == 2 ? parse_number<unsigned>(parts[1]) : 1;
-  if (!count || !(family == "any" || is_arch || vendor_named(family) != Vendor::other)) return std::nullopt;
+  if (!count || !(family == "any" || family == npu_pool || is_arch || vendor_named(family) != Vendor::other))
+    return std::nullopt;
   return PoolName{family, *count};
 }
 
 bool is_reserved_name(std::string_view name) {
-  return lower(name) == "all" || PoolName::parse(name) || GpuId::parse(name) || name.starts_with("GPU-");
+  const auto pool = PoolName::parse(name);
+  return lower(name) == "all" || (pool && pool->family != npu_pool) || GpuId::parse(name) || name.starts_with("GPU-");
 }
 
 bool Demand::is_certain() const {
@@ -92,7 +103,7 @@ Selection Demand::candidates(const Inventory& inventory) const {
 Demand resolve(const Inventory& inventory, const Strings& requests) {
   Demand demand;
   for (const auto& request : requests) {
-    if (const auto pool = PoolName::parse(request)) {
+    if (const auto pool = pool_named(inventory, request)) {
       add_pool(demand, inventory, *pool, request);
     } else {
       for (const std::size_t gpu : fixed_gpus(inventory, request)) add_once(demand.gpus, gpu);
@@ -104,7 +115,8 @@ Demand resolve(const Inventory& inventory, const Strings& requests) {
 
 Selection named_gpus(const Inventory& inventory, const Strings& names) {
   for (const auto& name : names) {
-    if (PoolName::parse(name)) throw Error(quote(name) + " names no particular slot. See: gpuslot list", Exit::usage);
+    if (pool_named(inventory, name))
+      throw Error(quote(name) + " names no particular slot. See: gpuslot list", Exit::usage);
   }
   return resolve(inventory, names).gpus;
 }
@@ -117,14 +129,16 @@ Strings offered_requests(const Inventory& inventory) {
     const Gpu& gpu = inventory.gpus[index];
     if (gpu.id.pci) add_once(names, gpu.id.pci->str());
     if (gpu.id.pci && gpu.id.pci->domain == 0) add_once(names, gpu.id.pci->str().substr(5));
-    if (is_cdi_device_name(gpu.uuid)) add_once(names, gpu.uuid);
+    for (const auto& uuid : {gpu.uuid, gpu.partition_uuid}) {
+      if (is_cdi_device_name(uuid)) add_once(names, uuid);
+    }
     add_once(pools, gpu.arch);
-    add_once(pools, vendor_name(gpu.vendor));
+    add_once(pools, gpu.npu ? npu_pool : vendor_name(gpu.vendor));
   }
   for (const auto& counted : inventory.settings.counted) add_once(pools, counted);
   for (const auto& name : pools) {
     const auto pool = PoolName::parse(name);
-    if (pool && slots_in(inventory, pool->family).size() >= pool->count) names.push_back(name);
+    if (pool && slots_in(inventory, pool->family).size() >= pool->count) add_once(names, name);
   }
   names.emplace_back("all");
   return names;

@@ -36,6 +36,8 @@ Json identity_json(const Gpu& gpu) {
             {"arch", gpu.arch},
             {"uuid", gpu.uuid},
             {"model", gpu.model}};
+  if (!gpu.partition_uuid.empty()) json["partition_uuid"] = gpu.partition_uuid;
+  if (gpu.npu) json["npu"] = true;
   if (gpu.number) json["number"] = *gpu.number;
   return json;
 }
@@ -45,7 +47,9 @@ Gpu read_identity(const Json& json) {
           .vendor = vendor_named(text_member(json, "vendor")),
           .arch = text_member(json, "arch"),
           .uuid = text_member(json, "uuid"),
+          .partition_uuid = text_member(json, "partition_uuid"),
           .model = text_member(json, "model"),
+          .npu = json.contains("npu"),
           .number = optional_number(member(json, "number"))};
 }
 
@@ -55,6 +59,8 @@ Json gpu_json(const Gpu& gpu) {
   json["sysfs"] = gpu.sysfs;
   if (gpu.render) json["render"] = node_text(*gpu.render);
   if (gpu.card) json["card"] = node_text(*gpu.card);
+  if (!gpu.witness.empty()) json["witness"] = gpu.witness;
+  if (!gpu.compute.empty()) json["compute"] = mapped(gpu.compute, node_text);
   json["control"] = mapped(gpu.control, node_text);
   if (gpu.host_index) json["host_index"] = *gpu.host_index;
   json["kfd_id"] = gpu.kfd_id;
@@ -69,6 +75,8 @@ Gpu read_gpu(const Json& json) {
   gpu.sysfs = json.at("sysfs");
   if (json.contains("render")) gpu.render = read_node(json["render"]);
   if (json.contains("card")) gpu.card = read_node(json["card"]);
+  gpu.witness = text_member(json, "witness");
+  gpu.compute = mapped(member(json, "compute"), read_node);
   gpu.control = mapped(json.at("control"), read_node);
   gpu.host_index = optional_number(member(json, "host_index"));
   gpu.kfd_id = json.at("kfd_id");

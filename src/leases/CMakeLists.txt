@@ -1,1 +1,2 @@
-gpuslot_library(leases SOURCES acquire claim jobs overview picker placement sleeper table NEEDS health history)
+gpuslot_library(leases SOURCES acquire claim confinement jobs overview picker placement recovery sleeper table
+                NEEDS export health history)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "inventory/store.hpp"
+#include "leases/confinement.hpp"
 #include "leases/jobs.hpp"
 #include "leases/overview.hpp"
 #include "sys/error.hpp"
@@ -38,6 +39,11 @@ class Attempt {
       : table_(table), wish_(wish), take_(take), lease_{std::move(inventory), {}, wish.claim} {
     if (wish.claim.requests.size() > most_requests) throw Error("more than the limit of 1024 requests", Exit::usage);
     if (wish.wait) deadline_ = arrival_ + *wish.wait;
+    if (wish.origin == 0 || !wish.claim.id.empty()) return;
+    // Last of all our own variables: those of a prolog, which asks for another process.
+    std::vector<pid_t> pids = lineage(wish.origin);
+    if (wish.claim.kind == Kind::job) add_once(pids, getpid());
+    lease_.claim.allocation = find_allocation(pids, lease_.inventory);
   }
   Attempt(const Attempt&) = delete;
   Attempt& operator=(const Attempt&) = delete;
@@ -58,6 +64,7 @@ class Attempt {
  private:
   /// Takes the GPUs if it is our turn. If not, joins the queue and sets the alarms.
   bool look() {
+    const Sightings sightings = wish_.ask_vendors ? wish_.ask_vendors(lease_.inventory) : Sightings{};
     const auto lock = table_.lock();
     claims_ = table_.read_leases();
     std::erase_if(claims_.unread,
@@ -65,8 +72,8 @@ class Attempt {
     if (take_over() || take_from_job()) return true;
 
     const Inventory& inventory = lease_.inventory;
-    const Demand demand = resolve(inventory, wish_.claim.requests);
-    const Overview overview(inventory, claims_, Overview::Detail::to_pick);
+    const Demand demand = demand_of(inventory, lease_.claim);
+    const Overview overview(inventory, claims_, Overview::Detail::to_pick, sightings);
     const Rooms rooms =
         wish_.claim.kind == Kind::probe ? rooms_for_probe(overview, wish_.even_offline) : overview.rooms();
     const Selection candidates = demand.candidates(inventory);
@@ -102,7 +109,7 @@ class Attempt {
       const auto waiter = table_.read_waiter(claims_.unread[next++], claims_);
       if (!waiter || waiter->stopped) continue;
       try {
-        return resolve(lease_.inventory, claims_.queue.emplace_back(*waiter).requests);
+        return demand_of(lease_.inventory, claims_.queue.emplace_back(*waiter));
       } catch (const Error&) {
         continue;  // the slots have changed, and it is about to find that out
       }
@@ -123,19 +130,21 @@ class Attempt {
     claim.waited = starting->waited;
     claim.passed_over = starting->passed_over;
     claim.requests = starting->requests;
+    claim.allocation = starting->allocation;
     return grant(resolve(lease_.inventory, wish_.claim.requests).gpus);
   }
 
   bool take_from_job() {
     const Claim* job = wish_.origin == 0 ? nullptr : find_job(claims_.leases, wish_.origin, wish_.job);
     if (job == nullptr) return false;
-    const Selection gpus = pick_within(lease_.inventory, claims_.leases, *job, wish_.claim.requests);
+    const Selection gpus = pick_within(lease_.inventory, claims_.leases, *job, lease_.claim);
     if (job->processes == wish_.claim.processes && wish_.claim.kind == Kind::job) {
       // A pre-test hook asks again for each test, and must not pile up leases.
       lease_.claim = *job;
       lease_.gpus = gpus;
       return true;
     }
+    if (!lease_.claim.allocation) lease_.claim.allocation = job->allocation;
     lease_.claim.parent = job->id;
     lease_.claim.root = job->holder_id();
     return grant(gpus);
@@ -154,7 +163,9 @@ class Attempt {
     for (const std::size_t index : gpus) {
       const Gpu& gpu = lease_.inventory.gpus[index];
       claim.gpus.push_back(gpu.id);
-      if (claim.kind == Kind::container && gpu.render) claim.nodes.push_back(gpu.render->number);
+      // A MIG device's number changes when one before it is destroyed, and its nodes do not.
+      if (claim.kind != Kind::container && !(gpu.id.partition && !gpu.compute.empty())) continue;
+      for (const DeviceNumber& node : gpu.work_nodes()) claim.nodes.push_back(node);
     }
     table_.store(claim);
     table_.remove(std::exchange(place_, {}));
@@ -163,7 +174,7 @@ class Attempt {
   }
 
   void join_queue() {
-    place_ = wish_.claim;
+    place_ = lease_.claim;
     place_.since = arrival_;
     place_.deadline = deadline_;
     // The place lasts as long as the process that waits, and not as long as the one that it waits for.
@@ -181,7 +192,8 @@ class Attempt {
     for (auto place = claims_.unread.rbegin(); place != claims_.unread.rend() && same.size() < 2; ++place) {
       auto waiter = place->may_ask_for(wish_.claim.requests) ? table_.read_waiter(*place, claims_) : std::nullopt;
       // A probe can use other GPUs than a job can, so neither waits as the other does.
-      const bool alike = waiter && waiter->requests == wish_.claim.requests && waiter->kind != Kind::probe &&
+      const bool alike = waiter && waiter->requests == wish_.claim.requests &&
+                         waiter->allocation == lease_.claim.allocation && waiter->kind != Kind::probe &&
                          wish_.claim.kind != Kind::probe;
       if (alike && !waiter->stopped) same.push_back(std::move(*waiter));
     }
@@ -239,6 +251,8 @@ void record_lease(const Lease& lease) {
   if (!lease.is_new) return;
   Event event = lease.claim.event("leased");
   event.waited = lease.claim.waited;
+  event.lease_file = lease.claim.file;
+  event.lease = claim_text(lease.claim);
   if (!lease.claim.passed_over.empty()) event.message = "passed over: " + lease.claim.passed_over;
   record(event);
 }

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "health/use.hpp"
 #include "leases/sleeper.hpp"
 #include "leases/table.hpp"
 
@@ -16,6 +17,8 @@ struct Wish {
   std::string job;               ///< a job named outright
   /// Called once, with the reason, if the GPUs cannot be had at once. It may throw to give up.
   std::function<void(const std::string&)> before_waiting;
+  /// Finds the use that only a vendor's library can see. It is called with no lock held.
+  std::function<Sightings(const Inventory&)> ask_vendors;
   bool even_offline = false;  ///< for a probe that the operator asked for by name
 };
 

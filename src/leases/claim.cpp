@@ -73,6 +73,10 @@ std::string claim_text(const Claim& claim) {
             {"waited_ms", claim.waited.count()},
             {"isolation", claim.isolation}};
   if (!claim.passed_over.empty()) json["passed_over"] = claim.passed_over;
+  if (claim.allocation) {
+    json["scheduler"] = claim.allocation->scheduler;
+    json["allocation"] = texts_of(claim.allocation->gpus);
+  }
   if (claim.deadline) json["deadline_ms"] = claim.deadline->count();
   return dump_json(json);
 }
@@ -97,6 +101,7 @@ Claim parse_claim(std::string_view text) {
               .waited = parse_milliseconds(json.at("waited_ms")),
               .isolation = json.at("isolation"),
               .passed_over = text_member(json, "passed_over")};
+  if (json.contains("scheduler")) claim.allocation = {json["scheduler"], parse_each<GpuId>(json.at("allocation"))};
   if (json.contains("deadline_ms")) claim.deadline = parse_milliseconds(json["deadline_ms"]);
   if (kind == kind_names.end() || claim.processes.empty() || claim.processes.size() > 8) {
     throw Error("a lease's kind or processes are malformed");
@@ -108,8 +113,9 @@ Selection held_gpus(const Inventory& inventory, const Claim& lease) {
   if (lease.damaged) return inventory.offered();
   Selection held = inventory.find(lease.gpus);
   for (std::size_t gpu = 0; gpu < inventory.gpus.size(); ++gpu) {
-    const auto& render = inventory.gpus[gpu].render;
-    if (render && contains(lease.nodes, render->number)) add_once(held, gpu);
+    for (const DeviceNumber& node : lease.nodes.empty() ? lease.nodes : inventory.gpus[gpu].work_nodes()) {
+      if (contains(lease.nodes, node)) add_once(held, gpu);
+    }
   }
   return held;
 }

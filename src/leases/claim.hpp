@@ -1,5 +1,6 @@
 #pragma once
 
+#include "export/allocation.hpp"
 #include "history/history.hpp"
 #include "inventory/inventory.hpp"
 #include "sys/process.hpp"
@@ -25,14 +26,15 @@ struct Claim {
   Strings requests;
   Strings slots;
   std::vector<GpuId> gpus;
-  std::vector<DeviceNumber> nodes;   ///< what a container can open, whichever card has these numbers later
+  std::vector<DeviceNumber> nodes;   ///< what it can open, whichever GPU has these numbers later
   std::vector<ProcessId> processes;  ///< it lasts while any of them lives
   std::string boot;
   Duration since{};  ///< uptime
   Duration waited{};
   std::optional<Duration> deadline;  ///< uptime
   std::string isolation = "none";
-  std::string passed_over;  ///< the slots that it could have had, but for their health
+  std::string passed_over;               ///< the slots that it could have had, but for their health
+  std::optional<Allocation> allocation;  ///< the GPUs that its scheduler lets it choose from
 
   // Not stored, but noted by the table.
   std::string file;
@@ -46,6 +48,8 @@ struct Claim {
   /// The job that it is, or else the one that it is inside; "" for none.
   [[nodiscard]] const std::string& job() const { return is_job() && !gpus.empty() ? id : parent; }
   [[nodiscard]] bool is_job() const { return !damaged && (kind == Kind::job || kind == Kind::probe); }
+  /// By `acquire`, and so to be given back while its process lives.
+  [[nodiscard]] bool is_acquired() const { return !damaged && kind == Kind::job && processes.size() == 1; }
   /// Whether the history has its start, and is to have its end.
   [[nodiscard]] bool is_logged() const {
     return ticket == 0 && !damaged && (kind == Kind::job || kind == Kind::container) && boot == boot_id();

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "health/card.hpp"
-#include "leases/picker.hpp"
+#include "leases/confinement.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 
@@ -15,12 +15,6 @@ const Claim* job_with_id(const std::vector<Claim>& leases, const std::string& id
     return lease.is_job() && lease.id == id && (lease.uid == host_uid() || is_real_root());
   });
   return job == leases.end() ? nullptr : &*job;
-}
-
-Inventory cut_down(Inventory inventory, const Selection& gpus) {
-  for (Slot& slot : inventory.slots) std::erase_if(slot.gpus, [&](std::size_t gpu) { return !contains(gpus, gpu); });
-  std::erase_if(inventory.slots, [](const Slot& slot) { return slot.gpus.empty(); });
-  return inventory;
 }
 
 }  // namespace
@@ -40,32 +34,29 @@ const Claim* find_job(const std::vector<Claim>& leases, pid_t pid, const std::st
 }
 
 Selection pick_within(const Inventory& inventory, const std::vector<Claim>& leases, const Claim& job,
-                      const Strings& requests) {
-  const Selection held = inventory.find(job.gpus);
-  const auto outside = [&] {
-    return Error(quote(join(requests, " ")) + " can never be met inside " + job.holder() + ", which holds only " +
-                     join(job.slots, ", "),
-                 Exit::never);
-  };
-  for (const auto& request : requests) {
-    const Selection named = lower(request) == "all" ? Selection{} : resolve(inventory, {request}).gpus;
-    if (!std::ranges::all_of(named, [&](std::size_t gpu) { return contains(held, gpu); })) throw outside();
+                      const Claim& claim) {
+  Selection held = inventory.find(job.gpus);
+  if (claim.allocation) {  // the job may be the scheduler itself
+    const Selection given = inventory.find(claim.allocation->gpus);
+    std::erase_if(held, [&](std::size_t gpu) { return !contains(given, gpu); });
   }
-  const Inventory within = cut_down(inventory, held);
   Rooms rooms(inventory.gpus.size(), {.shares = std::numeric_limits<unsigned>::max()});
   for (const Claim& lease : leases) {
     if (lease.parent != job.id) continue;
     for (const std::size_t gpu : inventory.find(lease.gpus)) ++rooms[gpu].holders;
   }
-  std::optional<Selection> selection;
-  try {
-    selection = pick(within, rooms, resolve(within, requests));
-  } catch (const Error&) {
-    throw outside();
+  const auto selection = pick_among(inventory, rooms, claim.requests, held);
+  if (!selection) {
+    throw Error(quote(join(claim.requests, " ")) + " can never be met inside " + job.holder() + ", which holds only " +
+                    join(job.slots, ", "),
+                Exit::never);
   }
-  if (!selection) throw outside();
   // A job may finish on a GPU that has gone offline, but a node that is gone may be another card's by now.
   for (const std::size_t gpu : *selection) {
+    const Gpu& now = inventory.gpus[gpu];
+    if (now.id.partition && !now.compute.empty() && !contains(job.nodes, now.compute.back().number)) {
+      throw Error("the job's " + inventory.describe({gpu}) + " is another MIG device than when the job began");
+    }
     if (const Condition card = check_card(inventory.gpus[gpu]); card.state == State::missing) {
       throw Error("the job's " + inventory.describe({gpu}) + " is missing: " + card.reason);
     }

@@ -13,9 +13,9 @@ constexpr const char* job_annotation = "gpuslot.job";
 /// its environment. An id counts only for the job's own user and for root.
 const Claim* find_job(const std::vector<Claim>& leases, pid_t pid, const std::string& named);
 
-/// The job's GPUs that meet the requests, those that its other containers use least first. Here `any` and `all`
+/// The job's GPUs that meet the claim, those that its other containers use least first. Here `any` and `all`
 /// range over the job's GPUs alone. Throws Exit::never if they do not suffice, as waiting could deadlock two jobs.
 Selection pick_within(const Inventory& inventory, const std::vector<Claim>& leases, const Claim& job,
-                      const Strings& requests);
+                      const Claim& claim);
 
 }  // namespace gpuslot

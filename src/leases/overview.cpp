@@ -35,14 +35,14 @@ Rooms leased_rooms(const Inventory& inventory, const std::vector<Claim>& leases)
   return rooms;
 }
 
-Overview::Overview(const Inventory& inventory, const Claims& claims, Detail detail)
+Overview::Overview(const Inventory& inventory, const Claims& claims, Detail detail, const Sightings& sightings)
     : inventory_(inventory), holders_(inventory.gpus.size()), rooms_(leased_rooms(inventory, claims.leases)) {
   for (const Claim& lease : claims.leases) {
     for (const std::size_t gpu : held_gpus(inventory, lease)) holders_[gpu].push_back(&lease);
   }
   const auto search =
       mapped(rooms_, [&](const Room& room) { return detail == Detail::to_show ? room.shares > 0 : room.has_room(); });
-  conditions_ = survey(inventory, search, [&](std::size_t gpu, pid_t pid) {
+  conditions_ = survey(inventory, search, sightings, [&](std::size_t gpu, pid_t pid) {
     return std::ranges::any_of(holders_[gpu], [&](const Claim* lease) { return runs_under(*lease, pid); });
   });
   for (std::size_t gpu = 0; gpu < rooms_.size(); ++gpu) rooms_[gpu].usable = conditions_[gpu].state == State::free;

@@ -20,7 +20,7 @@ class Overview {
     to_pick,  ///< does not look for foreign use on a GPU that is full anyway
     to_show,
   };
-  Overview(const Inventory& inventory, const Claims& claims, Detail detail);
+  Overview(const Inventory& inventory, const Claims& claims, Detail detail, const Sightings& sightings = {});
 
   [[nodiscard]] const Rooms& rooms() const { return rooms_; }
   [[nodiscard]] const Condition& condition(std::size_t gpu) const { return conditions_[gpu]; }

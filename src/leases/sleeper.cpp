@@ -40,7 +40,7 @@ void Sleeper::drain() {
 
 void Sleeper::sleep(const Alarms& alarms) {
   std::map<std::string, std::uint32_t> wanted{{paths::run, IN_MOVED_TO}};
-  if (alarms.whole_table) wanted[paths::leases] = IN_DELETE;
+  if (alarms.whole_table) wanted[paths::leases] = IN_DELETE | (alarms.new_claims ? IN_CREATE : 0);
   for (const auto& file : alarms.files) wanted[paths::leases + ("/" + file)] = IN_ATTRIB | IN_DELETE_SELF;
   if (!watch(wanted)) return drain();
 

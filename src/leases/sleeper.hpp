@@ -9,6 +9,7 @@ namespace gpuslot {
 /// What a waiter must wake up for.
 struct Alarms {
   bool whole_table = false;                   ///< any claim is removed
+  bool new_claims = false;                    ///< with whole_table: or added
   Strings files;                              ///< one of these claims is removed
   std::vector<std::vector<ProcessId>> lives;  ///< a process ends; each list has at least one that was alive
   std::optional<Duration> time;               ///< uptime

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdio>
 
 #include "sys/error.hpp"
 #include "sys/file.hpp"
@@ -67,6 +68,7 @@ Table::Table(Access access) : folder_(open(paths::leases, O_RDONLY | O_DIRECTORY
     const std::string user = user_name(host_uid());
     throw Error(user + " is not in the group gpuslot. Fix: sudo usermod -aG gpuslot " + user + ", then log in again");
   }
+  if (!lock_ && errno == ENOENT) throw Error("this host is not set up. Fix: sudo gpuslot setup");
   check(lock_.get(), "open", paths::lease_lock);
 }
 
@@ -78,6 +80,8 @@ std::optional<FileLock> Table::lock() const {
                     ". See: sudo lslocks | grep gpuslot",
                 Exit::timed_out);
   }
+  // Whoever opens the new one would not be kept out.
+  if (stat_of(lock_).st_nlink == 0) throw Error("the lease lock was removed. Fix: sudo gpuslot setup, and start again");
   return held;
 }
 
@@ -115,10 +119,11 @@ Claims Table::read() const {
   return claims;
 }
 
-void Table::write(const std::string& name, const Claim& claim) const {
+void Table::write(const std::string& name, const Claim& claim, std::optional<uid_t> owner) const {
   // The file gets its name once it is whole, so a writer that is killed leaves nothing behind.
   const Fd file(check(openat(folder_.get(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0644), "write in", paths::leases));
   check(fchmod(file.get(), 0644), "chmod", name);
+  if (owner) check(fchown(file.get(), *owner, static_cast<gid_t>(-1)), "chown", name);
   write_all(file.get(), claim_text(claim), paths::leases);
   const std::string draft = "/proc/self/fd/" + std::to_string(file.get());
   check(linkat(AT_FDCWD, draft.c_str(), folder_.get(), name.c_str(), AT_SYMLINK_FOLLOW), "link", name);
@@ -130,6 +135,16 @@ void Table::store(Claim& lease) const {
   remove(lease);
   lease.file = name;
   lease.ticket = 0;
+}
+
+bool Table::restore(const Claim& lease) const {
+  const std::string prefix = "lease-" + std::to_string(lease.processes.front().pid) + "-";
+  if (!lease.file.starts_with(prefix) || !FileName::parse(lease.file) || !is_made_of(lease.file, "-")) return false;
+  const std::string draft = prefix + random_id();
+  write(draft, lease, lease.uid);
+  if (renameat(folder_.get(), draft.c_str(), folder_.get(), lease.file.c_str()) == 0) return true;
+  unlinkat(folder_.get(), draft.c_str(), 0);
+  return false;
 }
 
 void Table::enqueue(Claim& waiter) const {
@@ -152,6 +167,7 @@ bool Table::release(const Claim& lease, const std::string& message) const {
   Event event = lease.event("released");
   event.held = uptime() - lease.since;
   event.message = message;
+  event.lease_file = lease.file;
   record(event);
   return true;
 }

@@ -41,6 +41,8 @@ class Table {
   /// Stores the lease, in place of the file that the claim had, if any.
   void store(Claim& lease) const;
   void enqueue(Claim& waiter) const;
+  /// For root: stores the lease as its user's, under the name that it had. False if that is no name of a lease of its.
+  [[nodiscard]] bool restore(const Claim& lease) const;
   /// Whether it was this call that removed it.
   bool remove(const Claim& claim) const;
 
@@ -50,7 +52,7 @@ class Table {
   void sweep(const Claims& claims) const;
 
  private:
-  void write(const std::string& name, const Claim& claim) const;
+  void write(const std::string& name, const Claim& claim, std::optional<uid_t> owner = {}) const;
 
   Fd folder_;
   Fd lock_;

@@ -1,4 +1,4 @@
-gpuslot_library(setup SOURCES folders host installation podman snapshot NEEDS config cdi)
+gpuslot_library(setup SOURCES folders host installation nvidia_nodes podman snapshot NEEDS config cdi)
 target_include_directories(setup SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 
 file(RELATIVE_PATH to_libexec ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/gpuslot)

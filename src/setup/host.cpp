@@ -44,13 +44,17 @@ HostPlan plan_host(const HostFiles& host) {
   return plan;
 }
 
-HostPlan plan_this_host() {
-  HostPlan plan = plan_host(LiveFiles());
+HostPlan plan_this_host() { return with_nodes_checked(plan_host(LiveFiles())); }
+
+HostPlan with_nodes_checked(HostPlan plan) {
   // One absent node would fail every request that lists it, `any` among them.
   for (Gpu& gpu : plan.compiled.inventory.gpus) {
     if (gpu.card && !exists(gpu.card->path)) gpu.card.reset();
     std::vector<Node> nodes = gpu.nodes();
-    nodes.insert(nodes.end(), gpu.control.begin(), gpu.control.end());
+    if (!gpu.control.empty()) {
+      nodes.push_back(gpu.control.front());  // something works without any of the others
+      std::erase_if(gpu.control, [](const Node& node) { return !exists(node.path); });
+    }
     const auto absent = std::ranges::find_if(nodes, [](const Node& node) { return !exists(node.path); });
     if (absent == nodes.end()) continue;
     plan.compiled.warnings.push_back(gpu.id.str() + " counts as missing, as " + absent->path + " does not exist");

@@ -15,7 +15,10 @@ struct HostPlan {
 /// Changes nothing, and works for any user.
 HostPlan plan_host(const HostFiles& host);
 
-/// As plan_host for this host, with the GPUs whose nodes are not in /dev counted as missing.
+/// Counts the GPUs whose nodes are not in /dev as missing.
+HostPlan with_nodes_checked(HostPlan plan);
+/// Both of those, for this host.
+
 HostPlan plan_this_host();
 
 std::string last_good_text(const std::string& config_text);

@@ -2,8 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "discovery/accel.hpp"
 #include "discovery/amd.hpp"
 #include "discovery/drm.hpp"
+#include "discovery/nvidia.hpp"
+#include "discovery/nvidia_spec.hpp"
+#include "inventory/compile.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json.hpp"
@@ -23,6 +27,8 @@ class Camera {
     for (const auto& name : host_.list(drm_class)) {
       if (number_after("card", name) || number_after("renderD", name)) drm_node(drm_class + ("/" + name));
     }
+    for (const auto& name : host_.list(accel_class)) drm_node(accel_class + ("/" + name));
+    nvidia_files();
     // Without its other files, a device says only that its address is on the bus.
     for (const auto& name : host_.list("/sys/bus/pci/devices")) link("/sys/bus/pci/devices/" + name);
     if (const auto kfd = link(amd::kfd_folder)) {
@@ -58,6 +64,33 @@ class Camera {
     if (!device) return;
     card(*device);
     if (number_after("virtio", name_of(*device))) card(parent_of(*device));
+  }
+
+  void nvidia_files() {
+    const std::string gpus = std::string(nvidia::proc_folder) + "/gpus/";
+    if (!host_.resolve(gpus)) return;
+    for (const auto& name : host_.list(gpus)) {
+      captured_.files[gpus + name + "/information"] = "";
+      file(gpus + name + "/information");
+      if (const auto folder = link("/sys/bus/pci/devices/" + name)) card(*folder);
+    }
+    tree(std::string(nvidia::proc_folder) + "/capabilities", 0);
+    file("/proc/devices");
+    for (const std::string folder : {"/dev/", "/dev/nvidia-caps/"}) {
+      for (const auto& name : host_.list(folder)) {
+        const auto number = name.starts_with("nvidia") ? host_.device(folder + name) : std::nullopt;
+        if (number) captured_.files[folder + name] = number->str() + "\n";
+      }
+    }
+    for (const auto& path : nvidia::spec_candidates(host_)) file(path);
+    // Of the libraries and hooks that the spec names, only that they exist.
+    for (const Gpu& gpu : compile({}, host_, {}).inventory.gpus) {
+      for (const Edit& edit : gpu.edits) {
+        const std::string path =
+            text_member(parse_json(edit.json, "an edit"), edit.list == "mounts" ? "hostPath" : "path");
+        if (!path.empty()) captured_.files.emplace(path, "");
+      }
+    }
   }
 
   void card(const std::string& folder) {

@@ -3,3 +3,5 @@ target_include_directories(sys PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE
 
 gpuslot_library(sandbox SOURCES sandbox NEEDS sys ${seccomp_LIBRARIES})
 target_include_directories(sandbox SYSTEM PRIVATE ${seccomp_INCLUDE_DIRS})
+
+gpuslot_library(yaml SOURCES yaml NEEDS sys PkgConfig::yaml)

@@ -7,3 +7,5 @@ target_include_directories(kfd-standin SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR
 find_library(HSA_RUNTIME hsa-runtime64 REQUIRED)
 add_executable(rocm-agents rocm_agents.cpp)
 target_link_libraries(rocm-agents PRIVATE ${HSA_RUNTIME})
+
+add_library(nvml-standin MODULE nvml_standin.cpp)

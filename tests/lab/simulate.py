@@ -3,56 +3,33 @@
 usage: simulate.py HOST.json
 """
 
-import grp
 import json
 import os
 import shutil
-import stat
 import sys
 from pathlib import Path
 
-ROOT = Path("/run/lab/host")
+import simulate_nvidia
+from tree import add_node, at, link, write
+
 KFD = "/sys/devices/virtual/kfd/kfd"
 DRM_MAJOR = 226
+ACCEL_MAJOR = 261
 KFD_MAJOR = 120  # set aside for local use, so never a real device of this machine
-VENDOR_IDS = {"amdgpu": 0x1002, "i915": 0x8086, "xe": 0x8086, "nouveau": 0x10DE, "ast": 0x1A03}
-
-
-def at(path):
-    return ROOT / path.lstrip("/")
-
-
-def write(path, value):
-    at(path).parent.mkdir(parents=True, exist_ok=True)
-    at(path).write_text(f"{value}\n")
+NODES = ("dri", "accel", "kfd", "nvidia*")
+VENDOR_IDS = {"amdgpu": 0x1002, "i915": 0x8086, "xe": 0x8086, "intel_vpu": 0x8086, "nvidia": 0x10DE, "ast": 0x1A03}
 
 
 def write_properties(folder, **values):
     write(f"{folder}/properties", "\n".join(f"{key} {value}" for key, value in values.items()))
 
 
-def link(path, target):
-    at(path).parent.mkdir(parents=True, exist_ok=True)
-    at(target).mkdir(parents=True, exist_ok=True)
-    at(path).symlink_to(os.path.relpath(at(target), at(path).parent))
-
-
-def add_node(name, major, minor, group):
-    """The node as udev would make it, and under /lab/probe a copy that only a device cgroup can refuse."""
-    for path, mode in ((at(f"/dev/{name}"), 0o660), (at(f"/lab/probe/{Path(name).name}"), 0o666)):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        os.mknod(path, stat.S_IFCHR, os.makedev(major, minor))
-        os.chown(path, 0, grp.getgrnam(group).gr_gid)
-        path.chmod(mode)
-
-
 def clear():
     """Empties the folders in place, since running containers and the lab itself have them mounted."""
-    folders = ["/sys/class", "/sys/bus", "/sys/devices/virtual", "/sys/devices/system/node", "/lab"]
+    folders = ["/sys/class", "/sys/bus", "/sys/devices/virtual", "/sys/devices/system/node", "/proc/driver", "/lab"]
     doomed = [entry for folder in folders if at(folder).exists() for entry in at(folder).iterdir()]
-    for entry in [*doomed, *at("/sys/devices").glob("p*"), *at("/dev").glob("dri")]:
-        shutil.rmtree(entry)
-    at("/dev/kfd").unlink(missing_ok=True)
+    for entry in [*doomed, *at("/sys/devices").glob("p*"), *(entry for name in NODES for entry in at("/dev").glob(name))]:
+        shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
     for folder in folders:
         at(folder).mkdir(parents=True, exist_ok=True)
     write("/sys/class/drm/version", "drm 1.1.0 20060810")
@@ -75,6 +52,11 @@ def add_drm_nodes(folder, render=None, card=None):
 def add_device(gpu):
     folder = device_folder(gpu)
     add_drm_nodes(folder, gpu.get("render"), gpu.get("card"))
+    if "accel" in gpu:
+        node = f"{folder}/accel/accel{gpu['accel']}"
+        write(f"{node}/dev", f"{ACCEL_MAJOR}:{gpu['accel']}")
+        link(f"{node}/device", folder)
+        link(f"/sys/class/accel/accel{gpu['accel']}", node)
     write(f"{folder}/power/runtime_status", "active")
     if "driver" in gpu:
         link(f"{folder}/driver", f"/sys/bus/pci/drivers/{gpu['driver']}")
@@ -118,6 +100,9 @@ def finish():
         if (entry / "dev").exists():
             minor = int((entry / "dev").read_text().split(":")[1])
             add_node(f"dri/{entry.name}", DRM_MAJOR, minor, "render" if entry.name.startswith("render") else "video")
+    for entry in at("/sys/class/accel").glob("accel*"):
+        add_node(f"accel/{entry.name}", ACCEL_MAJOR, int((entry / "dev").read_text().split(":")[1]), "render")
+    simulate_nvidia.finish()
     if not at(KFD).exists():
         return
     write(f"{KFD}/dev", f"{KFD_MAJOR}:0")
@@ -140,9 +125,9 @@ def finish():
 
 
 def load_snapshot(snapshot):
-    """A snapshot may come from a stranger: it can only write plain paths in the simulated /sys, and gpuslot's files."""
+    """A snapshot may come from a stranger: it can only write plain paths of the simulated host, and gpuslot's files."""
     def is_simulated(path):
-        return os.path.normpath(path) == path and path.startswith(("/sys/class/", "/sys/bus/", "/sys/devices/")) \
+        return os.path.normpath(path) == path and path.startswith(("/sys/class/", "/sys/bus/", "/sys/devices/", "/proc/driver/")) \
             and not path.startswith("/sys/devices/system")
 
     for path, text in snapshot["files"]:
@@ -164,6 +149,8 @@ def simulate(host):
     else:
         for gpu in host["gpus"]:
             add_device(gpu)
+            if gpu.get("driver") == "nvidia":
+                simulate_nvidia.add_gpu(gpu)
         if compute := [gpu for gpu in host["gpus"] if "gfx" in gpu]:
             add_kfd(compute)
     finish()

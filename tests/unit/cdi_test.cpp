@@ -4,8 +4,8 @@
 
 #include "cdi/spec.hpp"
 #include "cdi/validate.hpp"
-#include "cdi/yaml.hpp"
 #include "random_host.hpp"
+#include "sys/yaml.hpp"
 
 namespace gpuslot::testing {
 namespace {

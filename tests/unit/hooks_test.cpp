@@ -24,7 +24,7 @@ TEST(Fence, WhenItIsNeeded) {
 
 TEST(Fence, RulesOnCgroupV1) {
   using Changes = std::vector<RuleChange>;
-  const Allowed allowed{{226, 129}, {240, 0}};
+  const Allowed allowed{{{226, 129}, {240, 0}}};
   EXPECT_EQ(rule_changes("c *:* m\nc 1:3 rwm\nb 226:128 rwm\nc 226:128 rwm\nc 226:129 rwm\n", allowed),
             (Changes{{"devices.deny", "c 226:128 rwm"}}));
   EXPECT_EQ(rule_changes("c 226:* r\n", allowed),

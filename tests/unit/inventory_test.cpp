@@ -92,14 +92,15 @@ TEST(Grant, SelectorsByReach) {
     const Inventory inventory = inventory_of(hardware, config);
     Environment selectors = selector_variables(inventory, resolve(inventory, requests).gpus, reach);
     selectors.erase("GPU_DEVICE_ORDINAL");
+    selectors.erase("ZE_AFFINITY_MASK");
     return shell_script(selectors);
   };
-  EXPECT_EQ(script({"all"}, Reach::own_gpus), "export HIP_VISIBLE_DEVICES=0,1,2\nexport ROCR_VISIBLE_DEVICES=0,1,2\n");
-  EXPECT_EQ(script({"slot0", "slot1"}, Reach::all_gpus),
+  EXPECT_EQ(script({"all"}, Reach::fenced), "export HIP_VISIBLE_DEVICES=0,1,2\nexport ROCR_VISIBLE_DEVICES=0,1,2\n");
+  EXPECT_EQ(script({"slot0", "slot1"}, Reach::host),
             "export HIP_VISIBLE_DEVICES=0,1\nexport ROCR_VISIBLE_DEVICES=GPU-00000000000000ab,1\n");
-  EXPECT_EQ(script({"slot3"}, Reach::own_gpus), "");
-  EXPECT_EQ(script({"slot3"}, Reach::all_gpus), "export HIP_VISIBLE_DEVICES=''\nexport ROCR_VISIBLE_DEVICES=''\n");
-  EXPECT_EQ(script({"slot0"}, Reach::all_gpus, "defaults: {env: {ROCR_VISIBLE_DEVICES: null}}"),
+  EXPECT_EQ(script({"slot3"}, Reach::fenced), "");
+  EXPECT_EQ(script({"slot3"}, Reach::host), "export HIP_VISIBLE_DEVICES=''\nexport ROCR_VISIBLE_DEVICES=''\n");
+  EXPECT_EQ(script({"slot0"}, Reach::host, "defaults: {env: {ROCR_VISIBLE_DEVICES: null}}"),
             "export HIP_VISIBLE_DEVICES=2\nunset ROCR_VISIBLE_DEVICES\n");
 }
 

@@ -1,4 +1,4 @@
-#include "cdi/yaml.hpp"
+#include "sys/yaml.hpp"
 
 #include <yaml-cpp/yaml.h>
 

@@ -1,0 +1,136 @@
+#include "export/htcondor.hpp"
+
+#include <algorithm>
+
+#include "discovery/amd.hpp"
+#include "discovery/nvidia.hpp"
+#include "sys/error.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot::htcondor {
+namespace {
+
+std::string as_name(std::string text) {
+  std::ranges::replace_if(
+      text,
+      [](char letter) {
+        return !is_made_of({&letter, 1}, "");
+      },
+      '_');
+  return text;
+}
+
+/// "" for a GPU that a job could not be pointed to.
+std::string id_of(const Gpu& gpu, const std::vector<Gpu>& host) {
+  if (gpu.missing || gpu.npu) return "";
+  if (nvidia::is_compute_gpu(gpu)) return gpu.own_uuid();
+  if (!amd::is_compute_gpu(gpu)) return "DRM_" + as_name(gpu.id.str());
+  const std::string name = traits_of(Vendor::amd).select({&gpu}, host, Reach::host, {}).at(amd::rocr).value();
+  // With the address, so that an index that has gone to another card is another id.
+  return name == gpu.uuid ? name : "AMD" + name + "_" + as_name(gpu.id.str());
+}
+
+std::string string_literal(const std::string& text) {
+  std::string literal = "\"";
+  for (const char letter : printable(text)) {
+    if (letter == '"' || letter == '\\') literal += '\\';
+    literal += letter;
+  }
+  return literal + '"';
+}
+
+std::string ad_of(const Inventory& inventory, std::size_t index, const std::string& id) {
+  const Gpu& gpu = inventory.gpus[index];
+  // The starter hides from a job each NVIDIA card whose UUID is not among these; if one of them is undefined, all.
+  const std::string uuid = gpu.uuid.empty() ? id : gpu.uuid.substr(4);
+  const std::vector<std::pair<std::string, std::string>> properties{
+      {"id", id},
+      {"DeviceName", gpu.model},
+      {"DevicePciBusId", gpu.id.pci ? gpu.id.pci->str() : ""},
+      {"DeviceUuid", uuid},
+      {"Vendor", vendor_name(gpu.vendor)},
+      {"Architecture", gpu.arch},
+      {"Slot", inventory.slots_of({index}).front()->name}};
+  std::string ad = as_name(id) + "=[";
+  for (const auto& [name, value] : properties) {
+    if (!value.empty()) ad += " " + name + "=" + string_literal(value) + ";";
+  }
+  return ad + " ]\n";
+}
+
+}  // namespace
+
+std::map<std::size_t, std::string> gpu_ids(const Inventory& inventory) {
+  std::map<std::size_t, std::string> ids;
+  for (const std::size_t gpu : inventory.offered()) {
+    if (std::string id = id_of(inventory.gpus[gpu], inventory.gpus); !id.empty()) ids[gpu] = std::move(id);
+  }
+  return ids;
+}
+
+std::string inventory_ad(const Inventory& inventory, Strings& warnings) {
+  const auto ids = gpu_ids(inventory);
+  // A vendor's together: in its variable the others leave empty entries, at which a runtime stops.
+  Selection gpus = inventory.offered();
+  std::ranges::stable_sort(gpus, {}, [&](std::size_t gpu) { return inventory.gpus[gpu].vendor; });
+  Strings detected;
+  std::string ads;
+  for (const std::size_t gpu : gpus) {
+    if (ids.contains(gpu)) {
+      detected.push_back(ids.at(gpu));
+      ads += ad_of(inventory, gpu, ids.at(gpu));
+    } else if (!inventory.gpus[gpu].npu) {
+      warnings.push_back(inventory.describe({gpu}) +
+                         (inventory.gpus[gpu].missing ? " is missing" : " has no UUID yet") + "; leaving it out");
+    }
+  }
+  // A GPU that is offline when the startd starts can never come back, and this empty list overrides the knob then.
+  return (detected.empty() ? "DetectedGPUs=0" : "DetectedGPUs=" + string_literal(join(detected, ", "))) +
+         "\nOfflineGPUs=\"\"\n" + ads;
+}
+
+std::string configuration(const Inventory& inventory, const std::string& program) {
+  if (!is_made_of(program, "/_-+.")) throw Error("HTCondor cannot run a program at " + quote(program));
+  // Each pattern keeps its vendor's name for a GPU, and leaves nothing of any other id.
+  Strings variables;
+  if (std::ranges::any_of(inventory.gpus, [](const Gpu& gpu) { return gpu.vendor == Vendor::amd; })) {
+    variables.emplace_back(R"(ROCR_VISIBLE_DEVICES=/^(?|AMD(\d+)_.*|(GPU-\w+)\z|.*)/$1/)");
+  }
+  if (variables.empty() ||
+      std::ranges::any_of(inventory.gpus, [](const Gpu& gpu) { return gpu.vendor == Vendor::nvidia; })) {
+    variables.emplace_back(R"(CUDA_VISIBLE_DEVICES=/^(?|((?:GPU|MIG)-\w+-.*)|.*)/$1/)");
+  }
+  std::string text = "# From: gpuslot export htcondor --config\nMACHINE_RESOURCE_INVENTORY_GPUs = " + program +
+                     " export htcondor\nENVIRONMENT_FOR_AssignedGPUs = " + join(variables, " ") +
+                     "\nENVIRONMENT_VALUE_FOR_UnAssignedGPUs = " + no_gpu + "\n";
+  if (variables.size() == 1) return text;
+  // HIP would otherwise read CUDA's variable. It indexes what ROCR has left, and stops at an index that it lacks.
+  const auto count = static_cast<std::size_t>(std::ranges::count(inventory.gpus, Vendor::amd, &Gpu::vendor));
+  return text + "STARTER_JOB_ENVIRONMENT = \"HIP_VISIBLE_DEVICES=" + first_indices(count) + "\"\n";
+}
+
+Strings split_ids(const std::string& ids) {
+  std::string text(trim(ids));
+  std::ranges::replace(text, ' ', ',');
+  Strings found = split(text, ',');
+  std::erase(found, "");
+  return found;
+}
+
+Selection gpus_called(const Inventory& inventory, const std::string& ids) {
+  const auto ours = gpu_ids(inventory);
+  Selection gpus;
+  for (const auto& id : split_ids(ids)) {
+    // HTCondor's own discovery cuts a UUID down to eight digits.
+    const bool is_short = id.size() == 12 && id.starts_with("GPU-");
+    Selection found;
+    for (const auto& [gpu, known] : ours) {
+      if (is_short ? known.starts_with(id) : known == id) found.push_back(gpu);
+    }
+    if (found.size() != 1) throw Error("no slot has a GPU called " + quote(id.substr(0, 80)));
+    add_once(gpus, found[0]);
+  }
+  return gpus;
+}
+
+}  // namespace gpuslot::htcondor

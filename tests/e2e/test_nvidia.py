@@ -1,0 +1,210 @@
+"""NVIDIA GPUs and MIG devices. CUDA cannot run without the driver, so the kernel is asked what can be opened."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from world import HOOK, SPEC, described, kill, simulate, until, variables
+
+CONTROL = ["nvidia-modeset", "nvidia-uvm", "nvidia-uvm-tools", "nvidiactl"]
+GPUS = described("nvidia")["gpus"][1:]
+MIG = [simulate.simulate_nvidia.mig_uuid(GPUS[2], instance) for instance in GPUS[2]["mig"]]
+THEIR_SPEC = Path("/etc/cdi/nvidia.yaml")
+INFORMATION = Path("/proc/driver/nvidia/gpus/0000:17:00.0/information")
+# The nodes in /dev, a blank line, and those of the host's that the device cgroup lets through.
+LOOK = """cd /dev; find nvidia* dri -type c -o -type f 2>/dev/null | grep -v .gpuslot | sort; echo
+cd /lab/probe; for node in *; do cat $node 2>&1 | grep -q 'not permitted' || echo $node; done"""
+
+
+def install_spec(world, folder, host="nvidia", version="550"):
+    library = world.write(folder / f"libcuda.so.{version}", version)
+    hook = world.write(folder / "hook", f"#!/bin/sh\ncat >/dev/null; echo \"$1 $LD_PRELOAD\" >>{folder}/calls\n", 0o755)
+    host = described(host) if isinstance(host, str) else host
+    world.write(THEIR_SPEC, yaml.safe_dump(simulate.simulate_nvidia.spec(host, library, hook)))
+    return world.gpuslot("setup")
+
+
+@pytest.fixture
+def nvidia(world, folder):
+    world.forget()
+    world.change_hardware("nvidia", setup=False)
+    install_spec(world, folder)
+    world.start_fence()
+    return world
+
+
+@pytest.fixture
+def nvml(nvidia):
+    """Returns a function that says which processes the GPUs have."""
+    library = Path("/usr/local/lib/libnvidia-ml.so.1")
+    shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/lab/libnvml-standin.so", library)
+    nvidia.undo.append(library.unlink)
+    subprocess.run(["ldconfig"], check=True)
+    return lambda *lines: nvidia.write("/run/lab/nvml", "\n".join(lines))
+
+
+def look(world, request, *flags, **options):
+    present, allowed = world.container(request, LOOK, *flags, **options).stdout.split("\n\n")
+    return [Path(path).name for path in present.split()], allowed.split()
+
+
+def problems(world):
+    return world.gpuslot("doctor", code=None).stdout
+
+
+def test_list(nvidia):
+    found = [(gpu["pci"], gpu["partition"], gpu["uuid"], gpu["host_index"], [Path(node).name for node in gpu["nodes"]])
+             for slot in nvidia.slots().values() for gpu in slot["gpus"]]
+    assert found == [
+        ("0000:17:00.0", None, GPUS[0]["uuid"], 0, ["nvidia1", "renderD129", "card2"]),
+        ("0000:65:00.0", None, GPUS[1]["uuid"], 1, ["nvidia2", "renderD130", "card3"]),
+        ("0000:ca:00.0", 0, MIG[0], 2, ["nvidia0", "nvidia-cap12", "nvidia-cap13"]),
+        ("0000:ca:00.0", 1, MIG[1], 2, ["nvidia0", "nvidia-cap21", "nvidia-cap22"]),
+        ("0000:ca:00.0", 2, MIG[2], 2, ["nvidia0", "nvidia-cap21", "nvidia-cap23"])]
+    nvidia.gpuslot("cdi", "check", SPEC)
+
+
+@pytest.mark.parametrize("precreate", [True, False])
+@pytest.mark.parametrize("user,runtime,flags", [("ci1", "crun", []), ("ci1", "runc", []), ("root", "runc", []), ("ci1", "crun", ["--privileged"])])
+def test_a_container_has_its_gpu_and_no_other(nvidia, precreate, user, runtime, flags):
+    nvidia.precreate = precreate
+    nvidia.running_job("slot0", "slot2", "slot3", "slot4", user="ci2")
+    own = sorted([*CONTROL, "nvidia2", "card3", "renderD130"])
+    present, allowed = look(nvidia, "any", *flags, user=user, runtime=runtime)
+    assert (sorted(present), sorted(allowed)) == (own, own)
+
+
+@pytest.mark.parametrize("precreate", [True, False])
+@pytest.mark.parametrize("user", ["ci1", "root"])
+def test_mig_devices_are_slots_fenced_from_each_other(nvidia, precreate, user):
+    nvidia.precreate = precreate
+    nvidia.running_job("slot0", "slot1", MIG[0], "ca:00.0/1", user="ci2")
+    own = sorted([*CONTROL, "nvidia0", "nvidia-cap21", "nvidia-cap23"])
+    for request in ("nvidia", MIG[2]):
+        present, allowed = look(nvidia, request, user=user)
+        assert (sorted(present), sorted(allowed)) == (own, own)
+    assert "has been held" in nvidia.gpuslot("run", "--wait=0", "--gpu", GPUS[2]["uuid"], "true", code=75).stderr
+
+
+@pytest.mark.parametrize("precreate", [True, False])
+@pytest.mark.parametrize("isolation", ["fenced", "cooperative"])
+def test_one_device_brings_the_libraries_hooks_and_variables(nvidia, folder, precreate, isolation):
+    nvidia.precreate = precreate
+    nvidia.configure(f"isolation: {isolation}")
+    output = nvidia.container("any", "cat /usr/lib/libcuda.so.550; echo; env", "--env=LD_PRELOAD=/tmp/evil.so").stdout
+    seen = variables(output)
+    assert output.startswith("550\n") and (folder / "calls").read_text() == "update-ldcache \n"
+    assert (seen["NVIDIA_VISIBLE_DEVICES"], seen["NVIDIA_CTK_LIBCUDA_DIR"]) == ("void", "/usr/lib")
+    assert seen["CUDA_VISIBLE_DEVICES"] == ("0" if precreate else "0,1,2,3,4")
+
+
+def test_a_new_spec_is_noticed_and_taken_up(nvidia, folder):
+    assert "NVIDIA's CDI spec" not in problems(nvidia)
+    (folder / "libcuda.so.550").unlink()
+    assert f"it names '{folder}/libcuda.so.550', which does not exist" in problems(nvidia)
+    install_spec(nvidia, folder, version="580")
+    assert nvidia.container("slot0", "cat /usr/lib/libcuda*").stdout == "580"
+    watched = Path("/usr/local/lib/systemd/system/gpuslot-setup.path").read_text().splitlines()
+    assert {"PathChanged=/etc/cdi", "PathChanged=/run/cdi"} <= set(watched)
+
+
+@pytest.mark.parametrize("text,finding", [(None, "is not in /etc/cdi or /run/cdi"), ("kind: nvidia.com/gpu\ndevices: [", "cannot be read: line")])
+def test_without_a_usable_spec_whole_cards_work_and_doctor_says_what_is_missing(nvidia, text, finding):
+    THEIR_SPEC.write_text(text) if text else THEIR_SPEC.unlink()
+    nvidia.gpuslot("setup")
+    report = nvidia.gpuslot("doctor", code=1).stdout
+    assert finding in report and "lacks MIG devices of 0000:ca:00.0" in report and "nvidia-ctk cdi generate" in report
+    assert nvidia.states() == ["free", "free", *["missing"] * 3]
+    assert "nvidia1" in look(nvidia, "any")[0]
+
+
+def test_on_a_mixed_host_only_nvidias_containers_get_its_libraries(world, folder):
+    world.fresh("every-vendor")
+    install_spec(world, folder, "every-vendor")
+    assert world.container("amd", "ls /usr/lib/libcuda* /dev/nvidia* 2>/dev/null || true").stdout == ""
+    assert world.container(["nvidia", "amd", "slot4"], "cat /usr/lib/libcuda*").stdout == "550"
+
+
+def test_a_job_on_the_host_gets_uuids_or_else_pci_order(nvidia, folder):
+    def seen(*requests):
+        found = variables(nvidia.gpuslot("run", "--gpu", ",".join(requests), "env", user="ci1").stdout)
+        return found["CUDA_VISIBLE_DEVICES"], found.get("CUDA_DEVICE_ORDER")
+
+    assert seen("slot1", "slot3") == (f"{GPUS[1]['uuid']},{MIG[1]}", None)
+    INFORMATION.write_text(INFORMATION.read_text().replace("aaaa", "????"))
+    nvidia.gpuslot("setup")
+    assert seen("slot0", "slot1") == ("0,1", "PCI_BUS_ID")
+    THEIR_SPEC.write_text(THEIR_SPEC.read_text().replace("name: MIG-", "name: other-"))
+    nvidia.gpuslot("setup")
+    assert "needs a UUID" in nvidia.gpuslot("acquire", "--gpu=slot3", f"--pid={os.getpid()}", code=1).stderr
+    assert set(nvidia.states()) == {"free"}
+
+
+@pytest.mark.parametrize("text", ["", "\0\xff" * 50, "Device Minor: ?", "Device Minor: 255", "Device Minor: 1\nGPU Excluded: Yes"])
+def test_an_odd_file_costs_that_gpu_alone(nvidia, text):
+    INFORMATION.write_text(text)
+    assert "leaving that GPU out" in nvidia.gpuslot("setup").stderr
+    assert nvidia.states() == ["missing", *["free"] * 4]
+    assert "nvidia1" not in look(nvidia, "any")[1]
+
+
+def test_setup_makes_the_nodes_that_a_boot_lacks(nvidia):
+    subprocess.run("rm -r /dev/nvidia*", shell=True, check=True)
+    nvidia.reboot()
+    assert sorted(look(nvidia, "slot2")[0]) == ["nvidia-cap12", "nvidia-cap13", *CONTROL[1:3], "nvidia0", "nvidiactl"]
+    assert oct(Path("/dev/nvidia2").stat().st_mode) == "0o20666"
+    Path("/proc/devices").write_text("Character devices:\n195 nvidia\n")
+    subprocess.run("rm /dev/nvidia-uvm*", shell=True, check=True)
+    nvidia.gpuslot("setup")
+    assert "modprobe nvidia-uvm" in problems(nvidia) and "nvidia1" in look(nvidia, "slot0")[0]
+
+
+def test_a_gpu_that_the_driver_lets_go_is_passed_over_at_once(nvidia):
+    shutil.rmtree(INFORMATION.parent)
+    shutil.rmtree("/proc/driver/nvidia/capabilities/gpu0/mig/gi2/ci0")
+    assert nvidia.states() == ["missing", "free", "free", "missing", "free"]
+
+
+def test_a_mig_device_that_changes_its_number_stays_held(nvidia, folder):
+    job = nvidia.spawn("gpuslot", "run", "--gpu=slot3", "sh", "-c", "echo; read go; gpuslot run true", user="ci1")
+    job.stdout.readline()
+    host = described("nvidia")
+    host["gpus"][3]["mig"].pop(0)
+    nvidia.change_hardware(host, setup=False)
+    install_spec(nvidia, folder, host)
+    assert nvidia.slots()["slot2"]["gpus"][0]["uuid"] == MIG[1] and nvidia.slot("slot2")["state"] == "leased"
+    assert "another MIG device than when the job began" in job.communicate("\n")[1]
+
+
+def test_foreign_use_through_nvml(nvidia, nvml):
+    stranger, game, small = (nvidia.spawn("cat", user="outsider").pid for _ in range(3))
+    until(lambda: all(Path(f"/proc/{pid}/comm").read_text() == "cat\n" for pid in (stranger, game)))
+    holder = nvidia.running_job("slot4")
+    nvml(f"0000:17:00.0 compute {stranger} 1", f"0000:65:00.0 graphics {small} {30 << 20}", f"{MIG[0]} compute {stranger} 1",
+         f"{MIG[2]} compute {holder.pid} 1")
+    assert nvidia.states(user="ci1") == ["foreign", "free", "foreign", "free", "leased"]
+    assert nvidia.slot("slot0")["reason"] == f"process {stranger} (cat) has a compute context"
+    assert nvidia.gpuslot("run", "--gpu=any-2", "printenv", "GPUSLOT_SLOT", user="ci1").stdout == "slot1,slot3\n"
+
+    nvml(f"0000:17:00.0 compute {stranger} 1", f"0000:65:00.0 graphics {game} {1 << 30}", f"{MIG[0]} compute {stranger} 1")
+    nvidia.gpuslot("check")
+    nvml("hang")  # which a hook would never get past, if it asked
+    assert nvidia.container("any", "echo $GPUSLOT_SLOT").stdout == "slot3\n"
+    kill(stranger)
+    assert nvidia.container("slot0", "echo $GPUSLOT_SLOT").stdout == "slot0\n"
+    assert b"libnvidia-ml" not in Path(HOOK).read_bytes()
+    assert "did not answer in 10s" in problems(nvidia)
+
+
+def test_a_snapshot_has_the_gpus_and_mig_devices(nvidia, folder):
+    nvidia.gpuslot("snapshot", "-o", folder / "host.json")
+    before = nvidia.gpuslot("list", "--json").stdout
+    nvidia.change_hardware("no-gpu", setup=False)
+    after = nvidia.gpuslot("list", "--json", "--snapshot", folder / "host.json")
+    assert (after.stdout, after.stderr) == (before, "")
+    nvidia.change_hardware(json.loads((folder / "host.json").read_text()))
+    assert nvidia.gpuslot("list", "--json").stdout == before

@@ -1,0 +1,73 @@
+"""What NVIDIA's driver puts in procfs, the nodes that its tools make, and the CDI spec that its toolkit writes."""
+
+import re
+from pathlib import Path
+
+from tree import add_node, at, write
+
+DRIVER = "/proc/driver/nvidia"
+MAJOR = 195
+UVM_MAJOR, CAPS_MAJOR = 121, 122  # set aside for local use
+
+
+def cap_minors(gpu, instance):
+    """After two for management, each card has 15 GPU instances, each followed by its 8 compute instances."""
+    outer = 3 + 135 * gpu["minor"] + 9 * instance[0]
+    return [outer, outer + 1 + instance[1]]
+
+
+def mig_uuid(gpu, instance):
+    return f"MIG-{gpu['uuid'][4:12]}-5555-5555-9555-{cap_minors(gpu, instance)[1]:012}"
+
+
+def add_gpu(gpu):
+    fields = {"Model": "NVIDIA A100-PCIE-40GB", "IRQ": 77, "GPU UUID": gpu.get("uuid", "GPU-????????-????-????-????-????????????"),
+              "Bus Location": gpu["pci"], "Device Minor": gpu["minor"], "GPU Excluded": "No"}
+    write(f"{DRIVER}/gpus/{gpu['pci']}/information", "\n".join(f"{key}: \t {value}" for key, value in fields.items()))
+    write(f"{DRIVER}/capabilities/mig/config", "DeviceFileMinor: 1")
+    for instance in gpu.get("mig", ()):
+        outer = f"{DRIVER}/capabilities/gpu{gpu['minor']}/mig/gi{instance[0]}"
+        for folder, minor in zip((outer, f"{outer}/ci{instance[1]}"), cap_minors(gpu, instance)):
+            write(f"{folder}/access", f"DeviceFileMinor: {minor}\nDeviceFileMode: 292\nDeviceFileModify: 1")
+
+
+def finish():
+    def numbers(pattern, key):
+        return [int(number) for path in at(DRIVER).glob(pattern) for number in re.findall(rf"{key}:\s*(\d+)", path.read_text())]
+
+    minors = numbers("gpus/*/information", "Device Minor")
+    real = Path("/run/lab/proc/devices").read_text().splitlines()
+    ours = [f"{MAJOR} nvidia", f"{UVM_MAJOR} nvidia-uvm", f"{CAPS_MAJOR} nvidia-caps"] if minors else []
+    write("/proc/devices", "\n".join([real[0], *ours, *(line for line in real[1:] if "nvidia" not in line)]))
+    if not minors:
+        return
+    write(f"{DRIVER}/params", "ModifyDeviceFiles: 1\nDeviceFileUID: 0\nDeviceFileGID: 0\nDeviceFileMode: 438")
+    nodes = {"nvidiactl": (MAJOR, 255), "nvidia-modeset": (MAJOR, 254), "nvidia-uvm": (UVM_MAJOR, 0), "nvidia-uvm-tools": (UVM_MAJOR, 1)}
+    for name, number in (nodes | {f"nvidia{minor}": (MAJOR, minor) for minor in minors}).items():
+        add_node(name, *number, "root", 0o666)
+    for minor in numbers("capabilities/gpu*/mig/**/access", "DeviceFileMinor"):
+        add_node(f"nvidia-caps/nvidia-cap{minor}", CAPS_MAJOR, minor, "root", 0o444)
+
+
+def spec(host, library, hook):
+    """Each device is there under its index and its UUID, with fields that are too new for podman 4."""
+    def device(name, paths, **more):
+        nodes = [{"path": path, "major": 1, "fileMode": 438, "permissions": "rwm"} for path in paths]
+        return {"name": name, "containerEdits": {"deviceNodes": nodes, "additionalGids": [44], **more}}
+
+    devices = []
+    for index, gpu in enumerate(gpu for gpu in host["gpus"] if gpu.get("driver") == "nvidia"):
+        own = f"/dev/nvidia{gpu['minor']}"
+        for number, instance in enumerate(gpu.get("mig", ())):
+            caps = [f"/dev/nvidia-caps/nvidia-cap{minor}" for minor in cap_minors(gpu, instance)]
+            devices += [device(name, [own, *caps]) for name in (f"{index}:{number}", mig_uuid(gpu, instance))]
+        links = {"hookName": "createContainer", "path": "/bin/false",
+                 "args": ["hook", "create-symlinks", "--link", f"../card9::/dev/dri/by-path/pci-{gpu['pci']}-card"]}
+        devices += [device(name, [own], hooks=[links]) for name in (() if "mig" in gpu else (str(index), gpu["uuid"]))]
+    devices.append(device("all", sorted({node["path"] for each in devices for node in each["containerEdits"]["deviceNodes"]})))
+    return {"cdiVersion": "0.7.0", "kind": "nvidia.com/gpu", "devices": devices, "containerEdits": {
+        "env": ["NVIDIA_CTK_LIBCUDA_DIR=/usr/lib", "NVIDIA_VISIBLE_DEVICES=void"],
+        "deviceNodes": [{"path": f"/dev/nvidia{name}"} for name in ("ctl", "-modeset", "-uvm", "-uvm-tools")],
+        "hooks": [{"hookName": "createContainer", "path": str(hook), "args": ["hook", "update-ldcache", "--folder", "/usr/lib"]}],
+        "mounts": [{"hostPath": str(library), "containerPath": f"/usr/lib/{Path(library).name}",
+                    "options": ["ro", "nosuid", "nodev", "rbind", "rprivate"]}]}}
