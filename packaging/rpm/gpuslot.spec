@@ -1,0 +1,89 @@
+%global units %{_prefix}/lib/systemd/system
+%global triggers gpuslot-fence.socket gpuslot-check.timer gpuslot-setup.path
+
+Name:           gpuslot
+Version:        0.2.0
+Release:        1%{?dist}
+Summary:        Give each container or job a GPU of its own
+License:        Apache-2.0
+Source0:        %{name}-%{version}.tar.gz
+
+BuildRequires:  cmake >= 3.25
+BuildRequires:  gcc-c++
+BuildRequires:  ninja-build
+BuildRequires:  cmake(CLI11)
+BuildRequires:  cmake(nlohmann_json) >= 3.11
+BuildRequires:  pkgconfig(libcap)
+BuildRequires:  pkgconfig(libseccomp)
+BuildRequires:  pkgconfig(libsystemd)
+BuildRequires:  pkgconfig(tomlplusplus)
+BuildRequires:  pkgconfig(yaml-cpp)
+# The hook is linked statically, because it starts with every container.
+BuildRequires:  glibc-static
+BuildRequires:  libseccomp-static
+BuildRequires:  libstdc++-static
+Requires(pre):  shadow-utils
+Recommends:     podman >= 4.3
+
+%description
+gpuslot splits a multi-GPU host into slots and leases them to containers and
+jobs. It is a CDI spec and an OCI hook, so podman stays unchanged. The kernel
+hides the other GPUs, for rootless containers too.
+
+%prep
+%autosetup
+
+# Without Fedora's macros for CMake and systemd, so that any rpmbuild can build it. The tests need root.
+%build
+%set_build_flags
+cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX=%{_prefix} -DBUILD_TESTING=OFF \
+      -DCMAKE_INSTALL_LIBEXECDIR=libexec
+cmake --build build %{?_smp_mflags}
+
+%install
+DESTDIR=%{buildroot} cmake --install build
+install -d %{buildroot}%{_sysconfdir}/gpuslot
+
+%pre
+getent group gpuslot >/dev/null || groupadd --system gpuslot
+
+%post
+gpuslot setup || echo "gpuslot: the package is installed. Mend the above, then run: sudo gpuslot setup" >&2
+if [ -d /run/systemd/system ]; then
+  systemctl daemon-reload || :
+  systemctl start %{triggers} || :
+  systemctl try-restart gpuslot-fence.service || :
+fi
+
+# Before the hook goes: podman would fail on it for every container. The leases stay, for a later installation.
+%preun
+if [ "$1" -eq 0 ]; then
+  if [ -d /run/systemd/system ]; then
+    systemctl stop %{triggers} gpuslot-setup.service gpuslot-check.service gpuslot-fence.service || :
+  fi
+  rm -rf /etc/containers/containers.conf.d/zz-gpuslot.conf /run/cdi/gpuslot.json /run/gpuslot/hooks.d \
+    /run/gpuslot/fence.sock /run/gpuslot/twins/*
+fi
+
+%postun
+if [ -d /run/systemd/system ]; then systemctl daemon-reload || :; fi
+
+%files
+%license LICENSE
+%doc README.md SECURITY.md docs examples
+%dir %{_sysconfdir}/gpuslot
+%{_bindir}/*gpuslot*
+%{_prefix}/libexec/gpuslot/
+%{_datadir}/gpuslot/
+%{_datadir}/bash-completion/
+%{_datadir}/zsh/
+%{_mandir}/man?/*gpuslot*
+%{units}/gpuslot-*
+%{units}/*.wants/
+%{units}/*.d/
+%{_prefix}/lib/sysusers.d/gpuslot.conf
+%{_prefix}/lib/udev/rules.d/*-gpuslot.rules
+
+%changelog
+* Fri Dec 25 2026 gpuslot developers <gpuslot@example.org> - 0.2.0-1
+- First packaged release.
