@@ -8,4 +8,4 @@ target_link_libraries(gpuslot-hook PRIVATE hooks $<$<BOOL:${GPUSLOT_STATIC_HOOK}
 install(TARGETS gpuslot-hook DESTINATION ${GPUSLOT_LIBEXEC})
 install(FILES profile.sh DESTINATION ${GPUSLOT_DATA})
 install(PROGRAMS autopkgtest-virt-podman+gpuslot TYPE BIN)
-install(PROGRAMS debci-pretest DESTINATION ${GPUSLOT_LIBEXEC})
+install(PROGRAMS debci-pretest htcondor-job DESTINATION ${GPUSLOT_LIBEXEC})

@@ -22,12 +22,14 @@ devices:
   - name: "slot0"
     containerEdits:
       env:
+        - "DRI_PRIME=pci-0000_09_00_0"
         - "GPUSLOT_CARD=/dev/dri/card2"
         - "GPUSLOT_PCI=0000:09:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
         - "HIP_VISIBLE_DEVICES=0,1"
         - "ROCR_VISIBLE_DEVICES=0,1"
+        - "VGL_DISPLAY=/dev/dri/card2"
       deviceNodes:
         - path: "/dev/kfd"
         - path: "/dev/dri/renderD129"
@@ -45,12 +47,14 @@ devices:
   - name: "slot1"
     containerEdits:
       env:
+        - "DRI_PRIME=pci-0000_0c_00_0"
         - "GPUSLOT_CARD=/dev/dri/card1"
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
         - "HIP_VISIBLE_DEVICES=0,1"
         - "ROCR_VISIBLE_DEVICES=0,1"
+        - "VGL_DISPLAY=/dev/dri/card1"
       deviceNodes:
         - path: "/dev/kfd"
         - path: "/dev/dri/renderD128"
@@ -68,12 +72,14 @@ devices:
   - name: "0000:09:00.0"
     containerEdits:
       env:
+        - "DRI_PRIME=pci-0000_09_00_0"
         - "GPUSLOT_CARD=/dev/dri/card2"
         - "GPUSLOT_PCI=0000:09:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
         - "HIP_VISIBLE_DEVICES=0,1"
         - "ROCR_VISIBLE_DEVICES=0,1"
+        - "VGL_DISPLAY=/dev/dri/card2"
       deviceNodes:
         - path: "/dev/kfd"
         - path: "/dev/dri/renderD129"
@@ -91,12 +97,14 @@ devices:
   - name: "09:00.0"
     containerEdits:
       env:
+        - "DRI_PRIME=pci-0000_09_00_0"
         - "GPUSLOT_CARD=/dev/dri/card2"
         - "GPUSLOT_PCI=0000:09:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
         - "HIP_VISIBLE_DEVICES=0,1"
         - "ROCR_VISIBLE_DEVICES=0,1"
+        - "VGL_DISPLAY=/dev/dri/card2"
       deviceNodes:
         - path: "/dev/kfd"
         - path: "/dev/dri/renderD129"
@@ -114,12 +122,14 @@ devices:
   - name: "0000:0c:00.0"
     containerEdits:
       env:
+        - "DRI_PRIME=pci-0000_0c_00_0"
         - "GPUSLOT_CARD=/dev/dri/card1"
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
         - "HIP_VISIBLE_DEVICES=0,1"
         - "ROCR_VISIBLE_DEVICES=0,1"
+        - "VGL_DISPLAY=/dev/dri/card1"
       deviceNodes:
         - path: "/dev/kfd"
         - path: "/dev/dri/renderD128"
@@ -137,12 +147,14 @@ devices:
   - name: "0c:00.0"
     containerEdits:
       env:
+        - "DRI_PRIME=pci-0000_0c_00_0"
         - "GPUSLOT_CARD=/dev/dri/card1"
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
         - "HIP_VISIBLE_DEVICES=0,1"
         - "ROCR_VISIBLE_DEVICES=0,1"
+        - "VGL_DISPLAY=/dev/dri/card1"
       deviceNodes:
         - path: "/dev/kfd"
         - path: "/dev/dri/renderD128"
@@ -160,12 +172,14 @@ devices:
   - name: "GPU-7d41a09c3be2f856"
     containerEdits:
       env:
+        - "DRI_PRIME=pci-0000_0c_00_0"
         - "GPUSLOT_CARD=/dev/dri/card1"
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
         - "HIP_VISIBLE_DEVICES=0,1"
         - "ROCR_VISIBLE_DEVICES=0,1"
+        - "VGL_DISPLAY=/dev/dri/card1"
       deviceNodes:
         - path: "/dev/kfd"
         - path: "/dev/dri/renderD128"
@@ -204,12 +218,14 @@ devices:
   - name: "gfx1032"
     containerEdits:
       env:
+        - "DRI_PRIME=pci-0000_09_00_0"
         - "GPUSLOT_CARD=/dev/dri/card2"
         - "GPUSLOT_PCI=0000:09:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
         - "HIP_VISIBLE_DEVICES=0,1"
         - "ROCR_VISIBLE_DEVICES=0,1"
+        - "VGL_DISPLAY=/dev/dri/card2"
       deviceNodes:
         - path: "/dev/kfd"
         - path: "/dev/dri/renderD129"
@@ -248,12 +264,14 @@ devices:
   - name: "gfx1030"
     containerEdits:
       env:
+        - "DRI_PRIME=pci-0000_0c_00_0"
         - "GPUSLOT_CARD=/dev/dri/card1"
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
         - "HIP_VISIBLE_DEVICES=0,1"
         - "ROCR_VISIBLE_DEVICES=0,1"
+        - "VGL_DISPLAY=/dev/dri/card1"
       deviceNodes:
         - path: "/dev/kfd"
         - path: "/dev/dri/renderD128"
@@ -271,12 +289,14 @@ devices:
   - name: "any-2"
     containerEdits:
       env:
+        - "DRI_PRIME=pci-0000_09_00_0"
         - "GPUSLOT_CARD=/dev/dri/card2,/dev/dri/card1"
         - "GPUSLOT_PCI=0000:09:00.0,0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129,/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot0,slot1"
         - "HIP_VISIBLE_DEVICES=0,1"
         - "ROCR_VISIBLE_DEVICES=0,1"
+        - "VGL_DISPLAY=/dev/dri/card2"
       deviceNodes:
         - path: "/dev/kfd"
         - path: "/dev/dri/renderD129"
@@ -296,12 +316,14 @@ devices:
   - name: "all"
     containerEdits:
       env:
+        - "DRI_PRIME=pci-0000_09_00_0"
         - "GPUSLOT_CARD=/dev/dri/card2,/dev/dri/card1"
         - "GPUSLOT_PCI=0000:09:00.0,0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129,/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot0,slot1"
         - "HIP_VISIBLE_DEVICES=0,1"
         - "ROCR_VISIBLE_DEVICES=0,1"
+        - "VGL_DISPLAY=/dev/dri/card2"
       deviceNodes:
         - path: "/dev/kfd"
         - path: "/dev/dri/renderD129"

@@ -4,6 +4,7 @@
 #include "export/slurm.hpp"
 #include "export/slurm_files.hpp"
 #include "setup/host.hpp"
+#include "setup/installation.hpp"
 #include "sys/file.hpp"
 
 namespace gpuslot::cli {
@@ -43,7 +44,8 @@ int export_slurm(const std::string& node, const std::string& file, const std::st
 int export_htcondor(bool config, const std::string& output) {
   const Inventory inventory = current_inventory();
   Strings warnings;
-  print_to(output, config ? htcondor::configuration(inventory, real_path("/proc/self/exe").value_or("gpuslot"))
+  print_to(output, config ? htcondor::configuration(inventory, real_path("/proc/self/exe").value_or("gpuslot"),
+                                                    installed_helper("htcondor-job"))
                           : htcondor::inventory_ad(inventory, warnings));
   warn(warnings);
   return 0;

@@ -142,7 +142,7 @@ class CommandLine {
   void add_host_commands() {
     command(app_, "setup", "Find the GPUs, and write the CDI spec and all else that containers need", setup);
     command(app_, "fence-service", "Fence rootless containers, in the foreground",
-            []() -> int { execute({fence_service_path()}); });
+            []() -> int { execute({installed_helper("gpuslot-fence-service")}); });
     with_json(command(app_, "list", "Show the slots and their GPUs", [this] { return list(given_.json, given_.file); }))
         ->add_option("--snapshot", given_.file, "Show the host in this snapshot instead")
         ->type_name("FILE");

@@ -38,7 +38,7 @@ Startd ask_startd(const std::string& address) {
     for (const auto& row : rows) {
       const Strings cells = split(row, '\t');
       for (const auto& id : htcondor::split_ids(index < cells.size() ? cells[index] : "")) {
-        if (id != "undefined" && id != "0" && is_made_of(id, "_-")) ids.insert(id);
+        if (id != "undefined" && is_made_of(id, "_-")) ids.insert(id);
       }
     }
     return ids;
@@ -104,7 +104,7 @@ bool sync_once(const std::string& file, Alarms& alarms) {
     try {
       reasons[id] = reason_to_withhold(inventory, overview, htcondor::gpus_called(inventory, id).at(0));
     } catch (const Error&) {
-      if (!id.starts_with("GPU-") && !id.starts_with("MIG-") && !contains(id, '_')) {
+      if (id.starts_with("CUDA") || id.starts_with("OCL")) {
         throw Error("cannot tell which GPU HTCondor calls " + quote(id) + ". See: gpuslot export htcondor --config");
       }
     }

@@ -25,9 +25,7 @@ std::string id_of(const Gpu& gpu, const std::vector<Gpu>& host) {
   if (gpu.missing || gpu.npu) return "";
   if (nvidia::is_compute_gpu(gpu)) return gpu.own_uuid();
   if (!amd::is_compute_gpu(gpu)) return "DRM_" + as_name(gpu.id.str());
-  const std::string name = traits_of(Vendor::amd).select({&gpu}, host, Reach::host, {}).at(amd::rocr).value();
-  // With the address, so that an index that has gone to another card is another id.
-  return name == gpu.uuid ? name : "AMD" + name + "_" + as_name(gpu.id.str());
+  return traits_of(Vendor::amd).select({&gpu}, host, Reach::host, {}).at(amd::rocr).value();
 }
 
 std::string string_literal(const std::string& text) {
@@ -51,7 +49,7 @@ std::string ad_of(const Inventory& inventory, std::size_t index, const std::stri
       {"Vendor", vendor_name(gpu.vendor)},
       {"Architecture", gpu.arch},
       {"Slot", inventory.slots_of({index}).front()->name}};
-  std::string ad = as_name(id) + "=[";
+  std::string ad = (parse_number<unsigned>(id) ? "GPU_" : "") + as_name(id) + "=[";
   for (const auto& [name, value] : properties) {
     if (!value.empty()) ad += " " + name + "=" + string_literal(value) + ";";
   }
@@ -70,7 +68,7 @@ std::map<std::size_t, std::string> gpu_ids(const Inventory& inventory) {
 
 std::string inventory_ad(const Inventory& inventory, Strings& warnings) {
   const auto ids = gpu_ids(inventory);
-  // A vendor's together: in its variable the others leave empty entries, at which a runtime stops.
+  // AMD's or NVIDIA's first, as a runtime stops at the first name that is not its own.
   Selection gpus = inventory.offered();
   std::ranges::stable_sort(gpus, {}, [&](std::size_t gpu) { return inventory.gpus[gpu].vendor; });
   Strings detected;
@@ -85,28 +83,29 @@ std::string inventory_ad(const Inventory& inventory, Strings& warnings) {
     }
   }
   // A GPU that is offline when the startd starts can never come back, and this empty list overrides the knob then.
-  return (detected.empty() ? "DetectedGPUs=0" : "DetectedGPUs=" + string_literal(join(detected, ", "))) +
-         "\nOfflineGPUs=\"\"\n" + ads;
+  // The comma keeps a lone index from being read as a count.
+  const bool is_number = detected.size() == 1 && parse_number<unsigned>(detected[0]);
+  return "DetectedGPUs=" + string_literal(join(detected, ", ") + (is_number ? "," : "")) + "\nOfflineGPUs=\"\"\n" + ads;
 }
 
-std::string configuration(const Inventory& inventory, const std::string& program) {
-  if (!is_made_of(program, "/_-+.")) throw Error("HTCondor cannot run a program at " + quote(program));
-  // Each pattern keeps its vendor's name for a GPU, and leaves nothing of any other id.
+std::string configuration(const Inventory& inventory, const std::string& program, const std::string& wrapper) {
+  if (!is_made_of(program + wrapper, "/_-+.")) throw Error("HTCondor cannot run a program at " + quote(program));
+  const auto has = [&](Vendor vendor) {
+    return std::ranges::find(inventory.gpus, vendor, &Gpu::vendor) != inventory.gpus.end();
+  };
+  // The pattern never matches. Without one, HTCondor would keep only the digits of CUDA's UUIDs.
   Strings variables;
-  if (std::ranges::any_of(inventory.gpus, [](const Gpu& gpu) { return gpu.vendor == Vendor::amd; })) {
-    variables.emplace_back(R"(ROCR_VISIBLE_DEVICES=/^(?|AMD(\d+)_.*|(GPU-\w+)\z|.*)/$1/)");
-  }
-  if (variables.empty() ||
-      std::ranges::any_of(inventory.gpus, [](const Gpu& gpu) { return gpu.vendor == Vendor::nvidia; })) {
-    variables.emplace_back(R"(CUDA_VISIBLE_DEVICES=/^(?|((?:GPU|MIG)-\w+-.*)|.*)/$1/)");
-  }
-  std::string text = "# From: gpuslot export htcondor --config\nMACHINE_RESOURCE_INVENTORY_GPUs = " + program +
-                     " export htcondor\nENVIRONMENT_FOR_AssignedGPUs = " + join(variables, " ") +
-                     "\nENVIRONMENT_VALUE_FOR_UnAssignedGPUs = " + no_gpu + "\n";
-  if (variables.size() == 1) return text;
-  // HIP would otherwise read CUDA's variable. It indexes what ROCR has left, and stops at an index that it lacks.
-  const auto count = static_cast<std::size_t>(std::ranges::count(inventory.gpus, Vendor::amd, &Gpu::vendor));
-  return text + "STARTER_JOB_ENVIRONMENT = \"HIP_VISIBLE_DEVICES=" + first_indices(count) + "\"\n";
+  if (has(Vendor::amd)) variables.emplace_back("ROCR_VISIBLE_DEVICES=/CUDA//");
+  if (has(Vendor::nvidia) || variables.empty()) variables.emplace_back("CUDA_VISIBLE_DEVICES=/CUDA//");
+  const bool mixed = variables.size() > 1;
+  return join(
+      {"# From: gpuslot export htcondor --config", "MACHINE_RESOURCE_INVENTORY_GPUs = " + program + " export htcondor",
+       "ENVIRONMENT_FOR_AssignedGPUs = " + join(variables, " "),
+       std::string("ENVIRONMENT_VALUE_FOR_UnAssignedGPUs = ") + no_gpu,
+       mixed ? "# HTCondor gives every vendor's variable the same list, which this takes apart."
+             : "# Where local containers share the GPUs, this has HTCondor's jobs take leases too.",
+       (mixed ? "" : "#") + ("USER_JOB_WRAPPER = " + wrapper), ""},
+      "\n");
 }
 
 Strings split_ids(const std::string& ids) {

@@ -16,11 +16,8 @@ std::string installed(const std::string& relative_to_bin) {
 
 }  // namespace
 
-SpecFiles spec_files() {
-  return {installed(std::string(GPUSLOT_BIN_TO_LIBEXEC "/") + hook_program),
-          installed(GPUSLOT_BIN_TO_DATA "/profile.sh")};
-}
+SpecFiles spec_files() { return {installed_helper(hook_program), installed(GPUSLOT_BIN_TO_DATA "/profile.sh")}; }
 
-std::string fence_service_path() { return installed(GPUSLOT_BIN_TO_LIBEXEC "/gpuslot-fence-service"); }
+std::string installed_helper(const std::string& name) { return installed(GPUSLOT_BIN_TO_LIBEXEC "/" + name); }
 
 }  // namespace gpuslot

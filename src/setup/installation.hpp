@@ -6,6 +6,6 @@ namespace gpuslot {
 
 /// Our other files, found from where this program is, so that any prefix works.
 SpecFiles spec_files();
-std::string fence_service_path();
+std::string installed_helper(const std::string& name);
 
 }  // namespace gpuslot
