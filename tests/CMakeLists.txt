@@ -1,10 +1,24 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
+option(GPUSLOT_FUZZ "Link the fuzzer, which takes clang" OFF)
 
-add_executable(unit-tests unit/cdi_test.cpp unit/config_test.cpp unit/discovery_test.cpp unit/hooks_test.cpp
-               unit/inventory_test.cpp unit/picker_test.cpp unit/table_test.cpp unit/text_test.cpp)
-target_link_libraries(unit-tests PRIVATE hooks setup GTest::gmock_main rapidcheck)
+gpuslot_library(fuzz-targets SOURCES fuzz/targets NEEDS hooks setup)
+add_library(fuzz-main OBJECT fuzz/main.cpp)
+if(GPUSLOT_FUZZ)
+  add_executable(fuzzer $<TARGET_OBJECTS:fuzz-main>)
+  target_link_libraries(fuzzer PRIVATE fuzz-targets -fsanitize=fuzzer)
+else()
+  target_compile_options(fuzz-targets PRIVATE -O0)
+endif()
+
+add_executable(unit-tests unit/cdi_test.cpp unit/config_test.cpp unit/discovery_test.cpp unit/export_test.cpp
+               unit/hardening_test.cpp unit/hooks_test.cpp unit/inventory_test.cpp unit/picker_test.cpp
+               unit/table_test.cpp unit/text_test.cpp)
+target_link_libraries(unit-tests PRIVATE fuzz-targets GTest::gmock_main rapidcheck)
 target_compile_options(unit-tests PRIVATE -O0)
+target_compile_definitions(unit-tests PRIVATE FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs")
 add_test(NAME unit COMMAND unit-tests)
 
 add_executable(stopwatch bench/stopwatch.cpp)
+add_executable(racer faults/racer.cpp)
+target_link_libraries(racer PRIVATE sys)

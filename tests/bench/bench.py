@@ -13,11 +13,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "e2e"))
 from world import HOOK, IMAGE, SPEC, World, devices, until  # noqa: E402
 
 STOPWATCH = shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/stopwatch", "/usr/local/bin")
+GPUSLOT = "/usr/local/bin/gpuslot"
 TIMES = Path("/run/lock/times")
 
 
 def report(work, ratio, target, more=""):
-    print(f"{work:<62}{ratio:6.1f} x   target {target} x   {more}".rstrip(), flush=True)
+    print(f"{work:<66}{ratio:6.2f} x   target {target} x   {more}".rstrip(), flush=True)
 
 
 def timed(action, rounds):
@@ -29,7 +30,7 @@ def timed(action, rounds):
     return median(baseline), median(work), max(kib) / 1024
 
 
-def prestart(world, request, user, runtime):
+def time_prestart(world, user, runtime):
     """The hook inside real container starts, by way of a spec that puts the stopwatch in front of it."""
     world.gpuslot("setup")
     spec = json.loads(SPEC.read_text())
@@ -37,20 +38,61 @@ def prestart(world, request, user, runtime):
     for device in spec["devices"]:
         device["containerEdits"]["hooks"][0]["path"] = str(wrapper)
     SPEC.write_text(json.dumps(spec))
-    words = world.podman_run("--rm", *devices(request), IMAGE, "true", runtime=runtime)
-    baseline, work, mib = timed(lambda: world.run(*words, user=user), 25)
+    words = world.podman_run("--rm", *devices("any"), IMAGE, "true", runtime=runtime)
+    return timed(lambda: world.run(*words, user=user), 25)
+
+
+def prestart(world, user, runtime):
+    baseline, work, mib = time_prestart(world, user, runtime)
     label = f"prestart, {'rootful' if user == 'root' else 'rootless'} {runtime}, {'after' if world.precreate else 'without'} precreate"
     report(label, work / baseline, 5, f"{mib:.1f} MiB, target 8")
 
 
+def time_command(*words, **options):
+    return timed(lambda: subprocess.run([STOPWATCH, TIMES, *words], check=True, stdout=subprocess.DEVNULL, **options), 100)
+
+
 def command(label, target, *words, **options):
-    baseline, work, _ = timed(lambda: subprocess.run([STOPWATCH, TIMES, *words], check=True, stdout=subprocess.DEVNULL, **options), 100)
+    baseline, work, _ = time_command(*words, **options)
     report(label, work / baseline, target)
     return baseline
 
 
-def queue(world, baseline, requests, count=100):
-    """All wait for the one slot that is left. Each runs /bin/true, so the figure includes the start of a process."""
+def podman(world, host, label, target):
+    """Starts with `any`, in turn with starts that are handed the same nodes on a host without gpuslot's spec and hook."""
+    world.fresh(host)
+    nodes = json.loads(world.gpuslot("run", "gpuslot", "env", "--json").stdout)["nodes"]
+    ways = {"any": ["run", *devices("any")], "by hand": ["--hooks-dir=/nonexistent", "run", *(f"--device={node}" for node in nodes)]}
+    times = {way: [] for way in ways}
+    for way in ["any", "by hand", "by hand", "any"] * 40:
+        if way == "by hand":
+            SPEC.rename("/run/gpuslot.json")
+        TIMES.unlink(missing_ok=True)
+        world.run(STOPWATCH, TIMES, "/usr/bin/podman", "--runtime=crun", *ways[way], "--rm", IMAGE, "true", user="ci1")
+        times[way].append(float(TIMES.read_text().split()[1]))
+        if way == "by hand":
+            os.rename("/run/gpuslot.json", SPEC)
+    ours, theirs = median(times["any"]), median(times["by hand"])
+    report(f"podman run with any, against the nodes by hand, {label}", ours / theirs, target, f"{ours * 1000:.0f} ms, {theirs * 1000:.0f} ms")
+
+
+def ten_times_the_slots(world):
+    ratios = {}
+    for count in (10, 100):
+        world.fresh({"gpus": [{"pci": f"0000:{number + 1:02x}:00.0", "driver": "amdgpu", "device": "740f", "gfx": 90010, "render": 128 + number,
+                               "card": number, "unique_id": f"{number + 1:x}", "hive": 1 + number // 5} for number in range(count)]})
+        for work, (baseline, seconds, _) in {"run": time_command(GPUSLOT, "run", "/bin/true"), "cdi generate": time_command(GPUSLOT, "cdi", "generate"),
+                                            "prestart": time_prestart(world, "ci1", "crun")}.items():
+            ratios.setdefault(work, []).append(seconds / baseline)
+    for work, (few, many) in ratios.items():
+        report(f"{work} on 100 slots, against 10", many / few, 10)
+
+
+def queue(world, requests, count):
+    """All wait for the one slot that is left. Each runs /bin/true, so the figure includes the start of a process.
+
+    Returns the mean seconds from one lease to the next, and the CPU time that they took while they waited.
+    """
     world.fresh("eight-instinct")
     world.running_job(*(f"slot{number}" for number in range(1, 8)))
     holder = world.running_job("slot0")
@@ -67,8 +109,16 @@ def queue(world, baseline, requests, count=100):
     holder.stdin.close()
     assert [waiter.wait() for waiter in waiters] == [0] * count
     times = [event["unix_time"] for event in world.events("--event=leased")][-count:]
-    report(f"a freed GPU to the next of {count} waiters, different requests: {len(requests)}", (times[20] - times[0]) / 20 / baseline, 10,
-           f"CPU while waiting 5 s: {idle} ns")
+    return (times[-1] - times[0]) / (count - 1), idle
+
+
+def waiters(world, baseline):
+    handoffs = {}
+    for count, requests in ((100, ["any"]), (100, ["any", "slot0", "gfx90a", "11:00.0"]), (10, ["any"])):
+        seconds, idle = handoffs[count, len(requests)] = queue(world, requests, count)
+        report(f"a freed GPU to the next of {count} waiters, different requests: {len(requests)}", seconds / baseline, 10,
+               f"CPU while waiting 5 s: {idle} ns")
+    report("that among 100 waiters, against 10", handoffs[100, 1][0] / handoffs[10, 1][0], 10)
 
 
 def main():
@@ -76,15 +126,19 @@ def main():
     world = World()
     world.fresh("eight-instinct")
     for world.precreate in (True, False):
-        prestart(world, "any", "ci1", "crun")
-        prestart(world, "any", "root", "runc")
+        prestart(world, "ci1", "crun")
+        prestart(world, "root", "runc")
     world.fresh("eight-instinct")
     command("precreate, for a container with no GPU", 2.5, HOOK, "precreate", input=json.dumps({"a": "x" * 12000}).encode())
-    baseline = command("gpuslot run -- /bin/true", 8, "/usr/local/bin/gpuslot", "run", "--", "/bin/true")
-    queue(world, baseline, ["any"])
-    queue(world, baseline, ["any", "slot0", "gfx90a", "11:00.0"])
+    baseline = command("gpuslot run -- /bin/true", 8, GPUSLOT, "run", "--", "/bin/true")
+    podman(world, "eight-instinct", "8 GPUs", 1.05)
+    podman(world, "partitioned", "63 partitions", 1.15)
+    command("cdi generate, 63 partitions", 25, GPUSLOT, "cdi", "generate")
+    ten_times_the_slots(world)
+    waiters(world, baseline)
     print(f"/bin/true starts in {baseline * 1000:.2f} ms")
     world.close()
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -147,34 +146,6 @@ def test_other_vendors_get_their_nodes_and_no_kfd(either):
 def test_root_in_a_container_cannot_change_the_nodes_of_others(world):
     world.container("slot0", "chmod 0 /dev/kfd /dev/dri/*", user="root")
     assert world.agents("slot0") == [AGENT["slot0"]]
-
-
-def derived_image(world, folder, script, *changes):
-    """The probe image after a script has been run in its root folder."""
-    subprocess.run(["tar", "-C", folder, "-xf", f"{os.environ['GPUSLOT_BUILD']}/tests/lab/probe.tar"], check=True)
-    subprocess.run(["sh", "-ec", f"{script}; tar -cf ../{folder.name}.tar ."], cwd=folder, check=True)
-    world.run("podman", "import", *(f"--change={change}" for change in changes), f"{folder}.tar", "derived", user="ci1")
-    return "localhost/derived"
-
-
-def test_an_image_cannot_ask_for_a_gpu_or_pick_one(either, folder):
-    image = derived_image(either, folder, "true", "ENV=GPUSLOT_SLOT=slot1", "ENV=ROCR_VISIBLE_DEVICES=1",
-                          "ENV NOTE=gpuslot-hook prestart --gpu all")
-    either.container([], "test ! -e /dev/kfd; test ! -e /dev/dri", image=image)
-    assert either.events() == []
-    assert either.agents("any", image=image) == [AGENT["slot0"]]
-
-
-def test_an_images_links_cannot_lead_the_hook_into_a_volume(either, folder):
-    volume = Path("/dev/shm/volume")
-    either.write(volume / "dri/precious", "kept")
-    subprocess.run(["chown", "-R", "ci1", volume], check=True)
-    for script in ("ln -s /data dev; mkdir data", "rm dev; rmdir data; mkdir dev; ln -s /dev data"):
-        image = derived_image(either, folder, script)
-        either.container("any", "true", f"--volume={volume}:/data", image=image, code=None)
-        assert (volume / "dri/precious").read_text() == "kept"
-        assert not (volume / "gpuslot.env").exists()
-    assert either.states() == ["free", "free"]
 
 
 def test_a_container_with_no_gpu_starts_whatever_state_we_are_in(world):

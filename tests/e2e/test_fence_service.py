@@ -93,3 +93,9 @@ def test_socket_activation(world):
     until(Path(SOCKET).exists)
     os.chmod(SOCKET, 0o666)
     assert world.agents("any") == [AGENT["slot0"]]
+
+
+def test_a_fence_past_its_limit_is_refused(world):
+    cgroup = cgroup_of(world.spawn("cat", user="ci1"))
+    for numbers in ([f"226:{minor}" for minor in range(1025)], [f"!{major}" for major in range(300, 309)]):
+        assert "past the limit" in ask(world, request_for(cgroup).replace("\n\n", f"\n{' '.join(numbers)}\n"))

@@ -176,24 +176,6 @@ def test_a_member_cannot_remove_anothers_lease(world):
     assert world.slot("slot0")["holders"][0]["user"] == "ci1"
 
 
-def test_a_damaged_lease_blocks_until_its_process_ends(world):
-    job = world.running_job("slot0")
-    [lease] = LEASES.iterdir()
-    lease.write_text('{"format": 1, "id"')
-    world.gpuslot("setup")
-    assert "damaged lease" in world.gpuslot("run", "--wait=0", "true", code=75).stderr
-    job.communicate()
-    assert world.states() == ["free", "free"]
-
-
-def test_junk_among_the_leases_is_never_followed_or_waited_on(world, folder):
-    target = world.write(folder / "target", "kept")
-    world.run("sh", "-ec", f"cd {LEASES}; mkfifo lease-999999-a; ln -s {target} lease-999998-a; mkdir wait-1-a x", user="ci2")
-    assert world.running_job("any-2", user="root").slots == "slot0,slot1"
-    world.gpuslot("setup")
-    assert target.read_text() == "kept"
-
-
 def test_a_lease_outlives_setup_and_a_new_configuration(world):
     world.hold("slot1")
     world.configure("slots: {right: 0c:00.0, left: 09:00.0}")

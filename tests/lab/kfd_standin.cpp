@@ -43,8 +43,10 @@ unsigned gpu_id(int node) {
 bool is_denied(int node) {
   std::istringstream properties = node_file(node, "properties");
   for (std::string key, value; properties >> key >> value;) {
-    if (key == "drm_render_minor")
-      return access(("/lab/probe/renderD" + value).c_str(), R_OK | W_OK) < 0 && errno == EPERM;
+    if (key != "drm_render_minor") continue;
+    const std::string probe = "/lab/probe/renderD" + value;
+    const bool in_container = access("/lab/probe", F_OK) == 0;
+    return access((in_container ? probe : "/run/lab/host" + probe).c_str(), R_OK | W_OK) < 0 && errno == EPERM;
   }
   return false;
 }

@@ -104,6 +104,7 @@ def finish():
         add_node(f"accel/{entry.name}", ACCEL_MAJOR, int((entry / "dev").read_text().split(":")[1]), "render")
     simulate_nvidia.finish()
     if not at(KFD).exists():
+        write("/sys/devices/system/node/node0/cpulist", 0)  # hwloc, in slurmd, expects one
         return
     write(f"{KFD}/dev", f"{KFD_MAJOR}:0")
     add_node("kfd", KFD_MAJOR, 0, "render")

@@ -1,3 +1,5 @@
+"""A pytest plugin for every suite that runs in the lab."""
+
 import os
 import signal
 import subprocess

@@ -1,0 +1,87 @@
+"""Long races with SIGKILL. Each holder takes an flock on its slot's name, so the kernel is the judge of sharing."""
+
+import os
+import random
+import shutil
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from world import IMAGE, LEASES, devices, parent_of, until
+
+SCALE = float(os.environ.get("FAULTS_SCALE", "1"))
+USERS = ("ci1", "ci2", "ci3", "root")
+
+
+@pytest.fixture
+def tally(world, folder):
+    signal.alarm(3600)
+    for name in ("held", "killed", "shared", "failed", *(f"slot{number}" for number in range(8))):
+        world.write(folder / name, "", 0o666)
+    return lambda name: (folder / name).stat().st_size
+
+
+def check_nothing_is_stuck(world):
+    until(lambda: set(world.states()) == {"free"}, "the last holders to end")
+    assert world.waiting() == []
+    world.gpuslot("run", "--gpu=all", "--wait=0", "true")
+    assert list(LEASES.iterdir()) == []
+
+
+def test_jobs(world, folder, tally):
+    world.fresh("eight-instinct")
+    racer, total, start = shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/racer", folder), int(100_000 * SCALE), time.monotonic()
+    racers = [world.spawn(racer, "race", folder, seed, total, user=USERS[seed % 4], stderr=None) for seed in range(64)]
+    assert [each.wait() for each in racers] == [0] * 64
+    print(f"\n{tally('held')} leases, {tally('killed')} killed, {tally('shared')} shared, {tally('failed')} failed, "
+          f"{time.monotonic() - start:.0f} s")
+    assert (tally("shared"), tally("failed")) == (0, 0) and tally("held") >= total and tally("killed") > total / 20
+    check_nothing_is_stuck(world)
+
+
+def resources(world):
+    """Mounts of the host and of each user's podman, and what the fence service has open."""
+    mounts = [world.run(*([] if user == "root" else ["podman", "unshare"]), "cat", "/proc/self/mountinfo", user=user).stdout for user in USERS]
+    return [sorted(line.split()[4] for line in text.splitlines() if not line.split()[4].endswith("/overlay")) for text in mounts], \
+        len(os.listdir(f"/proc/{world.fence.pid}/fd"))
+
+
+def test_containers(world, folder, tally):
+    total, start = int(1000 * SCALE), time.monotonic()
+    script = """exec 9</tally/$GPUSLOT_SLOT; flock -n 9 || echo >>/tally/shared
+        [ "$(ls /dev/dri | grep render)" = ${GPUSLOT_RENDER##*/} ] || echo >>/tally/failed
+        echo >>/tally/held; ls /proc/$$/fd | tr -d '\\n'; echo; read end"""
+
+    def one(number):
+        user, dice = USERS[number % 4], random.Random(number)
+        hooks = ["--hooks-dir=/nonexistent"] if dice.random() < 0.5 else []
+        runtime = "runc" if user == "root" else dice.choice(["crun", "runc"])
+        pids = folder / f"{number}.pid"
+        podman = world.spawn("podman", f"--runtime={runtime}", *hooks, "run", "-i", "--rm", f"--pidfile={pids}", f"--volume={folder}:/tally",
+                             *devices("any"), IMAGE, "sh", "-c", f". /etc/profile; {script}", user=user)
+        descriptors = podman.stdout.readline().strip()
+        assert descriptors, podman.communicate()
+        if dice.random() < 0.2:
+            pid = int(until(lambda: pids.exists() and pids.read_text()))
+            for victim in [parent_of(pid), pid] if dice.random() < 0.5 else [pid]:  # without conmon there is no poststop
+                os.kill(victim, signal.SIGKILL)
+            (folder / "killed").open("a").write(".")
+        podman.communicate("\n")
+        world.processes.remove(podman)
+        return descriptors
+
+    for user in USERS:
+        world.container("any", "true", user=user)
+    before = resources(world)
+    # One at a time for each user, since a container that waits blocks its owner's other podman commands.
+    with ThreadPoolExecutor(4) as pool:
+        seen = set().union(*pool.map(lambda first: {one(number) for number in range(first, total, 4)}, range(4)))
+    print(f"\n{tally('held')} containers, {tally('killed')} killed, {tally('shared')} shared, {tally('failed')} with a wrong GPU, "
+          f"{time.monotonic() - start:.0f} s")
+    assert (tally("held"), tally("shared"), tally("failed")) == (total, 0, 0)
+    assert all(set(descriptors) <= set("01239") for descriptors in seen), "3 is the shell's pipe to ls"
+    check_nothing_is_stuck(world)
+    for user in USERS:
+        world.run("podman", "rm", "--all", "--force", "--time=0", user=user, code=None)
+    assert resources(world) == before

@@ -1,0 +1,157 @@
+#include "targets.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "../unit/hosts.hpp"
+#include "cdi/spec.hpp"
+#include "cdi/validate.hpp"
+#include "export/allocation.hpp"
+#include "export/gres.hpp"
+#include "fence/protocol.hpp"
+#include "hooks/oci.hpp"
+#include "hooks/rewrite.hpp"
+#include "inventory/grant.hpp"
+#include "inventory/store.hpp"
+#include "sys/yaml.hpp"
+
+namespace gpuslot::testing {
+namespace {
+
+void expect(bool holds, const std::string& what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+/// Whatever setup is given, the hook can read its inventory and an engine can load its spec.
+void check_setup(const Config& config, const HostFiles& host) {
+  const Inventory inventory = compile(config, host, {}).inventory;
+  const std::string stored = inventory_text(inventory);
+  expect(error_of([&] { parse_inventory(stored); }).empty(), "the inventory does not read back");
+  if (inventory.slots.empty()) return;
+  Strings problems;
+  const std::string error = error_of([&] {
+    problems = validate_spec(cdi_spec(inventory, {"/hook", "/profile"}), [](const auto&) { return true; }).problems;
+  });
+  expect(error.empty() && problems.empty(), error + join(problems, "; "));
+}
+
+/// The pieces between NULs take the place of these files, in turn.
+CapturedFiles with_files(CapturedFiles host, const Strings& paths, const std::string& input) {
+  const Strings pieces = split(input, '\0');
+  for (std::size_t index = 0; index < std::min(pieces.size(), paths.size()); ++index) {
+    host.files[paths[index]] = pieces[index];
+  }
+  return host;
+}
+
+const CapturedFiles& amd_host() {
+  static const CapturedFiles host =
+      host_with(cards(2, [](Card& card, unsigned index) { card.partitions = 1 + index; }));
+  return host;
+}
+
+const Inventory& amd_inventory() {
+  static const Inventory inventory = compile({}, amd_host(), {}).inventory;
+  return inventory;
+}
+
+void config(const std::string& input) { check_setup(parse_config(input, "config.yaml"), amd_host()); }
+
+void sysfs(const std::string& input) {
+  const std::string card = folder_of({"0000:01:00.0"});
+  check_setup(
+      {}, with_files(amd_host(),
+                     {kfd_node(1), kfd_node(3), card + "/product_name", card + "/vendor", card + "/drm/renderD128/dev"},
+                     input));
+}
+
+void nvidia(const std::string& input) {
+  const std::string first = "/proc/driver/nvidia/gpus/0000:01:00.0/information";
+  CapturedFiles host = amd_host();
+  host.files.insert(
+      {{first, "Device Minor: 0"}, {"/proc/devices", "237 nvidia-caps"}, {"/lib", ""}, {"/dev/more", "9:9"}});
+  const CapturedFiles changed = with_files(host, {"/etc/cdi/nvidia.yaml", first, "/proc/devices"}, input);
+  check_setup({}, changed);
+  expect(compile({}, changed, {}).inventory.find({GpuId::parse("02:00.0").value()}).size() == 2,
+         "another card was lost");
+}
+
+void cdi(const std::string& input) {
+  validate_spec(parse_yaml(input), [](const auto&) { return false; });
+}
+
+void claim(const std::string& input) {
+  Claim parsed;
+  try {
+    parsed = parse_claim(input);
+  } catch (const Json::exception&) {
+    return;  // the table counts it as damaged
+  }
+  held_gpus(amd_inventory(), parsed);
+  expect(claim_text(parse_claim(claim_text(parsed))) == claim_text(parsed), "a lease does not read back");
+}
+
+void container(const std::string& input) {
+  error_of([&] { ContainerState::parse(input); });
+  Json json = parse_json(input, "input");
+  if (ContainerConfig::parse(json).requests.empty()) return;
+  const Lease lease{amd_inventory(), {0}, {.id = "id", .requests = {"any"}, .gpus = {amd_inventory().gpus[0].id}}};
+  try {
+    rewrite_for_lease(json, lease, "/gpuslot-hook");
+    rewrite_limits(json, {{0}, 1 << 30});
+  } catch (const Json::exception&) {
+    return;  // the container does not start
+  }
+  const ContainerConfig after = ContainerConfig::parse(json);
+  expect(after.requests == Strings{"0000:01:00.0"} && after.may_open({226, 128}), "the rewrite is not the lease");
+}
+
+void fence(const std::string& input) {
+  error_of([&] { rule_changes(input, {{{226, 128}}}); });
+  const std::string packet = FenceRequest::parse(input).str();
+  expect(FenceRequest::parse(packet).str() == packet, "a request does not read back");
+}
+
+void gres(const std::string& input) {
+  const CapturedFiles host = with_files({}, {"/etc/slurm/gres.conf", "/etc/slurm/more", "/indices"}, input);
+  const std::string indices = host.read("/indices").value_or("0");
+  error_of([&] { allocation_in({{"_CONDOR_AssignedGPUs", indices}}, amd_inventory(), host); });
+  allocation_in({{"SLURM_JOB_GPUS", indices}, {"SLURMD_NODENAME", "n01"}}, amd_inventory(), host);
+}
+
+void stored(const std::string& input) {
+  error_of([&] { parse_remembered(input); });
+  const Inventory inventory = parse_inventory(input);
+  shell_script(variables(inventory, resolve(inventory, {"any"}).candidates(inventory), Reach::host));
+}
+
+void text(const std::string& input) {
+  parse_duration(input);
+  parse_size(input);
+  if (const auto cpus = parse_cpus(input)) expect(parse_cpus(format_cpus(*cpus)) == cpus, "CPUs do not read back");
+  if (const auto id = GpuId::parse(input)) expect(GpuId::parse(id->str()) == id, "an address does not read back");
+  expect(printable(input).find_first_of("\x1b\n\r") == std::string::npos, "a control character got through");
+  resolve(amd_inventory(), split(input, ' '));
+}
+
+}  // namespace
+
+const std::map<std::string, std::function<void(const std::string&)>>& fuzz_targets() {
+  const auto refusing = [](void (*target)(const std::string&)) {
+    return [target](const std::string& input) { error_of([&] { target(input); }); };
+  };
+  // An odd vendor file may cost its GPU, and never the whole setup.
+  static const std::map<std::string, std::function<void(const std::string&)>> targets{
+      {"cdi", refusing(cdi)},
+      {"claim", refusing(claim)},
+      {"config", refusing(config)},
+      {"container", refusing(container)},
+      {"fence", refusing(fence)},
+      {"gres", refusing(gres)},
+      {"nvidia", nvidia},
+      {"stored", refusing(stored)},
+      {"sysfs", sysfs},
+      {"text", refusing(text)}};
+  return targets;
+}
+
+}  // namespace gpuslot::testing

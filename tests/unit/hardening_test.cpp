@@ -1,0 +1,33 @@
+#include <gmock/gmock.h>
+#include <sys/socket.h>
+
+#include "../fuzz/targets.hpp"
+#include "sys/file.hpp"
+#include "sys/sandbox.hpp"
+
+namespace gpuslot::testing {
+namespace {
+
+TEST(Fuzzing, SeedsAndFindingsPass) {
+  for (const auto& [name, target] : fuzz_targets()) {
+    const std::string folder = FUZZ_INPUTS "/" + name + "/";
+    ASSERT_THAT(list_folder(folder), ::testing::Not(::testing::IsEmpty())) << name;
+    for (const auto& file : list_folder(folder)) {
+      SCOPED_TRACE(folder + file);
+      EXPECT_NO_THROW(target(read_file(folder + file, mebibyte).value()));
+    }
+  }
+}
+
+int try_calls_under_seccomp() {
+  restrict_system_calls({"getppid"});
+  const bool refused = socket(AF_UNIX, SOCK_STREAM, 0) < 0 && errno == EPERM;
+  return refused && getppid() > 0 ? 42 : 1;
+}
+
+TEST(Sandbox, RefusesWhatIsNotListed) {
+  EXPECT_EXIT(_exit(try_calls_under_seccomp()), ::testing::ExitedWithCode(42), "");
+}
+
+}  // namespace
+}  // namespace gpuslot::testing
