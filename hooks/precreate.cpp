@@ -45,6 +45,11 @@ Limits delegated_part(Limits limits, const Json& config) {
 }
 
 void settle(Json& json, const ContainerConfig& config, const Claim& claim) {
+  // prestart refuses this too, but by then some runtimes have followed the link to make their nodes.
+  struct stat dev {};
+  if (config.root.starts_with('/') && lstat((config.root + "/dev").c_str(), &dev) == 0 && !S_ISDIR(dev.st_mode)) {
+    throw Error("the image's /dev is not a plain folder");
+  }
   const Table table(Table::Access::change);
   const Inventory inventory = load_inventory();
   // Nodes passed by hand are about to be taken out, so they do not count here.

@@ -5,6 +5,7 @@
 #include "export/gres.hpp"
 #include "export/htcondor.hpp"
 #include "sys/error.hpp"
+#include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 
@@ -79,6 +80,11 @@ std::optional<Allocation> find_allocation(const std::vector<pid_t>& pids, const 
     for (const auto& entry : split(block, '\0')) {
       const std::size_t equals = entry.find('=');
       if (equals != std::string::npos) env.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+    }
+    // Root, in a prolog or under sudo, opens no file that another user's process names.
+    struct stat owner {};
+    if (is_real_root() && (stat(("/proc/" + std::to_string(pid)).c_str(), &owner) < 0 || owner.st_uid != 0)) {
+      for (const char* name : {"SLURM_CONF", "_CONDOR_MACHINE_AD"}) env[name] = variable_of(getpid(), name);
     }
     const std::array names{slurm_job, job_gpus, step_gpus, assigned_gpus};
     if (std::ranges::any_of(names, [&](const char* name) { return env.contains(name); })) {

@@ -106,13 +106,16 @@ std::string run_child(const Inventory& inventory, const Selection& gpus, Sightin
     if (poll(&entry, 1, static_cast<int>(std::max<std::int64_t>((deadline - uptime()).count(), 0))) == 0) {
       kill(child, SIGKILL);
       sightings.error = "it did not answer in " + format_duration(Duration(patience_ms));
-      return text;
+      break;
     }
     const ssize_t length = read(entry.fd, buffer.data(), buffer.size());
     if (length <= 0) break;
     text.append(buffer.data(), static_cast<std::size_t>(length));
   }
-  waitpid(child, nullptr, 0);
+  const Fd pidfd = open_pidfd(child);
+  pollfd ended{pidfd.get(), POLLIN, 0};
+  poll(&ended, 1, 1000);  // one that is stuck in the kernel is left behind
+  waitpid(child, nullptr, WNOHANG);
   return text;
 }
 

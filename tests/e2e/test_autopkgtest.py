@@ -100,6 +100,12 @@ def test_a_refusal_is_in_the_jobs_log(world, package, folder, options, flags, me
     assert containers(world) == [] and world.states() == ["free", "leased"]
 
 
+def test_a_host_index_for_cuda_is_refused_with_an_nvidia_gpu(world, package, folder):
+    world.fresh("nvidia")
+    assert start(world, "ci1", package(), "podman+gpuslot", DEBIAN, flags=["--env=CUDA_VISIBLE_DEVICES=1"]).wait(timeout=240) == 16
+    assert "drop --env=CUDA_VISIBLE_DEVICES=1" in log_of(folder, "ci1") and "leased" not in world.states()
+
+
 @pytest.mark.parametrize("target", ["autopkgtest", "backend", "group"])
 @pytest.mark.parametrize("moment", ["starting", "testing"])
 def test_termination_leaves_no_container(world, package, folder, target, moment):

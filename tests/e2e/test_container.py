@@ -137,9 +137,9 @@ def test_a_partition_gets_its_render_node_alone(either):
 def test_other_vendors_get_their_nodes_and_no_kfd(either):
     either.fresh("mixed")
     output = either.container("intel", "ls /dev/dri; test ! -e /dev/kfd; env").stdout
-    assert output.splitlines()[:2] == ["card1", "renderD129"]
+    assert output.splitlines()[:3] == ["by-path", "card1", "renderD129"]
     assert "ROCR_VISIBLE_DEVICES" not in output
-    assert either.container("any", "ls /dev/dri; test ! -e /dev/kfd").stdout.split() == ["card1", "renderD129"]
+    assert either.container("any", "ls /dev/dri; test ! -e /dev/kfd").stdout.split() == ["by-path", "card1", "renderD129"]
     assert either.agents(["slot2", "amd"]) == ["03:00.0 gfx1030"]
 
 

@@ -49,7 +49,7 @@ def test_our_variables_and_annotations_in_an_image_gain_nothing(either, folder):
 
 @pytest.mark.parametrize("user", ["ci1", "root"])
 @pytest.mark.parametrize("script,starts", [
-    ("ln -s /dev etc/profile.d", True), ("ln -s ../../../../../../..$HOST etc/profile.d", True),
+    ("ln -s /dev etc/profile.d", True), ("mkdir -p .$HOST; ln -s ../../../../../../../../..$HOST etc/profile.d", True),
     ("mkdir etc/profile.d; ln -s /dev/gpuslot.env etc/profile.d/gpuslot.sh", True),
     ("mkdir etc/profile.d; ln -s $HOST/precious etc/profile.d/gpuslot.sh", True),
     ("mkdir -p dev; ln -s $HOST dev/dri; ln -s $HOST/precious dev/gpuslot.env; ln -s $HOST/precious dev/kfd", True),
@@ -62,7 +62,9 @@ def test_an_images_links_reach_neither_the_host_nor_another_gpu(either, folder, 
     image = derived_image(either, folder, f"HOST={host}; {script}", user=user)
     look = f"cat /lab/probe/{RENDER['slot1']} 2>&1 || true; grep SLOT /dev/gpuslot.env; rocm-agents"
     result = either.container("slot0", look, image=image, user=user, code=None)
-    assert [(path.name, path.read_text()) for path in host.iterdir()] == [("precious", "kept")]
+    assert (host / "precious").read_text() == "kept" and not {"gpuslot.env", "gpuslot.sh"} & set(os.listdir(host))
+    # With no precreate to refuse it first, the runtime itself may follow a link at /dev, as it does for any container.
+    assert os.listdir(host) == ["precious"] or not (starts or either.precreate)
     assert (result.returncode == 0) == starts, result.stderr
     assert not starts or all(text in result.stdout for text in ("not permitted", "GPUSLOT_SLOT=slot0", AGENT["slot0"]))
     assert either.states() == ["free", "free"]

@@ -1,7 +1,9 @@
 """`export slurm`, `env`, and requests inside an allocation."""
 
 import json
+import os
 import re
+from pathlib import Path
 
 import cluster
 import pytest
@@ -159,3 +161,11 @@ def test_doctor(configured, name, old, new, finding):
     if name != "slurm.conf":
         configured.run("sh", "-c", re.search("fix: (.*) && sudo systemctl", report)[1].replace("sudo ", ""))
         configured.gpuslot("doctor")
+
+
+def test_roots_prolog_keeps_to_the_allocation_and_opens_no_file_that_the_job_names(configured, folder):
+    os.mkfifo(folder / "gres.conf")
+    plain, marked = configured.spawn("cat", user="ci1"), configured.spawn(*in_job("1", f"SLURM_CONF={folder}/slurm.conf", "cat"), user="ci1")
+    until(lambda: all(Path(f"/proc/{each.pid}/comm").read_text() == "cat\n" for each in (plain, marked)))
+    assert "GPUSLOT_SLOT=slot1\n" in configured.run(*in_job("0", "gpuslot", "acquire", f"--pid={plain.pid}")).stdout
+    assert "GPUSLOT_SLOT=slot0\n" in configured.gpuslot("acquire", f"--pid={marked.pid}").stdout
