@@ -50,7 +50,7 @@ void add_edit(Json& edits, const Edit& edit) { edits[edit.list].push_back(parse_
 /// It lists every node that the request could end up with, so that the runtime itself writes the device rules, which
 /// then survive a reload of systemd. The numbers are left out: engines would trust them even when stale.
 Json device_json(const Inventory& inventory, const std::string& request, const SpecFiles& files,
-                 const std::vector<Edit>& shared) {
+                 const std::vector<Edit>& shared, const Environment& lists) {
   const Demand demand = resolve(inventory, {request});
   const Selection candidates = demand.candidates(inventory);
   Json edits{
@@ -58,7 +58,7 @@ Json device_json(const Inventory& inventory, const std::string& request, const S
   for (const Edit& edit : edits_of(inventory, candidates)) {
     if (!contains(shared, edit)) add_edit(edits, edit);
   }
-  for (const auto& [name, value] : advance_variables(inventory, candidates, demand.is_certain())) {
+  for (const auto& [name, value] : advance_variables(inventory, candidates, demand.is_certain(), lists)) {
     edits["env"].push_back(std::string(name).append("=").append(value));
   }
   for (const Node& node : container_nodes(inventory, candidates)) edits["deviceNodes"].push_back({{"path", node.path}});
@@ -79,12 +79,14 @@ Json cdi_spec(const Inventory& inventory, const SpecFiles& files) {
   Json edits{{"mounts", Json::array({profile})}, {"hooks", hooks_json({"poststop"}, files)}};
   const Strings requests = offered_requests(inventory);
   const std::vector<Edit> shared = shared_edits(inventory, requests);
+  const Environment lists = longest_lists(inventory);
   for (const Edit& edit : shared) add_edit(edits, edit);
   return {{"cdiVersion", cdi_version},
           {"kind", inventory.settings.kind},
           {"containerEdits", edits},
-          {"devices",
-           mapped(requests, [&](const std::string& name) { return device_json(inventory, name, files, shared); })}};
+          {"devices", mapped(requests, [&](const std::string& name) {
+             return device_json(inventory, name, files, shared, lists);
+           })}};
 }
 
 std::string installed_spec(const Inventory& inventory, const SpecFiles& files) {

@@ -58,9 +58,11 @@ void rewrite_env(Json& env, const Lease& lease) {
   const Environment exact = variables(inventory, lease.gpus, container_reach(inventory));
   // The CDI devices may have brought the `env` of slots that a job's container then did not get.
   Strings foreign;
+  const Environment lists = longest_lists(inventory);
   for (const auto& request : lease.claim.requests) {
     const Demand demand = resolve(inventory, {request});
-    for (const auto& [name, value] : advance_variables(inventory, demand.candidates(inventory), demand.is_certain())) {
+    for (const auto& [name, value] :
+         advance_variables(inventory, demand.candidates(inventory), demand.is_certain(), lists)) {
       foreign.push_back(std::string(name).append("=").append(value));
     }
   }

@@ -16,9 +16,10 @@ class Properties {
  public:
   explicit Properties(std::string_view text) {
     for (const auto& line : split(text, '\n')) {
-      const Strings words = split(trim(line), ' ');
-      const auto value = words.size() == 2 ? parse_number<std::uint64_t>(words[1]) : std::nullopt;
-      if (value) values_[words[0]] = *value;
+      const std::string_view pair = trim(line);
+      const std::size_t space = pair.find(' ');
+      if (const auto value = parse_number<std::uint64_t>(pair.substr(space + 1)))
+        values_.emplace(pair.substr(0, space), *value);
     }
   }
   [[nodiscard]] bool has(const char* key) const { return values_.contains(key); }
@@ -85,9 +86,9 @@ void refine(const HostFiles& host, Discovered& found) {
     if (node.has("simd_count") && node["simd_count"] == 0) continue;  // a CPU
     // A device cgroup makes a GPU's files unreadable. It is still a GPU to the rest of the host, with an index.
     const unsigned index = next_index++;
-    const auto gpu = std::ranges::find_if(found.gpus, [&](const Gpu& candidate) {
-      return candidate.render && candidate.render->number.minor == node["drm_render_minor"];
-    });
+    const std::uint64_t minor = node["drm_render_minor"];
+    const auto gpu = std::ranges::find_if(
+        found.gpus, [&](const Gpu& candidate) { return candidate.render && candidate.render->number.minor == minor; });
     if (!kfd || gpu == found.gpus.end() ||
         (is_partition_device(*gpu) && !join_card(*gpu, location(node), found.gpus))) {
       found.warnings.push_back("KFD node " + std::to_string(number) +
@@ -112,6 +113,7 @@ Environment select(const GpuRefs& chosen, const std::vector<Gpu>& host, Reach re
   for (const Gpu* gpu : chosen) {
     if (!is_compute_gpu(*gpu)) continue;
     indices.push_back(std::to_string(*gpu->host_index));
+    if (reach == Reach::fenced) continue;
     const auto alike = std::ranges::count_if(host, [&](const Gpu& other) { return other.uuid == gpu->uuid; });
     names.push_back(!gpu->uuid.empty() && alike == 1 ? gpu->uuid : indices.back());
   }

@@ -34,7 +34,7 @@ std::vector<RuleChange> rule_changes(std::string_view devices_list, const Allowe
   std::vector<RuleChange> changes;
   for (const auto& rule : split(trim(devices_list), '\n')) {
     const Strings words = split(rule, ' ');
-    if (words.size() != 3 || words[0] != "c" || words[2] == "m") continue;
+    if (words.size() != 3 || words[1].empty() || words[0] != "c" || words[2] == "m") continue;
     const Strings numbers = split(words[1], ':');
     if (numbers.at(0) == "*") {
       throw Error("the device rule " + quote(rule) + " cannot be fenced on cgroup v1. Fix: name its major number");

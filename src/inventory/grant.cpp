@@ -121,7 +121,10 @@ Environment variables(const Inventory& inventory, const Selection& selection, Re
   return result;
 }
 
-Variables advance_variables(const Inventory& inventory, const Selection& candidates, bool certain) {
+Environment longest_lists(const Inventory& inventory) { return counted_from_zero(inventory, inventory.offered()); }
+
+Variables advance_variables(const Inventory& inventory, const Selection& candidates, bool certain,
+                            const Environment& lists) {
   const Reach reach = container_reach(inventory);
   Environment known = certain ? variables(inventory, candidates, reach) : slots_env(inventory, candidates);
   if (!certain) {
@@ -137,9 +140,8 @@ Variables advance_variables(const Inventory& inventory, const Selection& candida
   for (const auto& [name, value] : known) {
     if (value) result[name] = *value;
   }
-  // Of several devices in one container the last one's value wins, so each lists as many GPUs as there could be.
-  // The runtimes stop at the first index that they do not have.
-  for (const auto& [name, value] : counted_from_zero(inventory, inventory.offered())) {
+
+  for (const auto& [name, value] : lists) {
     if (value && result.contains(name)) result[name] = *value;
   }
   return result;

@@ -23,8 +23,12 @@ std::vector<Link> container_links(const Inventory& inventory, const Selection& s
 Environment selector_variables(const Inventory& inventory, const Selection& selection, Reach reach);
 /// The vendors' variables, those for graphics, GPUSLOT_*, and the slots' own `env`.
 Environment variables(const Inventory& inventory, const Selection& selection, Reach reach);
+/// Of several CDI devices in one container the last one's value wins, so each lists as many GPUs as there could be.
+/// The runtimes stop at the first index that they do not have.
+Environment longest_lists(const Inventory& inventory);
 /// The variables of a CDI device, which are fixed before the lease is taken. `certain` if it gets every candidate.
-Variables advance_variables(const Inventory& inventory, const Selection& candidates, bool certain);
+Variables advance_variables(const Inventory& inventory, const Selection& candidates, bool certain,
+                            const Environment& lists);
 /// Lines for a POSIX shell.
 std::string shell_script(const Environment& environment);
 

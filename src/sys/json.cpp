@@ -9,25 +9,32 @@ namespace gpuslot {
 
 namespace {
 
-/// The parser takes any depth, but copying and printing a value recurse. Its own callback would double its time.
-bool is_too_deep(std::string_view text) {
-  constexpr int deepest = 64;
-  int depth = 0;
+/// The parser takes any depth, but copying and printing a value recurse, and an object takes time by the square of its
+/// keys. The parser's own callback would double its time.
+void check_limits(std::string_view text, std::string_view source) {
+  std::array<int, 65> keys{};
+  std::size_t depth = 0;
   bool in_string = false;
-  for (std::size_t at = 0; at < text.size() && depth <= deepest; ++at) {
+  for (std::size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
     if (letter == '"') in_string = !in_string;
-    if (in_string && letter == '\\') ++at;
-    if (!in_string && (letter == '[' || letter == '{')) ++depth;
-    if (!in_string && (letter == ']' || letter == '}')) --depth;
+    if (in_string) {
+      if (letter == '\\') ++at;
+    } else if (letter == '[' || letter == '{') {
+      if (++depth == keys.size()) throw Error(std::string(source) + " is nested more than 64 levels deep");
+      keys[depth] = 0;
+    } else if ((letter == ']' || letter == '}') && depth > 0) {
+      --depth;
+    } else if (letter == ':' && ++keys[depth] > 10000) {
+      throw Error(std::string(source) + " has an object past the limit of 10,000 keys");
+    }
   }
-  return depth > deepest;
 }
 
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view source) {
-  if (is_too_deep(text)) throw Error(std::string(source) + " is nested more than 64 levels deep");
+  check_limits(text, source);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {

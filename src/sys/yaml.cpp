@@ -27,7 +27,8 @@ void emit(YAML::Emitter& out, const Json& value) {
 
 /// Aliases let a small file stand for a huge or endless tree, hence the limits.
 Json convert(const YAML::Node& node, int depth, std::size_t& values) {
-  if (depth > 32 || ++values > 1000000) throw Error("it is too deeply nested or too large");
+  if (depth > 32 || ++values > 1000000 || (node.IsMap() && node.size() > 10000))
+    throw Error("it is too deeply nested or too large");
   if (node.IsScalar()) return node.Scalar();
   if (node.IsNull()) return {};
   Json value = node.IsMap() ? Json::object() : Json::array();

@@ -58,8 +58,8 @@ def test_a_container_with_no_cgroup_of_its_own(either):
 @pytest.mark.parametrize("text,message", [
     ("", "not valid JSON"), ("{", "not valid JSON"), ("[]", "no valid container 'id'"),
     ('{"id": "../x", "pid": 1}', "no valid container 'id'"), ("[" * 100_000, "nested more than"),
-    (" " * (17 << 20), "larger than the limit"),
-], ids=["empty", "cut", "list", "id", "deep", "huge"])
+    (" " * (17 << 20), "larger than the limit"), (json.dumps(dict.fromkeys(range(500_000))), "limit of 10,000 keys"),
+], ids=["empty", "cut", "list", "id", "deep", "huge", "wide"])
 def test_malformed_hook_input(world, stage, text, message):
     world.running_job("slot0")
     assert message in world.run(HOOK, stage, input=text, user="ci1", code=1).stderr

@@ -49,7 +49,8 @@ def resources(world):
 
 def test_containers(world, folder, tally):
     total, start = int(1000 * SCALE), time.monotonic()
-    script = """exec 9</tally/$GPUSLOT_SLOT; flock -n 9 || echo >>/tally/shared
+    shutil.copy("/usr/bin/flock", folder)
+    script = """exec 9</tally/$GPUSLOT_SLOT; /tally/flock -n 9 || echo >>/tally/shared
         [ "$(ls /dev/dri | grep render)" = ${GPUSLOT_RENDER##*/} ] || echo >>/tally/failed
         echo >>/tally/held; ls /proc/$$/fd | tr -d '\\n'; echo; read end"""
 

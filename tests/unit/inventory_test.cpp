@@ -107,7 +107,7 @@ TEST(Grant, SelectorsByReach) {
 TEST(Grant, APoolPromisesOnlyWhatAllItsSlotsShare) {
   const Inventory inventory =
       inventory_of(cards(2), "defaults: {env: {A: 1}}\nslots: {a: {gpus: 01:00.0, env: {B: 2}}, b: 02:00.0}");
-  EXPECT_EQ(advance_variables(inventory, inventory.offered(), false),
+  EXPECT_EQ(advance_variables(inventory, inventory.offered(), false, longest_lists(inventory)),
             (Variables{{"A", "1"}, {"HIP_VISIBLE_DEVICES", "0,1"}, {"ROCR_VISIBLE_DEVICES", "0,1"}}));
 }
 
