@@ -9,9 +9,22 @@
 #include "fence/protocol.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/paths.hpp"
 #include "sys/process.hpp"
 
 namespace gpuslot {
+namespace {
+
+/// At `podman update`, rootful crun detaches every device filter of the container's cgroup, ours too. Under systemd
+/// that cgroup is all that a scope holds, and crun leaves the scope's filters alone.
+void fence_enclosing_scope(const Cgroup& cgroup, const Allowed& allowed) {
+  if (!cgroup.path.ends_with(".scope/container")) return;
+  const Fd scope = open_path(paths::cgroups + parent_of(cgroup.path), O_RDONLY | O_DIRECTORY);
+  const bool holds_no_more = stat_of(scope).st_nlink == 3 && read_attribute("cgroup.procs", scope.get()) == "";
+  if (holds_no_more) fence_cgroup_v2(scope, allowed);
+}
+
+}  // namespace
 
 Fd connect_to_fence_service() {
   Fd service(check(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "socket"));
@@ -29,7 +42,9 @@ Fd connect_to_fence_service() {
 
 void fence(const Cgroup& cgroup, const Allowed& allowed) {
   if (is_real_root()) {
-    return host_has_cgroup_v2() ? fence_cgroup_v2(cgroup.folder, allowed) : fence_cgroup_v1(cgroup.folder, allowed);
+    if (!host_has_cgroup_v2()) return fence_cgroup_v1(cgroup.folder, allowed);
+    fence_cgroup_v2(cgroup.folder, allowed);
+    return fence_enclosing_scope(cgroup, allowed);
   }
   const Fd service = connect_to_fence_service();
   const std::string request = FenceRequest{cgroup.path, stat_of(cgroup.folder).st_ino, allowed}.str();
