@@ -67,6 +67,15 @@ fi
 
 %postun
 if [ -d /run/systemd/system ]; then systemctl daemon-reload || :; fi
+# A container calls the hook when it ends. If there is none, crun can die of a broken pipe, and podman rm fails.
+if [ "$1" -eq 0 ] && [ -n "$(ls -A /run/gpuslot/leases 2>/dev/null)" ]; then
+  install -D /dev/stdin %{_prefix}/libexec/gpuslot/gpuslot-hook <<'STAND_IN'
+#!/bin/sh
+# For the containers that were running when gpuslot was removed. Delete this folder once they have gone.
+cat >/dev/null
+test "$1" = poststop
+STAND_IN
+fi
 
 %files
 %license LICENSE

@@ -1,0 +1,80 @@
+"""A QEMU machine with a throw-away disk, and commands in it."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+CACHE = Path(os.environ.get("GPUSLOT_VM", "/nonexistent"))
+PATIENCE = int(os.environ.get("TEST_PATIENCE", "900"))
+GPU_ADDRESSES = ["0000:00:05.0", "0000:00:06.0", "0000:00:07.0"]
+
+
+def until(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(1)
+    return result
+
+
+class Machine:
+    def __init__(self, disk, share):
+        self.disk, self.share, self.qemu = disk, share, None
+        subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", CACHE / "guest/disk", disk], check=True)
+
+    def start(self, kernel_options=""):
+        ours, theirs = socket.socketpair()
+        console = CACHE / f"console-{self.disk.stem}.log"
+        self.qemu = subprocess.Popen([
+            "setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", "-accel", "tcg", "-m", "3G", "-smp", "2",
+            "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none", "-serial", f"file:{console}",
+            "-kernel", CACHE / "guest/kernel", "-initrd", CACHE / "guest/initrd",
+            "-append", f"root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off {kernel_options}",
+            "-drive", f"file={self.disk},if=virtio,cache=unsafe",
+            "-virtfs", f"local,path={self.share},mount_tag=share,security_model=none,readonly=on",
+            "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
+            "-device", "virtio-serial-pci,addr=8", "-device", "virtserialport,chardev=agent,name=agent",
+            "-device", "bochs-display,addr=4",
+            *(word for address in GPU_ADDRESSES for word in ("-device", f"virtio-gpu-pci,addr={address[8:]}")),
+        ], stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
+        theirs.close()
+        ours.settimeout(PATIENCE)
+        self.channel = ours.makefile("rw")
+        ours.close()
+        assert self.channel.readline() == '"ready"\n', f"the guest did not start; see {console}"
+
+    def cut_power(self):
+        if self.qemu:
+            self.qemu.terminate()
+            self.qemu.wait()
+            self.qemu = None
+
+    def shut_down(self):
+        self.run("systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl poweroff")
+        self.qemu.wait(PATIENCE)
+        self.qemu = None
+
+    def run(self, script, user="root", code=0, input=""):
+        """Runs a bash script to its end. It must exit with `code`, unless that is None."""
+        become = [] if user == "root" else ["runuser", "-u", user, "--"]
+        login = "" if user == "root" else "cd; export XDG_RUNTIME_DIR=/run/user/$UID; "
+        words = ["timeout", "-k10", str(PATIENCE - 30), *become, "bash", "-ec", login + script]
+        print(json.dumps([words, input]), file=self.channel, flush=True)
+        answer = self.channel.readline()
+        assert answer, "the guest has gone"
+        result = subprocess.CompletedProcess(script, *json.loads(answer))
+        print(f"{user}$ {script}\n{result.stdout}{result.stderr}")
+        assert code in (None, result.returncode), f"`{script}` gave {result.returncode}:\n{result.stdout}{result.stderr}"
+        return result
+
+    def output(self, script, **options):
+        return self.run(script, **options).stdout.strip()
+
+    def succeeds(self, script, **options):
+        return self.run(script, code=None, **options).returncode == 0
+
+    def write(self, path, text, **options):
+        self.run(f"mkdir -p $(dirname {path}); cat >{path}", input=text, **options)

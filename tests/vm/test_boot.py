@@ -1,0 +1,57 @@
+"""What a boot keeps, and hosts that boot differently."""
+
+from host import OPENS, PCI, TRIGGERS
+
+CGROUP_V1 = "systemd.unified_cgroup_hierarchy=0 systemd.legacy_systemd_cgroup_controller=1 SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1"
+
+
+def test_a_reboot_sets_up_again_with_the_marks_and_without_the_leases(host):
+    host.hold("slot0", "--init", user="ci1")
+    host.run("gpuslot acquire --gpu slot1 --pid 1; gpuslot offline slot2 --reason fan")
+    assert host.states() == ["leased", "leased", "offline"]
+    host.reboot()
+    assert host.output("systemctl is-system-running") == "running"
+    assert host.output(f"systemctl is-active {TRIGGERS}").split() == ["active"] * 3
+    assert [(slot["state"], slot["reason"]) for slot in host.slots().values()] == [("free", None), ("free", None), ("offline", "fan")]
+    assert host.hold("any", user="ci1").opens() == host.nodes("slot0")
+    host.run("gpuslot doctor", user="ci1")
+
+
+def test_a_power_cut_keeps_a_mark_that_was_just_made(host):
+    host.run("sync; gpuslot acquire --gpu slot0 --pid 1; gpuslot offline slot1")
+    host.cut_power()
+    host.boot()
+    assert host.states() == ["free", "offline", "free"]
+
+
+def test_cgroup_v1(new_host):
+    host = new_host
+    host.boot(CGROUP_V1)
+    assert host.output("stat -fc %T /sys/fs/cgroup/devices") == "cgroupfs"
+    host.install()
+    host.give_image("root")
+    holders = {slot: host.hold(slot, flags, engine=f"podman --runtime={runtime}")
+               for slot, runtime, flags in [("slot0", "crun", ""), ("slot1", "runc", ""), ("slot2", "crun", "--privileged")]}
+    for _ in ("before", "after"):
+        assert {slot: holder.opens() for slot, holder in holders.items()} == {slot: host.nodes(slot) for slot in PCI}
+        host.run("systemctl daemon-reload")
+    holders["slot1"].command("rm --force")
+
+    # A rootless container cannot be fenced here. It needs no fence while it is handed its own nodes alone.
+    host.add_worker("ci1")
+    host.give_image("ci1")
+    assert host.once("any", OPENS.format("/dev/dri"), user="ci1").stdout.split() == host.nodes("slot1")
+    assert host.once("any", "true", "--volume=/dev:/dev", user="ci1", code=None).returncode != 0
+    assert "cgroup" in host.events("refused")[-1]["message"]
+
+
+def test_without_systemd(new_host):
+    host = new_host
+    host.boot("init=/sbin/no-systemd")
+    assert "3 slots ready" in host.install().stdout
+    host.give_image("root")
+    holder = host.hold("slot1")
+    assert holder.opens() == host.nodes("slot1")
+    holder.command("rm --force")
+    host.run("dpkg --purge gpuslot; test ! -e /run/gpuslot")
+    host.once(None, "true")
