@@ -6,12 +6,6 @@
 namespace gpuslot {
 namespace {
 
-std::optional<Node> node_named(const HostFiles& host, const std::string& name) {
-  const auto number = DeviceNumber::parse(host.read(drm_class + ("/" + name) + "/dev").value_or(""));
-  if (!number) return std::nullopt;
-  return Node{"/dev/dri/" + name, *number};
-}
-
 /// Buffer allocators and virtual displays have render nodes too.
 bool is_software(const std::string& folder) {
   const std::string name = name_of(folder);
@@ -25,6 +19,13 @@ std::uint64_t hex_attribute(const HostFiles& host, const std::string& path) {
 }
 
 }  // namespace
+
+std::optional<Node> class_node(const HostFiles& host, const char* sysfs_class, const char* folder,
+                               const std::string& name) {
+  const auto number = DeviceNumber::parse(host.read(sysfs_class + ("/" + name) + "/dev").value_or(""));
+  if (!number) return std::nullopt;
+  return Node{folder + name, *number};
+}
 
 Gpu describe_card(const HostFiles& host, const std::string& folder) {
   Gpu gpu{.sysfs = folder};
@@ -56,7 +57,7 @@ Discovered discover_drm(const HostFiles& host) {
   for (const auto& name : host.list(drm_class)) {
     if (!number_after("renderD", name)) continue;
     const auto folder = host.resolve(drm_class + ("/" + name) + "/device");
-    const auto render = node_named(host, name);
+    const auto render = class_node(host, drm_class, "/dev/dri/", name);
     if (!folder || !render) {
       found.warnings.push_back(name + " has no device or number in sysfs; leaving it out");
       continue;
@@ -66,7 +67,7 @@ Discovered discover_drm(const HostFiles& host) {
     gpu.render = render;
     // Card and render numbers are out of step wherever there is a display-only device, so look beside the node.
     for (const auto& sibling : host.list(*folder + "/drm")) {
-      if (number_after("card", sibling)) gpu.card = node_named(host, sibling);
+      if (number_after("card", sibling)) gpu.card = class_node(host, drm_class, "/dev/dri/", sibling);
     }
     found.gpus.push_back(std::move(gpu));
   }

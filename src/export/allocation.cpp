@@ -41,6 +41,12 @@ std::optional<Selection> slurm_gpus(const Variables& env, const Inventory& inven
     const std::string folder = slurm::config_folder(host, value_of(env, "SLURM_CONF")).value_or("/etc/slurm");
     const slurm::GresFile gres = slurm::read_gres(host, folder, node.empty() ? slurm::short_hostname() : node);
     manages_gpus = gres.detects || !gres.gpus.empty();
+    if (name == step_gpus && value_of(env, "ENVIRONMENT") == "BATCH") {
+      const Strings whole_job = split(value_of(env, job_gpus), ',');
+      if (!std::ranges::all_of(split(indices, ','), [&](const auto& index) { return contains(whole_job, index); })) {
+        throw Error("it may be left from the step that submitted this job, and slurmstepd is not in view to tell");
+      }
+    }
     return indices.empty() ? Selection{} : slurm::gpus_at(inventory, gres, indices);
   });
   return manages_gpus ? std::optional(gpus) : std::nullopt;
@@ -56,6 +62,20 @@ std::optional<Selection> htcondor_gpus(const Variables& env, const Inventory& in
   }
   return explained(env, assigned_gpus, "gpuslot export htcondor",
                    [&] { return htcondor::gpus_called(inventory, ids); });
+}
+
+/// A batch script keeps the variables of the step that submitted it, and a step those of its batch script. Only the
+/// title of their parent, "slurmstepd: [12.batch]", says which this is.
+void drop_inherited(Variables& env, const std::vector<pid_t>& ancestors) {
+  for (const pid_t pid : ancestors) {
+    const std::string title = read_proc(pid, "cmdline").value_or("");
+    if (!title.starts_with("slurmstepd: [")) continue;
+    env.erase("ENVIRONMENT");
+    if (title.find(".batch") == std::string::npos) return;
+    env.erase("SLURM_STEP_ID");
+    env.erase(step_gpus);
+    return;
+  }
 }
 
 }  // namespace
@@ -88,6 +108,7 @@ std::optional<Allocation> find_allocation(const std::vector<pid_t>& pids, const 
     }
     const std::array names{slurm_job, job_gpus, step_gpus, assigned_gpus};
     if (std::ranges::any_of(names, [&](const char* name) { return env.contains(name); })) {
+      drop_inherited(env, pids);
       return allocation_in(env, inventory, LiveFiles());
     }
   }

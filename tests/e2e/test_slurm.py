@@ -62,6 +62,13 @@ def test_a_batch_job_and_its_containers_never_leave_the_allocation(slurm, folder
     assert "to which Slurm has given only slot1" in (folder / "errors").read_text()
 
 
+@pytest.mark.parametrize("gres,seen", [("gpu:gfx1032:1", "slot0"), ("none", "69")])
+def test_a_batch_job_ignores_the_gpus_of_the_step_that_submitted_it(slurm, folder, gres, seen):
+    script = "gpuslot run printenv GPUSLOT_SLOT || echo $?"
+    slurm.run("srun", "--gres=gpu:gfx1030:1", "sbatch", f"--gres={gres}", "-o", folder / "out", "-e", "/dev/null", "--wrap", script)
+    assert until(lambda: (folder / "out").exists() and (folder / "out").read_text(), "the job").strip() == seen
+
+
 def test_our_index_is_slurms_in_a_file_written_by_hand(configured):
     GRES.write_text("Name=gpu Type=gfx1032 File=/dev/dri/renderD129\nName=gpu Type=gfx1030 File=/dev/dri/renderD128\n")
     cluster.start(configured)

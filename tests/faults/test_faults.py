@@ -52,7 +52,7 @@ def test_containers(world, folder, tally):
     shutil.copy("/usr/bin/flock", folder)
     script = """exec 9</tally/$GPUSLOT_SLOT; /tally/flock -n 9 || echo >>/tally/shared
         [ "$(ls /dev/dri | grep render)" = ${GPUSLOT_RENDER##*/} ] || echo >>/tally/failed
-        echo >>/tally/held; ls /proc/$$/fd | tr -d '\\n'; echo; read end"""
+        echo >>/tally/held; echo $(ls /proc/self/fd); read end"""
 
     def one(number):
         user, dice = USERS[number % 4], random.Random(number)
@@ -81,7 +81,7 @@ def test_containers(world, folder, tally):
     print(f"\n{tally('held')} containers, {tally('killed')} killed, {tally('shared')} shared, {tally('failed')} with a wrong GPU, "
           f"{time.monotonic() - start:.0f} s")
     assert (tally("held"), tally("shared"), tally("failed")) == (total, 0, 0)
-    assert all(set(descriptors) <= set("01239") for descriptors in seen), "3 is the shell's pipe to ls"
+    assert seen == {"0 1 2 3 9"}, "3 is the folder that ls reads, and 9 the flock"
     check_nothing_is_stuck(world)
     for user in USERS:
         world.run("podman", "rm", "--all", "--force", "--time=0", user=user, code=None)

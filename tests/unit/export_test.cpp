@@ -63,6 +63,13 @@ TEST(Slurm, LinksComeBeforeFilesAndAStepBeforeItsJob) {
   EXPECT_EQ(given({{"SLURM_JOB_GPUS", "0"}, {"_CONDOR_AssignedGPUs", "0,GPU-0000000000000001"}}, gres), "slot1");
 }
 
+TEST(Slurm, AStepsListThatMayBeInheritedIsTakenOnlyWithinTheJobs) {
+  const std::string gres = "Name=gpu File=/dev/dri/renderD[128,136]";
+  EXPECT_EQ(given({{"ENVIRONMENT", "BATCH"}, {"SLURM_JOB_GPUS", "0,1"}, {"SLURM_STEP_GPUS", "1"}}, gres), "slot1");
+  EXPECT_THAT(given({{"ENVIRONMENT", "BATCH"}, {"SLURM_JOB_GPUS", "0"}, {"SLURM_STEP_GPUS", "1"}}, gres),
+              HasSubstr("cannot tell"));
+}
+
 TEST(Htcondor, Ids) {
   const auto assigned = [](const char* ids) { return given({{"_CONDOR_AssignedGPUs", ids}}); };
   EXPECT_EQ(assigned("0, GPU-0000000000000002"), "slot0 slot2");
