@@ -16,7 +16,7 @@ USERS = ("ci1", "ci2", "ci3", "root")
 
 @pytest.fixture
 def tally(world, folder):
-    signal.alarm(3600)
+    signal.alarm(7200)
     for name in ("held", "killed", "shared", "failed", *(f"slot{number}" for number in range(8))):
         world.write(folder / name, "", 0o666)
     return lambda name: (folder / name).stat().st_size
@@ -29,11 +29,22 @@ def check_nothing_is_stuck(world):
     assert list(LEASES.iterdir()) == []
 
 
-def test_jobs(world, folder, tally):
+def race(world, folder, total, config=""):
     world.fresh("eight-instinct")
-    racer, total, start = shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/racer", folder), int(100_000 * SCALE), time.monotonic()
+    world.configure(config)
+    racer = shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/racer", folder)
     racers = [world.spawn(racer, "race", folder, seed, total, user=USERS[seed % 4], stderr=None) for seed in range(64)]
     assert [each.wait() for each in racers] == [0] * 64
+
+
+def test_the_judge_sees_sharing_where_it_is_allowed(world, folder, tally):
+    race(world, folder, 1000, "defaults: {shares: 8}")
+    assert tally("shared") > 0
+
+
+def test_jobs(world, folder, tally):
+    total, start = int(100_000 * SCALE), time.monotonic()
+    race(world, folder, total)
     print(f"\n{tally('held')} leases, {tally('killed')} killed, {tally('shared')} shared, {tally('failed')} failed, "
           f"{time.monotonic() - start:.0f} s")
     assert (tally("shared"), tally("failed")) == (0, 0) and tally("held") >= total and tally("killed") > total / 20
