@@ -1,6 +1,6 @@
 """What a boot keeps, and hosts that boot differently."""
 
-from host import OPENS, PCI, TRIGGERS
+from host import OPENS, TRIGGERS
 
 CGROUP_V1 = "systemd.unified_cgroup_hierarchy=0 systemd.legacy_systemd_cgroup_controller=1 SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1"
 
@@ -25,23 +25,23 @@ def test_a_power_cut_keeps_a_mark_that_was_just_made(host):
 
 
 def test_cgroup_v1(new_host):
+    """With runc: crun wants a cpuset hierarchy, which this kernel has only for cgroup v2."""
+    runc = "podman --runtime=runc"
     host = new_host
     host.boot(CGROUP_V1)
     assert host.output("stat -fc %T /sys/fs/cgroup/devices") == "cgroupfs"
     host.install()
     host.give_image("root")
-    holders = {slot: host.hold(slot, flags, engine=f"podman --runtime={runtime}")
-               for slot, runtime, flags in [("slot0", "crun", ""), ("slot1", "runc", ""), ("slot2", "crun", "--privileged")]}
+    holders = {"slot0": host.hold("slot0", "", runc), "slot2": host.hold("slot2", "--privileged", runc)}
     for _ in ("before", "after"):
-        assert {slot: holder.opens() for slot, holder in holders.items()} == {slot: host.nodes(slot) for slot in PCI}
+        assert {slot: holder.opens() for slot, holder in holders.items()} == {slot: host.nodes(slot) for slot in holders}
         host.run("systemctl daemon-reload")
-    holders["slot1"].command("rm --force")
 
     # A rootless container cannot be fenced here. It needs no fence while it is handed its own nodes alone.
     host.add_worker("ci1")
     host.give_image("ci1")
-    assert host.once("any", OPENS.format("/dev/dri"), user="ci1").stdout.split() == host.nodes("slot1")
-    assert host.once("any", "true", "--volume=/dev:/dev", user="ci1", code=None).returncode != 0
+    assert host.once("any", OPENS.format("/dev/dri"), "", runc, user="ci1").stdout.split() == host.nodes("slot1")
+    assert host.once("any", "true", "--volume=/dev:/dev", runc, user="ci1", code=None).returncode != 0
     assert "cgroup" in host.events("refused")[-1]["message"]
 
 
