@@ -127,7 +127,7 @@ bool sync_once(const std::string& file, Alarms& alarms) {
   }
   for (const auto& [id, reason] : reasons) {
     if (wanted.contains(id) == startd.offline.contains(id)) continue;
-    print(printable(id + (reason.empty() ? " is given back" : " is taken away: " + reason)) + "\n");
+    print(printable(join({id, reason.empty() ? "is given back" : "is taken away: " + reason}, " ")) + "\n");
   }
   return true;
 }

@@ -45,9 +45,9 @@ std::optional<std::map<unsigned, std::string>> live_instances(const HostFiles& h
   const std::string folder = capabilities + "/gpu" + std::to_string(card.compute[0].number.minor) + "/mig";
   std::map<unsigned, std::string> live;
   for (const auto& outer : host.list(folder)) {
-    const std::string group = folder + ("/" + outer);
+    const std::string group = join({folder, outer}, "/");
     for (const auto& inner : host.list(group)) {
-      const std::string path = group + ("/" + inner);
+      const std::string path = join({group, inner}, "/");
       const auto minor = parse_number<unsigned>(read_fields(host, path + "/access")["DeviceFileMinor"]);
       if (minor) live[*minor] = path;
     }

@@ -39,7 +39,7 @@ std::vector<Listed> listed_gpus(const HostFiles& host) {
   for (const auto& name : host.list(gpus)) {
     const auto address = PciAddress::parse(name);
     if (!address) continue;
-    Listed& entry = listed.emplace_back(Listed{*address, gpus + ("/" + name)});
+    Listed& entry = listed.emplace_back(Listed{*address, join({gpus, name}, "/")});
     entry.fields = read_fields(host, entry.folder + "/information");
     entry.minor = parse_number<unsigned>(entry.fields["Device Minor"]);
   }

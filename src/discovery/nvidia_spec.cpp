@@ -118,7 +118,7 @@ Strings spec_candidates(const HostFiles& host) {
   Strings paths;
   for (const std::string folder : {"/run/cdi", "/etc/cdi"}) {
     for (const auto& name : host.list(folder)) {
-      const std::string path = folder + ("/" + name);
+      const std::string path = join({folder, name}, "/");
       if (path == paths::cdi_spec || !(name.ends_with(".json") || name.ends_with(".yaml"))) continue;
       if (name.starts_with("nvidia") || host.read(path).value_or("").find(their_kind) != std::string::npos) {
         paths.push_back(path);

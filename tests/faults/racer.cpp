@@ -21,7 +21,7 @@ void count(const std::string& path) { write_all(open_path(path, O_WRONLY | O_APP
 int hold(const std::string& folder) {
   std::vector<Fd> locks;
   for (const auto& slot : split(std::getenv("GPUSLOT_SLOT"), ',')) {
-    locks.push_back(open_path(folder + ("/" + slot), O_RDONLY));
+    locks.push_back(open_path(join({folder, slot}, "/"), O_RDONLY));
     if (flock(locks.back().get(), LOCK_EX | LOCK_NB) < 0) count(folder + "/shared");
   }
   count(folder + "/held");
