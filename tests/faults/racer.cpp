@@ -1,5 +1,5 @@
 // usage: racer race FOLDER SEED TOTAL    asks for GPUs and kills at random, until FOLDER/held has TOTAL bytes
-//        racer hold FOLDER               under a lease: takes an flock for each slot, which the kernel keeps exclusive
+//        racer hold FOLDER PID           under a lease: takes an flock for each slot, which the kernel keeps exclusive
 // Each of held, killed, shared and failed in FOLDER grows by a byte an event.
 #include <sys/file.h>
 #include <sys/prctl.h>
@@ -18,7 +18,7 @@ namespace {
 
 void count(const std::string& path) { write_all(open_path(path, O_WRONLY | O_APPEND).get(), ".", path); }
 
-int hold(const std::string& folder) {
+int hold(const std::string& folder, pid_t run) {
   std::vector<Fd> locks;
   for (const auto& slot : split(std::getenv("GPUSLOT_SLOT"), ',')) {
     locks.push_back(open_path(join({folder, slot}, "/"), O_RDONLY));
@@ -26,7 +26,7 @@ int hold(const std::string& folder) {
   }
   count(folder + "/held");
   usleep(getpid() % 8 * 1000);
-  if (getpid() % 20 == 0) kill(getppid(), SIGKILL);  // and live on for a moment, with the GPU
+  if (getpid() % 20 == 0 && getppid() == run) kill(run, SIGKILL);  // and live on for a moment, with the GPU
   if (getpid() % 20 == 0) usleep(5000);
   if (getpid() % 20 == 1) raise(SIGKILL);
   return 0;
@@ -40,7 +40,8 @@ int race(const Strings& words) {
   while (stat_of(open_path(folder + "/held", O_RDONLY)).st_size < parse_number<off_t>(words[4]).value()) {
     const char* request = random() % 500 == 0 ? "all" : requests.at(random() % requests.size());
     const pid_t run = fork();
-    if (run == 0) execute({"gpuslot", "run", "--gpu", request, "--wait=5m", words[0], "hold", folder});
+    if (run == 0)
+      execute({"gpuslot", "run", "--gpu", request, "--wait=5m", words[0], "hold", folder, std::to_string(getpid())});
     if (random() % 10 == 0) {  // at any point: while it starts, has the lock, waits or holds
       usleep(static_cast<useconds_t>(random() % (1U << (10 + random() % 10))));
       kill(run, SIGKILL);
@@ -54,4 +55,6 @@ int race(const Strings& words) {
 }  // namespace
 }  // namespace gpuslot
 
-int main(int argc, char** argv) { return argc == 3 ? gpuslot::hold(argv[2]) : gpuslot::race({argv, argv + argc}); }
+int main(int argc, char** argv) {
+  return argc == 4 ? gpuslot::hold(argv[2], std::atoi(argv[3])) : gpuslot::race({argv, argv + argc});
+}

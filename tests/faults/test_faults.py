@@ -1,5 +1,6 @@
 """Long races with SIGKILL. Each holder takes an flock on its slot's name, so the kernel is the judge of sharing."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -77,7 +78,8 @@ def test_containers(world, folder, tally):
         if dice.random() < 0.2:
             pid = int(until(lambda: pids.exists() and pids.read_text()))
             for victim in [parent_of(pid), pid] if dice.random() < 0.5 else [pid]:  # without conmon there is no poststop
-                os.kill(victim, signal.SIGKILL)
+                with contextlib.suppress(ProcessLookupError):  # the container may end with its conmon
+                    os.kill(victim, signal.SIGKILL)
             (folder / "killed").open("a").write(".")
         podman.communicate("\n")
         world.processes.remove(podman)

@@ -20,7 +20,7 @@ TEST(Fuzzing, SeedsAndFindingsPass) {
 }
 
 int try_calls_under_seccomp() {
-  restrict_system_calls({"getppid"});
+  restrict_system_calls({"getppid", "sigaltstack"});  // AddressSanitizer needs the second
   const bool refused = socket(AF_UNIX, SOCK_STREAM, 0) < 0 && errno == EPERM;
   return refused && getppid() > 0 ? 42 : 1;
 }
