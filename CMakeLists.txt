@@ -27,6 +27,8 @@ add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
 find_package(PkgConfig REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(Threads REQUIRED)
+find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 pkg_check_modules(seccomp REQUIRED libseccomp)
 pkg_check_modules(service REQUIRED IMPORTED_TARGET libsystemd libcap)
@@ -35,16 +37,9 @@ find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 set(GPUSLOT_LIBEXEC ${CMAKE_INSTALL_LIBEXECDIR}/gpuslot)
 set(GPUSLOT_DATA ${CMAKE_INSTALL_DATADIR}/gpuslot)
 
-# gpuslot_library(NAME SOURCES file... NEEDS target...): sources are named without ".cpp".
-function(gpuslot_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;NEEDS")
-  list(TRANSFORM arg_SOURCES APPEND .cpp)
-  add_library(${name} STATIC ${arg_SOURCES})
-  target_link_libraries(${name} PUBLIC ${arg_NEEDS})
-endfunction()
-
-foreach(folder src/sys src/discovery src/inventory src/history src/health src/export src/leases src/fence cdi src/setup
-        src/doctor src/cli hooks packaging)
+include(cmake/functions.cmake)
+foreach(folder src/sys src/hardware src/vendors src/inventory src/policy src/leases src/health src/confine
+        src/schedulers src/jobs cdi src/setup src/doctor src/cli hooks integrations packaging)
   add_subdirectory(${folder})
 endforeach()
 

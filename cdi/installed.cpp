@@ -14,12 +14,12 @@ bool is_spec_name(const std::string& name) { return name.ends_with(".json") || n
 void note_clash(CheckedFile& earlier, CheckedFile& later) {
   const auto both = std::ranges::find_first_of(earlier.devices, later.devices);
   if (earlier.kind != later.kind || both == earlier.devices.end()) return;
-  const std::string name = quote(earlier.kind + "=" + *both);
+  const std::string name = quote(fmt::format("{}={}", earlier.kind, *both));
   if (parent_of(earlier.path) == parent_of(later.path)) {
-    earlier.verdict.problems.push_back(name + " is also in " + later.path + ", so neither can be used");
-    later.verdict.problems.push_back(name + " is also in " + earlier.path + ", so neither can be used");
+    earlier.verdict.problems.push_back(fmt::format("{} is also in {}, so neither can be used", name, later.path));
+    later.verdict.problems.push_back(fmt::format("{} is also in {}, so neither can be used", name, earlier.path));
   } else {
-    earlier.verdict.problems.push_back(name + " is shadowed by " + later.path);
+    earlier.verdict.problems.push_back(fmt::format("{} is shadowed by {}", name, later.path));
   }
 }
 

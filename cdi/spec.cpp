@@ -2,7 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "inventory/grant.hpp"
+#include "hardware/vendor.hpp"
+#include "inventory/access.hpp"
 #include "inventory/hook_call.hpp"
 #include "inventory/request.hpp"
 #include "sys/error.hpp"
@@ -47,8 +48,15 @@ std::vector<Edit> shared_edits(const Inventory& inventory, const Strings& reques
 
 void add_edit(Json& edits, const Edit& edit) { edits[edit.list].push_back(parse_json(edit.json, "a vendor's edit")); }
 
+/// An engine looks up a node that has no numbers, and fails if it has gone. So one that the container can do without
+/// has them, but only if its name decides them: an engine trusts numbers even when they are stale.
+Json node_json(const Node& node, bool needed) {
+  if (needed || !contains(gpu_majors(), node.number.major)) return {{"path", node.path}};
+  return {{"path", node.path}, {"type", "c"}, {"major", node.number.major}, {"minor", node.number.minor}};
+}
+
 /// It lists every node that the request could end up with, so that the runtime itself writes the device rules, which
-/// then survive a reload of systemd. The numbers are left out: engines would trust them even when stale.
+/// then survive a reload of systemd.
 Json device_json(const Inventory& inventory, const std::string& request, const SpecFiles& files,
                  const std::vector<Edit>& shared, const Environment& lists) {
   const Demand demand = resolve(inventory, {request});
@@ -59,9 +67,15 @@ Json device_json(const Inventory& inventory, const std::string& request, const S
     if (!contains(shared, edit)) add_edit(edits, edit);
   }
   for (const auto& [name, value] : advance_variables(inventory, candidates, demand.is_certain(), lists)) {
-    edits["env"].push_back(std::string(name).append("=").append(value));
+    edits["env"].push_back(fmt::format("{}={}", name, value));
   }
-  for (const Node& node : container_nodes(inventory, candidates)) edits["deviceNodes"].push_back({{"path", node.path}});
+  std::vector<Node> certain;
+  for (const std::size_t gpu : demand.is_certain() ? candidates : Selection{}) {
+    for (const Node& node : inventory.gpus[gpu].nodes()) certain.push_back(node);
+  }
+  for (const Node& node : container_nodes(inventory, candidates)) {
+    edits["deviceNodes"].push_back(node_json(node, contains(certain, node)));
+  }
   for (const char* list : {"env", "deviceNodes"}) {
     if (edits[list].empty()) edits.erase(list);
   }

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "discovery/gpu.hpp"
+#include "hardware/gpu.hpp"
 #include "inventory/names.hpp"
 #include "sys/lists.hpp"
 
@@ -38,13 +38,13 @@ class Validator {
     } else {
       version_ = version->second.first;
       if (const std::string& podman = version->second.second; !podman.empty()) {
-        verdict_.notes.push_back("podman " + podman + " and older do not load cdiVersion " + version->first);
+        verdict_.notes.push_back(fmt::format("podman {} and older do not load cdiVersion {}", podman, version->first));
       }
     }
     check_fields("the spec", spec, spec_fields);
     const std::string kind = text_member(spec, "kind");
     if (!is_cdi_kind(kind, version_ >= 6))
-      problem("the spec", "its kind " + quote(kind) + " is not like vendor.com/gpu");
+      problem("the spec", fmt::format("its kind '{}' is not like vendor.com/gpu", kind));
     check_edits("the spec", member(spec, "containerEdits"));
     if (list("the spec", spec, "devices").empty()) problem("the spec", "it has no devices");
     Strings names;
@@ -53,7 +53,9 @@ class Validator {
   }
 
  private:
-  void problem(const std::string& where, const std::string& what) { add_once(verdict_.problems, where + ": " + what); }
+  void problem(const std::string& where, const std::string& what) {
+    add_once(verdict_.problems, fmt::format("{}: {}", where, what));
+  }
 
   const Json& list(const std::string& where, const Json& object, const char* key) {
     static const Json none = Json::array();
@@ -69,7 +71,7 @@ class Validator {
       const auto field =
           std::ranges::find_if(fields, [&](const auto& known) { return lower(known.first) == lower(entry.key()); });
       if (field == fields.end()) {
-        problem(where, "the unknown field " + quote(entry.key()) + " makes an engine drop the whole file");
+        problem(where, fmt::format("the unknown field '{}' makes an engine drop the whole file", entry.key()));
       } else if (field->second > version_) {
         problem(where, quote(entry.key()) + " needs a newer cdiVersion");
       }
@@ -92,8 +94,8 @@ class Validator {
   }
 
   void check_path(const std::string& where, const std::string& what, const std::string& path) {
-    if (path.empty()) return problem(where, "a " + what + " has no path");
-    if (!exists_(path)) problem(where, "the " + what + " " + quote(path) + " does not exist");
+    if (path.empty()) return problem(where, fmt::format("a {} has no path", what));
+    if (!exists_(path)) problem(where, fmt::format("the {} '{}' does not exist", what, path));
   }
 
   void check_env(const std::string& where, const Json& owner) {

@@ -7,6 +7,7 @@
 
 #include <cerrno>
 
+#include "hardware/vendor.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
@@ -58,8 +59,10 @@ Fd take_twin(const Node& node) {
   const std::string path = paths::twin_of(node.path);
   Fd twin(open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC));
   if (!twin && errno == ENOENT) {
-    throw Error(quote(path) + " is not in view. Fix: sudo gpuslot setup; if this user ran podman before that, also: " +
-                "podman system migrate");
+    throw Error(
+        fmt::format("'{}' is not in view. Fix: sudo gpuslot setup; if this user ran podman before that, also: podman "
+                    "system migrate",
+                    path));
   }
   check(twin.get(), "take the node", path);
   if (stat_of(twin).st_rdev != device_of(node)) throw Error(quote(path) + " is stale. Fix: sudo gpuslot setup");
@@ -83,7 +86,8 @@ Fd open_dev(const std::string& root, const std::string& host_mounts) {
   check(dev.get(), "open", root + "/dev");
   // A link in the image can lead a volume to /dev. The runtime's tmpfs is one that the host does not have.
   const dev_t filesystem = stat_of(dev).st_dev;
-  if (host_mounts.find(" " + DeviceNumber{major(filesystem), minor(filesystem)}.str() + " ") != std::string::npos) {
+  if (host_mounts.find(fmt::format(" {} ", DeviceNumber{major(filesystem), minor(filesystem)}.str())) !=
+      std::string::npos) {
     throw Error("the container's /dev is not the one that the runtime made");
   }
   return dev;
@@ -101,7 +105,7 @@ void fill(const DevContents& contents, const std::string& host_mounts) {
 
   std::map<std::string, Fd> folders;
   const Strings present = list_folder(dev);
-  for (const std::string path : gpu_folders) {
+  for (const std::string& path : gpu_folders()) {
     const std::string name = name_of(path);
     const auto is_here = [&](const Node& node) { return parent_of(node.path) == path; };
     if (!contains(present, name) && std::ranges::none_of(contents.nodes, is_here)) continue;
@@ -134,7 +138,8 @@ void fill(const DevContents& contents, const std::string& host_mounts) {
 /// Fields between NULs. The last is fixed, to show that the parent did not die half way.
 std::string encode(const DevContents& contents) {
   const auto list = [](const std::vector<Node>& nodes) { return join(mapped(nodes, std::mem_fn(&Node::str)), "\n"); };
-  const Strings links = mapped(contents.links, [](const Link& link) { return link.target + " " + link.name; });
+  const Strings links =
+      mapped(contents.links, [](const Link& link) { return fmt::format("{} {}", link.target, link.name); });
   return join({contents.root, list(contents.nodes), list(contents.other_nodes), join(links, "\n"), contents.variables,
                contents.use_twins ? "twins" : "", "end"},
               std::string_view("\0", 1));
@@ -153,7 +158,7 @@ std::optional<DevContents> decode(std::string_view text) {
 }
 
 void run_child(const ProcessId& container, const Fd& orders) {
-  const Fd pidfd = look_at(container).pidfd;
+  const Fd pidfd = check_liveness(container).pidfd;
   if (!pidfd) throw Error("the container ended before it started");
   const std::string host_mounts = read_file("/proc/self/mountinfo", 64 * mebibyte).value_or("");
   // Under podman we are root in a user namespace above the container's. A bare rootless runtime has none.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "inventory/grant.hpp"
+#include "inventory/access.hpp"
 #include "sys/command.hpp"
 #include "sys/process.hpp"
 

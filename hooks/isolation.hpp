@@ -6,7 +6,7 @@
 
 namespace gpuslot {
 
-/// Whether, with no fence, the container could reach another GPU, or ROCm would fail on one that it cannot open.
+/// Whether, with no fence, the container could reach another GPU, or its runtime would fail on one that it cannot open.
 bool needs_fence(const Inventory& inventory, const Selection& gpus, const ContainerConfig& config, bool rootful);
 
 /// As needs_fence, for a request that has no GPUs yet.

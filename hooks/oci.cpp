@@ -2,27 +2,17 @@
 
 #include <nlohmann/json.hpp>
 
-#include "leases/jobs.hpp"
+#include "leases/job_search.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_parts.hpp"
 #include "sys/lists.hpp"
+#include "sys/process.hpp"
 
 namespace gpuslot {
 namespace {
 
 constexpr std::size_t largest_input = 16 * mebibyte;
-
-std::string option_value(const Strings& arguments, std::initializer_list<std::string_view> names) {
-  for (std::size_t index = 1; index < arguments.size(); ++index) {
-    for (const std::string_view name : names) {
-      if (arguments[index] == name && index + 1 < arguments.size()) return arguments[index + 1];
-      if (arguments[index].starts_with(name) && arguments[index][name.size()] == '=') {
-        return arguments[index].substr(name.size() + 1);
-      }
-    }
-  }
-  return "";
-}
 
 /// With --userns keep-id, crun reports "/" as the bundle. Its own arguments are right.
 std::string bundle_of(const ContainerState& state) {
@@ -59,10 +49,11 @@ void read_devices(const Json& section, ContainerConfig& config) {
 
 }  // namespace
 
-std::string read_hook_input() { return read_all(STDIN_FILENO, "the hook's input", largest_input); }
+std::string read_hook_input() { return read_all(STDIN_FILENO, hook_input, largest_input); }
 
 ContainerState ContainerState::parse(std::string_view text) {
-  const Json json = parse_json(text, "the hook's input");
+  check_json_limits(text, hook_input);
+  const Json json = parse_json_parts(text, {"id", "bundle", "pid"}, hook_input);
   ContainerState state{.id = text_member(json, "id"), .bundle = text_member(json, "bundle")};
   if (state.id.empty() || state.id.size() > 1024 || !is_made_of(state.id, "_+-.")) {
     throw Error("the hook's input has no valid container 'id'");
@@ -70,6 +61,22 @@ ContainerState ContainerState::parse(std::string_view text) {
   const Json& pid = member(json, "pid");
   if (pid.is_number_unsigned() && std::in_range<pid_t>(pid.get<std::uint64_t>())) state.pid = pid;
   return state;
+}
+
+const Strings& config_parts() {
+  static const Strings parts{"annotations",     "hooks",  "linux.cgroupsPath", "linux.devices",    "linux.namespaces",
+                             "linux.resources", "mounts", "process.env",       "process.terminal", "root"};
+  return parts;
+}
+
+Json parse_config_parts(std::string_view text, std::string_view source) {
+  check_json_limits(text, source);
+  return parse_json_parts(text, config_parts(), source);
+}
+
+bool asks_for_gpus(std::string_view config) {
+  return config.find(hook_program) != std::string_view::npos &&
+         !ContainerConfig::parse(parse_json_parts(config, {"hooks.prestart"}, hook_input)).requests.empty();
 }
 
 ContainerConfig ContainerConfig::parse(const Json& config) {
@@ -83,7 +90,7 @@ ContainerConfig ContainerConfig::parse(const Json& config) {
       if (equals != std::string::npos) read.env[text.substr(0, equals)] = text.substr(equals + 1);
     }
   } catch (const Json::exception& error) {
-    throw Error(std::string("the container's configuration is malformed: ") + error.what());
+    throw Error(fmt::format("the container's configuration is malformed: {}", error.what()));
   }
   for (const Json& mount : member(config, "mounts")) {
     const std::string source = text_member(mount, "source");
@@ -96,6 +103,7 @@ ContainerConfig ContainerConfig::parse(const Json& config) {
   }
   read.job = text_member(member(config, "annotations"), job_annotation);
   read.from_podman = text_member(member(config, "annotations"), "io.container.manager") == "libpod";
+  read.has_terminal = member(member(config, "process"), "terminal") == true;
   read.root = text_member(member(config, "root"), "path");
   return read;
 }
@@ -105,8 +113,8 @@ ContainerConfig ContainerConfig::load(const ContainerState& state) {
   const std::string bundle = bundle_of(state);
   const std::string path = bundle + "/config.json";
   ContainerConfig config =
-      parse(parse_json(read_all(open_path(path, O_RDONLY).get(), path, largest_input), quote(path)));
-  if (!config.root.starts_with('/')) config.root = bundle + "/" + config.root;
+      parse(parse_config_parts(read_all(open_path(path, O_RDONLY).get(), path, largest_input), quote(path)));
+  if (!config.root.starts_with('/')) config.root = fmt::format("{}/{}", bundle, config.root);
   return config;
 }
 
@@ -130,12 +138,6 @@ bool is_our_hook(const Json& entry) { return name_of(text_member(entry, "path"))
 bool is_within(std::string_view path, std::string_view folder) {
   if (folder.ends_with('/')) folder.remove_suffix(1);
   return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
-}
-
-std::string container_name() {
-  const Strings monitor = command_line(parent_pid(getppid()).value_or(0));
-  if (monitor.empty() || name_of(monitor[0]) != "conmon") return "";
-  return option_value(monitor, {"-n"}).substr(0, 256);
 }
 
 }  // namespace gpuslot

@@ -3,10 +3,13 @@
 
 #include <sys/types.h>
 
-#include "discovery/vendor.hpp"
 #include "inventory/hook_call.hpp"
+#include "sys/device.hpp"
+#include "sys/environment.hpp"
 
 namespace gpuslot {
+
+constexpr const char* hook_input = "the hook's input";
 
 /// All of it: a hook that leaves its input unread can fail crun with a broken pipe.
 std::string read_hook_input();
@@ -25,12 +28,19 @@ struct DeviceRule {
   std::optional<unsigned> minor;
 };
 
+/// The parts of an OCI configuration that the hooks read or change.
+const Strings& config_parts();
+Json parse_config_parts(std::string_view text, std::string_view source);
+/// It reads the prestart hooks alone, so nothing else in a configuration can make it fail.
+bool asks_for_gpus(std::string_view config);
+
 struct ContainerConfig {
   Strings requests;       ///< of all our prestart entries together
   unsigned entries = 0;   ///< how many of those there are
   std::string hook_path;  ///< as they spell it
   std::string job;
   bool from_podman = false;
+  bool has_terminal = false;
   std::string root;
   bool own_dev = false;  ///< /dev is a tmpfs that the runtime makes
   bool user_namespace = false;
@@ -51,8 +61,5 @@ struct ContainerConfig {
 bool is_our_hook(const Json& entry);
 /// Whether `path` is `folder` or lies below it.
 bool is_within(std::string_view path, std::string_view folder);
-
-/// The name that podman gave the container, from its monitor's arguments; "" under other engines.
-std::string container_name();
 
 }  // namespace gpuslot

@@ -10,12 +10,12 @@ void poststop(const HookCall& call) {
   const ContainerState state = ContainerState::parse(read_hook_input());
   try {
     const Table table(Table::Access::read);
-    const Claims claims = table.read_leases();
-    for (const Claim& lease : claims.ended) {
-      if (lease.container == state.id) table.release(lease);
+    const TableContents contents = table.read();
+    for (const Lease& lease : contents.ended) {
+      if (lease.holder.container == state.id) table.release(lease);
     }
-    for (const Claim& lease : claims.leases) {
-      if (lease.kind == Kind::starting && lease.id == call.lease) table.remove(lease);
+    for (const Lease& lease : contents.leases) {
+      if (lease.holder.kind == HolderKind::starting && lease.id == call.lease) table.remove(lease.file);
     }
   } catch (const std::exception&) {
     return;  // autopkgtest fails a testbed on any word from `podman rm`, and there is nothing here to be done

@@ -1,24 +1,29 @@
-#include <sys/syscall.h>
+
 
 #include <csignal>
 #include <nlohmann/json.hpp>
 
-#include "fence/fence.hpp"
+#include "confine/cgroup.hpp"
+#include "confine/fence.hpp"
+#include "hooks/container_lease.hpp"
 #include "hooks/isolation.hpp"
 #include "hooks/rewrite.hpp"
 #include "hooks/stages.hpp"
-#include "inventory/grant.hpp"
-#include "inventory/store.hpp"
+#include "inventory/access.hpp"
+#include "leases/log.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_parts.hpp"
 #include "sys/lists.hpp"
+#include "sys/process.hpp"
+#include "sys/users.hpp"
 
 namespace gpuslot {
 namespace {
 
 /// podman discards what a precreate hook prints, so take its own standard error, where the kernel lets us.
 void use_stderr_of(pid_t engine) {
-  const Fd theirs(syscall(SYS_pidfd_getfd, open_pidfd(engine).get(), STDERR_FILENO, 0));
+  const Fd theirs = descriptor_of(engine, STDERR_FILENO);
   if (theirs) dup2(theirs.get(), STDERR_FILENO);
   std::signal(SIGPIPE, SIG_IGN);
 }
@@ -44,29 +49,27 @@ Limits delegated_part(Limits limits, const Json& config) {
   return limits;
 }
 
-void settle(Json& json, const ContainerConfig& config, const Claim& claim) {
+void lease_and_rewrite(std::string_view input, Json& json, const ContainerConfig& config, const Holder& holder) {
   // prestart refuses this too, but by then some runtimes have followed the link to make their nodes.
   struct stat dev {};
   if (config.root.starts_with('/') && lstat((config.root + "/dev").c_str(), &dev) == 0 && !S_ISDIR(dev.st_mode)) {
     throw Error("the image's /dev is not a plain folder");
   }
   const Table table(Table::Access::change);
-  const Inventory inventory = load_inventory();
+  StoredInventory stored = load_stored_inventory();
   // Nodes passed by hand are about to be taken out, so they do not count here.
-  if (!is_real_root() && will_need_fence(inventory, config.requests, {}, false)) connect_to_fence_service();
-  const Wish wish{.claim = claim,
-                  .wait = inventory.settings.wait,
-                  .origin = getppid(),
-                  .job = config.job,
-                  .before_waiting = tell_terminal_of_wait};
-  Sleeper sleeper;
-  const Lease lease = acquire(table, sleeper, inventory, wish);
+  if (!is_real_root() && will_need_fence(stored.inventory, config.requests, {}, false)) connect_to_fence_service();
+  const ContainerRequest request{.holder = holder,
+                                 .wait = stored.inventory.settings.wait,
+                                 .find_podman = getppid,
+                                 .announce = isatty(STDERR_FILENO) != 0};
+  const Acquired held = acquire_for_container(table, std::move(stored), config, request);
   try {
-    rewrite_for_lease(json, lease, config.hook_path);
-    rewrite_limits(json, delegated_part(limits(lease.inventory, lease.gpus), json));
-    write_all(STDOUT_FILENO, dump_json(json), "standard output");
+    rewrite_for_lease(json, held, config.hook_path);
+    rewrite_limits(json, delegated_part(limits(held.inventory, held.gpus), json));
+    write_all(STDOUT_FILENO, replace_json_parts(input, config_parts(), json) + "\n", "standard output");
   } catch (const std::exception&) {
-    table.remove(lease.claim);
+    table.remove(held.lease.file);
     throw;
   }
 }
@@ -76,19 +79,19 @@ void settle(Json& json, const ContainerConfig& config, const Claim& claim) {
 void precreate() {
   // This runs for every container. One that asks for no GPU gets its own bytes back before any file is opened.
   const std::string input = read_hook_input();
-  const auto pass = [&] { write_all(STDOUT_FILENO, input, "standard output"); };
-  if (input.find(hook_program) == std::string::npos) return pass();
-  Json json = parse_json(input, "the hook's input");
-  const ContainerConfig config = ContainerConfig::parse(json);
-  if (config.requests.empty()) return pass();
+  if (!asks_for_gpus(input)) return write_all(STDOUT_FILENO, input, "standard output");
 
   use_stderr_of(getppid());
-  Claim claim = new_claim(Kind::starting, config.requests, {identify(getppid())});
-  claim.container = container_id(json);
+  Holder holder{.kind = HolderKind::starting, .uid = host_uid(), .processes = {identify(getppid())}};
+  Strings requests;
   try {
-    settle(json, config, claim);
+    Json json = parse_config_parts(input, hook_input);
+    holder.container = container_id(json);
+    const ContainerConfig config = ContainerConfig::parse(json);
+    requests = config.requests;
+    lease_and_rewrite(input, json, config, holder);
   } catch (const std::exception& error) {
-    record_refusal(claim, error);
+    record_refusal(holder_event("refused", holder, requests), error);
     throw;
   }
 }

@@ -1,26 +1,33 @@
 #include <algorithm>
 
-#include "fence/fence.hpp"
-#include "fence/limits.hpp"
+#include "confine/fence.hpp"
+#include "confine/limits.hpp"
+#include "hardware/vendor.hpp"
+#include "hooks/container_lease.hpp"
 #include "hooks/dev_folder.hpp"
 #include "hooks/isolation.hpp"
+#include "hooks/podman.hpp"
 #include "hooks/stages.hpp"
-#include "inventory/grant.hpp"
-#include "inventory/store.hpp"
-#include "leases/acquire.hpp"
+#include "inventory/access.hpp"
+#include "leases/log.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
+#include "sys/users.hpp"
 
 namespace gpuslot {
 namespace {
 
 /// podman kills a runtime after 240 s, and the reason would be lost with us.
-constexpr Duration podman_patience = std::chrono::seconds(230);
+constexpr Duration longest_wait_under_podman = std::chrono::seconds(230);
+
+/// What is left of the 240 s after the longest wait.
+constexpr Duration relabel_timeout = std::chrono::seconds(9);
 
 /// A fence cannot be loosened, so the first of our entries acts for all of them.
-bool is_done_already(const Table& table, const Claim& claim) {
-  return std::ranges::any_of(table.read_leases().leases, [&](const Claim& lease) {
-    return lease.kind == Kind::container && lease.container == claim.container && lease.processes == claim.processes;
+bool is_done_already(const Table& table, const Holder& holder) {
+  return std::ranges::any_of(table.read().leases, [&](const Lease& lease) {
+    return lease.holder.kind == HolderKind::container && lease.holder.container == holder.container &&
+           lease.holder.processes == holder.processes;
   });
 }
 
@@ -28,29 +35,29 @@ Allowed allowing(const std::vector<Node>& nodes, const Inventory& inventory) {
   Allowed allowed{mapped(nodes, [](const Node& node) { return node.number; })};
   for (const Gpu& gpu : inventory.gpus) {
     for (const Node& node : gpu.compute) {
-      if (!contains(gpu_majors, node.number.major)) add_once(allowed.more_majors, node.number.major);
+      if (!contains(gpu_majors(), node.number.major)) add_once(allowed.more_majors, node.number.major);
     }
   }
   return allowed;
 }
 
 /// Returns whether it is fenced.
-bool fence_container(pid_t pid, const Lease& lease, const ContainerConfig& config, const std::vector<Node>& nodes) {
+bool fence_container(pid_t pid, const Acquired& held, const ContainerConfig& config, const std::vector<Node>& nodes) {
   try {
-    fence(own_cgroup_of(pid, "devices"), allowing(nodes, lease.inventory));
+    fence(own_cgroup_of(pid, "devices"), allowing(nodes, held.inventory));
     return true;
   } catch (const Error&) {
-    if (needs_fence(lease.inventory, lease.gpus, config, is_real_root())) throw;
+    if (needs_fence(held.inventory, held.gpus, config, is_real_root())) throw;
     return false;
   }
 }
 
-DevContents dev_contents(const Lease& lease, const ContainerConfig& config) {
-  const Inventory& inventory = lease.inventory;
+DevContents dev_contents(const Acquired& held, const ContainerConfig& config) {
+  const Inventory& inventory = held.inventory;
   DevContents contents{.root = config.root,
-                       .nodes = container_nodes(inventory, lease.gpus),
-                       .links = container_links(inventory, lease.gpus),
-                       .variables = shell_script(variables(inventory, lease.gpus, container_reach(inventory))),
+                       .nodes = container_nodes(inventory, held.gpus),
+                       .links = container_links(inventory, held.gpus),
+                       .variables = shell_script(variables(inventory, held.gpus, container_reach(inventory))),
                        .use_twins = !is_real_root() || config.user_namespace};
   for (const Gpu& gpu : inventory.gpus) {
     for (const auto* nodes : {&gpu.control, &gpu.compute}) {
@@ -62,70 +69,74 @@ DevContents dev_contents(const Lease& lease, const ContainerConfig& config) {
   return contents;
 }
 
-void hand_over(const Table& table, Lease& lease, const ContainerConfig& config, DevFiller& filler) {
-  const ProcessId container = lease.claim.processes.front();
-  const DevContents contents = dev_contents(lease, config);
+void hand_over(const Table& table, Acquired& held, const ContainerConfig& config, DevFiller& filler) {
+  const ProcessId container = held.lease.holder.processes.front();
+  const DevContents contents = dev_contents(held, config);
   for (const Node& node : contents.nodes) {
     if (is_real_root() && !config.may_open(node.number)) {
-      throw Error("the runtime's device rules do not allow " + quote(node.path) +
-                  ", which was not in the CDI spec when the container was made. Start it again");
+      throw Error(
+          fmt::format("the runtime's device rules do not allow '{}', which was not in the CDI spec when the container "
+                      "was made. Start it again",
+                      node.path));
     }
   }
   if (config.own_dev) filler.start(contents);
-  if (lease.inventory.settings.isolation == Isolation::cooperative) {
-    require_selectors(lease.inventory, lease.gpus, config);
-  } else if (!fence_container(container.pid, lease, config, contents.nodes)) {
-    const auto lock = table.lock();
-    lease.claim.isolation = "none";
-    table.store(lease.claim);
+  if (held.inventory.settings.isolation == Isolation::cooperative) {
+    require_selectors(held.inventory, held.gpus, config);
+  } else if (!fence_container(container.pid, held, config, contents.nodes)) {
+    held.lease.isolation = "none";
+    table.with_lock(relabel_timeout, [&] { table.store(held.lease); });
   }
-  apply_limits(container.pid, limits(lease.inventory, lease.gpus));
+  apply_limits(container.pid, limits(held.inventory, held.gpus));
   if (config.own_dev) filler.finish();
 }
 
-void start(const HookCall& call, Claim& claim) {
+/// Keeps `refusal` up to date with what is known of the container.
+void start(const HookCall& call, Event& refusal) {
   const ContainerState state = ContainerState::parse(read_hook_input());
-  claim.container = state.id;
-  claim.name = container_name();
+  Holder holder{HolderKind::container, host_uid(), container_name(), state.id};
+  refusal = holder_event("refused", holder, call.requests);
   if (state.pid == 0) throw Error("the hook's input has no valid 'pid'");
-  claim.processes = {identify(state.pid)};
-  DevFiller filler(claim.processes.front());
+  holder.processes = {identify(state.pid)};
+  DevFiller filler(holder.processes.front());
   const ContainerConfig config = ContainerConfig::load(state);
-  claim.requests = config.requests;
+  refusal.requests = config.requests;
   if (config.requests.empty()) throw Error("the container's prestart hooks ask for no GPU", Exit::usage);
 
   const Table table(Table::Access::change);
-  if (config.entries > 1 && is_done_already(table, claim)) return;
-  const Inventory inventory = load_inventory();
-  claim.id = call.lease;
-  Wish wish{.claim = claim, .wait = inventory.settings.wait, .origin = getppid(), .job = config.job};
-  if (config.from_podman) wish.wait = std::min(inventory.settings.wait, podman_patience);
-  wish.before_waiting = [&](const std::string&) {
-    // Better refused now than after the wait.
-    if (!will_need_fence(inventory, config.requests, config, is_real_root())) return;
+  if (config.entries > 1 && is_done_already(table, holder)) return;
+  const StoredInventory stored = load_stored_inventory();
+  const Duration wait = stored.inventory.settings.wait;
+  const auto check_fence = [&] {
+    if (!will_need_fence(stored.inventory, config.requests, config, is_real_root())) return;
     own_cgroup_of(state.pid, "devices");
     if (!is_real_root()) connect_to_fence_service();
   };
-  Sleeper sleeper;
-  Lease lease = acquire(table, sleeper, inventory, wish);
-  claim = lease.claim;
+  Acquired held = acquire_for_container(table, stored, config,
+                                        {.holder = holder,
+                                         .wait = config.from_podman ? std::min(wait, longest_wait_under_podman) : wait,
+                                         .starting_lease = call.lease,
+                                         .find_podman = podman_behind_monitor,
+                                         .before_waiting = check_fence});
   try {
-    hand_over(table, lease, config, filler);
+    hand_over(table, held, config, filler);
   } catch (const std::exception&) {
-    table.remove(lease.claim);  // crun runs no poststop after a failed prestart
+    table.remove(held.lease.file);  // crun runs no poststop after a failed prestart
+    refusal = lease_event("refused", held.lease);
     throw;
   }
-  record_lease(lease);
+  record_lease(held.lease);
 }
 
 }  // namespace
 
 void prestart(const HookCall& call) {
-  Claim claim = new_claim(Kind::container, call.requests, {});
+  Event refusal;
   try {
-    start(call, claim);
+    start(call, refusal);
   } catch (const std::exception& error) {
-    record_refusal(claim, error);
+    if (refusal.type.empty()) refusal = holder_event("refused", {HolderKind::container, host_uid()}, call.requests);
+    record_refusal(refusal, error);
     throw;
   }
 }

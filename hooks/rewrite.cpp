@@ -2,11 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "fence/limits.hpp"
+#include "confine/limits.hpp"
+#include "hardware/vendor.hpp"
 #include "hooks/oci.hpp"
-#include "inventory/grant.hpp"
+#include "inventory/access.hpp"
 #include "inventory/request.hpp"
-#include "leases/jobs.hpp"
+#include "leases/job_search.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
@@ -19,14 +20,14 @@ void remove_entries(Json& list, const std::function<bool(const Json&)>& unwanted
 
 /// Takes out every GPU node, whether from CDI or passed by hand, and puts the leased ones back once each:
 /// rootless runc fails on a node that comes twice.
-void rewrite_nodes(Json& config, const Lease& lease) {
-  Strings places(gpu_folders.begin(), gpu_folders.end());
+void rewrite_nodes(Json& config, const Acquired& held) {
+  Strings places = gpu_folders();
   std::vector<DeviceNumber> numbers;  // those outside gpu_majors
-  for (const Gpu& gpu : lease.inventory.gpus) {
+  for (const Gpu& gpu : held.inventory.gpus) {
     for (const auto* nodes : {&gpu.control, &gpu.compute}) {
       for (const Node& node : *nodes) {
         add_once(places, node.path);
-        if (!contains(gpu_majors, node.number.major)) add_once(numbers, node.number);
+        if (!contains(gpu_majors(), node.number.major)) add_once(numbers, node.number);
       }
     }
   }
@@ -38,14 +39,14 @@ void rewrite_nodes(Json& config, const Lease& lease) {
       return member(entry, "major") == number.major && member(entry, "minor") == number.minor;
     };
     return member(entry, "type") != "b" &&
-           (contains(gpu_majors, member(entry, "major")) || std::ranges::any_of(numbers, is_number));
+           (contains(gpu_majors(), member(entry, "major")) || std::ranges::any_of(numbers, is_number));
   };
   remove_entries(config["mounts"], [&](const Json& mount) { return is_gpu_path(text_member(mount, "source")); });
   Json& section = config["linux"];
   remove_entries(section["devices"], is_gpu_number);
   remove_entries(section["resources"]["devices"],
                  [&](const Json& rule) { return member(rule, "allow") == true && is_gpu_number(rule); });
-  for (const Node& node : container_nodes(lease.inventory, lease.gpus)) {
+  for (const Node& node : container_nodes(held.inventory, held.gpus)) {
     const auto [major, minor] = node.number;
     section["devices"].push_back({{"path", node.path}, {"type", "c"}, {"major", major}, {"minor", minor}});
     section["resources"]["devices"].push_back(
@@ -53,17 +54,17 @@ void rewrite_nodes(Json& config, const Lease& lease) {
   }
 }
 
-void rewrite_env(Json& env, const Lease& lease) {
-  const Inventory& inventory = lease.inventory;
-  const Environment exact = variables(inventory, lease.gpus, container_reach(inventory));
+void rewrite_env(Json& env, const Acquired& held) {
+  const Inventory& inventory = held.inventory;
+  const Environment exact = variables(inventory, held.gpus, container_reach(inventory));
   // The CDI devices may have brought the `env` of slots that a job's container then did not get.
   Strings foreign;
   const Environment lists = longest_lists(inventory);
-  for (const auto& request : lease.claim.requests) {
+  for (const auto& request : held.lease.needs.requests) {
     const Demand demand = resolve(inventory, {request});
     for (const auto& [name, value] :
          advance_variables(inventory, demand.candidates(inventory), demand.is_certain(), lists)) {
-      foreign.push_back(std::string(name).append("=").append(value));
+      foreign.push_back(fmt::format("{}={}", name, value));
     }
   }
   remove_entries(env, [&](const Json& entry) {
@@ -71,19 +72,19 @@ void rewrite_env(Json& env, const Lease& lease) {
     return exact.contains(text.substr(0, text.find('='))) || contains(foreign, text);
   });
   for (const auto& [name, value] : exact) {
-    if (value) env.push_back(name + "=" + *value);
+    if (value) env.push_back(fmt::format("{}={}", name, *value));
   }
 }
 
 }  // namespace
 
-void rewrite_for_lease(Json& config, const Lease& lease, const std::string& hook_path) {
-  rewrite_nodes(config, lease);
-  rewrite_env(config["process"]["env"], lease);
+void rewrite_for_lease(Json& config, const Acquired& held, const std::string& hook_path) {
+  rewrite_nodes(config, held);
+  rewrite_env(config["process"]["env"], held);
   // Should the lease lapse before prestart takes it over, prestart must get the same GPUs, from the same job.
-  const Strings gpus = mapped(lease.claim.gpus, [](const GpuId& id) { return id.str(); });
-  if (!lease.claim.parent.empty()) config["annotations"][job_annotation] = lease.claim.parent;
-  for (const HookCall& call : {HookCall{"prestart", gpus, lease.claim.id}, HookCall{"poststop", {}, lease.claim.id}}) {
+  const Strings gpus = mapped(held.lease.gpus, [](const GpuId& id) { return id.str(); });
+  if (!held.lease.parent.empty()) config["annotations"][job_annotation] = held.lease.parent;
+  for (const HookCall& call : {HookCall{"prestart", gpus, held.lease.id}, HookCall{"poststop", {}, held.lease.id}}) {
     Json& entries = config["hooks"][call.stage];
     remove_entries(entries, is_our_hook);
     entries.insert(entries.begin(), call.entry(hook_path));

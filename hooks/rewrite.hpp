@@ -1,11 +1,12 @@
 #pragma once
 
 #include "leases/acquire.hpp"
+#include "sys/json.hpp"
 
 namespace gpuslot {
 
 /// Makes an OCI configuration name exactly the leased GPUs: nodes, device rules, variables and our hooks' arguments.
-void rewrite_for_lease(Json& config, const Lease& lease, const std::string& hook_path);
+void rewrite_for_lease(Json& config, const Acquired& held, const std::string& hook_path);
 
 /// Tightens the configuration's resources to these limits.
 void rewrite_limits(Json& config, const Limits& limits);

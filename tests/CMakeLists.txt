@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 option(GPUSLOT_FUZZ "Link the fuzzer, which takes clang" OFF)
 
-gpuslot_library(fuzz-targets SOURCES fuzz/targets NEEDS hooks setup)
+gpuslot_library(fuzz-targets SOURCES fuzz/targets NEEDS hooks setup scheduler_tools)
 add_library(fuzz-main OBJECT fuzz/main.cpp)
 if(GPUSLOT_FUZZ)
   add_executable(fuzzer $<TARGET_OBJECTS:fuzz-main>)
@@ -11,10 +11,14 @@ else()
   target_compile_options(fuzz-targets PRIVATE -O0)
 endif()
 
+gpuslot_library(simulation SOURCES simulation/oracle simulation/simulation NEEDS policy)
+add_executable(simulate simulation/main.cpp)
+target_link_libraries(simulate PRIVATE simulation)
+
 add_executable(unit-tests unit/cdi_test.cpp unit/config_test.cpp unit/discovery_test.cpp unit/export_test.cpp
                unit/hardening_test.cpp unit/hooks_test.cpp unit/inventory_test.cpp unit/picker_test.cpp
-               unit/table_test.cpp unit/text_test.cpp)
-target_link_libraries(unit-tests PRIVATE fuzz-targets GTest::gmock_main rapidcheck)
+               unit/simulation_test.cpp unit/table_test.cpp unit/text_test.cpp)
+target_link_libraries(unit-tests PRIVATE fuzz-targets simulation GTest::gmock_main rapidcheck)
 target_compile_options(unit-tests PRIVATE -O0)
 target_compile_definitions(unit-tests PRIVATE FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs")
 add_test(NAME unit COMMAND unit-tests)

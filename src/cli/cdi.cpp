@@ -5,8 +5,9 @@
 #include "cli/output.hpp"
 #include "doctor/spec.hpp"
 #include "setup/host.hpp"
-#include "setup/installation.hpp"
+#include "sys/error.hpp"
 #include "sys/lists.hpp"
+#include "sys/warn.hpp"
 #include "sys/yaml.hpp"
 
 namespace gpuslot::cli {
@@ -14,7 +15,7 @@ namespace gpuslot::cli {
 int cdi_generate(const std::string& output, std::string format) {
   const HostPlan plan = plan_this_host();
   if (!plan.config_error.empty()) throw Error(plan.config_error);
-  for (const auto& warning : plan.compiled.warnings) tell("warning: " + warning);
+  for (const auto& warning : plan.compiled.warnings) warn("warning: " + warning);
   if (format.empty()) format = output.ends_with(".yaml") || output.ends_with(".yml") ? "yaml" : "json";
   const Json spec = cdi_spec(plan.compiled.inventory, spec_files());
   print_to(output, format == "yaml" ? dump_yaml(spec) : dump_json(spec, 2));
@@ -25,17 +26,18 @@ int cdi_check(const Strings& files) {
   int code = 0;
   const auto checked = files.empty() ? check_installed_specs() : mapped(files, check_spec_file);
   for (const CheckedFile& file : checked) {
-    const auto say = [&](const std::string& text) { print(printable(file.path + ": " + text) + "\n"); };
+    const auto say = [&](const std::string& text) { print_line(fmt::format("{}: {}", file.path, text)); };
     for (const auto& problem : file.verdict.problems) say(problem);
     for (const auto& note : file.verdict.notes) say("note: " + note);
     if (!file.verdict.problems.empty()) {
       code = 1;
     } else {
-      say("ok, " + std::to_string(file.devices.size()) + " devices of " + file.kind);
+      say(fmt::format("ok, {} devices of {}", file.devices.size(), file.kind));
     }
   }
   if (!files.empty()) return code;
-  if (const auto finding = stale_setup(plan_this_host())) throw Error(finding->what + ". Fix: " + finding->fix);
+  if (const auto finding = stale_setup(plan_this_host()))
+    throw Error(fmt::format("{}. Fix: {}", finding->what, finding->fix));
   if (checked.empty()) print("There is no CDI spec, and no GPU that needs one.\n");
   return code;
 }

@@ -5,36 +5,18 @@
 
 #include <optional>
 
-#include "sys/text.hpp"
-#include "sys/units.hpp"
+#include "jobs/job.hpp"
+#include "leases/log.hpp"
+#include "schedulers/scheduler_tools.hpp"
 
 namespace gpuslot::cli {
-
-struct GpuOptions {
-  Strings requests{"any"};
-  std::optional<Duration> wait;  ///< nothing for no limit
-  bool verbose = false;
-};
-
-struct LogFilter {
-  std::string slot;
-  std::string user;
-  std::string container;
-  std::string job;
-  Strings events;
-  std::optional<Duration> since;
-  std::optional<std::size_t> last;
-};
 
 int setup();
 int list(bool json, const std::string& snapshot);
 int status(bool json, bool watch);
 int cdi_generate(const std::string& output, std::string format);
 int cdi_check(const Strings& files);
-int run(const GpuOptions& options, const Strings& command);
-int acquire(const GpuOptions& options, pid_t pid, bool json);
-int release(pid_t pid);
-int wait(const GpuOptions& options);
+int acquire(const JobOptions& options, pid_t pid, bool json);
 int offline(const Strings& slots, const std::string& reason);
 int online(const Strings& slots);
 int check_health(const std::string& slot, std::optional<Duration> wait);
@@ -43,8 +25,7 @@ int log(const LogFilter& filter, bool json);
 int metrics();
 int snapshot(const std::string& output);
 int env(bool json);
-int export_slurm(const std::string& node, const std::string& file, const std::string& output);
-int export_htcondor(bool config, const std::string& output);
-int sync_htcondor(bool watch, const std::string& output);
+int export_to(const SchedulerTools& scheduler, const OptionValues& options, const std::string& output);
+int sync_with(const SchedulerTools& scheduler, const OptionValues& options);
 
 }  // namespace gpuslot::cli

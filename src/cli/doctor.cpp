@@ -2,8 +2,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "doctor/finding.hpp"
-#include "history/history.hpp"
+#include "doctor/examine.hpp"
+#include "leases/log.hpp"
 
 namespace gpuslot::cli {
 
@@ -11,12 +11,13 @@ int doctor() {
   const std::vector<Event> events = read_history().events;
   const auto refusal =
       std::find_if(events.rbegin(), events.rend(), [](const Event& event) { return event.type == "refused"; });
-  print("Last refusal: " + (refusal == events.rend() ? "none" : printable(event_text(*refusal))) + "\n\n");
+  print(fmt::format("Last refusal: {}\n\n", refusal == events.rend() ? "none" : printable(event_text(*refusal))));
   int problems = 0;
   for (const Finding& finding : examine()) {
     problems += finding.blocks ? 1 : 0;
-    print((finding.blocks ? paint("problem", Colour::red) : paint("note", Colour::yellow)) + ": " +
-          printable(finding.what) + "\n  fix: " + printable(finding.fix) + "\n");
+    print(fmt::format("{}: {}\n  fix: {}\n",
+                      finding.blocks ? paint("problem", Colour::red) : paint("note", Colour::yellow),
+                      printable(finding.what), printable(finding.fix)));
   }
   if (problems == 0) print("No problem found.\n");
   return problems == 0 ? 0 : 1;

@@ -2,12 +2,14 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "discovery/vendor.hpp"
+#include "hardware/vendor.hpp"
 #include "setup/host.hpp"
 #include "setup/snapshot.hpp"
+#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json.hpp"
 #include "sys/lists.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 namespace {
@@ -19,7 +21,7 @@ Json json_of(const std::optional<unsigned>& number) { return number ? Json(*numb
 Json gpu_json(const Gpu& gpu) {
   return {{"pci", gpu.id.pci ? Json(gpu.id.pci->str()) : Json()},
           {"partition", json_of(gpu.id.partition)},
-          {"vendor", vendor_name(gpu.vendor)},
+          {"vendor", gpu.vendor},
           {"arch", text_or_null(gpu.arch)},
           {"uuid", text_or_null(gpu.own_uuid())},
           {"render", text_or_null(path_of(gpu.render))},
@@ -78,7 +80,7 @@ std::string as_table(const Inventory& inventory) {
 
 int list(bool json, const std::string& snapshot) {
   const HostPlan plan = snapshot.empty() ? plan_host(LiveFiles()) : plan_host(read_snapshot(snapshot));
-  for (const auto& warning : plan.compiled.warnings) tell("warning: " + warning);
+  for (const auto& warning : plan.compiled.warnings) warn("warning: " + warning);
   // Even with a broken configuration, as this is where to look up what it should say.
   print(json ? as_json(plan.compiled.inventory) : as_table(plan.compiled.inventory));
   if (!plan.config_error.empty()) throw Error(plan.config_error);

@@ -2,31 +2,33 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "history/history.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
-#include "setup/installation.hpp"
+#include "jobs/run.hpp"
+#include "leases/log.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
+#include "sys/installed.hpp"
 #include "sys/lists.hpp"
+#include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 namespace {
 
 /// The values of the one subcommand that is given.
 struct Arguments {
-  GpuOptions gpu;
+  JobOptions gpu;
   LogFilter filter;
   Strings words;
   std::string slot;
   std::string file;
   std::string format;
   std::string reason;
-  std::string node;
+  OptionValues options;
   pid_t pid = 0;
   bool json = false;
   bool watch = false;
-  bool config = false;
 };
 
 class CommandLine {
@@ -112,7 +114,9 @@ class CommandLine {
   }
 
   CLI::App* with_gpu_options(CLI::App* command) {
-    command->add_option("--gpu", given_.gpu.requests, "A slot, address, UUID, any, any-2, gfx90a, amd or all; repeats")
+    command
+        ->add_option("--gpu", given_.gpu.requests,
+                     "A slot, address, UUID, any, any-2, a vendor, an architecture or all; repeats")
         ->type_name("REQUEST")
         ->delimiter(',')
         ->allow_extra_args(false)
@@ -159,13 +163,18 @@ class CommandLine {
 
   void add_job_commands() {
     with_gpu_options(command(app_, "run", "Hold GPUs for a command and the containers that it starts", [this] {
-      return cli::run(given_.gpu, given_.words);
+      return run_job(given_.gpu, given_.words);
     }))->footer("After the options: -- COMMAND [ARG...]. It exits as the command does.");
     with_pid(with_json(with_gpu_options(command(app_, "acquire", "Hold GPUs for a process, and print its variables",
                                                 [this] { return acquire(given_.gpu, given_.pid, given_.json); }))));
-    with_pid(command(app_, "release", "Give back what acquire took", [this] { return release(given_.pid); }));
-    with_gpu_options(
-        command(app_, "wait", "Block until GPUs are free and healthy; take none", [this] { return wait(given_.gpu); }));
+    with_pid(command(app_, "release", "Give back what acquire took", [this] {
+      release_for(given_.pid);
+      return 0;
+    }));
+    with_gpu_options(command(app_, "wait", "Block until GPUs are free and healthy; take none", [this] {
+      wait_for_gpus(given_.gpu);
+      return 0;
+    }));
   }
 
   void add_health_commands() {
@@ -208,22 +217,32 @@ class CommandLine {
     with_json(
         command(app_, "env", "Print the nodes and variables of this job's GPUs", [this] { return env(given_.json); }));
     auto* to = app_.add_subcommand("export", "Describe the GPUs to a scheduler")->require_subcommand(1);
-    auto* slurm = with_output(command(*to, "slurm", "Print gres.conf, and the lines that go with it",
-                                      [this] { return export_slurm(given_.node, given_.format, given_.file); }));
-    slurm->add_option("--node", given_.node, "Name this node in each line, for a file that nodes share")
-        ->type_name("NAME");
-    slurm->add_option("--for", given_.format, "Print the lines of this file")
-        ->check(CLI::IsMember({"gres.conf", "slurm.conf", "cgroup.conf"}));
-    with_output(command(*to, "htcondor", "Print the inventory for the startd", [this] {
-      return export_htcondor(given_.config, given_.file);
-    }))->add_flag("--config", given_.config, "Print the configuration that makes HTCondor use it");
     auto* with = app_.add_subcommand("sync", "Keep a scheduler off the GPUs that are not free")->require_subcommand(1);
-    auto* htcondor = command(*with, "htcondor", "Take GPUs away and give them back, by reconfig",
-                             [this] { return sync_htcondor(given_.watch, given_.file); });
-    htcondor->add_flag("--watch", given_.watch, "Keep doing so");
-    htcondor
-        ->add_option("--output,-o", given_.file, "The file to keep the list in; by default, one in LOCAL_CONFIG_DIR")
-        ->type_name("FILE");
+    for (const SchedulerTools& each : scheduler_tools()) {
+      with_output(scheduler_command(*to, each.name, each.export_command,
+                                    [this, &each] { return export_to(each, given_.options, given_.file); }));
+      if (each.sync == nullptr) continue;
+      scheduler_command(*with, each.name, each.sync_command, [this, &each] { return sync_with(each, given_.options); });
+    }
+  }
+
+  CLI::App* scheduler_command(CLI::App& parent, const char* name, const SchedulerCommand& described,
+                              const std::function<int()>& action) {
+    CLI::App* added = command(parent, name, described.help, action);
+    for (const SchedulerOption& option : described.options) {
+      const auto store = [this, key = split(option.names, ',')[0]](const std::string& value) {
+        given_.options[key] = value;
+      };
+      if (option.value_name == nullptr) {
+        added->add_flag_callback(
+            option.names, [store] { store(""); }, option.help);
+        continue;
+      }
+      auto* with_value =
+          added->add_option_function<std::string>(option.names, store, option.help)->type_name(option.value_name);
+      if (!option.choices.empty()) with_value->check(CLI::IsMember(option.choices));
+    }
+    return added;
   }
 
   CLI::App app_{"Gives each container and job a GPU of its own.", "gpuslot"};
@@ -235,5 +254,6 @@ class CommandLine {
 }  // namespace gpuslot::cli
 
 int main(int argc, char** argv) {
+  gpuslot::use_name_service();
   return gpuslot::report_errors([&] { return gpuslot::cli::CommandLine().run(argc, argv); });
 }

@@ -1,8 +1,8 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "health/nvml.hpp"
-#include "inventory/store.hpp"
-#include "leases/overview.hpp"
+#include "health/host_status.hpp"
+#include "leases/totals.hpp"
+#include "sys/clock.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot::cli {
@@ -15,15 +15,14 @@ class Exposition {
 
   void family(const std::string& name, const std::string& type, const std::string& help) {
     name_ = "gpuslot_" + name;
-    text_ += "# HELP " + name_ + " " + help + "\n# TYPE " + name_ + " " + type + "\n";
+    text_ += fmt::format("# HELP {} {}\n# TYPE {} {}\n", name_, help, name_, type);
   }
 
   void sample(const Labels& labels, double value, const std::string& suffix = "") {
     const Strings pairs =
-        mapped(labels, [](const auto& label) { return label.first + "=\"" + escape(label.second) + '"'; });
-    std::array<char, 32> digits{};
-    std::to_chars(digits.begin(), digits.end() - 1, value);
-    text_ += name_ + suffix + (pairs.empty() ? " " : "{" + join(pairs, ",") + "} ") + digits.data() + "\n";
+        mapped(labels, [](const auto& label) { return fmt::format("{}=\"{}\"", label.first, escape(label.second)); });
+    const std::string braces = pairs.empty() ? "" : fmt::format("{{{}}}", join(pairs, ","));
+    text_ += fmt::format("{}{}{} {}\n", name_, suffix, braces, value);
   }
 
   [[nodiscard]] const std::string& text() const { return text_; }
@@ -61,20 +60,12 @@ void add_slots(Exposition& out, const Inventory& inventory, const Overview& over
   out.family("slot_holders", "gauge", "Holders of the slot; a job and its containers are one.");
   each_slot([&](const Slot& slot, const SlotStatus& status) {
     std::set<std::string> holders;
-    for (const Claim* lease : status.holders) holders.insert(lease->holder_id());
+    for (const Lease* lease : status.holders) holders.insert(lease->holder_id());
     out.sample({{"slot", slot.name}}, static_cast<double>(holders.size()));
   });
 }
 
-void add_totals(Exposition& out, const Inventory& inventory, const Claims& claims) {
-  Totals totals = read_history().totals;
-  // A lease is logged when it is removed, so until then its time is added here.
-  for (const auto* list : {&claims.leases, &claims.ended}) {
-    for (const Claim& lease : *list) {
-      if (!lease.is_logged() || !lease.root.empty()) continue;
-      for (const auto& slot : lease.slots) totals["busy_seconds"][slot] += in_seconds(uptime() - lease.since);
-    }
-  }
+void add_totals(Exposition& out, const Inventory& inventory, Totals totals) {
   out.family("slot_busy_seconds_total", "counter", "Time for which the slot was leased, added up over its holders.");
   for (const Slot& slot : inventory.slots) out.sample({{"slot", slot.name}}, totals["busy_seconds"][slot.name]);
   out.family("slot_leases_total", "counter", "Leases of the slot.");
@@ -89,15 +80,14 @@ void add_totals(Exposition& out, const Inventory& inventory, const Claims& claim
 }  // namespace
 
 int metrics() {
-  const Inventory inventory = load_inventory();
-  const Claims claims = Table(Table::Access::read).read();
+  const HostStatus host = observe_host();
   Exposition out;
-  add_slots(out, inventory, Overview(inventory, claims, Overview::Detail::to_show, ask_nvml(inventory)));
+  add_slots(out, host.inventory, host.overview());
   out.family("queue_length", "gauge", "Requests that are waiting.");
-  out.sample({}, static_cast<double>(claims.queue.size()));
+  out.sample({}, static_cast<double>(host.queue.size()));
   out.family("queue_longest_wait_seconds", "gauge", "How long the first in the queue has waited.");
-  out.sample({}, claims.queue.empty() ? 0 : in_seconds(uptime() - claims.queue.front().since));
-  add_totals(out, inventory, claims);
+  out.sample({}, host.queue.empty() ? 0 : in_seconds(uptime() - host.queue.front().since));
+  add_totals(out, host.inventory, current_totals(host.table));
   print(out.text());
   return 0;
 }

@@ -29,7 +29,7 @@ void print_to(const std::string& path, std::string_view text) {
 std::string paint(const std::string& text, Colour colour) {
   const char* no_colour = std::getenv("NO_COLOR");
   if (colour == Colour::none || (no_colour != nullptr && *no_colour != '\0') || isatty(STDOUT_FILENO) == 0) return text;
-  return "\x1b[" + std::to_string(static_cast<int>(colour)) + "m" + text + "\x1b[0m";
+  return fmt::format("\x1b[{}m{}\x1b[0m", static_cast<int>(colour), text);
 }
 
 std::string table(const std::vector<Row>& rows) {

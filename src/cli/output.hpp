@@ -5,6 +5,8 @@
 namespace gpuslot::cli {
 
 void print(std::string_view text);
+/// Made safe for a terminal.
+inline void print_line(std::string_view text) { print(printable(text) + "\n"); }
 /// To standard output if the path is empty or "-".
 void print_to(const std::string& path, std::string_view text);
 

@@ -2,44 +2,66 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "health/nvml.hpp"
-#include "inventory/store.hpp"
-#include "leases/overview.hpp"
+#include "health/host_status.hpp"
 #include "leases/sleeper.hpp"
+#include "leases/stuck_lock.hpp"
+#include "sys/clock.hpp"
 #include "sys/lists.hpp"
+#include "sys/users.hpp"
 
 namespace gpuslot::cli {
 namespace {
 
-Json claim_json(const Claim& claim, Duration now) {
-  const auto known = [&](const Json& value) { return claim.damaged ? Json() : value; };
-  Json json{
-      {"holder", claim.holder()},         {"kind", known(kind_name(claim.kind))},
-      {"name", text_or_null(claim.name)}, {"container", text_or_null(claim.container)},
-      {"job", text_or_null(claim.job())}, {"user", known(user_name(claim.uid))},
-      {"uid", known(claim.uid)},          {"pid", claim.processes.front().pid},
-      {"requests", claim.requests},       {"age_seconds", known(in_seconds(std::max(now - claim.since, Duration(0))))}};
-  if (claim.ticket == 0) json["isolation"] = claim.isolation;
+Json holder_json(const Holder& holder, const Needs& needs, Duration age) {
+  return {{"holder", holder.describe()},
+          {"kind", kind_name(holder.kind)},
+          {"name", text_or_null(holder.name)},
+          {"container", text_or_null(holder.container)},
+          {"job", Json()},
+          {"user", user_name(holder.uid)},
+          {"uid", holder.uid},
+          {"pid", holder.processes.front().pid},
+          {"requests", needs.requests},
+          {"age_seconds", in_seconds(std::max(age, Duration(0)))}};
+}
+
+Json lease_json(const Lease& lease, Duration now) {
+  Json json = holder_json(lease.holder, lease.needs, now - lease.since);
+  json["holder"] = lease.describe();
+  json["job"] = text_or_null(lease.job());
+  json["isolation"] = lease.isolation;
+  for (const char* unknown : {"kind", "user", "uid", "age_seconds"}) {
+    if (lease.damaged) json[unknown] = Json();
+  }
   return json;
 }
 
-Json as_json(const Inventory& inventory, const Claims& claims, const Overview& overview, Duration now) {
+Json waiter_json(const Waiter& waiter, Duration now) {
+  Json json = holder_json(waiter.holder, waiter.needs, now - waiter.since);
+  json["stopped"] = waiter.paused;
+  return json;
+}
+
+Json as_json(const HostStatus& host, const std::optional<StuckLock>& stuck, Duration now) {
+  const Overview overview = host.overview();
   const auto slot_json = [&](const Slot& slot) {
     const SlotStatus status = overview.status(slot);
     std::vector<pid_t> foreign;
     for (const std::size_t gpu : slot.gpus) {
-      for (const pid_t pid : overview.condition(gpu).processes) add_once(foreign, pid);
+      for (const pid_t pid : host.conditions[gpu].foreign_processes) add_once(foreign, pid);
     }
     return Json{{"name", slot.name},
                 {"state", state_name(status.state)},
                 {"reason", text_or_null(status.reason)},
-                {"holders", mapped(status.holders, [&](const Claim* lease) { return claim_json(*lease, now); })},
+                {"holders", mapped(status.holders, [&](const Lease* lease) { return lease_json(*lease, now); })},
                 {"shares", slot.shares},
-                {"gpus", mapped(slot.gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].id.str(); })},
+                {"gpus", mapped(slot.gpus, [&](std::size_t gpu) { return host.inventory.gpus[gpu].id.str(); })},
                 {"foreign_pids", foreign}};
   };
-  return {{"slots", mapped(inventory.slots, slot_json)},
-          {"waiting", mapped(claims.queue, [&](const Claim& waiter) { return claim_json(waiter, now); })}};
+  Json json{{"slots", mapped(host.inventory.slots, slot_json)},
+            {"waiting", mapped(host.queue, [&](const Waiter& waiter) { return waiter_json(waiter, now); })}};
+  if (stuck) json["stuck_lock"] = {{"pid", stuck->pid}, {"reason", stuck->what}};
+  return json;
 }
 
 Colour colour_of(State state) {
@@ -48,49 +70,57 @@ Colour colour_of(State state) {
   return state == State::offline || state == State::foreign ? Colour::yellow : Colour::red;
 }
 
-std::string as_text(const Inventory& inventory, const Claims& claims, const Overview& overview) {
-  if (inventory.slots.empty()) return "This host has no slots.\n";
-  const auto describe = [](const Claim& claim) -> Row {
-    if (claim.damaged) return {claim.holder(), "", ""};
-    return {claim.holder(), user_name(claim.uid), format_duration(uptime() - claim.since)};
-  };
+Row holder_cells(const Holder& holder, Duration since) {
+  return {holder.describe(), user_name(holder.uid), format_duration(uptime() - since)};
+}
+
+std::string slots_text(const HostStatus& host) {
+  const Overview overview = host.overview();
   std::vector<Row> rows{{"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION"}};
   std::string reasons;
-  for (const Slot& slot : inventory.slots) {
+  for (const Slot& slot : host.inventory.slots) {
     const SlotStatus status = overview.status(slot);
     const Row start{slot.name, {state_name(status.state), colour_of(status.state)}};
     if (status.holders.empty()) rows.push_back({start[0], start[1], "", "", "", ""});
-    for (const Claim* lease : status.holders) {
-      Row& row = rows.emplace_back(describe(*lease));
+    for (const Lease* lease : status.holders) {
+      Row& row = rows.emplace_back(lease->damaged ? Row{lease->describe(), "", ""}
+                                                  : holder_cells(lease->holder, lease->since));
       row.insert(row.begin(), start.begin(), start.end());
       row.emplace_back(lease->isolation);
     }
     // Each line is set off, so that a probe's output cannot pass for a row.
-    for (const auto& line : split(status.reason, '\n')) reasons += slot.name + ": " + printable(line) + "\n";
+    for (const auto& line : split(status.reason, '\n')) reasons += fmt::format("{}: {}\n", slot.name, printable(line));
   }
+  return table(rows) + (reasons.empty() ? "" : "\n" + reasons);
+}
+
+std::string as_text(const HostStatus& host, const std::optional<StuckLock>& stuck) {
+  if (host.inventory.slots.empty()) return "This host has no slots.\n";
   std::vector<Row> queue{{"WAITING", "USER", "FOR", "REQUEST"}};
-  for (const Claim& waiter : claims.queue)
-    queue.emplace_back(describe(waiter)).emplace_back(join(waiter.requests, " "));
-  return table(rows) + (reasons.empty() ? "" : "\n" + reasons) + (claims.queue.empty() ? "" : "\n" + table(queue));
+  for (const Waiter& waiter : host.queue) {
+    const std::string requests = join(waiter.needs.requests, " ");
+    queue.emplace_back(holder_cells(waiter.holder, waiter.since))
+        .push_back(waiter.paused ? Cell(requests + " (stopped)", Colour::yellow) : Cell(requests));
+  }
+  return fmt::format("{}{}{}", slots_text(host), host.queue.empty() ? "" : "\n" + table(queue),
+                     stuck ? fmt::format("\n{}\n", printable(describe_busy_lock(stuck))) : "");
 }
 
 }  // namespace
 
 int status(bool json, bool watch) {
-  const Table table(Table::Access::read);
   const bool redraw = watch && !json && isatty(STDOUT_FILENO) != 0;
   Sleeper sleeper;
-  for (Json shown;; sleeper.sleep({.whole_table = true, .time = uptime() + std::chrono::seconds(1)})) {
-    const Inventory inventory = load_inventory();
-    const Claims claims = table.read();
-    const Overview overview(inventory, claims, Overview::Detail::to_show, ask_nvml(inventory));
+  for (Json shown;; sleeper.sleep({.table = true, .time = uptime() + std::chrono::seconds(1)})) {
+    const HostStatus host = observe_host();
+    const auto stuck = host.queue.empty() ? std::nullopt : find_stuck_lock();
     // A pipe gets a new report only when more than the ages has changed.
-    const Json ageless = as_json(inventory, claims, overview, Duration(0));
+    const Json ageless = as_json(host, stuck, Duration(0));
     if (ageless == shown && !redraw) continue;
     if (json) {
-      print(dump_json(as_json(inventory, claims, overview, uptime()), watch ? -1 : 2));
+      print(dump_json(as_json(host, stuck, uptime()), watch ? -1 : 2));
     } else {
-      print((redraw ? "\x1b[H\x1b[2J" : shown.is_null() ? "" : "\n") + as_text(inventory, claims, overview));
+      print((redraw ? "\x1b[H\x1b[2J" : shown.is_null() ? "" : "\n") + as_text(host, stuck));
     }
     if (!watch) return 0;
     shown = ageless;

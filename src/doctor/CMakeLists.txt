@@ -1,1 +1,1 @@
-gpuslot_library(doctor SOURCES account engine examine jobs nvidia slurm spec NEEDS setup leases fence nvml)
+gpuslot_library(doctor SOURCES account engine examine jobs spec NEEDS setup confine scheduler_tools)

@@ -5,15 +5,16 @@
 #include <cerrno>
 #include <climits>
 
-#include "doctor/finding.hpp"
-#include "fence/fence.hpp"
-#include "fence/limits.hpp"
-#include "inventory/grant.hpp"
+#include "confine/fence.hpp"
+#include "confine/limits.hpp"
+#include "doctor/examine.hpp"
+#include "inventory/access.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
+#include "sys/users.hpp"
 
 namespace gpuslot {
 namespace {
@@ -89,7 +90,7 @@ void examine_cgroup(const Inventory& inventory, const std::string& user, Finding
   std::erase_if(lacking, [&](const std::string& name) { return contains(controllers, name); });
   if (!lacking.empty()) {
     findings.push_back(
-        {"the slots' limits need controllers that are not delegated to " + user + ": " + join(lacking, ", "),
+        {fmt::format("the slots' limits need controllers that are not delegated to {}: {}", user, join(lacking, ", ")),
          controllers_fix(geteuid())});
   }
 }
@@ -110,8 +111,8 @@ void examine_host_access(const Inventory& inventory, const std::string& user, Fi
     if (number_after("card", name_of(node.path)) || stat(node.path.c_str(), &status) < 0) continue;
     if (access(node.path.c_str(), R_OK | W_OK) == 0 || errno != EACCES) continue;
     const group* owners = status.st_gid == 0 ? nullptr : getgrgid(status.st_gid);
-    findings.push_back({user + " cannot open " + node.path + ", which only a job outside a container needs",
-                        "sudo usermod -aG " + std::string(owners == nullptr ? "render" : owners->gr_name) + " " + user,
+    findings.push_back({fmt::format("{} cannot open {}, which only a job outside a container needs", user, node.path),
+                        fmt::format("sudo usermod -aG {} {}", owners == nullptr ? "render" : owners->gr_name, user),
                         false});
     return;
   }

@@ -1,8 +1,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "doctor/finding.hpp"
+#include "doctor/examine.hpp"
 #include "setup/podman.hpp"
+#include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
@@ -14,7 +15,7 @@ namespace {
 bool is_on_path(const std::string& program) {
   const char* path = std::getenv("PATH");
   return std::ranges::any_of(split(path == nullptr ? "/usr/bin" : path, ':'),
-                             [&](const std::string& folder) { return exists(folder + "/" + program); });
+                             [&](const std::string& folder) { return exists(fmt::format("{}/{}", folder, program)); });
 }
 
 void examine_version(Findings& findings) {
@@ -25,7 +26,7 @@ void examine_version(Findings& findings) {
   if (numbers.empty()) {
     findings.push_back({"podman does not run", "podman --log-level=debug info"});
   } else if (numbers < std::vector<unsigned>{4, 3}) {
-    findings.push_back({"podman " + version + " is too old to load the CDI spec; it takes 4.3 or newer",
+    findings.push_back({fmt::format("podman {} is too old to load the CDI spec; it takes 4.3 or newer", version),
                         "sudo apt-get install podman"});
   }
 }
@@ -43,7 +44,7 @@ void examine_hook_folders(const Inventory& inventory, Findings& findings) {
   }
   if (const auto written = read_file(paths::podman_drop_in, mebibyte); written != wanted) {
     return findings.push_back(
-        {written ? std::string(paths::podman_drop_in) + " is stale, and overrides the hook folders that were set since"
+        {written ? fmt::format("{} is stale, and overrides the hook folders that were set since", paths::podman_drop_in)
                  : "the precreate hook is not enabled" + without,
          "sudo gpuslot setup", written || needed});
   }
@@ -52,10 +53,10 @@ void examine_hook_folders(const Inventory& inventory, Findings& findings) {
   const std::string folder = "\"${XDG_CONFIG_HOME:-$HOME/.config}\"/containers/containers.conf.d";
   const Strings lines = mapped(split(trim(drop_in_with(own)), '\n'), shell_word);
   findings.push_back(
-      {"this user's own hook folders leave out " + std::string(paths::hook_folder) + without,
+      {fmt::format("this user's own hook folders leave out {}{}", paths::hook_folder, without),
        std::getenv("CONTAINERS_CONF") != nullptr
            ? "unset CONTAINERS_CONF"
-           : "mkdir -p " + folder + " && printf '%s\\n' " + join(lines, " ") + " >" + folder + "/zz-gpuslot.conf",
+           : fmt::format("mkdir -p {} && printf '%s\\n' {} >{}/zz-gpuslot.conf", folder, join(lines, " "), folder),
        needed});
 }
 

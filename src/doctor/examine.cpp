@@ -1,4 +1,6 @@
 #include "doctor/spec.hpp"
+#include "hardware/vendor_tools.hpp"
+#include "schedulers/scheduler_tools.hpp"
 #include "sys/paths.hpp"
 
 namespace gpuslot {
@@ -20,15 +22,24 @@ Findings examine() {
   attempt([&] {
     plan = plan_this_host();
     if (!plan.config_error.empty()) {
-      findings.push_back({plan.config_error, "sudoedit " + std::string(paths::config) + " && sudo gpuslot setup"});
+      findings.push_back({plan.config_error, fmt::format("sudoedit {} && sudo gpuslot setup", paths::config)});
     }
     if (plan.compiled.inventory.slots.empty()) findings.push_back({"this host has no slots", "gpuslot list", false});
     examine_specs(plan, findings);
   });
   attempt([&] { examine_account(plan.compiled.inventory, findings); });
   attempt([&] { examine_engine(plan.compiled.inventory, findings); });
-  attempt([&] { examine_nvidia(plan, findings); });
-  attempt([&] { examine_slurm(plan.compiled.inventory, findings); });
+  const Inventory& inventory = plan.compiled.inventory;
+  const HealthSettings& health = inventory.settings.health;
+  for (const VendorTools& vendor : vendor_tools()) {
+    if (vendor.examine == nullptr) continue;
+    attempt([&] {
+      vendor.examine({inventory.gpus, inventory.offered(), health.foreign_memory}, health.foreign, findings);
+    });
+  }
+  for (const SchedulerTools& scheduler : scheduler_tools()) {
+    if (scheduler.examine != nullptr) attempt([&] { scheduler.examine(inventory, findings); });
+  }
   attempt([&] { examine_jobs(findings); });
   return findings;
 }

@@ -2,7 +2,6 @@
 
 #include "cdi/installed.hpp"
 #include "inventory/store.hpp"
-#include "setup/installation.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
 
@@ -32,7 +31,8 @@ void examine_specs(const HostPlan& plan, Findings& findings) {
     // One in /etc/cdi loses to ours, so it misleads but does no harm.
     const bool blocks = parent_of(file.path) == parent_of(paths::cdi_spec);
     if (!file.verdict.problems.empty()) {
-      findings.push_back({file.path + ": " + file.verdict.problems.back(), "sudo rm " + shell_word(file.path), blocks});
+      findings.push_back(
+          {fmt::format("{}: {}", file.path, file.verdict.problems.back()), "sudo rm " + shell_word(file.path), blocks});
     }
   }
 }

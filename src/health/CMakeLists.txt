@@ -1,4 +1,4 @@
-gpuslot_library(health SOURCES card condition marks probe use NEEDS inventory)
+gpuslot_library(health SOURCES card idle_memory marks observe use NEEDS leases)
 
 # Apart, so that the hook loads no library.
-gpuslot_library(nvml SOURCES nvml NEEDS health ${CMAKE_DL_LIBS})
+gpuslot_library(health_tools SOURCES check host_status offline operator_lock probe NEEDS health vendor_tools)

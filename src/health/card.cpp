@@ -6,6 +6,7 @@ namespace gpuslot {
 namespace {
 
 Condition fault(State state, std::string reason) { return {state, std::move(reason), true}; }
+Condition left_its_driver(std::string reason) { return {State::missing, std::move(reason), true, true}; }
 
 /// A virtual function has ones for its vendor and device, so it takes the next four bytes too.
 bool answers_all_ones(const Gpu& gpu) {
@@ -20,11 +21,11 @@ bool answers_all_ones(const Gpu& gpu) {
 Condition check_card(const Gpu& gpu) {
   if (gpu.missing) return {State::missing, "not found when gpuslot setup last ran"};
   // A node that is no longer this card's may be another card's by now.
-  const bool has_render =
-      gpu.id.partition.value_or(0) > 0 || !gpu.render || exists(gpu.sysfs + "/drm/" + name_of(gpu.render->path));
-  if (!has_render || (!gpu.witness.empty() && !exists(gpu.witness)) || !exists(gpu.sysfs + "/driver")) {
-    if (!exists(gpu.sysfs)) return fault(State::missing, "gone from the bus");
-    if (!exists(gpu.sysfs + "/driver")) return fault(State::missing, "no driver is bound to it");
+  const bool has_render = gpu.id.partition.value_or(0) > 0 || !gpu.render ||
+                          exists(fmt::format("{}/drm/{}", gpu.sysfs, name_of(gpu.render->path)));
+  if (!has_render || (!gpu.presence_file.empty() && !exists(gpu.presence_file)) || !exists(gpu.sysfs + "/driver")) {
+    if (!exists(gpu.sysfs)) return left_its_driver("gone from the bus");
+    if (!exists(gpu.sysfs + "/driver")) return left_its_driver("no driver is bound to it");
     return fault(State::missing, "its nodes have changed since gpuslot setup last ran");
   }
   const std::string power = read_attribute(gpu.sysfs + "/power/runtime_status").value_or("");

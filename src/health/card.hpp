@@ -1,6 +1,7 @@
 #pragma once
 
-#include "health/condition.hpp"
+#include "hardware/gpu.hpp"
+#include "policy/condition.hpp"
 
 namespace gpuslot {
 

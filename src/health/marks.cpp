@@ -3,11 +3,13 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
@@ -37,13 +39,13 @@ std::optional<Marks> read_marks(const char* path) {
                   Duration(json.at("since_ms").get<std::int64_t>())};
     });
   } catch (const std::exception& error) {
-    throw Error(std::string("the offline marks cannot be read: ") + error.what() +
-                ". Fix: " + (std::string_view(path) == paths::marks ? "sudo rm " + std::string(path) + " && " : "") +
-                "sudo gpuslot setup, then look at gpuslot status");
+    throw Error(
+        fmt::format("the offline marks cannot be read: {}. Fix: {}sudo gpuslot setup, then look at gpuslot status",
+                    error.what(), std::string_view(path) == paths::marks ? fmt::format("sudo rm {} && ", path) : ""));
   }
 }
 
-std::string reserve_path() { return std::string(paths::marks) + ".reserve"; }
+std::string reserve_path() { return fmt::format("{}.reserve", paths::marks); }
 
 /// Overwrites the reserve's blocks, which a full disk still allows, and renames it. The file that this replaces is
 /// as large, so its blocks make the next reserve.
@@ -102,8 +104,8 @@ bool change_marks(const Inventory& inventory, const Selection& gpus, State state
   try {
     store(marks);
   } catch (const Error& error) {
-    throw Error(std::string("the change holds now, but not after a reboot: ") + error.what() +
-                ". Fix that, then run: sudo gpuslot setup");
+    throw Error(fmt::format("the change holds now, but not after a reboot: {}. Fix that, then run: sudo gpuslot setup",
+                            error.what()));
   }
   return were_marked.size() != (reason ? gpus.size() : 0);
 }
@@ -112,7 +114,7 @@ void publish_marks() {
   try {
     if (read_marks(paths::live_marks)) return;
   } catch (const Error&) {
-    tell(std::string("warning: ") + paths::live_marks + " is damaged; going back to " + paths::marks);
+    warn(fmt::format("warning: {} is damaged; going back to {}", paths::live_marks, paths::marks));
   }
   replace_file(paths::live_marks, marks_text(read_marks(paths::marks).value_or(Marks{})));
 }

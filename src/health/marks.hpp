@@ -1,7 +1,9 @@
 // Offline and unhealthy marks. They name a GPU by its number, and so follow the card as its slot does.
 #pragma once
 
-#include "health/condition.hpp"
+#include "inventory/inventory.hpp"
+#include "policy/condition.hpp"
+#include "sys/clock.hpp"
 
 namespace gpuslot {
 

@@ -7,6 +7,7 @@
 #include <array>
 #include <csignal>
 
+#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/process.hpp"
@@ -46,8 +47,7 @@ ProbeResult Probe::run(const Environment& variables, Duration timeout, const std
   command_.start(variables);
   ProbeResult result;
   while (entries[0].revents == 0 && result.end == End::passed) {
-    poll(entries.data(), entries.size(),
-         static_cast<int>(std::clamp<std::int64_t>((deadline - uptime()).count(), 0, 250)));
+    poll(entries.data(), entries.size(), std::min(poll_timeout(deadline), 250));
     read_output();
     if (entries[0].revents != 0) break;
     if (uptime() >= deadline) {
@@ -59,12 +59,12 @@ ProbeResult Probe::run(const Environment& variables, Duration timeout, const std
   kill(-pid(), SIGKILL);  // not yet reaped, so the number is still its own
   result.still_running = poll(entries.data(), 1, time_to_die_ms) <= 0;
   if (result.still_running) {
-    result = {End::failed, "the probe hung, and cannot be killed (pid " + std::to_string(pid()) + ")", true};
+    result = {End::failed, fmt::format("the probe hung, and cannot be killed (pid {})", pid()), true};
   } else if (const int status = wait_for(pid()); status != 0 && result.end == End::passed) {
     result = {End::failed, "the probe failed with " + describe_status(status)};
   }
   read_output();
-  if (result.end == End::failed && !trim(tail_).empty()) result.text.append("\n").append(trim(tail_));
+  if (result.end == End::failed && !trim(tail_).empty()) result.text += fmt::format("\n{}", trim(tail_));
   return result;
 }
 

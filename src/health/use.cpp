@@ -2,109 +2,86 @@
 
 #include <nlohmann/json.hpp>
 
-#include "discovery/amd.hpp"
-#include "discovery/nvidia.hpp"
+#include "hardware/drm_clients.hpp"
+#include "hardware/vendor.hpp"
+#include "health/idle_memory.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
+#include "sys/users.hpp"
 
 namespace gpuslot {
 namespace {
 
 constexpr int graphics_use_format = 1;
+/// More than this that no process accounts for is not the driver's own, but a finished job's that is yet to be freed.
+constexpr std::uint64_t most_driver_memory = std::uint64_t{1} << 30;
 
-std::uint64_t number_in(const std::string& path) {
-  return parse_number<std::uint64_t>(read_attribute(path).value_or("")).value_or(0);
+/// The memory in use, by GPU.
+using CardMemory = std::map<std::size_t, std::uint64_t>;
+
+UseQuery query_for(const Inventory& inventory, Selection wanted) {
+  return {inventory.gpus, std::move(wanted), inventory.settings.health.foreign_memory};
 }
 
-void add_compute_use(const Inventory& inventory, const std::vector<bool>& wanted, std::vector<Use>& uses) {
-  const std::string processes = std::string(amd::kfd_folder) + "/proc/";
-  for (const auto& name : list_folder(processes)) {
-    const auto pid = parse_number<pid_t>(name);
-    if (!pid) continue;
-    const std::string folder = processes + name;
-    const std::string queue_folder = folder + "/queues/";
-    const auto queues = mapped(list_folder(queue_folder),
-                               [&](const std::string& queue) { return number_in(queue_folder + queue + "/gpuid"); });
-    const Strings files = list_folder(folder);
-    for (std::size_t gpu = 0; gpu < inventory.gpus.size(); ++gpu) {
-      const std::uint64_t id = inventory.gpus[gpu].kfd_id;
-      if (id == 0 || !wanted[gpu]) continue;
-      if (contains(queues, id)) {
-        uses.push_back({gpu, *pid, "a compute queue"});
-      } else if (const std::string vram = "vram_" + std::to_string(id); contains(files, vram)) {
-        const std::uint64_t bytes = number_in(std::string(folder).append("/").append(vram));
-        if (bytes >= inventory.settings.health.foreign_memory) uses.push_back({gpu, *pid, memory_text(bytes)});
-      }
-    }
-  }
-}
-
-/// The cards with so much memory in use that it is worth reading every process's descriptors.
-Selection loaded_cards(const Inventory& inventory, const std::vector<bool>& wanted) {
-  Selection cards;
-  for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
-    const Gpu& gpu = inventory.gpus[index];
-    if (wanted[index] && gpu.card &&
-        number_in(gpu.sysfs + "/mem_info_vram_used") >= inventory.settings.health.foreign_memory) {
-      cards.push_back(index);
-    }
-  }
-  return cards;
-}
-
-using Descriptors = std::map<std::string, std::string>;
-
-/// Each descriptor's number and path.
-Descriptors descriptors_of(pid_t pid) {
-  const std::string folder = "/proc/" + std::to_string(pid) + "/fd/";
-  Descriptors open;
-  for (const auto& descriptor : list_folder(folder)) {
-    // Not stat: it would follow the link into whatever file system is behind it, which may hang.
-    std::array<char, 64> target{};
-    if (readlink((folder + descriptor).c_str(), target.data(), target.size() - 1) > 0) open[descriptor] = target.data();
-  }
-  return open;
-}
-
-/// The memory that a process holds through a render node; 0 if it has the card node open, as a display server does.
-std::uint64_t graphics_memory(pid_t pid, const Gpu& gpu) {
-  std::uint64_t bytes = 0;
-  for (const auto& [descriptor, path] : descriptors_of(pid)) {
-    if (gpu.card && gpu.card->path == path) return 0;
-    if (gpu.render && gpu.render->path == path) {
-      bytes = std::max(bytes, resident_vram(read_proc(pid, "fdinfo/" + descriptor).value_or("")));
-    }
-  }
-  return bytes;
-}
-
-std::vector<Use> visible_graphics_use(const Inventory& inventory, const Selection& cards) {
-  std::vector<Use> uses;
-  for (const auto& name : cards.empty() ? Strings{} : list_folder("/proc")) {
-    const auto pid = parse_number<pid_t>(name);
-    if (!pid) continue;
-    for (const std::size_t gpu : cards) {
-      const std::uint64_t bytes = graphics_memory(*pid, inventory.gpus[gpu]);
-      if (bytes >= inventory.settings.health.foreign_memory) uses.push_back({gpu, *pid, memory_text(bytes)});
-    }
+std::vector<GpuUse> find_compute_use(const UseQuery& query) {
+  std::vector<GpuUse> uses;
+  for (const Vendor& vendor : vendors()) {
+    UseQuery theirs = query;
+    std::erase_if(theirs.wanted, [&](std::size_t gpu) { return query.gpus[gpu].vendor != vendor.name; });
+    if (vendor.find_use == nullptr || theirs.wanted.empty()) continue;
+    for (GpuUse& use : vendor.find_use(theirs)) uses.push_back(std::move(use));
   }
   return uses;
 }
 
-void add_published_use(const Inventory& inventory, const Selection& cards, const Selection& asked,
-                       std::vector<Use>& uses) {
-  const auto text = cards.empty() ? std::nullopt : read_file(paths::graphics_use, mebibyte);
+/// The cards that have enough memory in use for a graphics program, and no compute work to explain it.
+CardMemory loaded_cards(const UseQuery& query, const std::vector<GpuUse>& compute) {
+  CardMemory cards;
+  for (const std::size_t index : query.wanted) {
+    const Gpu& gpu = query.gpus[index];
+    const auto memory_in_use = vendor_of(gpu).memory_in_use;
+    const auto explains_it = [&](const GpuUse& use) { return use.gpu == index && !has_finished(use.pid); };
+    const std::uint64_t bytes = gpu.card && memory_in_use != nullptr ? memory_in_use(gpu) : 0;
+    if (bytes >= query.least_memory && std::ranges::none_of(compute, explains_it)) cards[index] = bytes;
+  }
+  return cards;
+}
+
+/// The slow search, on those of the cards whose memory has risen. It updates their idle memory from what it finds.
+std::vector<GpuUse> find_graphics_use(const UseQuery& query, const CardMemory& cards, IdleMemory& idle) {
+  Selection risen;
+  for (const auto& [gpu, bytes] : cards) {
+    if (bytes >= idle.bytes[query.gpus[gpu].id.str()] + query.least_memory) risen.push_back(gpu);
+  }
+  std::vector<GpuUse> uses;
+  CardMemory at_work;
+  CardMemory harmless;
+  for (const DrmClient& client : find_drm_clients(query.gpus, risen)) {
+    const bool is_use = !client.display_server && client.memory >= query.least_memory;
+    (is_use ? at_work : harmless)[client.gpu] += client.memory;
+    if (is_use) uses.push_back({client.gpu, client.pid, memory_text(client.memory)});
+  }
+  for (const std::size_t gpu : risen) {
+    const std::uint64_t rest = cards.at(gpu) - std::min(cards.at(gpu), at_work[gpu]);
+    idle.bytes[query.gpus[gpu].id.str()] = std::min(rest, harmless[gpu] + most_driver_memory);
+  }
+  return uses;
+}
+
+void add_published_use(const Inventory& inventory, const Selection& gpus, const Selection& asked,
+                       std::vector<GpuUse>& uses) {
+  const auto text = gpus.empty() ? std::nullopt : read_file(paths::graphics_use, mebibyte);
   if (!text) return;
   const Json published = parse_stored(*text, paths::graphics_use, graphics_use_format);
   for (const Json& entry : published.at("uses")) {
     const auto process = ProcessId::parse(text_member(entry, "process"));
-    for (const std::size_t gpu : cards) {
+    for (const std::size_t gpu : gpus) {
       if (entry.at("what") == compute_context && contains(asked, gpu)) continue;  // we know better
-      if (entry.at("gpu") == inventory.gpus[gpu].id.str() && process && look_at(*process).alive) {
+      if (entry.at("gpu") == inventory.gpus[gpu].id.str() && process && is_alive(*process)) {
         uses.push_back({gpu, process->pid, entry.at("what")});
       }
     }
@@ -113,47 +90,50 @@ void add_published_use(const Inventory& inventory, const Selection& cards, const
 
 }  // namespace
 
-std::string memory_text(std::uint64_t bytes) { return format_size(bytes) + " of its memory"; }
-
-bool is_no_display_server(pid_t pid) {
-  const Descriptors open = descriptors_of(pid);
-  const auto is_card = [](const auto& entry) { return entry.second.starts_with("/dev/dri/card"); };
-  return !open.empty() && std::ranges::none_of(open, is_card) && read_proc(pid, "comm") != "Xorg";
-}
-
-std::uint64_t resident_vram(std::string_view fdinfo) {
-  for (const auto& line : split(fdinfo, '\n')) {
-    const Strings parts = split(line, ':');
-    if (parts.size() == 2 && (parts[0] == "drm-resident-vram" || parts[0] == "drm-memory-vram")) {
-      return parse_size(parts[1]).value_or(0);
-    }
+std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted, const UseSearch& search) {
+  if (wanted.empty()) return {};
+  const UseQuery query = query_for(inventory, wanted);
+  const VendorUsage usage = search.ask_libraries != nullptr ? search.ask_libraries(query) : VendorUsage{};
+  std::vector<GpuUse> uses = find_compute_use(query);
+  const CardMemory cards = loaded_cards(query, uses);
+  if (!cards.empty()) {
+    IdleMemory idle = IdleMemory::load();
+    const auto before = idle.bytes;
+    for (GpuUse& use : find_graphics_use(query, cards, idle)) uses.push_back(std::move(use));
+    if (search.may_note && idle.bytes != before && is_real_root() && idle.is_of_our_namespace()) idle.store();
   }
-  return 0;
-}
-
-std::vector<Use> find_use(const Inventory& inventory, const std::vector<bool>& wanted, const Sightings& sightings) {
-  std::vector<Use> uses;
-  add_compute_use(inventory, wanted, uses);
-  Selection cards = loaded_cards(inventory, wanted);
-  // Where compute work already explains the memory, the slow search has nothing to add.
-  for (const Use& use : uses) std::erase(cards, use.gpu);
-  for (Use& use : visible_graphics_use(inventory, cards)) uses.push_back(std::move(use));
-  for (const Use& use : sightings.uses) {
-    if (wanted[use.gpu] && look_at(with_pid_alone(use.pid)).alive) uses.push_back(use);
-  }
-  for (std::size_t gpu = 0; gpu < inventory.gpus.size(); ++gpu) {
-    if (wanted[gpu] && nvidia::is_compute_gpu(inventory.gpus[gpu])) add_once(cards, gpu);
-  }
-  add_published_use(inventory, cards, sightings.asked, uses);
+  uses.insert(uses.end(), usage.uses.begin(), usage.uses.end());
+  Selection noted = wanted;
+  std::erase_if(noted, [&](std::size_t gpu) {
+    return !cards.contains(gpu) && !vendor_of(inventory.gpus[gpu]).use_needs_library;
+  });
+  add_published_use(inventory, noted, usage.asked, uses);
   return uses;
 }
 
-void publish_use(const Inventory& inventory, const Sightings& sightings) {
+bool has_finished(pid_t pid) { return is_ending(pid) && IdleMemory::load().is_of_our_namespace(); }
+
+void note_idle_memory(const Inventory& inventory) {
+  IdleMemory idle = IdleMemory::load();
+  idle.pid_namespace = our_namespace("pid");
+  const UseQuery query = query_for(inventory, inventory.settings.health.foreign ? inventory.offered() : Selection{});
+  find_graphics_use(query, loaded_cards(query, find_compute_use(query)), idle);
+  idle.store();
+}
+
+void publish_use(const Inventory& inventory, const VendorUsage& usage) {
+  const UseQuery query = query_for(inventory, inventory.offered());
+  const std::vector<GpuUse> compute = find_compute_use(query);
+  // Afresh, so that a level can fall. That of a busy card cannot be measured now, and stays.
+  IdleMemory idle = IdleMemory::load();
+  for (const std::size_t gpu : query.wanted) {
+    if (std::ranges::count(compute, gpu, &GpuUse::gpu) == 0) idle.bytes.erase(inventory.gpus[gpu].id.str());
+  }
+  std::vector<GpuUse> found = find_graphics_use(query, loaded_cards(query, compute), idle);
+  idle.store();
+  found.insert(found.end(), usage.uses.begin(), usage.uses.end());
   Json uses = Json::array();
-  const std::vector<bool> all(inventory.gpus.size(), true);
-  std::vector<Use> found = visible_graphics_use(inventory, loaded_cards(inventory, all));
-  found.insert(found.end(), sightings.uses.begin(), sightings.uses.end());
-  for (const Use& use : found) {
+  for (const GpuUse& use : found) {
     try {
       uses.push_back(
           {{"gpu", inventory.gpus[use.gpu].id.str()}, {"process", identify(use.pid).str()}, {"what", use.what}});

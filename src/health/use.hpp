@@ -1,36 +1,28 @@
 // Which processes are really using which GPU.
 #pragma once
 
+#include "hardware/vendor_tools.hpp"
 #include "inventory/inventory.hpp"
 
 namespace gpuslot {
 
-struct Use {
-  std::size_t gpu = 0;
-  pid_t pid = 0;
-  std::string what;  ///< "a compute queue", "900 MiB of its memory"
+struct UseSearch {
+  /// Asks the vendors' libraries. A hook loads none, and relies on what `check` last noted.
+  VendorUsage (*ask_libraries)(const UseQuery& query) = nullptr;
+  /// Whether root may note down the idle memory that it finds, for the next pick.
+  bool may_note = false;
 };
 
-/// What a vendor's library has just said.
-struct Sightings {
-  Selection asked;  ///< the GPUs whose compute use it knew
-  std::vector<Use> uses;
-  std::string error;
-};
-constexpr const char* compute_context = "a compute context";
+/// Compute and graphics use of the wanted GPUs, by processes that may have ended since.
+std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted, const UseSearch& search);
 
-/// Compute and graphics use of the wanted GPUs. Having a GPU open is not use: every ROCm process opens all that it can
-/// reach.
-std::vector<Use> find_use(const Inventory& inventory, const std::vector<bool>& wanted, const Sightings& sightings);
+/// Whether a process that a driver lists has ended or is ending. Drivers clear their lists only some time later.
+bool has_finished(pid_t pid);
 
-/// Only root can see the graphics use of every user, and a hook asks no library, so `check` notes both down.
-void publish_use(const Inventory& inventory, const Sightings& sightings);
+/// For `setup`: notes the memory that each idle card has in use.
+void note_idle_memory(const Inventory& inventory);
 
-/// Whether we can see that it is not Xorg and has no card node open.
-bool is_no_display_server(pid_t pid);
-std::string memory_text(std::uint64_t bytes);
-
-/// The video memory in one descriptor's fdinfo.
-std::uint64_t resident_vram(std::string_view fdinfo);
+/// For `check`. Only root can see the graphics use of every user, and a hook asks no library, so this notes both down.
+void publish_use(const Inventory& inventory, const VendorUsage& usage);
 
 }  // namespace gpuslot

@@ -1,4 +1,4 @@
-gpuslot_library(inventory SOURCES grant hook_call inventory request store NEEDS discovery)
+gpuslot_library(inventory SOURCES access hook_call host_variables inventory numbering request store NEEDS hardware)
 
 # Apart, so that the hook has no YAML parser.
-gpuslot_library(config SOURCES compile config config_entry cpus numbering NEEDS inventory nvidia_spec)
+gpuslot_library(config SOURCES compile config config_entry cpus NEEDS inventory vendor_tools yaml)

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "discovery/discovery.hpp"
+#include "hardware/discovery.hpp"
+#include "hardware/vendor_tools.hpp"
 #include "inventory/cpus.hpp"
 #include "inventory/numbering.hpp"
 #include "inventory/request.hpp"
@@ -13,14 +14,15 @@ namespace {
 
 class Compiler {
  public:
-  Compiler(const Config& config, const HostFiles& host, Misfit misfit)
-      : config_(config), host_(host), misfit_(misfit) {}
+  Compiler(const Config& config, const HostFiles& host, OnMismatch on_mismatch)
+      : config_(config), host_(host), on_mismatch_(on_mismatch) {}
 
   Compiled run(const std::vector<Gpu>& remembered) {
     Discovered found = discover(host_);
-    result_.nvidia_spec = nvidia::apply_spec(host_, found);
+    for (const VendorTools& vendor : vendor_tools()) {
+      if (vendor.read_spec != nullptr) vendor.read_spec(host_, found);
+    }
     result_.warnings = std::move(found.warnings);
-    for (const auto& flaw : result_.nvidia_spec.flaws) result_.warnings.push_back("NVIDIA's CDI spec: " + flaw);
     result_.remembered = recognise(std::move(found.gpus), remembered);
     result_.inventory.settings = config_.settings;
     take_gpus();
@@ -35,9 +37,9 @@ class Compiler {
  private:
   std::vector<Gpu>& gpus() { return result_.inventory.gpus; }
 
-  void misfit(const GpuName& name, const std::string& cause) {
-    const std::string message = quote(name.text) + " " + cause + ". See: gpuslot list";
-    if (misfit_ == Misfit::fail) throw config_error(config_.source, name.line, message);
+  void report_mismatch(const GpuName& name, const std::string& cause) {
+    const std::string message = fmt::format("'{}' {}. See: gpuslot list", name.text, cause);
+    if (on_mismatch_ == OnMismatch::fail) throw config_error(config_.source, name.line, message);
     result_.warnings.emplace_back(config_error(config_.source, name.line, message).what());
   }
 
@@ -67,7 +69,7 @@ class Compiler {
     for (const GpuName& name : config_.exclude) {
       const Selection named = gpus_named(gpus(), name.text);
       for (const std::size_t gpu : named) excluded_[gpu] = true;
-      if (named.empty() && !is_on_the_bus(name)) misfit(name, "is no device of this host");
+      if (named.empty() && !is_on_the_bus(name)) report_mismatch(name, "is no device of this host");
     }
   }
 
@@ -98,7 +100,7 @@ class Compiler {
     for (std::size_t index = 0; index < gpus().size(); ++index) {
       if (const auto number = gpus()[index].number; number && !excluded_[index]) by_number[*number] = index;
     }
-    for (const auto& [number, gpu] : by_number) add_slot(config_.defaults, "slot" + std::to_string(number), {gpu});
+    for (const auto& [number, gpu] : by_number) add_slot(config_.defaults, fmt::format("slot{}", number), {gpu});
   }
 
   void make_named_slots() {
@@ -116,12 +118,13 @@ class Compiler {
         }
         for (const std::size_t gpu : named) {
           if (const auto [owner, first] = owners.emplace(gpu, config.slot.name); !first) {
-            cause = "is already in slot " + quote(owner->second) + "; to let jobs share a GPU, give one slot 'shares'";
+            cause =
+                fmt::format("is already in slot '{}'; to let jobs share a GPU, give one slot 'shares'", owner->second);
           }
           members.push_back(gpu);
         }
         if (cause.empty()) continue;
-        misfit(name, cause);
+        report_mismatch(name, cause);
         fits = false;
       }
       if (fits) add_slot(config, config.slot.name, members);
@@ -139,7 +142,7 @@ class Compiler {
 
   const Config& config_;
   const HostFiles& host_;
-  Misfit misfit_;
+  OnMismatch on_mismatch_;
   Compiled result_;
   std::vector<std::size_t> origins_;  ///< for each GPU of the inventory, its place in result_.remembered
   std::vector<bool> excluded_;
@@ -148,8 +151,9 @@ class Compiler {
 
 }  // namespace
 
-Compiled compile(const Config& config, const HostFiles& host, const std::vector<Gpu>& remembered, Misfit misfit) {
-  return Compiler(config, host, misfit).run(remembered);
+Compiled compile(const Config& config, const HostFiles& host, const std::vector<Gpu>& remembered,
+                 OnMismatch on_mismatch) {
+  return Compiler(config, host, on_mismatch).run(remembered);
 }
 
 }  // namespace gpuslot

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "discovery/vendor.hpp"
+#include "hardware/vendor.hpp"
 #include "inventory/config_entry.hpp"
 #include "inventory/names.hpp"
 #include "inventory/request.hpp"
@@ -13,9 +13,15 @@ namespace {
 
 constexpr std::size_t most_variables = 256;
 
+bool looks_like_uuid(const std::string& text) {
+  return std::ranges::any_of(vendors(), [&](const Vendor& vendor) {
+    return contains(vendor.uuid_prefixes, lower(text.substr(0, text.find('-') + 1)));
+  });
+}
+
 std::vector<GpuName> read_gpus(const Entry& list) {
   return mapped(list.names(), [](const Entry& item) {
-    if (!GpuId::parse(item.text()) && !contains(std::array{"gpu-", "mig-"}, lower(item.text().substr(0, 4)))) {
+    if (!GpuId::parse(item.text()) && !looks_like_uuid(item.text())) {
       item.reject("a PCI address such as 0000:09:00.0, or a UUID");
     }
     return GpuName{item.text(), item.line()};
@@ -28,13 +34,13 @@ void read_env(const Entry& map, Isolation isolation, Environment& env) {
     if (name.empty() || !is_made_of(name, "_") || (name[0] >= '0' && name[0] <= '9')) {
       entry.fail(quote(name) + " is not a variable's name");
     }
-    if (name.starts_with("GPUSLOT_")) entry.fail("gpuslot sets " + name + " itself");
-    for (const VendorTraits& vendor : vendors()) {
+    if (name.starts_with("GPUSLOT_")) entry.fail(fmt::format("gpuslot sets {} itself", name));
+    for (const Vendor& vendor : vendors()) {
       if (!contains(vendor.reserved, name)) continue;
       if (!entry.is_null())
-        entry.fail("gpuslot sets " + name + " to match the lease; it can only be dropped, with null");
-      if (isolation == Isolation::cooperative && name == vendor.reserved[0]) {
-        entry.fail("cooperative isolation depends on " + name + ", so it cannot be dropped");
+        entry.fail(fmt::format("gpuslot sets {} to match the lease; it can only be dropped, with null", name));
+      if (isolation == Isolation::cooperative && name == vendor.selector) {
+        entry.fail(fmt::format("cooperative isolation depends on {}, so it cannot be dropped", name));
       }
     }
     env[name] = entry.is_null() ? std::nullopt : std::optional(entry.text());
@@ -86,7 +92,7 @@ SlotConfig read_slot(const Entry& entry, const Config& config) {
   } else {
     slot.gpus = read_gpus(entry);
   }
-  if (slot.gpus.empty()) entry.fail("slot " + quote(entry.key()) + " has no 'gpus'");
+  if (slot.gpus.empty()) entry.fail(fmt::format("slot '{}' has no 'gpus'", entry.key()));
   return slot;
 }
 
@@ -127,7 +133,7 @@ void read_setting(const Entry& entry, Settings& settings) {
   } else if (entry.key() == "counted") {
     settings.counted = mapped(entry.names(), [](const Entry& item) {
       const auto pool = PoolName::parse(item.text());
-      if (!pool || pool->count == 0) item.reject("a counted request such as any-2 or gfx90a-4");
+      if (!pool || pool->count == 0) item.reject("a counted request such as any-2");
       return lower(item.text());
     });
   } else if (entry.key() == "precreate") {

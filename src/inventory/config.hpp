@@ -32,7 +32,7 @@ constexpr std::size_t largest_config = std::size_t{256} << 10;
 Config parse_config(const std::string& text, const std::string& source);
 
 inline Error config_error(const std::string& source, int line, const std::string& cause) {
-  return Error(source + ": line " + std::to_string(line) + ": " + cause);
+  return Error(fmt::format("{}: line {}: {}", source, line, cause));
 }
 
 }  // namespace gpuslot

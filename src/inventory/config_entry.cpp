@@ -89,11 +89,12 @@ bool Entry::is_scalar() const { return node_->IsScalar(); }
 void Entry::fail(const std::string& cause) const { throw config_error(*source_, line_, cause); }
 
 void Entry::reject(const std::string& expected) const {
-  fail(quote(key_) + " must be " + expected + (is_scalar() ? ", not " + quote(node_->Scalar().substr(0, 80)) : ""));
+  fail(fmt::format("'{}' must be {}{}", key_, expected,
+                   is_scalar() ? ", not " + quote(node_->Scalar().substr(0, 80)) : ""));
 }
 
 void Entry::unknown(const std::string& known) const {
-  fail("unknown key " + quote(key_.substr(0, 80)) + "; the keys here are " + known);
+  fail(fmt::format("unknown key '{}'; the keys here are {}", key_.substr(0, 80), known));
 }
 
 void Entry::limit_entries(std::size_t count) const {

@@ -20,7 +20,7 @@ std::vector<CpuSet> cores_of(CpuSet cpus, const HostFiles& host) {
   while (!cpus.empty()) {
     const unsigned first = *cpus.begin();
     CpuSet core =
-        keep(cpus_in(host.read(cpu_folder + "cpu" + std::to_string(first) + "/topology/thread_siblings_list")), cpus);
+        keep(cpus_in(host.read(fmt::format("{}cpu{}/topology/thread_siblings_list", cpu_folder, first))), cpus);
     core.insert(first);
     for (const unsigned cpu : core) cpus.erase(cpu);
     cores.push_back(std::move(core));
@@ -38,8 +38,8 @@ void assign_cpus(Inventory& inventory, const std::vector<std::size_t>& local, co
     const CpuSet usable = keep(slot.limits.cpus, online);
     spoken_for.insert(usable.begin(), usable.end());
     if (usable == slot.limits.cpus || online.empty()) continue;
-    warnings.push_back("slot " + quote(slot.name) + " has CPUs " + format_cpus(slot.limits.cpus) +
-                       ", and the host has only " + format_cpus(online));
+    warnings.push_back(fmt::format("slot '{}' has CPUs {}, and the host has only {}", slot.name,
+                                   format_cpus(slot.limits.cpus), format_cpus(online)));
     if (!usable.empty()) slot.limits.cpus = usable;
   }
 

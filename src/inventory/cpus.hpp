@@ -1,6 +1,6 @@
 #pragma once
 
-#include "discovery/host_files.hpp"
+#include "hardware/host_files.hpp"
 #include "inventory/inventory.hpp"
 
 namespace gpuslot {

@@ -1,7 +1,9 @@
 #include "inventory/inventory.hpp"
 
 #include <algorithm>
+#include <utility>
 
+#include "inventory/numbering.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
@@ -37,9 +39,19 @@ std::string Inventory::describe(const Selection& selection) const {
     for (const std::size_t gpu : slot->gpus) {
       if (contains(selection, gpu)) ids.push_back(gpus[gpu].id.str());
     }
-    parts.push_back(slot->name + " (" + join(ids, ", ") + ")");
+    parts.push_back(fmt::format("{} ({})", slot->name, join(ids, ", ")));
   }
   return join(parts, ", ");
+}
+
+Inventory without_cards(Inventory inventory, const Selection& gone) {
+  for (const std::size_t index : gone) {
+    const Gpu left = std::exchange(inventory.gpus[index], as_missing(inventory.gpus[index]));
+    for (Gpu& gpu : inventory.gpus) {
+      if (left.host_index && gpu.vendor == left.vendor && gpu.host_index > left.host_index) --*gpu.host_index;
+    }
+  }
+  return inventory;
 }
 
 Selection gpus_named(const std::vector<Gpu>& gpus, std::string_view name) {

@@ -6,16 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "discovery/gpu.hpp"
-#include "sys/command.hpp"
+#include "hardware/gpu.hpp"
+#include "sys/environment.hpp"
 #include "sys/units.hpp"
 
 namespace gpuslot {
 
 enum class Isolation { fenced, cooperative };
-
-/// Positions in Inventory::gpus.
-using Selection = std::vector<std::size_t>;
 
 struct HealthSettings {
   Strings probe;
@@ -61,6 +58,9 @@ struct Inventory {
   /// "slot1 (0000:0c:00.0)", or several such.
   [[nodiscard]] std::string describe(const Selection& selection) const;
 };
+
+/// The inventory once these cards have left their drivers. A runtime counts only the GPUs that are left.
+Inventory without_cards(Inventory inventory, const Selection& gone);
 
 /// The GPUs that an address, with or without a partition, or a UUID names.
 Selection gpus_named(const std::vector<Gpu>& gpus, std::string_view name);

@@ -1,7 +1,7 @@
 // A number, once given, stays with its card.
 #pragma once
 
-#include "discovery/gpu.hpp"
+#include "hardware/gpu.hpp"
 
 namespace gpuslot {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "discovery/vendor.hpp"
+#include "hardware/vendor.hpp"
 #include "inventory/names.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
@@ -16,7 +16,7 @@ std::vector<std::size_t> slots_in(const Inventory& inventory, const std::string&
   const auto belongs = [&](std::size_t index) {
     const Gpu& gpu = inventory.gpus[index];
     if (gpu.npu || family == npu_pool) return gpu.npu && family == npu_pool;
-    return family == "any" || family == gpu.arch || family == vendor_name(gpu.vendor);
+    return family == "any" || family == gpu.arch || family == gpu.vendor;
   };
   std::vector<std::size_t> slots;
   for (std::size_t slot = 0; slot < inventory.slots.size(); ++slot) {
@@ -26,7 +26,7 @@ std::vector<std::size_t> slots_in(const Inventory& inventory, const std::string&
 }
 
 [[noreturn]] void never(const std::string& request, const std::string& why) {
-  throw Error(quote(request) + " can never be met: " + why + ". See: gpuslot list", Exit::never);
+  throw Error(fmt::format("'{}' can never be met: {}. See: gpuslot list", request, why), Exit::never);
 }
 
 std::string count_of_slots(std::size_t count) { return std::to_string(count) + (count == 1 ? " slot" : " slots"); }
@@ -35,8 +35,8 @@ void add_pool(Demand& demand, const Inventory& inventory, const PoolName& name, 
   Pool pool{slots_in(inventory, name.family), name.count};
   if (name.count == 0) throw Error(quote(request) + " asks for no GPU; count from 1", Exit::usage);
   if (pool.slots.size() < pool.count) {
-    never(request, "there " + std::string(pool.slots.size() == 1 ? "is " : "are ") + count_of_slots(pool.slots.size()) +
-                       (name.family == "any" ? "" : " of " + name.family));
+    never(request, fmt::format("there {}{}{}", pool.slots.size() == 1 ? "is " : "are ",
+                               count_of_slots(pool.slots.size()), name.family == "any" ? "" : " of " + name.family));
   }
   const auto same = std::ranges::find(demand.pools, pool.slots, &Pool::slots);
   if (same == demand.pools.end()) {
@@ -71,10 +71,13 @@ std::optional<PoolName> PoolName::parse(std::string_view text) {
   const Strings parts = split(lower(text), '-');
   if (parts.empty() || parts.size() > 2) return std::nullopt;
   const std::string& family = parts[0];
-  const bool is_arch = family.starts_with("gfx") && parse_number<unsigned>(family.substr(3), 16);
+  const bool is_vendors = std::ranges::any_of(vendors(), [&](const Vendor& vendor) {
+    const std::string_view prefix = vendor.arch_prefix;
+    return family == vendor.name ||
+           (!prefix.empty() && family.starts_with(prefix) && parse_number<unsigned>(family.substr(prefix.size()), 16));
+  });
   const auto count = parts.size() == 2 ? parse_number<unsigned>(parts[1]) : 1;
-  if (!count || !(family == "any" || family == npu_pool || is_arch || vendor_named(family) != Vendor::other))
-    return std::nullopt;
+  if (!count || !(family == "any" || family == npu_pool || is_vendors)) return std::nullopt;
   return PoolName{family, *count};
 }
 
@@ -133,7 +136,7 @@ Strings offered_requests(const Inventory& inventory) {
       if (is_cdi_device_name(uuid)) add_once(names, uuid);
     }
     add_once(pools, gpu.arch);
-    add_once(pools, gpu.npu ? npu_pool : vendor_name(gpu.vendor));
+    add_once(pools, gpu.npu ? npu_pool : gpu.vendor);
   }
   for (const auto& counted : inventory.settings.counted) add_once(pools, counted);
   for (const auto& name : pools) {

@@ -5,7 +5,7 @@
 
 namespace gpuslot {
 
-/// "any", "amd", "gfx90a" or "npu", with an optional count: "any-2".
+/// "any", "npu", a vendor or an architecture, with an optional count: "any-2".
 struct PoolName {
   std::string family;
   unsigned count = 1;

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "discovery/vendor.hpp"
+#include "hardware/vendor.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json.hpp"
@@ -31,11 +31,7 @@ std::string node_text(const Node& node) { return node.str(); }
 Node read_node(const Json& value) { return required(Node::parse(value.get<std::string>())); }
 
 Json identity_json(const Gpu& gpu) {
-  Json json{{"id", gpu.id.str()},
-            {"vendor", vendor_name(gpu.vendor)},
-            {"arch", gpu.arch},
-            {"uuid", gpu.uuid},
-            {"model", gpu.model}};
+  Json json{{"id", gpu.id.str()}, {"vendor", gpu.vendor}, {"arch", gpu.arch}, {"uuid", gpu.uuid}, {"model", gpu.model}};
   if (!gpu.partition_uuid.empty()) json["partition_uuid"] = gpu.partition_uuid;
   if (gpu.npu) json["npu"] = true;
   if (gpu.number) json["number"] = *gpu.number;
@@ -44,7 +40,7 @@ Json identity_json(const Gpu& gpu) {
 
 Gpu read_identity(const Json& json) {
   return {.id = required(GpuId::parse(text_member(json, "id"))),
-          .vendor = vendor_named(text_member(json, "vendor")),
+          .vendor = std::string(vendor_named(text_member(json, "vendor")).name),
           .arch = text_member(json, "arch"),
           .uuid = text_member(json, "uuid"),
           .partition_uuid = text_member(json, "partition_uuid"),
@@ -59,11 +55,11 @@ Json gpu_json(const Gpu& gpu) {
   json["sysfs"] = gpu.sysfs;
   if (gpu.render) json["render"] = node_text(*gpu.render);
   if (gpu.card) json["card"] = node_text(*gpu.card);
-  if (!gpu.witness.empty()) json["witness"] = gpu.witness;
+  if (!gpu.presence_file.empty()) json["witness"] = gpu.presence_file;
   if (!gpu.compute.empty()) json["compute"] = mapped(gpu.compute, node_text);
   json["control"] = mapped(gpu.control, node_text);
   if (gpu.host_index) json["host_index"] = *gpu.host_index;
-  json["kfd_id"] = gpu.kfd_id;
+  json["kfd_id"] = gpu.driver_id;
   json["hive"] = gpu.hive;
   if (gpu.numa_node) json["numa_node"] = *gpu.numa_node;
   return json;
@@ -75,11 +71,11 @@ Gpu read_gpu(const Json& json) {
   gpu.sysfs = json.at("sysfs");
   if (json.contains("render")) gpu.render = read_node(json["render"]);
   if (json.contains("card")) gpu.card = read_node(json["card"]);
-  gpu.witness = text_member(json, "witness");
+  gpu.presence_file = text_member(json, "witness");
   gpu.compute = mapped(member(json, "compute"), read_node);
   gpu.control = mapped(json.at("control"), read_node);
   gpu.host_index = optional_number(member(json, "host_index"));
-  gpu.kfd_id = json.at("kfd_id");
+  gpu.driver_id = json.at("kfd_id");
   gpu.hive = json.at("hive");
   gpu.numa_node = optional_number(member(json, "numa_node"));
   return gpu;
@@ -148,7 +144,7 @@ Inventory parse_inventory(std::string_view text) {
         mapped(json.at("slots"), [&](const Json& slot) { return read_slot(slot, inventory.gpus.size()); });
     return inventory;
   } catch (const std::exception& error) {
-    throw Error(std::string("the inventory is damaged: ") + error.what() + ". Fix: sudo gpuslot setup");
+    throw Error(fmt::format("the inventory is damaged: {}. Fix: sudo gpuslot setup", error.what()));
   }
 }
 
@@ -166,8 +162,8 @@ std::vector<Gpu> parse_remembered(std::string_view text) {
   try {
     return mapped(parse_stored(text, paths::numbers, numbers_format).at("gpus"), read_identity);
   } catch (const std::exception& error) {
-    throw Error(std::string("the slot numbers cannot be read: ") + error.what() + ". Restore " + paths::numbers +
-                ", or remove it to number the cards afresh");
+    throw Error(fmt::format("the slot numbers cannot be read: {}. Restore {}, or remove it to number the cards afresh",
+                            error.what(), paths::numbers));
   }
 }
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "inventory/inventory.hpp"
+#include "sys/file.hpp"
+#include "sys/paths.hpp"
 
 namespace gpuslot {
 
@@ -9,6 +11,12 @@ std::string inventory_text(const Inventory& inventory);
 Inventory parse_inventory(std::string_view text);
 /// The one that `setup` stored.
 Inventory load_inventory();
+
+struct StoredInventory {
+  FileVersion version;  ///< from before it was read
+  Inventory inventory;
+};
+inline StoredInventory load_stored_inventory() { return {version_of(paths::inventory), load_inventory()}; }
 
 std::string remembered_text(const std::vector<Gpu>& gpus);
 std::vector<Gpu> parse_remembered(std::string_view text);

@@ -1,2 +1,2 @@
-gpuslot_library(leases SOURCES acquire claim confinement jobs overview picker placement recovery sleeper table
-                NEEDS export health history)
+gpuslot_library(leases SOURCES acquire event file_format job_search log log_files presence queue recovery sleeper
+                stuck_lock table totals NEEDS policy Threads::Threads)

@@ -1,267 +1,245 @@
 #include "leases/acquire.hpp"
 
+#include <poll.h>
+
 #include <algorithm>
 
 #include "inventory/store.hpp"
-#include "leases/confinement.hpp"
-#include "leases/jobs.hpp"
-#include "leases/overview.hpp"
+#include "leases/presence.hpp"
+#include "leases/queue.hpp"
+#include "leases/stuck_lock.hpp"
+#include "policy/capacity.hpp"
+#include "policy/overview.hpp"
+#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
+#include "sys/paths.hpp"
+#include "sys/process.hpp"
+#include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
 
 using std::chrono::seconds;
 
-/// How long a `starting` lease lasts. Its engine may be a service, which outlives a start that fails.
-constexpr Duration time_to_start = seconds(30);
-constexpr std::size_t most_requests = 1024;
+/// A request that has not got the lock after this long takes a place in the queue.
+constexpr Duration first_lock_timeout(100);
+/// How far past its deadline a request waits for a lock whose holder is at work, as on an overloaded host.
+constexpr Duration lock_grace = seconds(2);
 
-/// A probe needs its GPUs to itself, and is how an unhealthy one gets well.
-Rooms rooms_for_probe(const Overview& overview, bool even_offline) {
-  Rooms rooms = overview.rooms();
-  for (std::size_t gpu = 0; gpu < rooms.size(); ++gpu) {
-    const Condition& condition = overview.condition(gpu);
-    rooms[gpu].shares = std::min(rooms[gpu].shares, 1U);
-    if (condition.state == State::unhealthy || (even_offline && condition.state == State::offline)) {
-      rooms[gpu].usable = condition.processes.empty();
-    }
-  }
-  return rooms;
-}
+/// The host, as seen with no lock held.
+struct Observation {
+  Duration started;
+  FileVersion marks;
+  TableContents table;
+  Conditions conditions;
+};
 
-/// One wish, from its arrival to its lease.
+/// One request, from its arrival to its lease.
 class Attempt {
  public:
-  Attempt(const Table& table, Inventory inventory, const Wish& wish, bool take)
-      : table_(table), wish_(wish), take_(take), lease_{std::move(inventory), {}, wish.claim} {
-    if (wish.claim.requests.size() > most_requests) throw Error("more than the limit of 1024 requests", Exit::usage);
-    if (wish.wait) deadline_ = arrival_ + *wish.wait;
-    if (wish.origin == 0 || !wish.claim.id.empty()) return;
-    // Last of all our own variables: those of a prolog, which asks for another process.
-    std::vector<pid_t> pids = lineage(wish.origin);
-    if (wish.claim.kind == Kind::job) add_once(pids, getpid());
-    lease_.claim.allocation = find_allocation(pids, lease_.inventory);
-  }
+  Attempt(const Table& table, StoredInventory stored, LeaseRequest request, const FrontEnd& front_end, bool takes)
+      : table_(table),
+        front_end_(front_end),
+        takes_(takes),
+        inventory_(std::move(stored.inventory)),
+        inventory_version_(stored.version),
+        request_(std::move(request)),
+        interruptions_{request_.holder.processes} {}
   Attempt(const Attempt&) = delete;
   Attempt& operator=(const Attempt&) = delete;
-  ~Attempt() { table_.remove(place_); }
+  ~Attempt() { leave_queue(); }
 
-  Lease run(Sleeper& sleeper) {
-    for (bool first = true; !look(); first = false) {
-      if (first && wish_.before_waiting) wish_.before_waiting(obstacles_);
-      sleeper.sleep(alarms_);
-      const auto is_alive = [](const ProcessId& process) { return look_at(process).alive; };
-      if (!std::ranges::all_of(wish_.claim.processes, is_alive)) throw Error("it ended while it waited for a GPU");
-      lease_.inventory = load_inventory();
+  Acquired run() {
+    for (;; prepare_next_look()) {
+      Observation seen = observe();
+      QueueAhead queue(table_, entry_);
+      Decision decision = queue.decide(inventory_, seen.conditions, seen.table, request_);
+      if (const auto* refusal = std::get_if<Refuse>(&decision)) throw explain(*refusal, seen);
+      if (const auto* waiting = std::get_if<Wait>(&decision)) {
+        wait(*waiting, seen);
+      } else if (auto& grant = std::get<Grant>(decision); !takes_ || !grant.is_new) {
+        return finish(std::move(grant), seen);
+      } else if (auto committed = commit(seen, queue)) {
+        leave_queue();
+        table_.sweep(seen.table, queue.ended());
+        return finish(std::move(*committed), seen);
+      }
     }
-    if (take_) table_.sweep(claims_);
-    return std::move(lease_);
   }
 
  private:
-  /// Takes the GPUs if it is our turn. If not, joins the queue and sets the alarms.
-  bool look() {
-    const Sightings sightings = wish_.ask_vendors ? wish_.ask_vendors(lease_.inventory) : Sightings{};
-    const auto lock = table_.lock();
-    claims_ = table_.read_leases();
-    std::erase_if(claims_.unread,
-                  [&](const Place& other) { return place_.ticket != 0 && other.ticket >= place_.ticket; });
-    if (take_over() || take_from_job()) return true;
-
-    const Inventory& inventory = lease_.inventory;
-    const Demand demand = demand_of(inventory, lease_.claim);
-    const Overview overview(inventory, claims_, Overview::Detail::to_pick, sightings);
-    const Rooms rooms =
-        wish_.claim.kind == Kind::probe ? rooms_for_probe(overview, wish_.even_offline) : overview.rooms();
-    const Selection candidates = demand.candidates(inventory);
-    // Those who wait for a GPU that only a probe can use are waiting for that probe.
-    const bool probe_only = std::ranges::any_of(
-        demand.gpus, [&](std::size_t gpu) { return rooms[gpu].usable && !overview.rooms()[gpu].usable; });
-    std::size_t next = 0;
-    if (const auto gpus =
-            pick(inventory, rooms, demand, [&] { return probe_only ? std::nullopt : earlier_demand(next); })) {
-      Selection unusable = candidates;
-      std::erase_if(unusable, [&](std::size_t gpu) { return rooms[gpu].usable; });
-      if (!unusable.empty()) lease_.claim.passed_over = overview.obstacles(unusable);
-      return grant(*gpus);
+  Observation observe() {
+    Observation seen{uptime(), version_of(paths::live_marks), table_.read()};
+    if (front_end_.find_job) request_.job = front_end_.find_job(seen.table.leases);
+    Selection search;
+    if (competes_for_gpus(seen.table.leases, request_)) {
+      const Capacities capacities = leased_capacities(inventory_, seen.table.leases);
+      search = inventory_.offered();
+      std::erase_if(search, [&](std::size_t gpu) { return !capacities[gpu].has_room(); });
     }
-    if (!pick(inventory, idle_rooms(inventory), demand)) {
-      throw Error(quote(join(wish_.claim.requests, " ")) + " can never be met: together they need more slots than " +
-                      "there are. See: gpuslot list",
-                  Exit::never);
-    }
-    const bool late = deadline_ && uptime() >= *deadline_;
-    if (late || obstacles_.empty()) obstacles_ = overview.obstacles(candidates);
-    if (late) {
-      throw Error(obstacles_ + "; waited " + format_duration(*wish_.wait) + ". See: gpuslot status", Exit::timed_out);
-    }
-    if (take_ && place_.ticket == 0) join_queue();
-    set_alarms(overview);
-    return false;
+    seen.conditions = front_end_.observe(inventory_, search);
+    return seen;
   }
 
-  /// Reads on through the queue to the next waiter that can act, and keeps it in `claims_.queue`.
-  std::optional<Demand> earlier_demand(std::size_t& next) {
-    while (next < claims_.unread.size()) {
-      const auto waiter = table_.read_waiter(claims_.unread[next++], claims_);
-      if (!waiter || waiter->stopped) continue;
-      try {
-        return demand_of(lease_.inventory, claims_.queue.emplace_back(*waiter));
-      } catch (const Error&) {
-        continue;  // the slots have changed, and it is about to find that out
-      }
+  /// Decides again under the lock, and stores the lease. Nothing if the request must look again.
+  /// A lease that has ended since the observation still counts, as its GPU was not searched for what it left behind.
+  std::optional<Grant> commit(Observation& seen, QueueAhead& queue) {
+    if (const FileLock lock = table_.try_lock(lock_timeout())) {
+      table_.check_lock();
+      lock_busy_since_.reset();
+      if (is_stale(seen)) return std::nullopt;
+      table_.read_additions(seen.table);
+      Decision decision = queue.decide(inventory_, seen.conditions, seen.table, request_);
+      auto* grant = std::get_if<Grant>(&decision);
+      if (grant == nullptr || (grant->based_on && !still_holds(*grant->based_on))) return std::nullopt;
+      if (grant->based_on && grant->based_on->id == grant->lease.id) grant->lease.file = grant->based_on->file;
+      table_.store(grant->lease);
+      // Before the lock is released: release 0.2 would count the request both as a holder and as a waiter.
+      if (entry_) table_.remove(std::exchange(entry_, {})->file);
+      return std::move(*grant);
     }
+    wait_for_lock();
     return std::nullopt;
   }
 
-  bool take_over() {
-    const auto starting = std::ranges::find_if(claims_.leases, [&](const Claim& lease) {
-      return lease.kind == Kind::starting && lease.id == wish_.claim.id && lease.uid == wish_.claim.uid &&
-             mapped(lease.gpus, [](const GpuId& id) { return id.str(); }) == wish_.claim.requests;
-    });
-    if (starting == claims_.leases.end()) return false;
-    Claim& claim = lease_.claim;
-    claim.file = starting->file;
-    claim.parent = starting->parent;
-    claim.root = starting->root;
-    claim.waited = starting->waited;
-    claim.passed_over = starting->passed_over;
-    claim.requests = starting->requests;
-    claim.allocation = starting->allocation;
-    return grant(resolve(lease_.inventory, wish_.claim.requests).gpus);
+  static bool still_holds(const Lease& lease) {
+    return exists(fmt::format("{}/{}", paths::leases, lease.file)) && is_live(lease);
   }
 
-  bool take_from_job() {
-    const Claim* job = wish_.origin == 0 ? nullptr : find_job(claims_.leases, wish_.origin, wish_.job);
-    if (job == nullptr) return false;
-    const Selection gpus = pick_within(lease_.inventory, claims_.leases, *job, lease_.claim);
-    if (job->processes == wish_.claim.processes && wish_.claim.kind == Kind::job) {
-      // A pre-test hook asks again for each test, and must not pile up leases.
-      lease_.claim = *job;
-      lease_.gpus = gpus;
+  /// We may have been stopped since we looked. The limit grows, so that a host that is slow to observe is still served.
+  bool is_stale(const Observation& seen) {
+    if (const Duration age = uptime() - seen.started; age > oldest_observation_) {
+      oldest_observation_ = std::min<Duration>(2 * age, 4 * oldest_observation_);
       return true;
     }
-    if (!lease_.claim.allocation) lease_.claim.allocation = job->allocation;
-    lease_.claim.parent = job->id;
-    lease_.claim.root = job->holder_id();
-    return grant(gpus);
+    return version_of(paths::live_marks) != seen.marks || version_of(paths::inventory) != inventory_version_;
   }
 
-  bool grant(const Selection& gpus) {
-    lease_.gpus = gpus;
-    if (!take_) return true;
-    Claim& claim = lease_.claim;
-    if (claim.id.empty()) claim.id = random_id();
-    claim.since = uptime();
-    if (place_.ticket != 0) claim.waited += claim.since - arrival_;
-    if (claim.kind == Kind::starting) claim.deadline = claim.since + time_to_start;
-    if (claim.kind == Kind::container) claim.isolation = isolation_name(lease_.inventory.settings.isolation);
-    claim.slots = mapped(lease_.inventory.slots_of(gpus), [](const Slot* slot) { return slot->name; });
-    for (const std::size_t index : gpus) {
-      const Gpu& gpu = lease_.inventory.gpus[index];
-      claim.gpus.push_back(gpu.id);
-      // A MIG device's number changes when one before it is destroyed, and its nodes do not.
-      if (claim.kind != Kind::container && !(gpu.id.partition && !gpu.compute.empty())) continue;
-      for (const DeviceNumber& node : gpu.work_nodes()) claim.nodes.push_back(node);
-    }
-    table_.store(claim);
-    table_.remove(std::exchange(place_, {}));
-    lease_.is_new = true;
-    return true;
+  [[nodiscard]] Duration lock_timeout() const {
+    const Duration left = request_.deadline ? *request_.deadline - uptime() : polling_interval;
+    return request_.has_waited ? std::clamp(left, first_lock_timeout, polling_interval) : first_lock_timeout;
   }
 
-  void join_queue() {
-    place_ = lease_.claim;
-    place_.since = arrival_;
-    place_.deadline = deadline_;
-    // The place lasts as long as the process that waits, and not as long as the one that it waits for.
-    place_.processes = {identify(getpid())};
-    table_.enqueue(place_);
+  void wait_for_lock() {
+    const Duration now = uptime();
+    const Duration busy_for = now - lock_busy_since_.value_or(now);
+    lock_busy_since_ = now - busy_for;
+    if (request_.deadline && now >= *request_.deadline) {
+      const auto stuck = find_stuck_lock();
+      if (stuck || busy_for >= lock_grace) throw Error(describe_busy_lock(stuck), Exit::timed_out);
+    }
+    if (!request_.has_waited) start_waiting();
+    if (busy_for >= polling_interval && front_end_.announce && !std::exchange(announced_lock_, true)) {
+      announce(describe_busy_lock(find_stuck_lock()));
+    }
   }
 
-  void set_alarms(const Overview& overview) {
-    alarms_ = {.time = deadline_};
-    for (const ProcessId& process : wish_.claim.processes) alarms_.lives.push_back({process});
+  void wait(const Wait& waiting, const Observation& seen) {
+    if (request_.has_waited) {
+      Interruptions interruptions = interruptions_;
+      if (presence_) interruptions.descriptors.push_back(presence_->watch().get());
+      return sleeper_.sleep(waiting.watch, interruptions);
+    }
+    // No sleep yet: others may have joined the queue since we looked.
+    start_waiting();
+    if (front_end_.announce) announce(describe(waiting.obstacles, seen));
+  }
 
-    // Behind two others with the same request, it is enough to watch those two. So a freed GPU wakes a few waiters
-    // rather than all, and one that is stopped holds nobody up. Stopping sends no event, hence the late alarm.
-    std::vector<Claim> same;
-    for (auto place = claims_.unread.rbegin(); place != claims_.unread.rend() && same.size() < 2; ++place) {
-      auto waiter = place->may_ask_for(wish_.claim.requests) ? table_.read_waiter(*place, claims_) : std::nullopt;
-      // A probe can use other GPUs than a job can, so neither waits as the other does.
-      const bool alike = waiter && waiter->requests == wish_.claim.requests &&
-                         waiter->allocation == lease_.claim.allocation && waiter->kind != Kind::probe &&
-                         wish_.claim.kind != Kind::probe;
-      if (alike && !waiter->stopped) same.push_back(std::move(*waiter));
+  void start_waiting() {
+    request_.has_waited = true;
+    if (front_end_.before_waiting) {
+      const Interruptions more = front_end_.before_waiting();
+      interruptions_.processes.insert(interruptions_.processes.end(), more.processes.begin(), more.processes.end());
+      interruptions_.descriptors = more.descriptors;
     }
-    if (same.size() == 2) {
-      for (const Claim& waiter : same) {
-        alarms_.files.push_back(waiter.file);
-        alarms_.when_over(waiter);
-      }
-      alarms_.at(uptime() + std::chrono::minutes(5));
-      return;
+    if (!takes_) return;
+    Waiter waiter{request_.id, request_.holder, request_.needs, request_.arrival, request_.deadline};
+    waiter.holder.processes = {identify(getpid())};
+    presence_.emplace(presence_name(waiter));
+    table_.enqueue(waiter);
+    entry_ = waiter.entry;
+  }
+
+  /// A terminal under Ctrl-S would block us while we still seem able to take our turn.
+  static void announce(const std::string& obstacles) {
+    if (pollfd output{STDERR_FILENO, POLLOUT, 0}; poll(&output, 1, 0) > 0) warn("waiting: " + obstacles);
+  }
+
+  void prepare_next_look() {
+    if (!std::ranges::all_of(interruptions_.processes, is_alive)) throw Error("it ended while it waited for a GPU");
+    for (const int descriptor : interruptions_.descriptors) {
+      if (pollfd entry{descriptor, 0, 0}; poll(&entry, 1, 0) > 0)
+        throw Error("its terminal closed while it waited for a GPU");
     }
-    alarms_.whole_table = true;
-    for (const Claim& lease : claims_.leases) alarms_.when_over(lease);
-    for (const Claim& waiter : claims_.queue) alarms_.when_over(waiter);
-    // Any GPU counts, as an earlier waiter that gets it may no longer keep another from us.
-    for (const std::size_t gpu : lease_.inventory.offered()) {
-      if (overview.condition(gpu).unannounced) alarms_.at(uptime() + seconds(1));
-    }
+    if (presence_) presence_->renew();
+    if (version_of(paths::inventory) == inventory_version_) return;
+    StoredInventory stored = load_stored_inventory();
+    inventory_ = std::move(stored.inventory);
+    inventory_version_ = stored.version;
+  }
+
+  void leave_queue() {
+    if (entry_) table_.remove(std::exchange(entry_, {})->file);
+    presence_.reset();
+  }
+
+  [[nodiscard]] std::string describe(const Obstacles& obstacles, const Observation& seen) const {
+    std::string text =
+        Overview(inventory_, seen.conditions, seen.table.leases)
+            .obstacles(obstacles.candidates, [](const Lease& lease) {
+              return fmt::format(" of {} for {}", user_name(lease.holder.uid), format_duration(uptime() - lease.since));
+            });
+    if (const auto stuck = obstacles.reserved ? find_stuck_lock() : std::nullopt) text += "; " + stuck->what;
+    return text;
+  }
+
+  /// It leaves the queue first, as the name service may be slow.
+  Error explain(const Refuse& refusal, const Observation& seen) {
+    leave_queue();
+    if (!refusal.why.empty()) return Error(refusal.why, refusal.code);
+    return Error(fmt::format("{}; waited {}. See: gpuslot status", describe(refusal.obstacles, seen),
+                             format_duration(request_.deadline.value() - request_.arrival)),
+                 refusal.code);
+  }
+
+  Acquired finish(Grant grant, const Observation& seen) {
+    return {without_cards(std::move(inventory_), cards_gone(seen.conditions)), grant.gpus, std::move(grant.lease),
+            grant.is_new, std::move(sleeper_)};
   }
 
   const Table& table_;
-  const Wish& wish_;
-  const bool take_;
-  const Duration arrival_ = uptime();
-  std::optional<Duration> deadline_;
-  Lease lease_;
-  Claim place_;
-  Claims claims_;
-  Alarms alarms_;
-  std::string obstacles_;
+  const FrontEnd& front_end_;
+  const bool takes_;
+  Inventory inventory_;
+  FileVersion inventory_version_;
+  LeaseRequest request_;
+  Interruptions interruptions_;
+  Sleeper sleeper_;
+  std::optional<Presence> presence_;
+  std::optional<QueueEntry> entry_;
+  Duration oldest_observation_ = seconds(2);
+  std::optional<Duration> lock_busy_since_;
+  bool announced_lock_ = false;
 };
 
 }  // namespace
 
-Claim new_claim(Kind kind, const Strings& requests, const std::vector<ProcessId>& processes) {
-  return {.kind = kind, .uid = host_uid(), .requests = requests, .processes = processes, .boot = boot_id()};
+LeaseRequest new_request(Holder holder, Needs needs, std::optional<Duration> wait) {
+  LeaseRequest request{.id = random_id(), .holder = std::move(holder), .needs = std::move(needs), .arrival = uptime()};
+  request.holder.uid = host_uid();
+  if (wait) request.deadline = request.arrival + *wait;
+  return request;
 }
 
-Lease acquire(const Table& table, Sleeper& sleeper, Inventory inventory, const Wish& wish) {
-  return Attempt(table, std::move(inventory), wish, true).run(sleeper);
+Acquired acquire(const Table& table, StoredInventory stored, LeaseRequest request, const FrontEnd& front_end) {
+  return Attempt(table, std::move(stored), std::move(request), front_end, true).run();
 }
 
-void await(const Table& table, Inventory inventory, const Wish& wish) {
-  Sleeper sleeper;
-  Attempt(table, std::move(inventory), wish, false).run(sleeper);
-}
-
-void tell_of_wait(const std::string& obstacles) { tell("waiting: " + obstacles); }
-
-void tell_terminal_of_wait(const std::string& obstacles) {
-  if (isatty(STDERR_FILENO) != 0) tell_of_wait(obstacles);
-}
-
-void record_lease(const Lease& lease) {
-  if (!lease.is_new) return;
-  Event event = lease.claim.event("leased");
-  event.waited = lease.claim.waited;
-  event.lease_file = lease.claim.file;
-  event.lease = claim_text(lease.claim);
-  if (!lease.claim.passed_over.empty()) event.message = "passed over: " + lease.claim.passed_over;
-  record(event);
-}
-
-void record_refusal(const Claim& claim, const std::exception& error) {
-  Event event = claim.event("refused");
-  event.message = error.what();
-  event.code = static_cast<int>(exit_code_of(error));
-  record(event);
+void await(const Table& table, StoredInventory stored, LeaseRequest request, const FrontEnd& front_end) {
+  Attempt(table, std::move(stored), std::move(request), front_end, false).run();
 }
 
 }  // namespace gpuslot

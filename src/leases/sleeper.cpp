@@ -2,63 +2,103 @@
 
 #include <poll.h>
 #include <sys/inotify.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <cerrno>
 
+#include "leases/presence.hpp"
+#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/paths.hpp"
+#include "sys/process.hpp"
 
 namespace gpuslot {
+namespace {
 
-/// Returns whether all of them were watched already.
-bool Sleeper::watch(const std::map<std::string, std::uint32_t>& wanted) {
-  if (!inotify_) inotify_ = Fd(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
-  if (!inotify_ && errno == EMFILE) {
-    throw Error("this user has too many waiters. Fix: sudo sysctl fs.inotify.max_user_instances=1024");
-  }
-  check(inotify_.get(), "inotify_init");
-  std::erase_if(watches_, [&](const auto& entry) {
-    if (wanted.contains(entry.first)) return false;
-    inotify_rm_watch(inotify_.get(), entry.second);
-    return true;
-  });
-  bool settled = true;
-  for (const auto& [path, events] : wanted) {
-    if (watches_.contains(path)) continue;
-    const int watch = inotify_add_watch(inotify_.get(), path.c_str(), events | IN_DONT_FOLLOW);
-    if (watch >= 0 || errno != ENOENT) watches_[path] = check(watch, "watch", path);
-    settled = false;
-  }
-  return settled;
+/// None if the user's instances or watches are used up.
+Fd watch_table(bool additions) {
+  Fd inotify(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+  const bool watching = inotify && inotify_add_watch(inotify.get(), paths::run, IN_MOVED_TO) >= 0 &&
+                        inotify_add_watch(inotify.get(), paths::leases, IN_DELETE | (additions ? IN_CREATE : 0)) >= 0;
+  return watching ? std::move(inotify) : Fd();
 }
 
-void Sleeper::drain() {
-  std::array<char, 4096> events;
-  while (read(inotify_.get(), events.data(), events.size()) > 0) continue;
-}
+/// The descriptors of one sleep.
+class PollSet {
+ public:
+  PollSet() {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    most_ = limit.rlim_cur - std::min<rlim_t>(limit.rlim_cur, 64);
+  }
 
-void Sleeper::sleep(const Alarms& alarms) {
-  std::map<std::string, std::uint32_t> wanted{{paths::run, IN_MOVED_TO}};
-  if (alarms.whole_table) wanted[paths::leases] = IN_DELETE | (alarms.new_claims ? IN_CREATE : 0);
-  for (const auto& file : alarms.files) wanted[paths::leases + ("/" + file)] = IN_ATTRIB | IN_DELETE_SELF;
-  if (!watch(wanted)) return drain();
+  void add(int descriptor, short events) { entries_.push_back({descriptor, events, 0}); }
 
-  std::vector<Fd> pidfds;
-  std::vector<pollfd> entries{{inotify_.get(), POLLIN, 0}};
-  for (const auto& processes : alarms.lives) {
-    bool alive = false;
+  /// Watches one of the processes that is alive. Returns false if none is.
+  bool add_any_of(const std::vector<ProcessId>& processes) {
+    if (is_full()) return true;
     for (const ProcessId& process : processes) {
-      Liveness liveness = look_at(process);
-      alive = alive || liveness.alive;
-      if (liveness.pidfd) entries.push_back({pidfds.emplace_back(std::move(liveness.pidfd)).get(), POLLIN, 0});
+      errno = 0;
+      Liveness liveness = check_liveness(process);
+      if (!liveness.alive) continue;
+      incomplete = incomplete || errno == EMFILE || errno == ENFILE;
+      if (liveness.pidfd) own(std::move(liveness.pidfd), POLLIN);
+      return true;
     }
-    if (!alive) return drain();
+    return false;
   }
-  const std::int64_t longest = std::numeric_limits<int>::max();
-  const auto timeout = alarms.time ? std::clamp<std::int64_t>((*alarms.time - uptime()).count(), 0, longest) : -1;
-  if (poll(entries.data(), entries.size(), static_cast<int>(timeout)) < 0 && errno != EINTR) fail_errno("poll");
-  drain();
+
+  /// Returns false if it has left or paused already.
+  bool add(const Waiter& waiter) {
+    if (is_full()) return true;
+    Fd fifo = watch_presence(waiter).fifo;
+    if (!fifo) return false;
+    own(std::move(fifo), 0);
+    return true;
+  }
+
+  void poll_until(std::optional<Duration> time) {
+    if (incomplete) time = std::min(time.value_or(Duration::max()), uptime() + polling_interval);
+    if (poll(entries_.data(), entries_.size(), poll_timeout(time)) < 0 && errno != EINTR) fail_errno("poll");
+  }
+
+  bool incomplete = false;  ///< something could not be watched
+
+ private:
+  bool is_full() {
+    incomplete = incomplete || owned_.size() >= most_;
+    return owned_.size() >= most_;
+  }
+
+  void own(Fd file, short events) { add(owned_.emplace_back(std::move(file)).get(), events); }
+
+  std::vector<pollfd> entries_;
+  std::vector<Fd> owned_;
+  std::size_t most_;
+};
+
+bool add_all(PollSet& set, const Watch& watch, const Interruptions& interruptions) {
+  for (const int descriptor : interruptions.descriptors) set.add(descriptor, 0);
+  return std::ranges::all_of(interruptions.processes, [&](const ProcessId& each) { return set.add_any_of({each}); }) &&
+         std::ranges::all_of(watch.waiters, [&](const Waiter& waiter) { return set.add(waiter); }) &&
+         std::ranges::all_of(watch.holders, [&](const Lease& lease) { return set.add_any_of(lease.holder.processes); });
+}
+
+}  // namespace
+
+void Sleeper::sleep(const Watch& watch, const Interruptions& interruptions) {
+  // Only the first waiters have an inotify instance: a user has 128 by default, and their containers need some too.
+  if (watch.table != static_cast<bool>(inotify_)) {
+    inotify_ = watch.table ? watch_table(interruptions.new_leases) : Fd();
+    if (inotify_) return;
+  }
+  PollSet set;
+  set.incomplete = watch.table && !inotify_;
+  set.add(inotify_.get(), POLLIN);
+  if (add_all(set, watch, interruptions)) set.poll_until(watch.time);
+  std::array<char, 4096> events;
+  while (inotify_ && read(inotify_.get(), events.data(), events.size()) > 0) continue;
 }
 
 }  // namespace gpuslot

@@ -1,38 +1,26 @@
 #pragma once
 
-#include <map>
-
-#include "leases/claim.hpp"
+#include "policy/decide.hpp"
+#include "sys/fd.hpp"
 
 namespace gpuslot {
 
-/// What a waiter must wake up for.
-struct Alarms {
-  bool whole_table = false;                   ///< any claim is removed
-  bool new_claims = false;                    ///< with whole_table: or added
-  Strings files;                              ///< one of these claims is removed
-  std::vector<std::vector<ProcessId>> lives;  ///< a process ends; each list has at least one that was alive
-  std::optional<Duration> time;               ///< uptime
-
-  void at(Duration moment) { time = std::min(time.value_or(moment), moment); }
-  void when_over(const Claim& claim) {
-    lives.push_back(claim.processes);
-    if (claim.deadline) at(*claim.deadline);
-  }
+/// What else ends a sleep.
+struct Interruptions {
+  std::vector<ProcessId> processes;  ///< one of these ends
+  std::vector<int> descriptors;      ///< one of these hangs up
+  bool new_leases = false;           ///< with Watch::table: a file is added to the table
 };
 
-/// Sleeps on pidfds and inotify. A new inventory or mark always wakes it.
+/// Sleeps on pidfds, the waiters' FIFOs and inotify. Where the user has too few descriptors or inotify instances left
+/// for all of that, it returns after the polling interval.
 class Sleeper {
  public:
-  /// Returns at once if it has only now begun to watch something, which may have changed since the caller looked.
-  void sleep(const Alarms& alarms);
+  /// Returns at once if it has only now begun to watch the table, which may have changed since the caller looked.
+  void sleep(const Watch& watch, const Interruptions& interruptions = {});
 
  private:
-  bool watch(const std::map<std::string, std::uint32_t>& wanted);
-  void drain();
-
   Fd inotify_;
-  std::map<std::string, int> watches_;
 };
 
 }  // namespace gpuslot

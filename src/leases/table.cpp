@@ -3,61 +3,86 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <set>
 
+#include "leases/file_format.hpp"
+#include "leases/log.hpp"
+#include "leases/presence.hpp"
+#include "leases/stuck_lock.hpp"
+#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
+#include "sys/process.hpp"
+#include "sys/users.hpp"
 
 namespace gpuslot {
 namespace {
 
-constexpr std::size_t largest_claim = std::size_t{256} << 10;
-constexpr Duration lock_patience = std::chrono::seconds(20);
+constexpr std::size_t largest_file = std::size_t{256} << 10;
 
-/// "lease-PID-RANDOM" or "wait-TICKET-RANDOM.TAG". The pid lets a lease end even if its text is damaged.
-struct FileName {
-  bool is_lease;
-  std::uint64_t number;
+/// The number in "PREFIX-NUMBER-RANDOM".
+std::optional<std::uint64_t> number_in_name(std::string_view prefix, std::string_view name) {
+  if (!name.starts_with(prefix) || std::ranges::count(name, '-') != 2) return std::nullopt;
+  name.remove_prefix(prefix.size());
+  const auto number = parse_number<std::uint64_t>(name.substr(0, name.find('-'))).value_or(0);
+  return number == 0 || number >= std::uint64_t{1} << 62 ? std::nullopt : std::optional(number);
+}
 
-  static std::optional<FileName> parse(const std::string& name) {
-    const Strings parts = split(name, '-');
-    const auto number = parts.size() == 3 ? parse_number<std::uint64_t>(parts[1]) : std::nullopt;
-    if (!number || *number == 0 || *number >= std::uint64_t{1} << 62) return std::nullopt;
-    if (parts[0] != "wait" && (parts[0] != "lease" || !std::in_range<pid_t>(*number))) return std::nullopt;
-    return FileName{parts[0] == "lease", *number};
-  }
-};
+/// "lease-PID-RANDOM". The pid lets a lease end even if its text is damaged.
+std::optional<pid_t> pid_in_name(std::string_view name) {
+  const auto number = number_in_name("lease-", name);
+  return number && std::in_range<pid_t>(*number) ? std::optional(static_cast<pid_t>(*number)) : std::nullopt;
+}
 
-/// Nothing if the file has gone since it was listed.
-std::optional<Claim> read_claim(const Fd& folder, const std::string& name) {
+std::string new_lease_name(const Lease& lease) {
+  return fmt::format("lease-{}-{}", lease.holder.processes.front().pid, random_id());
+}
+
+/// "wait-TICKET-RANDOM.TAG".
+std::optional<std::uint64_t> ticket_in_name(std::string_view name) { return number_in_name("wait-", name); }
+
+/// The end of a waiter's file name. Releases may differ in it, at the cost of some needless wakes.
+std::string requests_tag(const Strings& requests) {
+  return fmt::format(".{:016x}", std::hash<std::string>()(join(requests, " ")));
+}
+
+/// Nothing if the file has gone since it was listed, and "" if it is not a plain, readable file of a sane size.
+std::optional<std::string> read_text(const Fd& folder, const std::string& name) {
   const Fd file(openat(folder.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   if (!file && errno == ENOENT) return std::nullopt;
   if (!file && errno != ELOOP && errno != EACCES && errno != ENXIO) fail_errno("open the lease", name);
   try {
-    if (file && S_ISREG(stat_of(file).st_mode)) return parse_claim(read_all(file.get(), name, largest_claim));
-  } catch (const std::exception&) {
-    return Claim{.id = name, .damaged = true};
+    return file && S_ISREG(stat_of(file).st_mode) ? read_all(file.get(), name, largest_file) : "";
+  } catch (const Error&) {
+    return "";
   }
-  return Claim{.id = name, .damaged = true};
 }
 
-bool is_alive(Claim& claim) {
-  if (!claim.damaged && (claim.boot != boot_id() || (claim.deadline && *claim.deadline <= uptime()))) return false;
-  return std::ranges::any_of(claim.processes, [&](const ProcessId& process) {
-    const Liveness liveness = look_at(process);
-    claim.stopped = liveness.stopped;
-    return liveness.alive;
-  });
+std::optional<Lease> read_lease(const Fd& folder, const std::string& name, pid_t pid) {
+  const auto text = read_text(folder, name);
+  if (!text) return std::nullopt;
+  try {
+    Lease lease = parse_lease(*text);
+    lease.file = name;
+    return lease;
+  } catch (const std::exception&) {
+    return Lease{.id = name, .holder = {.processes = {with_pid_alone(pid)}}, .file = name, .damaged = true};
+  }
 }
 
-/// The end of a waiter's file name. Releases may differ in it, at the cost of some needless wakes.
-std::string requests_tag(const Strings& requests) {
-  return "." + hex(std::hash<std::string>()(join(requests, " ")), 16);
-}
+bool has_passed(const std::optional<Duration>& deadline) { return deadline && *deadline <= uptime(); }
 
 }  // namespace
 
-bool Place::may_ask_for(const Strings& requests) const { return file.ends_with(requests_tag(requests)); }
+bool is_live(const Lease& lease) {
+  if (!lease.damaged && (lease.boot != boot_id() || has_passed(lease.deadline))) return false;
+  return std::ranges::any_of(lease.holder.processes, is_alive);
+}
+
+bool may_ask_for(const QueueEntry& entry, const Strings& requests) {
+  return entry.file.ends_with(requests_tag(requests));
+}
 
 Table::Table(Access access) : folder_(open(paths::leases, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
   if (!folder_ && errno == ENOENT) throw Error("this host is not set up. Fix: sudo gpuslot setup");
@@ -65,115 +90,140 @@ Table::Table(Access access) : folder_(open(paths::leases, O_RDONLY | O_DIRECTORY
   if (access == Access::read) return;
   lock_ = Fd(open(paths::lease_lock, O_RDWR | O_CLOEXEC));
   if (!lock_ && errno == EACCES) {
-    const std::string user = user_name(host_uid());
-    throw Error(user + " is not in the group gpuslot. Fix: sudo usermod -aG gpuslot " + user + ", then log in again");
+    throw Error(fmt::format("{0} is not in the group gpuslot. Fix: sudo usermod -aG gpuslot {0}, then log in again",
+                            user_name(host_uid())));
   }
   if (!lock_ && errno == ENOENT) throw Error("this host is not set up. Fix: sudo gpuslot setup");
   check(lock_.get(), "open", paths::lease_lock);
 }
 
-std::optional<FileLock> Table::lock() const {
-  if (!lock_) return std::nullopt;
-  FileLock held(lock_, lock_patience);
-  if (!held) {
-    throw Error("a stopped process has kept the lease lock for " + format_duration(lock_patience) +
-                    ". See: sudo lslocks | grep gpuslot",
-                Exit::timed_out);
-  }
-  // Whoever opens the new one would not be kept out.
+FileLock Table::try_lock(Duration timeout) const { return FileLock::whole(lock_, timeout); }
+
+void Table::check_lock() const {
   if (stat_of(lock_).st_nlink == 0) throw Error("the lease lock was removed. Fix: sudo gpuslot setup, and start again");
-  return held;
 }
 
-Claims Table::read_leases() const {
-  Claims claims;
-  for (const auto& file : list_folder(folder_)) {
-    const auto name = FileName::parse(file);
-    if (name && !name->is_lease) claims.unread.push_back({name->number, file});
-    auto lease = name && name->is_lease ? read_claim(folder_, file) : std::nullopt;
-    if (!lease) continue;
-    lease->file = file;
-    if (lease->damaged) lease->processes = {with_pid_alone(static_cast<pid_t>(name->number))};
-    (is_alive(*lease) ? claims.leases : claims.ended).push_back(std::move(*lease));
+void Table::with_lock(Duration timeout, const std::function<void()>& action) const {
+  const FileLock lock = try_lock(timeout);
+  if (!lock) throw Error(describe_busy_lock(find_stuck_lock()), Exit::timed_out);
+  check_lock();
+  action();
+}
+
+TableContents Table::read() const {
+  TableContents contents;
+  read_additions(contents);
+  for (Lease& lease : std::exchange(contents.leases, {})) {
+    (is_live(lease) ? contents.leases : contents.ended).push_back(std::move(lease));
   }
-  std::ranges::sort(claims.unread, {}, &Place::ticket);
-  std::ranges::stable_sort(claims.leases, {}, &Claim::since);
-  return claims;
+  std::ranges::stable_sort(contents.leases, {}, &Lease::since);
+  return contents;
 }
 
-std::optional<Claim> Table::read_waiter(const Place& place, Claims& claims) const {
-  auto waiter = read_claim(folder_, place.file);
-  if (!waiter) return std::nullopt;
-  waiter->file = place.file;
-  waiter->ticket = place.ticket;
-  if (is_alive(*waiter)) return waiter;
-  claims.ended.push_back(std::move(*waiter));
-  return std::nullopt;
-}
-
-Claims Table::read() const {
-  Claims claims = read_leases();
-  for (const Place& place : std::exchange(claims.unread, {})) {
-    if (auto waiter = read_waiter(place, claims)) claims.queue.push_back(std::move(*waiter));
+void Table::read_additions(TableContents& contents) const {
+  std::set<std::string> known;
+  for (const Leases* list : {&contents.leases, &contents.ended}) {
+    for (const Lease& lease : *list) known.insert(lease.file);
   }
-  return claims;
+  contents.queue.clear();
+  contents.presences.clear();
+  for (std::string& file : list_folder(folder_)) {
+    if (const auto ticket = ticket_in_name(file)) {
+      contents.queue.push_back({*ticket, std::move(file)});
+    } else if (is_presence_name(file)) {
+      contents.presences.push_back(std::move(file));
+    } else if (const auto pid = pid_in_name(file); pid && !known.contains(file)) {
+      if (auto lease = read_lease(folder_, file, *pid)) contents.leases.push_back(std::move(*lease));
+    }
+  }
+  std::ranges::sort(contents.queue);
 }
 
-void Table::write(const std::string& name, const Claim& claim, std::optional<uid_t> owner) const {
+std::optional<Waiter> Table::read_waiter(const QueueEntry& entry) const {
+  const auto text = read_text(folder_, entry.file);
+  std::optional<Waiter> waiter;
+  try {
+    if (text) waiter = parse_waiter(*text);
+  } catch (const std::exception&) {
+    return std::nullopt;  // unlike a damaged lease, it stands for no GPU in use
+  }
+  if (!waiter || has_passed(waiter->deadline)) return std::nullopt;
+  waiter->entry = entry;
+  const PresenceWatch presence = watch_presence(*waiter);
+  waiter->watchable = presence.exists;
+  if (presence.fifo) return waiter;
+  const ProcessId& process = waiter->holder.processes.front();
+  if (!is_alive(process)) return std::nullopt;
+  waiter->paused = presence.exists || (is_surely_alive(process) && (is_stopped(process.pid) || is_frozen(process.pid)));
+  return waiter;
+}
+
+std::vector<Waiter> Table::read_queue(const TableContents& contents) const {
+  std::vector<Waiter> queue;
+  for (const QueueEntry& entry : contents.queue) {
+    if (auto waiter = read_waiter(entry)) queue.push_back(std::move(*waiter));
+  }
+  return queue;
+}
+
+void Table::write(const std::string& name, const std::string& text, std::optional<uid_t> owner) const {
   // The file gets its name once it is whole, so a writer that is killed leaves nothing behind.
   const Fd file(check(openat(folder_.get(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0644), "write in", paths::leases));
   check(fchmod(file.get(), 0644), "chmod", name);
   if (owner) check(fchown(file.get(), *owner, static_cast<gid_t>(-1)), "chown", name);
-  write_all(file.get(), claim_text(claim), paths::leases);
-  const std::string draft = "/proc/self/fd/" + std::to_string(file.get());
-  check(linkat(AT_FDCWD, draft.c_str(), folder_.get(), name.c_str(), AT_SYMLINK_FOLLOW), "link", name);
+  write_all(file.get(), text, paths::leases);
+  check(linkat(AT_FDCWD, path_of(file).c_str(), folder_.get(), name.c_str(), AT_SYMLINK_FOLLOW), "link", name);
 }
 
-void Table::store(Claim& lease) const {
-  const std::string name = "lease-" + std::to_string(lease.processes.front().pid) + "-" + random_id();
-  write(name, lease);
-  remove(lease);
-  lease.file = name;
-  lease.ticket = 0;
+void Table::store(Lease& lease) const {
+  const std::string name = new_lease_name(lease);
+  lease.boot = boot_id();
+  write(name, lease_text(lease));
+  remove(std::exchange(lease.file, name));
 }
 
-bool Table::restore(const Claim& lease) const {
-  const std::string prefix = "lease-" + std::to_string(lease.processes.front().pid) + "-";
-  if (!lease.file.starts_with(prefix) || !FileName::parse(lease.file) || !is_made_of(lease.file, "-")) return false;
-  const std::string draft = prefix + random_id();
-  write(draft, lease, lease.uid);
+bool Table::restore(const Lease& lease) const {
+  if (pid_in_name(lease.file) != lease.holder.processes.front().pid || !is_made_of(lease.file, "-")) return false;
+  const std::string draft = new_lease_name(lease);
+  write(draft, lease_text(lease), lease.holder.uid);
   if (renameat(folder_.get(), draft.c_str(), folder_.get(), lease.file.c_str()) == 0) return true;
-  unlinkat(folder_.get(), draft.c_str(), 0);
+  remove(draft);
   return false;
 }
 
-void Table::enqueue(Claim& waiter) const {
-  waiter.ticket = 1;
-  for (const auto& file : list_folder(folder_)) {
-    const auto name = FileName::parse(file);
-    if (name && !name->is_lease) waiter.ticket = std::max(waiter.ticket, name->number + 1);
-  }
-  waiter.file = "wait-" + std::to_string(waiter.ticket) + "-" + random_id() + requests_tag(waiter.requests);
-  write(waiter.file, waiter);
+void Table::enqueue(Waiter& waiter) const {
+  std::uint64_t last = 0;
+  for (const auto& file : list_folder(folder_)) last = std::max(last, ticket_in_name(file).value_or(0));
+  waiter.entry = {last + 1, fmt::format("wait-{}-{}{}", last + 1, waiter.id, requests_tag(waiter.needs.requests))};
+  write(waiter.entry.file, waiter_text(waiter));
 }
 
-bool Table::remove(const Claim& claim) const {
-  return !claim.file.empty() && unlinkat(folder_.get(), claim.file.c_str(), 0) == 0;
+bool Table::remove(const std::string& file) const {
+  return !file.empty() && unlinkat(folder_.get(), file.c_str(), 0) == 0;
 }
 
-bool Table::release(const Claim& lease, const std::string& message) const {
-  if (!remove(lease)) return false;
-  if (!lease.is_logged()) return true;
-  Event event = lease.event("released");
-  event.held = uptime() - lease.since;
-  event.message = message;
-  event.lease_file = lease.file;
-  record(event);
+bool Table::release(const Lease& lease, const std::string& message) const {
+  if (!remove(lease.file)) return false;
+  record_release(lease, message);
   return true;
 }
 
-void Table::sweep(const Claims& claims) const {
-  for (const Claim& claim : claims.ended) release(claim, "found ended");
+void Table::sweep(const TableContents& contents, const Strings& ended_waiters) const {
+  for (const Lease& lease : contents.ended) release(lease, "found ended");
+  for (const auto& file : ended_waiters) remove(file);
+  if (ended_waiters.empty() && contents.presences.size() <= contents.queue.size()) return;
+  for (const auto& file : contents.presences) {
+    if (is_abandoned_presence(file)) remove(file);
+  }
+}
+
+void Table::sweep() const {
+  const TableContents contents = read();
+  Strings ended_waiters;
+  for (const QueueEntry& entry : contents.queue) {
+    if (!read_waiter(entry)) ended_waiters.push_back(entry.file);
+  }
+  sweep(contents, ended_waiters);
 }
 
 }  // namespace gpuslot

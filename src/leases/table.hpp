@@ -1,26 +1,17 @@
-// The leases and the queue: one file a claim, in a sticky folder, so that only its owner and root can remove it.
-// A claim whose processes have died counts for nothing, whether or not anyone has removed its file.
+// The leases and the queue: one file each, in a sticky folder, so that only its owner and root can remove it.
+// One whose processes have died counts for nothing, whether or not anyone has removed its file.
 #pragma once
 
-#include "leases/claim.hpp"
+#include "policy/lease.hpp"
 #include "sys/lock.hpp"
 
 namespace gpuslot {
 
-/// What the name of a waiter's file tells.
-struct Place {
-  std::uint64_t ticket = 0;
-  std::string file;
-
-  /// False if it surely has other requests than these.
-  [[nodiscard]] bool may_ask_for(const Strings& requests) const;
-};
-
-struct Claims {
-  std::vector<Claim> leases;
-  std::vector<Claim> queue;   ///< in order of arrival
-  std::vector<Place> unread;  ///< the queue, where only the leases were read
-  std::vector<Claim> ended;
+struct TableContents {
+  Leases leases;  ///< the live ones, oldest first
+  Leases ended;
+  std::vector<QueueEntry> queue;  ///< in order, and not yet read: of a long queue, a waiter needs only a few
+  Strings presences;
 };
 
 class Table {
@@ -29,33 +20,48 @@ class Table {
   /// Anyone may read. Changes take the group gpuslot.
   explicit Table(Access access);
 
-  /// Needed to add a claim, and never held while waiting. Without the right to change, there is nothing to hold.
-  [[nodiscard]] std::optional<FileLock> lock() const;
+  /// Needed to add a lease, and for nothing else. Check the result.
+  [[nodiscard]] FileLock try_lock(Duration timeout) const;
+  /// Throws Exit::timed_out, naming the process that has it.
+  void with_lock(Duration timeout, const std::function<void()>& action) const;
+  /// Under the lock: throws if it no longer keeps anyone out.
+  void check_lock() const;
 
-  [[nodiscard]] Claims read() const;
-  /// Leaves the queue unread: of a long one, a waiter needs only a few.
-  [[nodiscard]] Claims read_leases() const;
-  /// Reads one of `claims.unread`, and returns it if it is still waiting. If it has ended, adds it to those.
-  std::optional<Claim> read_waiter(const Place& place, Claims& claims) const;
+  [[nodiscard]] TableContents read() const;
+  /// Adds the leases that are new, as live ones, and lists the queue again. It reads nothing but new files.
+  void read_additions(TableContents& contents) const;
+  /// Nothing if it has left the queue or died, or its time has run out.
+  [[nodiscard]] std::optional<Waiter> read_waiter(const QueueEntry& entry) const;
+  [[nodiscard]] std::vector<Waiter> read_queue(const TableContents& contents) const;
 
-  /// Stores the lease, in place of the file that the claim had, if any.
-  void store(Claim& lease) const;
-  void enqueue(Claim& waiter) const;
-  /// For root: stores the lease as its user's, under the name that it had. False if that is no name of a lease of its.
-  [[nodiscard]] bool restore(const Claim& lease) const;
+  /// Under the lock: stores the lease, in place of the file that it had, if any.
+  void store(Lease& lease) const;
+  /// For root, under the lock: stores the lease as its user's, under the name that it had. False if that is no name of
+  /// a lease of its.
+  [[nodiscard]] bool restore(const Lease& lease) const;
+  /// Puts the waiter last in the queue. It takes no lock, so a stuck one costs nobody their place.
+  void enqueue(Waiter& waiter) const;
   /// Whether it was this call that removed it.
-  bool remove(const Claim& claim) const;
+  bool remove(const std::string& file) const;
 
   /// Removes a lease and logs for how long it was held.
-  bool release(const Claim& lease, const std::string& message = "") const;
-  /// Removes those of the ended claims that we may.
-  void sweep(const Claims& claims) const;
+  bool release(const Lease& lease, const std::string& message = "") const;
+  /// Removes, where we may, the ended leases, these waiters' files, and the FIFOs of waiters that have died.
+  void sweep(const TableContents& contents, const Strings& ended_waiters) const;
+  /// The same, for the whole table.
+  void sweep() const;
 
  private:
-  void write(const std::string& name, const Claim& claim, std::optional<uid_t> owner = {}) const;
+  void write(const std::string& name, const std::string& text, std::optional<uid_t> owner = {}) const;
 
   Fd folder_;
   Fd lock_;
 };
+
+/// Whether the lease has neither lapsed nor lost all its processes.
+bool is_live(const Lease& lease);
+
+/// False if the waiter surely has other requests than these.
+bool may_ask_for(const QueueEntry& entry, const Strings& requests);
 
 }  // namespace gpuslot

@@ -1,18 +1,17 @@
 #include "setup/folders.hpp"
 
 #include <grp.h>
-#include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/sysmacros.h>
 
 #include <cerrno>
 
+#include "leases/log_files.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
-#include "sys/process.hpp"
 
 namespace gpuslot {
 namespace {
@@ -33,14 +32,6 @@ void make_file(const std::string& path, gid_t group, mode_t mode) {
 
 }  // namespace
 
-Fd lock_as_operator(const std::string& command) {
-  if (!is_real_root()) throw Error("only root can do this. Fix: sudo gpuslot " + command);
-  make_folders(paths::run);
-  Fd file = open_path(paths::operator_lock, O_RDWR | O_CREAT, 0600);
-  check(flock(file.get(), LOCK_EX), "lock", paths::operator_lock);
-  return file;
-}
-
 gid_t ensure_group() {
   if (getgrnam(paths::group) == nullptr) output_of({"/usr/sbin/groupadd", "--system", paths::group});
   const group* found = getgrnam(paths::group);
@@ -58,19 +49,15 @@ void make_state_folder(gid_t group) {
   make_folder(paths::state, 0, 0755);
   make_file(paths::history, group, 0664);
   make_file(paths::old_history, group, 0664);
+  reserve_log_space(open_path(paths::history, O_WRONLY | O_NOFOLLOW));
 }
 
-void update_twins(const std::vector<Node>& nodes, gid_t group) {
+void make_twins(const std::vector<Node>& nodes, gid_t group) {
   make_folders(paths::twins);
   if (stat_of(open_path(paths::twins, O_PATH)).st_dev == stat_of(open_path(paths::run, O_PATH)).st_dev) {
     check(mount("gpuslot", paths::twins, "tmpfs", MS_NOSUID | MS_NOEXEC, "mode=700,size=64k"), "mount", paths::twins);
   }
   make_folder(paths::twins, group, 0750);
-  const Fd folder = open_path(paths::twins, O_RDONLY | O_DIRECTORY);
-  const Strings names = mapped(nodes, [](const Node& node) { return name_of(node.path); });
-  for (const auto& name : list_folder(folder)) {
-    if (!contains(names, name)) check(unlinkat(folder.get(), name.c_str(), 0), "remove the twin", name);
-  }
   for (const Node& node : nodes) {
     const std::string twin = paths::twin_of(node.path);
     const dev_t number = makedev(node.number.major, node.number.minor);
@@ -79,6 +66,14 @@ void update_twins(const std::vector<Node>& nodes, gid_t group) {
     unlink(twin.c_str());  // containers that have it mounted keep it
     check(mknod(twin.c_str(), S_IFCHR, number), "make", twin);
     check(chmod(twin.c_str(), 0666), "chmod", twin);
+  }
+}
+
+void remove_twins_except(const std::vector<Node>& nodes) {
+  const Fd folder = open_path(paths::twins, O_RDONLY | O_DIRECTORY);
+  const Strings names = mapped(nodes, [](const Node& node) { return name_of(node.path); });
+  for (const auto& name : list_folder(folder)) {
+    if (!contains(names, name)) check(unlinkat(folder.get(), name.c_str(), 0), "remove the twin", name);
   }
 }
 

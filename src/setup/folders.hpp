@@ -9,16 +9,14 @@
 
 namespace gpuslot {
 
-/// Throws unless we are root. Then keeps other commands of the operator's out for as long as it is held.
-Fd lock_as_operator(const std::string& command);
-
 /// Makes the group if there is none.
 gid_t ensure_group();
 void make_run_folders(gid_t group);
 void make_state_folder(gid_t group);
 
-/// Keeps a mode 0666 copy of exactly these nodes, on a tmpfs that only the group can enter. It needs a file system
+/// Makes a mode 0666 copy of each of these nodes, on a tmpfs that only the group can enter. It needs a file system
 /// of its own: /run is nodev, and a closed folder in /dev breaks every rootless --privileged container.
-void update_twins(const std::vector<Node>& nodes, gid_t group);
+void make_twins(const std::vector<Node>& nodes, gid_t group);
+void remove_twins_except(const std::vector<Node>& nodes);
 
 }  // namespace gpuslot

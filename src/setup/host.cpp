@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "inventory/hook_call.hpp"
 #include "inventory/numbering.hpp"
 #include "inventory/store.hpp"
+#include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/installed.hpp"
 #include "sys/paths.hpp"
 
 namespace gpuslot {
@@ -39,7 +42,8 @@ HostPlan plan_host(const HostFiles& host) {
     const auto last_good = read_last_good(host);
     plan.usable = last_good.has_value();
     plan.config_text = last_good.value_or("");
-    plan.compiled = compile(parse_config(plan.config_text, paths::last_good_config), host, remembered, Misfit::skip);
+    plan.compiled =
+        compile(parse_config(plan.config_text, paths::last_good_config), host, remembered, OnMismatch::skip);
   }
   return plan;
 }
@@ -57,11 +61,22 @@ HostPlan with_nodes_checked(HostPlan plan) {
     }
     const auto absent = std::ranges::find_if(nodes, [](const Node& node) { return !exists(node.path); });
     if (absent == nodes.end()) continue;
-    plan.compiled.warnings.push_back(gpu.id.str() + " counts as missing, as " + absent->path + " does not exist");
+    plan.compiled.warnings.push_back(
+        fmt::format("{} counts as missing, as {} does not exist", gpu.id.str(), absent->path));
     gpu = as_missing(gpu);
   }
   return plan;
 }
+
+Inventory inventory_to_export(Strings& warnings) {
+  HostPlan plan = plan_this_host();
+  if (!plan.usable) throw Error(plan.config_error);
+  warnings = std::move(plan.compiled.warnings);
+  if (!plan.config_error.empty()) warnings.push_back(plan.config_error + ". Using the last good configuration");
+  return std::move(plan.compiled.inventory);
+}
+
+SpecFiles spec_files() { return {installed_helper(hook_program), installed_data("profile.sh")}; }
 
 std::string last_good_text(const std::string& config_text) { return std::string(last_good_header) + config_text; }
 

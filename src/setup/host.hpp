@@ -1,6 +1,7 @@
 // Today's hardware with the stored configuration and slot numbers: what `setup` would make of this host.
 #pragma once
 
+#include "cdi/spec.hpp"
 #include "inventory/compile.hpp"
 
 namespace gpuslot {
@@ -18,8 +19,13 @@ HostPlan plan_host(const HostFiles& host);
 /// Counts the GPUs whose nodes are not in /dev as missing.
 HostPlan with_nodes_checked(HostPlan plan);
 /// Both of those, for this host.
-
 HostPlan plan_this_host();
+
+/// For a scheduler's export. It may be read only once, so a broken configuration costs a warning and not the GPUs.
+Inventory inventory_to_export(Strings& warnings);
+
+/// The installed hook and profile.
+SpecFiles spec_files();
 
 std::string last_good_text(const std::string& config_text);
 

@@ -41,6 +41,7 @@ Strings config_files(bool with_users_own) {
 }
 
 void read_hook_folders(const std::string& path, Strings& folders) {
+  if (!exists(path)) return;  // podman passes over a link to nowhere
   try {
     const toml::table config = toml::parse(read_file(path, mebibyte).value_or(""));
     const toml::array* entries = config["engine"]["hooks_dir"].as_array();
@@ -54,7 +55,7 @@ void read_hook_folders(const std::string& path, Strings& folders) {
     if (!append) folders.clear();
     folders.insert(folders.end(), named.begin(), named.end());
   } catch (const toml::parse_error& error) {
-    throw Error(path + ": line " + std::to_string(error.source().begin.line) + ": " + std::string(error.description()));
+    throw Error(fmt::format("{}: line {}: {}", path, error.source().begin.line, error.description()));
   }
 }
 
@@ -68,7 +69,7 @@ Strings users_hook_folders() {
 
 std::string drop_in_with(Strings folders) {
   add_once(folders, paths::hook_folder);
-  return "[engine]\nhooks_dir = " + Json(folders).dump() + "\n";
+  return fmt::format("[engine]\nhooks_dir = {}\n", Json(folders).dump());
 }
 
 std::string system_drop_in() {
@@ -83,7 +84,7 @@ std::string system_drop_in() {
 }
 
 void register_precreate(const std::optional<std::string>& hook) {
-  const std::string file = std::string(paths::hook_folder) + "/gpuslot.json";
+  const std::string file = fmt::format("{}/gpuslot.json", paths::hook_folder);
   if (!hook) {
     unlink(paths::podman_drop_in);
     unlink(file.c_str());

@@ -1,7 +1,7 @@
 // A host's GPUs, configuration and slot numbers in one JSON file, for bug reports.
 #pragma once
 
-#include "discovery/host_files.hpp"
+#include "hardware/host_files.hpp"
 
 namespace gpuslot {
 

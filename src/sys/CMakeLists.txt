@@ -1,5 +1,14 @@
-gpuslot_library(sys SOURCES command error file json lock process text units NEEDS nlohmann_json::nlohmann_json)
+gpuslot_library(sys SOURCES clock command error file fmt json json_parts lock process process_id text units users warn
+                NEEDS nlohmann_json::nlohmann_json)
 target_include_directories(sys PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
+target_include_directories(sys SYSTEM PUBLIC ${FMT_INCLUDE_DIR})
+
+gpuslot_library(name_service SOURCES name_service NEEDS sys)
+
+gpuslot_library(installed SOURCES installed NEEDS sys)
+file(RELATIVE_PATH to_libexec ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/gpuslot)
+file(RELATIVE_PATH to_data ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/gpuslot)
+target_compile_definitions(installed PRIVATE GPUSLOT_BIN_TO_LIBEXEC="${to_libexec}" GPUSLOT_BIN_TO_DATA="${to_data}")
 
 gpuslot_library(sandbox SOURCES sandbox NEEDS sys ${seccomp_LIBRARIES})
 target_include_directories(sandbox SYSTEM PRIVATE ${seccomp_INCLUDE_DIRS})

@@ -10,6 +10,7 @@
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
@@ -40,7 +41,7 @@ void execute(const Strings& command) {
   arguments.push_back(nullptr);
   execvp(arguments[0], arguments.data());
   const int cause = errno;
-  tell("run " + quote(command[0]) + ": " + std::strerror(cause));
+  warn(fmt::format("run '{}': {}", command[0], std::strerror(cause)));
   _exit(cause == ENOENT ? 127 : 126);
 }
 
@@ -64,8 +65,8 @@ int wait_for(pid_t child) {
 }
 
 std::string describe_status(int status) {
-  return WIFSIGNALED(status) ? "signal " + std::to_string(WTERMSIG(status))
-                             : "exit status " + std::to_string(WEXITSTATUS(status));
+  return WIFSIGNALED(status) ? fmt::format("signal {}", WTERMSIG(status))
+                             : fmt::format("exit status {}", WEXITSTATUS(status));
 }
 
 PendingCommand::PendingCommand(const Strings& command, const std::function<void()>& prepare) {

@@ -2,16 +2,13 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <optional>
 
+#include "sys/environment.hpp"
 #include "sys/fd.hpp"
 #include "sys/text.hpp"
 
 namespace gpuslot {
-
-/// Variables to set; one with no value is to be unset.
-using Environment = std::map<std::string, std::optional<std::string>>;
 
 struct Pipe {
   Pipe();

@@ -14,7 +14,7 @@ struct DeviceNumber {
   unsigned minor = 0;
 
   auto operator<=>(const DeviceNumber&) const = default;
-  [[nodiscard]] std::string str() const { return std::to_string(major) + ":" + std::to_string(minor); }
+  [[nodiscard]] std::string str() const { return fmt::format("{}:{}", major, minor); }
 
   /// "226:128".
   static std::optional<DeviceNumber> parse(std::string_view text) {
@@ -33,7 +33,7 @@ struct Node {
 
   bool operator==(const Node&) const = default;
   /// "/dev/kfd 240:0".
-  [[nodiscard]] std::string str() const { return path + " " + number.str(); }
+  [[nodiscard]] std::string str() const { return fmt::format("{} {}", path, number.str()); }
 
   static std::optional<Node> parse(std::string_view text) {
     const std::size_t space = text.rfind(' ');

@@ -1,9 +1,10 @@
 // Errors are lower case and name the operation and the quoted path. One that a user can fix ends with the next step.
 #pragma once
 
-#include <functional>
 #include <stdexcept>
 #include <string>
+
+#include "sys/text.hpp"
 
 namespace gpuslot {
 
@@ -39,11 +40,5 @@ Result check(Result result, std::string_view operation, std::string_view subject
 }
 
 Exit exit_code_of(const std::exception& error);
-
-/// Writes one line to standard error, safe for a terminal.
-void tell(std::string_view message);
-
-/// The body of a main function: reports what escapes `body`, and returns the exit code.
-int report_errors(const std::function<int()>& body);
 
 }  // namespace gpuslot

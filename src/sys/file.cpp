@@ -43,6 +43,16 @@ std::optional<Strings> names_in(const Fd& folder) {
   return names;
 }
 
+/// Looks at the last part of an absent path that does exist.
+void refuse_dangling_link(std::string path) {
+  struct stat status {};
+  while (lstat(path.c_str(), &status) < 0 && path != parent_of(path)) path = parent_of(path);
+  if (!S_ISLNK(status.st_mode) || exists(path)) return;
+  std::array<char, PATH_MAX> target{};
+  check(readlink(path.c_str(), target.data(), target.size() - 1), "read the link", path);
+  throw Error(fmt::format("'{}' is a link to '{}', which does not exist", path, target.data()));
+}
+
 }  // namespace
 
 Fd open_at(int folder, const std::string& path, int flags, mode_t mode) {
@@ -74,15 +84,20 @@ std::string read_all(int file, std::string_view name, std::size_t limit) {
   auto text = read_up_to(file, limit);
   if (!text) fail_errno("read", name);
   if (text->size() > limit) {
-    throw Error(quote(name) + " is larger than the limit of " + std::to_string(limit >> 10) + " KiB");
+    throw Error(fmt::format("'{}' is larger than the limit of {} KiB", name, limit >> 10));
   }
   return std::move(*text);
 }
 
 std::optional<std::string> read_file(const std::string& path, std::size_t limit) {
-  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file && errno == ENOENT) return std::nullopt;
-  return read_all(check(file.get(), "open", path), path, limit);
+  const Fd file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!file && errno == ENOENT) {
+    refuse_dangling_link(path);
+    return std::nullopt;
+  }
+  check(file.get(), "open", path);
+  if (S_ISFIFO(stat_of(file).st_mode)) throw Error(fmt::format("'{}' is a pipe, not a file", path));
+  return read_all(file.get(), path, limit);
 }
 
 std::optional<std::string> read_attribute(const std::string& path, int folder) {
@@ -114,21 +129,37 @@ void write_attribute(int folder, const std::string& name, std::string_view text)
   write_all(open_at(folder, name, O_WRONLY).get(), text, name);
 }
 
-void replace_file(const std::string& path, std::string_view text) {
-  if (const Fd old(open(path.c_str(), O_RDONLY | O_CLOEXEC)); old && read_up_to(old.get(), text.size()) == text) return;
+Draft::Draft(std::string path, std::string_view text) : path_(std::move(path)) {
+  if (const Fd old(open(path_.c_str(), O_RDONLY | O_CLOEXEC)); old && read_up_to(old.get(), text.size()) == text)
+    return;
   // Engines load every *.json and *.yaml in their folders, so a half-written file must have another ending.
-  const std::string draft = path + "." + random_id().substr(0, 8) + ".tmp";
-  const Fd file(check(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644), "write", path));
+  draft_ = fmt::format("{}.{:.8}.tmp", path_, random_id());
+  const Fd file(check(open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644), "write", path_));
   try {
-    check(fchmod(file.get(), 0644), "chmod", path);
-    write_all(file.get(), text, path);
-    check(fsync(file.get()), "sync", path);
-    check(rename(draft.c_str(), path.c_str()), "replace", path);
+    check(fchmod(file.get(), 0644), "chmod", path_);
+    write_all(file.get(), text, path_);
+    check(fsync(file.get()), "sync", path_);
   } catch (const Error&) {
-    unlink(draft.c_str());
+    unlink(draft_.c_str());
     throw;
   }
-  fsync(open_path(parent_of(path), O_RDONLY | O_DIRECTORY).get());
+}
+
+Draft::~Draft() {
+  if (!draft_.empty()) unlink(draft_.c_str());
+}
+
+void Draft::commit() {
+  if (draft_.empty()) return;
+  check(rename(draft_.c_str(), path_.c_str()), "replace", path_);
+  draft_.clear();
+  fsync(open_path(parent_of(path_), O_RDONLY | O_DIRECTORY).get());
+}
+
+FileVersion version_of(const char* path) {
+  struct stat status {};
+  if (stat(path, &status) < 0) return {};
+  return {status.st_ino, status.st_size, std::int64_t{status.st_ctim.tv_sec} * 1000000000 + status.st_ctim.tv_nsec};
 }
 
 void make_folders(const std::string& path) {
@@ -141,7 +172,7 @@ void make_folders(const std::string& path) {
 std::string random_id() {
   std::array<std::uint64_t, 2> bits{};
   check(getrandom(bits.data(), sizeof bits, 0), "getrandom");
-  return hex(bits[0], 16) + hex(bits[1], 16);
+  return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
 }
 
 }  // namespace gpuslot

@@ -26,7 +26,7 @@ std::string name_of(const std::string& path);
 
 /// Reads to the end, and refuses more than `limit` bytes. `name` is for messages.
 std::string read_all(int file, std::string_view name, std::size_t limit);
-/// Nothing if the file does not exist; any other failure throws.
+/// Nothing if the file does not exist. Any other failure throws, a link to a missing target among them.
 std::optional<std::string> read_file(const std::string& path, std::size_t limit);
 /// A procfs, sysfs or cgroup file, trimmed. Nothing on any failure, as these vanish while they are read.
 std::optional<std::string> read_attribute(const std::string& path, int folder = AT_FDCWD);
@@ -37,10 +37,38 @@ Strings list_folder(const Fd& folder);
 
 void write_all(int file, std::string_view text, std::string_view name);
 void write_attribute(int folder, const std::string& name, std::string_view text);
-/// Replaces a file whole, by rename, unless it already has this text. Mode 0644, synced to disk.
-void replace_file(const std::string& path, std::string_view text);
+
+/// The next text of a file, written beside it with mode 0644 and synced. Unless it is committed, it is removed again.
+class Draft {
+ public:
+  Draft(std::string path, std::string_view text);
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft();
+  /// Replaces the file by rename, which needs no free space. A file that already has the text is left alone.
+  void commit();
+
+ private:
+  std::string path_;
+  std::string draft_;
+};
+
+inline void replace_file(const std::string& path, std::string_view text) { Draft(path, text).commit(); }
 /// Makes a folder and its parents, which get mode 0755 whatever the umask.
 void make_folders(const std::string& path);
+
+/// Changes whenever the file is replaced or written.
+struct FileVersion {
+  ino_t inode = 0;
+  off_t size = 0;
+  std::int64_t changed_ns = 0;
+
+  bool operator==(const FileVersion&) const = default;
+};
+FileVersion version_of(const char* path);
+
+/// A path through which an open file can be opened again or linked.
+inline std::string path_of(const Fd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
 
 /// 32 random hex digits.
 std::string random_id();

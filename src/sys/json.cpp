@@ -7,46 +7,46 @@
 
 namespace gpuslot {
 
-namespace {
-
 /// The parser takes any depth, but copying and printing a value recurse, and an object takes time by the square of its
 /// keys. The parser's own callback would double its time.
-void check_limits(std::string_view text, std::string_view source) {
+void check_json_limits(std::string_view text, std::string_view source, std::size_t most_values) {
+  std::size_t values = 0;
   std::array<int, 65> keys{};
   std::size_t depth = 0;
   bool in_string = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
     if (letter == '"') in_string = !in_string;
+    if (!in_string && (letter == ',' || letter == '[' || letter == '{') && ++values > most_values) {
+      throw Error(fmt::format("{} is past the limit of {} values", source, most_values));
+    }
     if (in_string) {
       if (letter == '\\') ++at;
     } else if (letter == '[' || letter == '{') {
-      if (++depth == keys.size()) throw Error(std::string(source) + " is nested more than 64 levels deep");
+      if (++depth == keys.size()) throw Error(fmt::format("{} is nested more than 64 levels deep", source));
       keys[depth] = 0;
     } else if ((letter == ']' || letter == '}') && depth > 0) {
       --depth;
     } else if (letter == ':' && ++keys[depth] > 10000) {
-      throw Error(std::string(source) + " has an object past the limit of 10,000 keys");
+      throw Error(fmt::format("{} has an object past the limit of 10,000 keys", source));
     }
   }
 }
 
-}  // namespace
-
 Json parse_json(std::string_view text, std::string_view source) {
-  check_limits(text, source);
+  check_json_limits(text, source);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view detail = error.what();
-    throw Error(std::string(source) + " is not valid JSON: " + std::string(detail.substr(detail.find("] ") + 2, 200)));
+    throw Error(fmt::format("{} is not valid JSON: {}", source, detail.substr(detail.find("] ") + 2, 200)));
   }
 }
 
 Json parse_stored(std::string_view text, std::string_view source, int format) {
   Json value = parse_json(text, quote(source));
   if (member(value, "format") != format) {
-    throw Error(quote(source) + " is not in format " + std::to_string(format) + ", which this gpuslot reads");
+    throw Error(fmt::format("'{}' is not in format {}, which this gpuslot reads", source, format));
   }
   return value;
 }

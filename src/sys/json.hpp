@@ -1,6 +1,7 @@
 // Only the declarations of nlohmann-json: the library itself is slow to compile, so sources include it as needed.
 #pragma once
 
+#include <cstdint>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
@@ -8,6 +9,8 @@ namespace gpuslot {
 
 using Json = nlohmann::ordered_json;
 
+/// Refuses a text past the limits on depth, on an object's keys, and on values. It needs no memory to tell.
+void check_json_limits(std::string_view text, std::string_view source, std::size_t most_values = SIZE_MAX);
 /// Throws an Error that names `source`.
 Json parse_json(std::string_view text, std::string_view source);
 /// As parse_json, for one of our own files: it must be an object whose "format" is this version.

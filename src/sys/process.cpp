@@ -1,17 +1,16 @@
 #include "sys/process.hpp"
 
 #include <poll.h>
-#include <pwd.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
-#include <array>
 #include <cerrno>
-#include <cstdio>
+#include <csignal>
 
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
+#include "sys/paths.hpp"
 
 namespace gpuslot {
 namespace {
@@ -20,30 +19,29 @@ struct Stat {
   char state;
   pid_t parent;
   std::uint64_t start;
+  bool exiting;
 };
 
-std::optional<Stat> read_stat(pid_t pid) {
-  const std::string text = read_proc(pid, "stat").value_or("");
+std::optional<Stat> read_stat(pid_t pid, std::string_view file = "stat") {
+  const std::string text = read_proc(pid, file).value_or("");
   const std::size_t name_end = text.rfind(") ");  // the name may hold anything
   if (name_end == std::string::npos) return std::nullopt;
   const Strings fields = split(std::string_view(text).substr(name_end + 2), ' ');
-  if (fields.size() < 20) return std::nullopt;
-  return Stat{fields[0][0], parse_number<pid_t>(fields[1]).value_or(0),
-              parse_number<std::uint64_t>(fields[19]).value_or(0)};
-}
-
-std::uint64_t namespace_id(const char* path) {
-  struct stat status {};
-  return stat(path, &status) == 0 ? status.st_ino : 0;
+  if (fields.size() < 29) return std::nullopt;
+  const auto number = [&](std::size_t field) { return parse_number<std::uint64_t>(fields[field]).value_or(0); };
+  constexpr std::uint64_t exiting_flag = 4;  // PF_EXITING
+  constexpr std::uint64_t kill_pending = 1U << (SIGKILL - 1);
+  return Stat{fields[0][0], static_cast<pid_t>(number(1)), number(19),
+              (number(6) & exiting_flag) != 0 || (number(28) & kill_pending) != 0};
 }
 
 std::uint64_t our_pid_namespace() {
-  static const std::uint64_t id = namespace_id("/proc/self/ns/pid");
+  static const std::uint64_t id = our_namespace("pid");
   return id;
 }
 
 std::uint64_t our_time_namespace() {
-  static const std::uint64_t id = namespace_id("/proc/self/ns/time");
+  static const std::uint64_t id = our_namespace("time");
   return id;
 }
 
@@ -59,43 +57,21 @@ bool has_ended(const Fd& pidfd) {
   return poll(&entry, 1, 0) > 0;
 }
 
-bool in_first_user_namespace() {
-  constexpr std::uint64_t initial_id = 0xEFFFFFFD;  // PROC_USER_INIT_INO
-  static const bool first = namespace_id("/proc/self/ns/user") == initial_id;
-  return first;
-}
-
 }  // namespace
-
-std::string ProcessId::str() const {
-  const std::array numbers{static_cast<std::uint64_t>(pid), pid_namespace, start, time_namespace, pidfs_id};
-  return join(mapped(numbers, [](std::uint64_t number) { return std::to_string(number); }), " ");
-}
-
-std::optional<ProcessId> ProcessId::parse(std::string_view text) {
-  std::vector<std::uint64_t> numbers;
-  for (const auto& word : split(text, ' ')) {
-    const auto number = parse_number<std::uint64_t>(word);
-    if (!number) return std::nullopt;
-    numbers.push_back(*number);
-  }
-  if (numbers.size() != 5 || numbers[0] == 0 || !std::in_range<pid_t>(numbers[0])) return std::nullopt;
-  return ProcessId{static_cast<pid_t>(numbers[0]), numbers[1], numbers[2], numbers[3], numbers[4]};
-}
 
 Fd open_pidfd(pid_t pid) { return Fd(syscall(SYS_pidfd_open, pid, 0)); }
 
 ProcessId identify(pid_t pid) {
   const Fd pidfd = open_pidfd(pid);
-  if (!pidfd) fail_errno("find process " + std::to_string(pid));
+  if (!pidfd) fail_errno(fmt::format("find process {}", pid));
   const auto stat = read_stat(pid);
-  if (has_ended(pidfd)) throw Error("process " + std::to_string(pid) + " has ended");
+  if (has_ended(pidfd)) throw Error(fmt::format("process {} has ended", pid));
   return {pid, our_pid_namespace(), stat ? stat->start : 0, our_time_namespace(), pidfs_id(pidfd)};
 }
 
 ProcessId with_pid_alone(pid_t pid) { return {pid, our_pid_namespace()}; }
 
-Liveness look_at(const ProcessId& process) {
+Liveness check_liveness(const ProcessId& process) {
   if (process.pid_namespace != our_pid_namespace()) return {};
   Fd pidfd = open_pidfd(process.pid);
   if (!pidfd) {
@@ -108,11 +84,32 @@ Liveness look_at(const ProcessId& process) {
   if (stat && process.start != 0 && process.time_namespace == our_time_namespace() && stat->start != process.start) {
     return {.alive = false};
   }
-  return {.stopped = stat && stat->state == 'T', .pidfd = std::move(pidfd)};
+  return {.pidfd = std::move(pidfd)};
+}
+
+bool is_ending(pid_t pid) {
+  const Strings threads = list_folder(fmt::format("/proc/{}/task", pid));
+  const auto is_exiting = [&](const std::string& thread) {
+    const auto stat = read_stat(pid, fmt::format("task/{}/stat", thread));
+    return stat && stat->exiting;
+  };
+  return (!threads.empty() && std::ranges::all_of(threads, is_exiting)) || !is_alive(with_pid_alone(pid));
+}
+
+bool is_stopped(pid_t pid) { return read_stat(pid).value_or(Stat{}).state == 'T'; }
+
+bool is_at_work(pid_t pid) { return read_stat(pid).value_or(Stat{}).state == 'R'; }
+
+bool is_frozen(pid_t pid) {
+  return std::ranges::any_of(split(read_proc(pid, "cgroup").value_or(""), '\n'), [](const std::string& line) {
+    if (!line.starts_with("0::")) return false;
+    const auto events = read_attribute(fmt::format("{}{}/cgroup.events", paths::cgroups, line.substr(3)));
+    return events && events->find("frozen 1") != std::string::npos;
+  });
 }
 
 bool is_same_process(const ProcessId& process, pid_t pid) {
-  return process.pid == pid && process.pid_namespace == our_pid_namespace() && look_at(process).alive;
+  return process.pid == pid && process.pid_namespace == our_pid_namespace() && is_alive(process);
 }
 
 std::optional<pid_t> parent_pid(pid_t pid) {
@@ -129,10 +126,24 @@ std::vector<pid_t> lineage(pid_t pid) {
 }
 
 std::optional<std::string> read_proc(pid_t pid, std::string_view name) {
-  return read_attribute(("/proc/" + std::to_string(pid) + "/").append(name));
+  return read_attribute(fmt::format("/proc/{}/{}", pid, name));
 }
 
 Strings command_line(pid_t pid) { return split(read_proc(pid, "cmdline").value_or(""), '\0'); }
+
+std::string option_value(const Strings& arguments, std::initializer_list<std::string_view> names) {
+  for (std::size_t index = 1; index < arguments.size(); ++index) {
+    for (const std::string_view name : names) {
+      if (arguments[index] == name && index + 1 < arguments.size()) return arguments[index + 1];
+      if (arguments[index].starts_with(name) && arguments[index][name.size()] == '=') {
+        return arguments[index].substr(name.size() + 1);
+      }
+    }
+  }
+  return "";
+}
+
+Fd descriptor_of(pid_t pid, int number) { return Fd(syscall(SYS_pidfd_getfd, open_pidfd(pid).get(), number, 0)); }
 
 std::string variable_of(pid_t pid, std::string_view name) {
   for (const auto& entry : split(read_proc(pid, "environ").value_or(""), '\0')) {
@@ -146,30 +157,9 @@ const std::string& boot_id() {
   return id;
 }
 
-uid_t host_uid() {
-  const uid_t uid = geteuid();
-  if (in_first_user_namespace()) return uid;
-  for (const auto& line : split(read_attribute("/proc/self/uid_map").value_or(""), '\n')) {
-    Strings words = split(line, ' ');
-    std::erase(words, "");
-    const auto range = mapped(words, [](const auto& word) { return parse_number<uid_t>(word).value_or(0); });
-    if (range.size() == 3 && uid >= range[0] && uid - range[0] < range[2]) return range[1] + (uid - range[0]);
-  }
-  return uid;
-}
-
-bool is_real_root() { return geteuid() == 0 && in_first_user_namespace(); }
-
-std::string user_name(uid_t uid) {
-  // Not getpwuid: the hook is linked statically, and so cannot load the name service's modules.
-  std::string name = std::to_string(uid);
-  if (FILE* file = std::fopen("/etc/passwd", "re")) {
-    const passwd* entry = fgetpwent(file);
-    while (entry != nullptr && entry->pw_uid != uid) entry = fgetpwent(file);
-    if (entry != nullptr) name = entry->pw_name;
-    std::fclose(file);
-  }
-  return name;
+std::uint64_t our_namespace(std::string_view name) {
+  struct stat status {};
+  return stat(fmt::format("/proc/self/ns/{}", name).c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
 }  // namespace gpuslot

@@ -2,29 +2,15 @@
 
 #include <sys/types.h>
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "sys/fd.hpp"
+#include "sys/process_id.hpp"
 #include "sys/text.hpp"
 
 namespace gpuslot {
-
-/// Names one process for the length of a boot, though its pid may be reused.
-struct ProcessId {
-  pid_t pid = 0;
-  std::uint64_t pid_namespace = 0;   ///< the one that `pid` is a number in
-  std::uint64_t start = 0;           ///< clock ticks since boot; 0 if /proc hid it
-  std::uint64_t time_namespace = 0;  ///< /proc shifts `start` by its reader's time namespace
-  std::uint64_t pidfs_id = 0;        ///< unique since Linux 6.9, and not hidden by hidepid; else 0
-
-  bool operator==(const ProcessId&) const = default;
-  /// The five numbers in order, with spaces between.
-  [[nodiscard]] std::string str() const;
-  static std::optional<ProcessId> parse(std::string_view text);
-};
 
 /// Throws if there is no such process.
 ProcessId identify(pid_t pid);
@@ -33,11 +19,21 @@ ProcessId identify(pid_t pid);
 ProcessId with_pid_alone(pid_t pid);
 
 struct Liveness {
-  bool alive = true;     ///< false only on proof
-  bool stopped = false;  ///< by a signal, such as Ctrl-Z
-  Fd pidfd;              ///< readable once it ends; none for a process in another pid namespace
+  bool alive = true;  ///< false only on proof
+  Fd pidfd;           ///< readable once it ends; none in another pid namespace, or if we have no descriptor left
 };
-Liveness look_at(const ProcessId& process);
+Liveness check_liveness(const ProcessId& process);
+inline bool is_alive(const ProcessId& process) { return check_liveness(process).alive; }
+/// False where nothing can be proved, as for a process in another pid namespace.
+inline bool is_surely_alive(const ProcessId& process) { return static_cast<bool>(check_liveness(process).pidfd); }
+
+/// Whether it has ended, or each of its threads is exiting. A process that held much memory takes seconds to exit.
+bool is_ending(pid_t pid);
+/// Each of these is false where /proc does not show the process.
+bool is_stopped(pid_t pid);
+bool is_frozen(pid_t pid);
+/// Running, or waiting for a CPU.
+bool is_at_work(pid_t pid);
 
 /// Whether `pid`, as this process counts pids, is that process.
 bool is_same_process(const ProcessId& process, pid_t pid);
@@ -48,15 +44,15 @@ std::optional<pid_t> parent_pid(pid_t pid);
 std::vector<pid_t> lineage(pid_t pid);
 std::optional<std::string> read_proc(pid_t pid, std::string_view name);
 Strings command_line(pid_t pid);
+/// The value of the first of these options in a command line, or "".
+std::string option_value(const Strings& arguments, std::initializer_list<std::string_view> names);
+/// A copy of one of its descriptors; none unless we may trace it.
+Fd descriptor_of(pid_t pid, int number);
 /// The variable's value when the process started, or "".
 std::string variable_of(pid_t pid, std::string_view name);
 const std::string& boot_id();
 
-/// Our user id outside the user namespace that a rootless engine runs its hooks in.
-uid_t host_uid();
-/// Root on the host, not merely in a user namespace.
-bool is_real_root();
-/// The name in /etc/passwd, or the number.
-std::string user_name(uid_t uid);
+/// The inode of "/proc/self/ns/NAME".
+std::uint64_t our_namespace(std::string_view name);
 
 }  // namespace gpuslot

@@ -63,12 +63,6 @@ std::string join(const Strings& pieces, std::string_view separator) {
   return result;
 }
 
-std::string hex(std::uint64_t value, std::size_t width) {
-  std::array<char, 16> buffer{};
-  const std::string digits(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), value, 16).ptr);
-  return std::string(width - std::min(width, digits.size()), '0') + digits;
-}
-
 std::optional<unsigned> number_after(std::string_view prefix, std::string_view name) {
   if (!name.starts_with(prefix)) return std::nullopt;
   return parse_number<unsigned>(name.substr(prefix.size()));
@@ -80,7 +74,7 @@ bool is_made_of(std::string_view text, std::string_view others) {
   });
 }
 
-std::string quote(std::string_view text) { return std::string("'").append(text).append("'"); }
+std::string quote(std::string_view text) { return fmt::format("'{}'", text); }
 
 std::string printable(std::string_view text) {
   std::string result;
@@ -89,7 +83,7 @@ std::string printable(std::string_view text) {
     if (length > 0) {
       result += text.substr(0, length);
     } else {
-      result += text[0] == '\n' ? "\\n" : "\\x" + hex(static_cast<unsigned char>(text[0]), 2);
+      result += text[0] == '\n' ? "\\n" : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
     }
     text.remove_prefix(std::max<std::size_t>(length, 1));
   }

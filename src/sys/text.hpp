@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <charconv>
 #include <cstdint>
 #include <optional>
@@ -17,7 +19,6 @@ std::string lower(std::string_view text);
 /// The pieces between separators; an empty text has none.
 Strings split(std::string_view text, char separator);
 std::string join(const Strings& pieces, std::string_view separator);
-std::string hex(std::uint64_t value, std::size_t width);
 
 /// The whole text as a number, or nothing.
 template <typename Number>

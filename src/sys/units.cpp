@@ -39,12 +39,6 @@ std::optional<double> milliseconds_in(const std::string& unit) {
   return std::nullopt;
 }
 
-Duration read_clock(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return Duration(std::int64_t{now.tv_sec} * 1000 + now.tv_nsec / 1000000);
-}
-
 }  // namespace
 
 std::optional<Duration> parse_duration(std::string_view text) {
@@ -65,10 +59,10 @@ std::optional<Duration> parse_duration(std::string_view text) {
 
 std::string format_duration(Duration duration) {
   const auto seconds = std::max<std::int64_t>(duration.count(), 0) / 1000;
-  if (seconds == 0 && duration.count() > 0) return std::to_string(duration.count()) + "ms";
-  if (seconds < 300) return std::to_string(seconds) + "s";
-  const std::string minutes = std::to_string(seconds / 60 % 60) + "m";
-  return seconds < 3600 ? minutes : std::to_string(seconds / 3600) + "h" + minutes;
+  if (seconds == 0 && duration.count() > 0) return fmt::format("{}ms", duration.count());
+  if (seconds < 300) return fmt::format("{}s", seconds);
+  const std::string minutes = fmt::format("{}m", seconds / 60 % 60);
+  return seconds < 3600 ? minutes : fmt::format("{}h{}", seconds / 3600, minutes);
 }
 
 std::optional<std::uint64_t> parse_size(std::string_view text) {
@@ -90,7 +84,7 @@ std::optional<std::uint64_t> parse_size(std::string_view text) {
 
 std::string format_size(std::uint64_t bytes) {
   constexpr std::uint64_t gib = 1 << 30;
-  return bytes >= gib && bytes % gib == 0 ? std::to_string(bytes >> 30) + " GiB" : std::to_string(bytes >> 20) + " MiB";
+  return bytes >= gib && bytes % gib == 0 ? fmt::format("{} GiB", bytes >> 30) : fmt::format("{} MiB", bytes >> 20);
 }
 
 std::optional<CpuSet> parse_cpus(std::string_view text) {
@@ -113,15 +107,11 @@ std::string format_cpus(const CpuSet& cpus) {
     if (!cpus.contains(cpu - 1)) {
       ranges.push_back(std::to_string(cpu));
     } else if (!cpus.contains(cpu + 1)) {
-      ranges.back().append("-").append(std::to_string(cpu));
+      ranges.back() += fmt::format("-{}", cpu);
     }
   }
   return join(ranges, ",");
 }
-
-Duration uptime() { return read_clock(CLOCK_BOOTTIME); }
-
-Duration unix_time() { return read_clock(CLOCK_REALTIME); }
 
 std::string format_time(Duration since_1970) {
   const std::time_t seconds = since_1970.count() / 1000;

@@ -24,10 +24,6 @@ std::string format_size(std::uint64_t bytes);
 std::optional<CpuSet> parse_cpus(std::string_view text);
 std::string format_cpus(const CpuSet& cpus);
 
-/// Time since boot, for deadlines: setting the clock does not move it.
-Duration uptime();
-/// Time since 1970, for people.
-Duration unix_time();
 inline double in_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 /// "2026-01-31T08:00:00Z".
 std::string format_time(Duration since_1970);

@@ -48,7 +48,7 @@ std::string dump_yaml(const Json& value) {
   YAML::Emitter out;
   out.SetOutputCharset(YAML::EscapeNonAscii);
   emit(out, value);
-  return std::string(out.c_str()) + "\n";
+  return fmt::format("{}\n", out.c_str());
 }
 
 Json parse_yaml(const std::string& text) {
@@ -56,7 +56,7 @@ Json parse_yaml(const std::string& text) {
     std::size_t values = 0;
     return convert(YAML::Load(text), 0, values);
   } catch (const YAML::Exception& error) {
-    throw Error("line " + std::to_string(error.mark.line + 1) + ": " + error.msg);
+    throw Error(fmt::format("line {}: {}", error.mark.line + 1, error.msg));
   }
 }
 

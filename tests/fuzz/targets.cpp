@@ -5,13 +5,15 @@
 #include "../unit/hosts.hpp"
 #include "cdi/spec.hpp"
 #include "cdi/validate.hpp"
-#include "export/allocation.hpp"
-#include "export/gres.hpp"
-#include "fence/protocol.hpp"
+#include "confine/protocol.hpp"
 #include "hooks/oci.hpp"
 #include "hooks/rewrite.hpp"
-#include "inventory/grant.hpp"
+#include "inventory/access.hpp"
 #include "inventory/store.hpp"
+#include "leases/file_format.hpp"
+#include "schedulers/allocation.hpp"
+#include "schedulers/slurm/gres.hpp"
+#include "sys/json_parts.hpp"
 #include "sys/yaml.hpp"
 
 namespace gpuslot::testing {
@@ -79,29 +81,35 @@ void cdi(const std::string& input) {
   validate_spec(parse_yaml(input), [](const auto&) { return false; });
 }
 
-void claim(const std::string& input) {
-  Claim parsed;
+void lease(const std::string& input) {
+  Lease parsed;
   try {
-    parsed = parse_claim(input);
+    parsed = parse_lease(input);
   } catch (const Json::exception&) {
     return;  // the table counts it as damaged
   }
   held_gpus(amd_inventory(), parsed);
-  expect(claim_text(parse_claim(claim_text(parsed))) == claim_text(parsed), "a lease does not read back");
+  expect(lease_text(parse_lease(lease_text(parsed))) == lease_text(parsed), "a lease does not read back");
 }
 
 void container(const std::string& input) {
   error_of([&] { ContainerState::parse(input); });
-  Json json = parse_json(input, "input");
+  if (Json::accept(input) && input.starts_with('{') && error_of([&] { check_json_limits(input, "input"); }).empty()) {
+    const std::string copy = replace_json_parts(input, config_parts(), parse_config_parts(input, "input"));
+    expect(nlohmann::json::parse(copy) == nlohmann::json::parse(input), "the parts do not add up to the whole");
+  }
+  if (!asks_for_gpus(input)) return;
+  Json json = parse_config_parts(input, "input");
   if (ContainerConfig::parse(json).requests.empty()) return;
-  const Lease lease{amd_inventory(), {0}, {.id = "id", .requests = {"any"}, .gpus = {amd_inventory().gpus[0].id}}};
+  const Acquired held{amd_inventory(), {0}, {.id = "id", .needs = {{"any"}}, .gpus = {amd_inventory().gpus[0].id}}};
   try {
-    rewrite_for_lease(json, lease, "/gpuslot-hook");
+    rewrite_for_lease(json, held, "/gpuslot-hook");
     rewrite_limits(json, {{0}, 1 << 30});
   } catch (const Json::exception&) {
     return;  // the container does not start
   }
-  const ContainerConfig after = ContainerConfig::parse(json);
+  const auto after =
+      ContainerConfig::parse(parse_config_parts(replace_json_parts(input, config_parts(), json), "output"));
   expect(after.requests == Strings{"0000:01:00.0"} && after.may_open({226, 128}), "the rewrite is not the lease");
 }
 
@@ -142,14 +150,11 @@ const std::map<std::string, std::function<void(const std::string&)>>& fuzz_targe
   // An odd vendor file may cost its GPU, and never the whole setup.
   static const std::map<std::string, std::function<void(const std::string&)>> targets{
       {"cdi", refusing(cdi)},
-      {"claim", refusing(claim)},
-      {"config", refusing(config)},
-      {"container", refusing(container)},
-      {"fence", refusing(fence)},
-      {"gres", refusing(gres)},
-      {"nvidia", nvidia},
-      {"stored", refusing(stored)},
-      {"sysfs", sysfs},
+
+      {"config", refusing(config)}, {"container", refusing(container)},
+      {"fence", refusing(fence)},   {"gres", refusing(gres)},
+      {"lease", refusing(lease)},   {"nvidia", nvidia},
+      {"stored", refusing(stored)}, {"sysfs", sysfs},
       {"text", refusing(text)}};
   return targets;
 }

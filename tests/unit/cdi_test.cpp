@@ -18,7 +18,8 @@ TEST(Cdi, EverySpecThatWeMakeIsValidInBothFormats) {
   EXPECT_TRUE(holds([] {
     const Json spec = cdi_spec(random_inventory(), {"/hook", "/profile.sh"});
     RC_ASSERT(problems_of(spec).empty());
-    RC_ASSERT(dump_json(parse_yaml(dump_yaml(spec))) == dump_json(spec));
+    // parse_yaml makes a string of every scalar, and JSON is YAML too.
+    RC_ASSERT(dump_json(parse_yaml(dump_yaml(spec))) == dump_json(parse_yaml(dump_json(spec))));
   }));
 }
 

@@ -1,4 +1,4 @@
-#include "discovery/discovery.hpp"
+#include "hardware/discovery.hpp"
 
 #include <gmock/gmock.h>
 
@@ -12,7 +12,7 @@ using ::testing::HasSubstr;
 
 Strings summary(const HostFiles& host) {
   return mapped(discover(host).gpus, [](const Gpu& gpu) {
-    return join({gpu.id.str(), vendor_name(gpu.vendor), gpu.arch, gpu.render.value().path.substr(9),
+    return join({gpu.id.str(), gpu.vendor, gpu.arch, gpu.render.value().path.substr(9),
                  gpu.card ? gpu.card->path.substr(9) : "-", gpu.host_index ? std::to_string(*gpu.host_index) : "-"},
                 " ");
   });

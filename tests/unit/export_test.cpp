@@ -1,10 +1,11 @@
+#include "schedulers/htcondor/export.hpp"
+
 #include <gmock/gmock.h>
 
-#include "export/allocation.hpp"
-#include "export/htcondor.hpp"
-#include "export/slurm.hpp"
-#include "export/slurm_files.hpp"
 #include "hosts.hpp"
+#include "schedulers/allocation.hpp"
+#include "schedulers/slurm/export.hpp"
+#include "schedulers/slurm/files.hpp"
 
 namespace gpuslot::testing {
 namespace {

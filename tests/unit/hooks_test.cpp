@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "fence/filter.hpp"
-#include "fence/limits.hpp"
+#include "confine/filter.hpp"
+#include "confine/limits.hpp"
 #include "hooks/isolation.hpp"
 #include "hooks/rewrite.hpp"
 #include "hosts.hpp"
@@ -47,9 +47,9 @@ TEST(Precreate, ChangesOnlyWhatConcernsGpus) {
     "hooks": {"prestart": [{"path": "/theirs"}, {"path": "/x/gpuslot-hook", "args": ["h", "prestart", "--gpu", "any"]}]},
     "linux": {"devices": [{"major": 10, "minor": 229}, {"major": 226, "minor": 128}, {"major": 240, "minor": 0}],
               "resources": {"devices": [{"allow": false}, {"allow": true, "major": 226}]}}})");
-  Lease lease{inventory_of(cards(2)), {1}, {.id = "token", .requests = {"any"}}};
-  lease.claim.gpus = {lease.inventory.gpus[1].id};
-  rewrite_for_lease(config, lease, "/x/gpuslot-hook");
+  Acquired held{inventory_of(cards(2)), {1}, {.id = "token", .needs = {{"any"}}}};
+  held.lease.gpus = {held.inventory.gpus[1].id};
+  rewrite_for_lease(config, held, "/x/gpuslot-hook");
 
   const ContainerConfig read = ContainerConfig::parse(config);
   EXPECT_EQ(read.requests, Strings{"0000:02:00.0"});

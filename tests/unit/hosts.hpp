@@ -1,10 +1,10 @@
 // Made-up hosts, as sysfs trees in memory.
 #pragma once
 
-#include "discovery/amd.hpp"
 #include "inventory/compile.hpp"
 #include "inventory/request.hpp"
 #include "sys/lists.hpp"
+#include "vendors/amd/amd.hpp"
 
 namespace gpuslot::testing {
 
@@ -72,7 +72,7 @@ template <typename Change>
 std::vector<Card> cards(unsigned count, Change change) {
   std::vector<Card> made;
   for (unsigned index = 0; index < count; ++index) {
-    change(made.emplace_back(Card{"0000:" + hex(index + 1, 2) + ":00.0", 128 + 8 * index}), index);
+    change(made.emplace_back(Card{fmt::format("0000:{:02x}:00.0", index + 1), 128 + 8 * index}), index);
   }
   return made;
 }

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "hosts.hpp"
-#include "inventory/grant.hpp"
+#include "inventory/access.hpp"
 #include "inventory/store.hpp"
 
 namespace gpuslot::testing {

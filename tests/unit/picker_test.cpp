@@ -1,19 +1,19 @@
 #include <gtest/gtest.h>
 
-#include <deque>
-
+#include "policy/decide.hpp"
 #include "random_host.hpp"
+#include "sys/file.hpp"
 
 namespace gpuslot::testing {
 namespace {
 
 /// Takes each request in turn, and gives the numbers of the slots that the last one got.
 std::string last_pick(const Inventory& inventory, const Strings& requests) {
-  Rooms rooms = idle_rooms(inventory);
+  Capacities capacities = idle_capacities(inventory);
   Selection gpus;
   for (const auto& request : requests) {
-    gpus = pick(inventory, rooms, resolve(inventory, split(request, '+'))).value_or(Selection{});
-    for (const std::size_t gpu : gpus) ++rooms[gpu].holders;
+    gpus = pick(inventory, capacities, resolve(inventory, split(request, '+'))).value_or(Selection{});
+    for (const std::size_t gpu : gpus) ++capacities[gpu].holders;
   }
   return join(mapped(gpus, [](std::size_t gpu) { return std::to_string(gpu); }), " ");
 }
@@ -62,32 +62,33 @@ TEST(Picker, AnIdleSlotBeforeAShareOfABusyOne) {
 /// Holders and waiters on one host, where every waiter that may go does, in a random order.
 struct Model {
   Inventory inventory = random_inventory();
-  Rooms rooms = idle_rooms(inventory);
-  std::deque<Selection> holders;
-  std::vector<Demand> queue;
+  Conditions conditions{inventory.gpus.size()};
+  Leases leases;
+  std::vector<Waiter> queue;
   std::size_t served_first = 0;
 
-  void arrive() { queue.push_back(resolve(inventory, random_requests(inventory))); }
+  void arrive() { queue.push_back({.needs = {random_requests(inventory)}}); }
 
-  void leave(std::size_t holder) {
-    for (const std::size_t gpu : holders[holder]) --rooms[gpu].holders;
-    holders.erase(holders.begin() + static_cast<std::ptrdiff_t>(holder));
-  }
+  void leave(std::size_t holder) { leases.erase(leases.begin() + static_cast<std::ptrdiff_t>(holder)); }
 
   bool serve(std::size_t place) {
-    const Demand& demand = queue[place];
-    const auto gpus = pick(inventory, rooms, demand, first_of(queue, place));
-    if (!gpus) return false;
+    const LeaseRequest request{.id = random_id(), .needs = queue[place].needs};
+    const Decision decision = decide({inventory, conditions, leases, std::span(queue).first(place)}, request);
+    const Grant* grant = std::get_if<Grant>(&decision);
+    if (grant == nullptr) return false;
+    const Demand demand = resolve(inventory, request.needs.requests);
+    const Selection* gpus = &grant->gpus;
     std::size_t slots = 0;
     for (const Pool& pool : demand.pools) slots += pool.count;
     RC_ASSERT(gpus->size() >= demand.gpus.size() + slots);
     for (const std::size_t gpu : demand.gpus) RC_ASSERT(contains(*gpus, gpu));
     for (const std::size_t gpu : *gpus) {
       RC_ASSERT(contains(demand.candidates(inventory), gpu));
-      RC_ASSERT(rooms[gpu].has_room());
-      ++rooms[gpu].holders;
+      RC_ASSERT(conditions[gpu].state == State::free);
+      const auto holds_it = [&](const Lease& lease) { return contains(lease.gpus, inventory.gpus[gpu].id); };
+      RC_ASSERT(std::ranges::count_if(leases, holds_it) < long{inventory.slots_of({gpu}).at(0)->shares});
     }
-    holders.push_back(*gpus);
+    leases.push_back(grant->lease);
     queue.erase(queue.begin() + static_cast<std::ptrdiff_t>(place));
     served_first += place == 0 ? 1 : 0;
     return true;
@@ -106,16 +107,17 @@ TEST(Picker, NeverOverCapacityAndNeverStarved) {
     Model model;
     for (unsigned steps = below(30); steps > 0; --steps) {
       const unsigned step = below(6);
-      if (step == 0 && !model.holders.empty()) model.leave(below(model.holders.size()));
-      if (step == 1) model.rooms[below(model.rooms.size())].usable = below(2) == 0;
+      if (step == 0 && !model.leases.empty()) model.leave(below(model.leases.size()));
+      if (step == 1)
+        model.conditions[below(model.conditions.size())].state = below(2) == 0 ? State::free : State::offline;
       if (step > 1) model.arrive();
       model.settle();
     }
     // However many come after it, the first in the queue waits only for those who hold a GPU now.
-    for (Room& room : model.rooms) room.usable = true;
+    for (Condition& condition : model.conditions) condition = {};
     model.arrive();
     model.served_first = 0;
-    std::size_t present = model.holders.size();
+    std::size_t present = model.leases.size();
     for (model.settle(); present > 0 && model.served_first == 0; --present) {
       model.leave(below(present));
       model.arrive();

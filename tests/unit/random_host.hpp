@@ -1,7 +1,7 @@
 #pragma once
 
 #include "hosts.hpp"
-#include "leases/picker.hpp"
+#include "policy/picker.hpp"
 #include "property.hpp"
 
 namespace gpuslot::testing {
@@ -22,19 +22,12 @@ inline Inventory random_inventory() {
   return inventory;
 }
 
-/// The first so many of a queue.
-inline Earlier first_of(const std::vector<Demand>& queue, std::size_t count) {
-  return [&queue, count, next = std::size_t{0}]() mutable {
-    return next < count ? std::optional(queue[next++]) : std::nullopt;
-  };
-}
-
 /// One or two requests that an idle host can meet.
 inline Strings random_requests(const Inventory& inventory) {
   const Strings names = offered_requests(inventory);
   const auto one = [&] { return below(2) == 0 ? "any" : names[below(names.size())]; };
   Strings requests{one(), one()};
-  if (below(3) != 0 || !pick(inventory, idle_rooms(inventory), resolve(inventory, requests))) requests.pop_back();
+  if (below(3) != 0 || !pick(inventory, idle_capacities(inventory), resolve(inventory, requests))) requests.pop_back();
   return requests;
 }
 

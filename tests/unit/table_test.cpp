@@ -7,13 +7,16 @@
 #include <csignal>
 
 #include "health/marks.hpp"
+#include "health/observe.hpp"
 #include "inventory/store.hpp"
 #include "leases/acquire.hpp"
-#include "leases/overview.hpp"
 #include "random_host.hpp"
 #include "setup/folders.hpp"
+#include "sys/command.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
+#include "sys/process.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot::testing {
 namespace {
@@ -42,9 +45,9 @@ class Host {
 
   void step() {
     const unsigned choice = below(8);
-    const Claims claims = settled();
+    const TableContents contents = settled();
     if (choice == 0 && !clients_.empty()) die(clients_[below(clients_.size())]);
-    if (choice == 1 && !claims.leases.empty()) release(claims.leases[below(claims.leases.size())]);
+    if (choice == 1 && !contents.leases.empty()) release(contents.leases[below(contents.leases.size())]);
     if (choice == 2) change_marks(inventory_, {below(inventory_.gpus.size())}, State::offline, "drained");
     if (choice == 3) change_marks(inventory_, {below(inventory_.gpus.size())}, State::offline, std::nullopt);
     if (choice > 3) arrive(random_requests(inventory_));
@@ -54,7 +57,8 @@ class Host {
   void drain() {
     settled();
     change_marks(inventory_, inventory_.offered(), State::offline, std::nullopt);
-    for (Claims claims = settled(); !claims.leases.empty(); claims = settled()) die(claims.leases[0].processes[0].pid);
+    for (TableContents contents = settled(); !contents.leases.empty(); contents = settled())
+      die(contents.leases[0].holder.processes[0].pid);
     RC_ASSERT(clients_.empty());
   }
 
@@ -64,9 +68,9 @@ class Host {
     if (client == 0) {
       prctl(PR_SET_PDEATHSIG, SIGKILL);
       _exit(report_errors([&] {
-        Sleeper sleeper;
-        acquire(Table(Table::Access::change), sleeper, inventory_,
-                {new_claim(Kind::job, requests, {identify(getpid())})});
+        const Table table(Table::Access::change);
+        acquire(table, load_stored_inventory(), new_request({.processes = {identify(getpid())}}, {requests}, {}),
+                front_end_for(table, {}));
         return pause();
       }));
     }
@@ -80,41 +84,41 @@ class Host {
   }
 
   /// The process lives on for now, so only the file's going can wake the waiters.
-  void release(const Claim& lease) {
+  void release(const Lease& lease) {
     RC_ASSERT(Table(Table::Access::change).release(lease));
     released_ = 1;
     settled();
     released_ = 0;
-    die(lease.processes[0].pid);
+    die(lease.holder.processes[0].pid);
   }
 
-  /// Waits until each client has a claim and no waiter is due its GPUs. One that sleeps through its turn fails here.
-  Claims settled() {
+  /// Waits until each client holds or waits, and no waiter is due its GPUs. One that sleeps through its turn fails
+  /// here.
+  TableContents settled() {
     const Table table(Table::Access::change);
     for (const Duration deadline = uptime() + std::chrono::seconds(20);; usleep(200)) {
       RC_ASSERT(uptime() < deadline);
-      const auto lock = table.lock();
-      Claims claims = table.read();
-      const Overview overview(inventory_, claims, Overview::Detail::to_pick);
-      check_leases(claims, overview);
-      std::vector<Demand> earlier;
-      bool due = claims.leases.size() + claims.queue.size() + released_ != clients_.size();
-      for (const Claim& waiter : claims.queue) {
-        const Demand demand = resolve(inventory_, waiter.requests);
-        due = due || pick(inventory_, overview.rooms(), demand, first_of(earlier, earlier.size()));
-        earlier.push_back(demand);
+      const FileLock lock = table.try_lock(std::chrono::seconds(20));
+      TableContents contents = table.read();
+      const std::vector<Waiter> queue = table.read_queue(contents);
+      const Conditions conditions = observe_conditions(table, inventory_, {}, {});
+      check_leases(contents.leases, conditions);
+      bool due = contents.leases.size() + queue.size() + released_ != clients_.size();
+      for (std::size_t place = 0; place < queue.size(); ++place) {
+        const Situation situation{inventory_, conditions, contents.leases, std::span(queue).first(place)};
+        due = due || std::holds_alternative<Grant>(decide(situation, {.needs = queue[place].needs}));
       }
-      if (!due) return claims;
+      if (!due) return contents;
     }
   }
 
-  void check_leases(const Claims& claims, const Overview& overview) {
+  void check_leases(const Leases& leases, const Conditions& conditions) {
     std::vector<unsigned> holders(inventory_.gpus.size());
-    for (const Claim& lease : claims.leases) {
+    for (const Lease& lease : leases) {
       const bool is_new = seen_.insert(lease.id).second;
       for (const std::size_t gpu : inventory_.find(lease.gpus)) {
         RC_ASSERT(++holders[gpu] <= inventory_.slots_of({gpu}).at(0)->shares);
-        RC_ASSERT(!is_new || overview.condition(gpu).state == State::free);
+        RC_ASSERT(!is_new || conditions[gpu].state == State::free);
       }
     }
   }

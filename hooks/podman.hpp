@@ -1,0 +1,34 @@
+// What the hooks can learn of the podman command that a container comes from.
+#pragma once
+
+#include <termios.h>
+
+#include "leases/sleeper.hpp"
+
+namespace gpuslot {
+
+/// For prestart: the name that podman gave the container, from its monitor's arguments; "" under other engines.
+std::string container_name();
+
+/// For prestart, which is no descendant of it: the podman that is starting the container; 0 under other engines.
+pid_t podman_behind_monitor();
+
+/// Ties a container's wait to the podman command that started it, and to that command's terminal.
+class PodmanWatch {
+ public:
+  PodmanWatch() = default;
+  PodmanWatch(const PodmanWatch&) = delete;
+  PodmanWatch& operator=(const PodmanWatch&) = delete;
+  ~PodmanWatch() { stop(); }
+
+  /// `podman run -it` makes its terminal raw before the hooks run, and reads it only after them. Until stop(), Ctrl-C
+  /// there sends its signal again.
+  Interruptions start(pid_t podman, bool container_has_terminal);
+  void stop();
+
+ private:
+  Fd terminal_;
+  termios raw_{};
+};
+
+}  // namespace gpuslot

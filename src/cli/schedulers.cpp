@@ -1,0 +1,27 @@
+// `export` and `sync`.
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "setup/host.hpp"
+#include "sys/warn.hpp"
+
+namespace gpuslot::cli {
+
+int export_to(const SchedulerTools& scheduler, const OptionValues& options, const std::string& output) {
+  Strings warnings;
+  const auto show_warnings = [&] {
+    for (const auto& warning : std::exchange(warnings, {})) warn("warning: " + warning);
+  };
+  const Inventory inventory = inventory_to_export(warnings);
+  show_warnings();
+  const std::string text = scheduler.export_text(inventory, options, warnings);
+  show_warnings();
+  print_to(output, text);
+  return 0;
+}
+
+int sync_with(const SchedulerTools& scheduler, const OptionValues& options) {
+  scheduler.sync(options, print_line);
+  return 0;
+}
+
+}  // namespace gpuslot::cli

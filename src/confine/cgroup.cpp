@@ -1,0 +1,66 @@
+#include "confine/cgroup.hpp"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/lists.hpp"
+#include "sys/paths.hpp"
+#include "sys/process.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+
+bool host_has_cgroup_v2() {
+  struct statfs filesystem {};
+  return statfs(paths::cgroups, &filesystem) == 0 && filesystem.f_type == CGROUP2_SUPER_MAGIC;
+}
+
+std::string cgroup_path_of(pid_t pid, std::string_view controller) {
+  const bool unified = host_has_cgroup_v2();
+  for (const auto& line : split(read_proc(pid, "cgroup").value_or(""), '\n')) {
+    const Strings fields = split(line, ':');
+    if (fields.size() >= 3 && (unified ? fields[0] == "0" : contains(split(fields[1], ','), controller))) {
+      return line.substr(fields[0].size() + fields[1].size() + 2);
+    }
+  }
+  throw Error(fmt::format("process {} is in no {} cgroup", pid, controller));
+}
+
+Cgroup own_cgroup_of(pid_t container, std::string_view controller) {
+  const bool unified = host_has_cgroup_v2();
+  if (!unified && !is_real_root()) {
+    throw Error(
+        "a rootless container has no cgroup of its own on a cgroup v1 host. Fix: boot with "
+        "systemd.unified_cgroup_hierarchy=1");
+  }
+  Cgroup cgroup{cgroup_path_of(container, controller)};
+  const std::string mount = unified ? paths::cgroups : fmt::format("{}/{}", paths::cgroups, controller);
+  cgroup.folder = open_path(mount + cgroup.path, O_RDONLY | O_DIRECTORY);
+  if (only_process_in(cgroup.folder) != container) {
+    throw Error(
+        fmt::format("the container has no cgroup of its own: it shares '{}'. Fix: do not pass --cgroups=disabled{}",
+                    cgroup.path, is_real_root() ? "" : "; " + delegation_fix(user_name(host_uid()))));
+  }
+  return cgroup;
+}
+
+pid_t only_process_in(const Fd& cgroup) {
+  const bool has_children = stat_of(cgroup).st_nlink > 2;
+  return has_children ? 0 : parse_number<pid_t>(read_attribute("cgroup.procs", cgroup.get()).value_or("")).value_or(0);
+}
+
+std::string user_manager_cgroup(uid_t uid) {
+  return fmt::format("/user.slice/user-{}.slice/user@{}.service", uid, uid);
+}
+
+Strings controllers_of(const std::string& path) {
+  return split(read_attribute(fmt::format("{}{}/cgroup.controllers", paths::cgroups, path)).value_or(""), ' ');
+}
+
+std::string delegation_fix(const std::string& user) {
+  return "give the worker a delegated cgroup with: sudo loginctl enable-linger " + user;
+}
+
+}  // namespace gpuslot

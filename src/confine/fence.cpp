@@ -1,0 +1,62 @@
+#include "confine/fence.hpp"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "confine/protocol.hpp"
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/paths.hpp"
+#include "sys/process.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// At `podman update`, rootful crun detaches every device filter of the container's cgroup, ours too. Under systemd
+/// that cgroup is all that a scope holds, and crun leaves the scope's filters alone.
+void fence_enclosing_scope(const Cgroup& cgroup, const Allowed& allowed) {
+  if (!cgroup.path.ends_with(".scope/container")) return;
+  const Fd scope = open_path(paths::cgroups + parent_of(cgroup.path), O_RDONLY | O_DIRECTORY);
+  const bool holds_no_more = stat_of(scope).st_nlink == 3 && read_attribute("cgroup.procs", scope.get()) == "";
+  if (holds_no_more) fence_cgroup_v2(scope, allowed);
+}
+
+}  // namespace
+
+Fd connect_to_fence_service() {
+  Fd service(check(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "socket"));
+  const timeval timeout{20, 0};  // systemd may have to start it first
+  for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) {
+    check(setsockopt(service.get(), SOL_SOCKET, option, &timeout, sizeof timeout), "setsockopt");
+  }
+  const sockaddr_un address = fence_address();
+  if (connect(service.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0) {
+    throw Error(
+        fmt::format("the fence service cannot be reached ({}). Fix: sudo systemctl start gpuslot-fence.socket, or "
+                    "without systemd: sudo gpuslot fence-service",
+                    std::strerror(errno)));
+  }
+  return service;
+}
+
+void fence(const Cgroup& cgroup, const Allowed& allowed) {
+  if (is_real_root()) {
+    if (!host_has_cgroup_v2()) return fence_cgroup_v1(cgroup.folder, allowed);
+    fence_cgroup_v2(cgroup.folder, allowed);
+    return fence_enclosing_scope(cgroup, allowed);
+  }
+  const Fd service = connect_to_fence_service();
+  const std::string request = FenceRequest{cgroup.path, stat_of(cgroup.folder).st_ino, allowed}.str();
+  check(send(service.get(), request.data(), request.size(), MSG_NOSIGNAL), "write to the fence service");
+  std::array<char, 4096> buffer;
+  const ssize_t length = recv(service.get(), buffer.data(), buffer.size(), 0);
+  if (length <= 0) throw Error("the fence service did not answer. See: journalctl -u gpuslot-fence");
+  const std::string reply(buffer.data(), static_cast<std::size_t>(length));
+  if (reply != fence_done) throw Error("the fence service refused: " + reply);
+}
+
+}  // namespace gpuslot

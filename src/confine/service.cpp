@@ -1,0 +1,99 @@
+#include "confine/service.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <list>
+
+#include "confine/cgroup.hpp"
+#include "confine/protocol.hpp"
+#include "sys/clock.hpp"
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/warn.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr Duration time_to_ask = std::chrono::seconds(10);
+constexpr int most_clients_of_a_user = 64;
+
+struct Client {
+  Fd socket;
+  ucred peer;
+  Duration deadline;
+};
+
+/// Walks down from the root in our own mount namespace, which the caller cannot rearrange.
+Fd open_delegated(const Fd& cgroups, const std::string& path, uid_t uid) {
+  Fd folder = open_at(cgroups.get(), ".", O_RDONLY | O_DIRECTORY);
+  bool delegated = false;
+  for (const auto& name : split(path.substr(1), '/')) {
+    if (name.empty() || name == "." || name == "..") throw Error(quote(path) + " is not a plain path");
+    // An ancestor, not the cgroup itself: under --userns that belongs to one of the caller's subordinate ids.
+    delegated = delegated || stat_of(folder).st_uid == uid;
+    folder = open_at(folder.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  }
+  if (!delegated) throw Error(fmt::format("'{}' is not within a cgroup delegated to user {}", path, uid));
+  return folder;
+}
+
+void fence_for(const ucred& peer, const FenceRequest& request, const Fd& cgroups) {
+  const Fd cgroup = open_delegated(cgroups, request.cgroup, peer.uid);
+  if (stat_of(cgroup).st_ino != request.cgroup_id) throw Error("the caller is in another cgroup namespace");
+  const pid_t process = only_process_in(cgroup);
+  if (process == 0 || process == peer.pid) throw Error(quote(request.cgroup) + " is not a new container's alone");
+  fence_cgroup_v2(cgroup, request.allowed);
+}
+
+void answer(const Client& client, const Fd& cgroups) {
+  std::array<char, largest_fence_packet> packet;
+  const ssize_t length = recv(client.socket.get(), packet.data(), packet.size(), MSG_TRUNC);
+  if (length <= 0) return;  // only looking whether we are here
+  std::string reply(fence_done);
+  try {
+    if (static_cast<std::size_t>(length) > packet.size()) throw Error("the request is larger than the limit of 16 KiB");
+    fence_for(client.peer, FenceRequest::parse({packet.data(), static_cast<std::size_t>(length)}), cgroups);
+  } catch (const Error& error) {
+    reply = error.what();
+    warn(fmt::format("refused user {}: {}", client.peer.uid, reply.substr(0, 300)));
+  }
+  send(client.socket.get(), reply.data(), reply.size(), MSG_NOSIGNAL);
+}
+
+void admit(const Fd& listener, std::list<Client>& clients) {
+  Client client{
+      Fd(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)), {}, uptime() + time_to_ask};
+  socklen_t size = sizeof client.peer;
+  if (!client.socket || getsockopt(client.socket.get(), SOL_SOCKET, SO_PEERCRED, &client.peer, &size) < 0) return;
+  const auto same_user = [&](const Client& other) { return other.peer.uid == client.peer.uid; };
+  if (std::ranges::count_if(clients, same_user) >= most_clients_of_a_user) {
+    clients.erase(std::ranges::find_if(clients, same_user));
+  }
+  clients.push_back(std::move(client));
+}
+
+}  // namespace
+
+void serve_fences(const Fd& listener, const Fd& cgroups, std::optional<Duration> idle_time) {
+  std::list<Client> clients;
+  while (true) {
+    std::vector<pollfd> entries{{listener.get(), POLLIN, 0}};
+    for (const Client& client : clients) entries.push_back({client.socket.get(), POLLIN, 0});
+    const Duration timeout =
+        clients.empty() ? idle_time.value_or(Duration(-1)) : std::max(clients.front().deadline - uptime(), Duration(0));
+    const auto ready = TEMP_FAILURE_RETRY(poll(entries.data(), entries.size(), static_cast<int>(timeout.count())));
+    if (check(ready, "poll") == 0 && clients.empty()) return;
+    auto entry = entries.begin();
+    for (auto client = clients.begin(); client != clients.end();) {
+      const bool has_spoken = (++entry)->revents != 0;
+      if (has_spoken) answer(*client, cgroups);
+      client = has_spoken || client->deadline <= uptime() ? clients.erase(client) : std::next(client);
+    }
+    if (entries[0].revents != 0) admit(listener, clients);
+  }
+}
+
+}  // namespace gpuslot

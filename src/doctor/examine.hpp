@@ -1,0 +1,18 @@
+#pragma once
+
+#include "inventory/inventory.hpp"
+#include "sys/finding.hpp"
+
+namespace gpuslot {
+
+/// Everything that is wrong with this host for this user. Changes nothing.
+Findings examine();
+
+/// The group, the cgroup and its controllers, the fence service, and access for host jobs.
+void examine_account(const Inventory& inventory, Findings& findings);
+/// podman, its hook folders, and SELinux.
+void examine_engine(const Inventory& inventory, Findings& findings);
+/// debci's arguments, a stuck lock, and containers that have outlived their job.
+void examine_jobs(Findings& findings);
+
+}  // namespace gpuslot

@@ -1,0 +1,2 @@
+# It calls vendors(), which the library of that name defines.
+gpuslot_library(hardware SOURCES accel capture discovery drm drm_clients gpu host_files vendor NEEDS sys vendors)

@@ -1,0 +1,44 @@
+#include "hardware/capture.hpp"
+
+#include "sys/file.hpp"
+
+namespace gpuslot {
+
+void Capture::file(const std::string& path) {
+  if (const auto text = host.read(path)) captured.files[path] = *text + "\n";
+}
+
+std::optional<std::string> Capture::link(const std::string& path) {
+  auto target = host.resolve(path);
+  if (target && *target != path) captured.links[path] = *target;
+  return target;
+}
+
+void Capture::tree(const std::string& folder, std::string_view skipped, int depth) {
+  for (const auto& name : host.list(folder)) {
+    if (name == skipped || depth > 4) continue;
+    const std::string path = fmt::format("{}/{}", folder, name);
+    file(path);
+    tree(path, skipped, depth + 1);
+  }
+}
+
+void Capture::card(const std::string& folder) {
+  link(folder + "/driver");
+  for (const char* name : {"vendor", "device", "class", "product_name", "numa_node", "local_cpulist", "uevent",
+                           "power/runtime_status", "mem_info_vram_total"}) {
+    file(fmt::format("{}/{}", folder, name));
+  }
+}
+
+void Capture::class_entry(const std::string& path) {
+  const auto node = link(path);
+  if (!node) return;
+  file(*node + "/dev");
+  const auto device = link(*node + "/device");
+  if (!device) return;
+  card(*device);
+  if (number_after("virtio", name_of(*device))) card(parent_of(*device));
+}
+
+}  // namespace gpuslot

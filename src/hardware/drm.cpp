@@ -1,0 +1,77 @@
+#include "hardware/drm.hpp"
+
+#include "hardware/vendor.hpp"
+#include "sys/file.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// Buffer allocators and virtual displays have render nodes too.
+bool is_software(const std::string& folder) {
+  const std::string name = name_of(folder);
+  return name == "vgem" || name == "vkms" || name.starts_with("evdi") || folder.starts_with("/sys/devices/virtual/") ||
+         folder.starts_with("/sys/devices/faux/");
+}
+
+std::uint64_t hex_attribute(const HostFiles& host, const std::string& path) {
+  const std::string text = host.read(path).value_or("");
+  return text.starts_with("0x") ? parse_number<std::uint64_t>(text.substr(2), 16).value_or(0) : 0;
+}
+
+}  // namespace
+
+std::optional<Node> class_node(const HostFiles& host, const char* sysfs_class, const char* folder,
+                               const std::string& name) {
+  const auto number = DeviceNumber::parse(host.read(fmt::format("{}/{}/dev", sysfs_class, name)).value_or(""));
+  if (!number) return std::nullopt;
+  return Node{folder + name, *number};
+}
+
+Gpu describe_card(const HostFiles& host, const std::string& folder) {
+  Gpu gpu{.sysfs = folder};
+  // Older kernels hang virtio-gpu's nodes on a virtio device below the PCI one.
+  const bool below_pci = number_after("virtio", name_of(folder)) && PciAddress::parse(name_of(parent_of(folder)));
+  const std::string card = below_pci ? parent_of(folder) : folder;
+  gpu.id.pci = PciAddress::parse(name_of(card));
+  const std::string driver = name_of(host.resolve(folder + "/driver").value_or(""));
+  if (!gpu.id.pci) {
+    gpu.id.platform = name_of(card);
+    gpu.model = driver;
+    return gpu;
+  }
+  const std::uint64_t vendor_id = hex_attribute(host, card + "/vendor");
+  for (const Vendor& vendor : vendors()) {
+    if (vendor.pci_id == vendor_id) gpu.vendor = vendor.name;
+  }
+  gpu.model = host.read(card + "/product_name").value_or("");
+  if (gpu.model.empty()) {
+    gpu.model = trim(fmt::format("{} {:04x}:{:04x}", driver, vendor_id, hex_attribute(host, card + "/device")));
+  }
+  gpu.numa_node = parse_number<unsigned>(host.read(card + "/numa_node").value_or(""));
+  gpu.local_cpus = host.read(card + "/local_cpulist").value_or("");
+  return gpu;
+}
+
+Discovered discover_drm(const HostFiles& host) {
+  Discovered found;
+  for (const auto& name : host.list(drm_class)) {
+    if (!number_after("renderD", name)) continue;
+    const auto folder = host.resolve(fmt::format("{}/{}/device", drm_class, name));
+    const auto render = class_node(host, drm_class, "/dev/dri/", name);
+    if (!folder || !render) {
+      found.warnings.push_back(name + " has no device or number in sysfs; leaving it out");
+      continue;
+    }
+    if (is_software(*folder)) continue;
+    Gpu gpu = describe_card(host, *folder);
+    gpu.render = render;
+    // Card and render numbers are out of step wherever there is a display-only device, so look beside the node.
+    for (const auto& sibling : host.list(*folder + "/drm")) {
+      if (number_after("card", sibling)) gpu.card = class_node(host, drm_class, "/dev/dri/", sibling);
+    }
+    found.gpus.push_back(std::move(gpu));
+  }
+  return found;
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,72 @@
+#include "hardware/drm_clients.hpp"
+
+#include <algorithm>
+
+#include "sys/file.hpp"
+#include "sys/process.hpp"
+#include "sys/units.hpp"
+
+namespace gpuslot {
+namespace {
+
+struct Descriptor {
+  std::string number;
+  std::string path;
+};
+
+/// Those on DRM nodes; nothing if we may not look.
+std::optional<std::vector<Descriptor>> drm_descriptors(pid_t pid) {
+  const std::string path = fmt::format("/proc/{}/fd", pid);
+  const Strings numbers = list_folder(path);
+  if (numbers.empty()) return std::nullopt;
+  const Fd folder(open(path.c_str(), O_PATH | O_CLOEXEC));
+  std::vector<Descriptor> found;
+  for (const auto& number : numbers) {
+    // Not stat: it would follow the link into whatever file system is behind it, which may hang.
+    std::array<char, 64> target{};
+    if (readlinkat(folder.get(), number.c_str(), target.data(), target.size() - 1) < 0) continue;
+    if (std::string_view(target.data()).starts_with("/dev/dri/")) found.push_back({number, target.data()});
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<DrmClient> find_drm_clients(const std::vector<Gpu>& gpus, const Selection& wanted) {
+  std::vector<DrmClient> clients;
+  for (const auto& name : wanted.empty() ? Strings{} : list_folder("/proc")) {
+    const auto pid = parse_number<pid_t>(name);
+    const auto open = pid ? drm_descriptors(*pid) : std::nullopt;
+    if (!open) continue;
+    for (const std::size_t index : wanted) {
+      const Gpu& gpu = gpus[index];
+      DrmClient client{index, *pid};
+      for (const auto& [number, path] : *open) {
+        const bool is_card = gpu.card && gpu.card->path == path;
+        if (!is_card && !(gpu.render && gpu.render->path == path)) continue;
+        client.display_server = client.display_server || is_card;
+        client.memory = std::max(client.memory, resident_vram(read_proc(*pid, "fdinfo/" + number).value_or("")));
+      }
+      if (client.memory > 0) clients.push_back(client);
+    }
+  }
+  return clients;
+}
+
+bool is_no_display_server(pid_t pid) {
+  const auto open = drm_descriptors(pid);
+  const auto is_card = [](const Descriptor& each) { return each.path.starts_with("/dev/dri/card"); };
+  return open && std::ranges::none_of(*open, is_card) && read_proc(pid, "comm") != "Xorg";
+}
+
+std::uint64_t resident_vram(std::string_view fdinfo) {
+  for (const auto& line : split(fdinfo, '\n')) {
+    const Strings parts = split(line, ':');
+    if (parts.size() == 2 && (parts[0] == "drm-resident-vram" || parts[0] == "drm-memory-vram")) {
+      return parse_size(parts[1]).value_or(0);
+    }
+  }
+  return 0;
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sys/device.hpp"
+
+namespace gpuslot {
+
+struct PciAddress {
+  std::uint32_t domain = 0;
+  unsigned bus = 0;
+  unsigned device = 0;
+  unsigned function = 0;
+
+  auto operator<=>(const PciAddress&) const = default;
+  /// "0000:09:00.0".
+  [[nodiscard]] std::string str() const;
+  /// In either case. Without a domain it is domain 0, as lspci prints it.
+  static std::optional<PciAddress> parse(std::string_view text);
+};
+
+/// Where a GPU is, which unlike its node numbers does not change when drivers load in another order.
+struct GpuId {
+  std::string platform;  ///< the device's name, for a GPU that is not on the PCI bus
+  std::optional<PciAddress> pci;
+  std::optional<unsigned> partition;
+
+  auto operator<=>(const GpuId&) const = default;
+  [[nodiscard]] bool same_card(const GpuId& other) const { return pci == other.pci && platform == other.platform; }
+  /// A whole card overlaps each of its partitions.
+  [[nodiscard]] bool overlaps(const GpuId& other) const {
+    return same_card(other) && (!partition || !other.partition || partition == other.partition);
+  }
+  /// "0000:09:00.0", "0000:09:00.0/3" for a partition, or "platform:fb000000.gpu".
+  [[nodiscard]] std::string str() const;
+  static std::optional<GpuId> parse(std::string_view text);
+};
+
+/// Positions in a list of GPUs.
+using Selection = std::vector<std::size_t>;
+
+constexpr const char* other_vendor = "other";
+
+/// An entry of a vendor's own CDI spec, such as the mount of a driver library.
+struct Edit {
+  std::string list;  ///< the key in containerEdits
+  std::string json;
+
+  bool operator==(const Edit&) const = default;
+};
+
+inline constexpr std::array hook_stages{"prestart",       "createRuntime", "createContainer",
+                                        "startContainer", "poststart",     "poststop"};
+
+/// A card, or one partition of it. Text that it lacks is empty.
+struct Gpu {
+  GpuId id;
+  std::string vendor = other_vendor;
+  std::string arch;
+  std::string uuid;            ///< shared by the partitions of a card
+  std::string partition_uuid;  ///< where a partition has its own
+  std::string model;
+  bool npu = false;           ///< an accelerator that is no GPU
+  std::string presence_file;  ///< a path that is gone once the driver no longer has this device at these nodes
+  std::string sysfs;          ///< the card's folder
+  std::optional<Node> render;
+  std::optional<Node> card;
+  std::vector<Node> compute;           ///< its nodes outside DRM; partitions may share all but the last
+  std::vector<Node> control;           ///< nodes that all GPUs of the vendor share
+  std::optional<unsigned> host_index;  ///< what the vendor's compute runtime calls it on the host, if it has one
+  std::uint64_t driver_id = 0;         ///< what the driver calls it in its lists of who uses it
+  std::uint64_t hive = 0;              ///< shared by GPUs with direct links; 0 for none
+  std::optional<unsigned> numa_node;
+  std::string local_cpus;
+  std::vector<Edit> edits;
+  std::optional<unsigned> number;  ///< stays with the card for good; given by the inventory
+  bool missing = false;            ///< remembered by the inventory, but not found today
+
+  bool operator==(const Gpu&) const = default;
+  /// Its own nodes, without the control nodes.
+  [[nodiscard]] std::vector<Node> nodes() const;
+  /// The nodes that no other GPU has, and that work is submitted through.
+  [[nodiscard]] std::vector<DeviceNumber> work_nodes() const;
+  /// A partition with nodes of its own, made on request. Its number changes when one before it is destroyed.
+  [[nodiscard]] bool is_instance() const { return id.partition && !compute.empty(); }
+  [[nodiscard]] const std::string& own_uuid() const {
+    return is_instance() || !partition_uuid.empty() ? partition_uuid : uuid;
+  }
+};
+
+constexpr unsigned drm_major = 226;
+constexpr unsigned accel_major = 261;
+
+}  // namespace gpuslot

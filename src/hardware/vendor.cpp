@@ -1,0 +1,49 @@
+#include "hardware/vendor.hpp"
+
+#include <algorithm>
+
+#include "sys/units.hpp"
+
+namespace gpuslot {
+
+std::string memory_text(std::uint64_t bytes) { return format_size(bytes) + " of its memory"; }
+
+const Vendor& vendor_named(std::string_view name) {
+  static const Vendor other{other_vendor};
+  const auto found = std::ranges::find(vendors(), name, &Vendor::name);
+  return found == vendors().end() ? other : *found;
+}
+
+std::size_t vendor_order(const Gpu& gpu) {
+  return static_cast<std::size_t>(std::ranges::find(vendors(), gpu.vendor, &Vendor::name) - vendors().begin());
+}
+
+bool are_peers(const Gpu& one, const Gpu& other) {
+  return one.host_index && other.host_index && one.vendor == other.vendor && vendor_of(one).opens_every_gpu;
+}
+
+const std::vector<unsigned>& gpu_majors() {
+  static const auto majors = [] {
+    std::vector<unsigned> all{drm_major, accel_major};
+    for (const Vendor& vendor : vendors()) all.insert(all.end(), vendor.majors.begin(), vendor.majors.end());
+    return all;
+  }();
+  return majors;
+}
+
+const Strings& gpu_folders() {
+  static const auto folders = [] {
+    Strings all{"/dev/dri", "/dev/accel"};
+    for (const Vendor& vendor : vendors()) all.insert(all.end(), vendor.folders.begin(), vendor.folders.end());
+    return all;
+  }();
+  return folders;
+}
+
+std::string first_indices(std::size_t count) {
+  Strings indices;
+  for (std::size_t index = 0; index < count; ++index) indices.push_back(std::to_string(index));
+  return join(indices, ",");
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,98 @@
+// What every program needs of a vendor, the hook too. vendor_tools.hpp has what only the command needs.
+#pragma once
+
+#include <sys/types.h>
+
+#include <span>
+
+#include "hardware/gpu.hpp"
+#include "sys/environment.hpp"
+
+namespace gpuslot {
+
+class HostFiles;
+struct Discovered;
+
+using GpuRefs = std::vector<const Gpu*>;
+
+/// What a process can reach, which decides how its variables must name its GPUs.
+enum class Reach {
+  fenced,       ///< its own GPUs, counted from 0
+  cooperative,  ///< a container with its own nodes, and any others that its vendor's runtime cannot do without
+  host,         ///< every GPU
+};
+
+/// A process that has work or memory on a GPU. Having the GPU open is not use.
+struct GpuUse {
+  std::size_t gpu = 0;
+  pid_t pid = 0;
+  std::string what;  ///< "a compute queue", "900 MiB of its memory"
+};
+constexpr const char* compute_context = "a compute context";
+std::string memory_text(std::uint64_t bytes);
+
+/// Asks who uses some of the host's GPUs.
+struct UseQuery {
+  const std::vector<Gpu>& gpus;
+  Selection wanted;
+  std::uint64_t least_memory = 0;  ///< less than this is not use
+};
+
+struct Vendor {
+  std::string_view name;
+  std::uint64_t pci_id = 0;
+  /// The start of its architectures' names, which go on in hex digits and are requests.
+  std::string_view arch_prefix;
+  std::string_view partition_name = "partition";
+  /// The starts of its UUIDs, in lower case and up to the first dash.
+  Strings uuid_prefixes;
+  /// The fixed majors of its nodes outside DRM, and the folders in /dev that hold nothing but its nodes.
+  std::vector<unsigned> majors;
+  Strings folders;
+
+  /// Adds what the vendor's driver knows to the DRM devices found.
+  void (*discover)(const HostFiles& host, Discovered& found) = nullptr;
+
+  /// The variables that show a process `chosen`, out of the GPUs on the host. `dropped` may not be used.
+  Environment (*select)(const GpuRefs& chosen, const std::vector<Gpu>& host, Reach reach,
+                        const Strings& dropped) = nullptr;
+  /// The variable that lists the GPUs of its compute runtime.
+  std::string selector;
+  /// What that variable calls a GPU on the host; "" if it has no name that is sure to stay its own.
+  std::string (*selector_name)(const Gpu& gpu, const std::vector<Gpu>& host) = nullptr;
+  /// The variables that a slot's `env` may not set.
+  Strings reserved;
+  /// Its runtime fails unless it can open every GPU that its cgroup allows. With no fence, a container thus needs all
+  /// their render nodes, and only the selector keeps it to its own.
+  bool opens_every_gpu = false;
+  /// Whether its programs may look for a GPU in /dev/dri/by-path.
+  bool uses_links = true;
+
+  /// The use that its driver shows to every user. It must be quick, and wake no card.
+  std::vector<GpuUse> (*find_use)(const UseQuery& query) = nullptr;
+  /// All memory in use on the card. Graphics use is looked for only where this has risen.
+  std::uint64_t (*memory_in_use)(const Gpu& gpu) = nullptr;
+  /// Only its library can tell who uses a GPU, so a hook relies on what `check` last noted.
+  bool use_needs_library = false;
+};
+
+/// From the list in src/vendors/CMakeLists.txt.
+std::span<const Vendor> vendors();
+/// For an unknown name, one that is called other_vendor and has no functions.
+const Vendor& vendor_named(std::string_view name);
+inline const Vendor& vendor_of(const Gpu& gpu) { return vendor_named(gpu.vendor); }
+/// Its vendor's place in the list.
+std::size_t vendor_order(const Gpu& gpu);
+
+/// Whether both belong to one compute runtime that opens every GPU.
+bool are_peers(const Gpu& one, const Gpu& other);
+
+/// The majors that are the same on every host, of nodes that give access to one particular card.
+const std::vector<unsigned>& gpu_majors();
+/// The folders that hold nothing but nodes of GPUs.
+const Strings& gpu_folders();
+
+/// "0,1,2".
+std::string first_indices(std::size_t count);
+
+}  // namespace gpuslot

@@ -1,0 +1,78 @@
+#include "health/observe.hpp"
+
+#include "health/card.hpp"
+#include "health/marks.hpp"
+#include "leases/job_search.hpp"
+#include "sys/lists.hpp"
+#include "sys/process.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// The leases are read after the use was seen, and the process is looked at last. So neither a job that has just
+/// started nor one that has just ended is taken for a stranger.
+std::vector<GpuUse> keep_foreign(std::vector<GpuUse> uses, const Table& table, const Inventory& inventory) {
+  if (uses.empty()) return uses;
+  const Leases leases = table.read().leases;
+  std::erase_if(uses, [&](const GpuUse& use) {
+    const auto covers_it = [&](const Lease& lease) {
+      return contains(held_gpus(inventory, lease), use.gpu) && runs_under(lease, use.pid);
+    };
+    return std::ranges::any_of(leases, covers_it) || has_finished(use.pid);
+  });
+  return uses;
+}
+
+void add_foreign_use(Condition& condition, const GpuUse& use) {
+  if (contains(condition.foreign_processes, use.pid)) return;
+  condition.foreign_processes.push_back(use.pid);
+  condition.ends_silently = true;
+  if (condition.state > State::foreign) return;
+  const auto name = read_proc(use.pid, "comm");
+  condition.reason += fmt::format("{}process {}{} has {}", condition.reason.empty() ? "" : ", ", use.pid,
+                                  name ? fmt::format(" ({})", *name) : "", use.what);
+  condition.state = State::foreign;
+}
+
+Conditions check_cards(const std::vector<Gpu>& gpus) {
+  Conditions conditions;
+  const Gpu* last = nullptr;
+  for (const Gpu& gpu : gpus) {
+    const bool same_checks = last != nullptr && gpu.id.same_card(last->id) &&
+                             gpu.presence_file == last->presence_file && !gpu.missing && !last->missing;
+    conditions.push_back(same_checks ? Condition(conditions.back()) : check_card(gpu));
+    last = &gpu;
+  }
+  return conditions;
+}
+
+}  // namespace
+
+Conditions observe_conditions(const Table& table, const Inventory& inventory, const Selection& wanted,
+                              const UseSearch& search) {
+  // The slow part first, so that the rest is fresh.
+  const std::vector<GpuUse> foreign = keep_foreign(
+      find_use(inventory, inventory.settings.health.foreign ? wanted : Selection{}, search), table, inventory);
+  Conditions conditions = check_cards(inventory.gpus);
+  for (const Mark& mark : load_marks()) {
+    for (const std::size_t gpu : marked_gpus(inventory, mark)) {
+      if (mark.state > conditions[gpu].state) conditions[gpu] = {mark.state, mark.reason};
+    }
+  }
+  for (const GpuUse& use : foreign) add_foreign_use(conditions[use.gpu], use);
+  return conditions;
+}
+
+FrontEnd front_end_for(const Table& table, const UseSearch& search, std::vector<pid_t> ancestors,
+                       std::string named_job) {
+  return {.observe = [&table, search](
+                         const Inventory& inventory,
+                         const Selection& wanted) { return observe_conditions(table, inventory, wanted, search); },
+          .find_job =
+              [ancestors = std::move(ancestors), named = std::move(named_job)](const Leases& leases) {
+                const Lease* job = find_job(leases, ancestors, named);
+                return job == nullptr ? "" : job->id;
+              }};
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,47 @@
+#include "health/offline.hpp"
+
+#include "health/marks.hpp"
+#include "health/operator_lock.hpp"
+#include "inventory/request.hpp"
+#include "inventory/store.hpp"
+#include "leases/log.hpp"
+#include "sys/error.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr std::size_t longest_reason = 1024;
+
+std::vector<GpuId> change_slots(const std::string& command, const Strings& slots,
+                                const std::function<void(const Inventory&, const Selection&)>& change) {
+  require_root(fmt::format("{} {}", command, join(slots, " ")));
+  std::vector<GpuId> ids;
+  with_operator_lock([&] {
+    const Inventory inventory = load_inventory();
+    const Selection gpus = named_gpus(inventory, slots);
+    change(inventory, gpus);
+    ids = mapped(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].id; });
+  });
+  return ids;
+}
+
+}  // namespace
+
+std::vector<GpuId> take_offline(const Strings& slots, const std::string& reason) {
+  if (reason.size() > longest_reason) throw Error("the reason is longer than the limit of 1024 bytes", Exit::usage);
+  return change_slots("offline", slots, [&](const Inventory& inventory, const Selection& gpus) {
+    change_marks(inventory, gpus, State::offline, reason);
+    record(gpu_event("offline", inventory, gpus, reason));
+  });
+}
+
+std::vector<GpuId> put_online(const Strings& slots) {
+  return change_slots("online", slots, [](const Inventory& inventory, const Selection& gpus) {
+    const bool was_unhealthy = change_marks(inventory, gpus, State::unhealthy, std::nullopt);
+    const bool was_offline = change_marks(inventory, gpus, State::offline, std::nullopt);
+    if (was_unhealthy || was_offline) record(gpu_event("online", inventory, gpus, ""));
+  });
+}
+
+}  // namespace gpuslot

@@ -1,1 +1,0 @@
-gpuslot_library(history SOURCES history NEEDS inventory)

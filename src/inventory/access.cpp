@@ -1,0 +1,170 @@
+#include "inventory/access.hpp"
+
+#include <algorithm>
+
+#include "hardware/vendor.hpp"
+#include "sys/file.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot {
+namespace {
+
+GpuRefs gpus_of(const Inventory& inventory, const Selection& selection) {
+  return mapped(selection, [&](std::size_t gpu) { return &inventory.gpus[gpu]; });
+}
+
+/// Where slots disagree, the first has its way.
+Environment slots_env(const Inventory& inventory, const Selection& selection) {
+  Environment merged;
+  for (const Slot* slot : inventory.slots_of(selection)) merged.insert(slot->env.begin(), slot->env.end());
+  return merged;
+}
+
+/// As udev's ID_PATH.
+std::string bus_path(const Gpu& gpu) { return gpu.id.pci ? "pci-" + gpu.id.pci->str() : "platform-" + gpu.id.platform; }
+
+/// Each takes one GPU, so both name the first that can draw. A partition cannot be told from the rest of its card.
+Environment graphics_variables(const GpuRefs& chosen) {
+  const auto found = std::ranges::find_if(chosen, [](const Gpu* gpu) { return gpu->render && !gpu->id.partition; });
+  if (found == chosen.end()) return {{"DRI_PRIME", std::nullopt}, {"VGL_DISPLAY", std::nullopt}};
+  const Gpu& gpu = **found;
+  std::string tag = bus_path(gpu);
+  std::ranges::replace_if(
+      tag, [](char letter) { return letter == ':' || letter == '.'; }, '_');
+  return {{"DRI_PRIME", tag}, {"VGL_DISPLAY", gpu.card ? std::optional(gpu.card->path) : std::nullopt}};
+}
+
+/// The variables of the vendors that count a container's GPUs from 0, which are the same whichever GPUs those are.
+Environment counted_from_zero(const Inventory& inventory, const Selection& selection) {
+  Environment result;
+  for (const Vendor& vendor : vendors()) {
+    if (container_reach(inventory) == Reach::cooperative && vendor.opens_every_gpu) continue;
+    result.merge(vendor.select(gpus_of(inventory, selection), inventory.gpus, Reach::fenced, {}));
+  }
+  return result;
+}
+
+}  // namespace
+
+Reach container_reach(const Inventory& inventory) {
+  return inventory.settings.isolation == Isolation::fenced ? Reach::fenced : Reach::cooperative;
+}
+
+std::vector<Node> container_nodes(const Inventory& inventory, const Selection& selection) {
+  const GpuRefs chosen = gpus_of(inventory, selection);
+  std::vector<Node> nodes;
+  for (const Gpu* gpu : chosen) {
+    for (const Node& node : gpu->control) add_once(nodes, node);
+  }
+  for (const Gpu* gpu : chosen) {
+    for (const Node& node : gpu->nodes()) add_once(nodes, node);
+  }
+  if (container_reach(inventory) == Reach::fenced) return nodes;
+  for (const Gpu& peer : inventory.gpus) {
+    const auto needs_it = [&](const Gpu* gpu) { return are_peers(*gpu, peer); };
+    if (peer.render && std::ranges::any_of(chosen, needs_it)) add_once(nodes, *peer.render);
+  }
+  return nodes;
+}
+
+std::vector<Link> container_links(const Inventory& inventory, const Selection& selection) {
+  const GpuRefs chosen = gpus_of(inventory, selection);
+  std::vector<Link> links;
+  if (std::ranges::none_of(chosen, [](const Gpu* gpu) { return vendor_of(*gpu).uses_links; })) return links;
+  // Some runtimes look nowhere else once there is one link, so every GPU gets its own.
+  for (const Gpu* gpu : chosen) {
+    if (gpu->id.partition.value_or(0) > 0) continue;
+    if (gpu->card) links.push_back({bus_path(*gpu) + "-card", "../" + name_of(gpu->card->path)});
+    if (gpu->render) links.push_back({bus_path(*gpu) + "-render", "../" + name_of(gpu->render->path)});
+  }
+  return links;
+}
+
+Environment selector_variables(const Inventory& inventory, const Selection& selection, Reach reach) {
+  Strings dropped;
+  for (const auto& [name, value] : slots_env(inventory, selection)) {
+    if (!value) dropped.push_back(name);
+  }
+  Environment result;
+  for (const Vendor& vendor : vendors()) {
+    result.merge(vendor.select(gpus_of(inventory, selection), inventory.gpus, reach, dropped));
+  }
+  for (auto& [name, value] : result) {
+    if (contains(dropped, name)) value.reset();
+  }
+  return result;
+}
+
+Environment variables(const Inventory& inventory, const Selection& selection, Reach reach) {
+  Strings addresses;
+  Strings renders;
+  Strings cards;
+  for (const Gpu* gpu : gpus_of(inventory, selection)) {
+    if (gpu->id.pci) add_once(addresses, gpu->id.pci->str());
+    if (gpu->render) renders.push_back(gpu->render->path);
+    if (gpu->card) cards.push_back(gpu->card->path);
+  }
+  // A slot's `env` gives way to a variable that selects the GPU, and otherwise has the last word.
+  Environment selectors = selector_variables(inventory, selection, reach);
+  Environment result = slots_env(inventory, selection);
+  for (const auto& [name, value] : selectors) {
+    if (value) result[name] = value;
+  }
+  result.merge(selectors);
+  result.merge(graphics_variables(gpus_of(inventory, selection)));
+  const Strings slots = mapped(inventory.slots_of(selection), [](const Slot* slot) { return slot->name; });
+  result.insert({{"GPUSLOT_SLOT", join(slots, ",")},
+                 {"GPUSLOT_PCI", join(addresses, ",")},
+                 {"GPUSLOT_RENDER", join(renders, ",")},
+                 {"GPUSLOT_CARD", join(cards, ",")}});
+  return result;
+}
+
+Environment longest_lists(const Inventory& inventory) { return counted_from_zero(inventory, inventory.offered()); }
+
+Variables advance_variables(const Inventory& inventory, const Selection& candidates, bool certain,
+                            const Environment& lists) {
+  const Reach reach = container_reach(inventory);
+  Environment known = certain ? variables(inventory, candidates, reach) : slots_env(inventory, candidates);
+  if (!certain) {
+    for (const Slot* slot : inventory.slots_of(candidates)) {
+      std::erase_if(known, [&](const auto& variable) { return !contains(slot->env, variable); });
+    }
+    for (const auto& [name, value] : counted_from_zero(inventory, candidates)) {
+      const auto own = known.find(name);
+      if (own == known.end() || own->second) known[name] = value;
+    }
+  }
+  Variables result;
+  for (const auto& [name, value] : known) {
+    if (value) result[name] = *value;
+  }
+
+  for (const auto& [name, value] : lists) {
+    if (value && result.contains(name)) result[name] = *value;
+  }
+  return result;
+}
+
+std::string shell_script(const Environment& environment) {
+  std::string script;
+  for (const auto& [name, value] : environment) {
+    script += value ? fmt::format("export {}={}\n", name, shell_word(*value)) : fmt::format("unset {}\n", name);
+  }
+  return script;
+}
+
+Limits limits(const Inventory& inventory, const Selection& selection) {
+  Limits total;
+  bool all_have_cpus = true;
+  bool all_have_memory = true;
+  for (const Slot* slot : inventory.slots_of(selection)) {
+    total.cpus.insert(slot->limits.cpus.begin(), slot->limits.cpus.end());
+    total.memory += slot->limits.memory;
+    all_have_cpus = all_have_cpus && !slot->limits.cpus.empty();
+    all_have_memory = all_have_memory && slot->limits.memory != 0;
+  }
+  return {all_have_cpus ? total.cpus : CpuSet{}, all_have_memory ? total.memory : 0};
+}
+
+}  // namespace gpuslot

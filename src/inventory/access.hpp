@@ -1,0 +1,38 @@
+// What a holder of some GPUs is given. The CDI spec, the hooks and `run` all take it from here.
+#pragma once
+
+#include "hardware/vendor.hpp"
+#include "inventory/inventory.hpp"
+
+namespace gpuslot {
+
+/// What a container can reach under the configured isolation.
+Reach container_reach(const Inventory& inventory);
+
+/// The nodes of a container that holds these GPUs, control nodes first.
+std::vector<Node> container_nodes(const Inventory& inventory, const Selection& selection);
+
+/// An entry of /dev/dri/by-path.
+struct Link {
+  std::string name;
+  std::string target;
+};
+std::vector<Link> container_links(const Inventory& inventory, const Selection& selection);
+
+/// The vendors' variables alone.
+Environment selector_variables(const Inventory& inventory, const Selection& selection, Reach reach);
+/// The vendors' variables, those for graphics, GPUSLOT_*, and the slots' own `env`.
+Environment variables(const Inventory& inventory, const Selection& selection, Reach reach);
+/// Of several CDI devices in one container the last one's value wins, so each lists as many GPUs as there could be.
+/// The runtimes stop at the first index that they do not have.
+Environment longest_lists(const Inventory& inventory);
+/// The variables of a CDI device, which are fixed before the lease is taken. `certain` if it gets every candidate.
+Variables advance_variables(const Inventory& inventory, const Selection& candidates, bool certain,
+                            const Environment& lists);
+/// Lines for a POSIX shell.
+std::string shell_script(const Environment& environment);
+
+/// The slots' CPUs together and their memory added up. One slot without a limit lifts that limit.
+Limits limits(const Inventory& inventory, const Selection& selection);
+
+}  // namespace gpuslot

@@ -1,0 +1,43 @@
+#include "inventory/host_variables.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "inventory/access.hpp"
+#include "sys/paths.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// By a device cgroup, such as a scheduler's. The twin answers where the node's own mode would refuse first.
+bool is_hidden(const Gpu& gpu) {
+  const std::vector<Node> nodes = gpu.nodes();
+  if (nodes.empty()) return false;
+  return std::ranges::any_of(std::array{nodes[0].path, paths::twin_of(nodes[0].path)}, [](const std::string& path) {
+    return access(path.c_str(), R_OK | W_OK) < 0 && errno == EPERM;
+  });
+}
+
+}  // namespace
+
+Environment host_variables(Inventory inventory, const Selection& gpus) {
+  // A runtime counts only the GPUs that it can reach.
+  std::map<std::string, std::set<unsigned>> hidden;
+  for (const Gpu& gpu : inventory.gpus) {
+    if (gpu.host_index && is_hidden(gpu)) hidden[gpu.vendor].insert(*gpu.host_index);
+  }
+  for (const std::size_t index : gpus) {
+    Gpu& gpu = inventory.gpus[index];
+    if (!gpu.host_index) continue;
+    const std::set<unsigned>& gone = hidden[gpu.vendor];
+    const auto before = static_cast<unsigned>(std::distance(gone.begin(), gone.lower_bound(*gpu.host_index)));
+    // One that is itself hidden may still serve the job's containers. Here it gets an index that no GPU has.
+    gpu.host_index = gone.contains(*gpu.host_index) ? *gpu.host_index + static_cast<unsigned>(inventory.gpus.size())
+                                                    : *gpu.host_index - before;
+  }
+  return variables(inventory, gpus, Reach::host);
+}
+
+}  // namespace gpuslot

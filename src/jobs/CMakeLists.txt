@@ -1,0 +1,1 @@
+gpuslot_library(jobs SOURCES job run NEEDS health_tools allocation)

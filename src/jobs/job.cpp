@@ -1,0 +1,126 @@
+#include "jobs/job.hpp"
+
+#include <cerrno>
+
+#include "health/host_status.hpp"
+#include "health/observe.hpp"
+#include "inventory/access.hpp"
+#include "inventory/host_variables.hpp"
+#include "inventory/request.hpp"
+#include "leases/job_search.hpp"
+#include "leases/log.hpp"
+#include "schedulers/allocation.hpp"
+#include "sys/error.hpp"
+#include "sys/lists.hpp"
+#include "sys/process.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+namespace {
+
+JobGpus describe_gpus(const Inventory& inventory, const Selection& gpus) {
+  JobGpus described{.description = inventory.describe(gpus), .variables = host_variables(inventory, gpus)};
+  for (const std::size_t gpu : gpus) {
+    for (const auto& list : {inventory.gpus[gpu].control, inventory.gpus[gpu].nodes()}) {
+      for (const Node& node : list) add_once(described.nodes, node.path);
+    }
+  }
+  described.devices = mapped(requests_for(inventory, gpus), [&](const std::string& request) {
+    return fmt::format("{}={}", inventory.settings.kind, request);
+  });
+  return described;
+}
+
+/// Works out the caller's job and allocation, and passes them to acquire or await.
+template <typename Action>
+auto submit(Action action, const Table& table, LeaseRequest request, const JobOptions& options) {
+  StoredInventory stored = load_stored_inventory();
+  std::vector<pid_t> pids = lineage(request.holder.processes.front().pid);
+  FrontEnd front_end = front_end_for(table, {ask_libraries, true}, pids);
+  front_end.announce = options.verbose || isatty(STDERR_FILENO) != 0;
+  // A scheduler's prolog acquires for another pid, so read our own environment last.
+  add_once(pids, getpid());
+  request.needs.allocation = find_allocation(pids, stored.inventory);
+  return action(table, std::move(stored), std::move(request), front_end);
+}
+
+}  // namespace
+
+Job start_job(const JobOptions& options, const std::string& name, const std::vector<ProcessId>& processes) {
+  const LeaseRequest request =
+      new_request({.name = name.substr(0, 256), .processes = processes}, {options.requests}, options.wait);
+  try {
+    if (processes.size() == 1 && is_service_manager(processes[0].pid)) {
+      throw Error(fmt::format("process {} is init or a service manager, so all that it starts would share the GPU. "
+                              "Fix: name the worker's own process; in ExecStartPre, use: gpuslot wait",
+                              processes[0].pid),
+                  Exit::usage);
+    }
+    const Table table(Table::Access::change);
+    Job job{submit(acquire, table, request, options)};
+    try {
+      job.gpus = describe_gpus(job.held.inventory, job.held.gpus);
+    } catch (const Error&) {
+      if (job.held.is_new) table.remove(job.held.lease.file);  // no use to a job that cannot be pointed to it
+      throw;
+    }
+    job.gpus.variables[job_variable] = job.held.lease.id;
+    if (job.held.is_new) record_lease(job.held.lease);
+    return job;
+  } catch (const std::exception& error) {
+    record_refusal(holder_event("refused", request.holder, options.requests), error);
+    throw;
+  }
+}
+
+Job acquire_for(const JobOptions& options, pid_t pid) {
+  return start_job(options, read_proc(pid, "comm").value_or(""), {identify(pid)});
+}
+
+void release_for(pid_t pid) {
+  const Table table(Table::Access::change);
+  const TableContents contents = table.read();
+  table.sweep(contents, {});
+  const Lease* of_another_user = nullptr;
+  bool released = false;
+  for (const Lease& lease : contents.leases) {
+    if (!lease.is_acquired() || !is_same_process(lease.holder.processes.front(), pid)) continue;
+    if (table.release(lease) || errno == ENOENT) {
+      released = true;
+    } else {
+      of_another_user = &lease;
+    }
+  }
+  if (of_another_user != nullptr && (!released || of_another_user->holder.uid == 0)) {
+    throw Error(fmt::format("the lease of {} belongs to {}. Fix: sudo gpuslot release --pid {}",
+                            of_another_user->describe(), user_name(of_another_user->holder.uid), pid));
+  }
+}
+
+void wait_for_gpus(const JobOptions& options) {
+  submit(await, Table(Table::Access::read),
+         new_request({.processes = {identify(getpid())}}, {options.requests}, options.wait), options);
+}
+
+JobGpus own_gpus() {
+  const Inventory stored = load_inventory();
+  const std::vector<pid_t> ancestors = lineage(getpid());
+  const auto allocation = find_allocation(ancestors, stored);
+  const Table table(Table::Access::read);
+  const Leases leases = table.read().leases;
+  const Lease* job = find_job(leases, ancestors);
+  if (job == nullptr && !allocation) {
+    throw Error("this is in no job that has GPUs from a scheduler or gpuslot. To take one: gpuslot run -- COMMAND");
+  }
+  Selection gpus = stored.offered();
+  std::erase_if(gpus, [&](std::size_t gpu) {
+    return (job != nullptr && !contains(stored.find(job->gpus), gpu)) ||
+           (allocation && !contains(stored.find(allocation->gpus), gpu));
+  });
+  if (gpus.empty()) throw Error("this job has been given no slot's GPU", Exit::never);
+  JobGpus described = describe_gpus(without_cards(stored, cards_gone(observe_conditions(table, stored, {}, {}))), gpus);
+  described.variables["GPUSLOT_NODES"] = join(described.nodes, ",");
+  return described;
+}
+
+}  // namespace gpuslot

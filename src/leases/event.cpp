@@ -1,0 +1,96 @@
+#include "leases/event.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "sys/lists.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+
+const Strings& event_types() {
+  static const Strings types{"leased", "released", "refused", "fault", "recovered", "offline", "online"};
+  return types;
+}
+
+Event gpu_event(const std::string& type, const Inventory& inventory, const Selection& gpus,
+                const std::string& message) {
+  return {.type = type,
+          .message = message,
+          .slots = mapped(inventory.slots_of(gpus), [](const Slot* slot) { return slot->name; }),
+          .gpus = mapped(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].id.str(); })};
+}
+
+Event holder_event(const std::string& type, const Holder& holder, const Strings& requests) {
+  return {.type = type,
+          .holder = holder.describe(),
+          .user = local_user_name(holder.uid),
+          .container = holder.container,
+          .requests = requests};
+}
+
+Event lease_event(const std::string& type, const Lease& lease) {
+  Event event = holder_event(type, lease.holder, lease.needs.requests);
+  event.job = lease.job();
+  event.slots = lease.slots;
+  event.gpus = mapped(lease.gpus, std::mem_fn(&GpuId::str));
+  event.nested = !lease.root.empty();
+  return event;
+}
+
+std::string event_text(const Event& event) {
+  std::string text = fmt::format("{} {}", format_time(event.time), event.type);
+  text.resize(std::max<std::size_t>(text.size(), 30), ' ');
+  Strings parts;
+  if (!event.slots.empty()) parts.push_back(fmt::format("{} ({})", join(event.slots, ","), join(event.gpus, ",")));
+  if (event.slots.empty() && !event.requests.empty()) parts.push_back(join(event.requests, ","));
+  if (!event.holder.empty()) parts.push_back(fmt::format("{} of {}", event.holder, event.user));
+  if (event.waited > Duration(0)) parts.push_back("waited " + format_duration(*event.waited));
+  if (event.held) parts.push_back("held " + format_duration(*event.held));
+  return fmt::format("{} {}{}", text, join(parts, ", "), event.message.empty() ? "" : ": " + event.message);
+}
+
+Json event_json(const Event& event) {
+  Json json{{"time", format_time(event.time)}, {"unix_time", in_seconds(event.time)}, {"event", event.type}};
+  const auto add = [&](const char* key, const auto& value) {
+    if (!value.empty()) json[key] = value;
+  };
+  add("slots", event.slots);
+  add("gpus", event.gpus);
+  add("requests", event.requests);
+  add("holder", event.holder);
+  add("user", event.user);
+  add("container", event.container);
+  add("job", event.job);
+  if (event.waited) json["waited_seconds"] = in_seconds(*event.waited);
+  if (event.held) json["held_seconds"] = in_seconds(*event.held);
+  if (event.nested) json["nested"] = true;
+  if (event.code != 0) json["code"] = event.code;
+  constexpr std::size_t longest_message = 8192;
+  add("message", event.message.substr(0, longest_message));
+  return json;
+}
+
+Event parse_event(const Json& json) {
+  const auto duration = [&](const char* key) -> std::optional<Duration> {
+    if (!json.contains(key)) return std::nullopt;
+    return Duration(std::llround(std::clamp(json.at(key).get<double>(), 0.0, 1e12) * 1000));
+  };
+  return {.type = json.at("event"),
+          .message = text_member(json, "message"),
+          .holder = text_member(json, "holder"),
+          .user = text_member(json, "user"),
+          .container = text_member(json, "container"),
+          .job = text_member(json, "job"),
+          .requests = json.value("requests", Strings{}),
+          .slots = json.value("slots", Strings{}),
+          .gpus = json.value("gpus", Strings{}),
+          .waited = duration("waited_seconds"),
+          .held = duration("held_seconds"),
+          .nested = json.value("nested", false),
+          .code = json.value("code", 0),
+          .time = duration("unix_time").value_or(Duration(0)),
+          .lease_file = text_member(json, "lease_file"),
+          .lease = text_member(json, "lease")};
+}
+
+}  // namespace gpuslot

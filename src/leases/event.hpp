@@ -1,0 +1,45 @@
+// One line of the log.
+#pragma once
+
+#include <optional>
+
+#include "policy/lease.hpp"
+#include "sys/clock.hpp"
+#include "sys/json.hpp"
+
+namespace gpuslot {
+
+struct Event {
+  std::string type;  ///< one of event_types()
+  std::string message;
+  std::string holder;  ///< "container 3f2a91 (web)", "job make"
+  std::string user;
+  std::string container;
+  std::string job;
+  Strings requests;
+  Strings slots;
+  Strings gpus;
+  std::optional<Duration> waited;
+  std::optional<Duration> held;
+  bool nested = false;  ///< inside a job's lease, which already accounts for the GPU's time
+  int code = 0;         ///< a refusal's exit code
+  Duration time = unix_time();
+  std::string lease_file;  ///< stored but not shown: the name and text from which `setup` can restore a lease
+  std::string lease;
+};
+
+const Strings& event_types();
+/// An event about these GPUs rather than about a holder.
+Event gpu_event(const std::string& type, const Inventory& inventory, const Selection& gpus, const std::string& message);
+/// An event about a holder, with its user's local name.
+Event holder_event(const std::string& type, const Holder& holder, const Strings& requests);
+Event lease_event(const std::string& type, const Lease& lease);
+
+/// As `log --json` prints it.
+Json event_json(const Event& event);
+/// Throws on anything malformed.
+Event parse_event(const Json& json);
+/// One line, not yet made safe for a terminal.
+std::string event_text(const Event& event);
+
+}  // namespace gpuslot

@@ -1,0 +1,48 @@
+// The event log: who had which card, and why a start was refused. crun hides what a hook prints, so this is where
+// the reason can be read.
+#pragma once
+
+#include <map>
+
+#include "leases/event.hpp"
+
+namespace gpuslot {
+
+/// Appends to the log. Never throws and never waits long: a full disk loses the line and nothing else.
+void record(const Event& event) noexcept;
+
+/// For a lease whose holder really has its GPUs.
+void record_lease(const Lease& lease);
+void record_release(const Lease& lease, const std::string& message = "");
+/// `event` says whose request it was.
+void record_refusal(Event event, const std::exception& error);
+
+/// Running totals, by metric and label, that outlive the events that they count.
+using Totals = std::map<std::string, std::map<std::string, double>>;
+
+struct History {
+  std::vector<Event> events;  ///< oldest first
+  Totals totals;              ///< of these and of all earlier events
+  /// The text of each lease whose end is not logged, by its file's name. It is as untrusted as the table.
+  std::map<std::string, std::string> unreleased;
+
+  /// Those of them whose holders are not known to have ended.
+  [[nodiscard]] Leases live_leases() const;
+};
+
+/// Lines that are damaged are left out.
+History read_history();
+
+/// Which events to show. An empty field allows any.
+struct LogFilter {
+  std::string slot;  ///< or a PCI address
+  std::string user;
+  std::string container;  ///< the start of its id
+  std::string job;
+  Strings events;
+  std::optional<Duration> since;
+  std::optional<std::size_t> last;
+};
+std::vector<Event> find_events(const LogFilter& filter);
+
+}  // namespace gpuslot

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <thread>
+
+#include "policy/request.hpp"
+#include "sys/fd.hpp"
+
+namespace gpuslot {
+
+/// A waiter's sign of life: a FIFO that has a reader exactly while the waiter is able to run.
+///
+/// Linux tells nobody but the parent that a process has stopped, and nobody that it is frozen. But both interrupt a
+/// system call, and a call keeps its file open even once the descriptor is closed. So a thread blocks in a write to the
+/// full FIFO, and its descriptor is then closed. Stopping, freezing and dying all close the FIFO's only reader, which
+/// wakes whoever polls it. That takes no timer, and works across users, hidepid and pid namespaces.
+class Presence {
+ public:
+  /// Makes the FIFO in the folder of the leases, in place of any with that name.
+  explicit Presence(const std::string& name);
+  Presence(const Presence&) = delete;
+  Presence& operator=(const Presence&) = delete;
+  ~Presence();
+
+  /// Polls as POLLERR once this process has been paused.
+  [[nodiscard]] const Fd& watch() const { return watch_; }
+  /// Shows the process as present again, if it has been paused.
+  void renew();
+
+ private:
+  void start();
+  void stop();
+
+  std::string path_;
+  Fd watch_;
+  std::thread thread_;
+};
+
+/// "presence-PID-ID".
+std::string presence_name(const Waiter& waiter);
+/// Whether the name is that of a waiter's FIFO, or of a draft of one.
+bool is_presence_name(std::string_view name);
+/// Whether it has no reader, and the process that made it has gone.
+bool is_abandoned_presence(const std::string& name);
+
+struct PresenceWatch {
+  bool exists = false;  ///< false for a waiter of release 0.2, and for one that has left
+  Fd fifo;              ///< none if the waiter is paused or dead; polls as POLLERR once it is
+};
+PresenceWatch watch_presence(const Waiter& waiter);
+
+}  // namespace gpuslot

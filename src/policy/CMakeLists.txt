@@ -1,0 +1,1 @@
+gpuslot_library(policy SOURCES capacity decide lease overview picker placement subset NEEDS inventory)

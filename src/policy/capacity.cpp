@@ -1,0 +1,44 @@
+#include "policy/capacity.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace gpuslot {
+
+Capacities idle_capacities(const Inventory& inventory) {
+  Capacities capacities(inventory.gpus.size());
+  for (const Slot& slot : inventory.slots) {
+    for (const std::size_t gpu : slot.gpus) capacities[gpu].shares = slot.shares;
+  }
+  return capacities;
+}
+
+Capacities leased_capacities(const Inventory& inventory, const Leases& leases) {
+  Capacities capacities = idle_capacities(inventory);
+  std::set<std::pair<std::size_t, std::string_view>> counted;
+  for (const Lease& lease : leases) {
+    const bool exclusive = lease.damaged || lease.holder.kind == HolderKind::probe;
+    for (const std::size_t gpu : held_gpus(inventory, lease)) {
+      Capacity& capacity = capacities[gpu];
+      if (counted.emplace(gpu, lease.holder_id()).second) capacity.holders += 1;
+      if (exclusive) capacity.holders = std::max(capacity.holders, capacity.shares);
+    }
+  }
+  return capacities;
+}
+
+Capacities capacities_for(const Needs& needs, Capacities capacities, const Conditions& conditions) {
+  for (std::size_t gpu = 0; gpu < capacities.size(); ++gpu) {
+    const Condition& condition = conditions[gpu];
+    capacities[gpu].usable = condition.state == State::free;
+    if (!needs.for_probe) continue;
+    capacities[gpu].shares = std::min(capacities[gpu].shares, 1U);
+    // A probe is how an unhealthy GPU gets well.
+    if (condition.state == State::unhealthy || (needs.even_offline && condition.state == State::offline)) {
+      capacities[gpu].usable = condition.foreign_processes.empty();
+    }
+  }
+  return capacities;
+}
+
+}  // namespace gpuslot

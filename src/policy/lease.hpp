@@ -1,0 +1,45 @@
+#pragma once
+
+#include "inventory/inventory.hpp"
+#include "policy/request.hpp"
+
+namespace gpuslot {
+
+struct Lease {
+  std::string id;
+  Holder holder;
+  Needs needs;
+  std::string parent;  ///< the lease of the job that this one is inside
+  std::string root;    ///< the outermost such lease; all with one root count as one holder
+  Strings slots;
+  std::vector<GpuId> gpus;
+  std::vector<DeviceNumber> nodes;  ///< what it can open, whichever GPU has these numbers later
+  std::string boot;
+  Duration since{};  ///< uptime
+  Duration waited{};
+  std::optional<Duration> deadline;  ///< uptime
+  std::string isolation = "none";
+  std::string passed_over;  ///< the slots that it could have had, but for their health
+
+  // Not stored, but noted by the table.
+  std::string file;
+  bool damaged = false;  ///< it cannot be read, so it may hold any GPU
+
+  [[nodiscard]] const std::string& holder_id() const { return root.empty() ? id : root; }
+  [[nodiscard]] std::string describe() const { return damaged ? "the damaged lease " + file : holder.describe(); }
+  [[nodiscard]] bool is_job() const {
+    return !damaged && (holder.kind == HolderKind::job || holder.kind == HolderKind::probe);
+  }
+  /// The job that it is, or else the one that it is inside; "" for none.
+  [[nodiscard]] const std::string& job() const { return is_job() ? id : parent; }
+  /// By `acquire`, and so to be given back while its process lives.
+  [[nodiscard]] bool is_acquired() const {
+    return !damaged && holder.kind == HolderKind::job && holder.processes.size() == 1;
+  }
+};
+using Leases = std::vector<Lease>;
+
+/// The GPUs of this inventory that a lease keeps from others.
+Selection held_gpus(const Inventory& inventory, const Lease& lease);
+
+}  // namespace gpuslot

@@ -1,0 +1,34 @@
+// The inventory, the leases and the GPUs' conditions, put together slot by slot.
+#pragma once
+
+#include <functional>
+
+#include "policy/condition.hpp"
+#include "policy/lease.hpp"
+
+namespace gpuslot {
+
+struct SlotStatus {
+  State state = State::free;
+  std::string reason;
+  std::vector<const Lease*> holders;
+};
+
+/// Refers to what it is made from.
+class Overview {
+ public:
+  Overview(const Inventory& inventory, const Conditions& conditions, const Leases& leases);
+
+  [[nodiscard]] const std::vector<const Lease*>& holders(std::size_t gpu) const { return holders_[gpu]; }
+  [[nodiscard]] SlotStatus status(const Slot& slot) const;
+  /// What stands between a request and these GPUs, for a message. `held_by` ends "slot1 has been held by job 7".
+  [[nodiscard]] std::string obstacles(const Selection& candidates,
+                                      const std::function<std::string(const Lease&)>& held_by = {}) const;
+
+ private:
+  const Inventory& inventory_;
+  const Conditions& conditions_;
+  std::vector<std::vector<const Lease*>> holders_;
+};
+
+}  // namespace gpuslot

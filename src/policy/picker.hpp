@@ -1,0 +1,18 @@
+// Which GPUs one request gets, with nobody else waiting.
+#pragma once
+
+#include "inventory/request.hpp"
+#include "policy/capacity.hpp"
+
+namespace gpuslot {
+
+/// The best GPUs that meet the whole demand now, in slot order.
+std::optional<Selection> pick(const Inventory& inventory, const Capacities& capacities, const Demand& demand);
+
+/// Whether the demand could be met once the present holders have left.
+bool only_holders_stand_in_the_way(const Inventory& inventory, Capacities capacities, const Demand& demand);
+
+/// The free GPUs that a demand would take, whether or not they are enough.
+Selection partial_pick(const Inventory& inventory, const Capacities& capacities, const Demand& demand);
+
+}  // namespace gpuslot

@@ -1,0 +1,82 @@
+// A request for GPUs, before it is granted.
+#pragma once
+
+#include <sys/types.h>
+
+#include "hardware/gpu.hpp"
+#include "sys/process_id.hpp"
+#include "sys/units.hpp"
+
+namespace gpuslot {
+
+enum class HolderKind {
+  container,
+  starting,  ///< a container that precreate has found GPUs for, and whose lease prestart will take over
+  job,
+  probe,
+};
+inline constexpr std::array holder_kind_names{"container", "starting", "job", "probe"};
+inline const char* kind_name(HolderKind kind) { return holder_kind_names.at(static_cast<std::size_t>(kind)); }
+
+/// Who asks for GPUs, waits for them or has them.
+struct Holder {
+  HolderKind kind = HolderKind::job;
+  uid_t uid = 0;
+  std::string name;                  ///< the container's name, or the job's command
+  std::string container;             ///< the container's id
+  std::vector<ProcessId> processes;  ///< its lease lasts while any of them lives
+
+  /// "container 3f2a91c07d11 (web)", "job 4711 (make)".
+  [[nodiscard]] std::string describe() const;
+};
+
+/// The GPUs that a scheduler has given to a job.
+struct Allocation {
+  std::string scheduler;
+  std::vector<GpuId> gpus;
+
+  bool operator==(const Allocation&) const = default;
+};
+
+/// Which GPUs would do. Of two waiters with equal needs, the later can never be served before the earlier.
+struct Needs {
+  Strings requests;  ///< as they follow --gpu
+  std::optional<Allocation> allocation;
+  bool for_probe = false;     ///< it needs its GPUs to itself, and may have unhealthy ones
+  bool even_offline = false;  ///< for a probe that the operator asked for by name
+
+  bool operator==(const Needs&) const = default;
+};
+
+struct LeaseRequest {
+  std::string id;  ///< of the waiter and of the lease that it becomes
+  Holder holder;
+  Needs needs;
+  std::string job;             ///< the id of the job that it is inside, whose GPUs it then shares
+  std::string starting_lease;  ///< the id of one to take over; the requests must be that lease's GPUs
+  Duration arrival{};          ///< uptime
+  std::optional<Duration> deadline;
+  bool has_waited = false;
+};
+
+/// What the name of a waiter's file tells. Two that arrive at once may draw the same ticket.
+struct QueueEntry {
+  std::uint64_t ticket = 0;
+  std::string file;
+
+  auto operator<=>(const QueueEntry&) const = default;
+};
+
+/// A request in the queue, as others see it.
+struct Waiter {
+  std::string id;
+  Holder holder;  ///< with the process that waits, which may not be the one that it waits for
+  Needs needs;
+  Duration since{};  ///< uptime
+  std::optional<Duration> deadline;
+  QueueEntry entry;
+  bool paused = false;     ///< stopped or frozen
+  bool watchable = false;  ///< whoever watches it is woken when it pauses; not so for those of release 0.2
+};
+
+}  // namespace gpuslot

@@ -1,0 +1,91 @@
+#include "policy/subset.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "hardware/vendor.hpp"
+#include "sys/error.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot {
+namespace {
+
+Inventory cut_down(Inventory inventory, const Selection& gpus) {
+  for (Slot& slot : inventory.slots) std::erase_if(slot.gpus, [&](std::size_t gpu) { return !contains(gpus, gpu); });
+  std::erase_if(inventory.slots, [](const Slot& slot) { return slot.gpus.empty(); });
+  return inventory;
+}
+
+}  // namespace
+
+std::optional<Selection> pick_among(const Inventory& inventory, const Capacities& capacities, const Strings& requests,
+                                    const Selection& gpus) {
+  for (const auto& request : requests) {
+    const Selection named = lower(request) == "all" ? Selection{} : resolve(inventory, {request}).gpus;
+    if (!std::ranges::all_of(named, [&](std::size_t gpu) { return contains(gpus, gpu); })) return std::nullopt;
+  }
+  const Inventory within = cut_down(inventory, gpus);
+  try {
+    return pick(within, capacities, resolve(within, requests));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+Demand demand_of(const Inventory& inventory, const Needs& needs) {
+  if (!needs.allocation) return resolve(inventory, needs.requests);
+  const Selection gpus = inventory.find(needs.allocation->gpus);
+  const auto first_choice = pick_among(inventory, idle_capacities(inventory), needs.requests, gpus);
+  if (!first_choice) {
+    const std::string given = inventory.describe(gpus);
+    throw Error(
+        fmt::format("'{}' can never be met inside this job, to which {} has given {}", join(needs.requests, " "),
+                    needs.allocation->scheduler, given.empty() ? "no slot's GPU" : "only " + given),
+        Exit::never);
+  }
+  // A pool is of whole slots, so where the allocation has only part of one there is no choice.
+  const Inventory within = cut_down(inventory, gpus);
+  Demand demand = resolve(within, needs.requests);
+  for (Pool& pool : demand.pools) {
+    for (std::size_t& slot : pool.slots) {
+      const auto whole = std::ranges::find(inventory.slots, within.slots[slot].gpus, &Slot::gpus);
+      if (whole == inventory.slots.end()) return {*first_choice};
+      slot = static_cast<std::size_t>(whole - inventory.slots.begin());
+    }
+  }
+  return demand;
+}
+
+Selection pick_within_job(const Inventory& inventory, const Conditions& conditions, const Leases& leases,
+                          const Lease& job, const Needs& needs) {
+  Selection held = inventory.find(job.gpus);
+  if (needs.allocation) {  // the job may be the scheduler itself
+    const Selection given = inventory.find(needs.allocation->gpus);
+    std::erase_if(held, [&](std::size_t gpu) { return !contains(given, gpu); });
+  }
+  Capacities capacities(inventory.gpus.size(), {.shares = std::numeric_limits<unsigned>::max()});
+  for (const Lease& lease : leases) {
+    if (lease.parent != job.id) continue;
+    for (const std::size_t gpu : inventory.find(lease.gpus)) ++capacities[gpu].holders;
+  }
+  const auto selection = pick_among(inventory, capacities, needs.requests, held);
+  if (!selection) {
+    throw Error(fmt::format("'{}' can never be met inside {}, which holds only {}", join(needs.requests, " "),
+                            job.describe(), join(job.slots, ", ")),
+                Exit::never);
+  }
+  // A job may finish on a GPU that has gone offline, but a node that is gone may be another card's by now.
+  for (const std::size_t gpu : *selection) {
+    const Gpu& now = inventory.gpus[gpu];
+    if (now.is_instance() && !contains(job.nodes, now.compute.back().number)) {
+      throw Error(fmt::format("the job's {} is another {} than when the job began", inventory.describe({gpu}),
+                              vendor_of(now).partition_name));
+    }
+    if (conditions[gpu].state == State::missing) {
+      throw Error(fmt::format("the job's {} is missing: {}", inventory.describe({gpu}), conditions[gpu].reason));
+    }
+  }
+  return *selection;
+}
+
+}  // namespace gpuslot

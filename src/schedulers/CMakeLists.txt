@@ -1,0 +1,10 @@
+gpuslot_library(scheduler SOURCES scheduler NEEDS inventory)
+gpuslot_library(allocation SOURCES allocation NEEDS schedulers)
+
+# A scheduler is a folder and a row here. Its folder makes the libraries scheduler_NAME, which defines
+# NAME::scheduler(), and scheduler_NAME_tools, which defines NAME::tools(). One that may run inside another's job
+# comes after it.
+gpuslot_plugins(scheduler Scheduler schedulers
+  slurm
+  htcondor
+)

@@ -1,0 +1,69 @@
+#include "schedulers/allocation.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "schedulers/scheduler.hpp"
+#include "sys/file.hpp"
+#include "sys/lists.hpp"
+#include "sys/process.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+namespace {
+
+bool names_a_job(const std::function<bool(const std::string&)>& has_variable) {
+  return std::ranges::any_of(schedulers(), [&](const Scheduler& scheduler) {
+    return std::ranges::any_of(scheduler.job_variables, has_variable);
+  });
+}
+
+/// Nothing unless they are a job's.
+std::optional<Variables> job_variables_of(pid_t pid) {
+  const std::string block = read_proc(pid, "environ").value_or("");
+  if (!names_a_job([&](const std::string& name) { return block.find(name) != std::string::npos; })) return std::nullopt;
+  Variables env;
+  for (const auto& entry : split(block, '\0')) {
+    const std::size_t equals = entry.find('=');
+    if (equals != std::string::npos) env.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+  }
+  if (!names_a_job([&](const std::string& name) { return env.contains(name); })) return std::nullopt;
+  // Root, in a prolog or under sudo, opens no file that another user's process names.
+  struct stat owner {};
+  if (is_real_root() && (stat(fmt::format("/proc/{}", pid).c_str(), &owner) < 0 || owner.st_uid != 0)) {
+    for (const Scheduler& scheduler : schedulers()) {
+      for (const auto& name : scheduler.file_variables) env[name] = variable_of(getpid(), name);
+    }
+  }
+  return env;
+}
+
+}  // namespace
+
+std::optional<Allocation> allocation_in(const Variables& env, const Inventory& inventory, const HostFiles& host) {
+  std::optional<Allocation> allocation;
+  for (const Scheduler& scheduler : schedulers()) {
+    auto gpus = scheduler.gpus_of_job(env, inventory, host);
+    if (!gpus) continue;
+    std::ranges::sort(*gpus);
+    auto ids = mapped(*gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].id; });
+    // One scheduler can run inside a job of another's.
+    if (allocation) std::erase_if(ids, [&](const GpuId& id) { return !contains(allocation->gpus, id); });
+    allocation = {std::string(scheduler.name), std::move(ids)};
+  }
+  return allocation;
+}
+
+std::optional<Allocation> find_allocation(const std::vector<pid_t>& pids, const Inventory& inventory) {
+  for (const pid_t pid : pids) {
+    auto env = job_variables_of(pid);
+    if (!env) continue;
+    for (const Scheduler& scheduler : schedulers()) {
+      if (scheduler.drop_inherited != nullptr) scheduler.drop_inherited(*env, pids);
+    }
+    return allocation_in(*env, inventory, LiveFiles());
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,19 @@
+// The GPUs that a scheduler has given to a job.
+#pragma once
+
+#include <sys/types.h>
+
+#include "hardware/host_files.hpp"
+#include "inventory/inventory.hpp"
+#include "policy/request.hpp"
+
+namespace gpuslot {
+
+/// Nothing where the variables are of no job, or of a scheduler that does not hand out this host's GPUs.
+/// Throws if they name a GPU that cannot be told for sure.
+std::optional<Allocation> allocation_in(const Variables& env, const Inventory& inventory, const HostFiles& host);
+
+/// As allocation_in, for the first of these processes that has a scheduler's variables.
+std::optional<Allocation> find_allocation(const std::vector<pid_t>& pids, const Inventory& inventory);
+
+}  // namespace gpuslot

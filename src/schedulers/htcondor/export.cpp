@@ -1,0 +1,133 @@
+#include "schedulers/htcondor/export.hpp"
+
+#include <algorithm>
+
+#include "hardware/vendor.hpp"
+#include "sys/error.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot::htcondor {
+namespace {
+
+std::string as_name(std::string text) {
+  std::ranges::replace_if(
+      text,
+      [](char letter) {
+        return !is_made_of({&letter, 1}, "");
+      },
+      '_');
+  return text;
+}
+
+/// "" for a GPU that a job could not be pointed to.
+std::string id_of(const Gpu& gpu, const std::vector<Gpu>& host) {
+  if (gpu.missing || gpu.npu) return "";
+  return gpu.host_index ? vendor_of(gpu).selector_name(gpu, host) : "DRM_" + as_name(gpu.id.str());
+}
+
+std::string string_literal(const std::string& text) {
+  std::string literal = "\"";
+  for (const char letter : printable(text)) {
+    if (letter == '"' || letter == '\\') literal += '\\';
+    literal += letter;
+  }
+  return literal + '"';
+}
+
+std::string ad_of(const Inventory& inventory, std::size_t index, const std::string& id) {
+  const Gpu& gpu = inventory.gpus[index];
+  // The starter hides from a job each NVIDIA card whose UUID is not among these; if one of them is undefined, all.
+  const std::string uuid = gpu.uuid.empty() ? id : gpu.uuid.substr(4);
+  const std::vector<std::pair<std::string, std::string>> properties{
+      {"id", id},
+      {"DeviceName", gpu.model},
+      {"DevicePciBusId", gpu.id.pci ? gpu.id.pci->str() : ""},
+      {"DeviceUuid", uuid},
+      {"Vendor", gpu.vendor},
+      {"Architecture", gpu.arch},
+      {"Slot", inventory.slots_of({index}).front()->name}};
+  std::string ad = fmt::format("{}{}=[", parse_number<unsigned>(id) ? "GPU_" : "", as_name(id));
+  for (const auto& [name, value] : properties) {
+    if (!value.empty()) ad += fmt::format(" {}={};", name, string_literal(value));
+  }
+  return ad + " ]\n";
+}
+
+}  // namespace
+
+std::map<std::size_t, std::string> gpu_ids(const Inventory& inventory) {
+  std::map<std::size_t, std::string> ids;
+  for (const std::size_t gpu : inventory.offered()) {
+    if (std::string id = id_of(inventory.gpus[gpu], inventory.gpus); !id.empty()) ids[gpu] = std::move(id);
+  }
+  return ids;
+}
+
+std::string inventory_ad(const Inventory& inventory, Strings& warnings) {
+  const auto ids = gpu_ids(inventory);
+  // By vendor, as a runtime stops at the first name that is not its own.
+  Selection gpus = inventory.offered();
+  std::ranges::stable_sort(gpus, {}, [&](std::size_t gpu) { return vendor_order(inventory.gpus[gpu]); });
+  Strings detected;
+  std::string ads;
+  for (const std::size_t gpu : gpus) {
+    if (ids.contains(gpu)) {
+      detected.push_back(ids.at(gpu));
+      ads += ad_of(inventory, gpu, ids.at(gpu));
+    } else if (!inventory.gpus[gpu].npu) {
+      warnings.push_back(fmt::format("{}{}; leaving it out", inventory.describe({gpu}),
+                                     inventory.gpus[gpu].missing ? " is missing" : " has no UUID yet"));
+    }
+  }
+  // A GPU that is offline when the startd starts can never come back, and this empty list overrides the knob then.
+  // The comma keeps a lone index from being read as a count.
+  const bool is_number = detected.size() == 1 && parse_number<unsigned>(detected[0]);
+  return fmt::format("DetectedGPUs={}\nOfflineGPUs=\"\"\n{}",
+                     string_literal(join(detected, ", ") + (is_number ? "," : "")), ads);
+}
+
+std::string configuration(const Inventory& inventory, const std::string& program, const std::string& wrapper) {
+  if (!is_made_of(program + wrapper, "/_-+.")) throw Error("HTCondor cannot run a program at " + quote(program));
+  // The pattern never matches. Without one, HTCondor would keep only the digits of CUDA's UUIDs.
+  Strings variables;
+  for (const Vendor& vendor : vendors()) {
+    const bool is_here = std::ranges::find(inventory.gpus, vendor.name, &Gpu::vendor) != inventory.gpus.end();
+    if (is_here && !vendor.selector.empty()) variables.push_back(vendor.selector + "=/CUDA//");
+  }
+  if (variables.empty()) variables.emplace_back("CUDA_VISIBLE_DEVICES=/CUDA//");  // HTCondor's own default
+  const bool mixed = variables.size() > 1;
+  return join({"# From: gpuslot export htcondor --config",
+               fmt::format("MACHINE_RESOURCE_INVENTORY_GPUs = {} export htcondor", program),
+               "ENVIRONMENT_FOR_AssignedGPUs = " + join(variables, " "),
+               fmt::format("ENVIRONMENT_VALUE_FOR_UnAssignedGPUs = {}", no_gpu),
+               mixed ? "# HTCondor gives every vendor's variable the same list, which this takes apart."
+                     : "# Where local containers share the GPUs, this has HTCondor's jobs take leases too.",
+               fmt::format("{}USER_JOB_WRAPPER = {}", mixed ? "" : "#", wrapper), ""},
+              "\n");
+}
+
+Strings split_ids(const std::string& ids) {
+  std::string text(trim(ids));
+  std::ranges::replace(text, ' ', ',');
+  Strings found = split(text, ',');
+  std::erase(found, "");
+  return found;
+}
+
+Selection gpus_called(const Inventory& inventory, const std::string& ids) {
+  const auto ours = gpu_ids(inventory);
+  Selection gpus;
+  for (const auto& id : split_ids(ids)) {
+    // HTCondor's own discovery cuts a UUID down to eight digits.
+    const bool is_short = id.size() == 12 && id.starts_with("GPU-");
+    Selection found;
+    for (const auto& [gpu, known] : ours) {
+      if (is_short ? known.starts_with(id) : known == id) found.push_back(gpu);
+    }
+    if (found.size() != 1) throw Error("no slot has a GPU called " + quote(id.substr(0, 80)));
+    add_once(gpus, found[0]);
+  }
+  return gpus;
+}
+
+}  // namespace gpuslot::htcondor

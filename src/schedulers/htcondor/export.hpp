@@ -1,0 +1,29 @@
+// The inventory in HTCondor's words.
+#pragma once
+
+#include "inventory/inventory.hpp"
+
+namespace gpuslot::htcondor {
+
+constexpr const char* scheduler_name = "HTCondor";
+constexpr const char* offline_knob = "OFFLINE_MACHINE_RESOURCE_GPUs";
+/// What a job with no GPU is assigned, under our configuration.
+constexpr const char* no_gpu = "none";
+
+/// HTCondor's id of each GPU that it is given, by position in the inventory. It is what the vendor's variable takes,
+/// since HTCondor's own rewriting of ids leaves them as they are.
+std::map<std::size_t, std::string> gpu_ids(const Inventory& inventory);
+
+/// What the startd reads, once, from MACHINE_RESOURCE_INVENTORY_GPUs.
+std::string inventory_ad(const Inventory& inventory, Strings& warnings);
+
+/// A file for HTCondor's config.d, where `program` is the path of gpuslot.
+std::string configuration(const Inventory& inventory, const std::string& program, const std::string& wrapper);
+
+/// The GPUs that a value of AssignedGPUs names. Throws rather than guess.
+Selection gpus_called(const Inventory& inventory, const std::string& ids);
+
+/// The entries of a list with commas or blanks between.
+Strings split_ids(const std::string& ids);
+
+}  // namespace gpuslot::htcondor

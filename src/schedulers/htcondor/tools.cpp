@@ -1,0 +1,34 @@
+#include "schedulers/htcondor/export.hpp"
+#include "schedulers/htcondor/sync.hpp"
+#include "schedulers/scheduler.hpp"
+#include "schedulers/scheduler_tools.hpp"
+#include "sys/file.hpp"
+#include "sys/installed.hpp"
+
+namespace gpuslot::htcondor {
+namespace {
+
+std::string export_text(const Inventory& inventory, const OptionValues& options, Strings& warnings) {
+  if (!options.contains("--config")) return inventory_ad(inventory, warnings);
+  return configuration(inventory, real_path("/proc/self/exe").value_or("gpuslot"), installed_helper("htcondor-job"));
+}
+
+void sync_with(const OptionValues& options, const std::function<void(const std::string&)>& report) {
+  sync(options.contains("--watch"), value_of(options, "--output"), report);
+}
+
+}  // namespace
+
+SchedulerTools tools() {
+  return {
+      .name = "htcondor",
+      .export_command = {"Print the inventory for the startd",
+                         {{"--config", nullptr, "Print the configuration that makes HTCondor use it"}}},
+      .export_text = export_text,
+      .sync_command = {"Take GPUs away and give them back, by reconfig",
+                       {{"--watch", nullptr, "Keep doing so"},
+                        {"--output,-o", "FILE", "The file to keep the list in; by default, one in LOCAL_CONFIG_DIR"}}},
+      .sync = sync_with};
+}
+
+}  // namespace gpuslot::htcondor

@@ -1,0 +1,77 @@
+#include "schedulers/slurm/gres.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "sys/error.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot::slurm {
+namespace {
+
+constexpr std::size_t most_gpus = 4096;
+
+/// The place of the -1 by which a GPU marks itself; past any other if it has no links.
+std::size_t place_in_links(const Gres& gres) {
+  const Strings links = split(gres.line["links"], ',');
+  return contains(links, "-1") ? static_cast<std::size_t>(std::ranges::find(links, "-1") - links.begin()) : SIZE_MAX;
+}
+
+void add_gpus(const Line& line, std::vector<Gres>& gpus) {
+  const Strings files = expand(line["file"] + line["files"]);
+  if (gpus.size() + files.size() > most_gpus) throw Error("it is past the limit of 4096 GPUs");
+  for (const auto& file : files) gpus.push_back({line, {file}});
+  if (files.empty()) gpus.push_back({line, expand(line["multiplefiles"])});
+}
+
+}  // namespace
+
+GresFile read_gres(const HostFiles& host, const std::string& folder, const std::string& node) {
+  GresFile file{folder + "/gres.conf"};
+  for (const Line& line : read_lines(host, file.path)) {
+    try {
+      if (line.words.contains("nodename") && !contains(expand(line["nodename"]), node)) continue;
+      if (line.words.contains("autodetect")) file.detects = lower(line["autodetect"]) != "off";
+      if (lower(line["name"]) == "gpu") add_gpus(line, file.gpus);
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}: {}", line.place, error.what()));
+    }
+  }
+  // slurmd does not keep the order of the lines.
+  std::ranges::stable_sort(file.gpus, [](const Gres& one, const Gres& other) {
+    if (place_in_links(one) != place_in_links(other)) return place_in_links(one) < place_in_links(other);
+    return strverscmp(join(one.files, ",").c_str(), join(other.files, ",").c_str()) < 0;
+  });
+  return file;
+}
+
+std::size_t gpu_of(const Inventory& inventory, const Gres& gres) {
+  Selection found;
+  for (std::size_t index = 0; index < inventory.gpus.size() && !gres.files.empty(); ++index) {
+    const Gpu& gpu = inventory.gpus[index];
+    Strings paths = mapped(gpu.nodes(), [](const Node& node) { return node.path; });
+    const auto is_its = [&](const std::string& file) { return contains(paths, file); };
+    if (std::ranges::none_of(gres.files, is_its)) continue;
+    for (const Node& node : gpu.control) paths.push_back(node.path);
+    if (std::ranges::all_of(gres.files, is_its)) found.push_back(index);
+  }
+  if (found.size() != 1) {
+    throw Error(fmt::format("{}: the files '{}' are not those of one GPU of this host", gres.line.place,
+                            join(gres.files, ",")));
+  }
+  return found[0];
+}
+
+Selection gpus_at(const Inventory& inventory, const GresFile& file, const std::string& indices) {
+  if (file.detects) throw Error(file.path + " has AutoDetect, so it does not say which GPU has which index");
+  Selection gpus;
+  for (const auto& word : split(indices, ',')) {
+    const auto index = parse_number<std::size_t>(trim(word));
+    if (!index || *index >= file.gpus.size())
+      throw Error(fmt::format("{} has no GPU '{}'", file.path, word.substr(0, 80)));
+    add_once(gpus, gpu_of(inventory, file.gpus[*index]));
+  }
+  return gpus;
+}
+
+}  // namespace gpuslot::slurm

@@ -1,0 +1,29 @@
+// The gres.conf that is in force, which alone says what Slurm means by an index.
+#pragma once
+
+#include "inventory/inventory.hpp"
+#include "schedulers/slurm/files.hpp"
+
+namespace gpuslot::slurm {
+
+/// One GPU as Slurm has it.
+struct Gres {
+  Line line;
+  Strings files;
+};
+
+struct GresFile {
+  std::string path;
+  std::vector<Gres> gpus;  ///< in the order of Slurm's indices
+  bool detects = false;    ///< with AutoDetect, Slurm has GPUs and an order of its own
+};
+
+GresFile read_gres(const HostFiles& host, const std::string& folder, const std::string& node);
+
+/// The one GPU that has all of these files. Throws if there is none.
+std::size_t gpu_of(const Inventory& inventory, const Gres& gres);
+
+/// The GPUs that a value of SLURM_JOB_GPUS names. Throws rather than guess.
+Selection gpus_at(const Inventory& inventory, const GresFile& file, const std::string& indices);
+
+}  // namespace gpuslot::slurm

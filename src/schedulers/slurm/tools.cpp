@@ -1,0 +1,42 @@
+#include "schedulers/scheduler.hpp"
+#include "schedulers/scheduler_tools.hpp"
+#include "schedulers/slurm/export.hpp"
+#include "schedulers/slurm/files.hpp"
+#include "schedulers/slurm/findings.hpp"
+#include "sys/error.hpp"
+
+namespace gpuslot::slurm {
+namespace {
+
+std::string lines(const Strings& texts, std::string_view prefix = "") {
+  std::string text;
+  for (const auto& line : texts) text += fmt::format("{}{}\n", prefix, line);
+  return text;
+}
+
+std::string export_text(const Inventory& inventory, const OptionValues& options, Strings& warnings) {
+  const std::string node = value_of(options, "--node");
+  if (!is_made_of(node, "_-.")) throw Error(fmt::format("'{}' is not the name of one node", node), Exit::usage);
+  const Export made = export_inventory(inventory, LiveFiles(), node.empty() ? short_hostname() : node, !node.empty());
+  warnings.insert(warnings.end(), made.warnings.begin(), made.warnings.end());
+  const std::string file = value_of(options, "--for");
+  if (file == "slurm.conf") return lines(made.slurm);
+  if (file == "cgroup.conf") return lines(made.cgroup);
+  return fmt::format(
+      "# From: gpuslot export slurm. It goes with these lines in slurm.conf:\n{}# and in cgroup.conf:\n{}\n{}",
+      lines(made.slurm, "#   "), lines(made.cgroup, "#   "), lines(made.gres));
+}
+
+}  // namespace
+
+SchedulerTools tools() {
+  return {.name = "slurm",
+          .export_command =
+              {"Print gres.conf, and the lines that go with it",
+               {{"--node", "NAME", "Name this node in each line, for a file that nodes share"},
+                {"--for", "TEXT", "Print the lines of this file", {"gres.conf", "slurm.conf", "cgroup.conf"}}}},
+          .export_text = export_text,
+          .examine = examine};
+}
+
+}  // namespace gpuslot::slurm

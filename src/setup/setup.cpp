@@ -1,0 +1,124 @@
+#include "setup/setup.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include "hardware/vendor_tools.hpp"
+#include "health/marks.hpp"
+#include "health/operator_lock.hpp"
+#include "health/use.hpp"
+#include "inventory/access.hpp"
+#include "inventory/store.hpp"
+#include "leases/log.hpp"
+#include "leases/recovery.hpp"
+#include "setup/folders.hpp"
+#include "setup/host.hpp"
+#include "setup/podman.hpp"
+#include "sys/error.hpp"
+#include "sys/paths.hpp"
+#include "sys/warn.hpp"
+
+namespace gpuslot {
+namespace {
+
+Inventory previous_inventory() {
+  try {
+    return load_inventory();
+  } catch (const Error&) {
+    return {};  // absent or damaged, and about to be replaced
+  }
+}
+
+void record_losses(const Inventory& before, const Inventory& now) {
+  for (const std::size_t index : now.offered()) {
+    const Gpu& gpu = now.gpus[index];
+    const auto old = std::ranges::find(before.gpus, gpu.number, &Gpu::number);
+    if (old == before.gpus.end() || old->missing == gpu.missing) continue;
+    record(gpu_event(gpu.missing ? "fault" : "recovered", now, {index}, gpu.missing ? "missing" : "found again"));
+  }
+}
+
+/// A full disk must not keep the GPUs from working after a boot. Returns whether the step was done.
+bool on_disk(const std::function<void()>& step) {
+  return 0 == report_errors([&] {
+           step();
+           return 0;
+         });
+}
+
+/// All that can fail for want of space comes before the first change to what is handed out.
+/// Returns whether the state on disk is up to date too.
+bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
+  const Inventory& inventory = plan.compiled.inventory;
+  const Inventory before = previous_inventory();
+  publish_marks();
+  Draft inventory_file(paths::inventory, inventory_text(inventory));
+  std::optional<Draft> spec_file;
+  if (const std::string spec = installed_spec(inventory, files); !spec.empty()) {
+    make_folders(parent_of(paths::cdi_spec));
+    spec_file.emplace(paths::cdi_spec, spec);
+  }
+  const std::vector<Node> nodes = container_nodes(inventory, inventory.offered());
+  make_twins(nodes, group);
+
+  const bool stored = on_disk([&] {
+    make_state_folder(group);
+    replace_file(paths::numbers, remembered_text(plan.compiled.remembered));
+    replace_file(paths::last_good_config, last_good_text(plan.config_text));
+  });
+  // Twins before the inventory, and that before the spec: each is in place before anything can ask for it.
+  inventory_file.commit();
+  spec_file ? spec_file->commit() : void(unlink(paths::cdi_spec));
+  remove_twins_except(nodes);
+  record_losses(before, inventory);
+  return on_disk(store_marks) && stored;
+}
+
+HostPlan plan_with_nodes_made() {
+  const HostPlan found = plan_host(LiveFiles());
+  for (const VendorTools& vendor : vendor_tools()) {
+    if (vendor.make_nodes != nullptr) vendor.make_nodes(found.compiled.inventory.gpus);
+  }
+  return with_nodes_checked(found);
+}
+
+SetupResult set_up_under_lock() {
+  const SpecFiles files = spec_files();
+  const HostPlan plan = plan_with_nodes_made();
+  // The default slots could hand out the very GPU that the broken file means to exclude.
+  if (!plan.usable) throw Error(plan.config_error + ". Nothing was set up");
+  const Inventory& inventory = plan.compiled.inventory;
+  for (const auto& warning : plan.compiled.warnings) warn("warning: " + warning);
+
+  const gid_t group = ensure_group();
+  // With no inventory, nothing is handed out before the lost leases are back.
+  if (!exists(paths::leases)) unlink(paths::inventory);
+  make_run_folders(group);
+  const Table table(Table::Access::change);
+  recover_leases(table, !exists(paths::inventory));
+  const bool stored = publish(plan, files, group);
+  try {
+    const bool wanted = inventory.settings.precreate && !inventory.slots.empty();
+    register_precreate(wanted ? std::optional(files.hook) : std::nullopt);
+  } catch (const Error& error) {
+    warn(fmt::format("warning: the precreate hook is not enabled: {}", error.what()));
+  }
+  note_idle_memory(inventory);
+  table.sweep();
+  if (!plan.config_error.empty()) throw Error(plan.config_error + ". The last good configuration stays in use");
+  return {inventory, stored};
+}
+
+}  // namespace
+
+SetupResult set_up_host() {
+  require_root("setup");
+  SetupResult result;
+  with_operator_lock([&] {
+    std::signal(SIGTERM, SIG_IGN);  // udev restarts us at each event; finishing is quick, and leaves no drafts behind
+    result = set_up_under_lock();
+  });
+  return result;
+}
+
+}  // namespace gpuslot

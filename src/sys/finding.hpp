@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace gpuslot {
+
+/// Something that `doctor` has found wrong.
+struct Finding {
+  std::string what;
+  std::string fix;     ///< a command
+  bool blocks = true;  ///< false for a note: containers get their GPUs all the same
+};
+using Findings = std::vector<Finding>;
+
+}  // namespace gpuslot

@@ -1,0 +1,11 @@
+// Our other files, found from where this program is, so that any prefix works.
+#pragma once
+
+#include <string>
+
+namespace gpuslot {
+
+std::string installed_helper(const std::string& name);
+std::string installed_data(const std::string& name);
+
+}  // namespace gpuslot

@@ -1,0 +1,16 @@
+// Judges the simulated host by counting. It calls nothing of the policy's.
+#pragma once
+
+#include "host.hpp"
+
+namespace gpuslot::simulation {
+
+/// A free, healthy GPU may stand idle beside a waiter for this long.
+constexpr Duration longest_delay = std::chrono::seconds(5);
+
+/// Each returns the promise that is broken, or "".
+std::string check_host(Host& host);
+/// Before the lease is added to the host.
+std::string check_grant(const Host& host, const Client& client, const Lease& lease);
+
+}  // namespace gpuslot::simulation
