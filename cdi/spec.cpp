@@ -76,10 +76,23 @@ Json device_json(const Inventory& inventory, const std::string& request, const S
   for (const Node& node : container_nodes(inventory, candidates)) {
     edits["deviceNodes"].push_back(node_json(node, contains(certain, node)));
   }
-  for (const char* list : {"env", "deviceNodes"}) {
-    if (edits[list].empty()) edits.erase(list);
-  }
+  if (edits["deviceNodes"].empty()) edits.erase("deviceNodes");
   return {{"name", request}, {"containerEdits", edits}};
+}
+
+/// The lists of indices are as long as the host has GPUs, so a copy in each device would grow by the square.
+void move_common_variables(Json& devices, Json& shared) {
+  const auto env_of = [](Json& device) -> Json::array_t& {
+    return device["containerEdits"]["env"].get_ref<Json::array_t&>();
+  };
+  for (const Json& entry : Json::array_t(env_of(devices.front()))) {
+    if (!std::ranges::all_of(devices, [&](Json& device) { return contains(env_of(device), entry); })) continue;
+    shared["env"].push_back(entry);
+    for (Json& device : devices) std::erase(env_of(device), entry);
+  }
+  for (Json& device : devices) {
+    if (env_of(device).empty()) device["containerEdits"].erase("env");
+  }
 }
 
 }  // namespace
@@ -95,12 +108,13 @@ Json cdi_spec(const Inventory& inventory, const SpecFiles& files) {
   const std::vector<Edit> shared = shared_edits(inventory, requests);
   const Environment lists = longest_lists(inventory);
   for (const Edit& edit : shared) add_edit(edits, edit);
+  Json devices =
+      mapped(requests, [&](const std::string& name) { return device_json(inventory, name, files, shared, lists); });
+  move_common_variables(devices, edits);
   return {{"cdiVersion", cdi_version},
           {"kind", inventory.settings.kind},
           {"containerEdits", edits},
-          {"devices", mapped(requests, [&](const std::string& name) {
-             return device_json(inventory, name, files, shared, lists);
-           })}};
+          {"devices", std::move(devices)}};
 }
 
 std::string installed_spec(const Inventory& inventory, const SpecFiles& files) {

@@ -21,6 +21,7 @@ Acquired acquire_for_container(const Table& table, StoredInventory stored, const
     if (container.before_waiting) container.before_waiting();
     return podman.start(container.find_podman(), config.has_terminal);
   };
+  front_end.after_sleeping = [&] { podman.check_terminal(); };
   return acquire(table, std::move(stored), std::move(request), front_end);
 }
 

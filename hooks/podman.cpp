@@ -1,7 +1,10 @@
 #include "hooks/podman.hpp"
 
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/process.hpp"
 
@@ -10,6 +13,17 @@ namespace {
 
 /// conmon is the runtime's parent.
 pid_t monitor() { return parent_pid(getppid()).value_or(0); }
+
+/// `podman run -it` makes its terminal raw before the hooks run, and reads it only after them. If Ctrl-C sent its
+/// signal, podman could die and leave the terminal raw. As the only end of a line it shows to us, and the rest of the
+/// input stays there for the container, whose own terminal turns the returns back into newlines.
+termios with_interrupt_as_end_of_line(termios mode) {
+  mode.c_lflag |= ICANON;
+  mode.c_iflag |= INLCR;
+  mode.c_cc[VEOL] = mode.c_cc[VINTR];
+  for (const int key : {VEOF, VERASE, VKILL}) mode.c_cc[key] = _POSIX_VDISABLE;
+  return mode;
+}
 
 }  // namespace
 
@@ -34,22 +48,37 @@ Interruptions PodmanWatch::start(pid_t podman, bool container_has_terminal) {
   Fd input = container_has_terminal ? descriptor_of(podman, STDIN_FILENO) : Fd();
   // A terminal that is not raw is not attached, as with --detach, and the container may well outlive it.
   if (!input || tcgetattr(input.get(), &raw_) < 0 || (raw_.c_lflag & ISIG) != 0) return interruptions;
-  termios with_interrupt = raw_;
-  with_interrupt.c_lflag |= ISIG;
-  with_interrupt.c_cc[VQUIT] = with_interrupt.c_cc[VSUSP] = _POSIX_VDISABLE;
-  tcsetattr(input.get(), TCSANOW, &with_interrupt);
   terminal_ = std::move(input);
-  interruptions.descriptors = {terminal_.get()};
+  const termios waiting = with_interrupt_as_end_of_line(raw_);
+  check(tcsetattr(terminal_.get(), TCSANOW, &waiting), "set up the terminal");
+  // What was typed until now counts as a line too, and stays unread. So only an edge tells of a new one.
+  check(ioctl(terminal_.get(), FIONREAD, &typed_before_), "look at the terminal");
+  events_ = Fd(check(epoll_create1(EPOLL_CLOEXEC), "epoll_create"));
+  epoll_event edges{.events = EPOLLIN | EPOLLET};
+  check(epoll_ctl(events_.get(), EPOLL_CTL_ADD, terminal_.get(), &edges), "watch the terminal");
+  interruptions.descriptors = {events_.get()};
   return interruptions;
 }
 
-void PodmanWatch::stop() {
+void PodmanWatch::check_terminal() const {
+  if (!events_) return;
+  epoll_event edge{};
+  epoll_wait(events_.get(), &edge, 1, 0);
+  int typed = 0;
+  if ((edge.events & EPOLLHUP) != 0 || ioctl(terminal_.get(), FIONREAD, &typed) < 0) {
+    throw Error("its terminal closed while it waited for a GPU");
+  }
+  if (typed <= typed_before_) return;
+  tcflush(terminal_.get(), TCIFLUSH);
+  throw Error("Ctrl-C was typed while it waited for a GPU");
+}
+
+PodmanWatch::~PodmanWatch() {
   termios now{};
-  // If podman has ended, the terminal is no longer raw, and belongs to the shell again.
-  if (terminal_ && tcgetattr(terminal_.get(), &now) == 0 && now.c_lflag == (raw_.c_lflag | ISIG)) {
+  // If podman has ended, the terminal may be the shell's again.
+  if (terminal_ && tcgetattr(terminal_.get(), &now) == 0 && now.c_lflag == (raw_.c_lflag | ICANON)) {
     tcsetattr(terminal_.get(), TCSANOW, &raw_);
   }
-  terminal_ = Fd();
 }
 
 }  // namespace gpuslot

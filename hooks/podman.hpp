@@ -19,16 +19,17 @@ class PodmanWatch {
   PodmanWatch() = default;
   PodmanWatch(const PodmanWatch&) = delete;
   PodmanWatch& operator=(const PodmanWatch&) = delete;
-  ~PodmanWatch() { stop(); }
+  ~PodmanWatch();
 
-  /// `podman run -it` makes its terminal raw before the hooks run, and reads it only after them. Until stop(), Ctrl-C
-  /// there sends its signal again.
   Interruptions start(pid_t podman, bool container_has_terminal);
-  void stop();
+  /// Throws if Ctrl-C was typed, or the terminal has closed.
+  void check_terminal() const;
 
  private:
   Fd terminal_;
   termios raw_{};
+  Fd events_;
+  int typed_before_ = 0;
 };
 
 }  // namespace gpuslot

@@ -24,5 +24,6 @@ target_compile_definitions(unit-tests PRIVATE FUZZ_INPUTS="${CMAKE_CURRENT_SOURC
 add_test(NAME unit COMMAND unit-tests)
 
 add_executable(stopwatch bench/stopwatch.cpp)
+add_library(lock-timer MODULE bench/lock_timer.cpp)
 add_executable(racer faults/racer.cpp)
 target_link_libraries(racer PRIVATE sys)

@@ -18,6 +18,9 @@ containerEdits:
         - "poststop"
       env:
         - "LC_ALL=C"
+  env:
+    - "HIP_VISIBLE_DEVICES=0,1"
+    - "ROCR_VISIBLE_DEVICES=0,1"
 devices:
   - name: "slot0"
     containerEdits:
@@ -27,8 +30,6 @@ devices:
         - "GPUSLOT_PCI=0000:09:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
-        - "HIP_VISIBLE_DEVICES=0,1"
-        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card2"
       deviceNodes:
         - path: "/dev/kfd"
@@ -52,8 +53,6 @@ devices:
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
-        - "HIP_VISIBLE_DEVICES=0,1"
-        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card1"
       deviceNodes:
         - path: "/dev/kfd"
@@ -77,8 +76,6 @@ devices:
         - "GPUSLOT_PCI=0000:09:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
-        - "HIP_VISIBLE_DEVICES=0,1"
-        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card2"
       deviceNodes:
         - path: "/dev/kfd"
@@ -102,8 +99,6 @@ devices:
         - "GPUSLOT_PCI=0000:09:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
-        - "HIP_VISIBLE_DEVICES=0,1"
-        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card2"
       deviceNodes:
         - path: "/dev/kfd"
@@ -127,8 +122,6 @@ devices:
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
-        - "HIP_VISIBLE_DEVICES=0,1"
-        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card1"
       deviceNodes:
         - path: "/dev/kfd"
@@ -152,8 +145,6 @@ devices:
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
-        - "HIP_VISIBLE_DEVICES=0,1"
-        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card1"
       deviceNodes:
         - path: "/dev/kfd"
@@ -177,8 +168,6 @@ devices:
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
-        - "HIP_VISIBLE_DEVICES=0,1"
-        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card1"
       deviceNodes:
         - path: "/dev/kfd"
@@ -196,15 +185,24 @@ devices:
             - "LC_ALL=C"
   - name: "any"
     containerEdits:
-      env:
-        - "HIP_VISIBLE_DEVICES=0,1"
-        - "ROCR_VISIBLE_DEVICES=0,1"
       deviceNodes:
         - path: "/dev/kfd"
         - path: "/dev/dri/renderD129"
+          type: "c"
+          major: 226
+          minor: 129
         - path: "/dev/dri/card2"
+          type: "c"
+          major: 226
+          minor: 2
         - path: "/dev/dri/renderD128"
+          type: "c"
+          major: 226
+          minor: 128
         - path: "/dev/dri/card1"
+          type: "c"
+          major: 226
+          minor: 1
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -223,8 +221,6 @@ devices:
         - "GPUSLOT_PCI=0000:09:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
-        - "HIP_VISIBLE_DEVICES=0,1"
-        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card2"
       deviceNodes:
         - path: "/dev/kfd"
@@ -242,15 +238,24 @@ devices:
             - "LC_ALL=C"
   - name: "amd"
     containerEdits:
-      env:
-        - "HIP_VISIBLE_DEVICES=0,1"
-        - "ROCR_VISIBLE_DEVICES=0,1"
       deviceNodes:
         - path: "/dev/kfd"
         - path: "/dev/dri/renderD129"
+          type: "c"
+          major: 226
+          minor: 129
         - path: "/dev/dri/card2"
+          type: "c"
+          major: 226
+          minor: 2
         - path: "/dev/dri/renderD128"
+          type: "c"
+          major: 226
+          minor: 128
         - path: "/dev/dri/card1"
+          type: "c"
+          major: 226
+          minor: 1
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -269,8 +274,6 @@ devices:
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
-        - "HIP_VISIBLE_DEVICES=0,1"
-        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card1"
       deviceNodes:
         - path: "/dev/kfd"
@@ -294,8 +297,6 @@ devices:
         - "GPUSLOT_PCI=0000:09:00.0,0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129,/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot0,slot1"
-        - "HIP_VISIBLE_DEVICES=0,1"
-        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card2"
       deviceNodes:
         - path: "/dev/kfd"
@@ -321,8 +322,6 @@ devices:
         - "GPUSLOT_PCI=0000:09:00.0,0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129,/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot0,slot1"
-        - "HIP_VISIBLE_DEVICES=0,1"
-        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card2"
       deviceNodes:
         - path: "/dev/kfd"

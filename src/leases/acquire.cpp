@@ -170,10 +170,7 @@ class Attempt {
 
   void prepare_next_look() {
     if (!std::ranges::all_of(interruptions_.processes, is_alive)) throw Error("it ended while it waited for a GPU");
-    for (const int descriptor : interruptions_.descriptors) {
-      if (pollfd entry{descriptor, 0, 0}; poll(&entry, 1, 0) > 0)
-        throw Error("its terminal closed while it waited for a GPU");
-    }
+    if (front_end_.after_sleeping) front_end_.after_sleeping();
     if (presence_) presence_->renew();
     if (version_of(paths::inventory) == inventory_version_) return;
     StoredInventory stored = load_stored_inventory();

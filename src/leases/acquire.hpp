@@ -15,8 +15,10 @@ struct FrontEnd {
   std::function<Conditions(const Inventory&, const Selection& search)> observe;
   /// The id of the job among these leases that the request is inside, or "".
   std::function<std::string(const Leases&)> find_job;
-  /// Called once, if the GPUs cannot be had at once. It may throw to give up, and returns what else ends the wait.
+  /// Called once, if the GPUs cannot be had at once. It may throw to give up, and returns what else ends a sleep.
   std::function<Interruptions()> before_waiting;
+  /// Called before each further look. It may throw to give up.
+  std::function<void()> after_sleeping;
   /// Whether to say on standard error what the wait is for.
   bool announce = false;
 };

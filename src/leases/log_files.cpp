@@ -6,6 +6,7 @@
 #include "sys/file.hpp"
 #include "sys/lock.hpp"
 #include "sys/paths.hpp"
+#include "sys/process.hpp"
 
 namespace gpuslot {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 constexpr std::size_t turnover_size = 2 * mebibyte;
 constexpr std::size_t reserve_step = std::size_t{128} << 10;
 constexpr Duration lock_timeout(100);
+constexpr int lock_attempts = 30;
 
 // Two bytes of the lease lock's file serve as locks. Any reader could keep a lock on the log itself.
 constexpr off_t appending_byte = 0;  ///< shared by those who append, and exclusive while the lines move
@@ -47,6 +49,11 @@ void append(const Fd& log, std::string_view lines) {
   if (size == 0 || size / reserve_step != (size + lines.size()) / reserve_step) reserve_log_space(log);
 }
 
+bool is_held_by_paused(const Fd& locks) {
+  const auto pid = byte_lock_holder(locks, appending_byte);
+  return pid && (is_stopped(*pid) || is_frozen(*pid));
+}
+
 bool has_room_for_copy(const Fd& old, std::size_t size) {
   struct statvfs disk {};
   check(fstatvfs(old.get(), &disk), "statvfs", paths::old_history);
@@ -57,25 +64,27 @@ bool has_room_for_copy(const Fd& old, std::size_t size) {
 void turn_over(const Fd& log, const Fd& locks, const Summarizer& summarize) {
   const FileLock turning = FileLock::byte(locks, turning_byte, FileLock::Mode::exclusive, Duration(0));
   const Fd old = open_path(paths::old_history, O_RDWR | O_NOFOLLOW);
-  if (!turning || is_byte_locked(locks, appending_byte) || !has_room_for_copy(old, size_of(log))) return;
+  if (!turning || is_held_by_paused(locks) || !has_room_for_copy(old, size_of(log))) return;
   // Release 0.2 keeps its writers apart with an flock.
   const FileLock earlier_release = FileLock::whole(log, Duration(0));
   std::size_t seen = size_of(log);
-  std::string text = read_from(log);
+  const std::string text = read_from(log);
   // The first line holds the live leases, and may itself be long.
   if (size_of(log) != seen || !text.ends_with('\n') || text.size() - text.find('\n') <= turnover_size) return;
   summarize(join_files(read_from(old), text));
 
   const FileLock appending = FileLock::byte(locks, appending_byte, FileLock::Mode::exclusive, lock_timeout);
   if (!appending || size_of(log) < seen) return;
-  const std::string summary = summarize(read_from(log, seen));
+  const std::string added = read_from(log, seen);
+  const std::string summary = summarize(added);
+  seen += added.size();
   // With the summary at the end of both files, the totals are right at whichever step this is cut short.
   append(log, summary);
-  seen = size_of(log);
-  text = read_from(log);
   check(ftruncate(old.get(), 0), "truncate", paths::old_history);
-  write_all(old.get(), text, paths::old_history);
-  const std::string late = read_from(log, seen);  // from those who gave up waiting for us
+  write_all(old.get(), fmt::format("{}{}{}", text, added, summary), paths::old_history);
+  // If we were stopped meanwhile, others have appended without the lock.
+  std::string late = read_from(log, seen);
+  if (const std::size_t at = late.find(summary); at != std::string::npos) late.erase(at, summary.size());
   check(ftruncate(log.get(), 0), "truncate", paths::history);
   append(log, summary + late);
 }
@@ -96,9 +105,11 @@ bool append_to_log(std::string_view line, const Summarizer& summarize) {
   const Fd log(open(paths::history, O_RDWR | O_APPEND | O_NOFOLLOW | O_CLOEXEC));
   if (!log) return false;
   const Fd locks(open(paths::lease_lock, O_RDWR | O_CLOEXEC));
-  {
+  for (int attempt = 1;; ++attempt) {
     const FileLock appending = FileLock::byte(locks, appending_byte, FileLock::Mode::shared, lock_timeout);
+    if (!appending && attempt < lock_attempts && !is_held_by_paused(locks)) continue;
     append(log, line);
+    break;
   }
   if (size_of(log) > turnover_size) turn_over(log, locks, summarize);
   return true;

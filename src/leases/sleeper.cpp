@@ -79,7 +79,7 @@ class PollSet {
 };
 
 bool add_all(PollSet& set, const Watch& watch, const Interruptions& interruptions) {
-  for (const int descriptor : interruptions.descriptors) set.add(descriptor, 0);
+  for (const int descriptor : interruptions.descriptors) set.add(descriptor, POLLIN);
   return std::ranges::all_of(interruptions.processes, [&](const ProcessId& each) { return set.add_any_of({each}); }) &&
          std::ranges::all_of(watch.waiters, [&](const Waiter& waiter) { return set.add(waiter); }) &&
          std::ranges::all_of(watch.holders, [&](const Lease& lease) { return set.add_any_of(lease.holder.processes); });

@@ -8,7 +8,7 @@ namespace gpuslot {
 /// What else ends a sleep.
 struct Interruptions {
   std::vector<ProcessId> processes;  ///< one of these ends
-  std::vector<int> descriptors;      ///< one of these hangs up
+  std::vector<int> descriptors;      ///< one of these has input, or hangs up
   bool new_leases = false;           ///< with Watch::table: a file is added to the table
 };
 

@@ -32,7 +32,7 @@ struct Node {
   DeviceNumber number;
 
   bool operator==(const Node&) const = default;
-  /// "/dev/kfd 240:0".
+  /// "/dev/dri/card1 226:1".
   [[nodiscard]] std::string str() const { return fmt::format("{} {}", path, number.str()); }
 
   static std::optional<Node> parse(std::string_view text) {

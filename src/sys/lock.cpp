@@ -59,14 +59,15 @@ FileLock FileLock::whole(const Fd& file, Duration timeout) {
 FileLock FileLock::byte(const Fd& file, off_t offset, Mode mode, Duration timeout) {
   const auto call = [raw = file.get(), offset, mode](Step step) {
     struct flock range = byte_range(step == Step::unlock ? F_UNLCK : mode == Mode::shared ? F_RDLCK : F_WRLCK, offset);
-    return fcntl(raw, step == Step::lock ? F_OFD_SETLKW : F_OFD_SETLK, &range) == 0;
+    return fcntl(raw, step == Step::lock ? F_SETLKW : F_SETLK, &range) == 0;
   };
   return {call, file ? timeout : Duration(0)};
 }
 
-bool is_byte_locked(const Fd& file, off_t offset) {
+std::optional<pid_t> byte_lock_holder(const Fd& file, off_t offset) {
   struct flock range = byte_range(F_WRLCK, offset);
-  return fcntl(file.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+  if (fcntl(file.get(), F_GETLK, &range) < 0 || range.l_type == F_UNLCK) return std::nullopt;
+  return range.l_pid;
 }
 
 std::optional<pid_t> flock_holder(const std::string& path) {

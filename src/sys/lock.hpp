@@ -36,8 +36,8 @@ class FileLock {
   bool held_;
 };
 
-/// Whether another open file has a lock on this byte.
-bool is_byte_locked(const Fd& file, off_t offset);
+/// Another process that has a lock on this byte.
+std::optional<pid_t> byte_lock_holder(const Fd& file, off_t offset);
 
 /// The process that has an flock on the file. It takes the kernel milliseconds to answer.
 std::optional<pid_t> flock_holder(const std::string& path);

@@ -96,7 +96,7 @@ bool is_ending(pid_t pid) {
   return (!threads.empty() && std::ranges::all_of(threads, is_exiting)) || !is_alive(with_pid_alone(pid));
 }
 
-bool is_stopped(pid_t pid) { return read_stat(pid).value_or(Stat{}).state == 'T'; }
+bool is_stopped(pid_t pid) { return contains(std::string_view("Tt"), read_stat(pid).value_or(Stat{}).state); }
 
 bool is_at_work(pid_t pid) { return read_stat(pid).value_or(Stat{}).state == 'R'; }
 

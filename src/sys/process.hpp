@@ -30,7 +30,7 @@ inline bool is_surely_alive(const ProcessId& process) { return static_cast<bool>
 /// Whether it has ended, or each of its threads is exiting. A process that held much memory takes seconds to exit.
 bool is_ending(pid_t pid);
 /// Each of these is false where /proc does not show the process.
-bool is_stopped(pid_t pid);
+bool is_stopped(pid_t pid);  ///< by a signal or a debugger
 bool is_frozen(pid_t pid);
 /// Running, or waiting for a CPU.
 bool is_at_work(pid_t pid);

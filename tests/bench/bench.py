@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -10,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "e2e"))
-from world import HOOK, IMAGE, SPEC, World, devices, until  # noqa: E402
+from world import HOOK, IMAGE, LEASES, SPEC, World, devices, until  # noqa: E402
 
 STOPWATCH = shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/stopwatch", "/usr/local/bin")
 GPUSLOT = "/usr/local/bin/gpuslot"
@@ -58,6 +59,42 @@ def command(label, target, *words, **options):
     return baseline
 
 
+def busy_host(world):
+    """Eight idle cards with 285 MiB in use, and 2,000 idle processes with 50 descriptors each."""
+    world.fresh("eight-instinct")
+    for card in Path("/sys/bus/pci/devices").iterdir():
+        (card / "mem_info_vram_used").write_text(str(285 << 20))
+    script = 'for fd in {10..56}; do eval "exec $fd</dev/null"; done; for i in {1..2000}; do sleep 3600 & done; echo; wait'
+    idlers = world.spawn("bash", "-c", script, user="ci1")
+    idlers.stdout.readline()
+    world.gpuslot("setup")
+    return idlers
+
+
+def lock_held(world, baseline):
+    """With seven of the eight GPUs leased."""
+    holders = [world.running_job("any") for _ in range(7)]
+    TIMES.unlink(missing_ok=True)
+    for _ in range(100):
+        subprocess.run([GPUSLOT, "run", "/bin/true"], check=True,
+                       env={"LD_PRELOAD": f"{os.environ['GPUSLOT_BUILD']}/tests/liblock-timer.so", "LOCK_TIMES": str(TIMES)})
+    report("the lease lock, held for one grant", median(map(float, TIMES.read_text().split())) / baseline, 1)
+    for holder in holders:
+        holder.communicate()
+
+
+def crowd(world):
+    """They start behind a holder of every GPU, so that all are in the queue at once, and then again with none."""
+    for gate in (world.running_job("all"), None):
+        start = time.monotonic()
+        jobs = world.spawn("sh", "-c", "for i in $(seq 1000); do gpuslot run echo served & done; wait", user="ci1")
+        if gate:
+            until(lambda: len(list(LEASES.glob("wait-*"))) == 1000)
+            gate.communicate()
+        served = jobs.communicate()[0].count("served")
+        print(f"1,000 jobs at once, {'all queued first' if gate else 'on idle GPUs'}: {served} served in {time.monotonic() - start:.1f} s", flush=True)
+
+
 def podman(world, host, label, target):
     """Starts with `any`, in turn with starts that are handed the same nodes on a host without gpuslot's spec and hook."""
     world.fresh(host)
@@ -101,7 +138,7 @@ def queue(world, requests, count):
     time.sleep(1)
 
     def cpu_ns():
-        return sum(int(Path(f"/proc/{waiter.pid}/schedstat").read_text().split()[0]) for waiter in waiters)
+        return sum(int(task.read_text().split()[0]) for waiter in waiters for task in Path(f"/proc/{waiter.pid}/task").glob("*/schedstat"))
 
     before = cpu_ns()
     time.sleep(5)
@@ -124,13 +161,16 @@ def waiters(world, baseline):
 def main():
     subprocess.run(["give-image", "probe", "root", "ci1"], check=True)
     world = World()
-    world.fresh("eight-instinct")
+    idlers = busy_host(world)
     for world.precreate in (True, False):
         prestart(world, "ci1", "crun")
         prestart(world, "root", "runc")
-    world.fresh("eight-instinct")
+    world.gpuslot("setup")
     command("precreate, for a container with no GPU", 2.5, HOOK, "precreate", input=json.dumps({"a": "x" * 12000}).encode())
     baseline = command("gpuslot run -- /bin/true", 8, GPUSLOT, "run", "--", "/bin/true")
+    lock_held(world, baseline)
+    crowd(world)
+    os.killpg(idlers.pid, signal.SIGKILL)
     podman(world, "eight-instinct", "8 GPUs", 1.05)
     podman(world, "partitioned", "63 partitions", 1.15)
     command("cdi generate, 63 partitions", 25, GPUSLOT, "cdi", "generate")

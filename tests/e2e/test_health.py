@@ -104,6 +104,23 @@ def test_a_holders_use_is_not_foreign_but_what_it_leaves_behind_is(world):
     assert world.states() == ["foreign", "leased"]
 
 
+@pytest.mark.parametrize("reaped", [False, True], ids=["zombie", "gone"])
+def test_what_the_driver_still_lists_of_an_ended_process_is_not_foreign_use(world, reaped):
+    process = stranger(world)
+    use_kfd(process.pid, queue_on="slot0", vram={"slot0": 4 << 30})
+    assert world.states() == ["foreign", "free"]
+    kill(process.pid)
+    if reaped:
+        process.wait()
+    assert world.states(user="ci1") == ["free", "free"]
+    world.gpuslot("run", "--gpu=slot0", "--wait=0", "true", user="ci1")
+
+
+def test_foreign_use_counts_from_a_pid_namespace_that_cannot_see_it(world):
+    use_kfd(stranger(world).pid, queue_on="slot0")
+    world.run("unshare", "--fork", "--pid", "--mount-proc", "gpuslot", "run", "--gpu=slot0", "--wait=0", "true", code=75)
+
+
 def use_drm(world, folder, nodes, kib):
     """With no driver, no process can have a node open, so its two folders in /proc are stood in for."""
     pid = stranger(world).pid
@@ -129,6 +146,42 @@ def test_graphics_use_is_foreign_but_a_display_server_is_not(world, folder):
     assert world.states(user="ci1") == ["foreign", "free"]
     kill(game)
     assert world.states(user="ci1") == ["free", "free"]
+
+
+def test_only_a_rise_above_a_cards_idle_memory_makes_a_pick_read_proc(world, folder):
+    def reads_proc(user):
+        (folder / "trace").unlink(missing_ok=True)
+        result = world.run("strace", "-o", folder / "trace", "-e", "trace=openat", "gpuslot", "run", "printenv", "GPUSLOT_SLOT", user=user)
+        return '"/proc", ' in (folder / "trace").read_text(), result.stdout.strip()
+
+    memory = card_file("slot0", "mem_info_vram_used")
+    memory.write_text(str(637 << 20))
+    world.gpuslot("setup")
+    assert reads_proc("ci1") == reads_proc("root") == (False, "slot0")
+    game = use_drm(world, folder, ["renderD129"], 300 << 10)
+    memory.write_text(str(937 << 20))
+    assert reads_proc("root") == reads_proc("root") == (True, "slot1")
+    kill(game)
+    os.waitpid(game, 0)
+    assert [reads_proc("root"), reads_proc("ci1")] == [(True, "slot0"), (False, "slot0")]
+    memory.write_text(str(17 << 20))
+    world.gpuslot("check")
+    memory.write_text(str(400 << 20))
+    assert reads_proc("ci1") == (True, "slot0")
+
+
+@pytest.mark.parametrize("isolation", ["fenced", "cooperative"])
+def test_other_cards_are_handed_out_when_one_has_gone_and_setup_has_not_run(world, isolation):
+    world.configure(f"isolation: {isolation}")
+    bmc, _, without_uuid = described("two-radeon")["gpus"]
+    world.change_hardware({"gpus": [bmc, without_uuid]}, setup=False)
+    for user in ("ci1", "root"):
+        assert world.agents("any", user=user) == world.agents("slot0", user=user) == [AGENT["slot0"]]
+    # It was ROCm's second GPU, and is now its first.
+    assert world.gpuslot("run", "printenv", "ROCR_VISIBLE_DEVICES").stdout == "0\n"
+    if isolation == "fenced":
+        world.precreate = False
+        assert world.agents("any", user="root") == [AGENT["slot0"]]
 
 
 def test_a_probe_runs_under_a_lease_with_its_slots_variables(world, folder):

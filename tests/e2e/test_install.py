@@ -4,6 +4,7 @@ import grp
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 from world import AGENT, LEASES
@@ -33,6 +34,16 @@ def test_it_works_from_another_prefix(world, folder):
     world.run(folder / "opt/bin/gpuslot", "setup")
     assert f"{folder}/opt/libexec" in Path("/run/cdi/gpuslot.json").read_text()
     assert world.agents("any") == [AGENT["slot0"]]
+
+
+def test_installing_over_the_hook_never_leaves_it_absent_or_half_written(world, folder):
+    install = f"touch -c -d 2001-01-01 {folder}/libexec/gpuslot/gpuslot-hook; cmake --install {os.environ['GPUSLOT_BUILD']} --prefix {folder}"
+    world.run("sh", "-ec", install)
+    installer = world.spawn("sh", "-ec", f"for i in $(seq 20); do {install} >/dev/null; done")
+    while installer.poll() is None:
+        assert subprocess.run([folder / "libexec/gpuslot/gpuslot-hook", "precreate"], input=b"{}", capture_output=True).stdout == b"{}"
+    assert installer.returncode == 0 and list(folder.rglob(".*")) == []
+    assert f"{folder}/bin/gpuslot" in Path(os.environ["GPUSLOT_BUILD"], "install_manifest.txt").read_text().split()
 
 
 def test_files_of_format_1_open_whole(world):

@@ -4,6 +4,7 @@ import os
 import pty
 import shlex
 import signal
+from pathlib import Path
 
 import pytest
 from world import AGENT, IMAGE, PCI, UUID1, devices, is_running, kill, until, variables
@@ -171,3 +172,19 @@ def test_release_leaves_the_lease_of_run(world):
     job = world.running_job("slot0")
     world.gpuslot("release", "--pid", job.pid)
     assert world.states() == ["leased", "free"]
+
+
+def test_another_users_lease_on_an_ancestor_is_no_job_of_ours(world):
+    world.gpuslot("acquire", "--gpu=slot0", "--pid", os.getpid(), user="ci1")
+    inner = ["run", "--wait=0", "printenv", "GPUSLOT_SLOT"]
+    assert [world.gpuslot(*inner, user=user).stdout for user in ("ci1", "root", "ci2")] == ["slot0\n", "slot0\n", "slot1\n"]
+    assert world.agents("any", user="ci2") == [AGENT["slot1"]]
+
+
+def test_acquire_refuses_init_and_a_users_service_manager(world, folder):
+    (folder / "systemd").symlink_to("/bin/cat")
+    manager = world.spawn(folder / "systemd", user="ci1")
+    until(lambda: Path(f"/proc/{manager.pid}/comm").read_text() == "systemd\n")
+    for user, pid in (("ci1", 1), ("root", 1), ("ci1", manager.pid)):
+        assert "is init or a service manager" in world.gpuslot("acquire", "--pid", pid, user=user, code=2).stderr
+    assert world.states() == ["free", "free"]

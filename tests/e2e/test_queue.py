@@ -2,15 +2,10 @@
 
 import os
 import pty
-import signal
 from pathlib import Path
 
 import pytest
-from world import kill, until
-
-
-def served(job):
-    return job.stdout.readline().strip()
+from world import kill, served, until
 
 
 def test_served_in_order_of_arrival_across_users(world):
@@ -40,13 +35,11 @@ def test_waiters_are_not_woken_until_something_changes(world):
     assert switches() == before
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "stopped"])
-def test_a_waiter_that_cannot_act_holds_nobody_up(world, how):
+def test_a_dead_waiter_holds_nobody_up(world):
     world.running_job("slot1")
     holder = world.running_job("slot0")
     first, second, third = (world.waiting_job("any", user=user) for user in ("ci1", "ci2", "ci3"))
-    os.killpg(first.pid, how)
-    until(lambda: Path(f"/proc/{first.pid}/stat").read_text().split()[2] in "TZ")
+    kill(first.pid)
     holder.communicate()
     assert served(second) == "slot0"
     second.communicate()

@@ -11,8 +11,6 @@ from pathlib import Path
 import pytest
 from world import AGENT, CONFIG, HOSTILE, IMAGE, SPEC, devices, until
 
-HISTORY = Path("/var/lib/gpuslot/history.jsonl")
-
 
 def findings(world, user="ci1", prefix=()):
     report = world.run(*prefix, "gpuslot", "doctor", user=user, code=None)
@@ -121,35 +119,17 @@ def test_log_and_its_filters(world):
     assert re.match(r"\S+Z leased    slot0 \(0000:09:00.0\), job \d+ \(sleep\) of ci1\n", world.gpuslot("log").stdout)
 
 
-def metric(world, name):
-    [value] = re.findall(rf"^gpuslot_{re.escape(name)} (\S+)$", world.gpuslot("metrics", user="outsider").stdout, re.M)
-    return float(value)
-
-
-def test_the_log_is_bounded_survives_a_torn_line_and_keeps_its_totals(world):
-    world.gpuslot("run", "--gpu=slot0", "true")
-    line = HISTORY.read_text().splitlines()[0] + "\n"
-    copies = (2 << 20) // len(line) + 1
-    for turn in range(1, 4):
-        with HISTORY.open("a") as history:
-            history.write(line * copies + line[:30])
-        world.gpuslot("run", "--gpu=slot0", "true", user="ci1")
-        assert metric(world, 'slot_leases_total{slot="slot0"}') == 1 + turn * (copies + 1)
-    assert sum(path.stat().st_size for path in HISTORY.parent.glob("history*")) < 2.1 * (1 << 20)
-    assert [event["event"] for event in world.events("--user=ci1", "-n2")] == ["leased", "released"]
-
-
 def test_metrics(world):
     holder = world.running_job("slot0")
     waiter = world.waiting_job("slot0")
     world.gpuslot("run", "--gpu=slot0", "--wait=200ms", "true", code=75)
-    assert [metric(world, f'slot_state{{slot="slot0",state="{state}"}}') for state in ("leased", "free")] == [1, 0]
-    assert metric(world, "queue_length") == metric(world, 'refusals_total{code="75"}') == 1
-    busy = metric(world, 'slot_busy_seconds_total{slot="slot0"}')
+    assert [world.metric(f'slot_state{{slot="slot0",state="{state}"}}') for state in ("leased", "free")] == [1, 0]
+    assert world.metric("queue_length") == world.metric('refusals_total{code="75"}') == 1
+    busy = world.metric('slot_busy_seconds_total{slot="slot0"}')
     holder.communicate()
     waiter.communicate()
-    assert metric(world, 'slot_busy_seconds_total{slot="slot0"}') >= busy >= 0.2
-    assert metric(world, "wait_seconds_sum") >= 0.2 and metric(world, "wait_seconds_count") == 2
+    assert world.metric('slot_busy_seconds_total{slot="slot0"}') >= busy >= 0.2
+    assert world.metric("wait_seconds_sum") >= 0.2 and world.metric("wait_seconds_count") == 2
 
 
 def test_hostile_text_stays_text_everywhere(world, folder):

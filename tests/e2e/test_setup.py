@@ -138,6 +138,38 @@ def test_a_broken_first_configuration_hands_out_nothing(world):
     assert not SPEC.exists()
 
 
+@pytest.mark.parametrize("damage,message", [
+    (lambda: CONFIG.symlink_to("/nonexistent"), "is a link to '/nonexistent', which does not exist"),
+    (lambda: (CONFIG.parent.rmdir(), CONFIG.parent.symlink_to("/nonexistent")), "'/etc/gpuslot' is a link to"),
+    (lambda: CONFIG.symlink_to(CONFIG), "Too many levels"), (lambda: os.mkfifo(CONFIG), "is a pipe"),
+    (lambda: CONFIG.symlink_to("/etc"), "Is a directory"),
+], ids=["link", "folder", "loop", "pipe", "directory"])
+def test_a_configuration_that_cannot_be_read_is_not_an_empty_one(world, damage, message):
+    world.configure("exclude: 09:00.0")
+    CONFIG.unlink()
+    damage()
+    world.undo.append(lambda: CONFIG.parent.is_symlink() and CONFIG.parent.unlink())
+    assert message in world.gpuslot("setup", code=1).stderr
+    world.gpuslot("run", "--gpu=09:00.0", "true", code=69)
+    assert "exclude" in Path("/var/lib/gpuslot/last-good-config.yaml").read_text()
+
+
+@pytest.mark.parametrize("full", ["/run/gpuslot", "/run/cdi"])
+def test_a_setup_that_fails_leaves_the_working_state(world, full):
+    world.forget()
+    os.makedirs(full)
+    world.mount("-t", "tmpfs", "-o", "size=1m,mode=755", "small", full)
+    world.gpuslot("setup")
+    world.start_fence()
+    state = [*STORED, Path("/var/lib/gpuslot/last-good-config.yaml")]
+    before = [path.read_text() for path in state], sorted(Path("/run/gpuslot").rglob("*"))
+    world.run("sh", "-c", f"cat /dev/zero >{full}/filler", code=1)
+    assert "No space left" in world.configure("exclude: 09:00.0", code=1).stderr
+    os.unlink(f"{full}/filler")
+    assert ([path.read_text() for path in state], sorted(Path("/run/gpuslot").rglob("*"))) == before
+    assert world.agents("any") == [AGENT["slot0"]]
+
+
 def test_damaged_numbers_are_never_overwritten(world):
     numbers = Path("/var/lib/gpuslot/numbers.json")
     numbers.write_text('{"format": 2}')
@@ -217,6 +249,17 @@ def test_precreate_can_be_turned_off(world):
 def test_precreate_returns_a_configuration_with_no_gpu_byte_for_byte(world, text):
     world.forget()
     assert world.run(HOOK, "precreate", input=text, user="outsider").stdout == text
+
+
+@pytest.mark.parametrize("wants_gpu", [False, True])
+def test_precreate_needs_memory_in_proportion_to_its_input(world, wants_gpu):
+    hook = {"path": HOOK, "args": ["gpuslot-hook", "prestart", "--gpu", "any"]} if wants_gpu else {"path": "/not-gpuslot-hook"}
+    bulk = "[" + "{}," * 5_000_000 + "{}]"
+    text = f'{{"hooks": {json.dumps({"prestart": [hook]})}, "linux": {{"seccomp": {bulk}}}}}'
+    output = world.run("prlimit", f"--as={128 << 20}", HOOK, "precreate", input=text).stdout
+    assert (bulk in output, "/dev/kfd" in output, output == text) == (True, wants_gpu, not wants_gpu)
+    world.run("prlimit", f"--as={128 << 20}", HOOK, "precreate", input=text.replace("seccomp", "devices"), code=int(wants_gpu))
+    assert ["past the limit of 100000 values" in event["message"] for event in world.events("--event=refused")] == [True] * wants_gpu
 
 
 def test_podman_works_with_the_hook_gone(world):

@@ -6,9 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from world import AGENT, CONFIG, HOOK, LEASES
-
-HISTORY = Path("/var/lib/gpuslot/history.jsonl")
+from world import AGENT, CONFIG, HISTORY, HOOK, LEASES
 
 
 def cut_short():

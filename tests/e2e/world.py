@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,8 @@ IMAGE = "localhost/probe"
 CONFIG = Path("/etc/gpuslot/config.yaml")
 SPEC = Path("/run/cdi/gpuslot.json")
 LEASES = Path("/run/gpuslot/leases")
+LOCK = Path("/run/gpuslot/lock")
+HISTORY = Path("/var/lib/gpuslot/history.jsonl")
 
 # What ROCm prints for the two cards of the host "two-radeon", and their nodes.
 AGENT = {"slot0": "09:00.0 gfx1032", "slot1": "0c:00.0 gfx1030"}
@@ -58,6 +61,20 @@ def is_running(pid):
 
 def parent_of(pid):
     return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
+def cgroup_of(pid):
+    return Path("/sys/fs/cgroup" + Path(f"/proc/{pid}/cgroup").read_text().rpartition("0::")[2].strip())
+
+
+def served(job, seconds=60):
+    """The slots that a job from World.job has got."""
+    assert select.select([job.stdout], [], [], seconds)[0], "the job was not served"
+    return job.stdout.readline().strip()
 
 
 def kill(*pids):
@@ -159,6 +176,22 @@ class World:
 
     def refusal(self, **options):
         return self.events("--event=refused", **options)[-1]
+
+    def metric(self, name):
+        text = self.gpuslot("metrics", user="outsider").stdout
+        [value] = [line.rpartition(" ")[2] for line in text.splitlines() if line.startswith(f"gpuslot_{name} ")]
+        return float(value)
+
+    def pause(self, process, how):
+        """Stops a process group or freezes its cgroup, and returns a function that lets it go on."""
+        if how == "stop":
+            os.killpg(process.pid, signal.SIGSTOP)
+            until(lambda: state_of(process.pid) == "T")
+            return lambda: os.killpg(process.pid, signal.SIGCONT)
+        cgroup = cgroup_of(process.pid)
+        (cgroup / "cgroup.freeze").write_text("1")
+        until(lambda: "frozen 1" in (cgroup / "cgroup.events").read_text())
+        return lambda: (cgroup / "cgroup.freeze").write_text("0")
 
     def write(self, path, text, mode=0o644):
         """Writes a file for the length of the test."""
