@@ -39,7 +39,7 @@ set(GPUSLOT_DATA ${CMAKE_INSTALL_DATADIR}/gpuslot)
 
 include(cmake/functions.cmake)
 foreach(folder src/sys src/hardware src/vendors src/inventory src/policy src/leases src/health src/confine
-        src/schedulers src/jobs cdi src/setup src/doctor src/cli hooks integrations packaging)
+        src/schedulers src/jobs cdi src/setup src/doctor src/verify src/cli hooks integrations packaging)
   add_subdirectory(${folder})
 endforeach()
 

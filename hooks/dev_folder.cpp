@@ -135,32 +135,68 @@ void fill(const DevContents& contents, const std::string& host_mounts) {
   write_all(file.get(), contents.variables, paths::container_variables);
 }
 
+/// Whether a mount that is made below this folder would show outside the container too.
+bool passes_mounts_on(const Fd& folder, const Fd& proc) {
+  struct statx status {};
+  check(statx(folder.get(), "", AT_EMPTY_PATH, STATX_MNT_ID, &status), "statx");
+  for (const auto& line :
+       split(read_all(open_at(proc.get(), "mountinfo", O_RDONLY).get(), "mountinfo", 64 * mebibyte), '\n')) {
+    if (line.starts_with(fmt::format("{} ", status.stx_mnt_id))) return line.find(" shared:") < line.find(" - ");
+  }
+  return true;
+}
+
+/// For a container that has the host's /dev, as in toolbox. Its nodes belong to groups that the container does not
+/// have.
+void cover_hosts_nodes(const DevContents& contents, const Fd& proc) {
+  const std::string fix = ". Fix: leave out the volume at /dev, or give it as --volume /dev:/dev:rslave";
+  for (const Node& node : contents.nodes) {
+    Fd target = open_path(contents.root, O_PATH | O_DIRECTORY);
+    for (const auto& name : split(node.path.substr(1), '/')) {
+      target = Fd(openat(target.get(), name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    }
+    if (!target || !S_ISCHR(stat_of(target).st_mode) || stat_of(target).st_rdev != device_of(node)) {
+      throw Error(fmt::format("the container's /dev is a volume that lacks '{}'{}", node.path, fix));
+    }
+    if ((stat_of(target).st_mode & 0666) == 0666) continue;
+    if (!passes_mounts_on(target, proc)) {
+      check(move_mount(take_twin(node).get(), "", target.get(), "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
+            "mount", node.path);
+    } else if (contents.use_twins) {
+      throw Error(
+          fmt::format("the container could not open '{}' in a /dev that it shares with the host{}", node.path, fix));
+    }
+  }
+}
+
 /// Fields between NULs. The last is fixed, to show that the parent did not die half way.
 std::string encode(const DevContents& contents) {
   const auto list = [](const std::vector<Node>& nodes) { return join(mapped(nodes, std::mem_fn(&Node::str)), "\n"); };
   const Strings links =
       mapped(contents.links, [](const Link& link) { return fmt::format("{} {}", link.target, link.name); });
   return join({contents.root, list(contents.nodes), list(contents.other_nodes), join(links, "\n"), contents.variables,
-               contents.use_twins ? "twins" : "", "end"},
+               contents.use_twins ? "twins" : "", contents.own_dev ? "own" : "", "end"},
               std::string_view("\0", 1));
 }
 
 std::optional<DevContents> decode(std::string_view text) {
   const Strings fields = split(text, '\0');
-  if (fields.size() != 7 || fields[6] != "end") return std::nullopt;
+  if (fields.size() != 8 || fields[7] != "end") return std::nullopt;
   const auto list = [](const std::string& lines) {
     return mapped(split(lines, '\n'), [](const std::string& line) { return Node::parse(line).value(); });
   };
   const auto links = mapped(split(fields[3], '\n'), [](const std::string& line) {
     return Link{line.substr(line.find(' ') + 1), line.substr(0, line.find(' '))};
   });
-  return DevContents{fields[0], list(fields[1]), list(fields[2]), links, fields[4], !fields[5].empty()};
+  return DevContents{fields[0], list(fields[1]),    list(fields[2]),   links,
+                     fields[4], !fields[5].empty(), !fields[6].empty()};
 }
 
 void run_child(const ProcessId& container, const Fd& orders) {
   const Fd pidfd = check_liveness(container).pidfd;
   if (!pidfd) throw Error("the container ended before it started");
   const std::string host_mounts = read_file("/proc/self/mountinfo", 64 * mebibyte).value_or("");
+  const Fd proc = open_path("/proc/self", O_PATH | O_DIRECTORY);
   // Under podman we are root in a user namespace above the container's. A bare rootless runtime has none.
   const int namespaces = CLONE_NEWNS | (geteuid() == 0 ? 0 : CLONE_NEWUSER);
   umask(0);
@@ -171,7 +207,7 @@ void run_child(const ProcessId& container, const Fd& orders) {
   const auto contents = decode(read_all(orders.get(), "the pipe", 16 * mebibyte));
   if (!contents) return;
   check(setns(pidfd.get(), namespaces), "enter the container's mount namespace");
-  fill(*contents, host_mounts);
+  contents->own_dev ? fill(*contents, host_mounts) : cover_hosts_nodes(*contents, proc);
 }
 
 }  // namespace

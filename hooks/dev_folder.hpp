@@ -14,6 +14,8 @@ struct DevContents {
   std::vector<Link> links;
   std::string variables;
   bool use_twins = true;  ///< false where we can make nodes that work, which are then the container's own
+  bool own_dev =
+      true;  ///< false for the host's /dev, in which nothing may change; the twins are mounted over its nodes
 };
 
 /// Makes a container's /dev so, in a child process that enters its mount namespace under seccomp.

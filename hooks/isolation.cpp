@@ -27,7 +27,13 @@ bool needs_fence(const Inventory& inventory, const Selection& gpus, const Contai
 }
 
 bool will_need_fence(const Inventory& inventory, const Strings& requests, const ContainerConfig& config, bool rootful) {
-  const auto gpus = pick(inventory, idle_capacities(inventory), resolve(inventory, requests));
+  Demand demand;
+  try {
+    demand = resolve(inventory, requests);
+  } catch (const Error&) {
+    return false;  // inside a job it may still be met; else it is about to be refused for the better reason
+  }
+  const auto gpus = pick(inventory, idle_capacities(inventory), demand);
   return gpus && needs_fence(inventory, *gpus, config, rootful);
 }
 

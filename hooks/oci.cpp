@@ -87,7 +87,9 @@ ContainerConfig ContainerConfig::parse(const Json& config) {
     for (const Json& entry : member(member(config, "process"), "env")) {
       const std::string& text = entry.get_ref<const std::string&>();
       const std::size_t equals = text.find('=');
-      if (equals != std::string::npos) read.env[text.substr(0, equals)] = text.substr(equals + 1);
+      if (equals == std::string::npos) continue;
+      const auto& [name, value] = read.env_entries.emplace_back(text.substr(0, equals), text.substr(equals + 1));
+      read.env[name] = value;
     }
   } catch (const Json::exception& error) {
     throw Error(fmt::format("the container's configuration is malformed: {}", error.what()));

@@ -45,6 +45,7 @@ struct ContainerConfig {
   bool own_dev = false;  ///< /dev is a tmpfs that the runtime makes
   bool user_namespace = false;
   Variables env;
+  std::vector<std::pair<std::string, std::string>> env_entries;  ///< a name comes twice where CDI has added to it
   std::vector<DeviceNumber> devices;
   Strings mount_sources;
   std::vector<DeviceRule> rules;

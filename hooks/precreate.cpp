@@ -7,6 +7,7 @@
 #include "confine/fence.hpp"
 #include "hooks/container_lease.hpp"
 #include "hooks/isolation.hpp"
+#include "hooks/overrides.hpp"
 #include "hooks/rewrite.hpp"
 #include "hooks/stages.hpp"
 #include "inventory/access.hpp"
@@ -17,6 +18,7 @@
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
@@ -65,6 +67,7 @@ void lease_and_rewrite(std::string_view input, Json& json, const ContainerConfig
                                  .announce = isatty(STDERR_FILENO) != 0};
   const Acquired held = acquire_for_container(table, std::move(stored), config, request);
   try {
+    for (const auto& warning : override_warnings(held, config)) warn("warning: " + warning);
     rewrite_for_lease(json, held, config.hook_path);
     rewrite_limits(json, delegated_part(limits(held.inventory, held.gpus), json));
     write_all(STDOUT_FILENO, replace_json_parts(input, config_parts(), json) + "\n", "standard output");

@@ -6,6 +6,7 @@
 #include "hooks/container_lease.hpp"
 #include "hooks/dev_folder.hpp"
 #include "hooks/isolation.hpp"
+#include "hooks/overrides.hpp"
 #include "hooks/podman.hpp"
 #include "hooks/stages.hpp"
 #include "inventory/access.hpp"
@@ -31,16 +32,6 @@ bool is_done_already(const Table& table, const Holder& holder) {
   });
 }
 
-Allowed allowing(const std::vector<Node>& nodes, const Inventory& inventory) {
-  Allowed allowed{mapped(nodes, [](const Node& node) { return node.number; })};
-  for (const Gpu& gpu : inventory.gpus) {
-    for (const Node& node : gpu.compute) {
-      if (!contains(gpu_majors(), node.number.major)) add_once(allowed.more_majors, node.number.major);
-    }
-  }
-  return allowed;
-}
-
 /// Returns whether it is fenced.
 bool fence_container(pid_t pid, const Acquired& held, const ContainerConfig& config, const std::vector<Node>& nodes) {
   try {
@@ -58,7 +49,8 @@ DevContents dev_contents(const Acquired& held, const ContainerConfig& config) {
                        .nodes = container_nodes(inventory, held.gpus),
                        .links = container_links(inventory, held.gpus),
                        .variables = shell_script(variables(inventory, held.gpus, container_reach(inventory))),
-                       .use_twins = !is_real_root() || config.user_namespace};
+                       .use_twins = !is_real_root() || config.user_namespace,
+                       .own_dev = config.own_dev};
   for (const Gpu& gpu : inventory.gpus) {
     for (const auto* nodes : {&gpu.control, &gpu.compute}) {
       for (const Node& node : *nodes) {
@@ -80,7 +72,7 @@ void hand_over(const Table& table, Acquired& held, const ContainerConfig& config
                       node.path));
     }
   }
-  if (config.own_dev) filler.start(contents);
+  filler.start(contents);
   if (held.inventory.settings.isolation == Isolation::cooperative) {
     require_selectors(held.inventory, held.gpus, config);
   } else if (!fence_container(container.pid, held, config, contents.nodes)) {
@@ -88,7 +80,7 @@ void hand_over(const Table& table, Acquired& held, const ContainerConfig& config
     table.with_lock(relabel_timeout, [&] { table.store(held.lease); });
   }
   apply_limits(container.pid, limits(held.inventory, held.gpus));
-  if (config.own_dev) filler.finish();
+  filler.finish();
 }
 
 /// Keeps `refusal` up to date with what is known of the container.
@@ -125,7 +117,8 @@ void start(const HookCall& call, Event& refusal) {
     refusal = lease_event("refused", held.lease);
     throw;
   }
-  record_lease(held.lease);
+  // With no precreate, the log is the only place for them: a runtime drops what a hook prints.
+  record_lease(held.lease, call.lease.empty() ? override_warnings(held, config) : Strings{});
 }
 
 }  // namespace

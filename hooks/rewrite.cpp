@@ -5,8 +5,8 @@
 #include "confine/limits.hpp"
 #include "hardware/vendor.hpp"
 #include "hooks/oci.hpp"
+#include "hooks/overrides.hpp"
 #include "inventory/access.hpp"
-#include "inventory/request.hpp"
 #include "leases/job_search.hpp"
 #include "sys/lists.hpp"
 
@@ -58,15 +58,7 @@ void rewrite_env(Json& env, const Acquired& held) {
   const Inventory& inventory = held.inventory;
   const Environment exact = variables(inventory, held.gpus, container_reach(inventory));
   // The CDI devices may have brought the `env` of slots that a job's container then did not get.
-  Strings foreign;
-  const Environment lists = longest_lists(inventory);
-  for (const auto& request : held.lease.needs.requests) {
-    const Demand demand = resolve(inventory, {request});
-    for (const auto& [name, value] :
-         advance_variables(inventory, demand.candidates(inventory), demand.is_certain(), lists)) {
-      foreign.push_back(fmt::format("{}={}", name, value));
-    }
-  }
+  const Strings foreign = variables_from_spec(held);
   remove_entries(env, [&](const Json& entry) {
     const std::string& text = entry.get_ref<const std::string&>();
     return exact.contains(text.substr(0, text.find('='))) || contains(foreign, text);

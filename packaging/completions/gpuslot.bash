@@ -21,12 +21,12 @@ _gpuslot() {
     --slot) choices=$("$1" complete slots) ;;
     --output | -o | --snapshot) _filedir && return ;;
     --user) choices=$(compgen -u) ;;
-    --wait | --since | --pid | --reason | --container | --job | --last | -n | --node) return ;;
+    --wait | --min-vram | --since | --pid | --reason | --container | --job | --last | -n | --node) return ;;
     --format | --for | --event) choices=$("$1" complete "${path[@]}" "$prev") ;;
     *)
       if [[ $cur == -* ]]; then
         choices=$("$1" complete "${path[@]}" -)
-      elif [[ ${path[*]} =~ ^(offline|online|check)$ ]]; then
+      elif [[ ${path[*]} =~ ^(offline|online|check|verify)$ ]]; then
         choices=$("$1" complete slots)
       elif [[ ${path[*]} == "cdi check" ]]; then
         _filedir && return

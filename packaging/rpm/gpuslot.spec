@@ -24,6 +24,7 @@ BuildRequires:  glibc-static
 BuildRequires:  libseccomp-static
 BuildRequires:  libstdc++-static
 Requires(pre):  shadow-utils
+Recommends:     hwdata
 Recommends:     podman >= 4.3
 
 %description
@@ -62,7 +63,7 @@ if [ "$1" -eq 0 ]; then
   if [ -d /run/systemd/system ]; then
     systemctl stop %{triggers} gpuslot-setup.service gpuslot-check.service gpuslot-fence.service || :
   fi
-  rm -rf /etc/containers/containers.conf.d/zz-gpuslot.conf /run/cdi/gpuslot.json /run/gpuslot/hooks.d \
+  rm -rf /etc/containers/containers*.conf.d/zz-gpuslot.conf /run/cdi/gpuslot.json /run/gpuslot/hooks.d \
     /run/gpuslot/fence.sock /run/gpuslot/twins/*
 fi
 

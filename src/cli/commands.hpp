@@ -12,6 +12,7 @@
 namespace gpuslot::cli {
 
 int setup();
+int fence_service();
 int list(bool json, const std::string& snapshot);
 int status(bool json, bool watch);
 int cdi_generate(const std::string& output, std::string format);
@@ -20,6 +21,7 @@ int acquire(const JobOptions& options, pid_t pid, bool json);
 int offline(const Strings& slots, const std::string& reason);
 int online(const Strings& slots);
 int check_health(const std::string& slot, std::optional<Duration> wait);
+int verify(const Strings& slots, const std::string& user, bool json);
 int doctor();
 int log(const LogFilter& filter, bool json);
 int metrics();

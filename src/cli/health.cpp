@@ -4,6 +4,10 @@
 #include "health/check.hpp"
 #include "health/host_status.hpp"
 #include "health/offline.hpp"
+#include "health/operator_lock.hpp"
+#include "setup/changes.hpp"
+#include "setup/setup.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 namespace {
@@ -27,6 +31,11 @@ int offline(const Strings& slots, const std::string& reason) { return report(tak
 int online(const Strings& slots) { return report(put_online(slots)); }
 
 int check_health(const std::string& slot, std::optional<Duration> wait) {
+  require_root(std::string(trim("check " + slot)));
+  report_errors([] {
+    if (hardware_has_changed()) set_up_host();
+    return 0;
+  });
   return static_cast<int>(check_slots(slot, wait, [](const std::string& name, const CheckResult& result) {
     for (const auto& line : split(result.text, '\n')) print_line(fmt::format("{}: {}", name, line));
   }));

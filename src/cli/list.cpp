@@ -2,6 +2,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "hardware/drm.hpp"
+#include "hardware/pci_names.hpp"
 #include "hardware/vendor.hpp"
 #include "setup/host.hpp"
 #include "setup/snapshot.hpp"
@@ -18,6 +20,10 @@ std::string path_of(const std::optional<Node>& node) { return node ? node->path 
 std::string text_of(const std::optional<unsigned>& number) { return number ? std::to_string(*number) : ""; }
 Json json_of(const std::optional<unsigned>& number) { return number ? Json(*number) : Json(); }
 
+std::string vram_text(std::uint64_t bytes) {
+  return bytes == 0 ? "" : fmt::format("{:.1f}G", static_cast<double>(bytes) / (1 << 30));
+}
+
 Json gpu_json(const Gpu& gpu) {
   return {{"pci", gpu.id.pci ? Json(gpu.id.pci->str()) : Json()},
           {"partition", json_of(gpu.id.partition)},
@@ -29,7 +35,10 @@ Json gpu_json(const Gpu& gpu) {
           {"nodes", mapped(gpu.nodes(), [](const Node& node) { return node.path; })},
           {"npu", gpu.npu},
           {"host_index", json_of(gpu.host_index)},
-          {"model", text_or_null(gpu.model)},
+          {"model", text_or_null(model_name(gpu))},
+          {"pci_id", text_or_null(gpu.pci_id == 0 ? "" : pci_id_text(gpu.pci_id))},
+          {"integrated", gpu.kind == GpuKind::unknown ? Json() : Json(gpu.kind == GpuKind::integrated)},
+          {"vram", gpu.vram == 0 ? Json() : Json(gpu.vram)},
           {"numa_node", json_of(gpu.numa_node)},
           {"missing", gpu.missing}};
 }
@@ -54,16 +63,21 @@ std::string as_json(const Inventory& inventory) {
                 {"cpus", text_or_null(format_cpus(slot.limits.cpus))},
                 {"memory", slot.limits.memory == 0 ? Json() : Json(slot.limits.memory)}};
   };
-  return dump_json({{"slots", mapped(inventory.slots, slot_json)}, {"unused", gpus_json(unused_gpus(inventory))}}, 2);
+  Json pools = Json::object();
+  for (const NamedPool& pool : inventory.pools) pools[pool.name] = pool.slots;
+  return dump_json(
+      {{"slots", mapped(inventory.slots, slot_json)}, {"unused", gpus_json(unused_gpus(inventory))}, {"pools", pools}},
+      2);
 }
 
 std::string as_table(const Inventory& inventory) {
-  std::vector<Row> rows{{"SLOT", "PCI", "MODEL", "ARCH", "COMPUTE", "RENDER", "CARD", "INDEX", "UUID", "NUMA"}};
+  std::vector<Row> rows{
+      {"SLOT", "PCI", "MODEL", "KIND", "VRAM", "ARCH", "COMPUTE", "RENDER", "CARD", "INDEX", "UUID", "NUMA"}};
   const auto add = [&](const std::string& name, const Selection& gpus) {
     for (const std::size_t index : gpus) {
       const Gpu& gpu = inventory.gpus[index];
-      rows.push_back({name, gpu.id.str(), gpu.model, gpu.arch,
-                      gpu.compute.empty() ? "" : name_of(gpu.compute.back().path),
+      rows.push_back({name, gpu.id.str(), model_name(gpu), gpu.npu ? "npu" : kind_name(gpu.kind), vram_text(gpu.vram),
+                      gpu.arch, gpu.compute.empty() ? "" : name_of(gpu.compute.back().path),
                       gpu.missing ? Cell("missing", Colour::red) : name_of(path_of(gpu.render)),
                       name_of(path_of(gpu.card)), text_of(gpu.host_index), gpu.own_uuid(), text_of(gpu.numa_node)});
     }
@@ -71,9 +85,14 @@ std::string as_table(const Inventory& inventory) {
   for (const Slot& slot : inventory.slots) add(slot.name, slot.gpus);
   add("(unused)", unused_gpus(inventory));
   if (std::ranges::all_of(inventory.gpus, [](const Gpu& gpu) { return gpu.compute.empty(); })) {
-    for (Row& row : rows) row.erase(row.begin() + 4);
+    for (Row& row : rows) row.erase(row.begin() + 6);
   }
-  return rows.size() == 1 ? "No GPU found.\n" : table(rows);
+  std::string pools;
+  for (const NamedPool& pool : inventory.pools) {
+    pools += fmt::format("{}pool {}: {}\n", pools.empty() ? "\n" : "", pool.name,
+                         pool.slots.empty() ? "no slot" : join(pool.slots, ", "));
+  }
+  return rows.size() == 1 ? "No GPU found.\n" : table(rows) + pools;
 }
 
 }  // namespace

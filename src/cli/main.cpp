@@ -8,10 +8,10 @@
 #include "leases/log.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
-#include "sys/installed.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
 #include "sys/warn.hpp"
+#include "verify/inspect.hpp"
 
 namespace gpuslot::cli {
 namespace {
@@ -25,6 +25,7 @@ struct Arguments {
   std::string file;
   std::string format;
   std::string reason;
+  std::string user;
   OptionValues options;
   pid_t pid = 0;
   bool json = false;
@@ -46,6 +47,7 @@ class CommandLine {
 
   int run(int argc, char** argv) {
     if (argc > 1 && std::string_view(argv[1]) == "complete") return complete({argv + 2, argv + argc});
+    if (argc > 1 && std::string_view(argv[1]) == inspect_command) return inspect({argv + 2, argv + argc});
     try {
       app_.parse(take_command(argc, argv), argv);
     } catch (const CLI::Success& help) {
@@ -64,9 +66,11 @@ class CommandLine {
   int take_command(int argc, char** argv) {
     const Strings words(argv, argv + argc);
     if (argc < 2 || words[1] != "run") return argc;
+    const CLI::App* run = app_.get_subcommand("run");
     int end = 2;
     while (end < argc && words[end].starts_with('-') && words[end] != "--") {
-      end += words[end] == "--gpu" || words[end] == "--wait" ? 2 : 1;
+      const CLI::Option* option = run->get_option_no_throw(words[end]);
+      end += option != nullptr && option->get_expected_min() > 0 ? 2 : 1;
     }
     if (end >= argc) return argc;
     given_.words.assign(words.begin() + end + (words[end] == "--" ? 1 : 0), words.end());
@@ -116,11 +120,19 @@ class CommandLine {
   CLI::App* with_gpu_options(CLI::App* command) {
     command
         ->add_option("--gpu", given_.gpu.requests,
-                     "A slot, address, UUID, any, any-2, a vendor, an architecture or all; repeats")
+                     "A slot, address, UUID, any, any-2, a pool, a vendor, an architecture, integrated or all; repeats")
         ->type_name("REQUEST")
         ->delimiter(',')
         ->allow_extra_args(false)
         ->capture_default_str();
+    const auto read_size = [this](const std::string& text) {
+      given_.gpu.min_vram = parse_size(text).value_or(0);
+      // A bare "16" is far more likely to mean gigabytes than bytes.
+      if (given_.gpu.min_vram < mebibyte)
+        throw CLI::ValidationError("--min-vram", quote(text) + " is not a size such as 16G");
+    };
+    command->add_option_function<std::string>("--min-vram", read_size, "Only GPUs with this much video memory")
+        ->type_name("SIZE");
     duration_option(command, "--wait", given_.gpu.wait, "Give up after this long; without it, never");
     command->add_flag("--verbose,-v", given_.gpu.verbose, "Say what the wait is for, even if not on a terminal");
     return command;
@@ -145,8 +157,7 @@ class CommandLine {
 
   void add_host_commands() {
     command(app_, "setup", "Find the GPUs, and write the CDI spec and all else that containers need", setup);
-    command(app_, "fence-service", "Fence rootless containers, in the foreground",
-            []() -> int { execute({installed_helper("gpuslot-fence-service")}); });
+    command(app_, "fence-service", "Fence rootless containers, in the foreground", fence_service);
     with_json(command(app_, "list", "Show the slots and their GPUs", [this] { return list(given_.json, given_.file); }))
         ->add_option("--snapshot", given_.file, "Show the host in this snapshot instead")
         ->type_name("FILE");
@@ -190,6 +201,11 @@ class CommandLine {
                           [this] { return check_health(given_.slot, given_.gpu.wait); });
     probe->add_option("SLOT", given_.slot, "A slot, address or UUID, or all");
     duration_option(probe, "--wait", given_.gpu.wait, "How long to wait for a named slot; by default, as a container");
+
+    auto* prove = with_json(command(app_, "verify", "Prove on this hardware that each idle slot works and is isolated",
+                                    [this] { return verify(given_.words, given_.user, given_.json); }));
+    prove->add_option("SLOT", given_.words, "By default, every slot");
+    prove->add_option("--user", given_.user, "Start the containers rootless, as this user")->type_name("USER");
   }
 
   void add_report_commands() {

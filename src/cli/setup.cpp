@@ -1,9 +1,13 @@
-// `setup` and `snapshot`.
+// `setup`, `fence-service` and `snapshot`.
 #include "setup/setup.hpp"
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "setup/changes.hpp"
 #include "setup/snapshot.hpp"
+#include "sys/command.hpp"
+#include "sys/installed.hpp"
+#include "sys/users.hpp"
 
 namespace gpuslot::cli {
 
@@ -14,6 +18,11 @@ int setup() {
                         : fmt::format("{} slot{} ready: podman run --device {}=any IMAGE", count, count == 1 ? "" : "s",
                                       result.inventory.settings.kind));
   return result.stored ? 0 : 1;
+}
+
+int fence_service() {
+  if (is_real_root()) set_up_on_request();
+  execute({installed_helper("gpuslot-fence-service")});
 }
 
 int snapshot(const std::string& output) {

@@ -27,6 +27,16 @@ void fence_enclosing_scope(const Cgroup& cgroup, const Allowed& allowed) {
 
 }  // namespace
 
+Allowed allowing(const std::vector<Node>& nodes, const Inventory& inventory) {
+  Allowed allowed{mapped(nodes, [](const Node& node) { return node.number; })};
+  for (const Gpu& gpu : inventory.gpus) {
+    for (const Node& node : gpu.compute) {
+      if (!contains(gpu_majors(), node.number.major)) add_once(allowed.more_majors, node.number.major);
+    }
+  }
+  return allowed;
+}
+
 Fd connect_to_fence_service() {
   Fd service(check(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "socket"));
   const timeval timeout{20, 0};  // systemd may have to start it first

@@ -12,26 +12,20 @@
 namespace gpuslot {
 namespace {
 
-bool is_on_path(const std::string& program) {
-  const char* path = std::getenv("PATH");
-  return std::ranges::any_of(split(path == nullptr ? "/usr/bin" : path, ':'),
-                             [&](const std::string& folder) { return exists(fmt::format("{}/{}", folder, program)); });
-}
-
-void examine_version(Findings& findings) {
+std::vector<unsigned> examine_version(Findings& findings) {
   const Strings words = split(trim(output_of({"podman", "--version"}).value_or("")), ' ');
   const std::string version = words.empty() ? "" : words.back();
-  const auto numbers =
-      mapped(split(version, '.'), [](const auto& part) { return parse_number<unsigned>(part).value_or(0); });
+  auto numbers = mapped(split(version, '.'), [](const auto& part) { return parse_number<unsigned>(part).value_or(0); });
   if (numbers.empty()) {
     findings.push_back({"podman does not run", "podman --log-level=debug info"});
   } else if (numbers < std::vector<unsigned>{4, 3}) {
     findings.push_back({fmt::format("podman {} is too old to load the CDI spec; it takes 4.3 or newer", version),
                         "sudo apt-get install podman"});
   }
+  return numbers;
 }
 
-void examine_hook_folders(const Inventory& inventory, Findings& findings) {
+void examine_hook_folders(const Inventory& inventory, const std::vector<unsigned>& version, Findings& findings) {
   if (!inventory.settings.precreate || inventory.slots.empty()) return;
   const bool needed = inventory.settings.isolation == Isolation::cooperative;
   const std::string without = ", so a container's first process does not get its exact variables";
@@ -48,7 +42,7 @@ void examine_hook_folders(const Inventory& inventory, Findings& findings) {
                  : "the precreate hook is not enabled" + without,
          "sudo gpuslot setup", written || needed});
   }
-  const Strings own = users_hook_folders();
+  const Strings own = users_hook_folders(version);
   if (contains(own, paths::hook_folder)) return;
   const std::string folder = "\"${XDG_CONFIG_HOME:-$HOME/.config}\"/containers/containers.conf.d";
   const Strings lines = mapped(split(trim(drop_in_with(own)), '\n'), shell_word);
@@ -69,8 +63,7 @@ void examine_engine(const Inventory& inventory, Findings& findings) {
   }
   if (!is_on_path("podman"))
     return findings.push_back({"podman is not installed", "sudo apt-get install podman", false});
-  examine_version(findings);
-  examine_hook_folders(inventory, findings);
+  examine_hook_folders(inventory, examine_version(findings), findings);
 }
 
 }  // namespace gpuslot

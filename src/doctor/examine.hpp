@@ -10,6 +10,10 @@ Findings examine();
 
 /// The group, the cgroup and its controllers, the fence service, and access for host jobs.
 void examine_account(const Inventory& inventory, Findings& findings);
+/// GPUs that cannot be used, and what `any` means here.
+void examine_gpus(const Inventory& inventory, Findings& findings);
+/// What can use a GPU with no lease.
+void examine_bypasses(const Inventory& inventory, Findings& findings);
 /// podman, its hook folders, and SELinux.
 void examine_engine(const Inventory& inventory, Findings& findings);
 /// debci's arguments, a stuck lock, and containers that have outlived their job.

@@ -1,5 +1,6 @@
 #include "hardware/capture.hpp"
 
+#include "hardware/drm.hpp"
 #include "sys/file.hpp"
 
 namespace gpuslot {
@@ -26,8 +27,13 @@ void Capture::tree(const std::string& folder, std::string_view skipped, int dept
 void Capture::card(const std::string& folder) {
   link(folder + "/driver");
   for (const char* name : {"vendor", "device", "class", "product_name", "numa_node", "local_cpulist", "uevent",
-                           "power/runtime_status", "mem_info_vram_total"}) {
+                           "power/runtime_status", "mem_info_vram_total", "mem_info_vram_vendor", "xgmi_device_id",
+                           "tile0/physical_vram_size_bytes", "tile1/physical_vram_size_bytes", "lmem_total_bytes"}) {
     file(fmt::format("{}/{}", folder, name));
+  }
+  for (const auto& path : sensor_files(host, folder)) {
+    captured.files[path] = "";
+    if (path.ends_with("_label")) file(path);
   }
 }
 

@@ -27,6 +27,15 @@ std::optional<Node> class_node(const HostFiles& host, const char* sysfs_class, c
   return Node{folder + name, *number};
 }
 
+Strings sensor_files(const HostFiles& host, const std::string& card) {
+  Strings paths;
+  for (const auto& monitor : host.list(card + "/hwmon")) {
+    const std::string folder = fmt::format("{}/hwmon/{}", card, monitor);
+    for (const auto& name : host.list(folder)) paths.push_back(fmt::format("{}/{}", folder, name));
+  }
+  return paths;
+}
+
 Gpu describe_card(const HostFiles& host, const std::string& folder) {
   Gpu gpu{.sysfs = folder};
   // Older kernels hang virtio-gpu's nodes on a virtio device below the PCI one.
@@ -37,16 +46,16 @@ Gpu describe_card(const HostFiles& host, const std::string& folder) {
   if (!gpu.id.pci) {
     gpu.id.platform = name_of(card);
     gpu.model = driver;
+    gpu.kind = GpuKind::integrated;  // a part of the chip, with no slot or memory of its own
     return gpu;
   }
   const std::uint64_t vendor_id = hex_attribute(host, card + "/vendor");
   for (const Vendor& vendor : vendors()) {
     if (vendor.pci_id == vendor_id) gpu.vendor = vendor.name;
   }
+  gpu.pci_id = static_cast<std::uint32_t>(vendor_id << 16 | (hex_attribute(host, card + "/device") & 0xffff));
   gpu.model = host.read(card + "/product_name").value_or("");
-  if (gpu.model.empty()) {
-    gpu.model = trim(fmt::format("{} {:04x}:{:04x}", driver, vendor_id, hex_attribute(host, card + "/device")));
-  }
+  if (gpu.model.empty()) gpu.model = trim(fmt::format("{} {}", driver, pci_id_text(gpu.pci_id)));
   gpu.numa_node = parse_number<unsigned>(host.read(card + "/numa_node").value_or(""));
   gpu.local_cpus = host.read(card + "/local_cpulist").value_or("");
   return gpu;

@@ -13,6 +13,12 @@ Discovered discover_drm(const HostFiles& host);
 std::optional<Node> class_node(const HostFiles& host, const char* sysfs_class, const char* folder,
                                const std::string& name);
 
+/// "1002:73bf".
+inline std::string pci_id_text(std::uint32_t id) { return fmt::format("{:04x}:{:04x}", id >> 16, id & 0xffff); }
+
+/// The paths of the files in a card's hwmon folders. Reading a label is safe, but a reading may wake the card.
+Strings sensor_files(const HostFiles& host, const std::string& card);
+
 /// What sysfs says of the card in this folder; no nodes.
 Gpu describe_card(const HostFiles& host, const std::string& folder);
 

@@ -35,6 +35,23 @@ std::optional<GpuId> GpuId::parse(std::string_view text) {
   return id;
 }
 
+Gpu as_missing(const Gpu& gpu, std::optional<Finding> problem) {
+  return {.id = gpu.id,
+          .vendor = gpu.vendor,
+          .arch = gpu.arch,
+          .uuid = gpu.uuid,
+          .partition_uuid = gpu.partition_uuid,
+          .model = gpu.model,
+          .pci_id = gpu.pci_id,
+          .kind = gpu.kind,
+          .vram = gpu.vram,
+          .npu = gpu.npu,
+          .layout = gpu.layout,
+          .number = gpu.number,
+          .missing = true,
+          .problem = std::move(problem)};
+}
+
 std::vector<Node> Gpu::nodes() const {
   std::vector<Node> own = compute;
   if (render) own.push_back(*render);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sys/device.hpp"
+#include "sys/finding.hpp"
 
 namespace gpuslot {
 
@@ -30,6 +31,7 @@ struct GpuId {
   std::optional<unsigned> partition;
 
   auto operator<=>(const GpuId&) const = default;
+  [[nodiscard]] GpuId card() const { return {platform, pci}; }
   [[nodiscard]] bool same_card(const GpuId& other) const { return pci == other.pci && platform == other.platform; }
   /// A whole card overlaps each of its partitions.
   [[nodiscard]] bool overlaps(const GpuId& other) const {
@@ -56,6 +58,11 @@ struct Edit {
 inline constexpr std::array hook_stages{"prestart",       "createRuntime", "createContainer",
                                         "startContainer", "poststart",     "poststop"};
 
+/// In the order in which a request such as `any` prefers them.
+enum class GpuKind { discrete, unknown, integrated };
+inline constexpr std::array gpu_kind_names{"discrete", "unknown", "integrated"};
+inline const char* kind_name(GpuKind kind) { return gpu_kind_names.at(static_cast<std::size_t>(kind)); }
+
 /// A card, or one partition of it. Text that it lacks is empty.
 struct Gpu {
   GpuId id;
@@ -64,6 +71,9 @@ struct Gpu {
   std::string uuid;            ///< shared by the partitions of a card
   std::string partition_uuid;  ///< where a partition has its own
   std::string model;
+  std::uint32_t pci_id = 0;  ///< its vendor's number and then its device's; only from discovery
+  GpuKind kind = GpuKind::unknown;
+  std::uint64_t vram = 0;     ///< bytes; 0 if the driver does not say
   bool npu = false;           ///< an accelerator that is no GPU
   std::string presence_file;  ///< a path that is gone once the driver no longer has this device at these nodes
   std::string sysfs;          ///< the card's folder
@@ -77,8 +87,10 @@ struct Gpu {
   std::optional<unsigned> numa_node;
   std::string local_cpus;
   std::vector<Edit> edits;
+  std::string layout;              ///< what Vendor::read_layout said at discovery
   std::optional<unsigned> number;  ///< stays with the card for good; given by the inventory
-  bool missing = false;            ///< remembered by the inventory, but not found today
+  bool missing = false;            ///< it keeps its slot, but cannot be used today
+  std::optional<Finding> problem;  ///< why it is missing, if more is known; or else why it can never be a slot
 
   bool operator==(const Gpu&) const = default;
   /// Its own nodes, without the control nodes.
@@ -91,6 +103,9 @@ struct Gpu {
     return is_instance() || !partition_uuid.empty() ? partition_uuid : uuid;
   }
 };
+
+/// What is remembered of a GPU that is not there, or cannot be used.
+Gpu as_missing(const Gpu& gpu, std::optional<Finding> problem = std::nullopt);
 
 constexpr unsigned drm_major = 226;
 constexpr unsigned accel_major = 261;

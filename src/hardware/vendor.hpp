@@ -22,6 +22,13 @@ enum class Reach {
   host,         ///< every GPU
 };
 
+/// How a holder's variables are to be written.
+struct SelectorStyle {
+  Reach reach = Reach::fenced;
+  bool indices = false;  ///< even where a UUID would do
+  Strings dropped;       ///< the variables that may not be used
+};
+
 /// A process that has work or memory on a GPU. Having the GPU open is not use.
 struct GpuUse {
   std::size_t gpu = 0;
@@ -53,9 +60,16 @@ struct Vendor {
   /// Adds what the vendor's driver knows to the DRM devices found.
   void (*discover)(const HostFiles& host, Discovered& found) = nullptr;
 
-  /// The variables that show a process `chosen`, out of the GPUs on the host. `dropped` may not be used.
-  Environment (*select)(const GpuRefs& chosen, const std::vector<Gpu>& host, Reach reach,
-                        const Strings& dropped) = nullptr;
+  /// A text that changes when the card is split another way, which sends no event. It must be quick.
+  std::string (*read_layout)(const HostFiles& host, const Gpu& gpu) = nullptr;
+  /// That text is the same for all its cards, and says only that one of them has changed. The others' indices may then
+  /// have changed too.
+  bool one_layout_for_all = false;
+
+  /// The variables that show a process `chosen`, out of the GPUs on the host.
+  Environment (*select)(const GpuRefs& chosen, const std::vector<Gpu>& host, const SelectorStyle& style) = nullptr;
+  /// Those of them that list GPUs, and can hide one.
+  Strings list_variables;
   /// The variable that lists the GPUs of its compute runtime.
   std::string selector;
   /// What that variable calls a GPU on the host; "" if it has no name that is sure to stay its own.

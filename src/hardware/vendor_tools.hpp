@@ -12,6 +12,17 @@ namespace gpuslot {
 struct VendorUsage {
   Selection asked;  ///< the GPUs whose compute use they knew
   std::vector<GpuUse> uses;
+  Selection split;  ///< whole cards that now run work only in partitions
+};
+
+/// The GPUs that a driver or a runtime offers to this process.
+struct RuntimeView {
+  std::string api;
+  std::string version;
+  std::vector<Strings> gpus;     ///< each by all the names that it has there
+  bool obeys_variables = false;  ///< false if it shows all that the process can reach
+  std::string error;
+  bool installed = true;  ///< false if there was nothing to ask
 };
 
 struct VendorTools {
@@ -19,12 +30,21 @@ struct VendorTools {
   void (*read_spec)(const HostFiles& host, Discovered& found) = nullptr;
   /// For `setup`: makes the nodes that the kernel does not.
   void (*make_nodes)(const std::vector<Gpu>& gpus) = nullptr;
+  /// For root: notes down what only its library can tell of the cards, for read_spec. Returns whether that is news.
+  bool (*note_facts)(const std::vector<Gpu>& gpus) = nullptr;
   /// Adds the use that only its library can see. It may take seconds.
   void (*ask_library)(const UseQuery& query, VendorUsage& usage) = nullptr;
   /// For `snapshot`: copies the files that its discovery reads.
   void (*capture)(Capture& capture) = nullptr;
   /// For `doctor`. The query wants the GPUs that are in slots.
   void (*examine)(const UseQuery& query, bool watches_use, Findings& findings) = nullptr;
+
+  /// For `verify`, in a process of its own, which may hang or crash: asks its driver and its runtime.
+  std::vector<RuntimeView> (*ask_runtime)() = nullptr;
+  /// The name that they know a GPU by; "" if they do not offer it.
+  std::string (*runtime_name)(const Gpu& gpu) = nullptr;
+  /// Loads the libraries that ask_runtime needs and that an image would bring.
+  void (*load_image_libraries)() = nullptr;
 };
 
 /// In the order of vendors().

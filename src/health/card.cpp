@@ -19,6 +19,7 @@ bool answers_all_ones(const Gpu& gpu) {
 }  // namespace
 
 Condition check_card(const Gpu& gpu) {
+  if (gpu.problem) return fault(State::missing, gpu.problem->what);
   if (gpu.missing) return {State::missing, "not found when gpuslot setup last ran"};
   // A node that is no longer this card's may be another card's by now.
   const bool has_render = gpu.id.partition.value_or(0) > 0 || !gpu.render ||

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "health/card.hpp"
 #include "health/host_status.hpp"
 #include "health/marks.hpp"
 #include "health/observe.hpp"
@@ -25,8 +24,9 @@ class Checker {
   Checker(const Inventory& inventory, bool named, Duration wait) : inventory_(inventory), named_(named), wait_(wait) {}
 
   CheckResult check(const Slot& slot) {
+    const Conditions cards = check_cards(inventory_);
     for (const std::size_t gpu : slot.gpus) {
-      const Condition card = check_card(inventory_.gpus[gpu]);
+      const Condition& card = cards[gpu];
       if (card.state == State::free) continue;
       note("fault", slot, card.reason);
       return {Exit::failed, fmt::format("{}: {}", state_name(card.state), card.reason)};
@@ -114,7 +114,6 @@ class Checker {
 
 Exit check_slots(const std::string& name, std::optional<Duration> wait,
                  const std::function<void(const std::string& slot, const CheckResult&)>& report) {
-  require_root(std::string(trim("check " + name)));
   const Inventory inventory = load_inventory();
   const HealthSettings& health = inventory.settings.health;
   if (health.foreign)

@@ -1,6 +1,7 @@
 #include "health/observe.hpp"
 
 #include "health/card.hpp"
+#include "health/layout.hpp"
 #include "health/marks.hpp"
 #include "leases/job_search.hpp"
 #include "sys/lists.hpp"
@@ -34,29 +35,36 @@ void add_foreign_use(Condition& condition, const GpuUse& use) {
   condition.state = State::foreign;
 }
 
-Conditions check_cards(const std::vector<Gpu>& gpus) {
+}  // namespace
+
+Conditions check_cards(const Inventory& inventory) {
   Conditions conditions;
   const Gpu* last = nullptr;
-  for (const Gpu& gpu : gpus) {
+  for (const Gpu& gpu : inventory.gpus) {
     const bool same_checks = last != nullptr && gpu.id.same_card(last->id) &&
                              gpu.presence_file == last->presence_file && !gpu.missing && !last->missing;
     conditions.push_back(same_checks ? Condition(conditions.back()) : check_card(gpu));
     last = &gpu;
   }
+  check_layouts(inventory, conditions);
   return conditions;
 }
-
-}  // namespace
 
 Conditions observe_conditions(const Table& table, const Inventory& inventory, const Selection& wanted,
                               const UseSearch& search) {
   // The slow part first, so that the rest is fresh.
+  VendorUsage usage;
   const std::vector<GpuUse> foreign = keep_foreign(
-      find_use(inventory, inventory.settings.health.foreign ? wanted : Selection{}, search), table, inventory);
-  Conditions conditions = check_cards(inventory.gpus);
+      find_use(inventory, inventory.settings.health.foreign ? wanted : Selection{}, search, usage), table, inventory);
+  Conditions conditions = check_cards(inventory);
+  for (const std::size_t gpu : usage.split) conditions[gpu] = split_another_way();
   for (const Mark& mark : load_marks()) {
     for (const std::size_t gpu : marked_gpus(inventory, mark)) {
-      if (mark.state > conditions[gpu].state) conditions[gpu] = {mark.state, mark.reason};
+      Condition& condition = conditions[gpu];
+      if (mark.state <= condition.state) continue;
+      condition.state = mark.state;
+      condition.reason = mark.reason;
+      condition.ends_silently = false;
     }
   }
   for (const GpuUse& use : foreign) add_foreign_use(conditions[use.gpu], use);
@@ -65,9 +73,12 @@ Conditions observe_conditions(const Table& table, const Inventory& inventory, co
 
 FrontEnd front_end_for(const Table& table, const UseSearch& search, std::vector<pid_t> ancestors,
                        std::string named_job) {
-  return {.observe = [&table, search](
-                         const Inventory& inventory,
-                         const Selection& wanted) { return observe_conditions(table, inventory, wanted, search); },
+  return {.observe =
+              [&table, search](const Inventory& inventory, const Selection& wanted) {
+                Conditions conditions = observe_conditions(table, inventory, wanted, search);
+                if (needs_setup(conditions)) ask_for_setup();
+                return conditions;
+              },
           .find_job =
               [ancestors = std::move(ancestors), named = std::move(named_job)](const Leases& leases) {
                 const Lease* job = find_job(leases, ancestors, named);

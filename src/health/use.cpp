@@ -90,10 +90,11 @@ void add_published_use(const Inventory& inventory, const Selection& gpus, const 
 
 }  // namespace
 
-std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted, const UseSearch& search) {
+std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted, const UseSearch& search,
+                             VendorUsage& usage) {
   if (wanted.empty()) return {};
   const UseQuery query = query_for(inventory, wanted);
-  const VendorUsage usage = search.ask_libraries != nullptr ? search.ask_libraries(query) : VendorUsage{};
+  if (search.ask_libraries != nullptr) usage = search.ask_libraries(query);
   std::vector<GpuUse> uses = find_compute_use(query);
   const CardMemory cards = loaded_cards(query, uses);
   if (!cards.empty()) {

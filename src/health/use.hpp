@@ -14,7 +14,9 @@ struct UseSearch {
 };
 
 /// Compute and graphics use of the wanted GPUs, by processes that may have ended since.
-std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted, const UseSearch& search);
+/// `usage` gets all that the libraries said.
+std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted, const UseSearch& search,
+                             VendorUsage& usage);
 
 /// Whether a process that a driver lists has ended or is ending. Drivers clear their lists only some time later.
 bool has_finished(pid_t pid);

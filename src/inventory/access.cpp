@@ -34,12 +34,22 @@ Environment graphics_variables(const GpuRefs& chosen) {
   return {{"DRI_PRIME", tag}, {"VGL_DISPLAY", gpu.card ? std::optional(gpu.card->path) : std::nullopt}};
 }
 
+/// One vendor may unset a variable that another sets, in a container that has GPUs of both.
+void add_selectors(const Inventory& inventory, const Vendor& vendor, const Selection& selection,
+                   const SelectorStyle& style, Environment& result) {
+  const bool none = inventory.settings.selectors == Selectors::none && style.reach == Reach::fenced &&
+                    container_reach(inventory) == Reach::fenced;
+  for (const auto& [name, value] : vendor.select(gpus_of(inventory, selection), inventory.gpus, style)) {
+    if (!result[name] && !(none && contains(vendor.list_variables, name))) result[name] = value;
+  }
+}
+
 /// The variables of the vendors that count a container's GPUs from 0, which are the same whichever GPUs those are.
 Environment counted_from_zero(const Inventory& inventory, const Selection& selection) {
   Environment result;
   for (const Vendor& vendor : vendors()) {
     if (container_reach(inventory) == Reach::cooperative && vendor.opens_every_gpu) continue;
-    result.merge(vendor.select(gpus_of(inventory, selection), inventory.gpus, Reach::fenced, {}));
+    add_selectors(inventory, vendor, selection, {Reach::fenced}, result);
   }
   return result;
 }
@@ -86,9 +96,8 @@ Environment selector_variables(const Inventory& inventory, const Selection& sele
     if (!value) dropped.push_back(name);
   }
   Environment result;
-  for (const Vendor& vendor : vendors()) {
-    result.merge(vendor.select(gpus_of(inventory, selection), inventory.gpus, reach, dropped));
-  }
+  const SelectorStyle style{reach, inventory.settings.selectors == Selectors::index, dropped};
+  for (const Vendor& vendor : vendors()) add_selectors(inventory, vendor, selection, style, result);
   for (auto& [name, value] : result) {
     if (contains(dropped, name)) value.reset();
   }
@@ -132,7 +141,7 @@ Variables advance_variables(const Inventory& inventory, const Selection& candida
     }
     for (const auto& [name, value] : counted_from_zero(inventory, candidates)) {
       const auto own = known.find(name);
-      if (own == known.end() || own->second) known[name] = value;
+      if (value && (own == known.end() || own->second)) known[name] = value;
     }
   }
   Variables result;

@@ -7,6 +7,7 @@
 #include "inventory/cpus.hpp"
 #include "inventory/numbering.hpp"
 #include "inventory/request.hpp"
+#include "inventory/warnings.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
@@ -30,7 +31,9 @@ class Compiler {
     give_numbers();
     config_.slots.empty() ? make_default_slots() : make_named_slots();
     assign_cpus(result_.inventory, local_cpus_, host_, result_.warnings);
+    for (const PoolConfig& pool : config_.pools) make_pool(pool);
     warn_of_counted();
+    for (auto& warning : inventory_warnings(result_.inventory)) result_.warnings.push_back(std::move(warning));
     return std::move(result_);
   }
 
@@ -50,7 +53,7 @@ class Compiler {
       const auto here = [&](auto same) {
         return std::ranges::any_of(all, [&](const Gpu& other) { return !other.missing && same(other); });
       };
-      if (gpu.missing) {
+      if (gpu.missing && !gpu.problem) {
         const bool address_in_use = here([&](const Gpu& other) { return other.id.same_card(gpu.id); });
         const bool card_is_here =
             gpu.uuid.empty() ? address_in_use : here([&](const Gpu& other) { return other.uuid == gpu.uuid; });
@@ -65,7 +68,7 @@ class Compiler {
   }
 
   void exclude() {
-    excluded_.resize(gpus().size());
+    excluded_ = mapped(gpus(), [](const Gpu& gpu) { return gpu.problem && !gpu.missing; });
     for (const GpuName& name : config_.exclude) {
       const Selection named = gpus_named(gpus(), name.text);
       for (const std::size_t gpu : named) excluded_[gpu] = true;
@@ -83,7 +86,7 @@ class Compiler {
     for (const Gpu& gpu : result_.remembered) next = std::max(next, gpu.number ? *gpu.number + 1 : 0);
     for (std::size_t index = 0; index < gpus().size(); ++index) {
       Gpu& gpu = gpus()[index];
-      if (!gpu.number && !excluded_[index] && !gpu.missing) gpu.number = next++;
+      if (!gpu.number && !excluded_[index] && (!gpu.missing || gpu.problem)) gpu.number = next++;
       result_.remembered[origins_[index]].number = gpu.number;
     }
   }
@@ -113,6 +116,8 @@ class Compiler {
         std::string cause;
         if (named.empty()) {
           cause = is_on_the_bus(name) ? "has no render node; is its driver loaded?" : "is no GPU of this host";
+        } else if (const Gpu& first = gpus()[named[0]]; first.problem && !first.missing) {
+          cause = "cannot be in a slot, as " + first.problem->what;
         } else if (std::erase_if(named, [&](std::size_t gpu) { return excluded_[gpu]; }); named.empty()) {
           cause = "is in a slot and also excluded";
         }
@@ -129,6 +134,33 @@ class Compiler {
       }
       if (fits) add_slot(config, config.slot.name, members);
     }
+  }
+
+  void make_pool(const PoolConfig& config) {
+    Inventory& inventory = result_.inventory;
+    const Strings slot_names = mapped(inventory.slots, [](const Slot& slot) { return lower(slot.name); });
+    if (contains(slot_names, config.name))
+      return report_mismatch({config.name, config.line}, "names both a pool and a slot");
+    for (const auto& name : config.slots) {
+      if (!contains(slot_names, name)) report_mismatch({name, config.line}, "is no slot of this host");
+    }
+    const auto allows = [](const Strings& names, const std::string& name) {
+      return names.empty() || contains(names, name);
+    };
+    const auto fits = [&](std::size_t index) {
+      const Gpu& gpu = inventory.gpus[index];
+      return has_vram(gpu, config.min_vram) && allows(config.architectures, gpu.arch) &&
+             allows(config.vendors, gpu.vendor) && (!gpu.npu || !config.slots.empty());
+    };
+    std::vector<std::size_t> members;
+    for (std::size_t slot = 0; slot < inventory.slots.size(); ++slot) {
+      if (allows(config.slots, slot_names[slot]) && std::ranges::all_of(inventory.slots[slot].gpus, fits))
+        members.push_back(slot);
+    }
+    if (config.slots.empty() && config.architectures.empty()) keep_preferred(inventory, members);
+    if (members.empty()) result_.warnings.push_back(fmt::format("no slot fits the pool '{}'", config.name));
+    inventory.pools.push_back(
+        {config.name, mapped(members, [&](std::size_t slot) { return inventory.slots[slot].name; })});
   }
 
   void warn_of_counted() {

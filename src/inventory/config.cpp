@@ -1,6 +1,7 @@
 #include "inventory/config.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "hardware/vendor.hpp"
 #include "inventory/config_entry.hpp"
@@ -12,6 +13,7 @@ namespace gpuslot {
 namespace {
 
 constexpr std::size_t most_variables = 256;
+constexpr std::size_t most_pools = 64;
 
 bool looks_like_uuid(const std::string& text) {
   return std::ranges::any_of(vendors(), [&](const Vendor& vendor) {
@@ -96,6 +98,63 @@ SlotConfig read_slot(const Entry& entry, const Config& config) {
   return slot;
 }
 
+/// The names in a list, in lower case, each of which must pass the test.
+Strings read_words(const Entry& entry, const std::function<bool(const std::string&)>& is_valid,
+                   const std::string& expected) {
+  if (entry.names().empty()) entry.reject(expected);
+  return mapped(entry.names(), [&](const Entry& item) {
+    if (!is_valid(lower(item.text()))) item.reject(expected);
+    return lower(item.text());
+  });
+}
+
+bool is_architecture(const std::string& name) {
+  return name.find('-') == std::string::npos && PoolName::parse(name) &&
+         std::ranges::any_of(vendors(), [&](const Vendor& vendor) {
+           return !vendor.arch_prefix.empty() && name.starts_with(vendor.arch_prefix);
+         });
+}
+
+PoolConfig read_pool(const Entry& entry) {
+  PoolConfig pool{lower(entry.key()), entry.line()};
+  const std::string cannot = quote(entry.key()) + " cannot name a pool: ";
+  if (!is_cdi_device_name(pool.name) || pool.name.size() > 64)
+    entry.fail(cannot + "use up to 64 letters and digits, with _ - . or : between");
+  if (pool.name != "any" && (is_reserved_name(entry.key()) || PoolName::parse(pool.name)))
+    entry.fail(cannot + "it is already a request");
+  if (const auto read_back = PoolName::parse(pool.name, {pool.name}); !read_back || read_back->family != pool.name) {
+    entry.fail(cannot + "a number after a dash is a count");
+  }
+  for (const Entry& option : entry.members()) {
+    if (option.key() == "min_vram") {
+      pool.min_vram = option.size();
+    } else if (option.key() == "arch") {
+      pool.architectures = read_words(option, is_architecture, "an architecture as `gpuslot list` shows it");
+    } else if (option.key() == "vendor") {
+      const Strings names = mapped(vendors(), [](const Vendor& vendor) { return std::string(vendor.name); });
+      pool.vendors = read_words(
+          option, [](const std::string& name) { return vendor_named(name).name == name; },
+          join(names, ", ") + " or other");
+    } else if (option.key() == "slots") {
+      pool.slots = read_words(option, is_cdi_device_name, "the name of a slot");
+    } else {
+      option.unknown("min_vram, arch, vendor and slots");
+    }
+  }
+  return pool;
+}
+
+std::vector<PoolConfig> read_pools(const Entry& map) {
+  std::vector<PoolConfig> pools;
+  for (const Entry& entry : map.members()) {
+    if (std::ranges::count(pools, lower(entry.key()), &PoolConfig::name) > 0)
+      entry.fail(quote(entry.key()) + " is given twice");
+    if (pools.size() == most_pools) entry.fail("'pools' has more than the limit of 64 pools");
+    pools.push_back(read_pool(entry));
+  }
+  return pools;
+}
+
 Strings read_command(const Entry& entry) {
   if (entry.is_scalar() && !is_made_of(entry.text(), "_-+./")) return {"/bin/sh", "-c", entry.text()};
   return mapped(entry.items(), [](const Entry& word) { return word.text(); });
@@ -120,7 +179,8 @@ void read_health(const Entry& map, HealthSettings& health) {
   }
 }
 
-void read_setting(const Entry& entry, Settings& settings) {
+void read_setting(const Entry& entry, Config& config) {
+  Settings& settings = config.settings;
   if (entry.key() == "kind") {
     settings.kind = entry.text();
     if (!is_cdi_kind(settings.kind)) entry.reject("a domain and a class of two letters or more, as in vendor.com/gpu");
@@ -131,17 +191,22 @@ void read_setting(const Entry& entry, Settings& settings) {
   } else if (entry.key() == "wait") {
     settings.wait = entry.duration();
   } else if (entry.key() == "counted") {
-    settings.counted = mapped(entry.names(), [](const Entry& item) {
-      const auto pool = PoolName::parse(item.text());
+    const Strings pools = mapped(config.pools, [](const PoolConfig& pool) { return pool.name; });
+    settings.counted = mapped(entry.names(), [&](const Entry& item) {
+      const auto pool = PoolName::parse(item.text(), pools);
       if (!pool || pool->count == 0) item.reject("a counted request such as any-2");
       return lower(item.text());
     });
   } else if (entry.key() == "precreate") {
     settings.precreate = entry.flag();
+  } else if (entry.key() == "selectors") {
+    settings.selectors = entry.choice<Selectors>(selectors_names);
+  } else if (entry.key() == "pools") {
+    config.pools = read_pools(entry);
   } else if (entry.key() == "health") {
     read_health(entry, settings.health);
   } else {
-    entry.unknown("kind, isolation, wait, counted, precreate, exclude, defaults, slots and health");
+    entry.unknown("kind, isolation, wait, counted, precreate, selectors, exclude, defaults, slots, pools and health");
   }
 }
 
@@ -150,9 +215,9 @@ void read_setting(const Entry& entry, Settings& settings) {
 Config parse_config(const std::string& text, const std::string& source) {
   const std::vector<Entry> entries = Entry::load(text, source).members();
   Config config{.source = source};
-  // Slots build on the defaults, and both on the settings, wherever the file has them.
+  // Slots build on the defaults, both on the settings, and `counted` on the pools, wherever the file has them.
   const auto stage_of = [](const Entry& entry) {
-    return entry.key() == "slots" ? 2 : entry.key() == "defaults" ? 1 : 0;
+    return entry.key() == "slots" ? 2 : entry.key() == "defaults" || entry.key() == "counted" ? 1 : 0;
   };
   for (const int stage : {0, 1, 2}) {
     for (const Entry& entry : entries) {
@@ -168,7 +233,7 @@ Config parse_config(const std::string& text, const std::string& source) {
       } else if (entry.key() == "exclude") {
         config.exclude = read_gpus(entry);
       } else {
-        read_setting(entry, config.settings);
+        read_setting(entry, config);
       }
     }
   }

@@ -18,12 +18,23 @@ struct SlotConfig {
   bool local_cpus = false;
 };
 
+/// A slot is in the pool if it passes every test that is given.
+struct PoolConfig {
+  std::string name;
+  int line = 0;
+  std::uint64_t min_vram = 0;
+  Strings architectures;
+  Strings vendors;
+  Strings slots;
+};
+
 struct Config {
   std::string source;
   Settings settings;
   std::vector<GpuName> exclude;
   SlotConfig defaults;
   std::vector<SlotConfig> slots;  ///< none for one slot a GPU
+  std::vector<PoolConfig> pools;
 };
 
 constexpr std::size_t largest_config = std::size_t{256} << 10;

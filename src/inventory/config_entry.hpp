@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "sys/lists.hpp"
 #include "sys/text.hpp"
 #include "sys/units.hpp"
 
@@ -37,6 +38,15 @@ class Entry {
     const auto value = is_scalar() ? parse(text()) : std::nullopt;
     if (!value) reject(expected);
     return *value;
+  }
+
+  /// The value of an enum, out of the list of its values' names.
+  template <typename Enum, typename Names>
+  [[nodiscard]] Enum choice(const Names& names) const {
+    const Strings all(names.begin(), names.end());
+    if (!is_scalar() || !contains(all, lower(text())))
+      reject(fmt::format("{} or {}", join({all.begin(), all.end() - 1}, ", "), all.back()));
+    return named(all, lower(text()), Enum{});
   }
 
   /// A list; one value stands for a list of one, and none for an empty list.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "inventory/numbering.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
@@ -44,14 +43,9 @@ std::string Inventory::describe(const Selection& selection) const {
   return join(parts, ", ");
 }
 
-Inventory without_cards(Inventory inventory, const Selection& gone) {
-  for (const std::size_t index : gone) {
-    const Gpu left = std::exchange(inventory.gpus[index], as_missing(inventory.gpus[index]));
-    for (Gpu& gpu : inventory.gpus) {
-      if (left.host_index && gpu.vendor == left.vendor && gpu.host_index > left.host_index) --*gpu.host_index;
-    }
-  }
-  return inventory;
+unsigned partitions_of(const Inventory& inventory, const GpuId& card) {
+  return static_cast<unsigned>(std::ranges::count_if(
+      inventory.gpus, [&](const Gpu& gpu) { return gpu.id.partition && !gpu.missing && gpu.id.same_card(card); }));
 }
 
 Selection gpus_named(const std::vector<Gpu>& gpus, std::string_view name) {

@@ -14,6 +14,14 @@ namespace gpuslot {
 
 enum class Isolation { fenced, cooperative };
 
+/// Which of the vendors' variables a holder gets.
+enum class Selectors {
+  all,
+  none,   ///< none for a fenced holder
+  index,  ///< numbers in the place of UUIDs
+};
+inline constexpr std::array selectors_names{"all", "none", "index"};
+
 struct HealthSettings {
   Strings probe;
   Duration timeout = std::chrono::seconds(30);
@@ -29,6 +37,7 @@ struct Settings {
   Strings counted = {"any-2", "any-4"};
   bool precreate = true;
   HealthSettings health;
+  Selectors selectors = Selectors::all;
 };
 
 struct Limits {
@@ -44,10 +53,17 @@ struct Slot {
   Environment env;
 };
 
+/// A pool of the configuration, with the slots that fit it.
+struct NamedPool {
+  std::string name;  ///< in lower case
+  Strings slots;
+};
+
 struct Inventory {
   Settings settings;
   std::vector<Gpu> gpus;    ///< with the excluded ones, which are in no slot
   std::vector<Slot> slots;  ///< no two have a GPU in common
+  std::vector<NamedPool> pools;
 
   /// The slots that have any of these GPUs.
   [[nodiscard]] std::vector<const Slot*> slots_of(const Selection& selection) const;
@@ -59,8 +75,8 @@ struct Inventory {
   [[nodiscard]] std::string describe(const Selection& selection) const;
 };
 
-/// The inventory once these cards have left their drivers. A runtime counts only the GPUs that are left.
-Inventory without_cards(Inventory inventory, const Selection& gone);
+/// How many partitions of this card the inventory has today.
+unsigned partitions_of(const Inventory& inventory, const GpuId& card);
 
 /// The GPUs that an address, with or without a partition, or a UUID names.
 Selection gpus_named(const std::vector<Gpu>& gpus, std::string_view name);

@@ -14,19 +14,20 @@ bool same_address(const Gpu& now, const Gpu& before) { return now.id.same_card(b
 
 bool same_in_both(const Gpu& now, const Gpu& before) { return now.uuid == before.uuid && same_address(now, before); }
 
-}  // namespace
-
-Gpu as_missing(const Gpu& gpu) {
-  return {.id = gpu.id,
-          .vendor = gpu.vendor,
-          .arch = gpu.arch,
-          .uuid = gpu.uuid,
-          .partition_uuid = gpu.partition_uuid,
-          .model = gpu.model,
-          .npu = gpu.npu,
-          .number = gpu.number,
-          .missing = true};
+/// A card that is asleep or not yet ready says less of itself, and must not drop out of its pools for that.
+void recall(Gpu& now, const Gpu& before) {
+  const bool is_the_same =
+      now.id == before.id && now.uuid == before.uuid && now.partition_uuid == before.partition_uuid;
+  if (now.vram == 0 && is_the_same && !now.uuid.empty()) now.vram = before.vram;
+  if (!now.missing || !now.id.same_card(before.id) || (!now.uuid.empty() && now.uuid != before.uuid)) return;
+  now.id = before.id;
+  now.arch = before.arch;
+  now.uuid = before.uuid;
+  now.partition_uuid = before.partition_uuid;
+  if (before.vram != 0) now.vram = before.vram;
 }
+
+}  // namespace
 
 std::vector<Gpu> recognise(std::vector<Gpu> found, const std::vector<Gpu>& remembered) {
   std::vector<bool> known(found.size());
@@ -38,6 +39,7 @@ std::vector<Gpu> recognise(std::vector<Gpu> found, const std::vector<Gpu>& remem
           continue;
         }
         found[now].number = remembered[before].number;
+        recall(found[now], remembered[before]);
         known[now] = true;
         seen[before] = true;
       }

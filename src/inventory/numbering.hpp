@@ -5,9 +5,6 @@
 
 namespace gpuslot {
 
-/// What is remembered of a GPU that is not there.
-Gpu as_missing(const Gpu& gpu);
-
 /// Today's GPUs with the numbers that they had, then the remembered ones that were not found, marked missing.
 /// A card is known by its UUID, so that it may move on the bus, and failing that by its address.
 std::vector<Gpu> recognise(std::vector<Gpu> found, const std::vector<Gpu>& remembered);

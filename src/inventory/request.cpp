@@ -11,18 +11,49 @@ namespace gpuslot {
 namespace {
 
 constexpr const char* npu_pool = "npu";
+constexpr const char* integrated_pool = "integrated";
 
-std::vector<std::size_t> slots_in(const Inventory& inventory, const std::string& family) {
-  const auto belongs = [&](std::size_t index) {
-    const Gpu& gpu = inventory.gpus[index];
-    if (gpu.npu || family == npu_pool) return gpu.npu && family == npu_pool;
-    return family == "any" || family == gpu.arch || family == gpu.vendor;
-  };
+struct Filter {
+  std::uint64_t min_vram = 0;
+  bool widely = false;
+};
+
+bool is_of_family(const Gpu& gpu, const std::string& family) {
+  if (gpu.npu || family == npu_pool) return gpu.npu && family == npu_pool;
+  if (family == integrated_pool) return gpu.kind == GpuKind::integrated;
+  return family == "any" || family == gpu.arch || family == gpu.vendor;
+}
+
+std::vector<std::size_t> slots_in(const Inventory& inventory, const std::string& family, Filter filter = {}) {
+  const auto pool = std::ranges::find(inventory.pools, family, &NamedPool::name);
+  const bool configured = pool != inventory.pools.end();
   std::vector<std::size_t> slots;
-  for (std::size_t slot = 0; slot < inventory.slots.size(); ++slot) {
-    if (std::ranges::all_of(inventory.slots[slot].gpus, belongs)) slots.push_back(slot);
+  for (std::size_t index = 0; index < inventory.slots.size(); ++index) {
+    const Slot& slot = inventory.slots[index];
+    const auto belongs = [&](std::size_t gpu) {
+      const bool by_family = (!configured || filter.widely) && is_of_family(inventory.gpus[gpu], family);
+      return (by_family || (configured && contains(pool->slots, slot.name))) &&
+             has_vram(inventory.gpus[gpu], filter.min_vram);
+    };
+    if (std::ranges::all_of(slot.gpus, belongs)) slots.push_back(index);
   }
+  if (!configured && !filter.widely && (family == "any" || vendor_named(family).name == family))
+    keep_preferred(inventory, slots);
   return slots;
+}
+
+Strings pool_names(const Inventory& inventory) {
+  return mapped(inventory.pools, [](const NamedPool& pool) { return pool.name; });
+}
+
+/// For a message: why the GPUs that gpuslot does not serve are no slots.
+std::string unserved(const Inventory& inventory) {
+  const auto found = std::ranges::find_if(inventory.gpus, [](const Gpu& gpu) { return gpu.problem && !gpu.missing; });
+  return found == inventory.gpus.end() ? "" : fmt::format("; {} is none, as {}", found->id.str(), found->problem->what);
+}
+
+std::string with_vram(std::uint64_t bytes) {
+  return bytes == 0 ? "" : fmt::format(" known to have {} of video memory", format_size(bytes));
 }
 
 [[noreturn]] void never(const std::string& request, const std::string& why) {
@@ -31,12 +62,16 @@ std::vector<std::size_t> slots_in(const Inventory& inventory, const std::string&
 
 std::string count_of_slots(std::size_t count) { return std::to_string(count) + (count == 1 ? " slot" : " slots"); }
 
-void add_pool(Demand& demand, const Inventory& inventory, const PoolName& name, const std::string& request) {
-  Pool pool{slots_in(inventory, name.family), name.count};
+void add_pool(Demand& demand, const Inventory& inventory, const PoolName& name, const std::string& request,
+              Filter filter) {
+  Pool pool{slots_in(inventory, name.family, filter), name.count};
   if (name.count == 0) throw Error(quote(request) + " asks for no GPU; count from 1", Exit::usage);
   if (pool.slots.size() < pool.count) {
-    never(request, fmt::format("there {}{}{}", pool.slots.size() == 1 ? "is " : "are ",
-                               count_of_slots(pool.slots.size()), name.family == "any" ? "" : " of " + name.family));
+    const bool is_all =
+        name.family == "any" && pool.slots.size() == slots_in(inventory, name.family, {filter.min_vram, true}).size();
+    never(request,
+          fmt::format("there {} {}{}{}{}", pool.slots.size() == 1 ? "is" : "are", count_of_slots(pool.slots.size()),
+                      is_all ? "" : " of " + name.family, with_vram(filter.min_vram), unserved(inventory)));
   }
   const auto same = std::ranges::find(demand.pools, pool.slots, &Pool::slots);
   if (same == demand.pools.end()) {
@@ -46,17 +81,17 @@ void add_pool(Demand& demand, const Inventory& inventory, const PoolName& name, 
   }
 }
 
-/// A slot may be called "npu" or "npu-1", and the name is then the slot's.
+/// A slot may be called "npu" or "integrated-1", and the name is then the slot's.
 std::optional<PoolName> pool_named(const Inventory& inventory, const std::string& request) {
   if (std::ranges::find(inventory.slots, request, &Slot::name) != inventory.slots.end()) return std::nullopt;
-  return PoolName::parse(request);
+  return PoolName::parse(request, pool_names(inventory));
 }
 
 Selection fixed_gpus(const Inventory& inventory, const std::string& request) {
   const auto slot = std::ranges::find(inventory.slots, request, &Slot::name);
   if (slot != inventory.slots.end()) return slot->gpus;
   Selection offered = inventory.offered();
-  if (offered.empty()) never(request, "there are no slots");
+  if (offered.empty()) never(request, "there are no slots" + unserved(inventory));
   if (lower(request) == "all") return offered;
   Selection named = gpus_named(inventory.gpus, request);
   if (named.empty()) never(request, "no slot or GPU has that name or address");
@@ -65,25 +100,45 @@ Selection fixed_gpus(const Inventory& inventory, const std::string& request) {
   return named;
 }
 
+Demand resolve_with(const Inventory& inventory, const Strings& requests, Filter filter) {
+  Demand demand;
+  for (const auto& request : requests) {
+    if (const auto pool = pool_named(inventory, request)) {
+      add_pool(demand, inventory, *pool, request, filter);
+      continue;
+    }
+    Selection gpus = fixed_gpus(inventory, request);
+    const auto too_small =
+        std::erase_if(gpus, [&](std::size_t gpu) { return !has_vram(inventory.gpus[gpu], filter.min_vram); });
+    if (gpus.empty() || (too_small > 0 && lower(request) != "all"))
+      never(request, "it is not" + with_vram(filter.min_vram));
+    for (const std::size_t gpu : gpus) add_once(demand.gpus, gpu);
+  }
+  std::ranges::stable_sort(demand.pools, {}, [](const Pool& pool) { return pool.slots.size(); });
+  return demand;
+}
+
 }  // namespace
 
-std::optional<PoolName> PoolName::parse(std::string_view text) {
-  const Strings parts = split(lower(text), '-');
-  if (parts.empty() || parts.size() > 2) return std::nullopt;
-  const std::string& family = parts[0];
+std::optional<PoolName> PoolName::parse(std::string_view text, const Strings& configured) {
+  const std::size_t dash = text.rfind('-');
+  const auto count = dash == std::string_view::npos ? std::nullopt : parse_number<unsigned>(text.substr(dash + 1));
+  const std::string family = lower(count ? text.substr(0, dash) : text);
   const bool is_vendors = std::ranges::any_of(vendors(), [&](const Vendor& vendor) {
     const std::string_view prefix = vendor.arch_prefix;
     return family == vendor.name ||
            (!prefix.empty() && family.starts_with(prefix) && parse_number<unsigned>(family.substr(prefix.size()), 16));
   });
-  const auto count = parts.size() == 2 ? parse_number<unsigned>(parts[1]) : 1;
-  if (!count || !(family == "any" || family == npu_pool || is_vendors)) return std::nullopt;
-  return PoolName{family, *count};
+  const bool is_known =
+      is_vendors || contains(std::array{"any", npu_pool, integrated_pool}, family) || contains(configured, family);
+  return is_known ? std::optional(PoolName{family, count.value_or(1)}) : std::nullopt;
 }
 
 bool is_reserved_name(std::string_view name) {
   const auto pool = PoolName::parse(name);
-  return lower(name) == "all" || (pool && pool->family != npu_pool) || GpuId::parse(name) || name.starts_with("GPU-");
+  // Slots had these two names before they were requests.
+  const bool is_pool = pool && pool->family != npu_pool && pool->family != integrated_pool;
+  return lower(name) == "all" || is_pool || GpuId::parse(name) || name.starts_with("GPU-");
 }
 
 bool Demand::is_certain() const {
@@ -103,17 +158,35 @@ Selection Demand::candidates(const Inventory& inventory) const {
   return all;
 }
 
-Demand resolve(const Inventory& inventory, const Strings& requests) {
-  Demand demand;
-  for (const auto& request : requests) {
-    if (const auto pool = pool_named(inventory, request)) {
-      add_pool(demand, inventory, *pool, request);
-    } else {
-      for (const std::size_t gpu : fixed_gpus(inventory, request)) add_once(demand.gpus, gpu);
-    }
-  }
-  std::ranges::stable_sort(demand.pools, {}, [](const Pool& pool) { return pool.slots.size(); });
-  return demand;
+Demand resolve(const Inventory& inventory, const Strings& requests, std::uint64_t min_vram) {
+  return resolve_with(inventory, requests, {min_vram});
+}
+
+Demand resolve_widely(const Inventory& inventory, const std::string& request) {
+  return resolve_with(inventory, {request}, {.widely = true});
+}
+
+void keep_preferred(const Inventory& inventory, std::vector<std::size_t>& slots) {
+  const auto kind_of = [&](std::size_t slot) {
+    GpuKind kind = GpuKind::integrated;
+    for (const std::size_t gpu : inventory.slots[slot].gpus) kind = std::min(kind, inventory.gpus[gpu].kind);
+    return kind;
+  };
+  if (slots.empty()) return;
+  const GpuKind best = kind_of(*std::ranges::min_element(slots, {}, kind_of));
+  std::erase_if(slots, [&](std::size_t slot) { return kind_of(slot) != best; });
+}
+
+Selection gpus_for_schedulers(const Inventory& inventory) {
+  Demand asked{.pools = {{slots_in(inventory, "any")}}};
+  for (const NamedPool& pool : inventory.pools) asked.pools.push_back({slots_in(inventory, pool.name)});
+  const Selection in_a_pool = asked.candidates(inventory);
+  Selection gpus = inventory.offered();
+  std::erase_if(gpus, [&](std::size_t index) {
+    const Gpu& gpu = inventory.gpus[index];
+    return gpu.npu || (gpu.kind == GpuKind::integrated && !contains(in_a_pool, index));
+  });
+  return gpus;
 }
 
 Selection named_gpus(const Inventory& inventory, const Strings& names) {
@@ -138,10 +211,17 @@ Strings offered_requests(const Inventory& inventory) {
     add_once(pools, gpu.arch);
     add_once(pools, gpu.npu ? npu_pool : gpu.vendor);
   }
-  for (const auto& counted : inventory.settings.counted) add_once(pools, counted);
+  add_once(pools, integrated_pool);
+  const Strings configured = pool_names(inventory);
+  for (const auto& name : configured) add_once(pools, name);
+  for (const auto& counted : inventory.settings.counted) {
+    add_once(pools, counted);
+    for (const auto& name : counted.starts_with("any-") ? configured : Strings{})
+      add_once(pools, name + counted.substr(3));
+  }
   for (const auto& name : pools) {
-    const auto pool = PoolName::parse(name);
-    if (pool && slots_in(inventory, pool->family).size() >= pool->count) add_once(names, name);
+    const auto pool = PoolName::parse(name, configured);
+    if (pool && slots_in(inventory, pool->family, {.widely = true}).size() >= pool->count) add_once(names, name);
   }
   names.emplace_back("all");
   return names;

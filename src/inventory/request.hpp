@@ -5,12 +5,12 @@
 
 namespace gpuslot {
 
-/// "any", "npu", a vendor or an architecture, with an optional count: "any-2".
+/// "any", "npu", "integrated", a vendor, an architecture or a configured pool, with an optional count: "any-2".
 struct PoolName {
   std::string family;
   unsigned count = 1;
 
-  static std::optional<PoolName> parse(std::string_view text);
+  static std::optional<PoolName> parse(std::string_view text, const Strings& configured = {});
 };
 
 /// Whether a slot may not have this name, because it is a request of another kind.
@@ -24,7 +24,7 @@ struct Pool {
 /// Several requests as one, to be met whole or not at all.
 struct Demand {
   Selection gpus;           ///< exactly these
-  std::vector<Pool> pools;  ///< and so many slots from each; any two are nested or disjoint, and the inner comes first
+  std::vector<Pool> pools;  ///< and so many slots from each; the smallest comes first
 
   /// Whether it gets every one of its candidates.
   [[nodiscard]] bool is_certain() const;
@@ -33,7 +33,19 @@ struct Demand {
 };
 
 /// Throws Exit::never for a request that names nothing on this host, or more slots than there are.
-Demand resolve(const Inventory& inventory, const Strings& requests);
+Demand resolve(const Inventory& inventory, const Strings& requests, std::uint64_t min_vram = 0);
+
+/// Inside a job, `any` or a vendor's name can lead to a GPU that it otherwise passes over. This includes those.
+Demand resolve_widely(const Inventory& inventory, const std::string& request);
+
+/// Whether it has this much video memory, give or take what its firmware keeps: a 16 GiB card reports 16,368 MiB.
+inline bool has_vram(const Gpu& gpu, std::uint64_t bytes) { return gpu.vram >= bytes - bytes / 50; }
+
+/// Leaves the slots of the best kind among these: an integrated GPU counts only where there is no other.
+void keep_preferred(const Inventory& inventory, std::vector<std::size_t>& slots);
+
+/// The GPUs that a scheduler is given: no NPU, and an integrated GPU only if `any` or a configured pool has it.
+Selection gpus_for_schedulers(const Inventory& inventory);
 
 /// The GPUs of slots that an operator names. Throws Exit::usage for a request such as `any`.
 Selection named_gpus(const Inventory& inventory, const Strings& names);

@@ -33,6 +33,8 @@ Node read_node(const Json& value) { return required(Node::parse(value.get<std::s
 Json identity_json(const Gpu& gpu) {
   Json json{{"id", gpu.id.str()}, {"vendor", gpu.vendor}, {"arch", gpu.arch}, {"uuid", gpu.uuid}, {"model", gpu.model}};
   if (!gpu.partition_uuid.empty()) json["partition_uuid"] = gpu.partition_uuid;
+  if (gpu.kind != GpuKind::unknown) json["kind"] = kind_name(gpu.kind);
+  if (gpu.vram != 0) json["vram"] = gpu.vram;
   if (gpu.npu) json["npu"] = true;
   if (gpu.number) json["number"] = *gpu.number;
   return json;
@@ -45,6 +47,8 @@ Gpu read_identity(const Json& json) {
           .uuid = text_member(json, "uuid"),
           .partition_uuid = text_member(json, "partition_uuid"),
           .model = text_member(json, "model"),
+          .kind = named(gpu_kind_names, text_member(json, "kind"), GpuKind::unknown),
+          .vram = json.value("vram", std::uint64_t{0}),
           .npu = json.contains("npu"),
           .number = optional_number(member(json, "number"))};
 }
@@ -52,6 +56,8 @@ Gpu read_identity(const Json& json) {
 Json gpu_json(const Gpu& gpu) {
   Json json = identity_json(gpu);
   if (gpu.missing) json["missing"] = true;
+  if (gpu.problem) json["problem"] = gpu.problem->what;
+  if (!gpu.layout.empty()) json["layout"] = gpu.layout;
   json["sysfs"] = gpu.sysfs;
   if (gpu.render) json["render"] = node_text(*gpu.render);
   if (gpu.card) json["card"] = node_text(*gpu.card);
@@ -68,6 +74,8 @@ Json gpu_json(const Gpu& gpu) {
 Gpu read_gpu(const Json& json) {
   Gpu gpu = read_identity(json);
   gpu.missing = json.contains("missing");
+  if (json.contains("problem")) gpu.problem = Finding{json["problem"]};
+  gpu.layout = text_member(json, "layout");
   gpu.sysfs = json.at("sysfs");
   if (json.contains("render")) gpu.render = read_node(json["render"]);
   if (json.contains("card")) gpu.card = read_node(json["card"]);
@@ -113,7 +121,8 @@ Json settings_json(const Settings& settings) {
           {"timeout_ms", health.timeout.count()},
           {"give_way_ms", health.give_way.count()},
           {"foreign", health.foreign},
-          {"foreign_memory", health.foreign_memory}};
+          {"foreign_memory", health.foreign_memory},
+          {"selectors", selectors_names.at(static_cast<std::size_t>(settings.selectors))}};
 }
 
 Settings read_settings(const Json& json) {
@@ -124,7 +133,8 @@ Settings read_settings(const Json& json) {
           .counted = json.at("counted").get<Strings>(),
           .precreate = json.at("precreate"),
           .health = {json.at("probe").get<Strings>(), duration("timeout_ms"), duration("give_way_ms"),
-                     json.at("foreign"), json.at("foreign_memory")}};
+                     json.at("foreign"), json.at("foreign_memory")},
+          .selectors = named(selectors_names, text_member(json, "selectors"), Selectors::all)};
 }
 
 }  // namespace
@@ -133,7 +143,10 @@ std::string inventory_text(const Inventory& inventory) {
   return dump_json({{"format", inventory_format},
                     {"settings", settings_json(inventory.settings)},
                     {"gpus", mapped(inventory.gpus, gpu_json)},
-                    {"slots", mapped(inventory.slots, slot_json)}});
+                    {"slots", mapped(inventory.slots, slot_json)},
+                    {"pools", mapped(inventory.pools, [](const NamedPool& pool) {
+                       return Json{{"name", pool.name}, {"slots", pool.slots}};
+                     })}});
 }
 
 Inventory parse_inventory(std::string_view text) {
@@ -142,6 +155,9 @@ Inventory parse_inventory(std::string_view text) {
     Inventory inventory{read_settings(json.at("settings")), mapped(json.at("gpus"), read_gpu)};
     inventory.slots =
         mapped(json.at("slots"), [&](const Json& slot) { return read_slot(slot, inventory.gpus.size()); });
+    inventory.pools = mapped(member(json, "pools"), [](const Json& pool) {
+      return NamedPool{pool.at("name"), pool.at("slots").get<Strings>()};
+    });
     return inventory;
   } catch (const std::exception& error) {
     throw Error(fmt::format("the inventory is damaged: {}. Fix: sudo gpuslot setup", error.what()));

@@ -48,7 +48,7 @@ auto submit(Action action, const Table& table, LeaseRequest request, const JobOp
 
 Job start_job(const JobOptions& options, const std::string& name, const std::vector<ProcessId>& processes) {
   const LeaseRequest request =
-      new_request({.name = name.substr(0, 256), .processes = processes}, {options.requests}, options.wait);
+      new_request({.name = name.substr(0, 256), .processes = processes}, options.needs(), options.wait);
   try {
     if (processes.size() == 1 && is_service_manager(processes[0].pid)) {
       throw Error(fmt::format("process {} is init or a service manager, so all that it starts would share the GPU. "
@@ -99,7 +99,7 @@ void release_for(pid_t pid) {
 
 void wait_for_gpus(const JobOptions& options) {
   submit(await, Table(Table::Access::read),
-         new_request({.processes = {identify(getpid())}}, {options.requests}, options.wait), options);
+         new_request({.processes = {identify(getpid())}}, options.needs(), options.wait), options);
 }
 
 JobGpus own_gpus() {
@@ -118,7 +118,7 @@ JobGpus own_gpus() {
            (allocation && !contains(stored.find(allocation->gpus), gpu));
   });
   if (gpus.empty()) throw Error("this job has been given no slot's GPU", Exit::never);
-  JobGpus described = describe_gpus(without_cards(stored, cards_gone(observe_conditions(table, stored, {}, {}))), gpus);
+  JobGpus described = describe_gpus(as_observed(stored, observe_conditions(table, stored, {}, {})), gpus);
   described.variables["GPUSLOT_NODES"] = join(described.nodes, ",");
   return described;
 }

@@ -9,6 +9,9 @@ struct JobOptions {
   Strings requests{"any"};
   std::optional<Duration> wait;  ///< nothing for no limit
   bool verbose = false;
+  std::uint64_t min_vram = 0;
+
+  [[nodiscard]] Needs needs() const { return {.requests = requests, .min_vram = min_vram}; }
 };
 
 /// A job's GPUs, as its processes need to know them.

@@ -203,8 +203,8 @@ class Attempt {
   }
 
   Acquired finish(Grant grant, const Observation& seen) {
-    return {without_cards(std::move(inventory_), cards_gone(seen.conditions)), grant.gpus, std::move(grant.lease),
-            grant.is_new, std::move(sleeper_)};
+    return {as_observed(std::move(inventory_), seen.conditions), grant.gpus, std::move(grant.lease), grant.is_new,
+            std::move(sleeper_)};
   }
 
   const Table& table_;

@@ -24,7 +24,7 @@ struct FrontEnd {
 };
 
 struct Acquired {
-  Inventory inventory;  ///< as it was when the lease was given, less the cards that had left since `setup`
+  Inventory inventory;  ///< as it was when the lease was given, with what had changed since `setup`
   Selection gpus;
   Lease lease;
   bool is_new = true;  ///< false if the process already held it

@@ -55,6 +55,8 @@ std::string lease_text(const Lease& lease) {
     json["scheduler"] = lease.needs.allocation->scheduler;
     json["allocation"] = texts_of(lease.needs.allocation->gpus);
   }
+  for (const auto& [card, count] : lease.partitions) json["partitions"][card.str()] = count;
+  if (lease.needs.min_vram != 0) json["min_vram"] = lease.needs.min_vram;
   if (lease.needs.even_offline) json["even_offline"] = true;
   if (lease.deadline) json["deadline_ms"] = lease.deadline->count();
   return dump_json(json);
@@ -69,7 +71,8 @@ Lease parse_lease(std::string_view text) {
                          parse_each<ProcessId>(json.at("processes"))},
               .needs = {.requests = json.at("requests").get<Strings>(),
                         .for_probe = kind == HolderKind::probe,
-                        .even_offline = json.contains("even_offline")},
+                        .even_offline = json.contains("even_offline"),
+                        .min_vram = json.value("min_vram", std::uint64_t{0})},
               .parent = json.at("parent"),
               .root = json.at("root"),
               .slots = json.at("slots").get<Strings>(),
@@ -82,6 +85,9 @@ Lease parse_lease(std::string_view text) {
               .passed_over = text_member(json, "passed_over")};
   if (json.contains("scheduler")) {
     lease.needs.allocation = {json["scheduler"], parse_each<GpuId>(json.at("allocation"))};
+  }
+  for (const auto& [card, count] : member(json, "partitions").items()) {
+    lease.partitions[parse_each<GpuId>(Json::array({card}))[0]] = count;
   }
   if (json.contains("deadline_ms")) lease.deadline = parse_milliseconds(json["deadline_ms"]);
   if (kind_found == holder_kind_names.end() || lease.holder.processes.empty() || lease.holder.processes.size() > 8) {

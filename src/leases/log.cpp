@@ -136,12 +136,13 @@ void record(const Event& event) noexcept {
   }
 }
 
-void record_lease(const Lease& lease) {
+void record_lease(const Lease& lease, Strings warnings) {
   Event event = lease_event("leased", lease);
   event.waited = lease.waited;
   event.lease_file = lease.file;
   event.lease = lease_text(lease);
-  if (!lease.passed_over.empty()) event.message = "passed over: " + lease.passed_over;
+  if (!lease.passed_over.empty()) warnings.push_back("passed over: " + lease.passed_over);
+  event.message = join(warnings, "; ");
   record(event);
 }
 

@@ -12,7 +12,7 @@ namespace gpuslot {
 void record(const Event& event) noexcept;
 
 /// For a lease whose holder really has its GPUs.
-void record_lease(const Lease& lease);
+void record_lease(const Lease& lease, Strings warnings = {});
 void record_release(const Lease& lease, const std::string& message = "");
 /// `event` says whose request it was.
 void record_refusal(Event event, const std::exception& error);

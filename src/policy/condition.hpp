@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "inventory/inventory.hpp"
+
 namespace gpuslot {
 
 /// A slot shows the last of these that holds for any of its GPUs.
@@ -25,18 +27,14 @@ struct Condition {
   bool ends_silently = false;            ///< it can end with no event to wait on, as sysfs sends none
   bool left_its_driver = false;          ///< since the inventory was made
   std::vector<pid_t> foreign_processes;  ///< those that use it with no lease
+  bool needs_setup = false;              ///< its vendor's cards are no longer as the inventory has them
+  std::optional<unsigned> host_index;    ///< with needs_setup: the index that it has now
 };
 
 /// One for each GPU of the inventory.
 using Conditions = std::vector<Condition>;
 
-/// The GPUs that have left their driver.
-inline std::vector<std::size_t> cards_gone(const Conditions& conditions) {
-  std::vector<std::size_t> gone;
-  for (std::size_t gpu = 0; gpu < conditions.size(); ++gpu) {
-    if (conditions[gpu].left_its_driver) gone.push_back(gpu);
-  }
-  return gone;
-}
+/// The inventory with what has changed since it was made. A runtime counts only the GPUs that are there now.
+Inventory as_observed(Inventory inventory, const Conditions& conditions);
 
 }  // namespace gpuslot

@@ -39,6 +39,7 @@ Grant grant(const Situation& situation, const LeaseRequest& request, const Selec
   for (const std::size_t index : gpus) {
     const Gpu& gpu = inventory.gpus[index];
     lease.gpus.push_back(gpu.id);
+    if (gpu.id.partition && !gpu.is_instance()) lease.partitions[gpu.id.card()] = partitions_of(inventory, gpu.id);
     if (kind != HolderKind::container && !gpu.is_instance()) continue;
     for (const DeviceNumber& node : gpu.work_nodes()) lease.nodes.push_back(node);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "inventory/inventory.hpp"
 #include "policy/request.hpp"
 
@@ -13,7 +15,8 @@ struct Lease {
   std::string root;    ///< the outermost such lease; all with one root count as one holder
   Strings slots;
   std::vector<GpuId> gpus;
-  std::vector<DeviceNumber> nodes;  ///< what it can open, whichever GPU has these numbers later
+  std::vector<DeviceNumber> nodes;       ///< what it can open, whichever GPU has these numbers later
+  std::map<GpuId, unsigned> partitions;  ///< how many each card had, of those that it holds a part of
   std::string boot;
   Duration since{};  ///< uptime
   Duration waited{};

@@ -13,6 +13,63 @@ struct Share {
   bool complete = true;
 };
 
+bool is_free(const Inventory& inventory, const Capacities& capacities, std::size_t slot) {
+  return std::ranges::all_of(inventory.slots[slot].gpus, [&](std::size_t gpu) { return capacities[gpu].has_room(); });
+}
+
+/// Serving the smallest pool first is right unless two have only some of their slots in common.
+bool pools_cross(const std::vector<Pool>& pools) {
+  for (auto small = pools.begin(); small != pools.end(); ++small) {
+    for (auto large = small + 1; large != pools.end(); ++large) {
+      const bool meet = std::ranges::find_first_of(small->slots, large->slots) != small->slots.end();
+      if (meet && !std::ranges::includes(large->slots, small->slots)) return true;
+    }
+  }
+  return false;
+}
+
+/// Gives as many free slots as can be to pools that cross, by moving slots from pool to pool: a bipartite matching.
+class Matching {
+ public:
+  Matching(const Inventory& inventory, const Capacities& capacities, const std::vector<Pool>& pools)
+      : pools_(pools), owners_(inventory.slots.size(), nullptr) {
+    for (const Pool& pool : pools) {
+      for (unsigned wanted = 0; wanted < pool.count; ++wanted) {
+        open_.clear();
+        for (std::size_t slot = 0; slot < owners_.size(); ++slot) open_.push_back(is_free(inventory, capacities, slot));
+        if (!find_slot(pool)) break;
+      }
+    }
+  }
+
+  /// The same pools, each cut down to the slots that it has got. One that has too few keeps those that no other has.
+  [[nodiscard]] std::vector<Pool> pools() const {
+    return mapped(pools_, [&](const Pool& pool) {
+      const bool enough = std::ranges::count(owners_, &pool) == pool.count;
+      Pool own = pool;
+      std::erase_if(own.slots,
+                    [&](std::size_t slot) { return owners_[slot] != &pool && (enough || owners_[slot] != nullptr); });
+      return own;
+    });
+  }
+
+ private:
+  bool find_slot(const Pool& pool) {
+    for (const std::size_t slot : pool.slots) {
+      if (!open_[slot] || owners_[slot] == &pool) continue;
+      open_[slot] = false;
+      if (owners_[slot] != nullptr && !find_slot(*owners_[slot])) continue;
+      owners_[slot] = &pool;
+      return true;
+    }
+    return false;
+  }
+
+  const std::vector<Pool>& pools_;
+  std::vector<const Pool*> owners_;  ///< by slot
+  std::vector<bool> open_;           ///< by slot: free, and not yet tried in this search
+};
+
 /// What the demand can have of the free GPUs, though it may not be enough.
 Share share_for(const Inventory& inventory, Capacities capacities, const Demand& demand) {
   Share share{std::vector<bool>(capacities.size())};
@@ -25,12 +82,11 @@ Share share_for(const Inventory& inventory, Capacities capacities, const Demand&
     capacities[gpu].usable = false;  // one request never gets a GPU twice
   };
   for (const std::size_t gpu : demand.gpus) take(gpu);
-  for (const Pool& pool : demand.pools) {
+  const auto matched =
+      pools_cross(demand.pools) ? Matching(inventory, capacities, demand.pools).pools() : std::vector<Pool>{};
+  for (const Pool& pool : matched.empty() ? demand.pools : matched) {
     std::vector<std::size_t> slots = pool.slots;
-    std::erase_if(slots, [&](std::size_t slot) {
-      return !std::ranges::all_of(inventory.slots[slot].gpus,
-                                  [&](std::size_t gpu) { return capacities[gpu].has_room(); });
-    });
+    std::erase_if(slots, [&](std::size_t slot) { return !is_free(inventory, capacities, slot); });
     // A pool that falls short takes even the free part of a slot, or requests by address could starve it.
     const bool enough = slots.size() >= pool.count;
     for (const std::size_t slot : enough ? best_slots(inventory, capacities, slots, pool.count) : pool.slots) {

@@ -36,7 +36,7 @@ class Layout {
   Layout(const Inventory& inventory, const Capacities& capacities) {
     for (const Slot& slot : inventory.slots) {
       const Gpu& first = inventory.gpus[slot.gpus.front()];
-      const GpuId card{first.id.platform, first.id.pci};
+      const GpuId card = first.id.card();
       unsigned holders = 0;
       bool idle = true;
       for (const std::size_t gpu : slot.gpus) {

@@ -44,6 +44,7 @@ struct Needs {
   std::optional<Allocation> allocation;
   bool for_probe = false;     ///< it needs its GPUs to itself, and may have unhealthy ones
   bool even_offline = false;  ///< for a probe that the operator asked for by name
+  std::uint64_t min_vram = 0;
 
   bool operator==(const Needs&) const = default;
 };

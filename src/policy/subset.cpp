@@ -13,29 +13,34 @@ namespace {
 Inventory cut_down(Inventory inventory, const Selection& gpus) {
   for (Slot& slot : inventory.slots) std::erase_if(slot.gpus, [&](std::size_t gpu) { return !contains(gpus, gpu); });
   std::erase_if(inventory.slots, [](const Slot& slot) { return slot.gpus.empty(); });
+  // Whatever the configured pool `any` is, a job's `any` finds the job's GPUs.
+  std::erase_if(inventory.pools, [&](const NamedPool& pool) {
+    return pool.name == "any" &&
+           std::ranges::none_of(inventory.slots, [&](const Slot& slot) { return contains(pool.slots, slot.name); });
+  });
   return inventory;
 }
 
 }  // namespace
 
-std::optional<Selection> pick_among(const Inventory& inventory, const Capacities& capacities, const Strings& requests,
+std::optional<Selection> pick_among(const Inventory& inventory, const Capacities& capacities, const Needs& needs,
                                     const Selection& gpus) {
-  for (const auto& request : requests) {
-    const Selection named = lower(request) == "all" ? Selection{} : resolve(inventory, {request}).gpus;
+  for (const auto& request : needs.requests) {
+    const Selection named = lower(request) == "all" ? Selection{} : resolve_widely(inventory, request).gpus;
     if (!std::ranges::all_of(named, [&](std::size_t gpu) { return contains(gpus, gpu); })) return std::nullopt;
   }
   const Inventory within = cut_down(inventory, gpus);
   try {
-    return pick(within, capacities, resolve(within, requests));
+    return pick(within, capacities, resolve(within, needs.requests, needs.min_vram));
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
 Demand demand_of(const Inventory& inventory, const Needs& needs) {
-  if (!needs.allocation) return resolve(inventory, needs.requests);
+  if (!needs.allocation) return resolve(inventory, needs.requests, needs.min_vram);
   const Selection gpus = inventory.find(needs.allocation->gpus);
-  const auto first_choice = pick_among(inventory, idle_capacities(inventory), needs.requests, gpus);
+  const auto first_choice = pick_among(inventory, idle_capacities(inventory), needs, gpus);
   if (!first_choice) {
     const std::string given = inventory.describe(gpus);
     throw Error(
@@ -45,7 +50,7 @@ Demand demand_of(const Inventory& inventory, const Needs& needs) {
   }
   // A pool is of whole slots, so where the allocation has only part of one there is no choice.
   const Inventory within = cut_down(inventory, gpus);
-  Demand demand = resolve(within, needs.requests);
+  Demand demand = resolve(within, needs.requests, needs.min_vram);
   for (Pool& pool : demand.pools) {
     for (std::size_t& slot : pool.slots) {
       const auto whole = std::ranges::find(inventory.slots, within.slots[slot].gpus, &Slot::gpus);
@@ -68,7 +73,7 @@ Selection pick_within_job(const Inventory& inventory, const Conditions& conditio
     if (lease.parent != job.id) continue;
     for (const std::size_t gpu : inventory.find(lease.gpus)) ++capacities[gpu].holders;
   }
-  const auto selection = pick_among(inventory, capacities, needs.requests, held);
+  const auto selection = pick_among(inventory, capacities, needs, held);
   if (!selection) {
     throw Error(fmt::format("'{}' can never be met inside {}, which holds only {}", join(needs.requests, " "),
                             job.describe(), join(job.slots, ", ")),

@@ -3,7 +3,9 @@
 #include <grp.h>
 #include <sys/mount.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 
+#include <array>
 #include <cerrno>
 
 #include "leases/log_files.hpp"
@@ -26,6 +28,15 @@ void make_folder(const std::string& path, gid_t group, mode_t mode) {
   set_access(open_path(path, O_RDONLY | O_DIRECTORY), path, group, mode);
 }
 
+/// SELinux lets no container open a node that has the label of a plain tmpfs.
+void copy_label(const std::string& node, const std::string& twin) {
+  constexpr const char* name = "security.selinux";
+  std::array<char, 4096> label;
+  const ssize_t length = getxattr(node.c_str(), name, label.data(), label.size());
+  if (length > 0)
+    check(lsetxattr(twin.c_str(), name, label.data(), static_cast<std::size_t>(length), 0), "label", twin);
+}
+
 void make_file(const std::string& path, gid_t group, mode_t mode) {
   set_access(open_path(path, O_RDONLY | O_CREAT | O_NOFOLLOW, 0600), path, group, mode);
 }
@@ -43,6 +54,8 @@ void make_run_folders(gid_t group) {
   make_folder(paths::run, 0, 0755);
   make_folder(paths::leases, group, 01775);
   make_file(paths::lease_lock, group, 0660);
+  // Only once: systemd would take a chmod for a request.
+  if (!exists(paths::setup_wanted)) make_file(paths::setup_wanted, group, 0660);
 }
 
 void make_state_folder(gid_t group) {
@@ -62,10 +75,12 @@ void make_twins(const std::vector<Node>& nodes, gid_t group) {
     const std::string twin = paths::twin_of(node.path);
     const dev_t number = makedev(node.number.major, node.number.minor);
     struct stat old {};
-    if (lstat(twin.c_str(), &old) == 0 && old.st_rdev == number && old.st_mode == (S_IFCHR | 0666)) continue;
-    unlink(twin.c_str());  // containers that have it mounted keep it
-    check(mknod(twin.c_str(), S_IFCHR, number), "make", twin);
-    check(chmod(twin.c_str(), 0666), "chmod", twin);
+    if (lstat(twin.c_str(), &old) < 0 || old.st_rdev != number || old.st_mode != (S_IFCHR | 0666)) {
+      unlink(twin.c_str());  // containers that have it mounted keep it
+      check(mknod(twin.c_str(), S_IFCHR, number), "make", twin);
+      check(chmod(twin.c_str(), 0666), "chmod", twin);
+    }
+    copy_label(node.path, twin);
   }
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "hardware/vendor_tools.hpp"
 #include "inventory/hook_call.hpp"
-#include "inventory/numbering.hpp"
 #include "inventory/store.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
@@ -29,6 +29,15 @@ std::optional<std::string> read_last_good(const HostFiles& host) {
 }
 
 }  // namespace
+
+bool note_vendors_facts() {
+  const std::vector<Gpu> gpus = discover(LiveFiles()).gpus;
+  bool news = false;
+  for (const VendorTools& vendor : vendor_tools()) {
+    if (vendor.note_facts != nullptr && vendor.note_facts(gpus)) news = true;
+  }
+  return news;
+}
 
 HostPlan plan_host(const HostFiles& host) {
   const auto numbers = host.read_whole(paths::numbers, 16 * mebibyte);

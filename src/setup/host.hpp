@@ -13,6 +13,9 @@ struct HostPlan {
   bool usable = true;        ///< false if the configuration is broken and there has never been a good one
 };
 
+/// For root: has each vendor note down what only its library can tell, for plan_host. Returns whether that is news.
+bool note_vendors_facts();
+
 /// Changes nothing, and works for any user.
 HostPlan plan_host(const HostFiles& host);
 

@@ -8,8 +8,8 @@
 
 namespace gpuslot {
 
-/// The hook folders that podman's containers.conf files add up to for this user.
-Strings users_hook_folders();
+/// The hook folders that podman's containers.conf files add up to for this user, under this version of podman.
+Strings users_hook_folders(const std::vector<unsigned>& version);
 
 /// A containers.conf that sets these folders and ours.
 std::string drop_in_with(Strings folders);

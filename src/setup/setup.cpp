@@ -75,6 +75,7 @@ bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
 }
 
 HostPlan plan_with_nodes_made() {
+  note_vendors_facts();
   const HostPlan found = plan_host(LiveFiles());
   for (const VendorTools& vendor : vendor_tools()) {
     if (vendor.make_nodes != nullptr) vendor.make_nodes(found.compiled.inventory.gpus);

@@ -1,9 +1,11 @@
-gpuslot_library(sys SOURCES clock command error file fmt json json_parts lock process process_id text units users warn
+gpuslot_library(sys SOURCES child clock command error file fmt json json_parts lock process process_id text units users warn
                 NEEDS nlohmann_json::nlohmann_json)
 target_include_directories(sys PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 target_include_directories(sys SYSTEM PUBLIC ${FMT_INCLUDE_DIR})
 
 gpuslot_library(name_service SOURCES name_service NEEDS sys)
+
+gpuslot_library(library SOURCES library NEEDS sys ${CMAKE_DL_LIBS})
 
 gpuslot_library(installed SOURCES installed NEEDS sys)
 file(RELATIVE_PATH to_libexec ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/gpuslot)

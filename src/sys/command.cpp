@@ -58,6 +58,12 @@ std::optional<std::string> output_of(const Strings& command) {
   return output;
 }
 
+bool is_on_path(const std::string& program) {
+  const char* path = std::getenv("PATH");
+  return std::ranges::any_of(split(path == nullptr ? "/usr/bin" : path, ':'),
+                             [&](const std::string& folder) { return exists(fmt::format("{}/{}", folder, program)); });
+}
+
 int wait_for(pid_t child) {
   int status = 0;
   check(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)), "waitpid");

@@ -21,6 +21,8 @@ struct Pipe {
 /// Runs a command to its end with our standard error, and returns its output if it succeeded.
 std::optional<std::string> output_of(const Strings& command);
 
+bool is_on_path(const std::string& program);
+
 /// Waits for a child, and returns its status as waitpid gives it.
 int wait_for(pid_t child);
 /// "exit status 3", "signal 9".

@@ -10,6 +10,8 @@ struct Finding {
   std::string what;
   std::string fix;     ///< a command
   bool blocks = true;  ///< false for a note: containers get their GPUs all the same
+
+  bool operator==(const Finding&) const = default;
 };
 using Findings = std::vector<Finding>;
 

@@ -16,6 +16,13 @@ void add_once(std::vector<Item>& list, const std::type_identity_t<Item>& item) {
   if (!contains(list, item)) list.push_back(item);
 }
 
+/// The value of an enum that has this name in the list of its values' names.
+template <typename Enum, typename Names, typename Name>
+Enum named(const Names& names, const Name& name, Enum otherwise) {
+  const auto found = std::find(std::begin(names), std::end(names), name);
+  return found == std::end(names) ? otherwise : static_cast<Enum>(found - std::begin(names));
+}
+
 template <typename Range, typename Function>
 auto mapped(const Range& range, Function function) {
   std::vector<std::decay_t<decltype(function(*std::begin(range)))>> result;

@@ -13,6 +13,7 @@ constexpr const char* inventory = "/run/gpuslot/inventory.json";
 constexpr const char* live_marks = "/run/gpuslot/marks.json";
 constexpr const char* graphics_use = "/run/gpuslot/graphics-use.json";
 constexpr const char* idle_memory = "/run/gpuslot/idle-memory.json";
+constexpr const char* setup_wanted = "/run/gpuslot/setup-wanted";
 constexpr const char* lease_lock = "/run/gpuslot/lock";
 constexpr const char* operator_lock = "/run/gpuslot/operator.lock";
 constexpr const char* leases = "/run/gpuslot/leases";

@@ -62,8 +62,6 @@ def command(label, target, *words, **options):
 def busy_host(world):
     """Eight idle cards with 285 MiB in use, and 2,000 idle processes with 50 descriptors each."""
     world.fresh("eight-instinct")
-    for card in Path("/sys/bus/pci/devices").iterdir():
-        (card / "mem_info_vram_used").write_text(str(285 << 20))
     script = 'for fd in {10..56}; do eval "exec $fd</dev/null"; done; for i in {1..2000}; do sleep 3600 & done; echo; wait'
     idlers = world.spawn("bash", "-c", script, user="ci1")
     idlers.stdout.readline()

@@ -78,6 +78,19 @@ def test_a_dev_shared_with_the_host_is_fenced_and_left_alone(either):
     assert not Path("/dev/gpuslot.env").exists()
 
 
+@pytest.mark.parametrize("user,runtime", ENGINES)
+def test_a_container_with_the_hosts_dev_can_open_its_gpu(either, user, runtime):
+    mounts = Path("/proc/self/mountinfo").read_text().count(" /dev/")
+    assert either.agents("slot1", "--volume=/dev:/dev:rslave", "--user=1000", user=user, runtime=runtime) == [AGENT["slot1"]]
+    assert Path("/proc/self/mountinfo").read_text().count(" /dev/") == mounts and Path("/dev/kfd").stat().st_mode & 0o777 == 0o660
+
+
+def test_a_dev_in_which_the_gpu_would_not_open_is_refused_with_the_reason(world):
+    world.container("slot1", "true", "--volume=/dev:/dev:rshared", code=None)
+    assert "could not open '/dev/kfd' in a /dev that it shares with the host. Fix: " in world.refusal()["message"]
+    assert world.states() == ["free", "free"]
+
+
 def test_an_excluded_card_is_hidden_from_rocm(either):
     either.configure("exclude: 0c:00.0")
     assert either.agents("all") == [AGENT["slot0"]]
@@ -139,7 +152,7 @@ def test_other_vendors_get_their_nodes_and_no_kfd(either):
     output = either.container("intel", "ls /dev/dri; test ! -e /dev/kfd; env").stdout
     assert output.splitlines()[:3] == ["by-path", "card1", "renderD129"]
     assert "ROCR_VISIBLE_DEVICES" not in output
-    assert either.container("any", "ls /dev/dri; test ! -e /dev/kfd").stdout.split() == ["by-path", "card1", "renderD129"]
+    assert either.container("integrated", "ls /dev/dri; test ! -e /dev/kfd").stdout.split() == ["by-path", "card1", "renderD129"]
     assert either.agents(["slot2", "amd"]) == ["03:00.0 gfx1030"]
 
 

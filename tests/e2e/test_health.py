@@ -375,3 +375,11 @@ def test_the_gate_gives_up_a_gpu_that_has_died_since_the_last_job(world):
         print(file=worker.stdin, flush=True)
         assert f"has {slot} " in worker.stdout.readline()
         card_file(slot, "config").write_bytes(b"\xff" * 64)
+
+
+def test_the_documented_probe_passes_on_a_sound_card_and_fails_on_a_dead_one(world):
+    manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+    world.configure(next(line for line in manual.splitlines() if line.startswith("health: {probe")))
+    assert world.gpuslot("check").stdout == "slot0: ok\nslot1: ok\n"
+    world.write("/run/lab/host/lab/dead-renderD129", "")
+    assert "slot0: unhealthy: the probe failed" in world.gpuslot("check", code=1).stdout

@@ -7,32 +7,22 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import yaml
-from world import HOOK, SPEC, described, kill, simulate, until, variables
+from world import HOOK, SPEC, THEIR_SPEC, described, install_nvidia_spec, kill, served, simulate, until, variables
 
 CONTROL = ["nvidia-modeset", "nvidia-uvm", "nvidia-uvm-tools", "nvidiactl"]
 GPUS = described("nvidia")["gpus"][1:]
 MIG = [simulate.simulate_nvidia.mig_uuid(GPUS[2], instance) for instance in GPUS[2]["mig"]]
-THEIR_SPEC = Path("/etc/cdi/nvidia.yaml")
 INFORMATION = Path("/proc/driver/nvidia/gpus/0000:17:00.0/information")
 # The nodes in /dev, a blank line, and those of the host's that the device cgroup lets through.
 LOOK = """cd /dev; find nvidia* dri -type c -o -type f 2>/dev/null | grep -v .gpuslot | sort; echo
 cd /lab/probe; for node in *; do cat $node 2>&1 | grep -q 'not permitted' || echo $node; done"""
 
 
-def install_spec(world, folder, host="nvidia", version="550"):
-    library = world.write(folder / f"libcuda.so.{version}", version)
-    hook = world.write(folder / "hook", f"#!/bin/sh\ncat >/dev/null; echo \"$1 $LD_PRELOAD\" >>{folder}/calls\n", 0o755)
-    host = described(host) if isinstance(host, str) else host
-    world.write(THEIR_SPEC, yaml.safe_dump(simulate.simulate_nvidia.spec(host, library, hook)))
-    return world.gpuslot("setup")
-
-
 @pytest.fixture
 def nvidia(world, folder):
     world.forget()
     world.change_hardware("nvidia", setup=False)
-    install_spec(world, folder)
+    install_nvidia_spec(world, folder)
     world.start_fence()
     return world
 
@@ -106,7 +96,7 @@ def test_a_new_spec_is_noticed_and_taken_up(nvidia, folder):
     assert "NVIDIA's CDI spec" not in problems(nvidia)
     (folder / "libcuda.so.550").unlink()
     assert f"it names '{folder}/libcuda.so.550', which does not exist" in problems(nvidia)
-    install_spec(nvidia, folder, version="580")
+    install_nvidia_spec(nvidia, folder, version="580")
     assert nvidia.container("slot0", "cat /usr/lib/libcuda*").stdout == "580"
     watched = Path("/usr/local/lib/systemd/system/gpuslot-setup.path").read_text().splitlines()
     assert {"PathChanged=/etc/cdi", "PathChanged=/run/cdi"} <= set(watched)
@@ -124,7 +114,7 @@ def test_without_a_usable_spec_whole_cards_work_and_doctor_says_what_is_missing(
 
 def test_on_a_mixed_host_only_nvidias_containers_get_its_libraries(world, folder):
     world.fresh("every-vendor")
-    install_spec(world, folder, "every-vendor")
+    install_nvidia_spec(world, folder, "every-vendor")
     assert world.container("amd", "ls /usr/lib/libcuda* /dev/nvidia* 2>/dev/null || true").stdout == ""
     assert world.container(["nvidia", "amd", "slot4"], "cat /usr/lib/libcuda*").stdout == "550"
 
@@ -175,7 +165,7 @@ def test_a_mig_device_that_changes_its_number_stays_held(nvidia, folder):
     host = described("nvidia")
     host["gpus"][3]["mig"].pop(0)
     nvidia.change_hardware(host, setup=False)
-    install_spec(nvidia, folder, host)
+    install_nvidia_spec(nvidia, folder, host)
     assert nvidia.slots()["slot2"]["gpus"][0]["uuid"] == MIG[1] and nvidia.slot("slot2")["state"] == "leased"
     assert "another MIG device than when the job began" in job.communicate("\n")[1]
 
@@ -208,3 +198,79 @@ def test_a_snapshot_has_the_gpus_and_mig_devices(nvidia, folder):
     assert (after.stdout, after.stderr) == (before, "")
     nvidia.change_hardware(json.loads((folder / "host.json").read_text()))
     assert nvidia.gpuslot("list", "--json").stdout == before
+
+
+def with_mig(card, instances):
+    host = described("nvidia")
+    host["gpus"][card]["mig"] = instances
+    return host
+
+
+def test_a_card_that_mig_splits_is_passed_over_and_set_up_again(nvidia, nvml):
+    nvidia.change_hardware(with_mig(1, [[1, 0], [2, 0]]), setup=False)
+    assert nvidia.container("any", "echo $GPUSLOT_SLOT").stdout == "slot1\n"
+    nvidia.stop_fence()
+    nvidia.start_fence(as_command=True)
+    assert served(nvidia.job("slot0")) == "slot0"
+    parts = [slot["gpus"][0] for slot in nvidia.slots().values() if slot["gpus"][0]["pci"] == "0000:17:00.0"]
+    assert [(gpu["partition"], gpu["vram"] >> 30, gpu["uuid"][:12]) for gpu in parts] == [(0, 5, "MIG-aaaa0017"), (1, 5, "MIG-aaaa0017")]
+    assert "nvidia-cap156" in look(nvidia, "slot5")[1]
+
+
+def test_a_card_in_mig_mode_with_no_instance_is_passed_over(nvidia, nvml):
+    nvidia.change_hardware(with_mig(1, []), setup=False)
+    assert nvidia.gpuslot("run", "printenv", "GPUSLOT_SLOT", user="ci1").stdout == "slot1\n"
+    assert "slot0: missing: it is in MIG mode with no instance" in nvidia.gpuslot("check", code=1).stdout
+    assert nvidia.container("any", "echo $GPUSLOT_SLOT").stdout == "slot1\n" and "nvidia-smi -i 0000:17:00.0 -mig 0" in problems(nvidia)
+    nvidia.change_hardware("nvidia", setup=False)
+    nvidia.gpuslot("check")
+    assert set(nvidia.states()) == {"free"}
+
+
+def test_without_nvml_a_card_that_nvidias_spec_leaves_out_is_passed_over(nvidia, folder):
+    nvidia.change_hardware(with_mig(1, []), setup=False)
+    assert "spec leaves it out" in install_nvidia_spec(nvidia, folder, with_mig(1, [])).stderr
+    assert nvidia.states()[:2] == ["missing", "free"]
+
+
+def test_a_lease_on_a_mig_device_covers_whatever_replaces_it(nvidia, nvml):
+    nvidia.running_job("slot4")
+    nvidia.change_hardware(with_mig(3, [[3, 0], [4, 0]]))
+    assert nvidia.states() == ["free", "free", "leased", "leased"]
+
+
+def test_memory_comes_from_nvml_and_is_remembered_for_a_card_that_sleeps(nvidia, nvml):
+    nvidia.gpuslot("run", "--min-vram=40G", "true", code=69)
+    nvidia.gpuslot("check")
+    Path("/sys/bus/pci/devices/0000:17:00.0/power/runtime_status").write_text("suspended\n")
+    nvidia.reboot()
+    assert nvidia.gpuslot("run", "--gpu=all", "--min-vram=40G", "printenv", "GPUSLOT_SLOT").stdout == "slot0,slot1\n"
+
+
+def test_a_desktop_is_not_foreign_use(nvidia, nvml):
+    terminal, renderer = (nvidia.spawn("cat", user="outsider").pid for _ in range(2))
+    nvml(*(f"{card} {kind} {pid} {mib << 20}" for kind in ("compute", "graphics")
+           for card, pid, mib in (("0000:17:00.0", terminal, 40), ("0000:65:00.0", renderer, 4000))))
+    assert nvidia.states()[:2] == ["free", "foreign"]
+
+
+def test_a_container_starts_when_what_nvidias_spec_mounts_has_gone(nvidia, folder):
+    sockets = [nvidia.write(f"/run/nvidia-{daemon}/socket", "") for daemon in ("persistenced", "fabricmanager")]
+    mounts = "".join(f"  - {{hostPath: {path}, containerPath: {path}, options: [bind]}}\n" for path in sockets)
+    THEIR_SPEC.write_text(THEIR_SPEC.read_text().replace("  mounts:\n", "  mounts:\n" + mounts))
+    nvidia.gpuslot("setup")
+    sockets[0].unlink()
+    assert nvidia.container("any", "ls /run/nvidia-*/*").stdout == f"{sockets[1]}\n"
+    sockets[1].unlink()
+    nvidia.gpuslot("check")
+    nvidia.container("any", "true")
+
+
+def test_doctor_says_what_bypasses_the_leases(nvidia, folder):
+    nvidia.write("/usr/local/bin/apptainer", "", 0o755)
+    nvidia.write("/usr/share/containers/oci/hooks.d/oci-nvidia-hook.json", "{}")
+    report = problems(nvidia)
+    assert [text for text in ("with --gpus, or asks for a device of nvidia.com/gpu", "apptainer runs no CDI hook", "NVIDIA's older hook",
+                              "every user can open the GPUs' nodes") if text not in report] == []
+    nvidia.write("/dev/dxg", "")
+    assert "this is WSL" in problems(nvidia)

@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
 import shutil
+import tomllib
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import yaml
-from world import AGENT, CONFIG, HOOK, IMAGE, SPEC, UUID1, described, devices
+from world import AGENT, CONFIG, HOOK, IMAGE, PCI, SPEC, UUID1, described, devices
 
 STORED = [SPEC, *map(Path, ["/run/gpuslot/inventory.json", "/var/lib/gpuslot/numbers.json"])]
 DROP_IN = Path("/etc/containers/containers.conf.d/zz-gpuslot.conf")
@@ -18,10 +21,10 @@ def addresses(world):
 
 
 def test_list(world):
-    assert [line.split() for line in world.gpuslot("list", user="outsider").stdout.splitlines()] == [
-        ["SLOT", "PCI", "MODEL", "ARCH", "RENDER", "CARD", "INDEX", "UUID", "NUMA"],
-        ["slot0", "0000:09:00.0", "amdgpu", "1002:73ff", "gfx1032", "renderD129", "card2", "1", "-", "-"],
-        ["slot1", "0000:0c:00.0", "amdgpu", "1002:73bf", "gfx1030", "renderD128", "card1", "0", UUID1, "-"]]
+    assert [re.split("  +", line) for line in world.gpuslot("list", user="outsider").stdout.splitlines()] == [
+        ["SLOT", "PCI", "MODEL", "KIND", "VRAM", "ARCH", "RENDER", "CARD", "INDEX", "UUID", "NUMA"],
+        ["slot0", PCI["slot0"], ANY, "discrete", "8.0G", "gfx1032", "renderD129", "card2", "1", "-", "-"],
+        ["slot1", PCI["slot1"], ANY, "discrete", "16.0G", "gfx1030", "renderD128", "card1", "0", UUID1, "-"]]
     assert world.slots()["slot0"]["gpus"][0].items() >= {
         "pci": "0000:09:00.0", "partition": None, "vendor": "amd", "arch": "gfx1032", "uuid": None,
         "render": "/dev/dri/renderD129", "card": "/dev/dri/card2", "host_index": 1}.items()
@@ -230,6 +233,28 @@ def test_precreate_keeps_the_operators_hook_folders(world, folder, configured):
         world.gpuslot("setup")
     assert world.container("any", "echo $GPUSLOT_SLOT").stdout == "slot0\n"
     assert (folder / "ran").exists()
+
+
+def test_podman_6_keeps_a_users_own_hook_folders(world, folder):
+    """By its rules: of the drop-ins with one name only the last counts, and all come after the user's main file."""
+    for users in ("rootful", "rootless"):
+        drop_in = tomllib.loads(Path(f"/etc/containers/containers.{users}.conf.d/{DROP_IN.name}").read_text())
+        assert drop_in == {"engine": {"hooks_dir": ["/run/gpuslot/hooks.d", {"append": True}]}}
+    world.write(folder / "podman", "#!/bin/sh\necho podman version 6.0.0\n", 0o755)
+    world.write(folder / "containers/containers.conf", '[engine]\nhooks_dir = ["/mine"]\n')
+    doctor = ["env", f"PATH={folder}:/usr/local/bin", f"XDG_CONFIG_HOME={folder}", "gpuslot", "doctor"]
+    assert "hook folders" not in world.run(*doctor, user="ci1").stdout
+    world.write(folder / "containers/containers.conf.d" / DROP_IN.name, "")
+    assert 'hooks_dir = ["/mine","/run/gpuslot/hooks.d"]' in world.run(*doctor, user="ci1").stdout
+    world.configure("precreate: false")
+    assert not list(Path("/etc/containers").glob(f"*/{DROP_IN.name}"))
+
+
+def test_twins_carry_the_real_nodes_label(world):
+    label = b"system_u:object_r:dri_device_t:s0\0"
+    os.setxattr("/dev/dri/renderD128", "security.selinux", label)
+    world.gpuslot("setup")
+    assert os.getxattr("/run/gpuslot/twins/renderD128", "security.selinux") == label
 
 
 @pytest.mark.parametrize("user", ["root", "ci1"])

@@ -76,7 +76,7 @@ def test_our_index_is_slurms_in_a_file_written_by_hand(configured):
         assert configured.run("srun", f"--gres=gpu:{kind}:1", "gpuslot", "run", "printenv", "GPUSLOT_SLOT").stdout.strip() == slot
 
 
-@pytest.mark.parametrize("host,count", [("eight-instinct", 8), ("partitioned", 63), ("every-vendor", 5), ("nvidia", 2)])
+@pytest.mark.parametrize("host,count", [("eight-instinct", 8), ("partitioned", 63), ("every-vendor", 4), ("nvidia", 2)])
 def test_slurmd_takes_the_export_in_our_order(world, host, count):
     world.fresh(host)
     cluster.write_configuration(world)

@@ -32,8 +32,8 @@ def test_an_npu_is_a_slot_that_no_gpu_request_gets(mixed):
     def slots(request, code=0):
         return mixed.gpuslot("run", "--gpu", request, "printenv", "GPUSLOT_SLOT", code=code).stdout.strip()
 
-    assert (slots("any-5"), slots("intel-2"), slots("npu")) == ("slot0,slot2,slot3,slot4,slot5", "slot0,slot5", "slot1")
-    slots("any-6", code=69)
+    assert (slots("any-4"), slots("intel"), slots("npu")) == ("slot2,slot3,slot4,slot5", "slot5", "slot1")
+    slots("any-5", code=69)
     probe = "ls /dev/accel /dev/dri 2>/dev/null || true; cd /lab/probe; cat accel0 renderD130 2>&1 || true"
     own, other = (mixed.container(request, probe).stdout for request in ("npu", "slot0"))
     assert "/dev/dri" not in own and "'accel0': No such device" in own and "'renderD130': Operation not permitted" in own

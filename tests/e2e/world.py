@@ -10,6 +10,8 @@ import sys
 import time
 from pathlib import Path
 
+import yaml
+
 LAB = Path(__file__).resolve().parent.parent / "lab"
 sys.path.insert(0, str(LAB))
 import simulate  # noqa: E402
@@ -18,6 +20,7 @@ HOOK = "/usr/local/libexec/gpuslot/gpuslot-hook"
 IMAGE = "localhost/probe"
 CONFIG = Path("/etc/gpuslot/config.yaml")
 SPEC = Path("/run/cdi/gpuslot.json")
+THEIR_SPEC = Path("/etc/cdi/nvidia.yaml")
 LEASES = Path("/run/gpuslot/leases")
 LOCK = Path("/run/gpuslot/lock")
 HISTORY = Path("/var/lib/gpuslot/history.jsonl")
@@ -85,6 +88,14 @@ def kill(*pids):
 
 def card_file(slot, name):
     return Path(f"/sys/bus/pci/devices/{PCI[slot]}/{name}")
+
+
+def install_nvidia_spec(world, folder, host="nvidia", version="550", library=None):
+    library = library or world.write(folder / f"libcuda.so.{version}", version)
+    hook = world.write(folder / "hook", f"#!/bin/sh\ncat >/dev/null; echo \"$1 $LD_PRELOAD\" >>{folder}/calls\n", 0o755)
+    host = described(host) if isinstance(host, str) else host
+    world.write(THEIR_SPEC, yaml.safe_dump(simulate.simulate_nvidia.spec(host, library, hook)))
+    return world.gpuslot("setup")
 
 
 class World:
@@ -215,8 +226,9 @@ class World:
         if setup:
             self.gpuslot("setup")
 
-    def start_fence(self):
-        self.fence = self.spawn("gpuslot", "fence-service")
+    def start_fence(self, as_command=False):
+        """As systemd starts it; or with the command, which also runs setup when a pick asks for that."""
+        self.fence = self.spawn(*(["gpuslot", "fence-service"] if as_command else [Path(HOOK).with_name("gpuslot-fence-service")]))
         until(Path("/run/gpuslot/fence.sock").exists, "the fence service")
 
     def stop_fence(self):
@@ -242,10 +254,10 @@ class World:
         for refusal in Path("/run/user").glob("*/gpuslot-refusal.json"):
             refusal.unlink()
 
-    def fresh(self, host):
+    def fresh(self, host, **fence):
         self.forget()
         self.change_hardware(host)
-        self.start_fence()
+        self.start_fence(**fence)
 
     def close(self):
         for process in self.processes:

@@ -9,3 +9,4 @@ add_executable(rocm-agents rocm_agents.cpp)
 target_link_libraries(rocm-agents PRIVATE ${HSA_RUNTIME})
 
 add_library(nvml-standin MODULE nvml_standin.cpp)
+add_library(cuda-standin MODULE cuda_standin.cpp)

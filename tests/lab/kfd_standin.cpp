@@ -5,6 +5,7 @@
 //   3. a memory policy is refused on a GPU whose render node the process has not opened and acquired.
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
+#include <drm/drm.h>
 #include <fcntl.h>
 #include <linux/kfd_ioctl.h>
 #include <sys/ioctl.h>
@@ -16,9 +17,12 @@
 #include <cstdarg>
 #include <cstdint>
 #include <cstdio>
+#include <cstring>
 #include <set>
 #include <sstream>
 #include <string>
+
+#include "standin.hpp"
 
 namespace {
 
@@ -43,10 +47,7 @@ unsigned gpu_id(int node) {
 bool is_denied(int node) {
   std::istringstream properties = node_file(node, "properties");
   for (std::string key, value; properties >> key >> value;) {
-    if (key != "drm_render_minor") continue;
-    const std::string probe = "/lab/probe/renderD" + value;
-    const bool in_container = access("/lab/probe", F_OK) == 0;
-    return access((in_container ? probe : "/run/lab/host" + probe).c_str(), R_OK | W_OK) < 0 && errno == EPERM;
+    if (key == "drm_render_minor") return ::is_denied("renderD" + value);
   }
   return false;
 }
@@ -125,16 +126,29 @@ FILE* fopen(const char* path, const char* mode) {
 }
 
 // The kernel makes every permission check before it finds that no driver is behind the node.
+int openat(int folder, const char* path, int flags, ...) {
+  va_list rest;
+  va_start(rest, flags);
+  const int mode = va_arg(rest, int);
+  va_end(rest);
+  const auto file = static_cast<int>(syscall(SYS_openat, folder, path, flags, mode));
+  const bool is_gpu = std::string_view(path).starts_with("/dev/dri/") || std::string_view(path) == "/dev/kfd" ||
+                      std::string_view(path).starts_with("/dev/accel/");
+  if (!is_gpu || (file < 0 && errno != ENXIO && errno != ENODEV)) return file;
+  if (is_dead(std::strrchr(path, '/') + 1)) {
+    errno = ENODEV;
+    return -1;
+  }
+  if (file >= 0) close(file);  // a real GPU of this machine has the same number
+  return static_cast<int>(syscall(SYS_openat, AT_FDCWD, "/dev/zero", flags, 0));
+}
+
 int open(const char* path, int flags, ...) {
   va_list rest;
   va_start(rest, flags);
   const int mode = va_arg(rest, int);
   va_end(rest);
-  const auto file = static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, flags, mode));
-  const bool is_gpu = std::string_view(path).starts_with("/dev/dri/") || std::string_view(path) == "/dev/kfd";
-  if (!is_gpu || (file < 0 && errno != ENXIO && errno != ENODEV)) return file;
-  if (file >= 0) close(file);  // a real GPU of this machine has the same number
-  return static_cast<int>(syscall(SYS_openat, AT_FDCWD, "/dev/zero", flags, 0));
+  return openat(AT_FDCWD, path, flags, mode);
 }
 
 int ioctl(int file, unsigned long request, ...) noexcept {
@@ -142,6 +156,13 @@ int ioctl(int file, unsigned long request, ...) noexcept {
   va_start(rest, request);
   void* call = va_arg(rest, void*);
   va_end(rest);
+  if (request == DRM_IOCTL_VERSION) {
+    auto& version = as<drm_version>(call);
+    version.version_major = 3;
+    version.version_minor = 49;
+    version.name_len = std::string_view("stand-in").copy(version.name, version.name_len);
+    return 0;
+  }
   return _IOC_TYPE(request) == AMDKFD_IOCTL_BASE ? answer(request, call)
                                                  : static_cast<int>(syscall(SYS_ioctl, file, request, call));
 }

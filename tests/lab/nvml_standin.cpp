@@ -7,6 +7,8 @@
 #include <string>
 #include <utility>
 
+#include "standin.hpp"
+
 namespace {
 
 constexpr const char* processes_file = "/run/lab/nvml";
@@ -19,13 +21,27 @@ struct Process {
   unsigned compute_instance = ~0U;
 };
 
-int list(const char* device, const char* wanted, unsigned* count, Process* processes) {
+constexpr int not_found = 6;
+
+/// The first for which the test holds. Handles are never freed.
+template <typename Test>
+int find(NvidiaDevice** found, Test test) {
+  for (const NvidiaDevice& device : nvidia_devices()) {
+    if (!test(device)) continue;
+    *found = new NvidiaDevice(device);
+    return 0;
+  }
+  return not_found;
+}
+
+int list(const NvidiaDevice* device, const char* wanted, unsigned* count, Process* processes) {
   std::ifstream file(processes_file);
   unsigned found = 0;
   std::string name;
   std::string kind;
   for (Process process; file >> name >> kind >> process.pid >> process.memory;) {
-    if (name == device && kind == wanted && found++ < *count) processes[found - 1] = process;
+    if (name == (device->gpu_instance < 0 ? device->address : device->uuid) && kind == wanted && found++ < *count)
+      processes[found - 1] = process;
   }
   return std::exchange(*count, found) < found ? insufficient_size : 0;
 }
@@ -40,20 +56,55 @@ int nvmlInit_v2() {
   return 0;
 }
 
-int nvmlDeviceGetHandleByUUID(const char* name, char** device) {
-  *device = strdup(name);
+int nvmlDeviceGetHandleByUUID(const char* uuid, NvidiaDevice** device) {
+  return find(device, [&](const NvidiaDevice& each) { return each.uuid == uuid; });
+}
+
+int nvmlDeviceGetHandleByPciBusId_v2(const char* address, NvidiaDevice** device) {
+  return find(device, [&](const NvidiaDevice& each) { return each.address == address; });
+}
+
+int nvmlDeviceGetMigDeviceHandleByIndex(const NvidiaDevice* card, unsigned index, NvidiaDevice** device) {
+  return find(device, [&](const NvidiaDevice& each) {
+    return each.address == card->address && each.gpu_instance >= 0 && index-- == 0;
+  });
+}
+
+int nvmlDeviceGetMaxMigDeviceCount(const NvidiaDevice* /*card*/, unsigned* count) {
+  *count = 7;
   return 0;
 }
 
-int nvmlDeviceGetHandleByPciBusId_v2(const char* name, char** device) {
-  return nvmlDeviceGetHandleByUUID(name, device);
+int nvmlDeviceGetMigMode(const NvidiaDevice* card, unsigned* current, unsigned* pending) {
+  *current = *pending = card->mig_mode;
+  return 0;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v2(const char* device, unsigned* count, Process* processes) {
+int nvmlDeviceGetMemoryInfo(const NvidiaDevice* device, unsigned long long* total_free_used) {
+  total_free_used[0] = total_free_used[1] = device->memory;
+  return 0;
+}
+
+int nvmlDeviceGetUUID(const NvidiaDevice* device, char* uuid, unsigned size) {
+  uuid[device->uuid.copy(uuid, size - 1)] = 0;
+  return 0;
+}
+
+int nvmlDeviceGetGpuInstanceId(const NvidiaDevice* device, int* id) {
+  *id = device->gpu_instance;
+  return 0;
+}
+
+int nvmlDeviceGetComputeInstanceId(const NvidiaDevice* device, int* id) {
+  *id = device->compute_instance;
+  return 0;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v2(const NvidiaDevice* device, unsigned* count, Process* processes) {
   return list(device, "compute", count, processes);
 }
 
-int nvmlDeviceGetGraphicsRunningProcesses_v2(const char* device, unsigned* count, Process* processes) {
+int nvmlDeviceGetGraphicsRunningProcesses_v2(const NvidiaDevice* device, unsigned* count, Process* processes) {
   return list(device, "graphics", count, processes);
 }
 }

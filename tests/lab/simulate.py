@@ -9,19 +9,14 @@ import shutil
 import sys
 from pathlib import Path
 
+import simulate_amd
 import simulate_nvidia
 from tree import add_node, at, link, write
 
-KFD = "/sys/devices/virtual/kfd/kfd"
 DRM_MAJOR = 226
 ACCEL_MAJOR = 261
-KFD_MAJOR = 120  # set aside for local use, so never a real device of this machine
 NODES = ("dri", "accel", "kfd", "nvidia*")
-VENDOR_IDS = {"amdgpu": 0x1002, "i915": 0x8086, "xe": 0x8086, "intel_vpu": 0x8086, "nvidia": 0x10DE, "ast": 0x1A03}
-
-
-def write_properties(folder, **values):
-    write(f"{folder}/properties", "\n".join(f"{key} {value}" for key, value in values.items()))
+VENDOR_IDS = {"amdgpu": 0x1002, "i915": 0x8086, "xe": 0x8086, "intel_vpu": 0x8086, "radeon": 0x1002, "nvidia": 0x10DE, "ast": 0x1A03}
 
 
 def clear():
@@ -67,7 +62,10 @@ def add_device(gpu):
     write(f"{folder}/device", f"{device:#06x}")
     write(f"{folder}/numa_node", gpu.get("numa", -1))
     write(f"{folder}/local_cpulist", Path("/sys/devices/system/cpu/online").read_text().strip())
-    write(f"{folder}/mem_info_vram_used", 17 << 20)
+    if gpu["driver"] == "amdgpu":
+        simulate_amd.add_attributes(folder, gpu)
+    elif gpu["driver"] in ("i915", "xe") and not gpu["pci"].endswith(":00:02.0"):
+        write(f"{folder}/hwmon/hwmon3/name", gpu["driver"])
     at(f"{folder}/config").write_bytes((vendor | device << 16).to_bytes(64, "little"))
     link(f"/sys/bus/pci/devices/{gpu['pci']}", folder)
     # A card that can be split has seven more pairs of nodes, whether it is split or not.
@@ -75,26 +73,7 @@ def add_device(gpu):
         add_drm_nodes(f"/sys/devices/platform/amdgpu_xcp_{spare}", spare, spare - 128)
 
 
-def add_kfd(gpus):
-    """One CPU node, then the GPUs in the order given, which need not be PCI order."""
-    write(f"{KFD}/dev", f"{KFD_MAJOR}:0")
-    link("/sys/class/kfd/kfd", KFD)
-    write_properties(f"{KFD}/topology/nodes/0", simd_count=0, mem_banks_count=1, io_links_count=0, drm_render_minor=0)
-    nodes = [(gpu, partition) for gpu in gpus for partition in range(gpu.get("partitions", 1))]
-    for number, (gpu, partition) in enumerate(nodes, 1):
-        domain, bus, device, function = (int(part, 16) for part in gpu["pci"].replace(".", ":").split(":"))
-        folder = f"{KFD}/topology/nodes/{number}"
-        write_properties(
-            folder, simd_count=80, mem_banks_count=1, io_links_count=1, max_waves_per_simd=16, lds_size_in_kb=64,
-            wave_front_size=32, array_count=4, simd_arrays_per_engine=2, cu_per_simd_array=10, simd_per_cu=2,
-            max_slots_scratch_cu=32, gfx_target_version=gpu["gfx"], vendor_id=0x1002, device_id=int(gpu["device"], 16),
-            location_id=bus << 8 | device << 3 | function | partition, domain=domain, num_xcc=1,
-            drm_render_minor=gpu["render"] + partition, hive_id=gpu.get("hive", 0), num_sdma_engines=2,
-            capability=0x2807A280, unique_id=int(gpu.get("unique_id", "0"), 16))
-        write_properties(f"{folder}/io_links/0", type=2, node_from=number, node_to=0, weight=20)
-
-
-def finish():
+def finish(generation):
     """Makes /dev from sysfs, as devtmpfs does, and adds what the ROCm runtime needs of KFD's topology."""
     for entry in at("/sys/class/drm").iterdir():
         if (entry / "dev").exists():
@@ -103,26 +82,10 @@ def finish():
     for entry in at("/sys/class/accel").glob("accel*"):
         add_node(f"accel/{entry.name}", ACCEL_MAJOR, int((entry / "dev").read_text().split(":")[1]), "render")
     simulate_nvidia.finish()
-    if not at(KFD).exists():
+    if at(simulate_amd.KFD).exists():
+        simulate_amd.finish(generation)
+    else:
         write("/sys/devices/system/node/node0/cpulist", 0)  # hwloc, in slurmd, expects one
-        return
-    write(f"{KFD}/dev", f"{KFD_MAJOR}:0")
-    add_node("kfd", KFD_MAJOR, 0, "render")
-    at(f"{KFD}/proc").mkdir()
-    write(f"{KFD}/topology/generation_id", 1)
-    write(f"{KFD}/topology/system_properties", "platform_oem 0\nplatform_id 0\nplatform_rev 0")
-    for node in at(f"{KFD}/topology/nodes").iterdir():
-        folder = f"{KFD}/topology/nodes/{node.name}"
-        values = dict(line.split() for line in (node / "properties").read_text().splitlines())
-        is_gpu = values.get("simd_count") != "0"
-        write_properties(folder, **values | {"caches_count": 0, "cpu_core_id_base": 0, "cpu_cores_count": int(not is_gpu)})
-        write(f"{folder}/name", "ip discovery" if is_gpu else "")
-        if not is_gpu:
-            write(f"/sys/devices/system/node/node{node.name}/cpulist", 0)
-            at(f"/sys/devices/system/node/node{node.name}/cpu0").symlink_to("../../cpu/cpu0")
-        if not (node / "gpu_id").exists():
-            write(f"{folder}/gpu_id", 1000 + int(values.get("drm_render_minor", 0)) if is_gpu else 0)
-            write_properties(f"{folder}/mem_banks/0", heap_type=int(is_gpu), size_in_bytes=16 << 30, width=256)
 
 
 def load_snapshot(snapshot):
@@ -144,6 +107,8 @@ def load_snapshot(snapshot):
 
 
 def simulate(host):
+    """Like a change of a partition mode, this sends no event."""
+    generation = simulate_amd.generation()
     clear()
     if "files" in host:
         load_snapshot(host)
@@ -153,8 +118,8 @@ def simulate(host):
             if gpu.get("driver") == "nvidia":
                 simulate_nvidia.add_gpu(gpu)
         if compute := [gpu for gpu in host["gpus"] if "gfx" in gpu]:
-            add_kfd(compute)
-    finish()
+            simulate_amd.add_kfd(compute)
+    finish(generation)
 
 
 if __name__ == "__main__":

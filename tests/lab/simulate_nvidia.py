@@ -21,10 +21,18 @@ def mig_uuid(gpu, instance):
 
 
 def add_gpu(gpu):
+    """A card with "mig" is in MIG mode, with those pairs of a GPU instance and a compute instance."""
     fields = {"Model": "NVIDIA A100-PCIE-40GB", "IRQ": 77, "GPU UUID": gpu.get("uuid", "GPU-????????-????-????-????-????????????"),
               "Bus Location": gpu["pci"], "Device Minor": gpu["minor"], "GPU Excluded": "No"}
     write(f"{DRIVER}/gpus/{gpu['pci']}/information", "\n".join(f"{key}: \t {value}" for key, value in fields.items()))
     write(f"{DRIVER}/capabilities/mig/config", "DeviceFileMinor: 1")
+    at(f"{DRIVER}/capabilities/gpu{gpu['minor']}/mig").mkdir(parents=True)  # whether or not it is in MIG mode
+    memory = gpu.get("vram_mib", 40960) << 20
+    # For the stand-ins of NVIDIA's libraries: address, MIG mode, UUID, memory, node, and an instance's two ids.
+    devices = [[gpu["pci"], int("mig" in gpu), gpu.get("uuid", "GPU-0"), memory, f"nvidia{gpu['minor']}", -1, -1]]
+    devices += [[gpu["pci"], 1, mig_uuid(gpu, each), memory // 8, f"nvidia-cap{cap_minors(gpu, each)[1]}", *each] for each in gpu.get("mig", ())]
+    with at("/lab/nvidia-devices").open("a") as file:
+        file.writelines(" ".join(map(str, device)) + "\n" for device in devices)
     for instance in gpu.get("mig", ()):
         outer = f"{DRIVER}/capabilities/gpu{gpu['minor']}/mig/gi{instance[0]}"
         for folder, minor in zip((outer, f"{outer}/ci{instance[1]}"), cap_minors(gpu, instance)):

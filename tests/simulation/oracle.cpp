@@ -72,7 +72,7 @@ std::string describe(const Client& client) {
                      join(client.request.needs.requests, " "));
 }
 
-bool is_what_was_asked(const Wanted& wanted, Selection gpus) {
+bool is_what_was_asked(const Wanted& wanted, const Selection& gpus) {
   std::size_t slots = 0;
   Selection expected = wanted.gpus;
   for (const Selection& slot : wanted.pool) {

@@ -75,6 +75,33 @@ TEST(Discovery, OtherDrmDevices) {
   EXPECT_THAT(discover(host).warnings, ElementsAre(HasSubstr("renderD131")));
 }
 
+GpuKind kind_with(const Card& card, const Variables& files) {
+  CapturedFiles host = host_with({card});
+  for (const auto& [name, text] : files) host.files[fmt::format("{}/{}", folder_of(card), name)] = text;
+  return discover(host).gpus.at(0).kind;
+}
+
+TEST(Discovery, AnIntegratedRadeonTakesTwoSigns) {
+  const Variables::value_type north_bridge{"hwmon/hwmon6/in1_label", std::string("vddnb\n\0\0", 8)};
+  const Variables::value_type little{"mem_info_vram_total", "4294967296"};
+  const Variables::value_type much{"mem_info_vram_total", "103079215104"};
+  const auto radeon = [](unsigned gfx) { return Card{.pci = "0000:64:00.0", .gfx = gfx}; };
+  EXPECT_EQ(kind_with(radeon(110003), {north_bridge, little}), GpuKind::integrated);
+  EXPECT_EQ(kind_with(radeon(110501), {north_bridge, much}), GpuKind::integrated);
+  EXPECT_EQ(kind_with(radeon(130000), {north_bridge, little}), GpuKind::integrated) << "of an architecture to come";
+  EXPECT_EQ(kind_with(radeon(110003), {}), GpuKind::unknown);
+  EXPECT_EQ(kind_with(radeon(80003), {little, {"mem_info_vram_vendor", "unknown"}}), GpuKind::discrete) << "an RX 580";
+  EXPECT_EQ(kind_with(radeon(90500), {}), GpuKind::discrete) << "a virtual function has few files";
+}
+
+TEST(Discovery, AnIntelGpuIsToldByMoreThanItsAddress) {
+  const auto intel = [](const char* address) { return Card{.pci = address, .gfx = 0}; };
+  EXPECT_EQ(kind_with(intel("0000:00:02.0"), {{"device", "0x9a49"}}), GpuKind::integrated);
+  EXPECT_EQ(kind_with(intel("0000:00:02.0"), {{"device", "0x56a5"}}), GpuKind::discrete);
+  EXPECT_EQ(kind_with(intel("0000:09:00.0"), {{"device", "0xffff"}, {"hwmon/hwmon2/name", "xe"}}), GpuKind::discrete);
+  EXPECT_EQ(kind_with(intel("0000:09:00.0"), {{"device", "0x9a49"}}), GpuKind::unknown);
+}
+
 TEST(Discovery, Addresses) {
   EXPECT_EQ(GpuId::parse("0C:00.0/3").value().str(), "0000:0c:00.0/3");
   EXPECT_EQ(GpuId::parse("00000000:3B:00.0").value().str(), "0000:3b:00.0");

@@ -53,6 +53,41 @@ TEST(Picker, AWidePoolLeavesANarrowOneItsSlot) {
   EXPECT_EQ(last_pick(mixed, {"any+amd"}), "0 1");
 }
 
+/// Tries every way of giving the slots from `slot` on to the pools.
+bool can_be_met(std::vector<Pool>& pools, const Capacities& capacities, std::size_t slot) {
+  if (slot == capacities.size()) return std::ranges::all_of(pools, [](const Pool& pool) { return pool.count == 0; });
+  for (Pool& pool : pools) {
+    if (pool.count == 0 || !capacities[slot].has_room() || !contains(pool.slots, slot)) continue;
+    --pool.count;
+    const bool met = can_be_met(pools, capacities, slot + 1);
+    ++pool.count;
+    if (met) return true;
+  }
+  return can_be_met(pools, capacities, slot + 1);
+}
+
+TEST(Picker, PoolsThatCrossAreMetWheneverTheyCanBe) {
+  const Inventory inventory = inventory_of(cards(6));
+  EXPECT_TRUE(holds([&] {
+    for (int round = 0; round < 20; ++round) {
+      Capacities capacities = idle_capacities(inventory);
+      capacities[below(6)].holders = 1;
+      Demand demand{.pools = std::vector<Pool>(2 + below(2))};
+      for (Pool& pool : demand.pools) {
+        pool.count = 1 + below(2);
+        for (std::size_t slot = 0; slot < 6; ++slot) {
+          if (below(2) == 0) pool.slots.push_back(slot);
+        }
+      }
+      std::ranges::stable_sort(demand.pools, {}, [](const Pool& pool) { return pool.slots.size(); });
+      const auto gpus = pick(inventory, capacities, demand);
+      RC_ASSERT(gpus.has_value() == can_be_met(demand.pools, capacities, 0));
+      for (std::size_t gpu = 0; gpu < 6 && gpus; ++gpu) capacities[gpu].usable = contains(*gpus, gpu);
+      RC_ASSERT(!gpus || can_be_met(demand.pools, capacities, 0));
+    }
+  }));
+}
+
 TEST(Picker, AnIdleSlotBeforeAShareOfABusyOne) {
   const Inventory shared = inventory_of(cards(2), "defaults: {shares: 2}");
   EXPECT_EQ(last_pick(shared, {"any", "any"}), "1");

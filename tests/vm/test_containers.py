@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from host import OPENS, PCI
+from host import IMAGE, OPENS, PCI, Container
 
 LIMITS = "awk '/Cpus_allowed_list/ {print $2}' /proc/self/status; cat /sys/fs/cgroup/memory.max"
 DELEGATION = "/etc/systemd/system/user@.service.d/gpuslot.conf"
@@ -96,3 +96,31 @@ def test_doctors_fix_delegates_cpuset(host):
         assert host.once("any", LIMITS, user="ci1").stdout.split()[0] == "1"
     finally:
         host.run(f"rm -f {DELEGATION}; systemctl daemon-reload; systemctl restart user@$(id -u ci1).service")
+
+
+def test_each_container_of_a_pod_has_its_own_gpu(host, user):
+    host.run("podman pod create --network=none --name=pair", user=user)
+    try:
+        containers = [Container(host, host.output(f"podman run -d --pod=pair --volume=/srv/probe:/probe:dev --device=vendor.com/gpu=any {IMAGE} sleep 9999", user=user), user=user)
+                      for _ in range(2)]
+        assert [container.opens() for container in containers] == [host.nodes("slot0"), host.nodes("slot1")]
+    finally:
+        host.run("podman pod rm --force --time=0 pair", user=user)
+    assert host.states() == ["free"] * 3
+
+
+def test_kube_play(host, user):
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "job"}, "spec": {"containers": [
+        {"name": "gpu", "image": IMAGE, "command": ["sleep", "9999"], "resources": {"limits": {"vendor.com/gpu=any": 1}}}]}}
+    host.run("gpuslot offline slot0")
+    host.run("podman kube play --network=none -", input=json.dumps(pod), user=user)
+    try:
+        assert [holder["isolation"] for holder in host.slots()["slot1"]["holders"]] == ["fenced"]
+        assert Container(host, "job-gpu", user=user).output(OPENS.format("/dev/dri")).split() == host.nodes("slot1")
+    finally:
+        host.run("podman pod rm --force --time=0 job", user=user)
+    assert host.states() == ["offline", "free", "free"]
+
+
+def test_a_container_with_the_hosts_dev_opens_its_gpu_alone(host, engine, user):
+    assert host.once("slot1", OPENS.format("/dev/dri"), "--volume=/dev:/dev:rslave --user=1000", engine, user=user).stdout.split() == host.nodes("slot1")

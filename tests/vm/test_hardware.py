@@ -60,3 +60,11 @@ def test_the_variables_for_graphics_name_the_gpu_as_udev_does(host):
     tag = host.output(f"udevadm info --query=property --property=ID_PATH_TAG --value /dev/dri/{render}")
     assert variables(host.once("slot2", "env", user="ci1").stdout).items() >= {
         "DRI_PRIME": tag, "VGL_DISPLAY": f"/dev/dri/{card}"}.items()
+
+
+def test_verify_on_a_real_driver(host):
+    """Software emulation is too slow for all three slots in a minute."""
+    for flags in ("slot0", "slot2 --user=ci1"):
+        report = json.loads(host.output(f"gpuslot verify --json {flags}"))
+        assert "virtio_gpu" in report["versions"]
+        assert [report["slots"][0][check]["result"] for check in ("driver", "fence", "container")] == ["passed"] * 3

@@ -93,3 +93,11 @@ def test_the_quadlet_example(host, user):
         assert host.states() == ["offline", "free", "free"]
     finally:
         host.run(f"rm {folder}/gpu-job.container; {systemctl} daemon-reload; {systemctl} reset-failed", user=user)
+
+
+def test_a_member_can_have_the_host_set_up_again_and_cannot_fail_the_unit(host):
+    host.run("systemctl stop gpuslot-setup.path; rm /run/cdi/gpuslot.json; systemctl start gpuslot-setup.path")
+    host.run("for i in $(seq 1000); do : >/run/gpuslot/setup-wanted; done", user="ci1")
+    until(lambda: host.succeeds("test -e /run/cdi/gpuslot.json"), "setup")
+    host.settle()
+    assert host.output("systemctl is-active gpuslot-setup.path") == "active"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "hardware/vendor.hpp"
+#include "inventory/request.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 
@@ -66,7 +67,7 @@ std::map<std::size_t, std::string> gpu_ids(const Inventory& inventory) {
 std::string inventory_ad(const Inventory& inventory, Strings& warnings) {
   const auto ids = gpu_ids(inventory);
   // By vendor, as a runtime stops at the first name that is not its own.
-  Selection gpus = inventory.offered();
+  Selection gpus = gpus_for_schedulers(inventory);
   std::ranges::stable_sort(gpus, {}, [&](std::size_t gpu) { return vendor_order(inventory.gpus[gpu]); });
   Strings detected;
   std::string ads;
@@ -74,7 +75,7 @@ std::string inventory_ad(const Inventory& inventory, Strings& warnings) {
     if (ids.contains(gpu)) {
       detected.push_back(ids.at(gpu));
       ads += ad_of(inventory, gpu, ids.at(gpu));
-    } else if (!inventory.gpus[gpu].npu) {
+    } else {
       warnings.push_back(fmt::format("{}{}; leaving it out", inventory.describe({gpu}),
                                      inventory.gpus[gpu].missing ? " is missing" : " has no UUID yet"));
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "hardware/vendor.hpp"
+#include "inventory/request.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 
@@ -57,11 +58,17 @@ std::string cores_near(const Gpu& gpu, const std::vector<Socket>& sockets) {
 
 /// Those of one type together, as Slurm needs them, and otherwise in the order of their runtime.
 Selection exported_gpus(const Inventory& inventory, Strings& warnings) {
+  const Selection given = gpus_for_schedulers(inventory);
   Selection gpus;
   for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
     const Gpu& gpu = inventory.gpus[index];
     const bool offered = !inventory.slots_of({index}).empty();
     if (gpu.npu) continue;
+    if (offered && !contains(given, index)) {
+      warnings.push_back(inventory.describe({index}) +
+                         " is integrated; leaving it out. To export it, put it in a pool");
+      continue;
+    }
     if (offered && !gpu.missing) gpus.push_back(index);
     if (offered && gpu.missing) warnings.push_back(inventory.describe({index}) + " is missing; leaving it out");
     if (!offered && !gpu.missing) {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "hardware/vendor.hpp"
+#include "inventory/request.hpp"
 #include "schedulers/slurm/export.hpp"
 #include "schedulers/slurm/gres.hpp"
 #include "sys/error.hpp"
@@ -54,8 +55,8 @@ Strings differences(const Inventory& inventory, const GresFile& file) {
       found.emplace_back(error.what());
     }
   }
-  for (const std::size_t gpu : inventory.offered()) {
-    if (contains(listed, gpu) || inventory.gpus[gpu].missing || inventory.gpus[gpu].npu) continue;
+  for (const std::size_t gpu : gpus_for_schedulers(inventory)) {
+    if (contains(listed, gpu) || inventory.gpus[gpu].missing) continue;
     found.push_back(inventory.describe({gpu}) + " is in no line, so every job can open it");
   }
   return found;

@@ -1,0 +1,43 @@
+#include "confine/scratch_cgroup.hpp"
+
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/paths.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// What is still in them, such as podman's pause process, moves to the cgroup `outer`.
+void remove_cgroups(const std::string& folder, const std::string& outer) {
+  for (const auto& name : list_folder(folder)) {
+    const std::string below = fmt::format("{}/{}", folder, name);
+    if (exists(below + "/cgroup.procs")) remove_cgroups(below, outer);
+  }
+  const Fd processes(open((outer + "/cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC));
+  for (const auto& pid : split(read_attribute(folder + "/cgroup.procs").value_or(""), '\n')) {
+    if (write(processes.get(), pid.data(), pid.size()) < 0) continue;  // it has ended
+  }
+  rmdir(folder.c_str());
+}
+
+}  // namespace
+
+ScratchCgroup::ScratchCgroup() {
+  const std::string own = cgroup_path_of(getpid(), "devices");
+  cgroup_.path = fmt::format("{}/gpuslot-{}", own == "/" ? "" : own, random_id().substr(0, 8));
+  folder_ = fmt::format("{}{}{}", paths::cgroups, host_has_cgroup_v2() ? "" : "/devices", cgroup_.path);
+  check(mkdir(folder_.c_str(), 0755), "make the cgroup", folder_);
+  cgroup_.folder = open_path(folder_, O_RDONLY | O_DIRECTORY);
+}
+
+ScratchCgroup::~ScratchCgroup() { remove_cgroups(folder_, parent_of(folder_)); }
+
+void ScratchCgroup::delegate_to(uid_t user) const {
+  for (const char* name : {".", "cgroup.procs", "cgroup.subtree_control", "cgroup.threads"}) {
+    check(fchownat(cgroup_.folder.get(), name, user, -1, 0), "delegate the cgroup", folder_);
+  }
+}
+
+void ScratchCgroup::enter() const { write_attribute(AT_FDCWD, folder_ + "/cgroup.procs", "0"); }
+
+}  // namespace gpuslot

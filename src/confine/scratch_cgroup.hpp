@@ -1,0 +1,29 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "confine/cgroup.hpp"
+
+namespace gpuslot {
+
+/// For root: a new cgroup below this process's own, which is removed again. On cgroup v1 it is in the devices
+/// hierarchy.
+class ScratchCgroup {
+ public:
+  ScratchCgroup();
+  ScratchCgroup(const ScratchCgroup&) = delete;
+  ScratchCgroup& operator=(const ScratchCgroup&) = delete;
+  ~ScratchCgroup();
+
+  [[nodiscard]] const Cgroup& cgroup() const { return cgroup_; }
+  /// As systemd would, so that the user can make cgroups below it.
+  void delegate_to(uid_t user) const;
+  /// Moves the calling process into it.
+  void enter() const;
+
+ private:
+  std::string folder_;
+  Cgroup cgroup_;
+};
+
+}  // namespace gpuslot

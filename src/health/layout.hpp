@@ -1,0 +1,19 @@
+#pragma once
+
+#include "policy/condition.hpp"
+
+namespace gpuslot {
+
+/// Notices the cards that have been split another way since `setup`, and counts them as missing. That sends no event,
+/// and leaves every node in place.
+void check_layouts(const Inventory& inventory, Conditions& conditions);
+
+/// The condition of a GPU of such a card.
+Condition split_another_way();
+
+bool needs_setup(const Conditions& conditions);
+
+/// For a member: has root run `setup` again, through the path unit or the foreground service. At most once a second.
+void ask_for_setup();
+
+}  // namespace gpuslot

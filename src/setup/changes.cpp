@@ -1,0 +1,54 @@
+#include "setup/changes.hpp"
+
+#include <sys/inotify.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "health/layout.hpp"
+#include "health/observe.hpp"
+#include "inventory/store.hpp"
+#include "setup/host.hpp"
+#include "sys/command.hpp"
+#include "sys/error.hpp"
+#include "sys/json.hpp"
+#include "sys/warn.hpp"
+
+namespace gpuslot {
+namespace {
+
+bool has_lost_a_mount(const Json& owner) {
+  const Json& mounts = member(member(owner, "containerEdits"), "mounts");
+  return std::ranges::any_of(mounts, [](const Json& mount) { return !exists(text_member(mount, "hostPath")); });
+}
+
+[[noreturn]] void watch_for_requests() {
+  const Fd inotify(check(inotify_init1(IN_CLOEXEC), "inotify"));
+  check(inotify_add_watch(inotify.get(), paths::setup_wanted, IN_CLOSE_WRITE), "watch", paths::setup_wanted);
+  const std::string program = real_path("/proc/self/exe").value_or("gpuslot");
+  for (std::array<char, 65536> events;; std::this_thread::sleep_for(std::chrono::seconds(1))) {
+    check(read(inotify.get(), events.data(), events.size()), "read", "inotify");
+    output_of({program, "setup"});
+  }
+}
+
+}  // namespace
+
+bool hardware_has_changed() {
+  if (!exists(paths::inventory)) return false;
+  const bool news = note_vendors_facts();
+  const Json spec = parse_json(read_file(paths::cdi_spec, 16 * mebibyte).value_or("{}"), paths::cdi_spec);
+  return news || needs_setup(check_cards(load_inventory())) || has_lost_a_mount(spec) ||
+         std::ranges::any_of(member(spec, "devices"), has_lost_a_mount);
+}
+
+void set_up_on_request() {
+  const pid_t parent = getpid();
+  if (!exists(paths::setup_wanted) || check(fork(), "fork") != 0) return;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  _exit(getppid() != parent ? 0 : report_errors([]() -> int { watch_for_requests(); }));
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include "sys/error.hpp"
+
+namespace gpuslot {
+
+/// A vendor's shared library, whose functions return 0 for success. It is never unloaded.
+class Library {
+ public:
+  /// The first of these that can be loaded.
+  static std::optional<Library> load(const Strings& names);
+
+  /// Throws if there is no such function, or it fails.
+  template <typename... Arguments>
+  void call(const char* name, Arguments... arguments) const {
+    const int status = reinterpret_cast<int (*)(Arguments...)>(find(name))(arguments...);
+    if (status != 0) throw Error(fmt::format("{} gives error {}", name, status));
+  }
+
+ private:
+  explicit Library(void* handle) : handle_(handle) {}
+  [[nodiscard]] void* find(const char* name) const;
+
+  void* handle_;
+};
+
+/// The paths of the shared libraries in this process, and of its loader.
+Strings loaded_libraries();
+
+}  // namespace gpuslot

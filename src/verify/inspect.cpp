@@ -1,0 +1,81 @@
+#include "verify/inspect.hpp"
+
+#include <sys/ioctl.h>
+
+#include <nlohmann/json.hpp>
+
+#include "sys/file.hpp"
+#include "sys/json.hpp"
+#include "sys/library.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr std::string_view result_prefix = "gpuslot-inspection ";
+
+/// The kernel's struct drm_version.
+struct DrmVersion {
+  std::array<int, 3> numbers;
+  std::size_t name_length;
+  char* name;
+  std::array<std::size_t, 4> date_and_description;
+};
+
+Json try_node(const std::string& path) {
+  // To open a card node can make us its display's master, which a display server that starts just then would fail on.
+  // Capability nodes can only be read. access() asks the device cgroup all the same.
+  const bool takes_work = name_of(path).starts_with("renderD") || number_after("accel", name_of(path));
+  if (!takes_work) return {path, access(path.c_str(), R_OK) < 0 ? errno : 0, ""};
+  const Fd node(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  std::array<char, 64> name{};
+  DrmVersion version{.name_length = name.size() - 1, .name = name.data()};
+  if (!node || ioctl(node.get(), _IOWR('d', 0, DrmVersion), &version) < 0) return {path, errno, ""};
+  const auto [major, minor, patch] = version.numbers;
+  return {path, 0, fmt::format("{} {}.{}.{}", name.data(), major, minor, patch)};
+}
+
+Json view_json(const RuntimeView& view) {
+  return {view.api, view.version, view.gpus, view.obeys_variables, view.error, view.installed};
+}
+
+RuntimeView read_view(const Json& json) {
+  return {json.at(0), json.at(1), json.at(2).get<std::vector<Strings>>(), json.at(3), json.at(4), json.at(5)};
+}
+
+}  // namespace
+
+int inspect(const Strings& words) {
+  const bool for_libraries = contains(words, "libraries");
+  Json result{{"nodes", Json::array()}, {"views", Json::object()}};
+  for (const auto& word : words) {
+    if (word.starts_with("/dev/")) result["nodes"].push_back(try_node(word));
+  }
+  for (std::size_t index = 0; index < vendors().size(); ++index) {
+    const std::string vendor(vendors()[index].name);
+    const VendorTools& tools = vendor_tools()[index];
+    if (!contains(words, vendor)) continue;
+    if (for_libraries && tools.load_image_libraries != nullptr) tools.load_image_libraries();
+    if (!for_libraries && tools.ask_runtime != nullptr)
+      result["views"][vendor] = mapped(tools.ask_runtime(), view_json);
+  }
+  write_all(STDOUT_FILENO,
+            for_libraries ? join(loaded_libraries(), "\n") : fmt::format("\n{}{}", result_prefix, dump_json(result)),
+            "standard output");
+  _exit(0);  // a runtime's own shutdown can hang on a faulty card
+}
+
+std::optional<Inspection> parse_inspection(const std::string& output) {
+  for (const auto& line : split(output, '\n')) {
+    if (!line.starts_with(result_prefix)) continue;
+    const Json json = parse_json(line.substr(result_prefix.size()), "the inspection");
+    Inspection inspection{mapped(json.at("nodes"), [](const Json& node) {
+      return NodeAccess{node.at(0), node.at(1), node.at(2)};
+    })};
+    for (const auto& [vendor, views] : json.at("views").items()) inspection.views[vendor] = mapped(views, read_view);
+    return inspection;
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,224 @@
+#include "verify/verify.hpp"
+
+#include <sys/prctl.h>
+
+#include <list>
+
+#include "confine/fence.hpp"
+#include "confine/scratch_cgroup.hpp"
+#include "hardware/pci_names.hpp"
+#include "health/host_status.hpp"
+#include "health/observe.hpp"
+#include "health/operator_lock.hpp"
+#include "inventory/access.hpp"
+#include "inventory/host_variables.hpp"
+#include "inventory/request.hpp"
+#include "leases/log.hpp"
+#include "sys/child.hpp"
+#include "sys/clock.hpp"
+#include "sys/lists.hpp"
+#include "sys/process.hpp"
+#include "verify/container.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr Duration time_for_a_slot = std::chrono::seconds(15);
+/// No slot is begun after this.
+constexpr Duration time_for_all = std::chrono::seconds(42);
+
+[[noreturn]] void run_inspection(const Strings& words, const Environment& variables) {
+  for (const Vendor& vendor : vendors()) {
+    for (const auto& name : vendor.list_variables) unsetenv(name.c_str());
+  }
+  for (const auto& [name, value] : variables) value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
+  _exit(inspect(words));
+}
+
+Inspection result_of(Child& child, Duration deadline) {
+  const ChildResult result = child.finish(deadline);
+  if (auto inspection = parse_inspection(result.output)) return *inspection;
+  if (!result.status) return {.error = "no answer in " + format_duration(time_for_a_slot)};
+  const Strings lines = split(trim(result.output), '\n');
+  const auto ours = std::ranges::find_if(lines, [](const std::string& line) { return line.starts_with("gpuslot: "); });
+  if (ours != lines.end()) return {.error = ours->substr(9, 300)};
+  return {.error = describe_status(*result.status) + (lines.empty() ? "" : ": " + lines.back().substr(0, 300))};
+}
+
+Verdict within(const std::string& place, Verdict verdict) {
+  if (verdict.result > Result::passed) verdict.detail = fmt::format("{}, {}", place, verdict.detail);
+  return verdict;
+}
+
+class Verifier {
+ public:
+  Verifier(const Inventory& inventory, const Account& user, HostReport& report)
+      : inventory_(inventory), report_(report) {
+    if (!is_on_path("podman")) return;
+    report.container_user = user.name;
+    const Strings version = split(trim(output_of({"podman", "--version"}).value_or("")), ' ');
+    if (!version.empty()) report.versions["podman"] = version.back();
+    root_.emplace(user, Judge(inventory, inventory.offered()).vendor_names());
+  }
+
+  SlotReport verify(const Slot& slot) {
+    const Gpu& first = inventory_.gpus[slot.gpus.front()];
+    SlotReport report{slot.name,
+                      join(mapped(slot.gpus, [&](std::size_t gpu) { return inventory_.gpus[gpu].id.str(); }), ","),
+                      model_of(first)};
+    try {
+      if (uptime() > start_ + time_for_all)
+        throw Error("there was no time left. Fix: sudo gpuslot verify " + slot.name, Exit::timed_out);
+      const Conditions cards = check_cards(inventory_);
+      for (const std::size_t gpu : slot.gpus) {
+        if (cards[gpu].state != State::free)
+          throw Error(fmt::format("{}: {}", state_name(cards[gpu].state), cards[gpu].reason));
+      }
+      hold_and_inspect(slot, report);
+    } catch (const Error& error) {
+      report.driver = {error.code() == Exit::timed_out ? Result::not_checked : Result::failed, error.what()};
+      report.fence = report.variables = {Result::not_checked};
+      if (root_) report.container = {Result::not_checked};
+    }
+    return report;
+  }
+
+ private:
+  /// The stored inventory has no ids to look the name up by.
+  std::string model_of(const Gpu& gpu) const {
+    const auto found = std::ranges::find(discovered_, gpu.sysfs, &Gpu::sysfs);
+    return found == discovered_.end() ? gpu.model : model_name(*found);
+  }
+
+  void hold_and_inspect(const Slot& slot, SlotReport& report) {
+    const Holder holder{.kind = HolderKind::probe, .name = "verify", .processes = {identify(getpid())}};
+    const Needs needs{.requests = {slot.name}, .for_probe = true};
+    const Acquired held = acquire(table_, load_stored_inventory(), new_request(holder, needs, Duration(0)),
+                                  front_end_for(table_, {ask_libraries}));
+    try {
+      inspect_slot(held, slot.name, report);
+    } catch (const Error&) {
+      table_.remove(held.lease.file);
+      throw;
+    }
+    table_.remove(held.lease.file);
+  }
+
+  /// The inspections run side by side, as a runtime can take seconds to start.
+  void inspect_slot(const Acquired& held, const std::string& name, SlotReport& report) {
+    const Duration deadline = uptime() + time_for_a_slot;
+    const Judge judge(held.inventory, held.gpus);
+    const Strings vendors = judge.vendor_names();
+    Strings with_nodes = judge.all_nodes();
+    with_nodes.insert(with_nodes.end(), vendors.begin(), vendors.end());
+
+    Inventory as_fenced = held.inventory;
+    as_fenced.settings.isolation = Isolation::fenced;
+    const ScratchCgroup fenced;
+    fence(fenced.cgroup(), allowing(container_nodes(as_fenced, held.gpus), as_fenced));
+    Inventory by_index = held.inventory;
+    by_index.settings.selectors = Selectors::index;
+    const std::array<std::pair<const char*, Environment>, 3> choices{
+        {{"behind the fence", variables(as_fenced, held.gpus, Reach::fenced)},
+         {"on the host", host_variables(held.inventory, held.gpus)},
+         {"with indices", host_variables(by_index, held.gpus)}}};
+    std::optional<ScratchCgroup> delegated;
+    std::optional<Child> container;
+    if (root_) container.emplace(start_container(held, name, with_nodes, delegated));
+    Child bare([&]() -> int {
+      fenced.enter();
+      run_inspection(with_nodes, {});
+    });
+    std::list<Child> selections;
+    for (const auto& choice : choices) {
+      if (vendors.empty()) break;
+      selections.emplace_back([&]() -> int {
+        if (&choice == choices.data()) fenced.enter();
+        run_inspection(vendors, choice.second);
+      });
+    }
+
+    const Inspection inspection = result_of(bare, deadline);
+    note_versions(inspection);
+    report.driver = judge.works(inspection);
+    report.fence = judge.is_isolated(inspection);
+    const auto* choice = choices.data();
+    for (Child& child : selections)
+      report.variables.add(within(choice++->first, judge.selects(result_of(child, deadline))));
+    if (container) report.container = judge_container(judge, result_of(*container, deadline), held.lease.id);
+  }
+
+  Child start_container(const Acquired& held, const std::string& slot, Strings words,
+                        std::optional<ScratchCgroup>& delegated) const {
+    // Where the user has a systemd of their own, podman asks that for a cgroup.
+    const uid_t uid = root_->user().uid;
+    if (host_has_cgroup_v2() && !exists("/run/systemd/system")) delegated.emplace().delegate_to(uid);
+    words.insert(words.begin(), inspect_command);
+    return Child([&]() -> int {
+      if (delegated) delegated->enter();
+      root_->run(fmt::format("{}={}", held.inventory.settings.kind, slot), held.lease.id, words);
+    });
+  }
+
+  static Verdict judge_container(const Judge& judge, Inspection inspection, const std::string& job) {
+    // A runtime may not show why a hook has refused.
+    for (const Event& event : inspection.error.empty() ? std::vector<Event>{} : read_history().events) {
+      if (event.type == "refused" && event.job == job) inspection.error = event.message;
+    }
+    Verdict verdict = judge.works(inspection);
+    verdict.add(judge.is_isolated(inspection));
+    verdict.add(judge.selects(inspection));
+    return verdict;
+  }
+
+  void note_versions(const Inspection& inspection) {
+    for (const NodeAccess& node : inspection.nodes) {
+      if (const Strings words = split(node.driver, ' '); words.size() == 2)
+        report_.versions.emplace(words[0], words[1]);
+    }
+    for (const auto& entry : inspection.views) {
+      for (const RuntimeView& view : entry.second) {
+        if (!view.version.empty()) report_.versions.emplace(view.api, view.version);
+      }
+    }
+  }
+
+  const Inventory& inventory_;
+  HostReport& report_;
+  const Duration start_ = uptime();
+  const Table table_{Table::Access::change};
+  const std::vector<Gpu> discovered_ = discover(LiveFiles()).gpus;
+  std::optional<ContainerRoot> root_;
+};
+
+}  // namespace
+
+bool SlotReport::passed() const {
+  return std::ranges::all_of(std::array{driver, fence, variables, container},
+                             [](const Verdict& each) { return each.result <= Result::passed; });
+}
+
+bool HostReport::passed() const { return !slots.empty() && std::ranges::all_of(slots, &SlotReport::passed); }
+
+HostReport verify_host(const Strings& slots, const std::string& user) {
+  require_root("verify");
+  const Account account = Account::named(user.empty() ? "root" : user);
+  if (!user.empty() && !is_on_path("podman")) throw Error("--user is for the containers, and podman is not installed");
+  const Inventory inventory = load_inventory();
+  const Selection gpus = slots.empty() ? inventory.offered() : named_gpus(inventory, slots);
+  // A container's monitor detaches itself. As our child, it still shows the prestart hook whose job it is.
+  check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
+
+  HostReport report{{{"kernel", read_attribute("/proc/sys/kernel/osrelease").value_or("")}}};
+  for (const std::size_t gpu : gpus) {
+    // A module that is not the kernel's own has a version.
+    const std::string driver = name_of(real_path(inventory.gpus[gpu].sysfs + "/driver").value_or(""));
+    if (const auto version = read_attribute(fmt::format("/sys/module/{}/version", driver)))
+      report.versions[driver] = *version;
+  }
+  Verifier verifier(inventory, account, report);
+  for (const Slot* slot : inventory.slots_of(gpus)) report.slots.push_back(verifier.verify(*slot));
+  return report;
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,67 @@
+"""Variables that frameworks accept, and warnings where a user's own give way."""
+
+import pytest
+from world import AGENT, IMAGE, devices, variables
+
+LISTS = "env | grep _VISIBLE_ | sort | xargs"
+
+
+def test_selectors_none_leaves_a_fenced_container_no_variable(either):
+    either.configure("selectors: none")
+    output = either.container("slot1", f"{LISTS}; . /etc/profile; {LISTS}; rocm-agents; echo $GPUSLOT_SLOT").stdout
+    assert output.splitlines() == ["", "", AGENT["slot1"], "slot1"]
+    assert variables(either.gpuslot("run", "env").stdout)["ROCR_VISIBLE_DEVICES"] == "1"
+
+
+def test_selectors_none_still_drops_a_stale_index_and_spares_no_cooperative_container(world):
+    world.configure("selectors: none")
+    assert world.agents("any", "--env=ROCR_VISIBLE_DEVICES=1") == [AGENT["slot0"]]
+    world.configure("selectors: none\nisolation: cooperative")
+    assert world.agents("any") == [AGENT["slot0"]]
+
+
+def test_selectors_index(world):
+    world.fresh("every-vendor")
+    world.configure("selectors: index")
+    seen = variables(world.gpuslot("run", "--gpu=slot4", "env").stdout)
+    assert (seen["CUDA_VISIBLE_DEVICES"], seen["CUDA_DEVICE_ORDER"]) == ("1", "PCI_BUS_ID")
+    world.fresh("two-radeon")
+    world.configure("selectors: index")
+    output = world.gpuslot("run", "--gpu=slot1", "sh", "-c", "echo $ROCR_VISIBLE_DEVICES; rocminfo").stdout
+    assert output.startswith("0\n") and "gfx1030" in output and "gfx1032" not in output
+
+
+def test_a_leftover_cuda_index_is_dropped_in_an_amd_container(world):
+    result = world.container("any", LISTS, "--env=CUDA_VISIBLE_DEVICES=3")
+    assert result.stdout == "HIP_VISIBLE_DEVICES=0 ROCR_VISIBLE_DEVICES=0\n"
+    assert "'CUDA_VISIBLE_DEVICES=3' from the image or the command line is dropped" in result.stderr
+
+
+def test_an_overridden_choice_gets_a_warning(either):
+    result = either.container("all", ". /etc/profile; echo $HIP_VISIBLE_DEVICES", "--env=HIP_VISIBLE_DEVICES=1")
+    said = result.stderr if either.precreate else either.events("--event=leased")[0]["message"]
+    assert result.stdout == "0,1\n" and "'HIP_VISIBLE_DEVICES=1' from the image or the command line is replaced by '0,1'" in said
+
+
+@pytest.mark.parametrize("flags", [[], ["--env=ROCR_VISIBLE_DEVICES=0"], ["--env=CUDA_VISIBLE_DEVICES=0"], ["--env=OTHER=1"]], ids=str)
+def test_what_changes_nothing_gets_no_warning(world, flags):
+    assert world.container("any", "true", *flags).stderr == ""
+
+
+def test_an_images_env_that_hides_the_gpu_from_exec_gets_a_warning_whose_fix_works(world):
+    def agents_in_exec(*flags):
+        started = world.run(*world.podman_run("-d", *flags, *devices("any"), "localhost/pinned", "sleep", "600"), user="ci1")
+        return started.stderr, world.run("podman", "exec", started.stdout.strip(), "rocm-agents", user="ci1").stdout
+
+    base = world.run("podman", "create", IMAGE, "true", user="ci1").stdout.strip()
+    world.run("podman", "commit", "--change=ENV ROCR_VISIBLE_DEVICES=1", base, "localhost/pinned", user="ci1")
+    warning, agents = agents_in_exec()
+    assert "`podman exec` still gets it" in warning and agents == ""
+    assert agents_in_exec(warning.split()[-1]) == ("", AGENT["slot1"] + "\n")
+
+
+def test_an_env_entry_with_no_effect_gets_a_warning(world):
+    world.fresh("every-vendor")
+    assert world.configure("slots: {a: {gpus: 17:00.0, env: {OTHER: 1, DRI_PRIME: 1, ROCR_VISIBLE_DEVICES: null}}}").stderr.count("no effect") == 0
+    assert "CUDA_VISIBLE_DEVICES in 'env' has no effect, as" in world.configure("slots: {a: {gpus: 17:00.0, env: {CUDA_VISIBLE_DEVICES: 0}}}").stderr
+    assert "has no effect outside a container" in world.configure("slots: {a: {gpus: 03:00.0, env: {CUDA_VISIBLE_DEVICES: 0}}}").stderr
