@@ -42,6 +42,7 @@ inline CapturedFiles host_with(const std::vector<Card>& cards) {
   for (const Card& card : cards) {
     const std::string folder = folder_of(card);
     host.files[folder + "/vendor"] = card.gfx == 0 ? "0x8086\n" : "0x1002\n";
+    host.files[folder + "/device"] = card.gfx == 0 ? "0x56a5\n" : "0x740f\n";
     host.files[folder + "/numa_node"] = std::to_string(card.numa);
     host.files[folder + "/local_cpulist"] = card.numa == 1 ? "4-7,12-15" : "0-3,8-11";
     host.links["/sys/bus/pci/devices/" + card.pci] = folder;

@@ -95,7 +95,8 @@ TEST(Grant, SelectorsByReach) {
     selectors.erase("ZE_AFFINITY_MASK");
     return shell_script(selectors);
   };
-  EXPECT_EQ(script({"all"}, Reach::fenced), "export HIP_VISIBLE_DEVICES=0,1,2\nexport ROCR_VISIBLE_DEVICES=0,1,2\n");
+  EXPECT_EQ(script({"all"}, Reach::fenced),
+            "unset CUDA_VISIBLE_DEVICES\nexport HIP_VISIBLE_DEVICES=0,1,2\nexport ROCR_VISIBLE_DEVICES=0,1,2\n");
   EXPECT_EQ(script({"slot0", "slot1"}, Reach::host),
             "export HIP_VISIBLE_DEVICES=0,1\nexport ROCR_VISIBLE_DEVICES=GPU-00000000000000ab,1\n");
   EXPECT_EQ(script({"slot3"}, Reach::fenced), "");

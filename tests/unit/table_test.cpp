@@ -27,6 +27,7 @@ class Host {
     for (const char* folder : {"/run", "/var"}) check(mount("test", folder, "tmpfs", 0, nullptr), "mount", folder);
     for (Gpu& gpu : inventory_.gpus) {
       gpu.sysfs = "/run" + gpu.sysfs;
+      gpu.layout.clear();
       make_folders(gpu.sysfs + "/driver");
       make_folders(gpu.sysfs + "/drm/" + name_of(gpu.render.value().path));
     }
