@@ -59,7 +59,7 @@ Json node_json(const Node& node, bool needed) {
 /// then survive a reload of systemd.
 Json device_json(const Inventory& inventory, const std::string& request, const SpecFiles& files,
                  const std::vector<Edit>& shared, const Environment& lists) {
-  const Demand demand = resolve_widely(inventory, request);
+  const Demand demand = resolve_widely(inventory, {request});
   const Selection candidates = demand.candidates(inventory);
   Json edits{
       {"env", Json::array()}, {"deviceNodes", Json::array()}, {"hooks", hooks_json({"prestart", {request}}, files)}};

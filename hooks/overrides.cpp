@@ -23,7 +23,7 @@ Strings variables_from_spec(const Acquired& held) {
   const Environment lists = longest_lists(inventory);
   Strings entries;
   for (const auto& request : held.lease.needs.requests) {
-    const Demand demand = resolve_widely(inventory, request);
+    const Demand demand = resolve_widely(inventory, {request});
     for (const auto& [name, value] :
          advance_variables(inventory, demand.candidates(inventory), demand.is_certain(), lists)) {
       entries.push_back(fmt::format("{}={}", name, value));

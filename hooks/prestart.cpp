@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "confine/ending.hpp"
 #include "confine/fence.hpp"
 #include "confine/limits.hpp"
 #include "hardware/vendor.hpp"
@@ -112,6 +113,7 @@ void start(const HookCall& call, Event& refusal) {
                                          .before_waiting = check_fence});
   try {
     hand_over(table, held, config, filler);
+    watch_time_limit(held.lease);
   } catch (const std::exception&) {
     table.remove(held.lease.file);  // crun runs no poststop after a failed prestart
     refusal = lease_event("refused", held.lease);

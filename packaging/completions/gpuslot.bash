@@ -19,14 +19,14 @@ _gpuslot() {
   case $prev in
     --gpu) choices=$("$1" complete requests) ;;
     --slot) choices=$("$1" complete slots) ;;
-    --output | -o | --snapshot) _filedir && return ;;
+    --output | -o | --snapshot | --config) _filedir && return ;;
     --user) choices=$(compgen -u) ;;
-    --wait | --min-vram | --since | --pid | --reason | --container | --job | --last | -n | --node) return ;;
-    --format | --for | --event) choices=$("$1" complete "${path[@]}" "$prev") ;;
+    --wait | --time-limit | --name | --min-vram | --since | --pid | --reason | --container | --job | --last | -n | --node) return ;;
+    --format | --by | --for | --event) choices=$("$1" complete "${path[@]}" "$prev") ;;
     *)
       if [[ $cur == -* ]]; then
         choices=$("$1" complete "${path[@]}" -)
-      elif [[ ${path[*]} =~ ^(offline|online|check|verify)$ ]]; then
+      elif [[ ${path[*]} =~ ^(offline|online|check|verify|drain|resume|cancel)$ ]]; then
         choices=$("$1" complete slots)
       elif [[ ${path[*]} == "cdi check" ]]; then
         _filedir && return

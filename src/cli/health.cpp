@@ -1,18 +1,21 @@
-// `offline`, `online` and `check`.
+// `offline`, `online`, `drain`, `resume` and `check`.
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "health/check.hpp"
+#include "health/drain.hpp"
 #include "health/host_status.hpp"
 #include "health/offline.hpp"
 #include "health/operator_lock.hpp"
+#include "inventory/request.hpp"
 #include "setup/changes.hpp"
 #include "setup/setup.hpp"
+#include "sys/lists.hpp"
 #include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 namespace {
 
-int report(const std::vector<GpuId>& gpus) {
+int show_slots(const std::vector<GpuId>& gpus) {
   const HostStatus host = observe_host();
   const Overview overview = host.overview();
   for (const Slot* slot : host.inventory.slots_of(host.inventory.find(gpus))) {
@@ -26,14 +29,28 @@ int report(const std::vector<GpuId>& gpus) {
 
 }  // namespace
 
-int offline(const Strings& slots, const std::string& reason) { return report(take_offline(slots, reason)); }
+int offline(const Strings& slots, const std::string& reason) { return show_slots(take_offline(slots, reason)); }
 
-int online(const Strings& slots) { return report(put_online(slots)); }
+int online(const Strings& slots) { return show_slots(put_online(slots)); }
+
+int drain_slots(const Strings& slots, std::optional<Duration> wait) {
+  drain(slots, wait, print_line);
+  print_line(fmt::format("{} idle, and admits nobody until: sudo gpuslot resume",
+                         slots.empty() ? "The host is" : "Each slot is"));
+  return 0;
+}
+
+int resume_slots(const Strings& slots) {
+  resume(slots);
+  const Inventory inventory = load_inventory();
+  return show_slots(mapped(slots.empty() ? inventory.offered() : named_gpus(inventory, slots),
+                           [&](std::size_t gpu) { return inventory.gpus[gpu].id; }));
+}
 
 int check_health(const std::string& slot, std::optional<Duration> wait) {
   require_root(std::string(trim("check " + slot)));
   report_errors([] {
-    if (hardware_has_changed()) set_up_host();
+    if (host_has_changed()) set_up_host();
     return 0;
   });
   return static_cast<int>(check_slots(slot, wait, [](const std::string& name, const CheckResult& result) {

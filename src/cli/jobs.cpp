@@ -1,9 +1,11 @@
-// `acquire` and `env`.
+// `acquire`, `release`, `cancel`, `env` and `export ctest`.
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "inventory/access.hpp"
+#include "jobs/cancel.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 namespace {
@@ -24,6 +26,23 @@ int acquire(const JobOptions& options, pid_t pid, bool json) {
                           {"variables", variables_json(job.gpus.variables)}},
                          2)
              : shell_script(job.gpus.variables));
+  return 0;
+}
+
+int release(pid_t pid) {
+  if (!release_for(pid)) warn(fmt::format("nothing to release: process {} has no lease from acquire", pid));
+  return 0;
+}
+
+int cancel_holder(const std::string& target) {
+  cancel(target, print_line);
+  return 0;
+}
+
+int export_ctest(const std::string& output) {
+  Json resources = Json::object();
+  for (const NumberedGpu& gpu : own_gpus().numbered) resources[gpu.type].push_back({{"id", std::to_string(gpu.index)}});
+  print_to(output, dump_json({{"version", {{"major", 1}, {"minor", 0}}}, {"local", Json::array({resources})}}, 2));
   return 0;
 }
 

@@ -2,10 +2,13 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/shell_failure.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
 #include "jobs/run.hpp"
 #include "leases/log.hpp"
+#include "leases/report.hpp"
+#include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
@@ -26,6 +29,8 @@ struct Arguments {
   std::string format;
   std::string reason;
   std::string user;
+  std::string by = "user";
+  bool check = false;
   OptionValues options;
   pid_t pid = 0;
   bool json = false;
@@ -105,6 +110,20 @@ class CommandLine {
     return 0;
   }
 
+  int help() {
+    const CLI::App* reached = &app_;
+    std::string path;
+    for (const auto& word : given_.words) {
+      const auto found = reached->get_subcommands([&](const CLI::App* each) { return each->get_name() == word; });
+      if (found.empty()) throw Error(quote(word) + " is not a command. See: gpuslot help", Exit::usage);
+      path += (path.empty() ? "" : " ") + reached->get_name();
+      reached = found[0];
+    }
+    print(reached->get_formatter()->make_help(reached, path + (path.empty() ? "" : " ") + reached->get_name(),
+                                              CLI::AppFormatMode::Normal));
+    return 0;
+  }
+
   CLI::App* command(CLI::App& parent, const char* name, const char* help, const std::function<int()>& action) {
     return parent.add_subcommand(name, help)->callback([this, action] { action_ = action; });
   }
@@ -113,6 +132,8 @@ class CommandLine {
     const auto read = [name, &value](const std::string& text) {
       value = parse_duration(text);
       if (!value) throw CLI::ValidationError(name, quote(text) + " is not a time such as 90s or 5m, up to a year");
+      if (value == Duration(0) && std::string_view(name) == "--time-limit")
+        throw CLI::ValidationError(name, "it must be more than 0");
     };
     command->add_option_function<std::string>(name, read, help)->type_name("TIME");
   }
@@ -148,6 +169,18 @@ class CommandLine {
     return command;
   }
 
+  void with_since(CLI::App* command) {
+    const auto read = [this](const std::string& text) {
+      const auto ago = parse_duration(text);
+      given_.filter.since = ago ? unix_time() - *ago : parse_date(text);
+      if (!given_.filter.since)
+        throw CLI::ValidationError("--since",
+                                   quote(text) + " is not a time such as 2h or 3w, or a date such as 2026-01-31");
+    };
+    command->add_option_function<std::string>("--since", read, "Only from this long ago, or from this date")
+        ->type_name("TIME");
+  }
+
   void with_pid(CLI::App* command) {
     command->add_option("--pid", given_.pid, "The process that holds the lease")
         ->required()
@@ -156,7 +189,15 @@ class CommandLine {
   }
 
   void add_host_commands() {
-    command(app_, "setup", "Find the GPUs, and write the CDI spec and all else that containers need", setup);
+    auto* set_up = command(app_, "setup", "Find the GPUs, and write the CDI spec and all else that containers need",
+                           [this] { return given_.check ? check_setup(given_.file) : setup(); });
+    auto* only_check = set_up->add_flag("--check", given_.check, "Only say what would change; for any user");
+    set_up->add_option("--config", given_.file, "With this configuration instead")
+        ->type_name("FILE")
+        ->needs(only_check);
+    command(app_, "help", "Describe a command", [this] {
+      return help();
+    })->add_option("COMMAND", given_.words, "Such as: export ctest");
     command(app_, "fence-service", "Fence rootless containers, in the foreground", fence_service);
     with_json(command(app_, "list", "Show the slots and their GPUs", [this] { return list(given_.json, given_.file); }))
         ->add_option("--snapshot", given_.file, "Show the host in this snapshot instead")
@@ -173,15 +214,25 @@ class CommandLine {
   }
 
   void add_job_commands() {
-    with_gpu_options(command(app_, "run", "Hold GPUs for a command and the containers that it starts", [this] {
-      return run_job(given_.gpu, given_.words);
-    }))->footer("After the options: -- COMMAND [ARG...]. It exits as the command does.");
-    with_pid(with_json(with_gpu_options(command(app_, "acquire", "Hold GPUs for a process, and print its variables",
-                                                [this] { return acquire(given_.gpu, given_.pid, given_.json); }))));
-    with_pid(command(app_, "release", "Give back what acquire took", [this] {
-      release_for(given_.pid);
-      return 0;
-    }));
+    JobOptions& job = given_.gpu;
+    auto* run = with_gpu_options(command(app_, "run", "Hold GPUs for a command and all that it starts",
+                                         [this] { return run_job(given_.gpu, given_.words); }));
+    run->footer("After the options: -- COMMAND [ARG...]. It exits as the command does, or with 124 at the time limit.");
+    run->add_flag("--fence", job.fence, "Have the kernel hide the other GPUs, and apply the slot's limits");
+    auto* hold = with_json(with_gpu_options(command(app_, "acquire", "Hold GPUs for a process, and print its variables",
+                                                    [this] { return acquire(given_.gpu, given_.pid, given_.json); })));
+    with_pid(hold);
+    hold->add_flag("--standby", job.standby, "For a worker: swap its last GPU for one to run its next job on");
+    for (auto* each : {run, hold}) {
+      each->add_option("--name", job.name, "Its name in status, the log and reports");
+      each->add_flag("--exclusive", job.exclusive, "Inside a job: wait for GPUs that nothing else in that job has");
+      duration_option(each, "--time-limit", job.time_limit, "End all of the job after this long");
+    }
+    with_pid(command(app_, "release", "Give back what acquire took", [this] { return release(given_.pid); }));
+    command(app_, "cancel", "End a holder or a waiter, and return when it has gone",
+            [this] { return cancel_holder(given_.slot); })
+        ->add_option("TARGET", given_.slot, "A slot, an id from status, a container or a pid")
+        ->required();
     with_gpu_options(command(app_, "wait", "Block until GPUs are free and healthy; take none", [this] {
       wait_for_gpus(given_.gpu);
       return 0;
@@ -189,13 +240,20 @@ class CommandLine {
   }
 
   void add_health_commands() {
-    auto* drain = command(app_, "offline", "Let a slot's jobs finish, and give it no more",
-                          [this] { return offline(given_.words, given_.reason); });
-    drain->add_option("--reason", given_.reason, "Shown by status");
+    auto* mark = command(app_, "offline", "Let a slot's jobs finish, and give it no more",
+                         [this] { return offline(given_.words, given_.reason); });
+    mark->add_option("--reason", given_.reason, "Shown by status");
     auto* restore =
         command(app_, "online", "Clear a slot's offline and unhealthy marks", [this] { return online(given_.words); });
-    for (auto* each : {drain, restore}) {
+    for (auto* each : {mark, restore}) {
       each->add_option("SLOT", given_.words, "A slot, address or UUID, or all")->required();
+    }
+    auto* drain = command(app_, "drain", "Admit nobody until resume or the next boot, and return when idle",
+                          [this] { return drain_slots(given_.words, given_.gpu.wait); });
+    duration_option(drain, "--wait", given_.gpu.wait, "Give up waiting after this long, and stay drained");
+    for (auto* each : {drain, command(app_, "resume", "Undo drain; offline slots stay so",
+                                      [this] { return resume_slots(given_.words); })}) {
+      each->add_option("SLOT", given_.words, "By default, the whole host");
     }
     auto* probe = command(app_, "check", "Probe a slot, or every idle one",
                           [this] { return check_health(given_.slot, given_.gpu.wait); });
@@ -219,11 +277,17 @@ class CommandLine {
     history->add_option("--slot", filter.slot, "Only this slot or PCI address");
     history->add_option("--user", filter.user, "Only this user");
     history->add_option("--container", filter.container, "Only the container whose id starts so");
-    history->add_option("--job", filter.job, "Only the job with this GPUSLOT_JOB, and what it started");
+    history->add_option("--job", filter.job, "Only the holder whose id starts so, and what it started");
     history->add_option("--event", filter.events, "Only these")->delimiter(',')->check(CLI::IsMember(event_types()));
-    duration_option(history, "--since", filter.since, "Only as far back as this, such as 2h");
+    with_since(history);
     history->add_option("--last,-n", filter.last, "Only the last so many")
         ->check(CLI::NonNegativeNumber.description(""));
+    auto* usage = with_json(command(app_, "report", "Add up jobs, GPU time, waits, failures and faults",
+                                    [this] { return report(given_.by, given_.filter.since, given_.json); }));
+    usage->add_option("--by", given_.by, "One row for each")
+        ->check(CLI::IsMember(Strings(report_by_names.begin(), report_by_names.end())))
+        ->capture_default_str();
+    with_since(usage);
     command(app_, "metrics", "Print metrics for Prometheus", metrics);
     with_output(command(app_, "snapshot", "Capture this host's GPUs for a bug report",
                         [this] { return snapshot(given_.file); }));
@@ -234,6 +298,8 @@ class CommandLine {
         command(app_, "env", "Print the nodes and variables of this job's GPUs", [this] { return env(given_.json); }));
     auto* to = app_.add_subcommand("export", "Describe the GPUs to a scheduler")->require_subcommand(1);
     auto* with = app_.add_subcommand("sync", "Keep a scheduler off the GPUs that are not free")->require_subcommand(1);
+    with_output(command(*to, "ctest", "Print CTest's resource file for this job's GPUs",
+                        [this] { return export_ctest(given_.file); }));
     for (const SchedulerTools& each : scheduler_tools()) {
       with_output(scheduler_command(*to, each.name, each.export_command,
                                     [this, &each] { return export_to(each, given_.options, given_.file); }));
@@ -271,5 +337,7 @@ class CommandLine {
 
 int main(int argc, char** argv) {
   gpuslot::use_name_service();
-  return gpuslot::report_errors([&] { return gpuslot::cli::CommandLine().run(argc, argv); });
+  return gpuslot::cli::with_shell_failure({argv, argv + argc}, [&] {
+    return gpuslot::report_errors([&] { return gpuslot::cli::CommandLine().run(argc, argv); });
+  });
 }

@@ -85,8 +85,9 @@ int metrics() {
   add_slots(out, host.inventory, host.overview());
   out.family("queue_length", "gauge", "Requests that are waiting.");
   out.sample({}, static_cast<double>(host.queue.size()));
-  out.family("queue_longest_wait_seconds", "gauge", "How long the first in the queue has waited.");
-  out.sample({}, host.queue.empty() ? 0 : in_seconds(uptime() - host.queue.front().since));
+  out.family("queue_longest_wait_seconds", "gauge", "How long the oldest request in the queue has waited.");
+  out.sample({},
+             host.queue.empty() ? 0 : in_seconds(uptime() - std::ranges::min(host.queue, {}, &Waiter::since).since));
   add_totals(out, host.inventory, current_totals(host.table));
   print(out.text());
   return 0;

@@ -4,10 +4,12 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "setup/changes.hpp"
+#include "setup/preview.hpp"
 #include "setup/snapshot.hpp"
 #include "sys/command.hpp"
 #include "sys/installed.hpp"
 #include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 
@@ -18,6 +20,14 @@ int setup() {
                         : fmt::format("{} slot{} ready: podman run --device {}=any IMAGE", count, count == 1 ? "" : "s",
                                       result.inventory.settings.kind));
   return result.stored ? 0 : 1;
+}
+
+int check_setup(const std::string& config_file) {
+  const Preview preview = preview_setup(config_file);
+  for (const auto& warning : preview.warnings) warn("warning: " + warning);
+  print_line(preview.changes.empty() ? "setup would change nothing." : "setup would:");
+  for (const auto& change : preview.changes) print_line("  " + change);
+  return 0;
 }
 
 int fence_service() {

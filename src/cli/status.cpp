@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "confine/ending.hpp"
 #include "health/host_status.hpp"
 #include "leases/sleeper.hpp"
 #include "leases/stuck_lock.hpp"
@@ -30,6 +31,12 @@ Json lease_json(const Lease& lease, Duration now) {
   json["holder"] = lease.describe();
   json["job"] = text_or_null(lease.job());
   json["isolation"] = lease.isolation;
+  json["id"] = lease.damaged ? Json() : Json(lease.id);
+  json["seconds_left"] =
+      lease.ends && now != Duration(0) ? Json(in_seconds(std::max(*lease.ends - now, Duration(0)))) : Json();
+  json["leftovers"] = mapped(leftovers_of(lease), [](const Process& process) {
+    return Json{{"pid", process.pid}, {"name", read_proc(process.pid, "comm").value_or("")}};
+  });
   for (const char* unknown : {"kind", "user", "uid", "age_seconds"}) {
     if (lease.damaged) json[unknown] = Json();
   }
@@ -39,6 +46,7 @@ Json lease_json(const Lease& lease, Duration now) {
 Json waiter_json(const Waiter& waiter, Duration now) {
   Json json = holder_json(waiter.holder, waiter.needs, now - waiter.since);
   json["stopped"] = waiter.paused;
+  json["id"] = waiter.id;
   return json;
 }
 
@@ -67,26 +75,39 @@ Json as_json(const HostStatus& host, const std::optional<StuckLock>& stuck, Dura
 Colour colour_of(State state) {
   if (state == State::free) return Colour::green;
   if (state == State::leased) return Colour::blue;
-  return state == State::offline || state == State::foreign ? Colour::yellow : Colour::red;
+  return state == State::offline || state == State::foreign || state == State::drained ? Colour::yellow : Colour::red;
 }
 
 Row holder_cells(const Holder& holder, Duration since) {
   return {holder.describe(), user_name(holder.uid), format_duration(uptime() - since)};
 }
 
+Strings notes_on(const Lease& lease) {
+  Strings notes;
+  if (lease.ends && lease.counted_in.empty())
+    notes.push_back(fmt::format("has {} left", format_duration(*lease.ends - uptime())));
+  const Strings leftovers = mapped(leftovers_of(lease), [](const Process& process) {
+    return fmt::format("{} ({})", process.pid, read_proc(process.pid, "comm").value_or(""));
+  });
+  if (!leftovers.empty()) notes.push_back("has ended, and is held by its leftovers: " + join(leftovers, ", "));
+  return notes;
+}
+
 std::string slots_text(const HostStatus& host) {
   const Overview overview = host.overview();
-  std::vector<Row> rows{{"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION"}};
+  std::vector<Row> rows{{"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION", "ID"}};
   std::string reasons;
   for (const Slot& slot : host.inventory.slots) {
     const SlotStatus status = overview.status(slot);
     const Row start{slot.name, {state_name(status.state), colour_of(status.state)}};
-    if (status.holders.empty()) rows.push_back({start[0], start[1], "", "", "", ""});
+    if (status.holders.empty()) rows.push_back({start[0], start[1], "", "", "", "", ""});
     for (const Lease* lease : status.holders) {
       Row& row = rows.emplace_back(lease->damaged ? Row{lease->describe(), "", ""}
                                                   : holder_cells(lease->holder, lease->since));
       row.insert(row.begin(), start.begin(), start.end());
-      row.emplace_back(lease->isolation);
+      row.insert(row.end(), {lease->isolation, lease->short_id()});
+      for (const auto& note : notes_on(*lease))
+        reasons += fmt::format("{}: {} {}\n", slot.name, lease->short_id(), printable(note));
     }
     // Each line is set off, so that a probe's output cannot pass for a row.
     for (const auto& line : split(status.reason, '\n')) reasons += fmt::format("{}: {}\n", slot.name, printable(line));
@@ -96,11 +117,12 @@ std::string slots_text(const HostStatus& host) {
 
 std::string as_text(const HostStatus& host, const std::optional<StuckLock>& stuck) {
   if (host.inventory.slots.empty()) return "This host has no slots.\n";
-  std::vector<Row> queue{{"WAITING", "USER", "FOR", "REQUEST"}};
+  std::vector<Row> queue{{"WAITING", "USER", "FOR", "REQUEST", "ID"}};
   for (const Waiter& waiter : host.queue) {
     const std::string requests = join(waiter.needs.requests, " ");
-    queue.emplace_back(holder_cells(waiter.holder, waiter.since))
-        .push_back(waiter.paused ? Cell(requests + " (stopped)", Colour::yellow) : Cell(requests));
+    Row& row = queue.emplace_back(holder_cells(waiter.holder, waiter.since));
+    row.push_back(waiter.paused ? Cell(requests + " (stopped)", Colour::yellow) : Cell(requests));
+    row.emplace_back(waiter.id.substr(0, short_id_length));
   }
   return fmt::format("{}{}{}", slots_text(host), host.queue.empty() ? "" : "\n" + table(queue),
                      stuck ? fmt::format("\n{}\n", printable(describe_busy_lock(stuck))) : "");

@@ -32,7 +32,7 @@ Limits tighten(const Limits& slot, const Limits& own) {
   if (own.memory != 0 && own.memory < both.memory) both.memory = own.memory;
   if (!own.cpus.empty()) std::erase_if(both.cpus, [&](unsigned cpu) { return !own.cpus.contains(cpu); });
   if (both.cpus.empty() && !slot.cpus.empty()) {
-    throw Error(fmt::format("the slot has CPUs {}, and the container may only use {}", format_cpus(slot.cpus),
+    throw Error(fmt::format("the slot has CPUs {}, and the holder may only use {}", format_cpus(slot.cpus),
                             format_cpus(own.cpus)),
                 Exit::never);
   }

@@ -74,6 +74,12 @@ void examine_bypasses(const Inventory& inventory, Findings& findings) {
          fmt::format("gpuslot run -- {} exec IMAGE COMMAND", engine), false});
     break;
   }
+  if (!inventory.settings.jobs.fenced && inventory.slots.size() > 1) {
+    findings.push_back(
+        {"a job of `gpuslot run` can open every GPU, unless it has --fence. To fence them all, add 'jobs: {isolation: "
+         "fenced}'",
+         "sudoedit /etc/gpuslot/config.yaml && sudo gpuslot setup", false});
+  }
   const auto is_open_to_all = [&](std::size_t gpu) {
     struct stat status {};
     const std::vector<Node> nodes = inventory.gpus[gpu].nodes();

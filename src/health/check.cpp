@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "confine/ending.hpp"
 #include "health/host_status.hpp"
 #include "health/marks.hpp"
 #include "health/observe.hpp"
@@ -9,12 +10,14 @@
 #include "health/probe.hpp"
 #include "inventory/host_variables.hpp"
 #include "leases/job_search.hpp"
+#include "leases/ledger.hpp"
 #include "leases/log.hpp"
 #include "policy/subset.hpp"
 #include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
@@ -79,7 +82,9 @@ class Checker {
     return std::ranges::any_of(table_.read_queue(table_.read()), [&](const Waiter& waiter) {
       try {
         return !waiter.paused &&
-               contains(inventory_.slots_of(demand_of(inventory_, waiter.needs).candidates(inventory_)), &slot);
+               contains(
+                   inventory_.slots_of(demand_of(inventory_, waiter.needs, waiter.holder.uid).candidates(inventory_)),
+                   &slot);
       } catch (const Error&) {
         return false;
       }
@@ -118,7 +123,12 @@ Exit check_slots(const std::string& name, std::optional<Duration> wait,
   const HealthSettings& health = inventory.settings.health;
   if (health.foreign)
     publish_use(inventory, ask_libraries({inventory.gpus, inventory.offered(), health.foreign_memory}));
+  end_overdue_holders();
   Table(Table::Access::change).sweep();
+  report_errors([&] {
+    with_operator_lock([&] { trim_ledger(inventory.settings.jobs.history); });
+    return 0;
+  });
 
   const bool named = !name.empty();
   Checker checker(inventory, named, wait.value_or(named ? inventory.settings.wait : Duration(0)));

@@ -18,7 +18,7 @@ HostStatus observe_host() {
   HostStatus host{load_inventory()};
   host.conditions = observe_conditions(table, host.inventory, host.inventory.offered(), {ask_libraries});
   host.table = table.read();
-  host.queue = table.read_queue(host.table);
+  host.queue = in_order(host.inventory, host.table.leases, host.table.served, table.read_queue(host.table));
   return host;
 }
 

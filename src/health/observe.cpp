@@ -3,6 +3,7 @@
 #include "health/card.hpp"
 #include "health/layout.hpp"
 #include "health/marks.hpp"
+#include "leases/drained.hpp"
 #include "leases/job_search.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
@@ -24,15 +25,28 @@ std::vector<GpuUse> keep_foreign(std::vector<GpuUse> uses, const Table& table, c
   return uses;
 }
 
+/// The weightier state shows, with its reason first. The other's follows on a line of its own.
+void add_state(Condition& condition, State state, const std::string& reason) {
+  std::pair<State, std::string> lesser{state, reason};
+  if (state > condition.state)
+    lesser = {std::exchange(condition.state, state), std::exchange(condition.reason, reason)};
+  if (lesser.first == State::free) return;
+  condition.reason += fmt::format("{}also {}{}{}", condition.reason.empty() ? "" : "\n", state_name(lesser.first),
+                                  lesser.second.empty() ? "" : ": ", lesser.second);
+}
+
 void add_foreign_use(Condition& condition, const GpuUse& use) {
   if (contains(condition.foreign_processes, use.pid)) return;
   condition.foreign_processes.push_back(use.pid);
   condition.ends_silently = true;
-  if (condition.state > State::foreign) return;
   const auto name = read_proc(use.pid, "comm");
-  condition.reason += fmt::format("{}process {}{} has {}", condition.reason.empty() ? "" : ", ", use.pid,
-                                  name ? fmt::format(" ({})", *name) : "", use.what);
-  condition.state = State::foreign;
+  const std::string text =
+      fmt::format("process {}{} has {}", use.pid, name ? fmt::format(" ({})", *name) : "", use.what);
+  if (condition.foreign_processes.size() > 1) {
+    condition.reason += ", " + text;
+  } else {
+    add_state(condition, State::foreign, text);
+  }
 }
 
 }  // namespace
@@ -60,12 +74,13 @@ Conditions observe_conditions(const Table& table, const Inventory& inventory, co
   for (const std::size_t gpu : usage.split) conditions[gpu] = split_another_way();
   for (const Mark& mark : load_marks()) {
     for (const std::size_t gpu : marked_gpus(inventory, mark)) {
-      Condition& condition = conditions[gpu];
-      if (mark.state <= condition.state) continue;
-      condition.state = mark.state;
-      condition.reason = mark.reason;
-      condition.ends_silently = false;
+      if (mark.state > conditions[gpu].state) conditions[gpu].ends_silently = false;
+      add_state(conditions[gpu], mark.state, mark.reason);
     }
+  }
+  for (const std::size_t gpu : drained_gpus(inventory)) {
+    add_state(conditions[gpu], State::drained, "");
+    conditions[gpu].drained = true;
   }
   for (const GpuUse& use : foreign) add_foreign_use(conditions[use.gpu], use);
   return conditions;

@@ -163,6 +163,11 @@ std::string shell_script(const Environment& environment) {
   return script;
 }
 
+Inventory as_fenced(Inventory inventory) {
+  inventory.settings.isolation = Isolation::fenced;
+  return inventory;
+}
+
 Limits limits(const Inventory& inventory, const Selection& selection) {
   Limits total;
   bool all_have_cpus = true;

@@ -32,6 +32,9 @@ Variables advance_variables(const Inventory& inventory, const Selection& candida
 /// Lines for a POSIX shell.
 std::string shell_script(const Environment& environment);
 
+/// The inventory as it is for a holder behind a fence, whatever the containers' isolation.
+Inventory as_fenced(Inventory inventory);
+
 /// The slots' CPUs together and their memory added up. One slot without a limit lifts that limit.
 Limits limits(const Inventory& inventory, const Selection& selection);
 

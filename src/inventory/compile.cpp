@@ -7,6 +7,7 @@
 #include "inventory/cpus.hpp"
 #include "inventory/numbering.hpp"
 #include "inventory/request.hpp"
+#include "inventory/users.hpp"
 #include "inventory/warnings.hpp"
 #include "sys/lists.hpp"
 
@@ -96,6 +97,9 @@ class Compiler {
     Slot& slot = result_.inventory.slots.emplace_back(config.slot);
     slot.name = name;
     slot.gpus = members;
+    const auto [known, is_new] = uids_.try_emplace(slot.users);
+    if (is_new) known->second = find_uids(slot.users, result_.warnings);
+    slot.uids = known->second;
   }
 
   void make_default_slots() {
@@ -178,6 +182,7 @@ class Compiler {
   Compiled result_;
   std::vector<std::size_t> origins_;  ///< for each GPU of the inventory, its place in result_.remembered
   std::vector<bool> excluded_;
+  std::map<Strings, std::vector<unsigned>> uids_;
   std::vector<std::size_t> local_cpus_;  ///< the slots with `cpus: local`
 };
 

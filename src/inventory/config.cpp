@@ -1,10 +1,10 @@
 #include "inventory/config.hpp"
 
 #include <algorithm>
-#include <functional>
 
 #include "hardware/vendor.hpp"
 #include "inventory/config_entry.hpp"
+#include "inventory/config_pools.hpp"
 #include "inventory/names.hpp"
 #include "inventory/request.hpp"
 #include "sys/lists.hpp"
@@ -13,7 +13,6 @@ namespace gpuslot {
 namespace {
 
 constexpr std::size_t most_variables = 256;
-constexpr std::size_t most_pools = 64;
 
 bool looks_like_uuid(const std::string& text) {
   return std::ranges::any_of(vendors(), [&](const Vendor& vendor) {
@@ -65,9 +64,13 @@ bool read_slot_option(const Entry& entry, Isolation isolation, SlotConfig& confi
   } else if (entry.key() == "memory") {
     slot.limits.memory = word == "none" ? 0 : entry.size();
   } else if (entry.key() == "shares") {
-    const std::string expected = "a whole number from 1 to 1000";
-    slot.shares = entry.parsed([](const std::string& text) { return parse_number<unsigned>(text); }, expected);
-    if (slot.shares < 1 || slot.shares > 1000) entry.reject(expected);
+    slot.shares = entry.count(1000);
+  } else if (entry.key() == "time_limit") {
+    slot.time_limit = word == "none" ? std::nullopt : std::optional(entry.duration());
+    if (slot.time_limit == Duration(0)) entry.reject("more than 0, or none");
+  } else if (entry.key() == "users") {
+    slot.users = word == "all" ? Strings{} : mapped(entry.names(), [](const Entry& name) { return name.text(); });
+    if (slot.users.empty() && word != "all") entry.reject("names of users, or of groups after an @, or all");
   } else if (entry.key() == "env") {
     read_env(entry, isolation, slot.env);
   } else {
@@ -88,7 +91,7 @@ SlotConfig read_slot(const Entry& entry, const Config& config) {
       if (option.key() == "gpus") {
         slot.gpus = read_gpus(option);
       } else if (!read_slot_option(option, config.settings.isolation, slot)) {
-        option.unknown("gpus, cpus, memory, shares and env");
+        option.unknown("gpus, cpus, memory, shares, env, time_limit and users");
       }
     }
   } else {
@@ -96,63 +99,6 @@ SlotConfig read_slot(const Entry& entry, const Config& config) {
   }
   if (slot.gpus.empty()) entry.fail(fmt::format("slot '{}' has no 'gpus'", entry.key()));
   return slot;
-}
-
-/// The names in a list, in lower case, each of which must pass the test.
-Strings read_words(const Entry& entry, const std::function<bool(const std::string&)>& is_valid,
-                   const std::string& expected) {
-  if (entry.names().empty()) entry.reject(expected);
-  return mapped(entry.names(), [&](const Entry& item) {
-    if (!is_valid(lower(item.text()))) item.reject(expected);
-    return lower(item.text());
-  });
-}
-
-bool is_architecture(const std::string& name) {
-  return name.find('-') == std::string::npos && PoolName::parse(name) &&
-         std::ranges::any_of(vendors(), [&](const Vendor& vendor) {
-           return !vendor.arch_prefix.empty() && name.starts_with(vendor.arch_prefix);
-         });
-}
-
-PoolConfig read_pool(const Entry& entry) {
-  PoolConfig pool{lower(entry.key()), entry.line()};
-  const std::string cannot = quote(entry.key()) + " cannot name a pool: ";
-  if (!is_cdi_device_name(pool.name) || pool.name.size() > 64)
-    entry.fail(cannot + "use up to 64 letters and digits, with _ - . or : between");
-  if (pool.name != "any" && (is_reserved_name(entry.key()) || PoolName::parse(pool.name)))
-    entry.fail(cannot + "it is already a request");
-  if (const auto read_back = PoolName::parse(pool.name, {pool.name}); !read_back || read_back->family != pool.name) {
-    entry.fail(cannot + "a number after a dash is a count");
-  }
-  for (const Entry& option : entry.members()) {
-    if (option.key() == "min_vram") {
-      pool.min_vram = option.size();
-    } else if (option.key() == "arch") {
-      pool.architectures = read_words(option, is_architecture, "an architecture as `gpuslot list` shows it");
-    } else if (option.key() == "vendor") {
-      const Strings names = mapped(vendors(), [](const Vendor& vendor) { return std::string(vendor.name); });
-      pool.vendors = read_words(
-          option, [](const std::string& name) { return vendor_named(name).name == name; },
-          join(names, ", ") + " or other");
-    } else if (option.key() == "slots") {
-      pool.slots = read_words(option, is_cdi_device_name, "the name of a slot");
-    } else {
-      option.unknown("min_vram, arch, vendor and slots");
-    }
-  }
-  return pool;
-}
-
-std::vector<PoolConfig> read_pools(const Entry& map) {
-  std::vector<PoolConfig> pools;
-  for (const Entry& entry : map.members()) {
-    if (std::ranges::count(pools, lower(entry.key()), &PoolConfig::name) > 0)
-      entry.fail(quote(entry.key()) + " is given twice");
-    if (pools.size() == most_pools) entry.fail("'pools' has more than the limit of 64 pools");
-    pools.push_back(read_pool(entry));
-  }
-  return pools;
 }
 
 Strings read_command(const Entry& entry) {
@@ -175,6 +121,32 @@ void read_health(const Entry& map, HealthSettings& health) {
       health.foreign_memory = entry.size();
     } else {
       entry.unknown("probe, timeout, give_way, foreign and foreign_memory");
+    }
+  }
+}
+
+void read_queue(const Entry& map, QueueSettings& queue) {
+  for (const Entry& entry : map.members()) {
+    if (entry.key() == "order") {
+      queue.order = entry.choice<QueueOrder>(queue_order_names);
+    } else if (entry.key() == "per_user") {
+      queue.per_user = entry.is_scalar() && lower(entry.text()) == "none" ? 0 : entry.count(10000);
+    } else {
+      entry.unknown("order and per_user");
+    }
+  }
+}
+
+void read_jobs(const Entry& map, JobSettings& jobs) {
+  for (const Entry& entry : map.members()) {
+    if (entry.key() == "isolation") {
+      jobs.fenced = entry.choice<bool>(std::array{"none", "fenced"});
+    } else if (entry.key() == "leftovers") {
+      jobs.end_leftovers = entry.choice<bool>(std::array{"keep", "end"});
+    } else if (entry.key() == "history") {
+      jobs.history = entry.count(1000000);
+    } else {
+      entry.unknown("isolation, leftovers and history");
     }
   }
 }
@@ -203,10 +175,16 @@ void read_setting(const Entry& entry, Config& config) {
     settings.selectors = entry.choice<Selectors>(selectors_names);
   } else if (entry.key() == "pools") {
     config.pools = read_pools(entry);
+  } else if (entry.key() == "queue") {
+    read_queue(entry, settings.queue);
+  } else if (entry.key() == "jobs") {
+    read_jobs(entry, settings.jobs);
   } else if (entry.key() == "health") {
     read_health(entry, settings.health);
   } else {
-    entry.unknown("kind, isolation, wait, counted, precreate, selectors, exclude, defaults, slots, pools and health");
+    entry.unknown(
+        "kind, isolation, wait, counted, precreate, selectors, exclude, defaults, slots, pools, queue, jobs and "
+        "health");
   }
 }
 
@@ -227,7 +205,7 @@ Config parse_config(const std::string& text, const std::string& source) {
       } else if (entry.key() == "defaults") {
         for (const Entry& option : entry.members()) {
           if (!read_slot_option(option, config.settings.isolation, config.defaults)) {
-            option.unknown("cpus, memory, shares and env");
+            option.unknown("cpus, memory, shares, env, time_limit and users");
           }
         }
       } else if (entry.key() == "exclude") {

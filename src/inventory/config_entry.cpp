@@ -118,6 +118,13 @@ std::uint64_t Entry::size() const {
   return bytes;
 }
 
+unsigned Entry::count(unsigned most) const {
+  const std::string expected = fmt::format("a whole number from 1 to {}", most);
+  const unsigned number = parsed([](const std::string& text) { return parse_number<unsigned>(text); }, expected);
+  if (number < 1 || number > most) reject(expected);
+  return number;
+}
+
 bool Entry::flag() const {
   bool value = false;
   if (!YAML::convert<bool>::decode(*node_, value)) reject("true or false");

@@ -33,6 +33,8 @@ class Entry {
   [[nodiscard]] Duration duration() const;
   [[nodiscard]] std::uint64_t size() const;
   [[nodiscard]] bool flag() const;
+  /// A whole number from 1.
+  [[nodiscard]] unsigned count(unsigned most) const;
   template <typename Parse>
   [[nodiscard]] auto parsed(Parse parse, const std::string& expected) const {
     const auto value = is_scalar() ? parse(text()) : std::nullopt;

@@ -9,9 +9,8 @@
 #include "sys/paths.hpp"
 
 namespace gpuslot {
-namespace {
 
-/// By a device cgroup, such as a scheduler's. The twin answers where the node's own mode would refuse first.
+// The twin answers where the node's own mode would refuse first.
 bool is_hidden(const Gpu& gpu) {
   const std::vector<Node> nodes = gpu.nodes();
   if (nodes.empty()) return false;
@@ -19,8 +18,6 @@ bool is_hidden(const Gpu& gpu) {
     return access(path.c_str(), R_OK | W_OK) < 0 && errno == EPERM;
   });
 }
-
-}  // namespace
 
 Environment host_variables(Inventory inventory, const Selection& gpus) {
   // A runtime counts only the GPUs that it can reach.

@@ -4,6 +4,9 @@
 
 namespace gpuslot {
 
+/// Whether our device cgroup, such as a scheduler's, denies it.
+bool is_hidden(const Gpu& gpu);
+
 /// The variables of a process on the host that is in our device cgroup.
 Environment host_variables(Inventory inventory, const Selection& gpus);
 

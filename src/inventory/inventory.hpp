@@ -1,6 +1,7 @@
 // The host's GPUs and configuration, compiled into slots. `setup` stores it, so that a hook only has to read it.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -30,6 +31,20 @@ struct HealthSettings {
   std::uint64_t foreign_memory = std::uint64_t{256} << 20;
 };
 
+enum class QueueOrder { arrival, fair };
+inline constexpr std::array queue_order_names{"arrival", "fair"};
+
+struct QueueSettings {
+  QueueOrder order = QueueOrder::arrival;
+  unsigned per_user = 0;  ///< the most slots that one user may hold; 0 for no limit
+};
+
+struct JobSettings {
+  bool fenced = false;
+  bool end_leftovers = false;
+  unsigned history = 100000;  ///< how many finished jobs `report` knows of
+};
+
 struct Settings {
   std::string kind = "vendor.com/gpu";
   Isolation isolation = Isolation::fenced;
@@ -38,6 +53,8 @@ struct Settings {
   bool precreate = true;
   HealthSettings health;
   Selectors selectors = Selectors::all;
+  QueueSettings queue;
+  JobSettings jobs;
 };
 
 struct Limits {
@@ -51,6 +68,13 @@ struct Slot {
   unsigned shares = 1;
   Limits limits;
   Environment env;
+  std::optional<Duration> time_limit;
+  Strings users;               ///< names, and groups after an @; none for everyone
+  std::vector<unsigned> uids;  ///< whom those stood for at `setup`, since a hook cannot ask the name service
+
+  [[nodiscard]] bool admits(unsigned uid) const {
+    return users.empty() || uid == 0 || std::ranges::binary_search(uids, uid);
+  }
 };
 
 /// A pool of the configuration, with the slots that fit it.

@@ -16,6 +16,7 @@ constexpr const char* integrated_pool = "integrated";
 struct Filter {
   std::uint64_t min_vram = 0;
   bool widely = false;
+  unsigned uid = 0;
 };
 
 bool is_of_family(const Gpu& gpu, const std::string& family) {
@@ -39,6 +40,7 @@ std::vector<std::size_t> slots_in(const Inventory& inventory, const std::string&
   }
   if (!configured && !filter.widely && (family == "any" || vendor_named(family).name == family))
     keep_preferred(inventory, slots);
+  std::erase_if(slots, [&](std::size_t slot) { return !inventory.slots[slot].admits(filter.uid); });
   return slots;
 }
 
@@ -67,6 +69,9 @@ void add_pool(Demand& demand, const Inventory& inventory, const PoolName& name, 
   Pool pool{slots_in(inventory, name.family, filter), name.count};
   if (name.count == 0) throw Error(quote(request) + " asks for no GPU; count from 1", Exit::usage);
   if (pool.slots.size() < pool.count) {
+    if (slots_in(inventory, name.family, {filter.min_vram}).size() >= pool.count && !filter.widely) {
+      never(request, fmt::format("the slots' 'users' leave this user {}", count_of_slots(pool.slots.size())));
+    }
     const bool is_all =
         name.family == "any" && pool.slots.size() == slots_in(inventory, name.family, {filter.min_vram, true}).size();
     never(request,
@@ -112,6 +117,10 @@ Demand resolve_with(const Inventory& inventory, const Strings& requests, Filter 
         std::erase_if(gpus, [&](std::size_t gpu) { return !has_vram(inventory.gpus[gpu], filter.min_vram); });
     if (gpus.empty() || (too_small > 0 && lower(request) != "all"))
       never(request, "it is not" + with_vram(filter.min_vram));
+    const auto closed = std::erase_if(
+        gpus, [&](std::size_t gpu) { return filter.uid != 0 && !inventory.slots_of({gpu})[0]->admits(filter.uid); });
+    if (gpus.empty() || (closed > 0 && lower(request) != "all"))
+      never(request, "this user is not among the slot's 'users'");
     for (const std::size_t gpu : gpus) add_once(demand.gpus, gpu);
   }
   std::ranges::stable_sort(demand.pools, {}, [](const Pool& pool) { return pool.slots.size(); });
@@ -145,6 +154,12 @@ bool Demand::is_certain() const {
   return std::ranges::all_of(pools, [](const Pool& pool) { return pool.count == pool.slots.size(); });
 }
 
+std::size_t Demand::size(const Inventory& inventory) const {
+  std::size_t slots = inventory.slots_of(gpus).size();
+  for (const Pool& pool : pools) slots += pool.count;
+  return slots;
+}
+
 Selection Demand::candidates(const Inventory& inventory) const {
   std::vector<bool> wanted(inventory.gpus.size());
   for (const std::size_t gpu : gpus) wanted[gpu] = true;
@@ -158,12 +173,12 @@ Selection Demand::candidates(const Inventory& inventory) const {
   return all;
 }
 
-Demand resolve(const Inventory& inventory, const Strings& requests, std::uint64_t min_vram) {
-  return resolve_with(inventory, requests, {min_vram});
+Demand resolve(const Inventory& inventory, const Strings& requests, std::uint64_t min_vram, unsigned uid) {
+  return resolve_with(inventory, requests, {.min_vram = min_vram, .uid = uid});
 }
 
-Demand resolve_widely(const Inventory& inventory, const std::string& request) {
-  return resolve_with(inventory, {request}, {.widely = true});
+Demand resolve_widely(const Inventory& inventory, const Strings& requests) {
+  return resolve_with(inventory, requests, {.widely = true});
 }
 
 void keep_preferred(const Inventory& inventory, std::vector<std::size_t>& slots) {

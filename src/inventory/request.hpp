@@ -28,15 +28,17 @@ struct Demand {
 
   /// Whether it gets every one of its candidates.
   [[nodiscard]] bool is_certain() const;
+  /// How many slots it would hold.
+  [[nodiscard]] std::size_t size(const Inventory& inventory) const;
   /// Every GPU that it could end up with, in slot order.
   [[nodiscard]] Selection candidates(const Inventory& inventory) const;
 };
 
 /// Throws Exit::never for a request that names nothing on this host, or more slots than there are.
-Demand resolve(const Inventory& inventory, const Strings& requests, std::uint64_t min_vram = 0);
+Demand resolve(const Inventory& inventory, const Strings& requests, std::uint64_t min_vram = 0, unsigned uid = 0);
 
 /// Inside a job, `any` or a vendor's name can lead to a GPU that it otherwise passes over. This includes those.
-Demand resolve_widely(const Inventory& inventory, const std::string& request);
+Demand resolve_widely(const Inventory& inventory, const Strings& requests);
 
 /// Whether it has this much video memory, give or take what its firmware keeps: a 16 GiB card reports 16,368 MiB.
 inline bool has_vram(const Gpu& gpu, std::uint64_t bytes) { return gpu.vram >= bytes - bytes / 50; }

@@ -94,6 +94,8 @@ Json slot_json(const Slot& slot) {
   if (slot.shares != 1) json["shares"] = slot.shares;
   if (!slot.limits.cpus.empty()) json["cpus"] = format_cpus(slot.limits.cpus);
   if (slot.limits.memory != 0) json["memory"] = slot.limits.memory;
+  if (slot.time_limit) json["time_limit_ms"] = slot.time_limit->count();
+  if (!slot.users.empty()) json.update({{"users", slot.users}, {"uids", slot.uids}});
   for (const auto& [name, value] : slot.env) json["env"][name] = value ? Json(*value) : Json();
   return json;
 }
@@ -104,6 +106,9 @@ Slot read_slot(const Json& json, std::size_t gpu_count) {
             .shares = json.value("shares", 1U),
             .limits = {required(parse_cpus(text_member(json, "cpus"))), json.value("memory", std::uint64_t{0})}};
   if (slot.gpus.empty() || *std::ranges::max_element(slot.gpus) >= gpu_count) throw Error("a slot's GPU is unknown");
+  if (json.contains("time_limit_ms")) slot.time_limit = Duration(json["time_limit_ms"].get<std::int64_t>());
+  slot.users = json.value("users", Strings{});
+  slot.uids = json.value("uids", std::vector<unsigned>{});
   for (const auto& entry : member(json, "env").items()) {
     slot.env[entry.key()] = entry.value().is_null() ? std::nullopt : std::optional(entry.value().get<std::string>());
   }
@@ -122,19 +127,28 @@ Json settings_json(const Settings& settings) {
           {"give_way_ms", health.give_way.count()},
           {"foreign", health.foreign},
           {"foreign_memory", health.foreign_memory},
-          {"selectors", selectors_names.at(static_cast<std::size_t>(settings.selectors))}};
+          {"selectors", selectors_names.at(static_cast<std::size_t>(settings.selectors))},
+          {"order", queue_order_names.at(static_cast<std::size_t>(settings.queue.order))},
+          {"per_user", settings.queue.per_user},
+          {"fenced_jobs", settings.jobs.fenced},
+          {"end_leftovers", settings.jobs.end_leftovers},
+          {"history", settings.jobs.history}};
 }
 
 Settings read_settings(const Json& json) {
   const auto duration = [&](const char* key) { return Duration(json.at(key).get<std::int64_t>()); };
-  return {.kind = json.at("kind"),
-          .isolation = json.at("isolation") == "cooperative" ? Isolation::cooperative : Isolation::fenced,
-          .wait = duration("wait_ms"),
-          .counted = json.at("counted").get<Strings>(),
-          .precreate = json.at("precreate"),
-          .health = {json.at("probe").get<Strings>(), duration("timeout_ms"), duration("give_way_ms"),
-                     json.at("foreign"), json.at("foreign_memory")},
-          .selectors = named(selectors_names, text_member(json, "selectors"), Selectors::all)};
+  return {
+      .kind = json.at("kind"),
+      .isolation = json.at("isolation") == "cooperative" ? Isolation::cooperative : Isolation::fenced,
+      .wait = duration("wait_ms"),
+      .counted = json.at("counted").get<Strings>(),
+      .precreate = json.at("precreate"),
+      .health = {json.at("probe").get<Strings>(), duration("timeout_ms"), duration("give_way_ms"), json.at("foreign"),
+                 json.at("foreign_memory")},
+      .selectors = named(selectors_names, text_member(json, "selectors"), Selectors::all),
+      .queue = {named(queue_order_names, text_member(json, "order"), QueueOrder::arrival), json.value("per_user", 0U)},
+      .jobs = {json.value("fenced_jobs", false), json.value("end_leftovers", false),
+               json.value("history", JobSettings{}.history)}};
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-gpuslot_library(jobs SOURCES job run NEEDS health_tools allocation)
+gpuslot_library(jobs SOURCES cancel job keeper run NEEDS allocation confine health_tools)

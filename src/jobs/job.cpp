@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "confine/ending.hpp"
 #include "health/host_status.hpp"
 #include "health/observe.hpp"
 #include "inventory/access.hpp"
@@ -14,9 +15,12 @@
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
+
+constexpr std::size_t longest_name = 256;
 
 JobGpus describe_gpus(const Inventory& inventory, const Selection& gpus) {
   JobGpus described{.description = inventory.describe(gpus), .variables = host_variables(inventory, gpus)};
@@ -31,10 +35,30 @@ JobGpus describe_gpus(const Inventory& inventory, const Selection& gpus) {
   return described;
 }
 
+/// Our variables for the host list the GPUs in slot order. Behind a fence, and under a scheduler's, they are in the
+/// driver's.
+std::vector<NumberedGpu> number_gpus(const Inventory& inventory, const Selection& gpus, Environment for_host) {
+  std::vector<NumberedGpu> numbered;
+  for (const Vendor& vendor : vendors()) {
+    Selection theirs = gpus;
+    std::erase_if(
+        theirs, [&](std::size_t gpu) { return inventory.gpus[gpu].vendor != vendor.name || inventory.gpus[gpu].npu; });
+    const char* given = std::getenv(vendor.selector.c_str());
+    if (given == nullptr || for_host[vendor.selector] != given) {
+      std::ranges::stable_sort(theirs, {}, [&](std::size_t gpu) { return inventory.gpus[gpu].host_index; });
+    }
+    for (std::size_t index = 0; index < theirs.size(); ++index) {
+      const Gpu& gpu = inventory.gpus[theirs[index]];
+      numbered.push_back({gpu.arch.empty() ? gpu.vendor : gpu.arch, index});
+    }
+  }
+  return numbered;
+}
+
 /// Works out the caller's job and allocation, and passes them to acquire or await.
 template <typename Action>
-auto submit(Action action, const Table& table, LeaseRequest request, const JobOptions& options) {
-  StoredInventory stored = load_stored_inventory();
+auto submit(Action action, const Table& table, StoredInventory stored, LeaseRequest request,
+            const JobOptions& options) {
   std::vector<pid_t> pids = lineage(request.holder.processes.front().pid);
   FrontEnd front_end = front_end_for(table, {ask_libraries, true}, pids);
   front_end.announce = options.verbose || isatty(STDERR_FILENO) != 0;
@@ -46,38 +70,60 @@ auto submit(Action action, const Table& table, LeaseRequest request, const JobOp
 
 }  // namespace
 
-Job start_job(const JobOptions& options, const std::string& name, const std::vector<ProcessId>& processes) {
-  const LeaseRequest request =
-      new_request({.name = name.substr(0, 256), .processes = processes}, options.needs(), options.wait);
+Job start_job(const JobOptions& options, const std::string& name, const JobSteps& steps) {
+  LeaseRequest request = new_request({.name = (options.name.empty() ? name : options.name).substr(0, longest_name)},
+                                     options.needs(), options.wait);
+  request.time_limit = options.time_limit;
+  request.exclusive = options.exclusive;
+  request.standby = options.standby;
   try {
-    if (processes.size() == 1 && is_service_manager(processes[0].pid)) {
-      throw Error(fmt::format("process {} is init or a service manager, so all that it starts would share the GPU. "
-                              "Fix: name the worker's own process; in ExecStartPre, use: gpuslot wait",
-                              processes[0].pid),
-                  Exit::usage);
-    }
+    StoredInventory stored = load_stored_inventory();
+    steps.before(stored.inventory, request);
+    // Only now: a child that had the lock's descriptor would keep the lock if we were killed with it.
     const Table table(Table::Access::change);
-    Job job{submit(acquire, table, request, options)};
+    Job job{submit(acquire, table, std::move(stored), request, options)};
     try {
       job.gpus = describe_gpus(job.held.inventory, job.held.gpus);
+      steps.after(job);
     } catch (const Error&) {
       if (job.held.is_new) table.remove(job.held.lease.file);  // no use to a job that cannot be pointed to it
       throw;
     }
-    job.gpus.variables[job_variable] = job.held.lease.id;
-    if (job.held.is_new) record_lease(job.held.lease);
+    const Lease& lease = job.held.lease;
+    job.gpus.variables[job_variable] = lease.id;
+    if (job.held.is_new) record_lease(lease);
+    if (job.held.is_new && options.time_limit && lease.ends && *lease.ends < lease.since + *options.time_limit) {
+      warn(fmt::format("warning: its slot or the job around it limits this job to {}",
+                       format_duration(*lease.ends - lease.since)));
+    }
     return job;
   } catch (const std::exception& error) {
-    record_refusal(holder_event("refused", request.holder, options.requests), error);
+    Event refusal = holder_event("refused", request.holder, options.requests);
+    refusal.id = request.id;
+    record_refusal(refusal, error);
     throw;
   }
 }
 
 Job acquire_for(const JobOptions& options, pid_t pid) {
-  return start_job(options, read_proc(pid, "comm").value_or(""), {identify(pid)});
+  const auto name_process = [&](const Inventory& /*inventory*/, LeaseRequest& request) {
+    request.holder.processes = {identify(pid)};
+    if (is_service_manager(pid)) {
+      throw Error(fmt::format("process {} is init or a service manager, so all that it starts would share the GPU. "
+                              "Fix: name the worker's own process; in ExecStartPre, use: gpuslot wait",
+                              pid),
+                  Exit::usage);
+    }
+    // The GPU of the worker's last job may have died since, and other workers may be waiting for it.
+    if (options.standby) release_for(pid);
+  };
+  return start_job(options, read_proc(pid, "comm").value_or(""), {name_process, [](Job& job) {
+                                                                    if (job.held.is_new)
+                                                                      watch_time_limit(job.held.lease);
+                                                                  }});
 }
 
-void release_for(pid_t pid) {
+bool release_for(pid_t pid) {
   const Table table(Table::Access::change);
   const TableContents contents = table.read();
   table.sweep(contents, {});
@@ -95,10 +141,11 @@ void release_for(pid_t pid) {
     throw Error(fmt::format("the lease of {} belongs to {}. Fix: sudo gpuslot release --pid {}",
                             of_another_user->describe(), user_name(of_another_user->holder.uid), pid));
   }
+  return released;
 }
 
 void wait_for_gpus(const JobOptions& options) {
-  submit(await, Table(Table::Access::read),
+  submit(await, Table(Table::Access::read), load_stored_inventory(),
          new_request({.processes = {identify(getpid())}}, options.needs(), options.wait), options);
 }
 
@@ -119,6 +166,7 @@ JobGpus own_gpus() {
   });
   if (gpus.empty()) throw Error("this job has been given no slot's GPU", Exit::never);
   JobGpus described = describe_gpus(as_observed(stored, observe_conditions(table, stored, {}, {})), gpus);
+  described.numbered = number_gpus(stored, gpus, described.variables);
   described.variables["GPUSLOT_NODES"] = join(described.nodes, ",");
   return described;
 }

@@ -10,8 +10,19 @@ struct JobOptions {
   std::optional<Duration> wait;  ///< nothing for no limit
   bool verbose = false;
   std::uint64_t min_vram = 0;
+  std::string name;
+  std::optional<Duration> time_limit;
+  bool exclusive = false;
+  bool fence = false;
+  bool standby = false;
 
   [[nodiscard]] Needs needs() const { return {.requests = requests, .min_vram = min_vram}; }
+};
+
+/// A GPU as a program in this job must ask for it.
+struct NumberedGpu {
+  std::string type;       ///< its architecture, or else its vendor
+  std::size_t index = 0;  ///< among those of its vendor that the job's variables show
 };
 
 /// A job's GPUs, as its processes need to know them.
@@ -20,6 +31,7 @@ struct JobGpus {
   Strings nodes;
   Strings devices;  ///< what follows --device, for exactly these GPUs
   Environment variables;
+  std::vector<NumberedGpu> numbered;  ///< only from own_gpus
 };
 
 struct Job {
@@ -27,13 +39,21 @@ struct Job {
   JobGpus gpus;
 };
 
-/// Takes a lease for these processes, the first of which may itself belong to a job. Logs it, or the refusal.
-Job start_job(const JobOptions& options, const std::string& name, const std::vector<ProcessId>& processes);
+/// What `run` and `acquire` each do around the lease. Either step may throw to refuse the job.
+struct JobSteps {
+  /// Names the holder's processes, the first of which may itself belong to a job.
+  std::function<void(const Inventory&, LeaseRequest&)> before;
+  std::function<void(Job&)> after;
+};
+
+/// Takes a lease, and logs it or the refusal. The options' name goes before `name`.
+Job start_job(const JobOptions& options, const std::string& name, const JobSteps& steps);
 
 /// For a process that is running already.
 Job acquire_for(const JobOptions& options, pid_t pid);
 /// Gives back what acquire_for took. The lease of `run` or of a container ends with its processes.
-void release_for(pid_t pid);
+/// Returns whether there was anything.
+bool release_for(pid_t pid);
 
 /// Returns once a job would not have to wait.
 void wait_for_gpus(const JobOptions& options);

@@ -1,16 +1,20 @@
 #include "jobs/run.hpp"
 
+#include <poll.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
-#include "leases/log.hpp"
-#include "sys/command.hpp"
+#include "confine/processes.hpp"
+#include "inventory/access.hpp"
+#include "jobs/keeper.hpp"
+#include "schedulers/allocation.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/paths.hpp"
 #include "sys/process.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
@@ -25,18 +29,33 @@ sigset_t block_signals() {
   return signals;
 }
 
-/// Passes signals on, and reaps orphans, until the command ends. Returns its status.
-int supervise(pid_t command, const sigset_t& signals) {
+/// Passes signals on until the command ends. If the keeper is killed, its children become ours, and so does its job.
+CommandEnd supervise(Keeper& keeper, Job& job, const sigset_t& signals) {
+  const ProcessId& id = job.held.lease.holder.processes.front();
+  const Process command{id.pid, check_liveness(id).pidfd};
+  const Fd received(check(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
+  keeper.start(job);
+  job.held.sleeper = Sleeper();
+  std::array<pollfd, 2> entries{{{received.get(), POLLIN, 0}, {keeper.news().get(), POLLIN, 0}}};
+  bool keeper_lives = true;
   while (true) {
-    siginfo_t info{};
-    const int number = sigwaitinfo(&signals, &info);
-    // The terminal sends Ctrl-C to the whole process group, so the command has it already.
-    const bool has_it = info.si_code == SI_KERNEL && number != SIGHUP && getpgid(command) == getpgrp();
-    if (number > 0 && number != SIGCHLD && !has_it) kill(command, number);
-    int status = 0;
-    for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (ended == command) return status;
+    poll(entries.data(), entries.size(), -1);
+    for (signalfd_siginfo info{}; read(received.get(), &info, sizeof info) > 0;) {
+      // The terminal sends Ctrl-C to the whole process group, so the command has it already.
+      const bool has_it = info.ssi_code == SI_KERNEL && info.ssi_signo != SIGHUP && getpgid(command.pid) == getpgrp();
+      if (info.ssi_signo != SIGCHLD && !has_it) command.signal(static_cast<int>(info.ssi_signo));
     }
+    if (keeper_lives && entries[1].revents != 0) {
+      const auto end = keeper.read_end();
+      if (!end || !end->has_leftovers) wait_for(keeper.pid());
+      if (end) return *end;
+      keeper_lives = false;
+      entries[1].fd = -1;
+    }
+    CommandEnd end{.status = SIGKILL};  // unless its status is still to be had
+    if (keeper_lives || waitpid(command.pid, &end.status, WNOHANG) == 0) continue;
+    finish_job(job.held.lease, end);
+    return end;
   }
 }
 
@@ -57,19 +76,32 @@ int exit_as(int status) {
 
 int run_job(const JobOptions& options, const Strings& command) {
   if (command.empty()) throw Error("run needs a command, as in: gpuslot run -- rocminfo", Exit::usage);
-  // A container's monitor detaches itself. As our child, it still shows the prestart hook whose job it is.
+  // A container's monitor detaches itself. As the keeper's child or ours, it still shows the prestart hook whose job it
+  // is.
   check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
-  PendingCommand child(command);
-  std::signal(SIGCHLD, SIG_DFL);
-  Job job = start_job(options, name_of(command[0]), {identify(child.pid()), identify(getpid())});
+  std::optional<JobCgroup> cgroup;
+  std::optional<Keeper> keeper;
+  const auto begin = [&](const Inventory& inventory, LeaseRequest& request) {
+    request.fenced = options.fence || inventory.settings.jobs.fenced;
+    if (request.fenced)
+      cgroup.emplace(inventory, request.id, is_in_a_jobs_cgroup() || is_in_a_schedulers_job(lineage(getpid())));
+    keeper.emplace(command, cgroup ? &*cgroup : nullptr);
+    std::signal(SIGCHLD, SIG_DFL);
+    const std::vector<ProcessId> supervisors{identify(keeper->pid()), identify(getpid())};
+    request.holder.processes = {identify(keeper->command_pid()), supervisors[0], supervisors[1]};
+  };
+  const auto confine = [&](Job& job) {
+    if (!cgroup) return;
+    cgroup->confine(job.held.lease.holder.processes.front().pid, job.held.inventory, job.held.gpus);
+    job.gpus.variables = variables(as_fenced(job.held.inventory), job.held.gpus, Reach::fenced);
+  };
+  Job job = start_job(options, name_of(command[0]), {begin, confine});
   const sigset_t signals = block_signals();
-  child.start(job.gpus.variables);
-  job.held.sleeper = Sleeper();
-  const int status = supervise(child.pid(), signals);
-  // Logged even if its file was lost: nobody else ends a lease whose process is alive.
-  unlink(fmt::format("{}/{}", paths::leases, job.held.lease.file).c_str());
-  record_release(job.held.lease);
-  return exit_as(status);
+  const CommandEnd end = supervise(*keeper, job, signals);
+  if (!end.timed_out) return exit_as(end.status);
+  warn(fmt::format("the job was ended at its time limit of {}",
+                   format_duration(job.held.lease.ends.value() - job.held.lease.since)));
+  return exit_code_of(end);
 }
 
 }  // namespace gpuslot

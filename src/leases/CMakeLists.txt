@@ -1,2 +1,2 @@
-gpuslot_library(leases SOURCES acquire event file_format job_search log log_files presence queue recovery sleeper
+gpuslot_library(leases SOURCES acquire drained event file_format job_search ledger log log_files presence queue recovery report sleeper
                 stuck_lock table totals NEEDS policy Threads::Threads)

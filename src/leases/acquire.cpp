@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "inventory/store.hpp"
+#include "leases/drained.hpp"
 #include "leases/presence.hpp"
 #include "leases/queue.hpp"
 #include "leases/stuck_lock.hpp"
@@ -33,6 +34,7 @@ constexpr Duration lock_grace = seconds(2);
 struct Observation {
   Duration started;
   FileVersion marks;
+  FileVersion drained;
   TableContents table;
   Conditions conditions;
 };
@@ -59,7 +61,7 @@ class Attempt {
       Decision decision = queue.decide(inventory_, seen.conditions, seen.table, request_);
       if (const auto* refusal = std::get_if<Refuse>(&decision)) throw explain(*refusal, seen);
       if (const auto* waiting = std::get_if<Wait>(&decision)) {
-        wait(*waiting, seen);
+        wait(*waiting, seen, queue);
       } else if (auto& grant = std::get<Grant>(decision); !takes_ || !grant.is_new) {
         return finish(std::move(grant), seen);
       } else if (auto committed = commit(seen, queue)) {
@@ -72,8 +74,10 @@ class Attempt {
 
  private:
   Observation observe() {
-    Observation seen{uptime(), version_of(paths::live_marks), table_.read()};
+    Observation seen{uptime(), version_of(paths::live_marks), version_of(paths::drained), table_.read()};
     if (front_end_.find_job) request_.job = front_end_.find_job(seen.table.leases);
+    request_.needs.exclusive_in = request_.exclusive ? request_.job : "";
+    request_.job_is_drained = is_job_drained(seen.table.leases);
     Selection search;
     if (competes_for_gpus(seen.table.leases, request_)) {
       const Capacities capacities = leased_capacities(inventory_, seen.table.leases);
@@ -82,6 +86,14 @@ class Attempt {
     }
     seen.conditions = front_end_.observe(inventory_, search);
     return seen;
+  }
+
+  /// `drain` does not wait for a worker that has no job, so such a worker may not start one.
+  [[nodiscard]] bool is_job_drained(const Leases& leases) const {
+    const auto job = std::ranges::find(leases, request_.job, &Lease::id);
+    if (job == leases.end() || !is_idle_standby(*job, leases)) return false;
+    const Selection held = held_gpus(inventory_, *job);
+    return std::ranges::any_of(drained_gpus(inventory_), [&](std::size_t gpu) { return contains(held, gpu); });
   }
 
   /// Decides again under the lock, and stores the lease. Nothing if the request must look again.
@@ -95,8 +107,10 @@ class Attempt {
       Decision decision = queue.decide(inventory_, seen.conditions, seen.table, request_);
       auto* grant = std::get_if<Grant>(&decision);
       if (grant == nullptr || (grant->based_on && !still_holds(*grant->based_on))) return std::nullopt;
+      if (grant->based_on && grant->based_on->standby && is_job_drained(table_.read().leases)) return std::nullopt;
       if (grant->based_on && grant->based_on->id == grant->lease.id) grant->lease.file = grant->based_on->file;
       table_.store(grant->lease);
+      if (inventory_.settings.queue.order == QueueOrder::fair && !grant->based_on) table_.note_served(grant->lease);
       // Before the lock is released: release 0.2 would count the request both as a holder and as a waiter.
       if (entry_) table_.remove(std::exchange(entry_, {})->file);
       return std::move(*grant);
@@ -115,7 +129,8 @@ class Attempt {
       oldest_observation_ = std::min<Duration>(2 * age, 4 * oldest_observation_);
       return true;
     }
-    return version_of(paths::live_marks) != seen.marks || version_of(paths::inventory) != inventory_version_;
+    return version_of(paths::live_marks) != seen.marks || version_of(paths::drained) != seen.drained ||
+           version_of(paths::inventory) != inventory_version_;
   }
 
   [[nodiscard]] Duration lock_timeout() const {
@@ -137,15 +152,21 @@ class Attempt {
     }
   }
 
-  void wait(const Wait& waiting, const Observation& seen) {
-    if (request_.has_waited) {
-      Interruptions interruptions = interruptions_;
-      if (presence_) interruptions.descriptors.push_back(presence_->watch().get());
-      return sleeper_.sleep(waiting.watch, interruptions);
+  void wait(const Wait& waiting, const Observation& seen, QueueAhead& queue) {
+    if (front_end_.announce) {
+      const std::string place =
+          takes_ ? fmt::format("; number {} in the queue", queue.place(inventory_, seen.table, request_)) : "";
+      // Again only if there is news, and a holder's age is none.
+      if (std::string news = place + waiting.obstacles.also; announced_ != news) {
+        announce(describe(waiting.obstacles, seen) + place);
+        announced_ = std::move(news);
+      }
     }
-    // No sleep yet: others may have joined the queue since we looked.
-    start_waiting();
-    if (front_end_.announce) announce(describe(waiting.obstacles, seen));
+    if (!request_.has_waited)
+      return start_waiting();  // and no sleep yet: others may have joined the queue since we looked
+    Interruptions interruptions = interruptions_;
+    if (presence_) interruptions.descriptors.push_back(presence_->watch().get());
+    sleeper_.sleep(waiting.watch, interruptions);
   }
 
   void start_waiting() {
@@ -189,6 +210,8 @@ class Attempt {
             .obstacles(obstacles.candidates, [](const Lease& lease) {
               return fmt::format(" of {} for {}", user_name(lease.holder.uid), format_duration(uptime() - lease.since));
             });
+    if (!obstacles.also.empty()) text += (text.empty() ? "" : "; ") + obstacles.also;
+    if (obstacles.reserved_by) text += " of " + user_name(*obstacles.reserved_by);
     if (const auto stuck = obstacles.reserved ? find_stuck_lock() : std::nullopt) text += "; " + stuck->what;
     return text;
   }
@@ -219,6 +242,7 @@ class Attempt {
   std::optional<QueueEntry> entry_;
   Duration oldest_observation_ = seconds(2);
   std::optional<Duration> lock_busy_since_;
+  std::optional<std::string> announced_;
   bool announced_lock_ = false;
 };
 

@@ -8,7 +8,8 @@
 namespace gpuslot {
 
 const Strings& event_types() {
-  static const Strings types{"leased", "released", "refused", "fault", "recovered", "offline", "online"};
+  static const Strings types{"leased",  "released", "refused",   "fault",   "recovered",
+                             "offline", "online",   "cancelled", "drained", "resumed"};
   return types;
 }
 
@@ -25,11 +26,13 @@ Event holder_event(const std::string& type, const Holder& holder, const Strings&
           .holder = holder.describe(),
           .user = local_user_name(holder.uid),
           .container = holder.container,
-          .requests = requests};
+          .requests = requests,
+          .name = holder.name};
 }
 
 Event lease_event(const std::string& type, const Lease& lease) {
   Event event = holder_event(type, lease.holder, lease.needs.requests);
+  event.id = lease.id;
   event.job = lease.job();
   event.slots = lease.slots;
   event.gpus = mapped(lease.gpus, std::mem_fn(&GpuId::str));
@@ -44,8 +47,10 @@ std::string event_text(const Event& event) {
   if (!event.slots.empty()) parts.push_back(fmt::format("{} ({})", join(event.slots, ","), join(event.gpus, ",")));
   if (event.slots.empty() && !event.requests.empty()) parts.push_back(join(event.requests, ","));
   if (!event.holder.empty()) parts.push_back(fmt::format("{} of {}", event.holder, event.user));
+  if (!event.id.empty()) parts.push_back("id " + event.id.substr(0, short_id_length));
   if (event.waited > Duration(0)) parts.push_back("waited " + format_duration(*event.waited));
   if (event.held) parts.push_back("held " + format_duration(*event.held));
+  if (event.exit_code) parts.push_back(fmt::format("exit code {}", *event.exit_code));
   return fmt::format("{} {}{}", text, join(parts, ", "), event.message.empty() ? "" : ": " + event.message);
 }
 
@@ -61,6 +66,9 @@ Json event_json(const Event& event) {
   add("user", event.user);
   add("container", event.container);
   add("job", event.job);
+  add("id", event.id);
+  add("name", event.name);
+  if (event.exit_code) json["exit_code"] = *event.exit_code;
   if (event.waited) json["waited_seconds"] = in_seconds(*event.waited);
   if (event.held) json["held_seconds"] = in_seconds(*event.held);
   if (event.nested) json["nested"] = true;
@@ -90,7 +98,10 @@ Event parse_event(const Json& json) {
           .code = json.value("code", 0),
           .time = duration("unix_time").value_or(Duration(0)),
           .lease_file = text_member(json, "lease_file"),
-          .lease = text_member(json, "lease")};
+          .lease = text_member(json, "lease"),
+          .id = text_member(json, "id"),
+          .name = text_member(json, "name"),
+          .exit_code = json.contains("exit_code") ? std::optional(json["exit_code"].get<int>()) : std::nullopt};
 }
 
 }  // namespace gpuslot

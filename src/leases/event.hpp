@@ -26,6 +26,9 @@ struct Event {
   Duration time = unix_time();
   std::string lease_file;  ///< stored but not shown: the name and text from which `setup` can restore a lease
   std::string lease;
+  std::string id;    ///< of the lease or the waiter
+  std::string name;  ///< the holder's
+  std::optional<int> exit_code;
 };
 
 const Strings& event_types();

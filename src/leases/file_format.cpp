@@ -57,6 +57,11 @@ std::string lease_text(const Lease& lease) {
   }
   for (const auto& [card, count] : lease.partitions) json["partitions"][card.str()] = count;
   if (lease.needs.min_vram != 0) json["min_vram"] = lease.needs.min_vram;
+  if (!lease.needs.exclusive_in.empty()) json["exclusive_in"] = lease.needs.exclusive_in;
+  if (lease.ends) json["ends_ms"] = lease.ends->count();
+  if (lease.standby) json["standby"] = true;
+  if (lease.counted_in != lease.root) json["counted_in"] = lease.counted_in;
+  if (lease.restored) json["restored"] = true;
   if (lease.needs.even_offline) json["even_offline"] = true;
   if (lease.deadline) json["deadline_ms"] = lease.deadline->count();
   return dump_json(json);
@@ -72,7 +77,8 @@ Lease parse_lease(std::string_view text) {
               .needs = {.requests = json.at("requests").get<Strings>(),
                         .for_probe = kind == HolderKind::probe,
                         .even_offline = json.contains("even_offline"),
-                        .min_vram = json.value("min_vram", std::uint64_t{0})},
+                        .min_vram = json.value("min_vram", std::uint64_t{0}),
+                        .exclusive_in = text_member(json, "exclusive_in")},
               .parent = json.at("parent"),
               .root = json.at("root"),
               .slots = json.at("slots").get<Strings>(),
@@ -81,6 +87,9 @@ Lease parse_lease(std::string_view text) {
               .boot = json.at("boot"),
               .since = parse_milliseconds(json.at("since_ms")),
               .waited = parse_milliseconds(json.at("waited_ms")),
+              .standby = json.contains("standby"),
+              .counted_in = text_member(json, json.contains("counted_in") ? "counted_in" : "root"),
+              .restored = json.contains("restored"),
               .isolation = json.at("isolation"),
               .passed_over = text_member(json, "passed_over")};
   if (json.contains("scheduler")) {
@@ -89,6 +98,7 @@ Lease parse_lease(std::string_view text) {
   for (const auto& [card, count] : member(json, "partitions").items()) {
     lease.partitions[parse_each<GpuId>(Json::array({card}))[0]] = count;
   }
+  if (json.contains("ends_ms")) lease.ends = parse_milliseconds(json["ends_ms"]);
   if (json.contains("deadline_ms")) lease.deadline = parse_milliseconds(json["deadline_ms"]);
   if (kind_found == holder_kind_names.end() || lease.holder.processes.empty() || lease.holder.processes.size() > 8) {
     throw Error("a lease's kind or processes are malformed");

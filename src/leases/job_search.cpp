@@ -12,8 +12,10 @@ namespace {
 bool is_ours(const Lease& lease) { return lease.holder.uid == host_uid() || is_real_root(); }
 
 const Lease* job_with_id(const Leases& leases, const std::string& id) {
-  const auto job = std::ranges::find_if(
-      leases, [&](const Lease& lease) { return lease.is_job() && lease.id == id && is_ours(lease); });
+  const auto job = std::ranges::find_if(leases, [&](const Lease& lease) {
+    return lease.is_job() && (lease.id == id || (id.size() >= short_id_length && lease.id.starts_with(id))) &&
+           is_ours(lease);
+  });
   return job == leases.end() ? nullptr : &*job;
 }
 

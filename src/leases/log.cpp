@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "leases/file_format.hpp"
+#include "leases/ledger.hpp"
 #include "leases/log_files.hpp"
 #include "sys/clock.hpp"
 #include "sys/error.hpp"
@@ -97,9 +98,10 @@ bool is_about(const Event& event, const std::string& slot) {
 
 bool matches(const Event& event, const LogFilter& filter) {
   return (filter.slot.empty() || is_about(event, filter.slot)) && (filter.user.empty() || event.user == filter.user) &&
-         event.container.starts_with(filter.container) && (filter.job.empty() || event.job == filter.job) &&
+         event.container.starts_with(filter.container) &&
+         (event.job.starts_with(filter.job) || event.id.starts_with(filter.job)) &&
          (filter.events.empty() || contains(filter.events, event.type)) &&
-         (!filter.since || event.time >= unix_time() - *filter.since);
+         (!filter.since || event.time >= *filter.since);
 }
 
 }  // namespace
@@ -130,6 +132,7 @@ void record(const Event& event) noexcept {
       replay(text, history);
       return summary_line(history);
     };
+    if (event.type == "refused" || event.type == "fault") add_to_ledger(event);
     if (!append_to_log(line, summarize) && event.type == "refused") record_outsider(line);
   } catch (const std::exception&) {
     return;
@@ -146,13 +149,15 @@ void record_lease(const Lease& lease, Strings warnings) {
   record(event);
 }
 
-void record_release(const Lease& lease, const std::string& message) {
+void record_release(const Lease& lease, const std::string& message, std::optional<int> exit_code) {
   if (!is_logged(lease)) return;
   Event event = lease_event("released", lease);
   event.held = uptime() - lease.since;
   event.message = message;
   event.lease_file = lease.file;
+  event.exit_code = exit_code;
   record(event);
+  add_job_to_ledger(event, lease);
 }
 
 void record_refusal(Event event, const std::exception& error) {

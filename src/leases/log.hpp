@@ -13,7 +13,7 @@ void record(const Event& event) noexcept;
 
 /// For a lease whose holder really has its GPUs.
 void record_lease(const Lease& lease, Strings warnings = {});
-void record_release(const Lease& lease, const std::string& message = "");
+void record_release(const Lease& lease, const std::string& message = "", std::optional<int> exit_code = std::nullopt);
 /// `event` says whose request it was.
 void record_refusal(Event event, const std::exception& error);
 
@@ -38,9 +38,9 @@ struct LogFilter {
   std::string slot;  ///< or a PCI address
   std::string user;
   std::string container;  ///< the start of its id
-  std::string job;
+  std::string job;        ///< the start of an id
   Strings events;
-  std::optional<Duration> since;
+  std::optional<Duration> since;  ///< time since 1970
   std::optional<std::size_t> last;
 };
 std::vector<Event> find_events(const LogFilter& filter);

@@ -16,10 +16,17 @@ class QueueAhead {
   /// decide(), with as much of the queue as it takes.
   Decision decide(const Inventory& inventory, const Conditions& conditions, const TableContents& contents,
                   const LeaseRequest& request);
+  /// The request's place in the queue, from 1.
+  std::size_t place(const Inventory& inventory, const TableContents& contents, const LeaseRequest& request);
   /// The files of those that were found dead.
   [[nodiscard]] Strings ended() const;
 
  private:
+  struct Queue {
+    std::vector<Waiter> earlier;
+    std::vector<Waiter> later;
+  };
+  Queue read_all(const TableContents& contents);
   const std::optional<Waiter>& read(const QueueEntry& entry);
 
   const Table& table_;

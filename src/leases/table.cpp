@@ -12,6 +12,7 @@
 #include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
@@ -42,29 +43,43 @@ std::string new_lease_name(const Lease& lease) {
 /// "wait-TICKET-RANDOM.TAG".
 std::optional<std::uint64_t> ticket_in_name(std::string_view name) { return number_in_name("wait-", name); }
 
+/// "served-UID-TIME-ARRIVAL": an empty file, so that listing the folder tells a fair queue all that it needs.
+std::optional<std::pair<uid_t, Served>> served_in_name(std::string_view name) {
+  if (!name.starts_with("served-")) return std::nullopt;
+  const auto numbers = mapped(split(name.substr(7), '-'),
+                              [](const std::string& part) { return parse_number<std::int64_t>(part).value_or(0); });
+  if (numbers.size() != 3) return std::nullopt;
+  return std::pair(static_cast<uid_t>(numbers[0]), Served{Duration(numbers[1]), Duration(numbers[2])});
+}
+
 /// The end of a waiter's file name. Releases may differ in it, at the cost of some needless wakes.
 std::string requests_tag(const Strings& requests) {
   return fmt::format(".{:016x}", std::hash<std::string>()(join(requests, " ")));
 }
 
 /// Nothing if the file has gone since it was listed, and "" if it is not a plain, readable file of a sane size.
-std::optional<std::string> read_text(const Fd& folder, const std::string& name) {
+std::optional<std::string> read_text(const Fd& folder, const std::string& name, uid_t& owner) {
   const Fd file(openat(folder.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   if (!file && errno == ENOENT) return std::nullopt;
   if (!file && errno != ELOOP && errno != EACCES && errno != ENXIO) fail_errno("open the lease", name);
   try {
-    return file && S_ISREG(stat_of(file).st_mode) ? read_all(file.get(), name, largest_file) : "";
+    if (!file) return "";
+    const struct stat status = stat_of(file);
+    owner = status.st_uid;
+    return S_ISREG(status.st_mode) ? read_all(file.get(), name, largest_file) : "";
   } catch (const Error&) {
     return "";
   }
 }
 
 std::optional<Lease> read_lease(const Fd& folder, const std::string& name, pid_t pid) {
-  const auto text = read_text(folder, name);
+  uid_t owner = 0;
+  const auto text = read_text(folder, name, owner);
   if (!text) return std::nullopt;
   try {
     Lease lease = parse_lease(*text);
     lease.file = name;
+    lease.owner = owner;
     return lease;
   } catch (const std::exception&) {
     return Lease{.id = name, .holder = {.processes = {with_pid_alone(pid)}}, .file = name, .damaged = true};
@@ -130,6 +145,9 @@ void Table::read_additions(TableContents& contents) const {
   for (std::string& file : list_folder(folder_)) {
     if (const auto ticket = ticket_in_name(file)) {
       contents.queue.push_back({*ticket, std::move(file)});
+    } else if (const auto served = served_in_name(file)) {
+      Served& last = contents.served[served->first];
+      if (served->second.time >= last.time) last = served->second;
     } else if (is_presence_name(file)) {
       contents.presences.push_back(std::move(file));
     } else if (const auto pid = pid_in_name(file); pid && !known.contains(file)) {
@@ -140,7 +158,8 @@ void Table::read_additions(TableContents& contents) const {
 }
 
 std::optional<Waiter> Table::read_waiter(const QueueEntry& entry) const {
-  const auto text = read_text(folder_, entry.file);
+  uid_t owner = 0;
+  const auto text = read_text(folder_, entry.file, owner);
   std::optional<Waiter> waiter;
   try {
     if (text) waiter = parse_waiter(*text);
@@ -149,6 +168,7 @@ std::optional<Waiter> Table::read_waiter(const QueueEntry& entry) const {
   }
   if (!waiter || has_passed(waiter->deadline)) return std::nullopt;
   waiter->entry = entry;
+  waiter->owner = owner;
   const PresenceWatch presence = watch_presence(*waiter);
   waiter->watchable = presence.exists;
   if (presence.fifo) return waiter;
@@ -182,7 +202,17 @@ void Table::store(Lease& lease) const {
   remove(std::exchange(lease.file, name));
 }
 
-bool Table::restore(const Lease& lease) const {
+void Table::note_served(const Lease& lease) const {
+  const std::string prefix = fmt::format("served-{}-", lease.holder.uid);
+  const std::string name = fmt::format("{}{}-{}", prefix, lease.since.count(), lease.arrival().count());
+  const Fd file(openat(folder_.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
+  for (const auto& other : list_folder(folder_)) {
+    if (other.starts_with(prefix) && other != name) remove(other);
+  }
+}
+
+bool Table::restore(Lease lease) const {
+  lease.restored = true;
   if (pid_in_name(lease.file) != lease.holder.processes.front().pid || !is_made_of(lease.file, "-")) return false;
   const std::string draft = new_lease_name(lease);
   write(draft, lease_text(lease), lease.holder.uid);

@@ -2,7 +2,7 @@
 // One whose processes have died counts for nothing, whether or not anyone has removed its file.
 #pragma once
 
-#include "policy/lease.hpp"
+#include "policy/order.hpp"
 #include "sys/lock.hpp"
 
 namespace gpuslot {
@@ -12,6 +12,7 @@ struct TableContents {
   Leases ended;
   std::vector<QueueEntry> queue;  ///< in order, and not yet read: of a long queue, a waiter needs only a few
   Strings presences;
+  LastServed served;
 };
 
 class Table {
@@ -38,7 +39,9 @@ class Table {
   void store(Lease& lease) const;
   /// For root, under the lock: stores the lease as its user's, under the name that it had. False if that is no name of
   /// a lease of its.
-  [[nodiscard]] bool restore(const Lease& lease) const;
+  [[nodiscard]] bool restore(Lease lease) const;
+  /// Under the lock, for a fair queue: notes that the user has got this lease.
+  void note_served(const Lease& lease) const;
   /// Puts the waiter last in the queue. It takes no lock, so a stuck one costs nobody their place.
   void enqueue(Waiter& waiter) const;
   /// Whether it was this call that removed it.

@@ -35,7 +35,7 @@ Capacities capacities_for(const Needs& needs, Capacities capacities, const Condi
     capacities[gpu].shares = std::min(capacities[gpu].shares, 1U);
     // A probe is how an unhealthy GPU gets well.
     if (condition.state == State::unhealthy || (needs.even_offline && condition.state == State::offline)) {
-      capacities[gpu].usable = condition.foreign_processes.empty();
+      capacities[gpu].usable = condition.foreign_processes.empty() && !condition.drained;
     }
   }
   return capacities;

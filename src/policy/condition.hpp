@@ -11,12 +11,12 @@
 namespace gpuslot {
 
 /// A slot shows the last of these that holds for any of its GPUs.
-enum class State { free, leased, foreign, unhealthy, offline, missing };
-inline constexpr std::array all_states{State::free,      State::leased,  State::foreign,
+enum class State { free, leased, foreign, drained, unhealthy, offline, missing };
+inline constexpr std::array all_states{State::free,      State::leased,  State::foreign, State::drained,
                                        State::unhealthy, State::offline, State::missing};
 
 inline std::string state_name(State state) {
-  constexpr std::array names{"free", "leased", "foreign", "unhealthy", "offline", "missing"};
+  constexpr std::array names{"free", "leased", "foreign", "drained", "unhealthy", "offline", "missing"};
   return names.at(static_cast<std::size_t>(state));
 }
 
@@ -29,6 +29,7 @@ struct Condition {
   std::vector<pid_t> foreign_processes;  ///< those that use it with no lease
   bool needs_setup = false;              ///< its vendor's cards are no longer as the inventory has them
   std::optional<unsigned> host_index;    ///< with needs_setup: the index that it has now
+  bool drained = false;                  ///< whatever its state
 };
 
 /// One for each GPU of the inventory.

@@ -4,6 +4,7 @@
 
 #include "policy/overview.hpp"
 #include "policy/subset.hpp"
+#include "policy/turn.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 
@@ -25,7 +26,11 @@ const Lease* starting_lease_of(const Leases& leases, const LeaseRequest& request
 
 const Lease* job_of(const Leases& leases, const LeaseRequest& request) {
   const auto found = std::ranges::find(leases, request.job, &Lease::id);
-  return request.job.empty() || found == leases.end() ? nullptr : &*found;
+  return request.job.empty() || request.job_is_drained || found == leases.end() ? nullptr : &*found;
+}
+
+void shorten(Lease& lease, std::optional<Duration> end) {
+  if (end) lease.ends = std::min(lease.ends.value_or(*end), *end);
 }
 
 Grant grant(const Situation& situation, const LeaseRequest& request, const Selection& gpus) {
@@ -35,6 +40,15 @@ Grant grant(const Situation& situation, const LeaseRequest& request, const Selec
   if (request.has_waited) lease.waited = situation.now - request.arrival;
   if (kind == HolderKind::starting) lease.deadline = situation.now + time_to_start;
   if (kind == HolderKind::container) lease.isolation = isolation_name(inventory.settings.isolation);
+  if (request.fenced) lease.isolation = isolation_name(Isolation::fenced);
+  lease.standby = request.standby;
+  // A probe has a timeout of its own, and a worker's jobs each get the limit.
+  if (kind != HolderKind::probe && !request.standby) {
+    shorten(lease, request.time_limit ? std::optional(situation.now + *request.time_limit) : std::nullopt);
+    for (const Slot* slot : inventory.slots_of(gpus)) {
+      if (slot->time_limit) shorten(lease, situation.now + *slot->time_limit);
+    }
+  }
   lease.slots = mapped(inventory.slots_of(gpus), [](const Slot* slot) { return slot->name; });
   for (const std::size_t index : gpus) {
     const Gpu& gpu = inventory.gpus[index];
@@ -60,92 +74,93 @@ Grant take_over(const Situation& situation, const LeaseRequest& request, const L
   lease.root = starting.root;
   lease.waited = starting.waited;
   lease.passed_over = starting.passed_over;
+  lease.counted_in = starting.counted_in;
+  shorten(lease, starting.ends);
   granted.based_on = starting;
   return granted;
 }
 
-Grant join_job(const Situation& situation, const LeaseRequest& request, const Lease& job) {
-  const Selection gpus =
-      pick_within_job(situation.inventory, situation.conditions, situation.leases, job, request.needs);
-  // A pre-test hook asks again for each test, and must not pile up leases.
-  if (job.holder.processes == request.holder.processes && request.holder.kind == HolderKind::job) {
-    return {gpus, job, false};
+bool is_the_job(const Lease& job, const LeaseRequest& request) {
+  return job.holder.processes == request.holder.processes && request.holder.kind == HolderKind::job;
+}
+
+/// Nothing else matters to a request while an earlier one like it waits.
+std::optional<Watch> watch_alike(const Situation& situation, const LeaseRequest& request) {
+  const auto alike = std::find_if(situation.earlier.rbegin(), situation.earlier.rend(), [&](const Waiter& waiter) {
+    return can_wait_behind(situation.inventory, waiter, request);
+  });
+  if (alike == situation.earlier.rend()) return std::nullopt;
+  return Watch{.waiters = {*alike}, .time = request.deadline};
+}
+
+/// Those inside a job that want GPUs of their own are served in order of arrival, and do not queue with the host's
+/// waiters.
+Decision wait_within_job(const Situation& situation, const LeaseRequest& request, const Lease& job) {
+  const Obstacles obstacles{.also = fmt::format("the GPUs of {} are in use inside it", job.describe())};
+  if (request.deadline && situation.now >= *request.deadline) return Refuse{Exit::timed_out, "", obstacles};
+  if (auto behind = watch_alike(situation, request)) return Wait{*behind, obstacles};
+  Watch watch{.table = true, .time = request.deadline};
+  watch.at(situation.now + polling_interval);
+  for (const Lease& lease : situation.leases) {
+    if (lease.parent == job.id) watch.until_ended(lease);
   }
+  return Wait{watch, obstacles};
+}
+
+/// The GPUs that earlier waiters inside the job would take, or all that they could take if they have to wait.
+Selection reserved_within_job(const Situation& situation, const Lease& job) {
+  const Inventory& inventory = situation.inventory;
+  Selection reserved;
+  for (const Waiter& waiter : situation.earlier) {
+    if (waiter.paused || waiter.needs.exclusive_in != job.id) continue;
+    try {
+      const auto gpus = pick_within_job(inventory, situation.conditions, situation.leases, job, waiter.needs, reserved);
+      for (const std::size_t gpu :
+           gpus ? *gpus : resolve_widely(inventory, waiter.needs.requests).candidates(inventory))
+        add_once(reserved, gpu);
+    } catch (const Error&) {
+      continue;  // it is about to find that out
+    }
+  }
+  return reserved;
+}
+
+Decision join_job(const Situation& situation, const LeaseRequest& request, const Lease& job) {
+  const auto picked = pick_within_job(situation.inventory, situation.conditions, situation.leases, job, request.needs,
+                                      request.exclusive && !is_the_job(job, request)
+                                          ? std::optional(reserved_within_job(situation, job))
+                                          : std::nullopt);
+  if (!picked) return wait_within_job(situation, request, job);
+  const Selection& gpus = *picked;
+  // A pre-test hook asks again for each test, and must not pile up leases.
+  if (is_the_job(job, request)) return Grant{gpus, job, false};
   Grant granted = grant(situation, request, gpus);
   Lease& lease = granted.lease;
   if (!lease.needs.allocation) lease.needs.allocation = job.needs.allocation;
   lease.parent = job.id;
   lease.root = job.holder_id();
+  if (!job.standby) lease.counted_in = job.counted_in.empty() ? job.id : job.counted_in;
+  shorten(lease, job.ends);
   granted.based_on = job;
   return granted;
 }
 
-/// Counts what a waiter reserves into `taken`, and returns whether that is anything.
-bool reserve(const Situation& situation, const Needs& needs, Capacities& taken) {
-  const Inventory& inventory = situation.inventory;
-  Demand demand;
-  try {
-    demand = demand_of(inventory, needs);
-  } catch (const Error&) {
-    return false;  // the slots have changed, and it is about to find that out
-  }
-  const Capacities theirs = capacities_for(needs, taken, situation.conditions);
-  // A probe needs a shared GPU to empty, so it reserves even one that still has holders.
-  const Selection gpus = needs.for_probe ? demand.candidates(inventory) : partial_pick(inventory, theirs, demand);
-  if (gpus.empty() || !only_holders_stand_in_the_way(inventory, theirs, demand)) return false;
-  for (const std::size_t gpu : gpus) taken[gpu].holders += needs.for_probe ? taken[gpu].shares : 1;
-  return true;
-}
-
-/// What the queue leaves for a request.
-struct Turn {
-  std::optional<Selection> gpus;
-  std::vector<const Waiter*> reservers;  ///< none if too few GPUs are free in any case
-};
-
-Turn take_turn(const Situation& situation, const Needs& needs, const Demand& demand) {
-  Capacities taken = leased_capacities(situation.inventory, situation.leases);
-  const auto pick_ours = [&] {
-    return pick(situation.inventory, capacities_for(needs, taken, situation.conditions), demand);
-  };
-  Turn turn{pick_ours()};
-  std::vector<const Needs*> fruitless;  // a long queue has few different needs
-  for (const Waiter& waiter : situation.earlier) {
-    if (!turn.gpus) break;
-    const auto is_the_same = [&](const Needs* other) { return *other == waiter.needs; };
-    if (waiter.paused || std::ranges::any_of(fruitless, is_the_same)) continue;
-    // Its lease is written before its place in the queue is given up.
-    if (!waiter.id.empty() && std::ranges::count(situation.leases, waiter.id, &Lease::id) > 0) continue;
-    if (reserve(situation, waiter.needs, taken)) {
-      turn.reservers.push_back(&waiter);
-      turn.gpus = pick_ours();
-    } else {
-      fruitless.push_back(&waiter.needs);
-    }
-  }
-  return turn;
-}
-
 Watch what_to_watch(const Situation& situation, const LeaseRequest& request, const Selection& candidates,
                     const Turn& turn) {
-  Watch watch{.time = request.deadline};
-  const auto alike = std::find_if(situation.earlier.rbegin(), situation.earlier.rend(),
-                                  [&](const Waiter& waiter) { return can_wait_behind(waiter, request); });
-  if (alike != situation.earlier.rend()) {
-    watch.waiters = {*alike};
-    return watch;
-  }
-  watch.table = true;
+  if (auto behind = watch_alike(situation, request)) return *behind;
+  Watch watch{.table = true, .time = request.deadline};
   for (const Lease& lease : situation.leases) {
     const Selection held = held_gpus(situation.inventory, lease);
-    if (std::ranges::find_first_of(held, candidates) != held.end()) watch.until_ended(lease);
+    const bool counts_for_limit = turn.over_limit && lease.holder.uid == request.holder.uid;
+    if (counts_for_limit || std::ranges::find_first_of(held, candidates) != held.end()) watch.until_ended(lease);
   }
   for (const Waiter* waiter : turn.reservers) {
     if (waiter->watchable) watch.waiters.push_back(*waiter);
   }
   // A reservation also ends when any other card that its waiter needs fails, which sends no event.
+  // The same goes for one of a part of the user's limit.
   const auto ends_silently = [&](std::size_t gpu) { return situation.conditions[gpu].ends_silently; };
-  if (!turn.reservers.empty() || std::ranges::any_of(candidates, ends_silently)) {
+  if (!turn.reservers.empty() || turn.over_limit || std::ranges::any_of(candidates, ends_silently)) {
     watch.at(situation.now + polling_interval);
   }
   return watch;
@@ -153,8 +168,14 @@ Watch what_to_watch(const Situation& situation, const LeaseRequest& request, con
 
 Decision compete(const Situation& situation, const LeaseRequest& request) {
   const Inventory& inventory = situation.inventory;
-  const Demand demand = demand_of(inventory, request.needs);
-  const Turn turn = take_turn(situation, request.needs, demand);
+  const Demand demand = demand_of(inventory, request.needs, request.holder.uid);
+  const unsigned limit = inventory.settings.queue.per_user;
+  if (limit != 0 && !request.needs.for_probe && demand.size(inventory) > limit) {
+    return Refuse{Exit::never,
+                  fmt::format("'{}' can never be met: it takes {} slots, and queue.per_user allows one user {}",
+                              join(request.needs.requests, " "), demand.size(inventory), limit)};
+  }
+  const Turn turn = take_turn(situation, waiters_ahead(situation, request), request, demand);
   Selection candidates = demand.candidates(inventory);
   if (turn.gpus) {
     Grant granted = grant(situation, request, *turn.gpus);
@@ -171,7 +192,15 @@ Decision compete(const Situation& situation, const LeaseRequest& request) {
                   fmt::format("'{}' can never be met: together they need more slots than there are. See: gpuslot list",
                               join(request.needs.requests, " "))};
   }
-  const Obstacles obstacles{candidates, !turn.reservers.empty()};
+  Obstacles obstacles{candidates, !turn.reservers.empty()};
+  if (turn.over_limit)
+    obstacles.also = fmt::format("queue.per_user allows one user {} at a time",
+                                 limit == 1 ? "1 slot" : fmt::format("{} slots", limit));
+  if (obstacles.reserved) {
+    obstacles.also = fmt::format("{} is reserved for {}", inventory.describe(turn.reserved),
+                                 turn.reservers.back()->holder.describe());
+    obstacles.reserved_by = turn.reservers.back()->holder.uid;
+  }
   if (request.deadline && situation.now >= *request.deadline) return Refuse{Exit::timed_out, "", obstacles};
   return Wait{what_to_watch(situation, request, candidates, turn), obstacles};
 }
@@ -194,6 +223,11 @@ Decision decide(const Situation& situation, const LeaseRequest& request) {
   } catch (const Error& error) {
     return Refuse{error.code(), error.what()};
   }
+}
+
+bool can_wait_behind(const Inventory& inventory, const Waiter& waiter, const LeaseRequest& request) {
+  return waiter.watchable && !waiter.paused && waiter.needs == request.needs && !request.job_is_drained &&
+         are_treated_alike(inventory, waiter.holder.uid, request.holder.uid);
 }
 
 bool competes_for_gpus(const Leases& leases, const LeaseRequest& request) {

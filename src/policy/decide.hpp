@@ -7,17 +7,10 @@
 
 #include "policy/condition.hpp"
 #include "policy/lease.hpp"
+#include "policy/order.hpp"
 #include "sys/error.hpp"
 
 namespace gpuslot {
-
-struct Situation {
-  const Inventory& inventory;
-  const Conditions& conditions;
-  const Leases& leases;             ///< the live ones
-  std::span<const Waiter> earlier;  ///< the live waiters that arrived before the request, in order
-  Duration now{};                   ///< uptime
-};
 
 struct Grant {
   Selection gpus;
@@ -41,6 +34,8 @@ struct Watch {
 struct Obstacles {
   Selection candidates;
   bool reserved = false;  ///< enough GPUs are free, but earlier waiters have reserved them
+  std::string also;       ///< for whom they are reserved, or that the user has all the slots that one may have
+  std::optional<uid_t> reserved_by;  ///< the user of that waiter, whose name takes I/O to find
 };
 
 struct Wait {
@@ -61,15 +56,14 @@ constexpr Duration polling_interval = std::chrono::seconds(1);
 
 /// Earlier waiters are served first. One that has to wait reserves the free GPUs that it needs, so that it cannot be
 /// starved; but not while it is paused, or needs a GPU that is not usable.
-/// More waiters after those given can only turn a grant into a wait, so a caller may stop reading at a wait.
+/// In the order of arrival, more waiters after those given can only turn a grant into a wait, so a caller may stop
+/// reading at a wait.
 Decision decide(const Situation& situation, const LeaseRequest& request);
 
 /// Whether nothing matters to the request until this earlier waiter leaves or pauses.
-inline bool can_wait_behind(const Waiter& waiter, const LeaseRequest& request) {
-  return waiter.watchable && !waiter.paused && waiter.needs == request.needs;
-}
+bool can_wait_behind(const Inventory& inventory, const Waiter& waiter, const LeaseRequest& request);
 
-/// False if it takes a lease over or is inside a job. It then never waits, and foreign use does not matter to it.
+/// False if it takes a lease over or is inside a job. Foreign use and the host's queue then do not matter to it.
 bool competes_for_gpus(const Leases& leases, const LeaseRequest& request);
 
 }  // namespace gpuslot

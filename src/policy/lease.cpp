@@ -29,6 +29,12 @@ std::string Holder::describe() const {
   return name.empty() ? who : fmt::format("{} ({})", who, name);
 }
 
+bool is_idle_standby(const Lease& lease, const Leases& leases) {
+  return lease.standby && std::ranges::none_of(leases, [&](const Lease& other) {
+           return other.parent == lease.id || other.root == lease.id;
+         });
+}
+
 Selection held_gpus(const Inventory& inventory, const Lease& lease) {
   if (lease.damaged) return inventory.offered();
   Selection held = inventory.find(

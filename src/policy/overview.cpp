@@ -47,7 +47,7 @@ std::string Overview::obstacles(const Selection& candidates,
     }
   }
   if (more > 0) parts.push_back(fmt::format("{} more are not free", more));
-  return parts.empty() ? "requests that came earlier are served first" : join(parts, "; ");
+  return join(parts, "; ");
 }
 
 }  // namespace gpuslot

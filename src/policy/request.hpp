@@ -45,6 +45,7 @@ struct Needs {
   bool for_probe = false;     ///< it needs its GPUs to itself, and may have unhealthy ones
   bool even_offline = false;  ///< for a probe that the operator asked for by name
   std::uint64_t min_vram = 0;
+  std::string exclusive_in;  ///< the job among whose GPUs it wants some that nothing else in that job has
 
   bool operator==(const Needs&) const = default;
 };
@@ -58,6 +59,11 @@ struct LeaseRequest {
   Duration arrival{};          ///< uptime
   std::optional<Duration> deadline;
   bool has_waited = false;
+  std::optional<Duration> time_limit;
+  bool exclusive = false;       ///< inside a job, it waits for GPUs of its own
+  bool fenced = false;          ///< for a job
+  bool standby = false;         ///< see Lease::standby
+  bool job_is_drained = false;  ///< it may join its job only after `resume`, so it competes meanwhile
 };
 
 /// What the name of a waiter's file tells. Two that arrive at once may draw the same ticket.
@@ -76,6 +82,7 @@ struct Waiter {
   Duration since{};  ///< uptime
   std::optional<Duration> deadline;
   QueueEntry entry;
+  uid_t owner = 0;         ///< of its file
   bool paused = false;     ///< stopped or frozen
   bool watchable = false;  ///< whoever watches it is woken when it pauses; not so for those of release 0.2
 };

@@ -21,12 +21,11 @@ Inventory cut_down(Inventory inventory, const Selection& gpus) {
   return inventory;
 }
 
-}  // namespace
-
+/// As pick(), where `any` and `all` range over these GPUs alone. Nothing if they do not suffice.
 std::optional<Selection> pick_among(const Inventory& inventory, const Capacities& capacities, const Needs& needs,
                                     const Selection& gpus) {
   for (const auto& request : needs.requests) {
-    const Selection named = lower(request) == "all" ? Selection{} : resolve_widely(inventory, request).gpus;
+    const Selection named = lower(request) == "all" ? Selection{} : resolve_widely(inventory, {request}).gpus;
     if (!std::ranges::all_of(named, [&](std::size_t gpu) { return contains(gpus, gpu); })) return std::nullopt;
   }
   const Inventory within = cut_down(inventory, gpus);
@@ -37,8 +36,10 @@ std::optional<Selection> pick_among(const Inventory& inventory, const Capacities
   }
 }
 
-Demand demand_of(const Inventory& inventory, const Needs& needs) {
-  if (!needs.allocation) return resolve(inventory, needs.requests, needs.min_vram);
+}  // namespace
+
+Demand demand_of(const Inventory& inventory, const Needs& needs, uid_t uid) {
+  if (!needs.allocation) return resolve(inventory, needs.requests, needs.min_vram, uid);
   const Selection gpus = inventory.find(needs.allocation->gpus);
   const auto first_choice = pick_among(inventory, idle_capacities(inventory), needs, gpus);
   if (!first_choice) {
@@ -50,7 +51,7 @@ Demand demand_of(const Inventory& inventory, const Needs& needs) {
   }
   // A pool is of whole slots, so where the allocation has only part of one there is no choice.
   const Inventory within = cut_down(inventory, gpus);
-  Demand demand = resolve(within, needs.requests, needs.min_vram);
+  Demand demand = resolve(within, needs.requests, needs.min_vram, uid);
   for (Pool& pool : demand.pools) {
     for (std::size_t& slot : pool.slots) {
       const auto whole = std::ranges::find(inventory.slots, within.slots[slot].gpus, &Slot::gpus);
@@ -61,8 +62,9 @@ Demand demand_of(const Inventory& inventory, const Needs& needs) {
   return demand;
 }
 
-Selection pick_within_job(const Inventory& inventory, const Conditions& conditions, const Leases& leases,
-                          const Lease& job, const Needs& needs) {
+std::optional<Selection> pick_within_job(const Inventory& inventory, const Conditions& conditions, const Leases& leases,
+                                         const Lease& job, const Needs& needs,
+                                         const std::optional<Selection>& exclusive_of) {
   Selection held = inventory.find(job.gpus);
   if (needs.allocation) {  // the job may be the scheduler itself
     const Selection given = inventory.find(needs.allocation->gpus);
@@ -73,11 +75,17 @@ Selection pick_within_job(const Inventory& inventory, const Conditions& conditio
     if (lease.parent != job.id) continue;
     for (const std::size_t gpu : inventory.find(lease.gpus)) ++capacities[gpu].holders;
   }
-  const auto selection = pick_among(inventory, capacities, needs, held);
+  auto selection = pick_among(inventory, capacities, needs, held);
   if (!selection) {
     throw Error(fmt::format("'{}' can never be met inside {}, which holds only {}", join(needs.requests, " "),
                             job.describe(), join(job.slots, ", ")),
                 Exit::never);
+  }
+  if (exclusive_of) {
+    for (Capacity& capacity : capacities) capacity.shares = 1;
+    for (const std::size_t gpu : *exclusive_of) capacities[gpu].usable = false;
+    selection = pick_among(inventory, capacities, needs, held);
+    if (!selection) return std::nullopt;
   }
   // A job may finish on a GPU that has gone offline, but a node that is gone may be another card's by now.
   for (const std::size_t gpu : *selection) {
@@ -90,7 +98,7 @@ Selection pick_within_job(const Inventory& inventory, const Conditions& conditio
       throw Error(fmt::format("the job's {} is missing: {}", inventory.describe({gpu}), conditions[gpu].reason));
     }
   }
-  return *selection;
+  return selection;
 }
 
 }  // namespace gpuslot

@@ -54,6 +54,10 @@ std::optional<Allocation> allocation_in(const Variables& env, const Inventory& i
   return allocation;
 }
 
+bool is_in_a_schedulers_job(const std::vector<pid_t>& pids) {
+  return std::ranges::any_of(pids, [](pid_t pid) { return job_variables_of(pid).has_value(); });
+}
+
 std::optional<Allocation> find_allocation(const std::vector<pid_t>& pids, const Inventory& inventory) {
   for (const pid_t pid : pids) {
     auto env = job_variables_of(pid);

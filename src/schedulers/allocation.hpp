@@ -16,4 +16,7 @@ std::optional<Allocation> allocation_in(const Variables& env, const Inventory& i
 /// As allocation_in, for the first of these processes that has a scheduler's variables.
 std::optional<Allocation> find_allocation(const std::vector<pid_t>& pids, const Inventory& inventory);
 
+/// Whether any of these processes has the variables of a job, with or without GPUs.
+bool is_in_a_schedulers_job(const std::vector<pid_t>& pids);
+
 }  // namespace gpuslot

@@ -10,6 +10,7 @@
 #include "health/layout.hpp"
 #include "health/observe.hpp"
 #include "inventory/store.hpp"
+#include "inventory/users.hpp"
 #include "setup/host.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
@@ -36,11 +37,17 @@ bool has_lost_a_mount(const Json& owner) {
 
 }  // namespace
 
-bool hardware_has_changed() {
+bool host_has_changed() {
   if (!exists(paths::inventory)) return false;
   const bool news = note_vendors_facts();
   const Json spec = parse_json(read_file(paths::cdi_spec, 16 * mebibyte).value_or("{}"), paths::cdi_spec);
-  return news || needs_setup(check_cards(load_inventory())) || has_lost_a_mount(spec) ||
+  const Inventory inventory = load_inventory();
+  std::map<Strings, std::vector<unsigned>> users;
+  for (const Slot& slot : inventory.slots) users[slot.users] = slot.uids;
+  Strings warnings;
+  const bool other_users =
+      std::ranges::any_of(users, [&](const auto& each) { return find_uids(each.first, warnings) != each.second; });
+  return news || other_users || needs_setup(check_cards(inventory)) || has_lost_a_mount(spec) ||
          std::ranges::any_of(member(spec, "devices"), has_lost_a_mount);
 }
 

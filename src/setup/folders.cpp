@@ -8,6 +8,8 @@
 #include <array>
 #include <cerrno>
 
+#include "leases/ledger.hpp"
+#include "leases/log.hpp"
 #include "leases/log_files.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
@@ -62,6 +64,8 @@ void make_state_folder(gid_t group) {
   make_folder(paths::state, 0, 0755);
   make_file(paths::history, group, 0664);
   make_file(paths::old_history, group, 0664);
+  if (!exists(paths::ledger)) replace_file(paths::ledger, new_ledger(read_history().events));
+  make_file(paths::ledger, group, 0664);
   reserve_log_space(open_path(paths::history, O_WRONLY | O_NOFOLLOW));
 }
 

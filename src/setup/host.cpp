@@ -39,13 +39,16 @@ bool note_vendors_facts() {
   return news;
 }
 
-HostPlan plan_host(const HostFiles& host) {
+HostPlan plan_host(const HostFiles& host, const std::string& config_file) {
   const auto numbers = host.read_whole(paths::numbers, 16 * mebibyte);
   const std::vector<Gpu> remembered = numbers ? parse_remembered(*numbers) : std::vector<Gpu>{};
   HostPlan plan;
   try {
-    plan.config_text = read_config(host);
-    plan.compiled = compile(parse_config(plan.config_text, paths::config), host, remembered);
+    plan.config_text = config_file.empty()
+                           ? read_config(host)
+                           : read_all(open_path(config_file, O_RDONLY).get(), quote(config_file), largest_config);
+    plan.compiled =
+        compile(parse_config(plan.config_text, config_file.empty() ? paths::config : config_file), host, remembered);
   } catch (const Error& error) {
     plan.config_error = error.what();
     const auto last_good = read_last_good(host);

@@ -16,8 +16,8 @@ struct HostPlan {
 /// For root: has each vendor note down what only its library can tell, for plan_host. Returns whether that is news.
 bool note_vendors_facts();
 
-/// Changes nothing, and works for any user.
-HostPlan plan_host(const HostFiles& host);
+/// Changes nothing, and works for any user. `config_file` takes the place of the one in /etc.
+HostPlan plan_host(const HostFiles& host, const std::string& config_file = "");
 
 /// Counts the GPUs whose nodes are not in /dev as missing.
 HostPlan with_nodes_checked(HostPlan plan);

@@ -9,6 +9,7 @@
 #include "health/use.hpp"
 #include "inventory/access.hpp"
 #include "inventory/store.hpp"
+#include "leases/ledger.hpp"
 #include "leases/log.hpp"
 #include "leases/recovery.hpp"
 #include "setup/folders.hpp"
@@ -65,6 +66,7 @@ bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
     make_state_folder(group);
     replace_file(paths::numbers, remembered_text(plan.compiled.remembered));
     replace_file(paths::last_good_config, last_good_text(plan.config_text));
+    trim_ledger(inventory.settings.jobs.history);
   });
   // Twins before the inventory, and that before the spec: each is in place before anything can ask for it.
   inventory_file.commit();

@@ -1,9 +1,12 @@
 #include "sys/command.hpp"
 
+#include <linux/sched.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 
@@ -75,9 +78,14 @@ std::string describe_status(int status) {
                              : fmt::format("exit status {}", WEXITSTATUS(status));
 }
 
-PendingCommand::PendingCommand(const Strings& command, const std::function<void()>& prepare) {
+PendingCommand::PendingCommand(const Strings& command, const std::function<void()>& prepare, const Fd& cgroup) {
   Pipe pipe;
-  pid_ = check(fork(), "fork");
+  // Moving a process into a cgroup later would take the kernel a grace period.
+  clone_args into{
+      .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = static_cast<std::uint64_t>(cgroup.get())};
+  pid_ = cgroup
+             ? static_cast<pid_t>(check(syscall(SYS_clone3, &into, sizeof into), "start a process in the job's cgroup"))
+             : check(fork(), "fork");
   if (pid_ == 0) {
     _exit(report_errors([&]() -> int {
       pipe.writer = Fd();

@@ -32,8 +32,8 @@ std::string describe_status(int status);
 /// If it is never started, the process ends by itself.
 class PendingCommand {
  public:
-  /// `prepare` runs in the new process.
-  explicit PendingCommand(const Strings& command, const std::function<void()>& prepare = {});
+  /// `prepare` runs in the new process. That starts in the cgroup with this folder, if one is given.
+  explicit PendingCommand(const Strings& command, const std::function<void()>& prepare = {}, const Fd& cgroup = {});
   [[nodiscard]] pid_t pid() const { return pid_; }
   void start(const Environment& changes);
 

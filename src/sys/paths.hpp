@@ -11,6 +11,7 @@ constexpr const char* config = "/etc/gpuslot/config.yaml";
 constexpr const char* run = "/run/gpuslot";
 constexpr const char* inventory = "/run/gpuslot/inventory.json";
 constexpr const char* live_marks = "/run/gpuslot/marks.json";
+constexpr const char* drained = "/run/gpuslot/drained.json";
 constexpr const char* graphics_use = "/run/gpuslot/graphics-use.json";
 constexpr const char* idle_memory = "/run/gpuslot/idle-memory.json";
 constexpr const char* setup_wanted = "/run/gpuslot/setup-wanted";
@@ -28,6 +29,7 @@ constexpr const char* numbers = "/var/lib/gpuslot/numbers.json";
 constexpr const char* last_good_config = "/var/lib/gpuslot/last-good-config.yaml";
 constexpr const char* marks = "/var/lib/gpuslot/marks.json";
 constexpr const char* history = "/var/lib/gpuslot/history.jsonl";
+constexpr const char* ledger = "/var/lib/gpuslot/jobs.tsv";
 constexpr const char* old_history = "/var/lib/gpuslot/history.old.jsonl";
 
 constexpr const char* cgroups = "/sys/fs/cgroup";

@@ -28,11 +28,12 @@ std::optional<Quantity> take_quantity(std::string_view& text) {
 }
 
 std::optional<double> milliseconds_in(const std::string& unit) {
-  constexpr std::array<std::pair<const char*, double>, 5> units{{{"ms msec", 1},
+  constexpr std::array<std::pair<const char*, double>, 6> units{{{"ms msec", 1},
                                                                  {"s sec secs second seconds", 1e3},
                                                                  {"m min mins minute minutes", 60e3},
                                                                  {"h hr hrs hour hours", 3600e3},
-                                                                 {"d day days", 86400e3}}};
+                                                                 {"d day days", 86400e3},
+                                                                 {"w wk week weeks", 7 * 86400e3}}};
   for (const auto& [names, factor] : units) {
     if (contains(split(names, ' '), unit)) return factor;
   }
@@ -111,6 +112,22 @@ std::string format_cpus(const CpuSet& cpus) {
     }
   }
   return join(ranges, ",");
+}
+
+std::optional<Duration> parse_date(std::string_view text) {
+  std::string date(trim(text));
+  const bool is_utc = date.ends_with('Z');
+  if (is_utc) date.pop_back();
+  std::ranges::replace(date, 'T', ' ');
+  for (const char* form : {"%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M", "%Y-%m-%d"}) {
+    std::tm parts{.tm_isdst = -1};
+    const char* end = strptime(date.c_str(), form, &parts);
+    if (end == nullptr || *end != '\0' || parts.tm_year < 70) continue;
+    const int day = parts.tm_mday;
+    const std::time_t seconds = is_utc ? timegm(&parts) : mktime(&parts);
+    if (parts.tm_mday == day) return std::chrono::seconds(seconds);  // or else it was such as February 30
+  }
+  return std::nullopt;
 }
 
 std::string format_time(Duration since_1970) {

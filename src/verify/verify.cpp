@@ -112,14 +112,13 @@ class Verifier {
     Strings with_nodes = judge.all_nodes();
     with_nodes.insert(with_nodes.end(), vendors.begin(), vendors.end());
 
-    Inventory as_fenced = held.inventory;
-    as_fenced.settings.isolation = Isolation::fenced;
+    const Inventory behind_fence = as_fenced(held.inventory);
     const ScratchCgroup fenced;
-    fence(fenced.cgroup(), allowing(container_nodes(as_fenced, held.gpus), as_fenced));
+    fence(fenced.cgroup(), allowing(container_nodes(behind_fence, held.gpus), behind_fence));
     Inventory by_index = held.inventory;
     by_index.settings.selectors = Selectors::index;
     const std::array<std::pair<const char*, Environment>, 3> choices{
-        {{"behind the fence", variables(as_fenced, held.gpus, Reach::fenced)},
+        {{"behind the fence", variables(behind_fence, held.gpus, Reach::fenced)},
          {"on the host", host_variables(held.inventory, held.gpus)},
          {"with indices", host_variables(by_index, held.gpus)}}};
     std::optional<ScratchCgroup> delegated;

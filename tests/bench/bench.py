@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "e2e"))
+import cluster  # noqa: E402
 from world import HOOK, IMAGE, LEASES, SPEC, World, devices, until  # noqa: E402
 
 STOPWATCH = shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/stopwatch", "/usr/local/bin")
@@ -19,7 +20,7 @@ TIMES = Path("/run/lock/times")
 
 
 def report(work, ratio, target, more=""):
-    print(f"{work:<66}{ratio:6.2f} x   target {target} x   {more}".rstrip(), flush=True)
+    print(f"{work:<66}{ratio:6.2f} x   {f'target {target} x' if target else ''}   {more}".rstrip(), flush=True)
 
 
 def timed(action, rounds):
@@ -49,8 +50,8 @@ def prestart(world, user, runtime):
     report(label, work / baseline, 5, f"{mib:.1f} MiB, target 8")
 
 
-def time_command(*words, **options):
-    return timed(lambda: subprocess.run([STOPWATCH, TIMES, *words], check=True, stdout=subprocess.DEVNULL, **options), 100)
+def time_command(*words, rounds=100, **options):
+    return timed(lambda: subprocess.run([STOPWATCH, TIMES, *words], check=True, stdout=subprocess.DEVNULL, **options), rounds)
 
 
 def command(label, target, *words, **options):
@@ -67,6 +68,25 @@ def busy_host(world):
     idlers.stdout.readline()
     world.gpuslot("setup")
     return idlers
+
+
+def beside_others(world):
+    """What a fence and a long history cost, and what the other ways of getting a GPU do."""
+    script = f"for i in $(seq 100); do {STOPWATCH} {TIMES} {GPUSLOT} run --fence -- /bin/true; done"
+    baseline, work, _ = timed(lambda: world.run("sh", "-ec", script, user="ci1"), 1)
+    report("gpuslot run --fence -- /bin/true, as a user", work / baseline, 15)
+    command("flock FILE /bin/true", None, "/usr/bin/flock", "/run/lock/gpu", "/bin/true")
+    cluster.write_configuration(world)
+    cluster.start(world)
+    command("srun --gres=gpu:1 /bin/true", None, "/usr/bin/srun", "--gres=gpu:1", "/bin/true", rounds=20)
+    cluster.drain(world)
+    for daemon in world.processes[-3:]:
+        daemon.kill()
+    now = int(time.time() * 1000)
+    with open("/var/lib/gpuslot/jobs.tsv", "a") as ledger:
+        ledger.writelines(f"\nj\t{now}\t600000\t2000\t1\t0\t{job:012x}\tuser{job % 20}\tslot{job % 8}\tpackage{job % 2000}\t" for job in range(100_000))
+    command("gpuslot report, 100,000 jobs", 1000, GPUSLOT, "report", "--by=name", rounds=10)
+    command("gpuslot run -- /bin/true, with that history", 8, GPUSLOT, "run", "--", "/bin/true")
 
 
 def lock_held(world, baseline):
@@ -167,6 +187,7 @@ def main():
     command("precreate, for a container with no GPU", 2.5, HOOK, "precreate", input=json.dumps({"a": "x" * 12000}).encode())
     baseline = command("gpuslot run -- /bin/true", 8, GPUSLOT, "run", "--", "/bin/true")
     lock_held(world, baseline)
+    beside_others(world)
     crowd(world)
     os.killpg(idlers.pid, signal.SIGKILL)
     podman(world, "eight-instinct", "8 GPUs", 1.05)

@@ -73,6 +73,7 @@ def test_our_backend_holds_its_gpu_across_reverts(either, package, folder):
     assert run.wait(timeout=240) == 0, log_of(folder, "ci1")
     assert rival.stdout.readline() == "slot1\n"
     assert [event["user"] for event in either.events("--event=leased")] == ["ci1", "ci1", "ci1", "ci2"]
+    assert either.events("--event=leased")[0]["name"] == "source"
     assert log_of(folder, "ci1").count(AGENT["slot1"]) == 2
     assert "gpuslot: this job has slot1 (0000:0c:00.0)" in log_of(folder, "ci1")
 
@@ -136,3 +137,13 @@ def test_doctor_finds_the_container_that_the_stock_backend_leaves(world, package
     world.gpuslot("doctor", user="ci1")
     os.killpg(run.pid, signal.SIGKILL)
     until(lambda: "though its job has gone" in world.gpuslot("doctor", user="ci1", code=None).stdout)
+
+
+@pytest.mark.parametrize("arguments,ours,name", [
+    ("--no-built-binaries --user debci rocfft -o out", "", "rocfft"), ("-U --timeout=9 hipblas", "", "hipblas"), ("-B", "", "lab"),
+    ("a_1_amd64.deb ../rocrand_6.1-2.dsc", "", "rocrand"), ("rocfft", "--name nightly", "nightly")])
+def test_the_backend_names_its_job_after_the_package(world, folder, arguments, ours, name):
+    program = world.write(folder / "autopkgtest", f"#!/bin/sh\ncd /run/lab; autopkgtest-virt-podman+gpuslot {ours} --min-vram 1T {DEBIAN}; exit $?", 0o755)
+    with world.spawn(program, *arguments.split(), "--", "podman+gpuslot") as run:
+        assert run.wait() == 16 and "known to have 1024 GiB" in run.stderr.read()
+    assert world.refusal()["name"] == name

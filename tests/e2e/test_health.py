@@ -9,28 +9,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, card_file, described, devices, kill, until
-
-KFD_ID = {"slot0": 1129, "slot1": 1128}
-GATE = "/usr/local/libexec/gpuslot/debci-pretest"
-
-
-def use_kfd(pid, queue_on=None, vram=None):
-    """The entries of a ROCm process: it has every GPU open, whichever it uses."""
-    folder = Path(f"/sys/class/kfd/kfd/proc/{pid}")
-    (folder / "queues").mkdir(parents=True)
-    for slot, gpu_id in KFD_ID.items():
-        (folder / f"vram_{gpu_id}").write_text(f"{(vram or {}).get(slot, 2 << 20)}\n")
-    if queue_on:
-        (folder / "queues/0").mkdir()
-        (folder / "queues/0/gpuid").write_text(str(KFD_ID[queue_on]))
-    return folder
-
-
-def stranger(world):
-    process = world.spawn("cat", user="outsider")
-    until(lambda: Path(f"/proc/{process.pid}/comm").read_text() == "cat\n")
-    return process
+from world import AGENT, GATE, IMAGE, card_file, described, devices, kill, stranger, until, use_kfd
 
 
 def configure_probe(world, script, **more):

@@ -145,7 +145,8 @@ def test_acquire_and_release(either):
         line = line.replace(" --rm", " --rm --annotation gpuslot.job=$GPUSLOT_JOB")
     assert worker.type(line) == (0, [AGENT["slot1"]])
     assert "belongs to ci1" in either.gpuslot("release", "--pid", worker.pid, user="ci2", code=1).stderr
-    assert worker.type("gpuslot release --pid $$; gpuslot release --pid $$") == (0, [])
+    assert worker.type("gpuslot release --pid $$") == (0, [])
+    assert worker.type("gpuslot release --pid $$") == (0, [f"gpuslot: nothing to release: process {worker.pid} has no lease from acquire"])
     assert either.states() == ["free", "free"]
 
 
@@ -188,3 +189,11 @@ def test_acquire_refuses_init_and_a_users_service_manager(world, folder):
     for user, pid in (("ci1", 1), ("root", 1), ("ci1", manager.pid)):
         assert "is init or a service manager" in world.gpuslot("acquire", "--pid", pid, user=user, code=2).stderr
     assert world.states() == ["free", "free"]
+
+
+@pytest.mark.parametrize("command,code", [("gpuslot acquire --gpu slot9 --pid $$", 69), ("gpuslot acquire --wait 0 --pid $$", 75), ("gpuslot acquire", 2),
+                                          ("timeout 0.3 gpuslot acquire --pid $$", 1), ("gpuslot env", 1)])
+@pytest.mark.parametrize("program", ["sh", "bash"])
+def test_a_failed_eval_stops_a_script(world, program, command, code):
+    world.running_job("all", user="ci2")
+    assert world.run(program, "-ec", f'eval "$({command})"; echo no lease', user="ci1", code=code).stdout == ""

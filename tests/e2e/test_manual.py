@@ -27,11 +27,17 @@ def test_the_man_page_has_every_command_and_option(world):
         assert [option for option in world.gpuslot("complete", *path, "-").stdout.split() if option not in page.stdout] == []
 
 
+def test_help_describes_every_command(world):
+    for path in commands(world):
+        assert world.gpuslot("help", *path).stdout == world.gpuslot(*path, "--help").stdout
+    assert "'lsit' is not a command" in world.gpuslot("help", "lsit", code=2).stderr
+
+
 def test_the_page_of_the_configuration_has_every_key(world):
     page = Path("/usr/local/share/man/man5/gpuslot.yaml.5").read_text()
-    for text in ("x: 1", "health: {x: 1}", "slots: {a: {x: 1}}", "pools: {a: {x: 1}}"):
+    for text in ("x: 1", "health: {x: 1}", "slots: {a: {x: 1}}", "pools: {a: {x: 1}}", "queue: {x: 1}", "jobs: {x: 1}"):
         keys = world.configure(text, code=1).stderr.split("the keys here are ")[1].split(". ")[0].replace(" and", ",").split(", ")
-        assert len(keys) > 3 and [key for key in keys if f".B {key}\n" not in page and f".BR {key} " not in page] == []
+        assert len(keys) > 1 and [key for key in keys if f".B {key}\n" not in page and f".BR {key} " not in page] == []
 
 
 @pytest.mark.parametrize("shell", SHELLS)

@@ -31,7 +31,7 @@ def assert_cured_by_its_fix(world, words, user="ci1"):
 
 
 def test_doctor_starts_with_the_last_refusal_and_finds_no_problem_on_a_good_host(world):
-    world.configure("pools: {any: {arch: gfx1032}}")
+    world.configure("pools: {any: {arch: gfx1032}}\njobs: {isolation: fenced}")
     assert world.gpuslot("doctor").stdout == "Last refusal: none\n\nNo problem found.\n"
     world.gpuslot("run", "--gpu=slot9", "true", user="ci1", code=69)
     assert "'slot9' can never be met" in world.gpuslot("doctor", user="ci1").stdout.splitlines()[0]
@@ -117,7 +117,7 @@ def test_log_and_its_filters(world):
     assert kinds("--event=released", "-n1") == [("released", "slot1")]
     assert len(kinds("--since=1h")) == 5 and kinds("--since=0") == []
     assert world.events("--event=released")[0]["held_seconds"] >= 0.2
-    assert re.match(r"\S+Z leased    slot0 \(0000:09:00.0\), job \d+ \(sleep\) of ci1\n", world.gpuslot("log").stdout)
+    assert re.match(r"\S+Z leased    slot0 \(0000:09:00.0\), job \d+ \(sleep\) of ci1, id \w{8}\n", world.gpuslot("log").stdout)
 
 
 def test_metrics(world):

@@ -299,3 +299,21 @@ def test_podman_works_with_the_hook_gone(world):
                                    ["offline", "any"], ["log", "--event=x"], ["log", "-n", "-1"]], ids=" ".join)
 def test_wrong_usage(world, words):
     assert world.gpuslot(*words, code=2).stderr.startswith("gpuslot: ")
+
+
+def test_setup_check_says_what_would_change_and_changes_nothing(world, folder):
+    def check(*flags, **options):
+        return world.gpuslot("setup", "--check", *flags, user="outsider", **options)
+
+    assert check().stdout == "setup would change nothing.\n"
+    before = [path.read_text() for path in STORED]
+    world.running_job("slot0")
+    result = check("--config", world.write(folder / "new.yaml", "wait: 10m\nslots: {big: {gpus: 0c:00.0, time_limit: 6h}}"))
+    assert result.stdout.splitlines() == [
+        "setup would:", "  remove slot slot0: 0000:09:00.0", "  remove slot slot1: 0000:0c:00.0", "  add slot big: 0000:0c:00.0, time_limit 6h0m",
+        "  change wait: from 200s to 10m", "  write /run/cdi/gpuslot.json"]
+    assert "holds a GPU that would be in no slot" in result.stderr
+    assert f"{folder}/bad.yaml: line 1: 'wait'" in check("--config", world.write(folder / "bad.yaml", "wait: soon"), code=1).stderr
+    assert "No such file" in check("--config", folder / "none.yaml", code=1).stderr
+    world.gpuslot("setup", "--config", folder / "new.yaml", code=2)
+    assert [path.read_text() for path in STORED] == before

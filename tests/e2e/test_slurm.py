@@ -36,6 +36,16 @@ def gres_lines(world):
     return [variables(line.replace(" ", "\n")) for line in world.gpuslot("export", "slurm").stdout.splitlines() if line.startswith("Name")]
 
 
+def test_a_fenced_job_stays_within_slurms_cgroup(slurm):
+    line = "grep -v ^0:: /proc/self/cgroup" if cluster.IS_HYBRID else "grep -o '.*/job_[0-9]*' /proc/self/cgroup"
+    as_ci1 = "setpriv --reuid=ci1 --regid=ci1 --init-groups"
+    script = f'{line}; echo; gpuslot run --fence {line}; echo; {as_ci1} gpuslot run --fence {line}'
+    own, of_root, of_user = slurm.run("srun", "--gres=gpu:1", "sh", "-ec", script).stdout.strip().split("\n\n")
+    assert "job_" in own and own == of_root == of_user
+    refusal = slurm.run("srun", "--gres=gpu:2", "sh", "-c", f"{as_ci1} gpuslot run --fence true", code=1).stderr
+    assert "may not leave its scheduler's cgroup" in refusal
+
+
 def test_two_jobs_get_different_gpus_and_keep_to_them(slurm, folder):
     script = f"""{ROCM.format(folder)}
         gpuslot run --wait=0 -- sh -c '{ROCM.format(folder)}'

@@ -32,6 +32,8 @@ RENDER = {"slot0": "renderD129", "slot1": "renderD128"}
 CARD = {"slot0": "card2", "slot1": "card1"}
 UUID1 = "GPU-7d41a09c3be2f856"
 
+KFD_ID = {"slot0": 1129, "slot1": 1128}
+GATE = "/usr/local/libexec/gpuslot/debci-pretest"
 HOSTILE = "a'b\"c $(touch /tmp/pwned) `id` \\ \x1b[31m \u202e é\nnext"
 
 
@@ -90,6 +92,24 @@ def card_file(slot, name):
     return Path(f"/sys/bus/pci/devices/{PCI[slot]}/{name}")
 
 
+def use_kfd(pid, queue_on=None, vram=None):
+    """The entries of a ROCm process: it has every GPU open, whichever it uses."""
+    folder = Path(f"/sys/class/kfd/kfd/proc/{pid}")
+    (folder / "queues").mkdir(parents=True)
+    for slot, gpu_id in KFD_ID.items():
+        (folder / f"vram_{gpu_id}").write_text(f"{(vram or {}).get(slot, 2 << 20)}\n")
+    if queue_on:
+        (folder / "queues/0").mkdir()
+        (folder / "queues/0/gpuid").write_text(str(KFD_ID[queue_on]))
+    return folder
+
+
+def stranger(world):
+    process = world.spawn("cat", user="outsider")
+    until(lambda: Path(f"/proc/{process.pid}/comm").read_text() == "cat\n")
+    return process
+
+
 def install_nvidia_spec(world, folder, host="nvidia", version="550", library=None):
     library = library or world.write(folder / f"libcuda.so.{version}", version)
     hook = world.write(folder / "hook", f"#!/bin/sh\ncat >/dev/null; echo \"$1 $LD_PRELOAD\" >>{folder}/calls\n", 0o755)
@@ -128,6 +148,9 @@ class World:
         return self.run("gpuslot", *words, **options)
 
     def podman_run(self, *words, runtime="crun"):
+        # conda-forge's crun is built without the calls that a container with ids of its own needs.
+        if "LAB_PODMAN" in os.environ and any(str(word).startswith(("--userns", "--gidmap")) for word in words):
+            runtime = "runc"
         no_precreate = [] if self.precreate else ["--hooks-dir=/nonexistent"]
         return ["podman", f"--runtime={runtime}", *no_precreate, "run", *words]
 

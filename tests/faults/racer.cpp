@@ -12,6 +12,7 @@
 
 #include "sys/command.hpp"
 #include "sys/file.hpp"
+#include "sys/process.hpp"
 
 namespace gpuslot {
 namespace {
@@ -26,7 +27,8 @@ int hold(const std::string& folder, pid_t run) {
   }
   count(folder + "/held");
   usleep(getpid() % 8 * 1000);
-  if (getpid() % 20 == 0 && getppid() == run) kill(run, SIGKILL);  // and live on for a moment, with the GPU
+  // Its `run` or its keeper; and it lives on for a moment, with the GPU.
+  if (getpid() % 20 == 0 && parent_pid(getppid()) == run) kill(getpid() % 40 == 0 ? run : getppid(), SIGKILL);
   if (getpid() % 20 == 0) usleep(5000);
   if (getpid() % 20 == 1) raise(SIGKILL);
   return 0;

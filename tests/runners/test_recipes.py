@@ -108,7 +108,7 @@ class Project:
         """Only the job's script, in bash as under the shell executor: gitlab-runner is not packaged."""
         job = yaml.safe_load((EXAMPLES / "gitlab/gitlab-ci.yml").read_text())["test"]
         for suite in job["parallel"]["matrix"][0]["SUITE"]:
-            self.start(f"CI_PROJECT_DIR={self.folder}", f"SUITE={suite}", "bash", "-ec", "\n".join(job["script"]))
+            self.start(f"CI_PROJECT_DIR={self.folder}", f"SUITE={suite}", f"CI_JOB_NAME=test: [{suite}]", "bash", "-ec", "\n".join(job["script"]))
 
 
 @pytest.fixture

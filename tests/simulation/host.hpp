@@ -11,6 +11,7 @@ struct Wanted {
   Selection gpus;               ///< exactly these
   std::vector<Selection> pool;  ///< or `count` of these slots
   unsigned count = 0;
+  std::size_t slots = 0;  ///< how many it would hold in all
 };
 
 /// What a process saw when it last looked.
@@ -40,6 +41,7 @@ struct Client {
   std::vector<unsigned> pauses_seen;  ///< of each of watch.waiters
 
   std::optional<Duration> entitled_since;  ///< for the oracle
+  unsigned overtaken = 0;                  ///< likewise
 };
 
 /// The truth about the simulated host.
@@ -50,6 +52,7 @@ struct Host {
   std::deque<Client> clients;  ///< those with a ticket are in its order
   std::vector<State> faults;   ///< by GPU: what comes and goes with no event
   std::vector<bool> offline;
+  LastServed served;
   bool lock_is_stuck = false;
 
   std::uint64_t table_events = 0;  ///< what inotify would have reported

@@ -11,6 +11,8 @@ namespace {
 /// The shares that are left of each GPU; negative if it has too many holders.
 using Spare = std::vector<int>;
 
+constexpr unsigned most_overtakings = 8;
+
 Selection gpus_of(const Host& host, const Lease& lease) {
   Selection gpus;
   for (std::size_t gpu = 0; gpu < host.inventory.gpus.size(); ++gpu) {
@@ -67,9 +69,81 @@ bool has_a_claim(const Host& host, const Client& client, const Spare& shares) {
          shortfall(host, client, shares, shares) == 0;
 }
 
+uid_t user_of(const Client& client) { return client.request.holder.uid; }
+
+bool is_fair(const Host& host) { return host.inventory.settings.queue.order == QueueOrder::fair; }
+
+/// Counts each slot once for each job.
+std::size_t held_by(const Host& host, uid_t user, Duration asked_before = Duration::max()) {
+  std::set<std::pair<std::string_view, const Slot*>> held;
+  for (const Lease& lease : host.leases) {
+    if (lease.holder.uid != user || lease.holder.kind == HolderKind::probe || lease.since - lease.waited > asked_before) continue;
+    for (const Slot* slot : host.inventory.slots_of(gpus_of(host, lease)))
+      held.emplace(lease.root.empty() ? lease.id : lease.root, slot);
+  }
+  return held.size();
+}
+
+/// The waiter of the same user that has had a claim for longest; it may be the client itself.
+const Client* oldest_of_user(const Host& host, const Client& client, const Spare& shares) {
+  const auto found = std::ranges::find_if(host.clients, [&](const Client& other) {
+    return user_of(other) == user_of(client) && has_a_claim(host, other, shares);
+  });
+  return found == host.clients.end() ? &client : &*found;
+}
+
+/// Whether its user's limit has room for it, beside that user's oldest waiter.
+bool is_within_limit(const Host& host, const Client& client, const Spare& shares) {
+  const std::size_t limit = host.inventory.settings.queue.per_user;
+  if (limit == 0 || client.request.needs.for_probe) return true;
+  const Client* oldest = oldest_of_user(host, client, shares);
+  return held_by(host, user_of(client)) + client.wanted.slots + (oldest == &client ? 0 : oldest->wanted.slots) <= limit;
+}
+
+/// Each waiter is allowed to keep a share of every GPU that it could use.
+void set_aside(const Client& client, const Spare& shares, Spare& spare) {
+  for (const std::size_t gpu : client.wanted.gpus) spare[gpu] -= client.request.needs.for_probe ? shares[gpu] : 1;
+  for (const Selection& slot : client.wanted.pool) {
+    for (const std::size_t gpu : slot) spare[gpu] -= 1;
+  }
+}
+
+/// For a fair queue, in whatever order: sets aside for all that have to wait. Of the others, one must be served soon.
+void set_aside_for_the_blocked(const Host& host, const Spare& shares, Spare& spare) {
+  std::vector<const Client*> rest;
+  for (const Client& client : host.clients) {
+    if (has_a_claim(host, client, shares)) rest.push_back(&client);
+  }
+  const auto is_blocked = [&](const Client* client) {
+    const bool blocked = shortfall(host, *client, spare, shares) > 0;
+    if (blocked) set_aside(*client, shares, spare);
+    return blocked;
+  };
+  while (std::erase_if(rest, is_blocked) > 0) continue;
+}
+
 std::string describe(const Client& client) {
   return fmt::format("{} {} for '{}'", kind_name(client.request.holder.kind), client.request.id,
                      join(client.request.needs.requests, " "));
+}
+
+/// For a grant that has delayed another waiter.
+std::string check_fairness(const Host& host, const Client& client, Client& other, const Spare& shares) {
+  if (oldest_of_user(host, other, shares) != &other) return "";
+  if (held_by(host, user_of(other)) < held_by(host, user_of(client), client.request.arrival)) {
+    return fmt::format("fair: {} overtook {}, whose user holds less", describe(client), describe(other));
+  }
+  // Once what its user asked for earlier is done, each other user may go first once, and so may those that were there
+  // already.
+  const auto is_before_it = [&](const Client& each) {
+    return user_of(each) == user_of(other) && each.request.arrival < other.request.arrival;
+  };
+  const bool is_due =
+      held_by(host, user_of(other), other.request.arrival) == 0 && std::ranges::none_of(host.clients, is_before_it);
+  if (is_due && client.request.arrival > other.request.arrival && ++other.overtaken > most_overtakings) {
+    return fmt::format("fair: {} starves", describe(other));
+  }
+  return "";
 }
 
 bool is_what_was_asked(const Wanted& wanted, const Selection& gpus) {
@@ -86,36 +160,49 @@ bool is_what_was_asked(const Wanted& wanted, const Selection& gpus) {
 
 }  // namespace
 
+bool is_open_to(const Slot& slot, const Client& client) {
+  return slot.users.empty() || user_of(client) == 0 || contains(slot.uids, user_of(client));
+}
+
 std::string check_host(Host& host) {
   const Spare shares = all_shares(host);
   Spare spare = spare_shares(host);
   for (std::size_t gpu = 0; gpu < spare.size(); ++gpu) {
     if (spare[gpu] < 0) return fmt::format("promise 1: GPU {} has more holders than its slot allows", gpu);
   }
-  // Each waiter is allowed to keep a share of every GPU that it could use. What is left belongs to the next.
+  if (is_fair(host)) set_aside_for_the_blocked(host, shares, spare);
   for (Client& client : host.clients) {
     const bool claims = has_a_claim(host, client, shares);
-    if (!claims || host.lock_is_stuck || shortfall(host, client, spare, shares) > 0) {
+    if (!claims) client.overtaken = 0;
+    if (!claims || host.lock_is_stuck || shortfall(host, client, spare, shares) > 0 ||
+        !is_within_limit(host, client, shares)) {
       client.entitled_since.reset();
     } else if (!client.entitled_since) {
       client.entitled_since = host.now;
     } else if (host.now - *client.entitled_since > longest_delay) {
       return fmt::format("promise 8: a GPU stands idle beside {}", describe(client));
     }
-    if (!claims) continue;
-    for (const std::size_t gpu : client.wanted.gpus) spare[gpu] -= client.request.needs.for_probe ? shares[gpu] : 1;
-    for (const Selection& slot : client.wanted.pool) {
-      for (const std::size_t gpu : slot) spare[gpu] -= 1;
-    }
+    // In the order of arrival, what is left belongs to the next.
+    if (claims && !is_fair(host)) set_aside(client, shares, spare);
   }
   return "";
 }
 
-std::string check_grant(const Host& host, const Client& client, const Lease& lease) {
+std::string check_grant(Host& host, const Client& client, const Lease& lease) {
   // What is inside a job, or takes a lease over, gets no GPU that its holder did not have. check_host sees to that.
   if (!lease.root.empty() || lease.id == client.request.starting_lease) return "";
   const Selection gpus = gpus_of(host, lease);
   if (!is_what_was_asked(client.wanted, gpus)) return fmt::format("promise 4: {} got other GPUs", describe(client));
+  for (const Slot* slot : host.inventory.slots_of(gpus)) {
+    if (!is_open_to(*slot, client)) return fmt::format("users: {} got a slot of others", describe(client));
+  }
+  const std::size_t limit = host.inventory.settings.queue.per_user;
+  if (limit != 0 && user_of(client) != 0 && held_by(host, user_of(client)) + client.wanted.slots > limit) {
+    return fmt::format("per_user: {} takes its user past the limit", describe(client));
+  }
+  for (Client& other : host.clients) {
+    if (is_fair(host)) other.entitled_since.reset();  // one of them has been served
+  }
   // The rest can be judged only if nothing has changed since the client looked.
   if (client.seen.changes != host.changes) return "";
   const Spare shares = all_shares(host);
@@ -125,14 +212,23 @@ std::string check_grant(const Host& host, const Client& client, const Lease& lea
     if (!is_usable(true_state(host, gpu), client)) return fmt::format("promise 4: {} got a bad GPU", describe(client));
     after[gpu] -= client.request.needs.for_probe ? shares[gpu] : 1;
   }
-  for (const Client& other : host.clients) {
-    if (&other == &client && client.ticket != 0) break;
-    if (!has_a_claim(host, other, shares)) continue;
+  const Client* oldest = oldest_of_user(host, client, shares);
+  bool is_earlier = true;
+  for (Client& other : host.clients) {
+    is_earlier = is_earlier && (&other != &client || client.ticket == 0);
+    if (&other == &client || !has_a_claim(host, other, shares)) continue;
+    if (is_earlier && &other == oldest && !is_within_limit(host, client, shares)) {
+      return fmt::format("per_user: {} starves {}", describe(client), describe(other));
+    }
     const bool delays_probe =
         other.request.needs.for_probe && std::ranges::find_first_of(gpus, other.wanted.gpus) != gpus.end();
-    if (delays_probe || shortfall(host, other, after, shares) > shortfall(host, other, before, shares)) {
+    const bool delays_it =
+        delays_probe || shortfall(host, other, after, shares) > shortfall(host, other, before, shares);
+    if (!delays_it || !is_within_limit(host, other, shares)) continue;
+    if (!is_fair(host) && is_earlier)
       return fmt::format("promise 8: {} overtook {}", describe(client), describe(other));
-    }
+    if (const std::string broken = is_fair(host) ? check_fairness(host, client, other, shares) : ""; !broken.empty())
+      return broken;
   }
   return "";
 }

@@ -11,6 +11,8 @@ constexpr Duration longest_delay = std::chrono::seconds(5);
 /// Each returns the promise that is broken, or "".
 std::string check_host(Host& host);
 /// Before the lease is added to the host.
-std::string check_grant(const Host& host, const Client& client, const Lease& lease);
+std::string check_grant(Host& host, const Client& client, const Lease& lease);
+
+bool is_open_to(const Slot& slot, const Client& client);
 
 }  // namespace gpuslot::simulation

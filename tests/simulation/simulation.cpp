@@ -15,6 +15,7 @@ using Next = Client::Next;
 
 constexpr std::uint64_t steps_for_each_host = 4000;
 constexpr std::size_t most_clients = 12;
+constexpr std::size_t users = 3;
 
 class Simulation {
  public:
@@ -62,6 +63,15 @@ class Simulation {
         inventory.slots.push_back({fmt::format("slot{}", number), {number}, one_in(3) ? 2U : 1U});
       }
     }
+    // Half of the hosts are shared among users by rules.
+    if (one_in(2)) return;
+    inventory.settings.queue = {one_in(3) ? QueueOrder::arrival : QueueOrder::fair,
+                                one_in(2) ? 0 : 1 + static_cast<unsigned>(below(3))};
+    for (Slot& slot : inventory.slots) {
+      if (!one_in(6)) continue;
+      slot.users = {"some"};
+      slot.uids = {1, 2};
+    }
   }
 
   // What happens to the host.
@@ -86,7 +96,11 @@ class Simulation {
   Client& add_client(HolderKind kind) {
     Client& client = host_.clients.emplace_back();
     const auto pid = static_cast<pid_t>(++processes_);
-    client.request = {.id = std::to_string(pid), .holder = {.kind = kind, .processes = {{pid}}}, .arrival = host_.now};
+    client.request = {.id = std::to_string(pid),
+                      .holder = {.kind = kind,
+                                 .uid = kind == HolderKind::probe ? 0 : static_cast<uid_t>(1 + below(users)),
+                                 .processes = {{pid}}},
+                      .arrival = host_.now};
     if (one_in(4)) client.request.deadline = host_.now + (one_in(4) ? Duration(0) : up_to(seconds(30)));
     client.watchable = !one_in(10);
     return client;
@@ -95,15 +109,21 @@ class Simulation {
   void ask_for_pool(Client& client, const std::string& family) {
     for (const Slot& slot : host_.inventory.slots) {
       const auto belongs = [&](std::size_t gpu) { return family == "any" || host_.inventory.gpus[gpu].arch == family; };
-      if (std::ranges::all_of(slot.gpus, belongs)) client.wanted.pool.push_back(slot.gpus);
+      if (std::ranges::all_of(slot.gpus, belongs) && is_open_to(slot, client)) client.wanted.pool.push_back(slot.gpus);
     }
-    client.wanted.count = one_in(4) ? 2 : 1;
+    client.wanted.slots = client.wanted.count = one_in(4) ? 2 : 1;
     client.request.needs.requests = {fmt::format("{}-{}", family, client.wanted.count)};
   }
 
-  static void ask_for(Client& client, const Strings& requests, const Selection& gpus) {
+  void ask_for(Client& client, const Strings& requests, const Selection& gpus) {
     client.request.needs.requests = requests;
-    client.wanted.gpus = gpus;
+    for (const Slot& slot : host_.inventory.slots) {
+      const std::size_t before = client.wanted.gpus.size();
+      if (requests[0] == "all" && !is_open_to(slot, client)) continue;
+      std::ranges::copy_if(slot.gpus, std::back_inserter(client.wanted.gpus),
+                           [&](std::size_t gpu) { return contains(gpus, gpu); });
+      client.wanted.slots += client.wanted.gpus.size() > before ? 1 : 0;
+    }
   }
 
   void arrive() {
@@ -125,10 +145,12 @@ class Simulation {
     const Lease& lease = host_.leases[below(host_.leases.size())];
     if (lease.holder.kind == HolderKind::job) {
       Client& client = add_client(HolderKind::container);
+      client.request.holder.uid = lease.holder.uid;
       client.request.job = lease.id;
       ask_for_pool(client, "any");
     } else if (lease.holder.kind == HolderKind::starting) {
       Client& client = add_client(HolderKind::container);
+      client.request.holder.uid = lease.holder.uid;
       client.request.starting_lease = lease.id;
       ask_for(client, mapped(lease.gpus, std::mem_fn(&GpuId::str)), host_.inventory.find(lease.gpus));
     }
@@ -218,15 +240,25 @@ class Simulation {
   }
 
   Decision decide_for(const Client& client) {
-    std::vector<Waiter> earlier;
+    std::array<std::vector<Waiter>, 2> sides;
+    bool is_later = false;
     for (const Client& other : host_.clients) {
-      if (&other == &client && client.ticket != 0) break;
-      if (other.ticket == 0 || other.request.deadline.value_or(Duration::max()) <= host_.now) continue;
-      earlier.push_back(
-          {.id = other.request.id, .needs = other.request.needs, .paused = other.paused, .watchable = other.watchable});
+      is_later = is_later || (&other == &client && client.ticket != 0);
+      if (&other == &client || other.ticket == 0 || other.request.deadline.value_or(Duration::max()) <= host_.now)
+        continue;
+      sides.at(is_later ? 1 : 0)
+          .push_back({.id = other.request.id,
+                      .holder = {.uid = other.request.holder.uid},
+                      .needs = other.request.needs,
+                      .since = other.request.arrival,
+                      .paused = other.paused,
+                      .watchable = other.watchable});
     }
-    return rules_.decide({host_.inventory, client.seen.conditions, client.seen.leases, earlier, host_.now},
-                         client.request);
+    // As in src/leases/queue.cpp, only a fair queue reads on past the request's own place.
+    if (host_.inventory.settings.queue.order == QueueOrder::arrival) sides[1].clear();
+    return rules_.decide(
+        {host_.inventory, client.seen.conditions, client.seen.leases, sides[0], host_.now, sides[1], host_.served},
+        client.request);
   }
 
   void act(std::size_t index) {
@@ -284,6 +316,7 @@ class Simulation {
       if (grant->based_on->id == grant->lease.id) host_.table_events += std::erase_if(host_.leases, is_basis);
     }
     broken_ = check_grant(host_, client, grant->lease);
+    if (!grant->based_on) host_.served[grant->lease.holder.uid] = {grant->lease.since, grant->lease.arrival()};
     host_.leases.push_back(made_.emplace_back(grant->lease));
     host_.table_events += client.ticket != 0 ? 1 : 0;
     ++outcome_.grants;

@@ -84,6 +84,32 @@ TEST(Simulation, CatchesAJumpedQueueAndAStarvedProbe) {
               HasSubstr("overtook probe"));
 }
 
+std::string broken_if(const std::function<void(Inventory&, LastServed&, const LeaseRequest&)>& change) {
+  return broken_by({[&](const Situation& real, const LeaseRequest& request) {
+    Inventory inventory = real.inventory;
+    LastServed served = real.served;
+    change(inventory, served, request);
+    return decide({inventory, real.conditions, real.leases, real.earlier, real.now, real.later, served}, request);
+  }});
+}
+
+TEST(Simulation, CatchesEachRuleForUsersThatIsIgnored) {
+  EXPECT_THAT(broken_if([](Inventory& inventory, auto&, const auto&) { inventory.settings.queue.per_user = 0; }),
+              HasSubstr("per_user"));
+  EXPECT_THAT(
+      broken_if([](Inventory& inventory, auto&, const auto&) { inventory.settings.queue.order = QueueOrder::arrival; }),
+      HasSubstr("holds less"));
+  EXPECT_THAT(broken_if([](Inventory& inventory, auto&, const auto&) {
+                for (Slot& slot : inventory.slots) slot.users.clear();
+              }),
+              ::testing::AnyOf(HasSubstr("slot of others"), HasSubstr("got other GPUs")));
+}
+
+TEST(Simulation, CatchesAUserWhoIsAlwaysLast) {
+  EXPECT_THAT(broken_if([](auto&, LastServed& served, const auto&) { served[1] = {Duration::max()}; }),
+              HasSubstr("starves"));
+}
+
 TEST(Simulation, CatchesACommitThatTrustsItsObservation) {
   EXPECT_THAT(broken_by({.commit_reads_new_leases = false}), HasSubstr("promise 1"));
   EXPECT_THAT(broken_by({.commit_checks_the_job = false}), HasSubstr("promise 1"));

@@ -1,7 +1,11 @@
-"""SELinux, with Debian's policy."""
+"""SELinux with Debian's policy. That confines podman itself too tightly to start a rootless container, so it is enforced
+only once the container runs."""
+
+from host import IMAGE, run_command
+from machine import until
 
 
-def test_a_rootless_container_opens_its_twin_under_selinux(new_host):
+def test_a_rootless_container_opens_its_twin_by_the_real_nodes_label(new_host):
     host = new_host
     host.boot("security=selinux enforcing=0")
     host.install()
@@ -10,10 +14,20 @@ def test_a_rootless_container_opens_its_twin_under_selinux(new_host):
     render = host.nodes("slot0")[1]
     twin = f"/run/gpuslot/twins/{render}"
     assert host.output(f"stat -c %C {twin}") == host.output(f"stat -c %C /dev/dri/{render}") == "system_u:object_r:dri_device_t:s0"
-    container = host.hold("slot0", user="ci1")
-    host.run("getsebool -a | grep -i 'container'; id -Z; semodule -l | grep -i 'contain\|podman'; ps -eZ | tail; cat /etc/selinux/default/contexts/lxc_contexts; dmesg | grep avc | tail -40", code=None)
-    print(container.output("cat /proc/1/attr/current"))
-    host.run("setenforce 1")
-    container.command("exec", f"sh -c ': <>/dev/dri/{render}'", code=None)
-    host.run("dmesg | grep avc | tail -10", code=None)
-    assert 0
+    loop = f"while sleep 1; do if (: <>/dev/dri/{render}); then echo opens; else echo denied; fi >/dev/answer 2>/dev/null; done"
+    host.run(f"{run_command('podman', 'slot0', '-d')} {IMAGE} sh -c '{loop}'", user="ci1")
+    pid = host.slots()["slot0"]["holders"][0]["pid"]
+    assert ":container_t:" in host.output(f"cat /proc/{pid}/attr/current")
+
+    def next_answer():
+        for _ in range(2):
+            host.run(f"rm -f /proc/{pid}/root/dev/answer")
+            answer = until(lambda: host.output(f"cat /proc/{pid}/root/dev/answer", code=None), "the container's answer")
+        return answer
+
+    host.run("setsebool container_use_dri on; setenforce 1")
+    assert next_answer() == "opens"
+    host.run(f"chcon -t tmpfs_t {twin}")
+    assert next_answer() == "denied"
+    host.run("gpuslot setup")
+    assert next_answer() == "opens"

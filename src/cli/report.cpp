@@ -1,0 +1,62 @@
+#include "leases/report.hpp"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot::cli {
+namespace {
+
+Json usage_json(const Usage& usage) {
+  return {{"jobs", usage.jobs},
+          {"gpu_seconds", usage.gpu_seconds},
+          {"wait_seconds", usage.wait_seconds},
+          {"longest_wait_seconds", usage.longest_wait_seconds},
+          {"failures", usage.failures},
+          {"refusals", usage.refusals},
+          {"faults", usage.faults}};
+}
+
+Row usage_row(const std::string& key, const Usage& usage) {
+  const auto time = [](double seconds) {
+    return format_duration(Duration(std::llround(std::min(seconds, 1e15) * 1000)));
+  };
+  return {key,
+          std::to_string(usage.jobs),
+          time(usage.gpu_seconds),
+          time(usage.wait_seconds / static_cast<double>(std::max<std::size_t>(usage.jobs, 1))),
+          time(usage.longest_wait_seconds),
+          std::to_string(usage.failures),
+          std::to_string(usage.refusals),
+          std::to_string(usage.faults)};
+}
+
+}  // namespace
+
+int report(const std::string& by, std::optional<Duration> since, bool json) {
+  const Report made = make_report(named(report_by_names, by, ReportBy::user), since.value_or(Duration(0)));
+  auto rows = mapped(made.rows, [](const auto& row) { return &row; });
+  std::ranges::stable_sort(rows, std::greater(), [](const auto* row) { return row->second.gpu_seconds; });
+  if (json) {
+    const auto row_json = [&](const auto* row) {
+      Json object{{by, text_or_null(row->first)}};
+      object.update(usage_json(row->second));
+      return object;
+    };
+    print(dump_json({{"rows", mapped(rows, row_json)}, {"total", usage_json(made.total)}}, 2));
+    return 0;
+  }
+  std::vector<Row> lines{{by == "user"   ? "USER"
+                          : by == "slot" ? "SLOT"
+                                         : "NAME",
+                          "JOBS", "GPU TIME", "MEAN WAIT", "LONGEST WAIT", "FAILED", "REFUSED", "FAULTS"}};
+  for (const auto* row : rows) lines.push_back(usage_row(row->first, row->second));
+  lines.push_back(usage_row("(total)", made.total));
+  print(table(lines));
+  return 0;
+}
+
+}  // namespace gpuslot::cli

@@ -1,0 +1,103 @@
+#include "jobs/cancel.hpp"
+
+#include "confine/ending.hpp"
+#include "inventory/store.hpp"
+#include "leases/log.hpp"
+#include "sys/error.hpp"
+#include "sys/lists.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr std::size_t shortest_prefix = 6;
+
+struct Targets {
+  Leases leases;
+  std::vector<Waiter> waiters;
+};
+
+bool is_named(const std::string& id, const Holder& holder, const std::string& target) {
+  const bool is_prefix =
+      target.size() >= shortest_prefix && (id.starts_with(target) || holder.container.starts_with(target));
+  const bool is_container = !holder.container.empty() && holder.name == target;
+  const auto has_pid = [&](const ProcessId& process) {
+    return process.pid == parse_number<pid_t>(target) && is_same_process(process, process.pid);
+  };
+  return is_prefix || is_container || std::ranges::any_of(holder.processes, has_pid);
+}
+
+Targets find_targets(const Table& table, const std::string& target) {
+  const Inventory inventory = load_inventory();
+  const TableContents contents = table.read();
+  Targets found{contents.leases};
+  const auto slot = std::ranges::find(inventory.slots, target, &Slot::name);
+  if (const Selection gpus = slot != inventory.slots.end() ? slot->gpus : gpus_named(inventory.gpus, target);
+      !gpus.empty()) {
+    std::erase_if(found.leases, [&](const Lease& lease) {
+      const Selection held = held_gpus(inventory, lease);
+      return std::ranges::find_first_of(held, gpus) == held.end();
+    });
+    if (found.leases.empty()) throw Error(fmt::format("nobody holds {}. See: gpuslot status", quote(target)));
+    return found;
+  }
+  found.waiters = table.read_queue(contents);
+  std::erase_if(found.leases, [&](const Lease& lease) { return !is_named(lease.id, lease.holder, target); });
+  std::erase_if(found.waiters, [&](const Waiter& waiter) { return !is_named(waiter.id, waiter.holder, target); });
+  const std::size_t count = found.leases.size() + found.waiters.size();
+  if (count == 0)
+    throw Error(fmt::format("{} is no slot, and no id, container or pid of a holder or waiter. See: gpuslot status",
+                            quote(target)));
+  if (count > 1)
+    throw Error(
+        fmt::format("{} names {} holders or waiters. Fix: give an id from: gpuslot status", quote(target), count),
+        Exit::usage);
+  return found;
+}
+
+void require_right(uid_t owner, const std::string& who, const std::string& target) {
+  if (owner == geteuid() || geteuid() == 0) return;
+  throw Error(fmt::format("{} belongs to {}. Fix: sudo gpuslot cancel {}", who, user_name(owner), shell_word(target)));
+}
+
+void end_waiter(const Table& table, const Waiter& waiter, const std::string& why) {
+  Event event = holder_event("cancelled", waiter.holder, waiter.needs.requests);
+  event.id = waiter.id;
+  event.message = why;
+  record(event);
+  if (!end_processes([&] { return proven_processes(waiter.holder, waiter.owner); }, Containers::left_out)) {
+    throw Error(waiter.holder.describe() + " has not ended. See: gpuslot status");
+  }
+  table.remove(waiter.entry.file);
+}
+
+}  // namespace
+
+void cancel(const std::string& target, const std::function<void(const std::string&)>& report) {
+  const Table table(Table::Access::read);
+  Targets found = find_targets(table, target);
+  // What is inside a job ends with it.
+  const Strings ids = mapped(found.leases, [](const Lease& lease) { return lease.id; });
+  std::erase_if(found.leases,
+                [&](const Lease& lease) { return contains(ids, lease.parent) && lease.parent != lease.id; });
+  for (const Lease& lease : found.leases) require_right(lease.owner, lease.describe(), target);
+  const std::string why = "by " + user_name(geteuid());
+  for (const Waiter& waiter : found.waiters) {
+    require_right(waiter.owner, waiter.holder.describe(), target);
+    end_waiter(table, waiter, why);
+    report(fmt::format("{} of {} has left the queue", waiter.holder.describe(), user_name(waiter.owner)));
+    // It may have been served just then.
+    std::ranges::copy_if(table.read().leases, std::back_inserter(found.leases),
+                         [&](const Lease& lease) { return lease.id == waiter.id && lease.owner == waiter.owner; });
+  }
+  Strings left;
+  for (const Lease& lease : found.leases) {
+    const std::string problem = end_holder(lease, why);
+    problem.empty() ? report(fmt::format("{} of {} no longer holds {}", lease.describe(), user_name(lease.owner),
+                                         join(lease.slots, ", ")))
+                    : left.push_back(problem);
+  }
+  if (!left.empty()) throw Error(join(left, "; "));
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,147 @@
+#include "leases/ledger.hpp"
+
+#include "leases/table.hpp"
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/lists.hpp"
+#include "sys/lock.hpp"
+#include "sys/paths.hpp"
+
+namespace gpuslot {
+namespace {
+
+using Type = LedgerEntry::Type;
+
+constexpr std::string_view header =
+    "# gpuslot's jobs, format 1: type, end, held, waited, GPUs, exit code, id, user, slots, name";
+constexpr std::size_t largest_ledger = 256 * mebibyte;
+constexpr std::size_t reserve_step = std::size_t{16} << 10;
+/// Of the lease lock's file: shared by those who append, and exclusive while the file is replaced.
+constexpr off_t ledger_byte = 2;
+
+std::string line_of(Type type, const Event& event, std::string_view id, Duration waited) {
+  // A line starts with a newline, so that one that was cut short cannot spoil the next.
+  return fmt::format("\n{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t", static_cast<char>(type), event.time.count(),
+                     event.held.value_or(Duration(0)).count(), waited.count(), event.gpus.size(),
+                     event.exit_code.value_or(0), printable(id.substr(0, 12)), printable(event.user),
+                     printable(join(event.slots, ",")), printable(event.name));
+}
+
+void append(const std::string& line) {
+  const Fd locks(open(paths::lease_lock, O_RDWR | O_CLOEXEC));
+  const FileLock lock = FileLock::byte(locks, ledger_byte, FileLock::Mode::shared, std::chrono::seconds(1));
+  const Fd file = open_path(paths::ledger, O_WRONLY | O_APPEND | O_NOFOLLOW);
+  write_all(file.get(), line, paths::ledger);
+  const auto size = static_cast<std::size_t>(lseek(file.get(), 0, SEEK_CUR));
+  if (size % reserve_step < line.size())
+    fallocate(file.get(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(size), 2 * reserve_step);
+}
+
+/// Any member can write the file, so only its end is read, whatever its size.
+std::string read_from(const Fd& file, std::size_t start) {
+  const auto size = static_cast<std::size_t>(stat_of(file).st_size);
+  std::string text(std::min(size - std::min(size, start), largest_ledger), '\0');
+  text.resize(static_cast<std::size_t>(check(
+      pread(file.get(), text.data(), text.size(), static_cast<off_t>(size - text.size())), "read", paths::ledger)));
+  return text;
+}
+
+std::string_view take(std::string_view& text, char end) {
+  const std::string_view part = text.substr(0, text.find(end));
+  text.remove_prefix(std::min(text.size(), part.size() + 1));
+  return part;
+}
+
+}  // namespace
+
+void add_to_ledger(const Event& event) noexcept {
+  try {
+    append(line_of(event.type == "fault" ? Type::fault : Type::refusal, event, event.id, {}));
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+std::string ledger_line(const Event& event, const Lease& lease, const Leases& live) {
+  if (lease.standby) return "";
+  if (lease.counted_in.empty()) return line_of(Type::job, event, lease.id, lease.waited);
+  const bool job_lives = std::ranges::count(live, lease.counted_in, &Lease::id) > 0;
+  return job_lives ? "" : line_of(Type::nested, event, lease.counted_in, {});
+}
+
+void add_job_to_ledger(const Event& event, const Lease& lease) noexcept {
+  try {
+    const std::string line =
+        ledger_line(event, lease, lease.counted_in.empty() ? Leases{} : Table(Table::Access::read).read().leases);
+    if (!line.empty()) append(line);
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+std::string read_ledger() { return exists(paths::ledger) ? read_from(open_path(paths::ledger, O_RDONLY), 0) : ""; }
+
+void for_each_entry(std::string_view text, const std::function<void(const LedgerEntry&)>& visit) {
+  while (!text.empty()) {
+    std::string_view line = take(text, '\n');
+    if (std::ranges::count(line, '\t') != 10 || line.find('\t') != 1) continue;
+    LedgerEntry entry{static_cast<Type>(take(line, '\t')[0])};
+    const auto number = [&] {
+      return std::clamp<std::int64_t>(parse_number<std::int64_t>(take(line, '\t')).value_or(0), 0,
+                                      std::int64_t{1} << 44);
+    };
+    for (Duration* time : {&entry.end, &entry.held, &entry.waited}) *time = Duration(number());
+    entry.gpus = static_cast<std::size_t>(number());
+    entry.failed = number() != 0;
+    for (std::string_view* field : {&entry.id, &entry.user, &entry.slots, &entry.name}) *field = take(line, '\t');
+    visit(entry);
+  }
+}
+
+std::string new_ledger(const std::vector<Event>& events) {
+  std::string text(header);
+  std::map<std::string, Duration> waits;
+  for (const Event& event : events) {
+    if (event.type == "leased") waits[event.lease_file] = event.waited.value_or(Duration(0));
+    if (event.type == "released" && !event.nested)
+      text += line_of(Type::job, event, event.job, waits[event.lease_file]);
+    if (event.type == "refused" || event.type == "fault")
+      text += line_of(event.type == "fault" ? Type::fault : Type::refusal, event, "", {});
+  }
+  return text;
+}
+
+void trim_ledger(unsigned jobs) {
+  const Fd file = open_path(paths::ledger, O_RDONLY | O_NOFOLLOW);
+  const std::string text = read_from(file, 0);
+  // Refusals can come by the thousand. They go with the jobs around them, or when they are ten times as many.
+  std::size_t start = 0;
+  std::size_t count = 0;
+  std::size_t lines = 0;
+  const auto is_past = [&](std::size_t limit) { return count >= limit || lines >= 10 * limit; };
+  for (std::size_t at = text.size();
+       at > 0 && !is_past(jobs + jobs / 4 + 1) && (at = text.rfind('\n', at - 1)) != std::string::npos; ++lines) {
+    if (!is_past(jobs)) start = at;
+    count += text[at + 1] == static_cast<char>(Type::job) ? 1 : 0;
+  }
+  if (!is_past(jobs + jobs / 4 + 1)) return;
+  const std::string draft_path = fmt::format("{}.new", paths::ledger);
+  const Fd draft = open_path(draft_path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);
+  try {
+    write_all(draft.get(), fmt::format("{}{}", header, std::string_view(text).substr(start)), draft_path);
+    check(fchown(draft.get(), 0, stat_of(file).st_gid), "chown", draft_path);
+    check(fchmod(draft.get(), 0664), "chmod", draft_path);
+    check(fsync(draft.get()), "sync", draft_path);
+    const Fd locks = open_path(paths::lease_lock, O_RDWR);
+    if (const FileLock lock = FileLock::byte(locks, ledger_byte, FileLock::Mode::exclusive, std::chrono::seconds(1))) {
+      write_all(draft.get(), read_from(file, text.size()), draft_path);
+      check(rename(draft_path.c_str(), paths::ledger), "replace", paths::ledger);
+    }
+  } catch (const Error&) {
+    unlink(draft_path.c_str());
+    throw;
+  }
+  unlink(draft_path.c_str());
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,74 @@
+#include "leases/report.hpp"
+
+#include <unordered_map>
+
+#include "leases/file_format.hpp"
+#include "leases/ledger.hpp"
+#include "leases/table.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+namespace {
+
+using Type = LedgerEntry::Type;
+
+void add(Usage& usage, const LedgerEntry& entry, double gpu_seconds) {
+  usage.gpu_seconds += gpu_seconds;
+  usage.refusals += entry.type == Type::refusal ? 1 : 0;
+  usage.faults += entry.type == Type::fault ? 1 : 0;
+  if (entry.type != Type::job) return;
+  usage.jobs += 1;
+  usage.failures += entry.failed ? 1 : 0;
+  usage.wait_seconds += in_seconds(entry.waited);
+  usage.longest_wait_seconds = std::max(usage.longest_wait_seconds, in_seconds(entry.waited));
+}
+
+std::string lines_of_live_leases() {
+  const Leases leases = Table(Table::Access::read).read().leases;
+  std::string lines;
+  for (const Lease& lease : leases) {
+    Event event = lease_event("released", lease);
+    event.held = uptime() - lease.since;
+    if (is_logged(lease)) lines += ledger_line(event, lease, leases);
+  }
+  return lines;
+}
+
+}  // namespace
+
+Report make_report(ReportBy by, Duration since) {
+  Report report;
+  const auto row = [&](std::string_view key) -> Usage& {
+    const auto found = report.rows.find(key);
+    return found != report.rows.end() ? found->second : report.rows[std::string(key)];
+  };
+  const std::string text = read_ledger() + lines_of_live_leases();
+  // What outlasts its job counts from where that job, or the last of its kind on those slots, left off.
+  std::unordered_map<std::string_view, Duration> job_ends;
+  std::map<std::pair<std::string_view, std::string_view>, Duration> nested_ends;
+  for_each_entry(text, [&](const LedgerEntry& entry) {
+    if (entry.end < since) return;
+    Duration start = std::max(entry.end - entry.held, since);
+    if (entry.type == Type::job) job_ends[entry.id] = entry.end;
+    if (entry.type == Type::nested)
+      start = std::max({start, job_ends[entry.id], std::exchange(nested_ends[{entry.id, entry.slots}], entry.end)});
+    const double gpu_seconds = in_seconds(std::max(entry.end - start, Duration(0))) * static_cast<double>(entry.gpus);
+    add(report.total, entry, gpu_seconds);
+    if (by != ReportBy::slot || entry.slots.find(',') == std::string_view::npos) {
+      return add(row(by == ReportBy::user   ? entry.user
+                     : by == ReportBy::name ? entry.name
+                                            : entry.slots),
+                 entry, gpu_seconds);
+    }
+    const Strings slots = split(entry.slots, ',');
+    for (const auto& slot : slots) add(row(slot), entry, gpu_seconds / static_cast<double>(slots.size()));
+  });
+  // A user who is not in /etc/passwd is stored by number.
+  for (auto& [key, usage] : by == ReportBy::user ? std::exchange(report.rows, {}) : decltype(report.rows){}) {
+    const auto uid = parse_number<uid_t>(key);
+    report.rows[uid && !report.rows.contains(user_name(*uid)) ? user_name(*uid) : key] = usage;
+  }
+  return report;
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,34 @@
+// Who used the GPUs, and for how long.
+#pragma once
+
+#include <array>
+#include <map>
+
+#include "sys/text.hpp"
+#include "sys/units.hpp"
+
+namespace gpuslot {
+
+enum class ReportBy { user, slot, name };
+inline constexpr std::array report_by_names{"user", "slot", "name"};
+
+struct Usage {
+  std::size_t jobs = 0;
+  double gpu_seconds = 0;
+  double wait_seconds = 0;
+  double longest_wait_seconds = 0;
+  std::size_t failures = 0;  ///< jobs whose exit code is known, and is not 0
+  std::size_t refusals = 0;
+  std::size_t faults = 0;
+};
+
+struct Report {
+  std::map<std::string, Usage, std::less<>> rows;
+  Usage total;
+};
+
+/// Of the finished jobs and of those that run now. `since` is a time since 1970; what was held before it does not
+/// count.
+Report make_report(ReportBy by, Duration since);
+
+}  // namespace gpuslot

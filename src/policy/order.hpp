@@ -1,0 +1,40 @@
+// Who is served before whom.
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "policy/condition.hpp"
+#include "policy/lease.hpp"
+
+namespace gpuslot {
+
+/// A user's latest grant.
+struct Served {
+  Duration time{};     ///< uptime
+  Duration arrival{};  ///< of the request that it met
+};
+using LastServed = std::map<uid_t, Served>;
+
+/// All that a decision depends on.
+struct Situation {
+  const Inventory& inventory;
+  const Conditions& conditions;
+  const Leases& leases;             ///< the live ones
+  std::span<const Waiter> earlier;  ///< the live waiters that arrived before the request, in order
+  Duration now{};                   ///< uptime
+  std::span<const Waiter> later;    ///< the others; only a fair queue needs them
+  LastServed served;
+};
+
+/// The waiters that are served before the request, in order.
+std::vector<const Waiter*> waiters_ahead(const Situation& situation, const LeaseRequest& request);
+
+/// The whole queue, given in order of arrival, in the order in which it is served.
+std::vector<Waiter> in_order(const Inventory& inventory, const Leases& leases, const LastServed& served,
+                             const std::vector<Waiter>& queue);
+
+/// How many slots a user holds, for requests that had arrived by then. A job and what is inside it count once.
+std::size_t slots_held(const Leases& leases, uid_t user, Duration arrived_by = Duration::max());
+
+}  // namespace gpuslot

@@ -1,0 +1,117 @@
+#include "policy/turn.hpp"
+
+#include "policy/subset.hpp"
+#include "sys/error.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot {
+namespace {
+
+bool can_be_met(const Situation& situation, const Needs& needs, const Demand& demand) {
+  const Capacities capacities = capacities_for(needs, idle_capacities(situation.inventory), situation.conditions);
+  return only_holders_stand_in_the_way(situation.inventory, capacities, demand);
+}
+
+/// What a waiter wants, if only holders stand in its way.
+std::optional<Demand> claim_of(const Situation& situation, const Waiter& waiter) {
+  const Inventory& inventory = situation.inventory;
+  if (waiter.paused || !waiter.needs.exclusive_in.empty()) return std::nullopt;
+  // Its lease is written before its place in the queue is given up.
+  if (!waiter.id.empty() && std::ranges::count(situation.leases, waiter.id, &Lease::id) > 0) return std::nullopt;
+  try {
+    Demand demand = demand_of(inventory, waiter.needs, waiter.holder.uid);
+    return can_be_met(situation, waiter.needs, demand) ? std::optional(std::move(demand)) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;  // the slots have changed, and it is about to find that out
+  }
+}
+
+/// `queue.per_user`. A user's oldest waiter keeps its part of the limit, or their later and smaller ones could starve
+/// it.
+class UserLimit {
+ public:
+  UserLimit(const Situation& situation, const LeaseRequest& request, const Demand& demand)
+      : situation_(situation), limit_(situation.inventory.settings.queue.per_user) {
+    if (limit_ == 0) return;
+    for (const Waiter& waiter : situation.earlier) note(waiter);
+    if (!request.needs.for_probe && can_be_met(situation, request.needs, demand)) {
+      oldest_.try_emplace(request.holder.uid, nullptr, demand.size(situation.inventory));
+    }
+    for (const Waiter& waiter : situation.later) note(waiter);
+  }
+
+  /// `waiter` is null for the request itself.
+  [[nodiscard]] bool allows(const Waiter* waiter, uid_t user, const Needs& needs, const Demand& demand) const {
+    if (limit_ == 0 || needs.for_probe) return true;
+    const auto oldest = oldest_.find(user);
+    const std::size_t kept = oldest == oldest_.end() || oldest->second.first == waiter ? 0 : oldest->second.second;
+    return slots_held(situation_.leases, user) + kept + demand.size(situation_.inventory) <= limit_;
+  }
+
+ private:
+  void note(const Waiter& waiter) {
+    if (waiter.needs.for_probe || oldest_.contains(waiter.holder.uid)) return;
+    const auto demand = claim_of(situation_, waiter);
+    const std::size_t size = demand ? demand->size(situation_.inventory) : SIZE_MAX;
+    if (size <= limit_) oldest_.try_emplace(waiter.holder.uid, &waiter, size);
+  }
+
+  const Situation& situation_;
+  const std::size_t limit_;
+  std::map<uid_t, std::pair<const Waiter*, std::size_t>> oldest_;  ///< with the slots that it wants
+};
+
+/// Counts what a waiter reserves into `taken`, and returns that.
+Selection reserve(const Situation& situation, const Waiter& waiter, const Demand& demand, Capacities& taken) {
+  const Inventory& inventory = situation.inventory;
+  const Needs& needs = waiter.needs;
+  // A probe needs a shared GPU to empty, so it reserves even one that still has holders.
+  Selection gpus = needs.for_probe
+                       ? demand.candidates(inventory)
+                       : partial_pick(inventory, capacities_for(needs, taken, situation.conditions), demand);
+  for (const std::size_t gpu : gpus) taken[gpu].holders += needs.for_probe ? taken[gpu].shares : 1;
+  return gpus;
+}
+
+}  // namespace
+
+bool are_treated_alike(const Inventory& inventory, uid_t one, uid_t other) {
+  const QueueSettings& queue = inventory.settings.queue;
+  return one == other || (queue.order == QueueOrder::arrival && queue.per_user == 0 &&
+                          std::ranges::all_of(inventory.slots, [&](const Slot& slot) {
+                            return slot.admits(one) == slot.admits(other);
+                          }));
+}
+
+Turn take_turn(const Situation& situation, const std::vector<const Waiter*>& ahead, const LeaseRequest& request,
+               const Demand& demand) {
+  const Inventory& inventory = situation.inventory;
+  const UserLimit limit(situation, request, demand);
+  if (!limit.allows(nullptr, request.holder.uid, request.needs, demand)) return {.over_limit = true};
+  Capacities taken = leased_capacities(inventory, situation.leases);
+  const auto pick_ours = [&] {
+    return pick(inventory, capacities_for(request.needs, taken, situation.conditions), demand);
+  };
+  Turn turn{pick_ours()};
+  std::vector<const Waiter*> fruitless;  // a long queue has few different needs
+  for (const Waiter* waiter : ahead) {
+    if (!turn.gpus) break;
+    const auto is_the_same = [&](const Waiter* other) {
+      return other->needs == waiter->needs && are_treated_alike(inventory, other->holder.uid, waiter->holder.uid);
+    };
+    if (waiter->paused || std::ranges::any_of(fruitless, is_the_same)) continue;
+    if (!waiter->id.empty() && std::ranges::count(situation.leases, waiter->id, &Lease::id) > 0) continue;
+    const auto theirs = claim_of(situation, *waiter);
+    const bool may = theirs && limit.allows(waiter, waiter->holder.uid, waiter->needs, *theirs);
+    if (Selection gpus = may ? reserve(situation, *waiter, *theirs, taken) : Selection{}; gpus.empty()) {
+      fruitless.push_back(waiter);
+    } else {
+      turn.reservers.push_back(waiter);
+      turn.reserved = std::move(gpus);
+      turn.gpus = pick_ours();
+    }
+  }
+  return turn;
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,82 @@
+"""A job lasts to its last process."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from world import IMAGE, RENDER, is_running, kill, parent_of, served, until
+
+# With no driver, a node can be opened only as a path.
+OPENS_GPU = f"python3 -c 'import os; os.open(\"/dev/dri/{RENDER['slot0']}\", os.O_PATH); print(os.getpid(), flush=True); os.close(1); os.close(2); os.system(\"exec sleep 600\")'"
+IDLE = "sh -c 'echo $$; exec sleep 600 >&- 2>&-'"
+
+
+def leave(world, program, *flags, rest="read end", slot="slot0"):
+    """Starts a job that detaches a program, and returns the job and that program's pid."""
+    job = world.spawn("gpuslot", "run", f"--gpu={slot}", *flags, "sh", "-c", f"setsid -f {program}; {rest}", user="ci1")
+    pid = int(job.stdout.readline())
+    world.undo.append(lambda: is_running(pid) and os.killpg(pid, signal.SIGKILL))
+    return job, pid
+
+
+@pytest.mark.parametrize("flags", [[], ["--fence"]], ids=["plain", "fenced"])
+def test_run_returns_and_the_next_job_waits_for_the_leftover(world, flags):
+    job, leftover = leave(world, IDLE, *flags, rest="read end; exit 3")
+    job.communicate("\n")
+    assert job.returncode == 3 and world.slot("slot0")["holders"][0]["leftovers"] == [{"pid": leftover, "name": "sleep"}]
+    assert f"is held by its leftovers: {leftover} (sleep)" in world.gpuslot("status").stdout
+    waiter = world.waiting_job("slot0", user="ci2")
+    kill(leftover)
+    assert served(waiter) == "slot0"
+    assert until(lambda: world.events("--event=released"))[0]["exit_code"] == 3
+
+
+@pytest.mark.parametrize("victim", ["run", "command", "process group"])
+def test_no_kill_frees_the_gpu_under_a_leftover(world, victim):
+    job, leftover = leave(world, IDLE)
+    command = world.slot("slot0")["holders"][0]["pid"]
+    if victim == "process group":
+        os.killpg(job.pid, signal.SIGKILL)
+    else:
+        kill(job.pid if victim == "run" else command)
+    job.communicate("\n")
+    until(lambda: not is_running(command))
+    assert world.states() == ["leased", "free"]
+    kill(leftover)
+    until(lambda: world.states() == ["free", "free"])
+
+
+def test_run_carries_on_when_its_keeper_is_killed(world):
+    job = world.spawn("gpuslot", "run", "sh", "-c", "echo $$; read end; exit 5", user="ci1")
+    kill(parent_of(int(job.stdout.readline())))
+    assert world.states() == ["leased", "free"]
+    job.communicate("\n")
+    assert (job.returncode, world.states(), world.events()[-1]["exit_code"]) == (5, ["free", "free"], 5)
+
+
+def test_only_a_leftover_with_the_gpu_open_keeps_it_past_ten_seconds(world):
+    (with_gpu, holder), (without, idler) = leave(world, OPENS_GPU), leave(world, IDLE, slot="slot1")
+    with_gpu.communicate("\n")
+    without.communicate("\n")
+    until(lambda: world.states() == ["leased", "free"], "the idle leftover to lose the lease")
+    time.sleep(0.6)
+    assert world.states() == ["leased", "free"] and is_running(idler)
+    kill(holder)
+    until(lambda: world.states() == ["free", "free"])
+
+
+def test_podmans_helpers_hold_nothing(world):
+    world.run("podman", "system", "migrate", user="ci1")  # so that the job starts the pause process
+    world.gpuslot("run", "--", *world.podman_run("-d", IMAGE, "sleep", "600"), user="ci1")
+    assert world.states() == ["free", "free"]
+
+
+def test_leftovers_end(world):
+    world.configure("jobs: {leftovers: end}")
+    container = " ".join(world.podman_run("-d", "--name=kept", IMAGE, "sleep", "600"))
+    job, leftover = leave(world, OPENS_GPU, rest=container)
+    assert job.wait() == 0
+    until(lambda: world.states() == ["free", "free"] and not Path(f"/proc/{leftover}").exists())
+    assert world.run("podman", "exec", "kept", "echo", "alive", user="ci1").stdout == "alive\n"

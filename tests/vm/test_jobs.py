@@ -1,0 +1,54 @@
+"""Fenced jobs under systemd."""
+
+from shlex import quote
+
+import pytest
+from host import IMAGE, OPENS, run_command
+from machine import until
+
+PROBE = OPENS.format("/srv/probe")
+
+
+def fenced(script, options=""):
+    return f"gpuslot run --fence --gpu slot1 {options} -- sh -ec {quote(script)}"
+
+
+def test_a_fenced_job_has_a_scope_that_outlasts_a_reload_and_its_caller_is_not_fenced(host, user):
+    reload = "systemctl daemon-reload" if user == "root" else "systemctl --user daemon-reload"
+    cgroup, inside, outside = host.output(f"{fenced(f'cat /proc/self/cgroup; echo; {reload}; {PROBE}')}; echo; {PROBE}", user=user).split("\n\n")
+    assert "/gpuslot-job-" in cgroup and cgroup.endswith(".scope") and ("user@" in cgroup) == (user != "root")
+    assert inside.split() == host.nodes("slot1") and len(outside.split()) == 7
+    until(lambda: not host.output("find /sys/fs/cgroup -name 'gpuslot-job-*'"), "the scope to go")
+
+
+def test_a_fenced_job_has_its_slots_limits(host, user):
+    host.configure("defaults: {memory: 64M%s}" % (", cpus: 1" if user == "root" else ""))
+    host.run(fenced("dd if=/dev/zero of=/dev/null bs=200M count=1"), user=user, code=137)
+    assert host.output(fenced("nproc"), user=user) == ("1" if user == "root" else "2")
+
+
+def test_a_controller_that_is_not_delegated_refuses_the_job(host):
+    host.configure("defaults: {cpus: 1}")
+    assert "cpuset controller, which is not delegated" in host.run(fenced("true"), user="ci1", code=1).stderr
+
+
+def test_a_fenced_jobs_container_works(host, user):
+    container = f"{run_command('podman', 'any', '--rm')} {IMAGE} sh -ec {quote(OPENS.format('/probe'))}"
+    assert host.output(fenced(container), user=user).split() == host.nodes("slot1")
+
+
+@pytest.mark.parametrize("delegate", ["yes", "no"])
+def test_a_system_services_job_is_fenced(host, delegate):
+    service = f"systemd-run --quiet --wait --pipe --uid=ci1 --property=Delegate={delegate} --expand-environment=no --unit=worker-{delegate}"
+    cgroup, nodes = host.output(f"{service} {fenced(f'cat /proc/self/cgroup; echo; {PROBE}')}").split("\n\n")
+    assert ("/worker-yes.service/" if delegate == "yes" else "/user@") in cgroup and nodes.split() == host.nodes("slot1")
+
+
+def test_cancel_and_a_time_limit_end_a_rootless_container(host):
+    host.hold("slot0", user="ci1")
+    host.run("gpuslot cancel slot0")
+    assert host.states() == ["free"] * 3
+    host.configure("defaults: {time_limit: 5s}")
+    host.hold("slot0", user="ci1")
+    until(lambda: not host.output("podman ps -q", user="ci1"), "the container to end")
+    assert host.events("cancelled")[-1]["message"] == "its time limit has passed"
