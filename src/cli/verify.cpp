@@ -10,10 +10,11 @@
 namespace gpuslot::cli {
 namespace {
 
-constexpr std::array<std::pair<const char*, Verdict SlotReport::*>, 4> checks{{{"driver", &SlotReport::driver},
-                                                                               {"fence", &SlotReport::fence},
-                                                                               {"variables", &SlotReport::variables},
-                                                                               {"container", &SlotReport::container}}};
+constexpr std::array<std::pair<const char*, Judgement SlotReport::*>, 4> checks{
+    {{"driver", &SlotReport::driver},
+     {"fence", &SlotReport::fence},
+     {"variables", &SlotReport::variables},
+     {"container", &SlotReport::container}}};
 
 std::string as_json(const HostReport& report) {
   constexpr std::array results{"not_applicable", "passed", "not_checked", "failed"};
@@ -36,11 +37,11 @@ std::string as_json(const HostReport& report) {
                    2);
 }
 
-Cell cell_of(const Verdict& verdict) {
-  if (verdict.result == Result::failed) return {"FAILED", Colour::red};
-  if (verdict.result == Result::not_checked) return {"not checked", Colour::yellow};
-  if (verdict.result == Result::not_applicable) return "";
-  return {verdict.detail.empty() ? "ok" : "ok " + verdict.detail, Colour::green};
+Cell cell_of(const Judgement& judgement) {
+  if (judgement.result == Result::failed) return {"FAILED", Colour::red};
+  if (judgement.result == Result::not_checked) return {"not checked", Colour::yellow};
+  if (judgement.result == Result::not_applicable) return "";
+  return {judgement.detail.empty() ? "ok" : "ok " + judgement.detail, Colour::green};
 }
 
 std::string as_table(const HostReport& report) {
@@ -51,10 +52,10 @@ std::string as_table(const HostReport& report) {
   for (const SlotReport& slot : report.slots) {
     Row& row = rows.emplace_back(Row{slot.slot, slot.gpus, slot.model});
     for (const auto& [name, check] : checks) {
-      const Verdict& verdict = slot.*check;
-      row.push_back(cell_of(verdict));
-      if (verdict.result > Result::passed && !verdict.detail.empty())
-        details += printable(fmt::format("{}, {}: {}", slot.slot, name, verdict.detail)) + "\n";
+      const Judgement& judgement = slot.*check;
+      row.push_back(cell_of(judgement));
+      if (judgement.result > Result::passed && !judgement.detail.empty())
+        details += printable(fmt::format("{}, {}: {}", slot.slot, name, judgement.detail)) + "\n";
     }
   }
   const std::string containers = report.container_user.empty()     ? "none, as podman is not installed"

@@ -31,8 +31,8 @@ Program device_program(const Allowed& allowed) {
   const auto skip_if = [&](unsigned test, unsigned left, unsigned right, std::size_t count) {
     program.push_back(instruction(BPF_JMP | test | BPF_K, left, 0, count, right));
   };
-  const auto answer = [&](bool allow) {
-    program.push_back(instruction(BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, allow ? 1 : 0));
+  const auto answer = [&](bool permit) {
+    program.push_back(instruction(BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, permit ? 1 : 0));
     program.push_back(instruction(BPF_JMP | BPF_EXIT, 0, 0, 0, 0));
   };
   load(type, offsetof(bpf_cgroup_dev_ctx, access_type));

@@ -15,7 +15,7 @@ using Type = LedgerEntry::Type;
 constexpr std::string_view header =
     "# gpuslot's jobs, format 1: type, end, held, waited, GPUs, exit code, id, user, slots, name";
 constexpr std::size_t largest_ledger = 256 * mebibyte;
-constexpr std::size_t reserve_step = std::size_t{16} << 10;
+constexpr std::size_t ledger_reserve = std::size_t{16} << 10;
 /// Of the lease lock's file: shared by those who append, and exclusive while the file is replaced.
 constexpr off_t ledger_byte = 2;
 
@@ -27,23 +27,14 @@ std::string line_of(Type type, const Event& event, std::string_view id, Duration
                      printable(join(event.slots, ",")), printable(event.name));
 }
 
-void append(const std::string& line) {
+void append_line(const std::string& line) {
   const Fd locks(open(paths::lease_lock, O_RDWR | O_CLOEXEC));
   const FileLock lock = FileLock::byte(locks, ledger_byte, FileLock::Mode::shared, std::chrono::seconds(1));
   const Fd file = open_path(paths::ledger, O_WRONLY | O_APPEND | O_NOFOLLOW);
   write_all(file.get(), line, paths::ledger);
   const auto size = static_cast<std::size_t>(lseek(file.get(), 0, SEEK_CUR));
-  if (size % reserve_step < line.size())
-    fallocate(file.get(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(size), 2 * reserve_step);
-}
-
-/// Any member can write the file, so only its end is read, whatever its size.
-std::string read_from(const Fd& file, std::size_t start) {
-  const auto size = static_cast<std::size_t>(stat_of(file).st_size);
-  std::string text(std::min(size - std::min(size, start), largest_ledger), '\0');
-  text.resize(static_cast<std::size_t>(check(
-      pread(file.get(), text.data(), text.size(), static_cast<off_t>(size - text.size())), "read", paths::ledger)));
-  return text;
+  if (size % ledger_reserve < line.size())
+    fallocate(file.get(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(size), 2 * ledger_reserve);
 }
 
 std::string_view take(std::string_view& text, char end) {
@@ -56,7 +47,7 @@ std::string_view take(std::string_view& text, char end) {
 
 void add_to_ledger(const Event& event) noexcept {
   try {
-    append(line_of(event.type == "fault" ? Type::fault : Type::refusal, event, event.id, {}));
+    append_line(line_of(event.type == "fault" ? Type::fault : Type::refusal, event, event.id, {}));
   } catch (const std::exception&) {
     return;
   }
@@ -73,13 +64,15 @@ void add_job_to_ledger(const Event& event, const Lease& lease) noexcept {
   try {
     const std::string line =
         ledger_line(event, lease, lease.counted_in.empty() ? Leases{} : Table(Table::Access::read).read().leases);
-    if (!line.empty()) append(line);
+    if (!line.empty()) append_line(line);
   } catch (const std::exception&) {
     return;
   }
 }
 
-std::string read_ledger() { return exists(paths::ledger) ? read_from(open_path(paths::ledger, O_RDONLY), 0) : ""; }
+std::string read_ledger() {
+  return exists(paths::ledger) ? read_end(open_path(paths::ledger, O_RDONLY), 0, largest_ledger, paths::ledger) : "";
+}
 
 void for_each_entry(std::string_view text, const std::function<void(const LedgerEntry&)>& visit) {
   while (!text.empty()) {
@@ -113,7 +106,7 @@ std::string new_ledger(const std::vector<Event>& events) {
 
 void trim_ledger(unsigned jobs) {
   const Fd file = open_path(paths::ledger, O_RDONLY | O_NOFOLLOW);
-  const std::string text = read_from(file, 0);
+  const std::string text = read_end(file, 0, largest_ledger, paths::ledger);
   // Refusals can come by the thousand. They go with the jobs around them, or when they are ten times as many.
   std::size_t start = 0;
   std::size_t count = 0;
@@ -134,7 +127,7 @@ void trim_ledger(unsigned jobs) {
     check(fsync(draft.get()), "sync", draft_path);
     const Fd locks = open_path(paths::lease_lock, O_RDWR);
     if (const FileLock lock = FileLock::byte(locks, ledger_byte, FileLock::Mode::exclusive, std::chrono::seconds(1))) {
-      write_all(draft.get(), read_from(file, text.size()), draft_path);
+      write_all(draft.get(), read_end(file, text.size(), largest_ledger, paths::ledger), draft_path);
       check(rename(draft_path.c_str(), paths::ledger), "replace", paths::ledger);
     }
   } catch (const Error&) {

@@ -24,11 +24,7 @@ std::size_t size_of(const Fd& file) { return static_cast<std::size_t>(stat_of(fi
 
 /// Any member of the group can write these files, so only their ends are read, whatever their size.
 std::string read_from(const Fd& file, std::size_t start = 0) {
-  const std::size_t size = size_of(file);
-  std::string text(std::min(size - std::min(size, start), 8 * turnover_size), '\0');
-  const ssize_t length = pread(file.get(), text.data(), text.size(), static_cast<off_t>(size - text.size()));
-  text.resize(static_cast<std::size_t>(check(length, "read", paths::history)));
-  return text;
+  return read_end(file, start, 8 * turnover_size, paths::history);
 }
 
 std::string read_if_there(const char* path) { return exists(path) ? read_from(open_path(path, O_RDONLY)) : ""; }

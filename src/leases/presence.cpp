@@ -13,7 +13,7 @@
 namespace gpuslot {
 namespace {
 
-constexpr std::string_view prefix = "presence-";
+constexpr std::string_view presence_prefix = "presence-";
 
 bool polls_as(const Fd& file, short events, int timeout_ms) {
   pollfd entry{file.get(), events, 0};
@@ -82,10 +82,10 @@ void Presence::stop() {
 }
 
 std::string presence_name(const Waiter& waiter) {
-  return fmt::format("{}{}-{}", prefix, waiter.holder.processes.front().pid, waiter.id);
+  return fmt::format("{}{}-{}", presence_prefix, waiter.holder.processes.front().pid, waiter.id);
 }
 
-bool is_presence_name(std::string_view name) { return name.starts_with(prefix); }
+bool is_presence_name(std::string_view name) { return name.starts_with(presence_prefix); }
 
 bool is_abandoned_presence(const std::string& name) {
   const auto pid = parse_number<pid_t>(split(name, '-').at(1));

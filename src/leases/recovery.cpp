@@ -9,7 +9,7 @@
 namespace gpuslot {
 namespace {
 
-constexpr Duration lock_timeout = std::chrono::seconds(20);
+constexpr Duration restore_timeout = std::chrono::seconds(20);
 
 bool needs_restoring(const Lease& logged, const TableContents& contents, bool table_was_lost) {
   // A damaged lease is judged by one pid, and so may seem to have ended while the holder's other process lives.
@@ -29,7 +29,7 @@ void recover_leases(const Table& table, bool table_was_lost) {
   const TableContents contents = table.read();
   std::erase_if(lost, [&](const Lease& lease) { return !needs_restoring(lease, contents, table_was_lost); });
   if (lost.empty()) return;
-  table.with_lock(lock_timeout,
+  table.with_lock(restore_timeout,
                   [&] { std::erase_if(lost, [&](const Lease& lease) { return !table.restore(lease); }); });
   for (const Lease& lease : lost) {
     warn(fmt::format("restored the lease of {} on {}", lease.describe(), join(lease.slots, ", ")));

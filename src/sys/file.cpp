@@ -89,6 +89,14 @@ std::string read_all(int file, std::string_view name, std::size_t limit) {
   return std::move(*text);
 }
 
+std::string read_end(const Fd& file, std::size_t start, std::size_t limit, std::string_view name) {
+  const auto size = static_cast<std::size_t>(stat_of(file).st_size);
+  std::string text(std::min(size - std::min(size, start), limit), '\0');
+  const ssize_t length = pread(file.get(), text.data(), text.size(), static_cast<off_t>(size - text.size()));
+  text.resize(static_cast<std::size_t>(check(length, "read", name)));
+  return text;
+}
+
 std::optional<std::string> read_file(const std::string& path, std::size_t limit) {
   const Fd file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   if (!file && errno == ENOENT) {

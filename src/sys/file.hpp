@@ -26,6 +26,10 @@ std::string name_of(const std::string& path);
 
 /// Reads to the end, and refuses more than `limit` bytes. `name` is for messages.
 std::string read_all(int file, std::string_view name, std::size_t limit);
+/// The file from `start` on, or its last `limit` bytes if that is less. For one that others can make as large as they
+/// like.
+std::string read_end(const Fd& file, std::size_t start, std::size_t limit, std::string_view name);
+
 /// Nothing if the file does not exist. Any other failure throws, a link to a missing target among them.
 std::optional<std::string> read_file(const std::string& path, std::size_t limit);
 /// A procfs, sysfs or cgroup file, trimmed. Nothing on any failure, as these vanish while they are read.

@@ -14,13 +14,13 @@ std::string runtime_name(const Gpu& gpu) {
   return has_runtime ? vendor_tools()[vendor].runtime_name(gpu) : "";
 }
 
-Verdict failure_of(const RuntimeView& view) {
+Judgement failure_of(const RuntimeView& view) {
   return {view.installed ? Result::failed : Result::not_checked, fmt::format("{}: {}", view.api, view.error)};
 }
 
 }  // namespace
 
-void Verdict::add(const Verdict& other) {
+void Judgement::add(const Judgement& other) {
   if (other.result > result) {
     *this = other;
   } else if (other.result == Result::passed && result == Result::passed &&
@@ -65,61 +65,62 @@ Judge::Comparison Judge::compare(const std::string& vendor, const RuntimeView& v
   return comparison;
 }
 
-Verdict Judge::works(const Inspection& inspection) const {
+Judgement Judge::works(const Inspection& inspection) const {
   if (!inspection.error.empty()) return {Result::failed, inspection.error};
-  Verdict verdict;
+  Judgement judgement;
   for (const NodeAccess& node : inspection.nodes) {
     if (!contains(own_nodes_, node.path)) continue;
-    if (node.error != 0) verdict.add({Result::failed, fmt::format("{}: {}", node.path, std::strerror(node.error))});
-    if (!node.driver.empty()) verdict.add({Result::passed, "DRM"});
+    if (node.error != 0) judgement.add({Result::failed, fmt::format("{}: {}", node.path, std::strerror(node.error))});
+    if (!node.driver.empty()) judgement.add({Result::passed, "DRM"});
   }
   for (const auto& [vendor, views] : inspection.views) {
     for (const RuntimeView& view : views) {
       const Strings lacking = compare(vendor, view).lacking;
-      if (!view.error.empty()) verdict.add(failure_of(view));
+      if (!view.error.empty()) judgement.add(failure_of(view));
       if (view.error.empty() && !lacking.empty())
-        verdict.add({Result::failed, fmt::format("{} does not offer {}", view.api, join(lacking, ", "))});
-      verdict.add({Result::passed, view.api});
+        judgement.add({Result::failed, fmt::format("{} does not offer {}", view.api, join(lacking, ", "))});
+      judgement.add({Result::passed, view.api});
     }
   }
-  return verdict.result == Result::not_applicable ? Verdict{Result::not_checked, "there is no driver to ask"} : verdict;
+  return judgement.result == Result::not_applicable ? Judgement{Result::not_checked, "there is no driver to ask"}
+                                                    : judgement;
 }
 
-Verdict Judge::is_isolated(const Inspection& inspection) const {
+Judgement Judge::is_isolated(const Inspection& inspection) const {
   if (!inspection.error.empty()) return {Result::not_checked, inspection.error};
-  Verdict verdict{Result::passed};
+  Judgement judgement{Result::passed};
   for (const NodeAccess& node : inspection.nodes) {
     if (contains(own_nodes_, node.path) || node.error == EPERM || node.error == ENOENT) continue;
-    verdict.add({Result::failed, fmt::format("{} is another GPU's, and is not denied", node.path)});
+    judgement.add({Result::failed, fmt::format("{} is another GPU's, and is not denied", node.path)});
   }
   for (const auto& [vendor, views] : inspection.views) {
     for (const RuntimeView& view : views) {
       const Strings surplus = compare(vendor, view).surplus;
       if (!surplus.empty())
-        verdict.add({Result::failed, fmt::format("{} also offers {}", view.api, join(surplus, ", "))});
+        judgement.add({Result::failed, fmt::format("{} also offers {}", view.api, join(surplus, ", "))});
     }
   }
-  return verdict;
+  return judgement;
 }
 
-Verdict Judge::selects(const Inspection& inspection) const {
+Judgement Judge::selects(const Inspection& inspection) const {
   if (!inspection.error.empty()) return {Result::failed, inspection.error};
-  Verdict verdict;
+  Judgement judgement;
   for (const auto& [vendor, views] : inspection.views) {
     for (const RuntimeView& view : views) {
       if (!view.obeys_variables) continue;
       const Comparison found = compare(vendor, view);
       if (!view.error.empty()) {
-        verdict.add(failure_of(view));
+        judgement.add(failure_of(view));
       } else if (!found.lacking.empty() || !found.surplus.empty()) {
         const Strings offered = mapped(view.gpus, [](const Strings& names) { return names.at(0); });
-        verdict.add(
+        judgement.add(
             {Result::failed, fmt::format("{} offers {}", view.api, offered.empty() ? "no GPU" : join(offered, ", "))});
       }
-      verdict.add({Result::passed, view.api});
+      judgement.add({Result::passed, view.api});
     }
   }
-  return verdict;
+  return judgement;
 }
 
 }  // namespace gpuslot

@@ -45,9 +45,9 @@ Inspection result_of(Child& child, Duration deadline) {
   return {.error = describe_status(*result.status) + (lines.empty() ? "" : ": " + lines.back().substr(0, 300))};
 }
 
-Verdict within(const std::string& place, Verdict verdict) {
-  if (verdict.result > Result::passed) verdict.detail = fmt::format("{}, {}", place, verdict.detail);
-  return verdict;
+Judgement within(const std::string& place, Judgement judgement) {
+  if (judgement.result > Result::passed) judgement.detail = fmt::format("{}, {}", place, judgement.detail);
+  return judgement;
 }
 
 class Verifier {
@@ -159,15 +159,15 @@ class Verifier {
     });
   }
 
-  static Verdict judge_container(const Judge& judge, Inspection inspection, const std::string& job) {
+  static Judgement judge_container(const Judge& judge, Inspection inspection, const std::string& job) {
     // A runtime may not show why a hook has refused.
     for (const Event& event : inspection.error.empty() ? std::vector<Event>{} : read_history().events) {
       if (event.type == "refused" && event.job == job) inspection.error = event.message;
     }
-    Verdict verdict = judge.works(inspection);
-    verdict.add(judge.is_isolated(inspection));
-    verdict.add(judge.selects(inspection));
-    return verdict;
+    Judgement judgement = judge.works(inspection);
+    judgement.add(judge.is_isolated(inspection));
+    judgement.add(judge.selects(inspection));
+    return judgement;
   }
 
   void note_versions(const Inspection& inspection) {
@@ -194,7 +194,7 @@ class Verifier {
 
 bool SlotReport::passed() const {
   return std::ranges::all_of(std::array{driver, fence, variables, container},
-                             [](const Verdict& each) { return each.result <= Result::passed; });
+                             [](const Judgement& each) { return each.result <= Result::passed; });
 }
 
 bool HostReport::passed() const { return !slots.empty() && std::ranges::all_of(slots, &SlotReport::passed); }

@@ -9,10 +9,10 @@ struct SlotReport {
   std::string slot;
   std::string gpus;
   std::string model;
-  Verdict driver;     ///< a fenced process can use the slot's GPUs
-  Verdict fence;      ///< and no other
-  Verdict variables;  ///< ours select the same GPUs: behind the fence, on the host, and as indices
-  Verdict container;  ///< the same, in a container
+  Judgement driver;     ///< a fenced process can use the slot's GPUs
+  Judgement fence;      ///< and no other
+  Judgement variables;  ///< ours select the same GPUs: behind the fence, on the host, and as indices
+  Judgement container;  ///< the same, in a container
 
   [[nodiscard]] bool passed() const;
 };
