@@ -24,9 +24,9 @@ struct Lease {
   Duration waited{};
   std::optional<Duration> deadline;  ///< uptime
   std::optional<Duration> ends;      ///< uptime; its holder is then ended
-  bool standby = false;     ///< a worker keeps the GPU for its next job, and has none while no lease is inside this one
+  bool standby = false;    ///< a worker keeps the GPU for its next job, and has none while no lease is inside this one
   std::string counted_in;  ///< the job that reports count it with: the outermost around it that is no standby lease
-  bool restored = false;    ///< from the log, which any member can write
+  bool restored = false;   ///< from the log, which any member can write
   std::string isolation = "none";
   std::string passed_over;  ///< the slots that it could have had, but for their health
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "policy/decide.hpp"
 
@@ -41,7 +42,7 @@ struct Client {
   std::vector<unsigned> pauses_seen;  ///< of each of watch.waiters
 
   std::optional<Duration> entitled_since;  ///< for the oracle
-  unsigned overtaken = 0;                  ///< likewise
+  std::set<uid_t> overtaken_by;            ///< likewise
 };
 
 /// The truth about the simulated host.

@@ -11,8 +11,6 @@ namespace {
 /// The shares that are left of each GPU; negative if it has too many holders.
 using Spare = std::vector<int>;
 
-constexpr unsigned most_overtakings = 8;
-
 Selection gpus_of(const Host& host, const Lease& lease) {
   Selection gpus;
   for (std::size_t gpu = 0; gpu < host.inventory.gpus.size(); ++gpu) {
@@ -77,7 +75,8 @@ bool is_fair(const Host& host) { return host.inventory.settings.queue.order == Q
 std::size_t held_by(const Host& host, uid_t user, Duration asked_before = Duration::max()) {
   std::set<std::pair<std::string_view, const Slot*>> held;
   for (const Lease& lease : host.leases) {
-    if (lease.holder.uid != user || lease.holder.kind == HolderKind::probe || lease.since - lease.waited > asked_before) continue;
+    if (lease.holder.uid != user || lease.holder.kind == HolderKind::probe || lease.since - lease.waited > asked_before)
+      continue;
     for (const Slot* slot : host.inventory.slots_of(gpus_of(host, lease)))
       held.emplace(lease.root.empty() ? lease.id : lease.root, slot);
   }
@@ -133,14 +132,16 @@ std::string check_fairness(const Host& host, const Client& client, Client& other
   if (held_by(host, user_of(other)) < held_by(host, user_of(client), client.request.arrival)) {
     return fmt::format("fair: {} overtook {}, whose user holds less", describe(client), describe(other));
   }
-  // Once what its user asked for earlier is done, each other user may go first once, and so may those that were there
-  // already.
+  // Once what its user asked for earlier is done, each other user may go first once with a request that is newer than
+  // that.
   const auto is_before_it = [&](const Client& each) {
     return user_of(each) == user_of(other) && each.request.arrival < other.request.arrival;
   };
   const bool is_due =
       held_by(host, user_of(other), other.request.arrival) == 0 && std::ranges::none_of(host.clients, is_before_it);
-  if (is_due && client.request.arrival > other.request.arrival && ++other.overtaken > most_overtakings) {
+  const Duration last_served = host.served.contains(user_of(other)) ? host.served.at(user_of(other)).time : Duration(0);
+  if (is_due && client.request.arrival > std::max(other.request.arrival, last_served) &&
+      !other.overtaken_by.insert(user_of(client)).second) {
     return fmt::format("fair: {} starves", describe(other));
   }
   return "";
@@ -173,7 +174,7 @@ std::string check_host(Host& host) {
   if (is_fair(host)) set_aside_for_the_blocked(host, shares, spare);
   for (Client& client : host.clients) {
     const bool claims = has_a_claim(host, client, shares);
-    if (!claims) client.overtaken = 0;
+    if (!claims) client.overtaken_by.clear();
     if (!claims || host.lock_is_stuck || shortfall(host, client, spare, shares) > 0 ||
         !is_within_limit(host, client, shares)) {
       client.entitled_since.reset();
