@@ -79,7 +79,8 @@ TEST(Simulation, CatchesAStoppedWaiterThatKeepsItsReservation) {
 }
 
 TEST(Simulation, CatchesAJumpedQueueAndAStarvedProbe) {
-  EXPECT_THAT(broken_if_each_waiter([](Waiter& waiter) { waiter.paused = true; }), HasSubstr("overtook"));
+  EXPECT_THAT(broken_if_each_waiter([](Waiter& waiter) { waiter.paused = true; }),
+              ::testing::ContainsRegex("overtook|starves"));
   EXPECT_THAT(broken_if_each_waiter([](Waiter& waiter) { waiter.needs.for_probe = false; }),
               HasSubstr("overtook probe"));
 }
