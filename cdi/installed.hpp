@@ -9,7 +9,7 @@ struct CheckedFile {
   std::string path;
   std::string kind;
   Strings devices;
-  Verdict verdict;
+  SpecVerdict verdict;
 };
 
 CheckedFile check_spec_file(const std::string& path);

@@ -31,7 +31,7 @@ class Validator {
  public:
   explicit Validator(const std::function<bool(const std::string&)>& exists) : exists_(exists) {}
 
-  Verdict run(const Json& spec) {
+  SpecVerdict run(const Json& spec) {
     const auto version = versions.find(text_member(spec, "cdiVersion"));
     if (version == versions.end()) {
       problem("the spec", "its cdiVersion is missing or unknown");
@@ -135,12 +135,12 @@ class Validator {
 
   const std::function<bool(const std::string&)>& exists_;
   unsigned version_ = std::numeric_limits<unsigned>::max();
-  Verdict verdict_;
+  SpecVerdict verdict_;
 };
 
 }  // namespace
 
-Verdict validate_spec(const Json& spec, const std::function<bool(const std::string&)>& exists) {
+SpecVerdict validate_spec(const Json& spec, const std::function<bool(const std::string&)>& exists) {
   return Validator(exists).run(spec);
 }
 

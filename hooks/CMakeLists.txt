@@ -1,7 +1,7 @@
 option(GPUSLOT_STATIC_HOOK "Link the hook statically, which more than halves the time that it takes to start" ON)
 
 gpuslot_library(hooks SOURCES container_lease dev_folder isolation oci overrides podman poststop precreate prestart rewrite
-                NEEDS allocation confine ending health sandbox)
+                NEEDS allocation confine health sandbox)
 
 add_executable(gpuslot-hook main.cpp)
 target_link_libraries(gpuslot-hook PRIVATE hooks $<$<BOOL:${GPUSLOT_STATIC_HOOK}>:-static-pie>)

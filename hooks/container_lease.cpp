@@ -11,6 +11,7 @@ Acquired acquire_for_container(const Table& table, StoredInventory stored, const
                                const ContainerRequest& container) {
   LeaseRequest request = new_request(container.holder, {config.requests}, container.wait);
   request.starting_lease = container.starting_lease;
+  request.watcher = container.watcher;
   const std::vector<pid_t> ancestors = lineage(getppid());
   // precreate has kept to the allocation already, and left exact GPUs as the requests.
   if (container.starting_lease.empty()) request.needs.allocation = find_allocation(ancestors, stored.inventory);

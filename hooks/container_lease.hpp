@@ -14,6 +14,7 @@ struct ContainerRequest {
   /// May throw: a container that cannot start is better refused now than after the wait.
   std::function<void()> before_waiting;
   bool announce = false;
+  std::optional<ProcessId> watcher;
 };
 
 /// Works out the container's job and allocation from the hook's ancestors, and takes its lease.

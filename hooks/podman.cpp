@@ -1,9 +1,11 @@
 #include "hooks/podman.hpp"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/process.hpp"
@@ -31,6 +33,21 @@ std::string container_name() {
   const Strings words = command_line(monitor());
   if (words.empty() || name_of(words[0]) != "conmon") return "";
   return option_value(words, {"-n"}).substr(0, 256);
+}
+
+std::function<std::optional<int>()> exit_code_finder(const std::string& container) {
+  return [container, pid = monitor()] {
+    const Strings words = command_line(pid);
+    const std::string folder =
+        words.empty() || name_of(words[0]) != "conmon" ? "" : option_value(words, {"--exit-dir"});
+    // podman removes the file again some milliseconds later.
+    for (const Duration start = uptime(); !folder.empty() && uptime() < start + std::chrono::seconds(1);
+         poll(nullptr, 0, 1)) {
+      if (const auto text = read_attribute(fmt::format("{}/{}", folder, container))) return parse_number<int>(*text);
+      if (is_ending(pid)) break;
+    }
+    return std::optional<int>();
+  };
 }
 
 pid_t podman_behind_monitor() {

@@ -1,8 +1,25 @@
+#include <poll.h>
+
 #include "hooks/oci.hpp"
 #include "hooks/stages.hpp"
 #include "leases/table.hpp"
+#include "sys/process.hpp"
 
 namespace gpuslot {
+namespace {
+
+/// So that the GPU is free when podman returns, unless a probe is running. Returns whether there was one to wait for.
+bool await_watcher(const Leases& leases, const std::string& container) {
+  for (const Lease& lease : leases) {
+    if (lease.holder.container != container || !lease.watcher || is_alive(lease.holder.processes.front())) continue;
+    const Fd pidfd = check_liveness(*lease.watcher).pidfd;
+    if (pollfd entry{pidfd.get(), POLLIN, 0}; pidfd) poll(&entry, 1, 1000);
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 // It takes no lock, so that nothing can hold up `podman rm`, and it removes no live container's lease, so that a
 // repeated poststop cannot free the GPU of a container that has been started again under the same id.
@@ -10,7 +27,8 @@ void poststop(const HookCall& call) {
   const ContainerState state = ContainerState::parse(read_hook_input());
   try {
     const Table table(Table::Access::read);
-    const TableContents contents = table.read();
+    TableContents contents = table.read();
+    if (await_watcher(contents.leases, state.id)) contents = table.read();
     for (const Lease& lease : contents.ended) {
       if (lease.holder.container == state.id) table.release(lease);
     }

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "confine/ending.hpp"
 #include "confine/fence.hpp"
 #include "confine/limits.hpp"
 #include "hardware/vendor.hpp"
+#include "health/watcher.hpp"
 #include "hooks/container_lease.hpp"
 #include "hooks/dev_folder.hpp"
 #include "hooks/isolation.hpp"
@@ -105,15 +105,16 @@ void start(const HookCall& call, Event& refusal) {
     own_cgroup_of(state.pid, "devices");
     if (!is_real_root()) connect_to_fence_service();
   };
+  HolderWatcher watcher(stored.inventory, exit_code_finder(state.id));
   Acquired held = acquire_for_container(table, stored, config,
                                         {.holder = holder,
                                          .wait = config.from_podman ? std::min(wait, longest_wait_under_podman) : wait,
                                          .starting_lease = call.lease,
                                          .find_podman = podman_behind_monitor,
-                                         .before_waiting = check_fence});
+                                         .before_waiting = check_fence,
+                                         .watcher = watcher.id()});
   try {
     hand_over(table, held, config, filler);
-    watch_time_limit(held.lease);
   } catch (const std::exception&) {
     table.remove(held.lease.file);  // crun runs no poststop after a failed prestart
     refusal = lease_event("refused", held.lease);
@@ -121,6 +122,7 @@ void start(const HookCall& call, Event& refusal) {
   }
   // With no precreate, the log is the only place for them: a runtime drops what a hook prints.
   record_lease(held.lease, call.lease.empty() ? override_warnings(held, config) : Strings{});
+  watcher.start(held.lease);
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ _gpuslot() {
     --slot) choices=$("$1" complete slots) ;;
     --output | -o | --snapshot | --config) _filedir && return ;;
     --user) choices=$(compgen -u) ;;
-    --wait | --time-limit | --name | --min-vram | --since | --pid | --reason | --container | --job | --last | -n | --node) return ;;
+    --wait | --time-limit | --name | --min-vram | --since | --pid | --exit-code | --fault-code | --reason | --container | --job | --last | -n | --node) return ;;
     --format | --by | --for | --event) choices=$("$1" complete "${path[@]}" "$prev") ;;
     *)
       if [[ $cur == -* ]]; then

@@ -1,5 +1,5 @@
 %global units %{_prefix}/lib/systemd/system
-%global triggers gpuslot-fence.socket gpuslot-check.timer gpuslot-setup.path
+%global triggers gpuslot-fence.socket gpuslot-health.socket gpuslot-check.timer gpuslot-setup.path
 
 Name:           gpuslot
 Version:        0.2.0
@@ -61,10 +61,10 @@ fi
 %preun
 if [ "$1" -eq 0 ]; then
   if [ -d /run/systemd/system ]; then
-    systemctl stop %{triggers} gpuslot-setup.service gpuslot-check.service gpuslot-fence.service || :
+    systemctl stop %{triggers} gpuslot-setup.service gpuslot-check.service gpuslot-fence.service gpuslot-health.service || :
   fi
   rm -rf /etc/containers/containers*.conf.d/zz-gpuslot.conf /run/cdi/gpuslot.json /run/gpuslot/hooks.d \
-    /run/gpuslot/fence.sock /run/gpuslot/twins/*
+    /run/gpuslot/*.sock /run/gpuslot/twins/*
 fi
 
 %postun
@@ -86,6 +86,7 @@ fi
 %{_bindir}/*gpuslot*
 %{_prefix}/libexec/gpuslot/
 %{_datadir}/gpuslot/
+%{_datadir}/debci/
 %{_datadir}/bash-completion/
 %{_datadir}/zsh/
 %{_mandir}/man?/*gpuslot*

@@ -14,12 +14,14 @@ namespace gpuslot::cli {
 int setup();
 int check_setup(const std::string& config_file);
 int fence_service();
+int health_service();
 int list(bool json, const std::string& snapshot);
 int status(bool json, bool watch);
 int cdi_generate(const std::string& output, std::string format);
 int cdi_check(const Strings& files);
 int acquire(const JobOptions& options, pid_t pid, bool json);
-int release(pid_t pid);
+int release(pid_t pid, std::optional<int> exit_code);
+int verdict(pid_t pid, int exit_code, bool json);
 int cancel_holder(const std::string& target);
 int drain_slots(const Strings& slots, std::optional<Duration> wait);
 int resume_slots(const Strings& slots);

@@ -9,7 +9,10 @@
 #include "inventory/request.hpp"
 #include "setup/changes.hpp"
 #include "setup/setup.hpp"
+#include "sys/command.hpp"
+#include "sys/installed.hpp"
 #include "sys/lists.hpp"
+#include "sys/users.hpp"
 #include "sys/warn.hpp"
 
 namespace gpuslot::cli {
@@ -48,14 +51,18 @@ int resume_slots(const Strings& slots) {
 }
 
 int check_health(const std::string& slot, std::optional<Duration> wait) {
-  require_root(std::string(trim("check " + slot)));
+  const auto show = [](const std::string& name, const CheckResult& result) {
+    for (const auto& line : split(result.text, '\n')) print_line(fmt::format("{}: {}", name, line));
+  };
+  if (!is_real_root() && !slot.empty()) return static_cast<int>(check_as_member(slot, show));
+  require_root("check");
   report_errors([] {
     if (host_has_changed()) set_up_host();
     return 0;
   });
-  return static_cast<int>(check_slots(slot, wait, [](const std::string& name, const CheckResult& result) {
-    for (const auto& line : split(result.text, '\n')) print_line(fmt::format("{}: {}", name, line));
-  }));
+  return static_cast<int>(check_slots(slot, wait, show));
 }
+
+int health_service() { execute({installed_helper("gpuslot-health-service")}); }
 
 }  // namespace gpuslot::cli

@@ -1,4 +1,4 @@
-// `acquire`, `release`, `cancel`, `env` and `export ctest`.
+// `acquire`, `release`, `verdict`, `cancel`, `env` and `export ctest`.
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
@@ -22,6 +22,7 @@ int acquire(const JobOptions& options, pid_t pid, bool json) {
   const Job job = acquire_for(options, pid);
   print(json ? dump_json({{"job", job.held.lease.id},
                           {"description", job.gpus.description},
+                          {"hardware", describe_hardware(job.held)},
                           {"devices", job.gpus.devices},
                           {"variables", variables_json(job.gpus.variables)}},
                          2)
@@ -29,9 +30,19 @@ int acquire(const JobOptions& options, pid_t pid, bool json) {
   return 0;
 }
 
-int release(pid_t pid) {
-  if (!release_for(pid)) warn(fmt::format("nothing to release: process {} has no lease from acquire", pid));
+int release(pid_t pid, std::optional<int> exit_code) {
+  if (!release_for(pid, exit_code)) warn(fmt::format("nothing to release: process {} has no lease from acquire", pid));
   return 0;
+}
+
+int verdict(pid_t pid, int exit_code, bool json) {
+  const Verdict found = verdict_for(pid, exit_code);
+  if (json)
+    print(dump_json(
+        {{"faulty", found.is_faulty()}, {"faults", found.faults}, {"kernel", found.messages}, {"notes", found.notes}},
+        2));
+  for (const auto& line : json ? Strings{} : found.lines()) print_line(line);
+  return found.is_faulty() ? 1 : 0;
 }
 
 int cancel_holder(const std::string& target) {

@@ -33,6 +33,7 @@ struct Arguments {
   bool check = false;
   OptionValues options;
   pid_t pid = 0;
+  std::optional<int> exit_code;
   bool json = false;
   bool watch = false;
 };
@@ -199,6 +200,8 @@ class CommandLine {
       return help();
     })->add_option("COMMAND", given_.words, "Such as: export ctest");
     command(app_, "fence-service", "Fence rootless containers, in the foreground", fence_service);
+    command(app_, "health-service", "Probe GPUs and read the kernel's log for members, in the foreground",
+            health_service);
     with_json(command(app_, "list", "Show the slots and their GPUs", [this] { return list(given_.json, given_.file); }))
         ->add_option("--snapshot", given_.file, "Show the host in this snapshot instead")
         ->type_name("FILE");
@@ -219,16 +222,29 @@ class CommandLine {
                                          [this] { return run_job(given_.gpu, given_.words); }));
     run->footer("After the options: -- COMMAND [ARG...]. It exits as the command does, or with 124 at the time limit.");
     run->add_flag("--fence", job.fence, "Have the kernel hide the other GPUs, and apply the slot's limits");
+    run->add_option("--fault-code", job.fault_code, "Exit with this if the command failed and its GPU is faulty")
+        ->check(CLI::Range(1, 255).description(""))
+        ->type_name("N");
     auto* hold = with_json(with_gpu_options(command(app_, "acquire", "Hold GPUs for a process, and print its variables",
                                                     [this] { return acquire(given_.gpu, given_.pid, given_.json); })));
     with_pid(hold);
     hold->add_flag("--standby", job.standby, "For a worker: swap its last GPU for one to run its next job on");
     for (auto* each : {run, hold}) {
       each->add_option("--name", job.name, "Its name in status, the log and reports");
+      each->add_flag("--probe", job.probe, "Probe the GPUs first, and wait for others if they fail");
       each->add_flag("--exclusive", job.exclusive, "Inside a job: wait for GPUs that nothing else in that job has");
       duration_option(each, "--time-limit", job.time_limit, "End all of the job after this long");
     }
-    with_pid(command(app_, "release", "Give back what acquire took", [this] { return release(given_.pid); }));
+    auto* give_back = command(app_, "release", "Give back what acquire took",
+                              [this] { return release(given_.pid, given_.exit_code); });
+    auto* judge = with_json(command(app_, "verdict", "Say whether the GPUs that acquire took are faulty, and keep them",
+                                    [this] { return verdict(given_.pid, given_.exit_code.value_or(1), given_.json); }));
+    for (auto* each : {give_back, judge}) {
+      with_pid(each);
+      each->add_option("--exit-code", given_.exit_code, "How the work ended; after a failure the GPUs are probed")
+          ->check(CLI::Range(0, 255).description(""))
+          ->type_name("N");
+    }
     command(app_, "cancel", "End a holder or a waiter, and return when it has gone",
             [this] { return cancel_holder(given_.slot); })
         ->add_option("TARGET", given_.slot, "A slot, an id from status, a container or a pid")

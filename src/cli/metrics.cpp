@@ -1,6 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "health/host_status.hpp"
+#include "health/readings.hpp"
 #include "leases/totals.hpp"
 #include "sys/clock.hpp"
 #include "sys/lists.hpp"
@@ -65,6 +66,23 @@ void add_slots(Exposition& out, const Inventory& inventory, const Overview& over
   });
 }
 
+void add_gpus(Exposition& out, const Inventory& inventory) {
+  Readings readings = take_readings(inventory);
+  const auto add = [&](const char* name, std::optional<double> Reading::*value, const char* help) {
+    out.family(name, "gauge", help);
+    for (const Slot& slot : inventory.slots) {
+      for (const std::size_t gpu : slot.gpus) {
+        const GpuId& id = inventory.gpus[gpu].id;
+        if (const auto found = readings[id.card()].*value) out.sample({{"slot", slot.name}, {"gpu", id.str()}}, *found);
+      }
+    }
+  };
+  add("gpu_busy_ratio", &Reading::busy, "How busy the card is, from 0 to 1.");
+  add("gpu_memory_used_bytes", &Reading::memory_used, "The card's video memory that is in use.");
+  add("gpu_memory_total_bytes", &Reading::memory_total, "The card's video memory.");
+  add("gpu_temperature_celsius", &Reading::celsius, "The card's temperature.");
+}
+
 void add_totals(Exposition& out, const Inventory& inventory, Totals totals) {
   out.family("slot_busy_seconds_total", "counter", "Time for which the slot was leased, added up over its holders.");
   for (const Slot& slot : inventory.slots) out.sample({{"slot", slot.name}}, totals["busy_seconds"][slot.name]);
@@ -83,6 +101,7 @@ int metrics() {
   const HostStatus host = observe_host();
   Exposition out;
   add_slots(out, host.inventory, host.overview());
+  add_gpus(out, host.inventory);
   out.family("queue_length", "gauge", "Requests that are waiting.");
   out.sample({}, static_cast<double>(host.queue.size()));
   out.family("queue_longest_wait_seconds", "gauge", "How long the oldest request in the queue has waited.");

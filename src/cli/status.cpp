@@ -4,6 +4,7 @@
 #include "cli/output.hpp"
 #include "confine/ending.hpp"
 #include "health/host_status.hpp"
+#include "health/readings.hpp"
 #include "leases/sleeper.hpp"
 #include "leases/stuck_lock.hpp"
 #include "sys/clock.hpp"
@@ -12,6 +13,47 @@
 
 namespace gpuslot::cli {
 namespace {
+
+/// A card that does nothing still shows a few percent.
+constexpr double idle_below = 0.05;
+
+/// Of the slot's cards together: the busiest and the hottest, and the sum of their memory.
+Reading reading_of(const Inventory& inventory, const Slot& slot, const Readings& readings) {
+  Reading all;
+  for (const auto& [card, reading] : readings) {
+    if (!contains(inventory.slots_of(inventory.find({card})), &slot)) continue;
+    all.busy = std::max(all.busy, reading.busy);
+    all.celsius = std::max(all.celsius, reading.celsius);
+    for (const auto bytes : {&Reading::memory_used, &Reading::memory_total}) {
+      if (reading.*bytes) all.*bytes = (all.*bytes).value_or(0) + *(reading.*bytes);
+    }
+  }
+  return all;
+}
+
+Json readings_json(const Inventory& inventory, const Slot& slot, const Readings& readings) {
+  const auto number = [](const std::optional<double>& value) { return value ? Json(*value) : Json(); };
+  const auto bytes = [](const std::optional<double>& value) { return value ? Json(std::llround(*value)) : Json(); };
+  return mapped(slot.gpus, [&](std::size_t gpu) {
+    const auto found = readings.find(inventory.gpus[gpu].id.card());
+    const Reading reading = found == readings.end() ? Reading{} : found->second;
+    return Json{{"gpu", inventory.gpus[gpu].id.str()},
+                {"busy_ratio", number(reading.busy)},
+                {"memory_used_bytes", bytes(reading.memory_used)},
+                {"memory_total_bytes", bytes(reading.memory_total)},
+                {"temperature_celsius", number(reading.celsius)}};
+  });
+}
+
+Row reading_cells(const Reading& reading, bool is_held) {
+  const auto gibibytes = [](double bytes) { return bytes / (1 << 30); };
+  const std::string busy = reading.busy ? fmt::format("{:.0f}%", *reading.busy * 100) : "";
+  return {is_held && reading.busy && reading.busy < idle_below ? Cell(busy + " (idle)", Colour::yellow) : Cell(busy),
+          reading.memory_used && reading.memory_total
+              ? fmt::format("{:.1f}/{:.0f} GiB", gibibytes(*reading.memory_used), gibibytes(*reading.memory_total))
+              : "",
+          reading.celsius ? fmt::format("{:.0f} C", *reading.celsius) : ""};
+}
 
 Json holder_json(const Holder& holder, const Needs& needs, Duration age) {
   return {{"holder", holder.describe()},
@@ -50,7 +92,7 @@ Json waiter_json(const Waiter& waiter, Duration now) {
   return json;
 }
 
-Json as_json(const HostStatus& host, const std::optional<StuckLock>& stuck, Duration now) {
+Json as_json(const HostStatus& host, const Readings& readings, const std::optional<StuckLock>& stuck, Duration now) {
   const Overview overview = host.overview();
   const auto slot_json = [&](const Slot& slot) {
     const SlotStatus status = overview.status(slot);
@@ -58,13 +100,20 @@ Json as_json(const HostStatus& host, const std::optional<StuckLock>& stuck, Dura
     for (const std::size_t gpu : slot.gpus) {
       for (const pid_t pid : host.conditions[gpu].foreign_processes) add_once(foreign, pid);
     }
+    const auto busy = reading_of(host.inventory, slot, readings).busy;
+    const auto with_idle = [&](const Lease* lease) {
+      Json json = lease_json(*lease, now);
+      json["idle"] = busy ? Json(*busy < idle_below) : Json();
+      return json;
+    };
     return Json{{"name", slot.name},
                 {"state", state_name(status.state)},
                 {"reason", text_or_null(status.reason)},
-                {"holders", mapped(status.holders, [&](const Lease* lease) { return lease_json(*lease, now); })},
+                {"holders", mapped(status.holders, with_idle)},
                 {"shares", slot.shares},
                 {"gpus", mapped(slot.gpus, [&](std::size_t gpu) { return host.inventory.gpus[gpu].id.str(); })},
-                {"foreign_pids", foreign}};
+                {"foreign_pids", foreign},
+                {"readings", readings_json(host.inventory, slot, readings)}};
   };
   Json json{{"slots", mapped(host.inventory.slots, slot_json)},
             {"waiting", mapped(host.queue, [&](const Waiter& waiter) { return waiter_json(waiter, now); })}};
@@ -93,19 +142,20 @@ Strings notes_on(const Lease& lease) {
   return notes;
 }
 
-std::string slots_text(const HostStatus& host) {
+std::string slots_text(const HostStatus& host, const Readings& readings) {
   const Overview overview = host.overview();
-  std::vector<Row> rows{{"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION", "ID"}};
+  std::vector<Row> rows{{"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION", "ID", "BUSY", "MEMORY", "TEMP"}};
   std::string reasons;
   for (const Slot& slot : host.inventory.slots) {
     const SlotStatus status = overview.status(slot);
     const Row start{slot.name, {state_name(status.state), colour_of(status.state)}};
-    if (status.holders.empty()) rows.push_back({start[0], start[1], "", "", "", "", ""});
+    const Row end = reading_cells(reading_of(host.inventory, slot, readings), !status.holders.empty());
+    if (status.holders.empty()) rows.push_back({start[0], start[1], "", "", "", "", "", end[0], end[1], end[2]});
     for (const Lease* lease : status.holders) {
       Row& row = rows.emplace_back(lease->damaged ? Row{lease->describe(), "", ""}
                                                   : holder_cells(lease->holder, lease->since));
       row.insert(row.begin(), start.begin(), start.end());
-      row.insert(row.end(), {lease->isolation, lease->short_id()});
+      row.insert(row.end(), {lease->isolation, lease->short_id(), end[0], end[1], end[2]});
       for (const auto& note : notes_on(*lease))
         reasons += fmt::format("{}: {} {}\n", slot.name, lease->short_id(), printable(note));
     }
@@ -115,7 +165,7 @@ std::string slots_text(const HostStatus& host) {
   return table(rows) + (reasons.empty() ? "" : "\n" + reasons);
 }
 
-std::string as_text(const HostStatus& host, const std::optional<StuckLock>& stuck) {
+std::string as_text(const HostStatus& host, const Readings& readings, const std::optional<StuckLock>& stuck) {
   if (host.inventory.slots.empty()) return "This host has no slots.\n";
   std::vector<Row> queue{{"WAITING", "USER", "FOR", "REQUEST", "ID"}};
   for (const Waiter& waiter : host.queue) {
@@ -124,7 +174,7 @@ std::string as_text(const HostStatus& host, const std::optional<StuckLock>& stuc
     row.push_back(waiter.paused ? Cell(requests + " (stopped)", Colour::yellow) : Cell(requests));
     row.emplace_back(waiter.id.substr(0, short_id_length));
   }
-  return fmt::format("{}{}{}", slots_text(host), host.queue.empty() ? "" : "\n" + table(queue),
+  return fmt::format("{}{}{}", slots_text(host, readings), host.queue.empty() ? "" : "\n" + table(queue),
                      stuck ? fmt::format("\n{}\n", printable(describe_busy_lock(stuck))) : "");
 }
 
@@ -136,13 +186,14 @@ int status(bool json, bool watch) {
   for (Json shown;; sleeper.sleep({.table = true, .time = uptime() + std::chrono::seconds(1)})) {
     const HostStatus host = observe_host();
     const auto stuck = host.queue.empty() ? std::nullopt : find_stuck_lock();
-    // A pipe gets a new report only when more than the ages has changed.
-    const Json ageless = as_json(host, stuck, Duration(0));
+    // A pipe gets a new report only when more than the ages and the readings has changed.
+    const Json ageless = as_json(host, {}, stuck, Duration(0));
     if (ageless == shown && !redraw) continue;
+    const Readings readings = take_readings(host.inventory);
     if (json) {
-      print(dump_json(as_json(host, stuck, uptime()), watch ? -1 : 2));
+      print(dump_json(as_json(host, readings, stuck, uptime()), watch ? -1 : 2));
     } else {
-      print((redraw ? "\x1b[H\x1b[2J" : shown.is_null() ? "" : "\n") + as_text(host, stuck));
+      print((redraw ? "\x1b[H\x1b[2J" : shown.is_null() ? "" : "\n") + as_text(host, readings, stuck));
     }
     if (!watch) return 0;
     shown = ageless;

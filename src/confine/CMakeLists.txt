@@ -2,5 +2,5 @@ gpuslot_library(confine SOURCES cgroup fence filter_v1 filter_v2 job_cgroup limi
 gpuslot_library(ending SOURCES ending processes NEEDS leases)
 
 add_executable(gpuslot-fence-service main.cpp)
-target_link_libraries(gpuslot-fence-service PRIVATE confine sandbox PkgConfig::service)
+target_link_libraries(gpuslot-fence-service PRIVATE confine listener sandbox)
 gpuslot_install_program(gpuslot-fence-service ${GPUSLOT_LIBEXEC})

@@ -1,15 +1,14 @@
 #include "confine/ending.hpp"
 
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <csignal>
 #include <set>
 
+#include "inventory/store.hpp"
 #include "leases/log.hpp"
 #include "sys/clock.hpp"
-#include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
@@ -39,10 +38,12 @@ Leases with_nested(const Lease& lease) {
   return found;
 }
 
+bool is_verdicts_probe(const Lease& lease) { return lease.holder.kind == HolderKind::probe && !lease.parent.empty(); }
+
 /// `run` and its keeper end by themselves once the rest has gone, and must outlast it to log the job. A container that
 /// is starting names its engine, which may serve others.
 std::vector<Process> processes_to_end(const Lease& lease) {
-  if (lease.restored || lease.holder.kind == HolderKind::starting) return {};
+  if (lease.restored || lease.holder.kind == HolderKind::starting || is_verdicts_probe(lease)) return {};
   std::vector<Process> processes = proven_processes(lease.holder, lease.owner);
   add_descendants(processes, Containers::included);
   const std::span supervisors = std::span(lease.holder.processes).subspan(1);
@@ -115,12 +116,15 @@ std::string end_holder(const Lease& lease, const std::string& why) {
     return processes;
   };
   const Table table(Table::Access::read);
-  const Duration deadline = uptime() + time_to_end + time_to_die;
+  const Duration for_verdict =
+      exists(paths::inventory) ? load_inventory().settings.health.time_to_probe(lease.slots.size()) : Duration(0);
+  const Duration deadline = uptime() + time_to_end + time_to_die + for_verdict;
   for (bool ended = true; ended && uptime() < deadline; poll(nullptr, 0, 20)) {
     ended = end_processes(find, Containers::included);
     Leases left = with_nested(lease);
     std::erase_if(left, [&](const Lease& each) {
       if (contains(mapped(each.holder.processes, std::mem_fn(&ProcessId::pid)), getpid())) return true;
+      if (each.watcher && each.watcher->pid == getpid()) return true;
       // In another pid namespace nothing can be told.
       const bool is_false = std::ranges::any_of(each.holder.processes, is_surely_alive) &&
                             proven_processes(each.holder, each.owner).empty();
@@ -131,32 +135,6 @@ std::string end_holder(const Lease& lease, const std::string& why) {
   return lease.describe() +
          " has not ended: a process of its is stuck in the kernel, frozen, out of sight or another user's. See: "
          "gpuslot status";
-}
-
-void watch_time_limit(const Lease& lease) {
-  if (!lease.ends) return;
-  const pid_t child = check(fork(), "fork");
-  if (child != 0) return void(wait_for(child));
-  if (fork() != 0) _exit(0);
-  setsid();
-  prctl(PR_SET_NAME, "gpuslot-limit");
-  close_range(0, ~0U, 0);  // a runtime and a shell both wait for the end of our output
-  for (int stream = 0; stream < 3; ++stream) open("/dev/null", O_RDWR);
-  _exit(report_errors([&] {
-    check(chdir("/"), "chdir");
-    const Fd pidfd = check_liveness(lease.holder.processes.front()).pidfd;
-    for (pollfd holder{pidfd.get(), POLLIN, 0};
-         pidfd && poll(&holder, 1, std::min(poll_timeout(lease.ends), 5000)) <= 0;) {
-      const Leases live = Table(Table::Access::read).read().leases;
-      const auto ours = std::ranges::find(live, lease.file, &Lease::file);
-      if (ours == live.end()) break;
-      if (uptime() < *lease.ends) continue;
-      Lease known = lease;  // the file may have been restored since
-      known.owner = ours->owner;
-      return end_holder(known, time_is_up).empty() ? 0 : 1;
-    }
-    return 0;
-  }));
 }
 
 void end_overdue_holders() {

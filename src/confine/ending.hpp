@@ -20,10 +20,6 @@ std::vector<Process> proven_processes(const Holder& holder, uid_t owner);
 /// the lease is removed. Returns what is left, for a message, or "".
 std::string end_holder(const Lease& lease, const std::string& why);
 
-/// For a container or `acquire`, if the lease has a time limit: leaves a process behind that ends the holder then.
-/// That process ends with the lease.
-void watch_time_limit(const Lease& lease);
-
 /// For root: ends the holders that are well past their limits, as after their watchers were killed.
 void end_overdue_holders();
 

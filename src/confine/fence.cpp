@@ -9,6 +9,7 @@
 #include "confine/protocol.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
@@ -38,13 +39,9 @@ Allowed allowing(const std::vector<Node>& nodes, const Inventory& inventory) {
 }
 
 Fd connect_to_fence_service() {
-  Fd service(check(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "socket"));
-  const timeval timeout{20, 0};  // systemd may have to start it first
-  for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) {
-    check(setsockopt(service.get(), SOL_SOCKET, option, &timeout, sizeof timeout), "setsockopt");
-  }
-  const sockaddr_un address = fence_address();
-  if (connect(service.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0) {
+  Fd service =
+      connect_to(paths::fence_socket, SOCK_SEQPACKET, std::chrono::seconds(20));  // systemd may have to start it
+  if (!service) {
     throw Error(
         fmt::format("the fence service cannot be reached ({}). Fix: sudo systemctl start gpuslot-fence.socket, or "
                     "without systemd: sudo gpuslot fence-service",

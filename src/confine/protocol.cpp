@@ -1,10 +1,7 @@
 #include "confine/protocol.hpp"
 
-#include <sys/socket.h>
-
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
-#include "sys/paths.hpp"
 
 namespace gpuslot {
 namespace {
@@ -34,12 +31,6 @@ FenceRequest FenceRequest::parse(std::string_view packet) {
     add_once(request.allowed.nodes, *device);
   }
   return request;
-}
-
-sockaddr_un fence_address() {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  std::string_view(paths::fence_socket).copy(address.sun_path, sizeof address.sun_path - 1);
-  return address;
 }
 
 }  // namespace gpuslot

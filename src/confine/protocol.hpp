@@ -1,8 +1,6 @@
 // What a rootless hook says to the fence service: one packet each way. The reply is "ok" or the cause of the refusal.
 #pragma once
 
-#include <sys/un.h>
-
 #include <cstdint>
 
 #include "confine/filter.hpp"
@@ -21,7 +19,5 @@ struct FenceRequest {
   [[nodiscard]] std::string str() const;
   static FenceRequest parse(std::string_view packet);
 };
-
-sockaddr_un fence_address();
 
 }  // namespace gpuslot

@@ -38,6 +38,8 @@ void ScratchCgroup::delegate_to(uid_t user) const {
   }
 }
 
-void ScratchCgroup::enter() const { write_attribute(AT_FDCWD, folder_ + "/cgroup.procs", "0"); }
+void ScratchCgroup::enter(pid_t pid) const {
+  write_attribute(AT_FDCWD, folder_ + "/cgroup.procs", std::to_string(pid));
+}
 
 }  // namespace gpuslot

@@ -18,8 +18,8 @@ class ScratchCgroup {
   [[nodiscard]] const Cgroup& cgroup() const { return cgroup_; }
   /// As systemd would, so that the user can make cgroups below it.
   void delegate_to(uid_t user) const;
-  /// Moves the calling process into it.
-  void enter() const;
+  /// Moves a process into it; by default, the caller.
+  void enter(pid_t pid = 0) const;
 
  private:
   std::string folder_;

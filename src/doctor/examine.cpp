@@ -31,6 +31,7 @@ Findings examine() {
   attempt([&] { examine_engine(plan.compiled.inventory, findings); });
   const Inventory& inventory = plan.compiled.inventory;
   attempt([&] { examine_gpus(inventory, findings); });
+  attempt([&] { examine_health(inventory, findings); });
   attempt([&] { examine_bypasses(inventory, findings); });
   const HealthSettings& health = inventory.settings.health;
   for (const VendorTools& vendor : vendor_tools()) {

@@ -12,6 +12,8 @@ Findings examine();
 void examine_account(const Inventory& inventory, Findings& findings);
 /// GPUs that cannot be used, and what `any` means here.
 void examine_gpus(const Inventory& inventory, Findings& findings);
+/// The probe and the recovery command, and the health service.
+void examine_health(const Inventory& inventory, Findings& findings);
 /// What can use a GPU with no lease.
 void examine_bypasses(const Inventory& inventory, Findings& findings);
 /// podman, its hook folders, and SELinux.

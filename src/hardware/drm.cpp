@@ -36,6 +36,19 @@ Strings sensor_files(const HostFiles& host, const std::string& card) {
   return paths;
 }
 
+std::optional<double> read_celsius(const std::string& card) {
+  for (const auto& path : sensor_files(LiveFiles(), card)) {
+    if (!name_of(path).starts_with("temp") || !path.ends_with("_input")) continue;
+    if (const auto celsius = read_scaled(path, 1000)) return celsius;
+  }
+  return std::nullopt;
+}
+
+std::optional<double> read_scaled(const std::string& path, double divisor) {
+  const auto number = parse_number<std::int64_t>(read_attribute(path).value_or(""));
+  return number ? std::optional(static_cast<double>(*number) / divisor) : std::nullopt;
+}
+
 Gpu describe_card(const HostFiles& host, const std::string& folder) {
   Gpu gpu{.sysfs = folder};
   // Older kernels hang virtio-gpu's nodes on a virtio device below the PCI one.

@@ -19,6 +19,11 @@ inline std::string pci_id_text(std::uint32_t id) { return fmt::format("{:04x}:{:
 /// The paths of the files in a card's hwmon folders. Reading a label is safe, but a reading may wake the card.
 Strings sensor_files(const HostFiles& host, const std::string& card);
 
+/// The first of the card's temperatures. It may wake the card.
+std::optional<double> read_celsius(const std::string& card);
+/// A number in sysfs, divided.
+std::optional<double> read_scaled(const std::string& path, double divisor = 1);
+
 /// What sysfs says of the card in this folder; no nodes.
 Gpu describe_card(const HostFiles& host, const std::string& folder);
 

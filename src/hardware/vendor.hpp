@@ -45,6 +45,13 @@ struct UseQuery {
   std::uint64_t least_memory = 0;  ///< less than this is not use
 };
 
+/// A message of the kernel's that shows whether a card works. All others are only evidence.
+struct KernelSign {
+  enum Meaning { fault, cure };
+  const char* pattern;  ///< an extended regular expression for the start of the message, after the driver's prefixes
+  Meaning meaning = fault;
+};
+
 struct Vendor {
   std::string_view name;
   std::uint64_t pci_id = 0;
@@ -88,6 +95,10 @@ struct Vendor {
   std::uint64_t (*memory_in_use)(const Gpu& gpu) = nullptr;
   /// Only its library can tell who uses a GPU, so a hook relies on what `check` last noted.
   bool use_needs_library = false;
+
+  std::span<const KernelSign> kernel_signs;
+  /// Whether a message that its driver wrote with no device is about this card.
+  bool (*names_card)(std::string_view message, const PciAddress& card) = nullptr;
 };
 
 /// From the list in src/vendors/CMakeLists.txt.

@@ -25,6 +25,14 @@ struct RuntimeView {
   bool installed = true;  ///< false if there was nothing to ask
 };
 
+/// How a whole card is doing. What its driver does not tell is left out.
+struct Reading {
+  std::optional<double> busy;  ///< from 0 to 1
+  std::optional<double> memory_used;
+  std::optional<double> memory_total;
+  std::optional<double> celsius;
+};
+
 struct VendorTools {
   /// Adds what the vendor's own CDI spec knows to the GPUs found.
   void (*read_spec)(const HostFiles& host, Discovered& found) = nullptr;
@@ -45,6 +53,11 @@ struct VendorTools {
   std::string (*runtime_name)(const Gpu& gpu) = nullptr;
   /// Loads the libraries that ask_runtime needs and that an image would bring.
   void (*load_image_libraries)() = nullptr;
+
+  /// One for each of these cards, which are awake. It runs in a process of its own, as a faulty card can hang it.
+  std::vector<Reading> (*take_readings)(const GpuRefs& cards) = nullptr;
+  /// Such as "VBIOS 113-D412". It wakes no card.
+  Strings (*firmware)(const Gpu& gpu) = nullptr;
 };
 
 /// In the order of vendors().

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "health/verdict.hpp"
 #include "sys/error.hpp"
 #include "sys/units.hpp"
 
@@ -16,5 +17,10 @@ struct CheckResult {
 /// Returns the worst of their exit codes.
 Exit check_slots(const std::string& name, std::optional<Duration> wait,
                  const std::function<void(const std::string& slot, const CheckResult&)>& report);
+/// The same for a member, through the health service. The named slots must be idle.
+Exit check_as_member(const std::string& name,
+                     const std::function<void(const std::string& slot, const CheckResult&)>& report);
+/// The health service's side of that. It runs no recovery.
+Verdict examine_idle_slot(const std::string& name, uid_t user);
 
 }  // namespace gpuslot

@@ -110,6 +110,18 @@ bool change_marks(const Inventory& inventory, const Selection& gpus, State state
   return were_marked.size() != (reason ? gpus.size() : 0);
 }
 
+void mark_unhealthy(const Inventory& inventory, const Selection& gpus, const std::string& reason) {
+  report_errors([&] { return static_cast<int>(change_marks(inventory, gpus, State::unhealthy, reason)); });
+}
+
+std::optional<std::string> unhealthy_mark(const Inventory& inventory, const Selection& gpus) {
+  for (const Mark& mark : load_marks()) {
+    const Selection marked = marked_gpus(inventory, mark);
+    if (mark.state == State::unhealthy && std::ranges::find_first_of(marked, gpus) != marked.end()) return mark.reason;
+  }
+  return std::nullopt;
+}
+
 void publish_marks() {
   try {
     if (read_marks(paths::live_marks)) return;

@@ -27,6 +27,11 @@ Marks load_marks();
 bool change_marks(const Inventory& inventory, const Selection& gpus, State state,
                   const std::optional<std::string>& reason);
 
+/// As change_marks. A full disk gives only a warning, as the mark holds until the boot all the same.
+void mark_unhealthy(const Inventory& inventory, const Selection& gpus, const std::string& reason);
+/// The reason of the first unhealthy mark on any of these GPUs.
+std::optional<std::string> unhealthy_mark(const Inventory& inventory, const Selection& gpus);
+
 /// For `setup`: after a boot, or damage to the published marks, publishes the stored marks.
 void publish_marks();
 /// For `setup`: stores the published marks, and sets space aside for the next change.

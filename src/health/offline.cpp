@@ -1,7 +1,9 @@
 #include "health/offline.hpp"
 
+#include "health/kernel_faults.hpp"
 #include "health/marks.hpp"
 #include "health/operator_lock.hpp"
+#include "health/recovery.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
 #include "leases/log.hpp"
@@ -55,6 +57,8 @@ std::vector<GpuId> take_offline(const Strings& slots, const std::string& reason)
 
 std::vector<GpuId> put_online(const Strings& slots) {
   return change_slots("online", slots, [](const Inventory& inventory, const Selection& gpus) {
+    KernelLog().forgive(inventory, gpus);
+    forget_recoveries(inventory, gpus);
     const bool was_unhealthy = change_marks(inventory, gpus, State::unhealthy, std::nullopt);
     const bool was_offline = change_marks(inventory, gpus, State::offline, std::nullopt);
     if (was_unhealthy || was_offline) record(gpu_event("online", inventory, gpus, ""));

@@ -1,32 +1,42 @@
 #pragma once
 
+#include "policy/lease.hpp"
 #include "sys/command.hpp"
 #include "sys/units.hpp"
 
 namespace gpuslot {
 
 struct ProbeResult {
-  enum class End { passed, failed, gave_way };
+  enum class End { passed, failed, gave_way, not_started };
   End end = End::passed;
   std::string text;            ///< how it failed, then the end of its output
   bool still_running = false;  ///< stuck in the kernel, where SIGKILL does not reach
 };
 
-/// The operator's probe. It has a process from the start, for the lease to name.
+/// The operator's probe or recovery command. It has a process from the start, for the lease to name.
 class Probe {
  public:
-  explicit Probe(const Strings& command);
+  enum class Role { probe, recovery };
+
+  explicit Probe(const Strings& command, Role role = Role::probe);
   [[nodiscard]] pid_t pid() const { return command_.pid(); }
+  [[nodiscard]] Holder holder() const;
 
   /// Returns soon after the timeout, whatever the probe does. `give_way` is asked a few times a second.
-  ProbeResult run(const Environment& variables, Duration timeout, const std::function<bool()>& give_way);
+  ProbeResult run(const Inventory& inventory, const Selection& gpus, const Lease& lease, Duration timeout,
+                  const std::function<bool()>& give_way = {});
 
  private:
   void read_output();
 
+  Strings words_;
+  Role role_;
   Pipe output_;
   PendingCommand command_;
   std::string tail_;
 };
+
+/// A lease that a probe takes without queueing, on GPUs that its caller knows to be its own. Not yet stored.
+Lease lease_for(const Probe& probe, const Inventory& inventory, const Selection& gpus);
 
 }  // namespace gpuslot

@@ -119,8 +119,12 @@ void read_health(const Entry& map, HealthSettings& health) {
       health.foreign = entry.flag();
     } else if (entry.key() == "foreign_memory") {
       health.foreign_memory = entry.size();
+    } else if (entry.key() == "after_job") {
+      health.after_job = entry.choice<AfterJob>(after_job_names);
+    } else if (entry.key() == "recover") {
+      health.recover = read_command(entry);
     } else {
-      entry.unknown("probe, timeout, give_way, foreign and foreign_memory");
+      entry.unknown("probe, timeout, give_way, after_job, recover, foreign and foreign_memory");
     }
   }
 }

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "inventory/access.hpp"
+#include "sys/lists.hpp"
 #include "sys/paths.hpp"
 
 namespace gpuslot {
@@ -19,11 +20,13 @@ bool is_hidden(const Gpu& gpu) {
   });
 }
 
-Environment host_variables(Inventory inventory, const Selection& gpus) {
+Environment host_variables(Inventory inventory, const Selection& gpus, bool others_hidden) {
   // A runtime counts only the GPUs that it can reach.
   std::map<std::string, std::set<unsigned>> hidden;
-  for (const Gpu& gpu : inventory.gpus) {
-    if (gpu.host_index && is_hidden(gpu)) hidden[gpu.vendor].insert(*gpu.host_index);
+  for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
+    const Gpu& gpu = inventory.gpus[index];
+    if (gpu.host_index && ((others_hidden && !contains(gpus, index)) || is_hidden(gpu)))
+      hidden[gpu.vendor].insert(*gpu.host_index);
   }
   for (const std::size_t index : gpus) {
     Gpu& gpu = inventory.gpus[index];

@@ -23,12 +23,23 @@ enum class Selectors {
 };
 inline constexpr std::array selectors_names{"all", "none", "index"};
 
+/// When the probe runs after a holder.
+enum class AfterJob { failure, always, never };
+inline constexpr std::array after_job_names{"failure", "always", "never"};
+
 struct HealthSettings {
   Strings probe;
   Duration timeout = std::chrono::seconds(30);
   Duration give_way = std::chrono::seconds(30);  ///< how long an unasked probe may keep a job waiting
   bool foreign = true;
   std::uint64_t foreign_memory = std::uint64_t{256} << 20;
+  AfterJob after_job = AfterJob::failure;
+  Strings recover;
+
+  /// The longest that the probes of so many slots take, one after another.
+  [[nodiscard]] Duration time_to_probe(std::size_t slots) const {
+    return probe.empty() ? Duration(0) : (timeout + std::chrono::seconds(3)) * static_cast<int>(slots);
+  }
 };
 
 enum class QueueOrder { arrival, fair };

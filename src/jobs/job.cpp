@@ -2,9 +2,10 @@
 
 #include <cerrno>
 
-#include "confine/ending.hpp"
 #include "health/host_status.hpp"
 #include "health/observe.hpp"
+#include "health/readings.hpp"
+#include "health/watcher.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
 #include "inventory/request.hpp"
@@ -13,6 +14,7 @@
 #include "schedulers/allocation.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
+#include "sys/paths.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
 #include "sys/warn.hpp"
@@ -68,6 +70,30 @@ auto submit(Action action, const Table& table, StoredInventory stored, LeaseRequ
   return action(table, std::move(stored), std::move(request), front_end);
 }
 
+/// With --probe, a faulty card is given back, and the request goes to the front of the queue.
+Acquired acquire_working(const Table& table, StoredInventory stored, LeaseRequest request, const JobOptions& options) {
+  for (;; stored = load_stored_inventory(), request.goes_first = true) {
+    Acquired held = submit(acquire, table, std::move(stored), request, options);
+    if (!options.probe) return held;
+    const Verdict verdict = verdict_before(held.lease);
+    for (const auto& line : verdict.lines()) warn(line);
+    if (!verdict.is_faulty()) return held;
+    if (held.is_new) table.remove(held.lease.file);
+    if (!held.is_new || !held.lease.parent.empty())
+      throw Error("the job around this one has a faulty GPU. Fix: end that job, and start it again");
+  }
+}
+
+Leases leases_acquired_for(const Leases& leases, pid_t pid) {
+  Leases found;
+  std::ranges::copy_if(leases, std::back_inserter(found), [&](const Lease& lease) {
+    return lease.is_acquired() && is_same_process(lease.holder.processes.front(), pid);
+  });
+  return found;
+}
+
+bool is_ours_to_end(const Lease& lease) { return lease.owner == geteuid() || geteuid() == 0; }
+
 }  // namespace
 
 Job start_job(const JobOptions& options, const std::string& name, const JobSteps& steps) {
@@ -81,10 +107,10 @@ Job start_job(const JobOptions& options, const std::string& name, const JobSteps
     steps.before(stored.inventory, request);
     // Only now: a child that had the lock's descriptor would keep the lock if we were killed with it.
     const Table table(Table::Access::change);
-    Job job{submit(acquire, table, std::move(stored), request, options)};
+    Job job{acquire_working(table, std::move(stored), request, options)};
     try {
       job.gpus = describe_gpus(job.held.inventory, job.held.gpus);
-      steps.after(job);
+      if (steps.after) steps.after(job);
     } catch (const Error&) {
       if (job.held.is_new) table.remove(job.held.lease.file);  // no use to a job that cannot be pointed to it
       throw;
@@ -106,7 +132,8 @@ Job start_job(const JobOptions& options, const std::string& name, const JobSteps
 }
 
 Job acquire_for(const JobOptions& options, pid_t pid) {
-  const auto name_process = [&](const Inventory& /*inventory*/, LeaseRequest& request) {
+  std::optional<HolderWatcher> watcher;
+  const auto name_process = [&](const Inventory& inventory, LeaseRequest& request) {
     request.holder.processes = {identify(pid)};
     if (is_service_manager(pid)) {
       throw Error(fmt::format("process {} is init or a service manager, so all that it starts would share the GPU. "
@@ -116,22 +143,27 @@ Job acquire_for(const JobOptions& options, pid_t pid) {
     }
     // The GPU of the worker's last job may have died since, and other workers may be waiting for it.
     if (options.standby) release_for(pid);
+    request.watcher = watcher.emplace(inventory, [] { return std::nullopt; }).id();
   };
-  return start_job(options, read_proc(pid, "comm").value_or(""), {name_process, [](Job& job) {
-                                                                    if (job.held.is_new)
-                                                                      watch_time_limit(job.held.lease);
-                                                                  }});
+  Job job = start_job(options, read_proc(pid, "comm").value_or(""), {name_process});
+  if (job.held.is_new) watcher->start(job.held.lease);
+  return job;
 }
 
-bool release_for(pid_t pid) {
+bool release_for(pid_t pid, std::optional<int> exit_code) {
   const Table table(Table::Access::change);
   const TableContents contents = table.read();
   table.sweep(contents, {});
   const Lease* of_another_user = nullptr;
   bool released = false;
-  for (const Lease& lease : contents.leases) {
-    if (!lease.is_acquired() || !is_same_process(lease.holder.processes.front(), pid)) continue;
-    if (table.release(lease) || errno == ENOENT) {
+  const Leases leases = leases_acquired_for(contents.leases, pid);
+  for (const Lease& lease : leases) {
+    if (is_ours_to_end(lease) && exists(paths::inventory) &&
+        needs_verdict(load_inventory(), lease, exit_code.value_or(0))) {
+      for (const auto& line : verdict_after(lease, exit_code.value_or(0)).lines()) warn(line);
+    }
+    if (table.release(lease, "", exit_code) || errno == ENOENT) {
+      dismiss_watcher(lease);
       released = true;
     } else {
       of_another_user = &lease;
@@ -142,6 +174,17 @@ bool release_for(pid_t pid) {
                             of_another_user->describe(), user_name(of_another_user->holder.uid), pid));
   }
   return released;
+}
+
+Verdict verdict_for(pid_t pid, int exit_code) {
+  for (const Lease& lease : leases_acquired_for(Table(Table::Access::read).read().leases, pid)) {
+    if (is_ours_to_end(lease)) return verdict_after(lease, exit_code);
+  }
+  throw Error(fmt::format("process {} has no lease of yours from acquire. See: gpuslot status", pid), Exit::never);
+}
+
+Strings describe_hardware(const Acquired& held) {
+  return mapped(held.gpus, [&](std::size_t gpu) { return describe_versions(held.inventory.gpus[gpu]); });
 }
 
 void wait_for_gpus(const JobOptions& options) {

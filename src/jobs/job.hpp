@@ -1,6 +1,7 @@
 // The front end for jobs outside a container.
 #pragma once
 
+#include "health/verdict.hpp"
 #include "leases/acquire.hpp"
 
 namespace gpuslot {
@@ -15,6 +16,8 @@ struct JobOptions {
   bool exclusive = false;
   bool fence = false;
   bool standby = false;
+  bool probe = false;  ///< probe the GPUs first, and wait for others if they fail
+  std::optional<int> fault_code;
 
   [[nodiscard]] Needs needs() const { return {.requests = requests, .min_vram = min_vram}; }
 };
@@ -52,8 +55,12 @@ Job start_job(const JobOptions& options, const std::string& name, const JobSteps
 /// For a process that is running already.
 Job acquire_for(const JobOptions& options, pid_t pid);
 /// Gives back what acquire_for took. The lease of `run` or of a container ends with its processes.
-/// Returns whether there was anything.
-bool release_for(pid_t pid);
+/// It prints the verdict, and returns whether there was anything. With no exit code, the work counts as passed.
+bool release_for(pid_t pid, std::optional<int> exit_code = std::nullopt);
+/// The verdict on what acquire_for took, after work that ended with this code. The lease goes on.
+Verdict verdict_for(pid_t pid, int exit_code);
+/// A line for each GPU, with its model and the versions of its driver, the kernel and its firmware.
+Strings describe_hardware(const Acquired& held);
 
 /// Returns once a job would not have to wait.
 void wait_for_gpus(const JobOptions& options);

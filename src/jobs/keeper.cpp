@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "confine/ending.hpp"
+#include "health/protocol.hpp"
 #include "leases/file_format.hpp"
 #include "leases/log.hpp"
 #include "sys/clock.hpp"
@@ -91,7 +92,9 @@ class Watcher {
         return uptime() < since + grace || has_open(process.pid, orders_.nodes);
       });
     };
-    return has_children_ && (look() || look());
+    if (!has_children_) return false;
+    if (look()) return true;
+    return look();
   }
 
   void reap() {
@@ -151,7 +154,7 @@ std::optional<Value> receive(const Fd& pipe) {
                                                                                     : std::nullopt;
 }
 
-void keep(const Strings& command, const JobCgroup* cgroup, const Fd& from_run, const Fd& to_run) {
+void keep(const Strings& command, const Inventory& inventory, const JobCgroup* cgroup, const Fd& from_run, Fd& to_run) {
   check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
   const Fd none;
   std::optional<PendingCommand> child(
@@ -180,20 +183,29 @@ void keep(const Strings& command, const JobCgroup* cgroup, const Fd& from_run, c
   child.reset();
   let_go_of_callers_files(to_run);
   Watcher watcher(*orders, pid);
-  const CommandEnd end = watcher.await_command();
-  if (end.has_leftovers) send(to_run, end);
-  finish_job(orders->lease, end, end.has_leftovers ? watcher.await_leftovers() : "");
-  if (!end.has_leftovers) send(to_run, end);
+  CommandEnd end = watcher.await_command();
+  end.verdict_follows = needs_verdict(inventory, orders->lease, exit_code_of(end));
+  if (end.verdict_follows) send(to_run, end);
+  const std::string verdict = end.verdict_follows ? verdict_text(verdict_after(orders->lease, exit_code_of(end))) : "";
+  if (!end.has_leftovers) finish_job(orders->lease, end);
+  if (end.verdict_follows) {
+    std::ignore = write(to_run.get(), verdict.data(), verdict.size());
+  } else {
+    send(to_run, end);
+  }
+  to_run = Fd();
+  if (end.has_leftovers) finish_job(orders->lease, end, watcher.await_leftovers());
 }
 
 }  // namespace
 
-Keeper::Keeper(const Strings& command, const JobCgroup* cgroup) : pid_(check(fork(), "fork")) {
+Keeper::Keeper(const Strings& command, const Inventory& inventory, const JobCgroup* cgroup)
+    : pid_(check(fork(), "fork")) {
   if (pid_ == 0) {
     orders_.writer = Fd();
     news_.reader = Fd();
     const int code = report_errors([&] {
-      keep(command, cgroup, orders_.reader, news_.writer);
+      keep(command, inventory, cgroup, orders_.reader, news_.writer);
       return 0;
     });
     if (cgroup != nullptr) cgroup->remove();
@@ -215,6 +227,11 @@ void Keeper::start(const Job& job) {
 }
 
 std::optional<CommandEnd> Keeper::read_end() { return receive<CommandEnd>(news_.reader); }
+
+Verdict Keeper::read_verdict() {
+  const std::string text = read_all(news_.reader.get(), "the pipe", 2 * mebibyte);
+  return text.ends_with('.') ? parse_verdict(text) : Verdict{};
+}
 
 void finish_job(const Lease& lease, const CommandEnd& end, const std::string& message) {
   // Logged even if its file was lost: nobody else ends a lease whose process is alive.

@@ -29,8 +29,26 @@ sigset_t block_signals() {
   return signals;
 }
 
+struct Outcome {
+  CommandEnd end;
+  Verdict verdict;
+};
+
+/// A probe can take long, and the keeper gets its result without us. So after a signal we wait only a moment for it.
+Outcome await_verdict(Keeper& keeper, const CommandEnd& end, const Fd& signals, bool was_signalled) {
+  std::array<pollfd, 2> entries{{{keeper.news().get(), POLLIN, 0}, {signals.get(), POLLIN, 0}}};
+  while (end.verdict_follows && entries[0].revents == 0) {
+    if (poll(entries.data(), entries.size(), was_signalled ? 1000 : -1) == 0) return {end};
+    for (signalfd_siginfo info{}; read(signals.get(), &info, sizeof info) > 0;)
+      was_signalled = was_signalled || info.ssi_signo != SIGCHLD;
+  }
+  Outcome outcome{end, end.verdict_follows ? keeper.read_verdict() : Verdict{}};
+  if (!end.has_leftovers) wait_for(keeper.pid());
+  return outcome;
+}
+
 /// Passes signals on until the command ends. If the keeper is killed, its children become ours, and so does its job.
-CommandEnd supervise(Keeper& keeper, Job& job, const sigset_t& signals) {
+Outcome supervise(Keeper& keeper, Job& job, const sigset_t& signals) {
   const ProcessId& id = job.held.lease.holder.processes.front();
   const Process command{id.pid, check_liveness(id).pidfd};
   const Fd received(check(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
@@ -38,24 +56,27 @@ CommandEnd supervise(Keeper& keeper, Job& job, const sigset_t& signals) {
   job.held.sleeper = Sleeper();
   std::array<pollfd, 2> entries{{{received.get(), POLLIN, 0}, {keeper.news().get(), POLLIN, 0}}};
   bool keeper_lives = true;
+  bool was_signalled = false;
   while (true) {
     poll(entries.data(), entries.size(), -1);
     for (signalfd_siginfo info{}; read(received.get(), &info, sizeof info) > 0;) {
       // The terminal sends Ctrl-C to the whole process group, so the command has it already.
       const bool has_it = info.ssi_code == SI_KERNEL && info.ssi_signo != SIGHUP && getpgid(command.pid) == getpgrp();
       if (info.ssi_signo != SIGCHLD && !has_it) command.signal(static_cast<int>(info.ssi_signo));
+      was_signalled = was_signalled || info.ssi_signo != SIGCHLD;
     }
     if (keeper_lives && entries[1].revents != 0) {
-      const auto end = keeper.read_end();
-      if (!end || !end->has_leftovers) wait_for(keeper.pid());
-      if (end) return *end;
+      if (const auto end = keeper.read_end()) return await_verdict(keeper, *end, received, was_signalled);
+      wait_for(keeper.pid());
       keeper_lives = false;
       entries[1].fd = -1;
     }
     CommandEnd end{.status = SIGKILL};  // unless its status is still to be had
     if (keeper_lives || waitpid(command.pid, &end.status, WNOHANG) == 0) continue;
+    const bool examines = needs_verdict(job.held.inventory, job.held.lease, exit_code_of(end));
+    Outcome outcome{end, examines ? verdict_after(job.held.lease, exit_code_of(end)) : Verdict{}};
     finish_job(job.held.lease, end);
-    return end;
+    return outcome;
   }
 }
 
@@ -85,7 +106,7 @@ int run_job(const JobOptions& options, const Strings& command) {
     request.fenced = options.fence || inventory.settings.jobs.fenced;
     if (request.fenced)
       cgroup.emplace(inventory, request.id, is_in_a_jobs_cgroup() || is_in_a_schedulers_job(lineage(getpid())));
-    keeper.emplace(command, cgroup ? &*cgroup : nullptr);
+    keeper.emplace(command, inventory, cgroup ? &*cgroup : nullptr);
     std::signal(SIGCHLD, SIG_DFL);
     const std::vector<ProcessId> supervisors{identify(keeper->pid()), identify(getpid())};
     request.holder.processes = {identify(keeper->command_pid()), supervisors[0], supervisors[1]};
@@ -97,11 +118,14 @@ int run_job(const JobOptions& options, const Strings& command) {
   };
   Job job = start_job(options, name_of(command[0]), {begin, confine});
   const sigset_t signals = block_signals();
-  const CommandEnd end = supervise(*keeper, job, signals);
-  if (!end.timed_out) return exit_as(end.status);
-  warn(fmt::format("the job was ended at its time limit of {}",
-                   format_duration(job.held.lease.ends.value() - job.held.lease.since)));
-  return exit_code_of(end);
+  const Outcome outcome = supervise(*keeper, job, signals);
+  const CommandEnd& end = outcome.end;
+  if (end.timed_out)
+    warn(fmt::format("the job was ended at its time limit of {}",
+                     format_duration(job.held.lease.ends.value() - job.held.lease.since)));
+  for (const auto& line : outcome.verdict.lines()) warn(line);
+  if (options.fault_code && outcome.verdict.is_faulty() && exit_code_of(end) != 0) return *options.fault_code;
+  return end.timed_out ? exit_code_of(end) : exit_as(end.status);
 }
 
 }  // namespace gpuslot

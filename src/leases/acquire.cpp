@@ -55,6 +55,7 @@ class Attempt {
   ~Attempt() { leave_queue(); }
 
   Acquired run() {
+    if (request_.goes_first) start_waiting();
     for (;; prepare_next_look()) {
       Observation seen = observe();
       QueueAhead queue(table_, entry_);
@@ -119,10 +120,6 @@ class Attempt {
     return std::nullopt;
   }
 
-  static bool still_holds(const Lease& lease) {
-    return exists(fmt::format("{}/{}", paths::leases, lease.file)) && is_live(lease);
-  }
-
   /// We may have been stopped since we looked. The limit grows, so that a host that is slow to observe is still served.
   bool is_stale(const Observation& seen) {
     if (const Duration age = uptime() - seen.started; age > oldest_observation_) {
@@ -180,7 +177,7 @@ class Attempt {
     Waiter waiter{request_.id, request_.holder, request_.needs, request_.arrival, request_.deadline};
     waiter.holder.processes = {identify(getpid())};
     presence_.emplace(presence_name(waiter));
-    table_.enqueue(waiter);
+    table_.enqueue(waiter, request_.goes_first);
     entry_ = waiter.entry;
   }
 

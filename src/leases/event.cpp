@@ -8,8 +8,8 @@
 namespace gpuslot {
 
 const Strings& event_types() {
-  static const Strings types{"leased",  "released", "refused",   "fault",   "recovered",
-                             "offline", "online",   "cancelled", "drained", "resumed"};
+  static const Strings types{"leased", "released",  "refused", "fault",   "recovered", "offline",
+                             "online", "cancelled", "drained", "resumed", "recovery"};
   return types;
 }
 

@@ -59,6 +59,7 @@ std::string lease_text(const Lease& lease) {
   if (lease.needs.min_vram != 0) json["min_vram"] = lease.needs.min_vram;
   if (!lease.needs.exclusive_in.empty()) json["exclusive_in"] = lease.needs.exclusive_in;
   if (lease.ends) json["ends_ms"] = lease.ends->count();
+  if (lease.watcher) json["watcher"] = lease.watcher->str();
   if (lease.standby) json["standby"] = true;
   if (lease.counted_in != lease.root) json["counted_in"] = lease.counted_in;
   if (lease.restored) json["restored"] = true;
@@ -98,6 +99,7 @@ Lease parse_lease(std::string_view text) {
   for (const auto& [card, count] : member(json, "partitions").items()) {
     lease.partitions[parse_each<GpuId>(Json::array({card}))[0]] = count;
   }
+  lease.watcher = ProcessId::parse(text_member(json, "watcher"));
   if (json.contains("ends_ms")) lease.ends = parse_milliseconds(json["ends_ms"]);
   if (json.contains("deadline_ms")) lease.deadline = parse_milliseconds(json["deadline_ms"]);
   if (kind_found == holder_kind_names.end() || lease.holder.processes.empty() || lease.holder.processes.size() > 8) {

@@ -49,6 +49,13 @@ class PollSet {
     return false;
   }
 
+  /// Returns false if it has ended.
+  bool add(const Lease& lease) {
+    if (add_any_of(lease.holder.processes)) return true;
+    incomplete = true;  // nothing tells us if its watcher stops
+    return lease.watcher && add_any_of({*lease.watcher});
+  }
+
   /// Returns false if it has left or paused already.
   bool add(const Waiter& waiter) {
     if (is_full()) return true;
@@ -82,7 +89,7 @@ bool add_all(PollSet& set, const Watch& watch, const Interruptions& interruption
   for (const int descriptor : interruptions.descriptors) set.add(descriptor, POLLIN);
   return std::ranges::all_of(interruptions.processes, [&](const ProcessId& each) { return set.add_any_of({each}); }) &&
          std::ranges::all_of(watch.waiters, [&](const Waiter& waiter) { return set.add(waiter); }) &&
-         std::ranges::all_of(watch.holders, [&](const Lease& lease) { return set.add_any_of(lease.holder.processes); });
+         std::ranges::all_of(watch.holders, [&](const Lease& lease) { return set.add(lease); });
 }
 
 }  // namespace

@@ -92,7 +92,13 @@ bool has_passed(const std::optional<Duration>& deadline) { return deadline && *d
 
 bool is_live(const Lease& lease) {
   if (!lease.damaged && (lease.boot != boot_id() || has_passed(lease.deadline))) return false;
-  return std::ranges::any_of(lease.holder.processes, is_alive);
+  if (std::ranges::any_of(lease.holder.processes, is_alive)) return true;
+  const auto& watcher = lease.watcher;
+  return watcher && is_surely_alive(*watcher) && !is_stopped(watcher->pid) && !is_frozen(watcher->pid);
+}
+
+bool still_holds(const Lease& lease) {
+  return exists(fmt::format("{}/{}", paths::leases, lease.file)) && is_live(lease);
 }
 
 bool may_ask_for(const QueueEntry& entry, const Strings& requests) {
@@ -221,10 +227,13 @@ bool Table::restore(Lease lease) const {
   return false;
 }
 
-void Table::enqueue(Waiter& waiter) const {
+void Table::enqueue(Waiter& waiter, bool first) const {
   std::uint64_t last = 0;
-  for (const auto& file : list_folder(folder_)) last = std::max(last, ticket_in_name(file).value_or(0));
-  waiter.entry = {last + 1, fmt::format("wait-{}-{}{}", last + 1, waiter.id, requests_tag(waiter.needs.requests))};
+  for (const auto& file : first ? Strings{} : list_folder(folder_))
+    last = std::max(last, ticket_in_name(file).value_or(0));
+  // Of those with one ticket, the name decides.
+  waiter.entry = {last + 1, fmt::format("wait-{}-{}{}{}", last + 1, first ? "." : "", waiter.id,
+                                        requests_tag(waiter.needs.requests))};
   write(waiter.entry.file, waiter_text(waiter));
 }
 
@@ -232,9 +241,9 @@ bool Table::remove(const std::string& file) const {
   return !file.empty() && unlinkat(folder_.get(), file.c_str(), 0) == 0;
 }
 
-bool Table::release(const Lease& lease, const std::string& message) const {
+bool Table::release(const Lease& lease, const std::string& message, std::optional<int> exit_code) const {
   if (!remove(lease.file)) return false;
-  record_release(lease, message);
+  record_release(lease, message, exit_code);
   return true;
 }
 

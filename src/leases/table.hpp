@@ -42,13 +42,13 @@ class Table {
   [[nodiscard]] bool restore(Lease lease) const;
   /// Under the lock, for a fair queue: notes that the user has got this lease.
   void note_served(const Lease& lease) const;
-  /// Puts the waiter last in the queue. It takes no lock, so a stuck one costs nobody their place.
-  void enqueue(Waiter& waiter) const;
+  /// Puts the waiter last in the queue, or first. It takes no lock, so a stuck one costs nobody their place.
+  void enqueue(Waiter& waiter, bool first = false) const;
   /// Whether it was this call that removed it.
   bool remove(const std::string& file) const;
 
   /// Removes a lease and logs for how long it was held.
-  bool release(const Lease& lease, const std::string& message = "") const;
+  bool release(const Lease& lease, const std::string& message = "", std::optional<int> exit_code = std::nullopt) const;
   /// Removes, where we may, the ended leases, these waiters' files, and the FIFOs of waiters that have died.
   void sweep(const TableContents& contents, const Strings& ended_waiters) const;
   /// The same, for the whole table.
@@ -63,6 +63,8 @@ class Table {
 
 /// Whether the lease has neither lapsed nor lost all its processes.
 bool is_live(const Lease& lease);
+/// Whether it is live, and has not been given back.
+bool still_holds(const Lease& lease);
 
 /// False if the waiter surely has other requests than these.
 bool may_ask_for(const QueueEntry& entry, const Strings& requests);

@@ -42,6 +42,7 @@ Grant grant(const Situation& situation, const LeaseRequest& request, const Selec
   if (kind == HolderKind::container) lease.isolation = isolation_name(inventory.settings.isolation);
   if (request.fenced) lease.isolation = isolation_name(Isolation::fenced);
   lease.standby = request.standby;
+  lease.watcher = request.watcher;
   // A probe has a timeout of its own, and a worker's jobs each get the limit.
   if (kind != HolderKind::probe && !request.standby) {
     shorten(lease, request.time_limit ? std::optional(situation.now + *request.time_limit) : std::nullopt);

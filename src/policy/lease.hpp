@@ -29,6 +29,8 @@ struct Lease {
   bool restored = false;   ///< from the log, which any member can write
   std::string isolation = "none";
   std::string passed_over;  ///< the slots that it could have had, but for their health
+  /// It keeps the lease after the holder has ended, until there is a verdict on the cards; but not while it is stopped.
+  std::optional<ProcessId> watcher;
 
   // Not stored, but noted by the table.
   std::string file;

@@ -64,6 +64,8 @@ struct LeaseRequest {
   bool fenced = false;          ///< for a job
   bool standby = false;         ///< see Lease::standby
   bool job_is_drained = false;  ///< it may join its job only after `resume`, so it competes meanwhile
+  bool goes_first = false;      ///< it has had its turn, but was given a faulty card
+  std::optional<ProcessId> watcher;
 };
 
 /// What the name of a waiter's file tells. Two that arrive at once may draw the same ticket.

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "health/startable.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
 #include "leases/table.hpp"
@@ -34,6 +35,8 @@ Variables describe(const Inventory& inventory) {
                    {"health.probe", or_none(join(health.probe, " "))},
                    {"health.timeout", time_text(health.timeout)},
                    {"health.give_way", time_text(health.give_way)},
+                   {"health.after_job", after_job_names.at(static_cast<std::size_t>(health.after_job))},
+                   {"health.recover", or_none(join(health.recover, " "))},
                    {"health.foreign", fmt::format("{}", health.foreign)},
                    {"health.foreign_memory", format_size(health.foreign_memory)}};
   for (const NamedPool& pool : inventory.pools) values["pool " + pool.name] = or_none(join(pool.slots, ", "));
@@ -77,6 +80,7 @@ Preview preview_setup(const std::string& config_file) {
   const auto stored = read_file(paths::inventory, 16 * mebibyte);
   const Inventory before = stored ? parse_inventory(*stored) : Inventory{};
   Preview preview{differences(describe(before), describe(after)), plan.compiled.warnings};
+  std::ranges::move(unstartable_commands(after.settings.health), std::back_inserter(preview.warnings));
   if (read_file(paths::cdi_spec, 16 * mebibyte).value_or("") != installed_spec(after, spec_files())) {
     preview.changes.push_back(fmt::format("write {}", paths::cdi_spec));
   }

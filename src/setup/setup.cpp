@@ -6,6 +6,7 @@
 #include "hardware/vendor_tools.hpp"
 #include "health/marks.hpp"
 #include "health/operator_lock.hpp"
+#include "health/startable.hpp"
 #include "health/use.hpp"
 #include "inventory/access.hpp"
 #include "inventory/store.hpp"
@@ -92,6 +93,8 @@ SetupResult set_up_under_lock() {
   if (!plan.usable) throw Error(plan.config_error + ". Nothing was set up");
   const Inventory& inventory = plan.compiled.inventory;
   for (const auto& warning : plan.compiled.warnings) warn("warning: " + warning);
+  for (const auto& error : unstartable_commands(inventory.settings.health))
+    warn(fmt::format("{}. Fix: sudoedit {}", error, paths::config));
 
   const gid_t group = ensure_group();
   // With no inventory, nothing is handed out before the lost leases are back.

@@ -1,9 +1,11 @@
-gpuslot_library(sys SOURCES child clock command error file fmt json json_parts lock process process_id text units users warn
-                NEEDS nlohmann_json::nlohmann_json)
+gpuslot_library(sys SOURCES child clock command error file fmt json json_parts local_socket lock process process_id text
+                units users warn NEEDS nlohmann_json::nlohmann_json)
 target_include_directories(sys PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 target_include_directories(sys SYSTEM PUBLIC ${FMT_INCLUDE_DIR})
 
 gpuslot_library(name_service SOURCES name_service NEEDS sys)
+
+gpuslot_library(listener SOURCES listener NEEDS sys PkgConfig::service)
 
 gpuslot_library(library SOURCES library NEEDS sys ${CMAKE_DL_LIBS})
 

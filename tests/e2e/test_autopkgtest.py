@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import AGENT, PCI, devices, parent_of, until, variables
+from world import AGENT, PCI, amdgpu_says, card_state, devices, parent_of, until, variables
 
 DEBIAN = "localhost/debian"
 
@@ -19,15 +19,15 @@ def debian_image():
 @pytest.fixture
 def package(folder):
     """A source tree whose tests report their GPU, then stay until the file `go` appears."""
-    def make(tests=1):
+    def make(tests=1, ending="true", restrictions=""):
         debian = folder / "source/debian"
         (debian / "tests").mkdir(parents=True)
         (debian / "changelog").write_text("probe (1) unstable; urgency=low\n\n  * Test.\n\n"
                                           " -- gpuslot <gpuslot@example.org>  Thu, 01 Jan 2026 00:00:00 +0000\n")
         (debian / "control").write_text("Source: probe\n\nPackage: probe\nArchitecture: all\n")
         # A test that breaks the testbed makes autopkgtest revert, which is a new container.
-        restrictions = "Restrictions: breaks-testbed\n" if tests > 1 else ""
-        command = "id -un; rocm-agents; env; touch /sync/$GPUSLOT_SLOT; until test -e /sync/go; do sleep 0.1; done"
+        restrictions = f"Restrictions: {restrictions or 'breaks-testbed'}\n" if tests > 1 or restrictions else ""
+        command = f"id -un; rocm-agents; env; touch /sync/$GPUSLOT_SLOT; until test -e /sync/go; do sleep 0.1; done; {ending}"
         (debian / "tests/control").write_text(f"Test-Command: {command}\nDepends: coreutils\n{restrictions}\n" * tests)
         return folder / "source"
     return make
@@ -99,6 +99,26 @@ def test_a_refusal_is_in_the_jobs_log(world, package, folder, options, flags, me
     assert start(world, "ci1", package(), "podman+gpuslot", *options, DEBIAN, flags=flags).wait(timeout=240) == 16
     assert message in log_of(folder, "ci1")
     assert containers(world) == [] and world.states() == ["free", "leased"]
+
+
+@pytest.mark.parametrize("ending,fault,code,probed", [
+    ("true", None, 0, False), ("false", None, 4, True), ("false", "dead", 16, True), ("exit 77", "dead", 16, True),
+    ("echo oops >&2", "dead", 16, True), ("sleep 600", "dead", 16, True), ("true", "reset", 16, False)])
+def test_a_cards_fault_is_not_held_against_the_package(world, package, folder, ending, fault, code, probed):
+    world.configure(f"health: {{probe: 'touch {folder}/probed; rocminfo | grep -q gfx'}}")
+    world.start_health()
+    run = start(world, "ci1", package(ending=ending, restrictions="skippable"), "podman+gpuslot", DEBIAN, flags=["--timeout-test=5"] * ("sleep" in ending))
+    until(lambda: (folder / "slot0").exists() or run.poll(), seconds=240)
+    amdgpu_says("slot0", "GPU reset(1) failed" if fault == "reset" else "ring gfx_0.0.0 timeout")
+    if fault == "dead":
+        card_state("slot0", "dead").touch()
+    (folder / "go").touch()
+    assert run.wait(timeout=240) == code, log_of(folder, "ci1")
+    log = log_of(folder, "ci1")
+    assert f"gfx1032; driver amdgpu; kernel {os.uname().release}; firmware VBIOS 113-D4120100-100, mec 0x00000083\n" in log.partition("testbed")[0]
+    assert "Navi 23" in log and log.count("gpuslot: kernel: [") == 1 and (folder / "probed").exists() == probed
+    assert ("slot0 (0000:09:00.0) is faulty" in log) == bool(fault) == ("testbed failure" in (folder / "ci1/summary").read_text())
+    assert [event["name"] for event in world.events("--event=fault")] == ["source"] * bool(fault) and containers(world) == []
 
 
 def test_a_host_index_for_cuda_is_refused_with_an_nvidia_gpu(world, package, folder):

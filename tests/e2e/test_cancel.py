@@ -20,7 +20,7 @@ def running_containers(world, user="ci1"):
 
 
 def watchers():
-    return [int(path.parent.name) for path in Path("/proc").glob("[0-9]*/comm") if is_running(path.parent.name) and path.read_text() == "gpuslot-limit\n"]
+    return [int(path.parent.name) for path in Path("/proc").glob("[0-9]*/comm") if is_running(path.parent.name) and path.read_text() == "gpuslot-watcher\n"]
 
 
 def test_the_time_limit_sends_term_and_then_kill_to_all_of_the_job(world, folder):

@@ -80,7 +80,7 @@ def test_a_holders_use_is_not_foreign_but_what_it_leaves_behind_is(world):
     assert world.states() == ["leased", "leased"]
     job.stdin.close()
     job.wait()
-    assert world.states() == ["foreign", "leased"]
+    until(lambda: world.states() == ["foreign", "leased"], "the leftover's ten seconds to pass")
 
 
 @pytest.mark.parametrize("reaped", [False, True], ids=["zombie", "gone"])

@@ -129,7 +129,7 @@ def test_a_live_lease_outlasts_the_logs_turnovers(world):
 
 def test_setup_does_not_restore_a_lease_that_is_being_given_back(world):
     # strace holds `run` up between removing its lease and logging that.
-    holder = world.spawn("strace", "-o", "/dev/null", "-e", "inject=unlink,unlinkat:delay_exit=2s", "gpuslot", "run", "cat")
+    holder = world.spawn("strace", "-fo", "/dev/null", "-e", "inject=unlink,unlinkat:delay_exit=2s", "gpuslot", "run", "cat")
     until(lambda: world.events("--event=leased"))
     holder.stdin.close()
     until(lambda: not os.listdir(LEASES))

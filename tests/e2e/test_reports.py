@@ -142,7 +142,7 @@ def test_hostile_text_stays_text_everywhere(world, folder):
     until(lambda: world.slot("slot1")["holders"])
     world.gpuslot("run", "--wait=0", "true", code=75)
     outputs = [world.gpuslot("check", "slot0", code=1).stdout]
-    assert world.slot("slot0")["reason"] == world.events("--event=offline")[0]["message"] == HOSTILE
+    assert world.slot("slot0")["reason"].partition("\nalso unhealthy")[0] == world.events("--event=offline")[0]["message"] == HOSTILE
     for command in ("status", "status --json", "log", "log --json", "doctor", "metrics"):
         outputs.append(world.gpuslot(*command.split(), code=None).stdout)
     assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", "".join(outputs))

@@ -23,6 +23,7 @@ SPEC = Path("/run/cdi/gpuslot.json")
 THEIR_SPEC = Path("/etc/cdi/nvidia.yaml")
 LEASES = Path("/run/gpuslot/leases")
 LOCK = Path("/run/gpuslot/lock")
+HEALTH_SOCKET = Path("/run/gpuslot/health.sock")
 HISTORY = Path("/var/lib/gpuslot/history.jsonl")
 
 # What ROCm prints for the two cards of the host "two-radeon", and their nodes.
@@ -90,6 +91,15 @@ def kill(*pids):
 
 def card_file(slot, name):
     return Path(f"/sys/bus/pci/devices/{PCI[slot]}/{name}")
+
+
+def card_state(slot, state):
+    """While this file exists, the stand-in driver has the card "dead" or "hung"."""
+    return Path(f"/run/lab/host/lab/{state}-{RENDER[slot]}")
+
+
+def amdgpu_says(slot, text, **options):
+    simulate.kernel_says(f"amdgpu {PCI[slot]}: amdgpu: {text}", PCI[slot], **options)
 
 
 def use_kfd(pid, queue_on=None, vram=None):
@@ -253,6 +263,10 @@ class World:
         """As systemd starts it; or with the command, which also runs setup when a pick asks for that."""
         self.fence = self.spawn(*(["gpuslot", "fence-service"] if as_command else [Path(HOOK).with_name("gpuslot-fence-service")]))
         until(Path("/run/gpuslot/fence.sock").exists, "the fence service")
+
+    def start_health(self):
+        self.health = self.spawn("gpuslot", "health-service")
+        until(HEALTH_SOCKET.exists, "the health service")
 
     def stop_fence(self):
         self.fence.kill()

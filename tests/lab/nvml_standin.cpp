@@ -81,7 +81,28 @@ int nvmlDeviceGetMigMode(const NvidiaDevice* card, unsigned* current, unsigned* 
 }
 
 int nvmlDeviceGetMemoryInfo(const NvidiaDevice* device, unsigned long long* total_free_used) {
-  total_free_used[0] = total_free_used[1] = device->memory;
+  total_free_used[0] = device->memory;
+  total_free_used[2] = 512ULL << 20;
+  total_free_used[1] = total_free_used[0] - total_free_used[2];
+  return 0;
+}
+
+int nvmlDeviceGetUtilizationRates(const NvidiaDevice* card, unsigned* gpu_and_memory) {
+  constexpr int not_supported = 3;
+  if (card->mig_mode) return not_supported;
+  gpu_and_memory[0] = 87;
+  gpu_and_memory[1] = 40;
+  return 0;
+}
+
+int nvmlDeviceGetTemperature(const NvidiaDevice* /*card*/, int /*sensor*/, unsigned* celsius) {
+  *celsius = 63;
+  return 0;
+}
+
+int nvmlDeviceGetCudaComputeCapability(const NvidiaDevice* /*card*/, int* major, int* minor) {
+  *major = 8;
+  *minor = 0;
   return 0;
 }
 

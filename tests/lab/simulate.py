@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import simulate_amd
@@ -28,6 +29,16 @@ def clear():
     for folder in folders:
         at(folder).mkdir(parents=True, exist_ok=True)
     write("/sys/class/drm/version", "drm 1.1.0 20060810")
+    at("/dev/kmsg").write_text("6,0,0,-;Linux version 6.12\n")
+    at("/dev/kmsg").chmod(0o600)  # on Debian only root may read it
+
+
+def kernel_says(text, address=None, facility=0):
+    """Adds a record to the kernel's log, as a driver does with or without its device."""
+    number = len(at("/dev/kmsg").read_bytes().splitlines())
+    device = f" SUBSYSTEM=pci\n DEVICE=+pci:{address}\n" if address else ""
+    with at("/dev/kmsg").open("a") as log:
+        log.write(f"{facility * 8 + 3},{number},{time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1000},-;{text}\n{device}")
 
 
 def device_folder(gpu):
@@ -66,6 +77,7 @@ def add_device(gpu):
         simulate_amd.add_attributes(folder, gpu)
     elif gpu["driver"] in ("i915", "xe") and not gpu["pci"].endswith(":00:02.0"):
         write(f"{folder}/hwmon/hwmon3/name", gpu["driver"])
+        write(f"{folder}/hwmon/hwmon3/temp2_input", 41000)
     at(f"{folder}/config").write_bytes((vendor | device << 16).to_bytes(64, "little"))
     link(f"/sys/bus/pci/devices/{gpu['pci']}", folder)
     # A card that can be split has seven more pairs of nodes, whether it is split or not.

@@ -17,7 +17,8 @@ def vram_of(gpu):
 
 
 def add_attributes(folder, gpu):
-    files = {"mem_info_vram_total": vram_of(gpu), "mem_info_vram_used": IDLE_MEMORY, "gpu_busy_percent": 3}
+    files = {"mem_info_vram_total": vram_of(gpu), "mem_info_vram_used": IDLE_MEMORY, "gpu_busy_percent": 3,
+             "vbios_version": "113-D4120100-100", "fw_version/mec_fw_version": "0x00000083", "fw_version/uvd_fw_version": "0x00000000"}
     sensors = {"name": "amdgpu", "in0_label": "vddgfx", "in0_input": 775, "temp1_label": "edge", "temp1_input": 56000}
     if gpu.get("integrated"):
         sensors |= {"in1_label": "vddnb", "in1_input": 650}

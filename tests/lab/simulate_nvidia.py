@@ -23,7 +23,7 @@ def mig_uuid(gpu, instance):
 def add_gpu(gpu):
     """A card with "mig" is in MIG mode, with those pairs of a GPU instance and a compute instance."""
     fields = {"Model": "NVIDIA A100-PCIE-40GB", "IRQ": 77, "GPU UUID": gpu.get("uuid", "GPU-????????-????-????-????-????????????"),
-              "Bus Location": gpu["pci"], "Device Minor": gpu["minor"], "GPU Excluded": "No"}
+              "Video BIOS": "92.00.25.00.08", "Bus Location": gpu["pci"], "Device Minor": gpu["minor"], "GPU Excluded": "No"}
     write(f"{DRIVER}/gpus/{gpu['pci']}/information", "\n".join(f"{key}: \t {value}" for key, value in fields.items()))
     write(f"{DRIVER}/capabilities/mig/config", "DeviceFileMinor: 1")
     at(f"{DRIVER}/capabilities/gpu{gpu['minor']}/mig").mkdir(parents=True)  # whether or not it is in MIG mode

@@ -228,7 +228,7 @@ std::string check_grant(Host& host, const Client& client, const Lease& lease) {
     if (!delays_it || !is_within_limit(host, other, shares)) continue;
     if (!is_fair(host) && is_earlier)
       return fmt::format("promise 8: {} overtook {}", describe(client), describe(other));
-    if (const std::string broken = is_fair(host) ? check_fairness(host, client, other, shares) : ""; !broken.empty())
+    if (std::string broken = is_fair(host) ? check_fairness(host, client, other, shares) : ""; !broken.empty())
       return broken;
   }
   return "";

@@ -1,0 +1,192 @@
+"""What gpuslot's backends for autopkgtest have in common. Each wraps a stock backend, and relays its protocol."""
+
+import contextlib
+import json
+import os
+import re
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import IO, NoReturn
+from urllib.parse import quote, unquote
+
+GPUSLOT = str(Path(sys.argv[0]).resolve().with_name("gpuslot"))
+TESTBED_FAILURE = 16
+# The options of autopkgtest that take no value.
+FLAGS = r"-[BUdqsV]+|--(no-.*|apt-upgrade|debug|quiet|shell|shell-fail|validate)"
+ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+# Goes before each command for the testbed, and leaves a test's exit code in the file $0. Only a test's command names
+# a file for its standard error. One that autopkgtest kills at its timeout leaves 124.
+NOTE_EXIT_CODE = 'case $* in *-stderr*) ;; *) exec "$@" ;; esac; echo 124 >"$0"; "$@"; code=$?; echo $code >"$0"; exit $code'
+
+
+def say(message: str) -> None:
+    with contextlib.suppress(OSError):  # the log's reader may have gone before us
+        print(f"gpuslot: {message}", file=sys.stderr, flush=True)
+
+
+def fail(message: str) -> NoReturn:
+    say(message)
+    sys.exit(TESTBED_FAILURE)
+
+
+def take_options(arguments: list[str], *names: str) -> tuple[list[str], list[str]]:
+    """Returns the options with these names, each as NAME=VALUE, and the other arguments."""
+    taken: list[str] = []
+    others: list[str] = []
+    rest = iter(arguments)
+    for argument in rest:
+        name, equals, value = argument.partition("=")
+        if name in names:
+            value = value if equals else next(rest, "")
+            if not value and name != "--qemu-options":
+                fail(f"{name} needs a value")
+            taken.append(f"{name}={value}")
+        else:
+            others.append(argument)
+    return taken, others
+
+
+def autopkgtests_arguments() -> list[str]:
+    """Those before the backend's, and after the program's own name."""
+    words = Path(f"/proc/{os.getppid()}/cmdline").read_text(errors="replace").split("\0")
+    start = next((place + 1 for place, word in enumerate(words) if Path(word).name == "autopkgtest"), 0)
+    return words[start : words.index("--")] if "--" in words else []
+
+
+def package_name() -> str:
+    """The last argument that is no option and no option's value. With none, autopkgtest tests its working folder."""
+    words = autopkgtests_arguments()
+    named = [word for before, word in zip(["="] + words, words) if not word.startswith("-")
+             and (not before.startswith("-") or "=" in before or re.fullmatch(FLAGS, before))]
+    sources = [word for word in named if not word.endswith(".deb")] or named or ["."]
+    return Path(sources[-1]).absolute().resolve().name.partition("_")[0]
+
+
+def read_command_line(stock_backend: str, usage: str | None) -> tuple[list[str], list[str]]:
+    """Returns the options for gpuslot, and the arguments for the stock backend."""
+    options, arguments = take_options(sys.argv[1:], "--gpu", "--min-vram", "--wait", "--name", "--time-limit")
+    if "--probe" in arguments:
+        arguments.remove("--probe")
+        options.append("--probe")
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(usage, file=sys.stdout if arguments else sys.stderr)
+        sys.exit(0 if arguments else 2)
+    if not shutil.which(stock_backend):
+        fail(f"{stock_backend} is not on PATH. Fix: sudo apt-get install autopkgtest")
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if not any(option.startswith("--name=") for option in options):
+        options.append(f"--name={package_name() or 'autopkgtest'}")
+    return ["--verbose", *options], arguments
+
+
+def introduce(description: str, hardware: list[str]) -> None:
+    say(f"this job has {description}")
+    for line in hardware:
+        say(line if line.isprintable() else ascii(line)[1:-1])
+
+
+def wait_for_input(process: "subprocess.Popen[bytes]", event: int = select.POLLIN) -> bool:
+    """Returns false if the process ends before our input has this event, or closes."""
+    pidfd = os.pidfd_open(process.pid)
+    events = select.poll()
+    events.register(pidfd, select.POLLIN)
+    events.register(sys.stdin, event)
+    ready = dict(events.poll())
+    os.close(pidfd)
+    return pidfd not in ready
+
+
+class Session:
+    """The stock backend, from its start to its end. This process must hold the lease."""
+
+    def __init__(self) -> None:
+        self.received: list[int] = []
+        self.backend: "subprocess.Popen[bytes] | None" = None
+        self.failure = 0  # the exit code of the last test that failed
+        self.is_faulty = False
+        self.told: set[str] = set()
+
+    def tell(self, lines: list[str]) -> None:
+        """Each verdict has the kernel's messages from the start of the lease, and the log needs each of them once."""
+        for line in lines:
+            if line not in self.told:
+                say(line)
+        self.told.update(lines)
+
+    def get_verdict(self, exit_code: int) -> None:
+        command = [GPUSLOT, "verdict", f"--pid={os.getpid()}", f"--exit-code={exit_code}"]
+        result = subprocess.run([*command, "--json"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False)
+        if result.stdout:
+            verdict = json.loads(result.stdout)
+            self.tell([*(f"kernel: {line}" for line in verdict["kernel"]), *verdict["notes"], *verdict["faults"]])
+            self.is_faulty = verdict["faulty"]
+
+    def stop(self, number: int, _frame: object) -> None:
+        self.received.append(number)
+        if self.backend:
+            self.backend.terminate()
+
+    def judge_test(self, code_file: IO[str], errors: Path) -> None:
+        """A test also fails by writing to standard error, and on a dead GPU it may skip, with 77."""
+        code_file.seek(0)
+        code = int(code_file.read() or 0) or int(errors.exists() and errors.stat().st_size > 0)
+        code_file.truncate(0)
+        self.failure = code or self.failure
+        self.get_verdict(code)
+
+    def relay(self, backend: "subprocess.Popen[bytes]", code_file: IO[str]) -> None:
+        """autopkgtest takes an answer other than "ok" for a failure of the testbed, which is no package's fault."""
+        assert backend.stdin and backend.stdout
+        requests = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)
+        answer = backend.stdout.readline()
+        while answer:
+            os.write(sys.stdout.fileno(), answer)
+            if not wait_for_input(backend):
+                return
+            request = requests.readline()
+            if not request:
+                return backend.terminate()
+            backend.stdin.write(request)
+            answer = backend.stdout.readline()
+            words = [unquote(word) for word in request.decode().split()]
+            if words == ["print-execute-command"] and answer.startswith(b"ok "):
+                wrapper = ",".join(quote(word, safe="") for word in ("sh", "-c", NOTE_EXIT_CODE, code_file.name))
+                answer = b"ok " + wrapper.encode() + b"," + answer[3:]
+            elif len(words) == 3 and words[0] == "copyup" and words[1].endswith("-stderr"):
+                self.judge_test(code_file, Path(words[2]))
+                answer = b"the GPU is faulty; this is not the package's fault\n" if self.is_faulty else answer
+
+    def run(self, command: list[str]) -> int:
+        """Returns the stock backend's status, once all that it started has ended."""
+        for number in ENDING_SIGNALS:
+            signal.signal(number, self.stop)
+        # In a group of its own, so that a signal to ours cannot cut it off half way through a start.
+        backend = self.backend = subprocess.Popen(["setpriv", "--pdeathsig=TERM", *command], bufsize=0, process_group=0,
+                                                  stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        if self.received:
+            backend.terminate()
+        with tempfile.NamedTemporaryFile("r+", prefix="gpuslot-backend.") as code_file:
+            try:
+                self.relay(backend, code_file)
+            except BrokenPipeError:
+                backend.terminate()
+        status = backend.wait()
+        if self.received:
+            return 128 + self.received[0]
+        return status if status >= 0 else 128 - status
+
+    def await_group(self, seconds: float) -> None:
+        """For what the stock backend has left running. That is killed after this long."""
+        assert self.backend
+        deadline = time.monotonic() + seconds
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            while time.monotonic() < deadline:
+                os.killpg(self.backend.pid, 0)
+                time.sleep(0.05)
+            os.killpg(self.backend.pid, signal.SIGKILL)

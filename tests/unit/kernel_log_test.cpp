@@ -1,0 +1,100 @@
+#include "hardware/kernel_log.hpp"
+
+#include <gmock/gmock.h>
+
+namespace gpuslot {
+namespace {
+
+Gpu card_of(const char* vendor) {
+  return {.id = {.pci = PciAddress::parse("0000:03:00.0")},
+          .vendor = vendor,
+          .sysfs = "/sys/devices/pci0000:00/0000:03:00.0"};
+}
+
+/// NVIDIA's driver names no device in its records, and the others do.
+bool is_fatal(const char* vendor, const Strings& messages) {
+  std::string text;
+  for (const auto& message : messages) {
+    text += fmt::format("3,7,1000,-;{}\n{}", message,
+                        message.starts_with("NVRM") ? "" : " SUBSYSTEM=pci\n DEVICE=+pci:0000:03:00.0\n");
+  }
+  return !find_fatal_record(parse_kernel_records(text), card_of(vendor)).empty();
+}
+
+struct Message {
+  const char* vendor;
+  const char* text;
+};
+
+// The messages are as the drivers print them in public bug reports, with one address for all.
+TEST(KernelLog, TheseTakeACardOut) {
+  for (
+      const Message& message : std::vector<Message>{
+          {"amd", "amdgpu 0000:03:00.0: amdgpu: GPU reset(2) failed"},
+          {"amd", "amdgpu 0000:03:00.0: amdgpu: GPU reset end with ret = -110"},
+          {"amd", "amdgpu 0000:03:00.0: amdgpu: device lost from bus!"},
+          {"amd", "amdgpu 0000:03:00.0: device lost from bus!"},
+          {"amd", "amdgpu 0000:03:00.0: Unable to change power state from D3cold to D0, device inaccessible"},
+          {"amd", "amdgpu 0000:03:00.0: not ready 65535ms after resume; giving up"},
+          {"amd", "vfio-pci 0000:03:00.0: not ready 65535ms after bus reset; giving up"},
+          {"intel", "xe 0000:03:00.0: [drm] *ERROR* Tile0: GT0: reset failed (-ETIMEDOUT)"},
+          {"intel",
+           R"(xe 0000:03:00.0: [drm] *ERROR* CRITICAL: Xe has declared device 0000:03:00.0 as wedged.\x0aIOCTLs)"},
+          {"intel", "xe 0000:03:00.0: [drm] device wedged, needs recovery"},
+          {"intel", "i915 0000:03:00.0: [drm] *ERROR* GT0: Failed to reset chip"},
+          {"intel", "i915 0000:03:00.0: [drm:intel_gt_reset [i915]] *ERROR* Failed to reset chip"},
+          {"nvidia", "NVRM: Xid (PCI:0000:03:00): 79, GPU has fallen off the bus."},
+          {"nvidia", "NVRM: GPU 0000:03:00.0: GPU has fallen off the bus."},
+          {"nvidia",
+           R"(NVRM: The NVIDIA GPU 0000:03:00.0\x0aNVRM: (PCI ID: 10de:26b5) installed in this system has\x0aNVRM: fallen off the bus and)"},
+          {"nvidia",
+           "NVRM: Xid (PCI:0000:03:00): 154, GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)"},
+      }) {
+    EXPECT_TRUE(is_fatal(message.vendor, {message.text})) << message.text;
+  }
+}
+
+TEST(KernelLog, TheseAreOnlyEvidence) {
+  for (const Message& message : std::vector<Message>{
+           {"amd", "amdgpu 0000:03:00.0: amdgpu: [gfxhub] page fault (src_id:0 ring:24 vmid:8 pasid:32771)"},
+           {"amd", "amdgpu 0000:03:00.0: amdgpu: ring gfx_0.0.0 timeout, signaled seq=9261, emitted seq=9264"},
+           {"amd", "amdgpu 0000:03:00.0: amdgpu: Ring gfx_0.0.0 reset failed"},
+           {"amd", "amdgpu 0000:03:00.0: amdgpu: MES failed to respond to msg=REMOVE_QUEUE"},
+           {"amd", "amdgpu 0000:03:00.0: [drm] device wedged, but recovered through reset"},
+           {"amd", "amdgpu 0000:03:00.0: amdgpu:  Process device lost from bus pid 12755"},
+           {"intel",
+            "xe 0000:03:00.0: [drm] *ERROR* Tile0: GT0: GuC engine reset request failed on 0:0 because 0x00000000"},
+           {"intel", "i915 0000:03:00.0: Resetting chip after gpu hang"},
+           {"nvidia",
+            "NVRM: Xid (PCI:0000:03:00): 13, pid='<unknown>', name=<unknown>, Graphics SM Warp Exception on (GPC 7"},
+           {"nvidia", "NVRM: Xid (PCI:0000:03:00): 31, pid=9, name=): 79,, Ch 00000008"},
+           {"nvidia", "NVRM: Xid (PCI:0000:04:00): 79, GPU has fallen off the bus."},
+           {"amd", "NVRM: Xid (PCI:0000:03:00): 79, GPU has fallen off the bus."},
+       }) {
+    EXPECT_FALSE(is_fatal(message.vendor, {message.text})) << message.text;
+  }
+}
+
+TEST(KernelLog, ALaterRecordCanCureAFault) {
+  const std::string failed = "amdgpu 0000:03:00.0: amdgpu: GPU reset(2) failed";
+  const std::string succeeded = "amdgpu 0000:03:00.0: amdgpu: GPU reset(3) succeeded!";
+  EXPECT_FALSE(is_fatal("amd", {failed, succeeded}));
+  EXPECT_TRUE(is_fatal("amd", {succeeded, failed}));
+  EXPECT_TRUE(is_fatal("amd", {failed, "amdgpu 0000:03:00.0: amdgpu: GPU reset succeeded, trying to resume"}));
+  EXPECT_FALSE(is_fatal(
+      "nvidia",
+      {"NVRM: Xid (PCI:0000:03:00): 119, pid=9, name=python, Timeout after 6s",
+       "NVRM: Xid (PCI:0000:03:00): 154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)"}));
+}
+
+TEST(KernelLog, WhatAProgramWritesDoesNotCount) {
+  const auto records = parse_kernel_records(
+      "12,7,2500,-,caller=T9;NVRM: Xid (PCI:0000:03:00): 79, a;b\nbroken\n DEVICE=+pci:0000:03:00.0\n");
+  ASSERT_EQ(records.size(), 1U);
+  EXPECT_EQ(std::tie(records[0].text, records[0].device, records[0].time),
+            std::tuple("NVRM: Xid (PCI:0000:03:00): 79, a;b", "", Duration(2)));
+  EXPECT_FALSE(is_about(records[0], card_of("nvidia")));
+}
+
+}  // namespace
+}  // namespace gpuslot
