@@ -97,8 +97,10 @@ void move_common_variables(Json& devices, Json& shared) {
 
 }  // namespace
 
-Json cdi_spec(const Inventory& inventory, const SpecFiles& files) {
-  if (inventory.slots.empty()) throw Error("this host has no slots, and a CDI spec needs at least one device");
+Json cdi_spec(const Inventory& whole, const SpecFiles& files) {
+  const Inventory inventory = without_vfio(whole);
+  if (inventory.slots.empty())
+    throw Error("this host has no slots for containers, and a CDI spec needs at least one device");
   // Rootless runc refuses a read-only bind unless it repeats the flags of the file system that it comes from.
   const Json profile{{"hostPath", files.profile},
                      {"containerPath", paths::container_profile},
@@ -119,7 +121,7 @@ Json cdi_spec(const Inventory& inventory, const SpecFiles& files) {
 
 std::string installed_spec(const Inventory& inventory, const SpecFiles& files) {
   // Without indentation, as an engine parses all of it at each start.
-  return inventory.slots.empty() ? "" : dump_json(cdi_spec(inventory, files));
+  return without_vfio(inventory).slots.empty() ? "" : dump_json(cdi_spec(inventory, files));
 }
 
 }  // namespace gpuslot

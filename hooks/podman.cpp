@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "health/watcher.hpp"
 #include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
@@ -40,6 +41,9 @@ std::function<std::optional<int>()> exit_code_finder(const std::string& containe
     const Strings words = command_line(pid);
     const std::string folder =
         words.empty() || name_of(words[0]) != "conmon" ? "" : option_value(words, {"--exit-dir"});
+    // The runtime writes this file when it has made the container.
+    const std::string pid_file = folder.empty() ? "" : option_value(words, {"-p"});
+    if (!pid_file.empty() && !exists(pid_file) && exists(parent_of(pid_file))) return std::optional(never_ran);
     // podman removes the file again some milliseconds later.
     for (const Duration start = uptime(); !folder.empty() && uptime() < start + std::chrono::seconds(1);
          poll(nullptr, 0, 1)) {

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import NoReturn
 from urllib.parse import quote, unquote
 
 GPUSLOT = str(Path(sys.argv[0]).resolve().with_name("gpuslot"))
@@ -20,9 +20,13 @@ TESTBED_FAILURE = 16
 # The options of autopkgtest that take no value.
 FLAGS = r"-[BUdqsV]+|--(no-.*|apt-upgrade|debug|quiet|shell|shell-fail|validate)"
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
-# Goes before each command for the testbed, and leaves a test's exit code in the file $0. Only a test's command names
-# a file for its standard error. One that autopkgtest kills at its timeout leaves 124.
-NOTE_EXIT_CODE = 'case $* in *-stderr*) ;; *) exec "$@" ;; esac; echo 124 >"$0"; "$@"; code=$?; echo $code >"$0"; exit $code'
+# Goes before each command for the testbed, and leaves a test's exit code in the file $0. Only a test's command names a
+# file for its standard error. autopkgtest takes 255 for a failure of the testbed.
+TIMED_OUT = 124
+NOTE_EXIT_CODE = f"""
+    read -r state <"$0"; [ "$state" != faulty ] || exit 255
+    case $* in *-stderr*) ;; *) exec "$@" ;; esac
+    echo {TIMED_OUT} >"$0"; "$@"; code=$?; echo $code >"$0"; exit $code"""
 
 
 def say(message: str) -> None:
@@ -132,15 +136,18 @@ class Session:
         if self.backend:
             self.backend.terminate()
 
-    def judge_test(self, code_file: IO[str], errors: Path) -> None:
-        """A test also fails by writing to standard error, and on a dead GPU it may skip, with 77."""
-        code_file.seek(0)
-        code = int(code_file.read() or 0) or int(errors.exists() and errors.stat().st_size > 0)
-        code_file.truncate(0)
+    def judge_test(self, code_file: Path, errors: Path) -> bool:
+        """Returns whether to fail the request that copies the test's errors. A test also fails by writing any, and on a
+        dead GPU it may skip, with 77."""
+        noted = code_file.read_text().strip()
+        code = (int(noted) if noted.isdigit() else 0) or int(errors.exists() and errors.stat().st_size > 0)
         self.failure = code or self.failure
         self.get_verdict(code)
+        code_file.write_text("faulty\n" if self.is_faulty else "")
+        # After a timeout, autopkgtest would ignore that and blame the package. Its next command fails instead.
+        return self.is_faulty and code != TIMED_OUT
 
-    def relay(self, backend: "subprocess.Popen[bytes]", code_file: IO[str]) -> None:
+    def relay(self, backend: "subprocess.Popen[bytes]", code_file: Path) -> None:
         """autopkgtest takes an answer other than "ok" for a failure of the testbed, which is no package's fault."""
         assert backend.stdin and backend.stdout
         requests = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)
@@ -156,11 +163,10 @@ class Session:
             answer = backend.stdout.readline()
             words = [unquote(word) for word in request.decode().split()]
             if words == ["print-execute-command"] and answer.startswith(b"ok "):
-                wrapper = ",".join(quote(word, safe="") for word in ("sh", "-c", NOTE_EXIT_CODE, code_file.name))
+                wrapper = ",".join(quote(word, safe="") for word in ("sh", "-c", NOTE_EXIT_CODE, str(code_file)))
                 answer = b"ok " + wrapper.encode() + b"," + answer[3:]
-            elif len(words) == 3 and words[0] == "copyup" and words[1].endswith("-stderr"):
-                self.judge_test(code_file, Path(words[2]))
-                answer = b"the GPU is faulty; this is not the package's fault\n" if self.is_faulty else answer
+            elif len(words) == 3 and words[0] == "copyup" and words[1].endswith("-stderr") and self.judge_test(code_file, Path(words[2])):
+                answer = b"the GPU is faulty; this is not the package's fault\n"
 
     def run(self, command: list[str]) -> int:
         """Returns the stock backend's status, once all that it started has ended."""
@@ -171,9 +177,9 @@ class Session:
                                                   stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         if self.received:
             backend.terminate()
-        with tempfile.NamedTemporaryFile("r+", prefix="gpuslot-backend.") as code_file:
+        with tempfile.NamedTemporaryFile(prefix="gpuslot-backend.") as code_file:
             try:
-                self.relay(backend, code_file)
+                self.relay(backend, Path(code_file.name))
             except BrokenPipeError:
                 backend.terminate()
         status = backend.wait()

@@ -14,5 +14,6 @@ install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/install_units.cmake)
 set(GPUSLOT_ZSH_DIR share/zsh/site-functions CACHE STRING "Where zsh looks for completions, below the prefix")
 install(FILES completions/_gpuslot DESTINATION ${GPUSLOT_ZSH_DIR})
 install(FILES completions/gpuslot.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME gpuslot)
-install(FILES ../docs/man/gpuslot.1 ../docs/man/autopkgtest-virt-podman+gpuslot.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES ../docs/man/gpuslot.1 ../docs/man/autopkgtest-virt-podman+gpuslot.1
+        ../docs/man/autopkgtest-virt-qemu+gpuslot.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ../docs/man/gpuslot.yaml.5 DESTINATION ${CMAKE_INSTALL_MANDIR}/man5)

@@ -3,8 +3,10 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "health/readings.hpp"
 #include "inventory/access.hpp"
 #include "jobs/cancel.hpp"
+#include "sys/lists.hpp"
 #include "sys/warn.hpp"
 
 namespace gpuslot::cli {
@@ -22,7 +24,9 @@ int acquire(const JobOptions& options, pid_t pid, bool json) {
   const Job job = acquire_for(options, pid);
   print(json ? dump_json({{"job", job.held.lease.id},
                           {"description", job.gpus.description},
-                          {"hardware", describe_hardware(job.held)},
+                          {"hardware",
+                           mapped(job.held.gpus,
+                                  [&](std::size_t gpu) { return describe_versions(job.held.inventory.gpus[gpu]); })},
                           {"devices", job.gpus.devices},
                           {"variables", variables_json(job.gpus.variables)}},
                          2)
@@ -59,12 +63,16 @@ int export_ctest(const std::string& output) {
 
 int env(bool json) {
   const JobGpus gpus = own_gpus();
-  print(json ? dump_json({{"description", gpus.description},
-                          {"nodes", gpus.nodes},
-                          {"devices", gpus.devices},
-                          {"variables", variables_json(gpus.variables)}},
-                         2)
-             : shell_script(gpus.variables));
+  print(json
+            ? dump_json({{"description", gpus.description},
+                         {"hardware", mapped(gpus.gpus, describe_versions)},
+                         {"machine",
+                          gpus.machine ? Json{{"cpus", gpus.machine->cpus}, {"memory", gpus.machine->memory}} : Json()},
+                         {"nodes", gpus.nodes},
+                         {"devices", gpus.devices},
+                         {"variables", variables_json(gpus.variables)}},
+                        2)
+            : shell_script(gpus.variables));
   return 0;
 }
 

@@ -34,6 +34,7 @@ Json gpu_json(const Gpu& gpu) {
           {"card", text_or_null(path_of(gpu.card))},
           {"nodes", mapped(gpu.nodes(), [](const Node& node) { return node.path; })},
           {"npu", gpu.npu},
+          {"vfio", gpu.vfio},
           {"host_index", json_of(gpu.host_index)},
           {"model", text_or_null(model_name(gpu))},
           {"pci_id", text_or_null(gpu.pci_id == 0 ? "" : pci_id_text(gpu.pci_id))},
@@ -76,8 +77,14 @@ std::string as_table(const Inventory& inventory) {
   const auto add = [&](const std::string& name, const Selection& gpus) {
     for (const std::size_t index : gpus) {
       const Gpu& gpu = inventory.gpus[index];
-      rows.push_back({name, gpu.id.str(), model_name(gpu), gpu.npu ? "npu" : kind_name(gpu.kind), vram_text(gpu.vram),
-                      gpu.arch, gpu.compute.empty() ? "" : name_of(gpu.compute.back().path),
+      rows.push_back({name, gpu.id.str(), model_name(gpu),
+                      gpu.npu    ? "npu"
+                      : gpu.vfio ? "vfio"
+                                 : kind_name(gpu.kind),
+                      vram_text(gpu.vram), gpu.arch,
+                      gpu.compute.empty() ? ""
+                      : gpu.vfio          ? gpu.compute.back().path.substr(5)
+                                          : name_of(gpu.compute.back().path),
                       gpu.missing ? Cell("missing", Colour::red) : name_of(path_of(gpu.render)),
                       name_of(path_of(gpu.card)), text_of(gpu.host_index), gpu.own_uuid(), text_of(gpu.numa_node)});
     }

@@ -141,8 +141,9 @@ class CommandLine {
 
   CLI::App* with_gpu_options(CLI::App* command) {
     command
-        ->add_option("--gpu", given_.gpu.requests,
-                     "A slot, address, UUID, any, any-2, a pool, a vendor, an architecture, integrated or all; repeats")
+        ->add_option(
+            "--gpu", given_.gpu.requests,
+            "A slot, address, UUID, any, any-2, a pool, a vendor, an architecture, integrated, vfio or all; repeats")
         ->type_name("REQUEST")
         ->delimiter(',')
         ->allow_extra_args(false)
@@ -237,7 +238,7 @@ class CommandLine {
     }
     auto* give_back = command(app_, "release", "Give back what acquire took",
                               [this] { return release(given_.pid, given_.exit_code); });
-    auto* judge = with_json(command(app_, "verdict", "Say whether the GPUs that acquire took are faulty, and keep them",
+    auto* judge = with_json(command(app_, "verdict", "Say whether a job's GPUs are faulty, and keep them",
                                     [this] { return verdict(given_.pid, given_.exit_code.value_or(1), given_.json); }));
     for (auto* each : {give_back, judge}) {
       with_pid(each);

@@ -15,10 +15,14 @@ namespace gpuslot::cli {
 
 int setup() {
   const SetupResult result = set_up_host();
-  const std::size_t count = result.inventory.slots.size();
-  print_line(count == 0 ? "No GPU to hand out; no CDI spec written."
-                        : fmt::format("{} slot{} ready: podman run --device {}=any IMAGE", count, count == 1 ? "" : "s",
-                                      result.inventory.settings.kind));
+  const std::size_t count = without_vfio(result.inventory).slots.size();
+  const std::size_t for_machines = result.inventory.slots.size() - count;
+  const auto slots = [](std::size_t number) { return fmt::format("{} slot{} ready", number, number == 1 ? "" : "s"); };
+  if (result.inventory.slots.empty()) print_line("No GPU to hand out; no CDI spec written.");
+  if (count > 0)
+    print_line(fmt::format("{}: podman run --device {}=any IMAGE", slots(count), result.inventory.settings.kind));
+  if (for_machines > 0)
+    print_line(slots(for_machines) + " for virtual machines: autopkgtest PKG -- qemu+gpuslot IMAGE");
   return result.stored ? 0 : 1;
 }
 

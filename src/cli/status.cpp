@@ -144,18 +144,18 @@ Strings notes_on(const Lease& lease) {
 
 std::string slots_text(const HostStatus& host, const Readings& readings) {
   const Overview overview = host.overview();
-  std::vector<Row> rows{{"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION", "ID", "BUSY", "MEMORY", "TEMP"}};
+  std::vector<Row> rows{{"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION", "BUSY", "MEMORY", "TEMP", "ID"}};
   std::string reasons;
   for (const Slot& slot : host.inventory.slots) {
     const SlotStatus status = overview.status(slot);
     const Row start{slot.name, {state_name(status.state), colour_of(status.state)}};
     const Row end = reading_cells(reading_of(host.inventory, slot, readings), !status.holders.empty());
-    if (status.holders.empty()) rows.push_back({start[0], start[1], "", "", "", "", "", end[0], end[1], end[2]});
+    if (status.holders.empty()) rows.push_back({start[0], start[1], "", "", "", "", end[0], end[1], end[2], ""});
     for (const Lease* lease : status.holders) {
       Row& row = rows.emplace_back(lease->damaged ? Row{lease->describe(), "", ""}
                                                   : holder_cells(lease->holder, lease->since));
       row.insert(row.begin(), start.begin(), start.end());
-      row.insert(row.end(), {lease->isolation, lease->short_id(), end[0], end[1], end[2]});
+      row.insert(row.end(), {lease->isolation, end[0], end[1], end[2], lease->short_id()});
       for (const auto& note : notes_on(*lease))
         reasons += fmt::format("{}: {} {}\n", slot.name, lease->short_id(), printable(note));
     }

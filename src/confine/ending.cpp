@@ -124,7 +124,7 @@ std::string end_holder(const Lease& lease, const std::string& why) {
     Leases left = with_nested(lease);
     std::erase_if(left, [&](const Lease& each) {
       if (contains(mapped(each.holder.processes, std::mem_fn(&ProcessId::pid)), getpid())) return true;
-      if (each.watcher && each.watcher->pid == getpid()) return true;
+      if (each.watcher && each.watcher->pid == getpid() && !is_alive(each.holder.processes.front())) return true;
       // In another pid namespace nothing can be told.
       const bool is_false = std::ranges::any_of(each.holder.processes, is_surely_alive) &&
                             proven_processes(each.holder, each.owner).empty();

@@ -27,12 +27,15 @@ Findings examine() {
     if (plan.compiled.inventory.slots.empty()) findings.push_back({"this host has no slots", "gpuslot list", false});
     examine_specs(plan, findings);
   });
-  attempt([&] { examine_account(plan.compiled.inventory, findings); });
-  attempt([&] { examine_engine(plan.compiled.inventory, findings); });
   const Inventory& inventory = plan.compiled.inventory;
+  const Inventory for_containers = without_vfio(inventory);
+  attempt([&] { examine_account(for_containers, findings); });
+  if (!for_containers.slots.empty() || inventory.slots.empty())
+    attempt([&] { examine_engine(for_containers, findings); });
+  attempt([&] { examine_vfio(inventory, findings); });
   attempt([&] { examine_gpus(inventory, findings); });
   attempt([&] { examine_health(inventory, findings); });
-  attempt([&] { examine_bypasses(inventory, findings); });
+  attempt([&] { examine_bypasses(for_containers, findings); });
   const HealthSettings& health = inventory.settings.health;
   for (const VendorTools& vendor : vendor_tools()) {
     if (vendor.examine == nullptr) continue;

@@ -14,6 +14,8 @@ void examine_account(const Inventory& inventory, Findings& findings);
 void examine_gpus(const Inventory& inventory, Findings& findings);
 /// The probe and the recovery command, and the health service.
 void examine_health(const Inventory& inventory, Findings& findings);
+/// What keeps this user's virtual machines from the cards that are meant for them.
+void examine_vfio(const Inventory& inventory, Findings& findings);
 /// What can use a GPU with no lease.
 void examine_bypasses(const Inventory& inventory, Findings& findings);
 /// podman, its hook folders, and SELinux.

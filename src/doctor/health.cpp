@@ -15,7 +15,7 @@ void examine_health(const Inventory& inventory, Findings& findings) {
   const HealthSettings& health = inventory.settings.health;
   const std::string edit = fmt::format("sudoedit {} && sudo gpuslot setup", paths::config);
   for (const auto& error : unstartable_commands(health)) findings.push_back({error, edit});
-  if (health.probe.empty()) {
+  if (health.probe.empty() && !without_vfio(inventory).slots.empty()) {
     findings.push_back(
         {"health.probe is not set, so a hung card that still answers on the bus stays in use, and its jobs fail", edit,
          false});

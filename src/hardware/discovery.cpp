@@ -5,6 +5,7 @@
 #include "hardware/accel.hpp"
 #include "hardware/drm.hpp"
 #include "hardware/vendor.hpp"
+#include "hardware/vfio.hpp"
 
 namespace gpuslot {
 
@@ -14,6 +15,7 @@ Discovered discover(const HostFiles& host) {
   for (const Vendor& vendor : vendors()) {
     if (vendor.discover != nullptr) vendor.discover(host, found);
   }
+  discover_vfio(host, found);
   std::ranges::stable_sort(found.gpus, {}, &Gpu::id);
   // One device with two render nodes would be two slots that share a GPU.
   for (std::size_t index = found.gpus.size(); index-- > 1;) {

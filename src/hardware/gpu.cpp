@@ -46,6 +46,7 @@ Gpu as_missing(const Gpu& gpu, std::optional<Finding> problem) {
           .kind = gpu.kind,
           .vram = gpu.vram,
           .npu = gpu.npu,
+          .vfio = gpu.vfio,
           .layout = gpu.layout,
           .number = gpu.number,
           .missing = true,

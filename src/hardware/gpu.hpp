@@ -87,10 +87,14 @@ struct Gpu {
   std::optional<unsigned> numa_node;
   std::string local_cpus;
   std::vector<Edit> edits;
-  std::string layout;              ///< what Vendor::read_layout said at discovery
-  std::optional<unsigned> number;  ///< stays with the card for good; given by the inventory
-  bool missing = false;            ///< it keeps its slot, but cannot be used today
-  std::optional<Finding> problem;  ///< why it is missing, if more is known; or else why it can never be a slot
+  bool vfio =
+      false;  ///< bound to vfio-pci, for virtual machines; `compute` then has its IOMMU groups' nodes, its own last
+  std::vector<PciAddress> companions;  ///< with vfio: the devices other than GPUs that a virtual machine gets with it
+  std::string capability;              ///< its runtime's version of its features, such as "8.0"; only from discovery
+  std::string layout;                  ///< what Vendor::read_layout said at discovery
+  std::optional<unsigned> number;      ///< stays with the card for good; given by the inventory
+  bool missing = false;                ///< it keeps its slot, but cannot be used today
+  std::optional<Finding> problem;      ///< why it is missing, if more is known; or else why it can never be a slot
 
   bool operator==(const Gpu&) const = default;
   /// Its own nodes, without the control nodes.
@@ -106,6 +110,11 @@ struct Gpu {
 
 /// What is remembered of a GPU that is not there, or cannot be used.
 Gpu as_missing(const Gpu& gpu, std::optional<Finding> problem = std::nullopt);
+
+/// Whether both are bound to vfio-pci and in one IOMMU group, which only one virtual machine can have.
+inline bool share_a_group(const Gpu& one, const Gpu& other) {
+  return one.vfio && other.vfio && !one.compute.empty() && one.work_nodes() == other.work_nodes();
+}
 
 constexpr unsigned drm_major = 226;
 constexpr unsigned accel_major = 261;

@@ -59,7 +59,7 @@ class Checker {
     // A probe may well pass on a card whose reset has just failed, so it has to wait for the next round.
     if (mark && std::ranges::find_first_of(condemned_, slot.gpus) != condemned_.end())
       return {Exit::failed, "unhealthy: " + *mark};
-    if (inventory_.settings.health.probe.empty()) {
+    if (inventory_.probe_of(slot).empty()) {
       if (mark)
         return {Exit::failed,
                 fmt::format("unhealthy: {}\nno probe is configured, so it stays out until: sudo gpuslot online {}",
@@ -78,7 +78,7 @@ class Checker {
  private:
   CheckResult probe(const Slot& slot) {
     const HealthSettings& health = inventory_.settings.health;
-    Probe probe(health.probe);
+    Probe probe(inventory_.probe_of(slot));
     FrontEnd front_end = front_end_for(table_, {});
     front_end.announce = isatty(STDERR_FILENO) != 0;
     const Needs needs{.requests = {slot.name}, .for_probe = true, .even_offline = named_};

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "hardware/vfio.hpp"
 #include "health/kernel_faults.hpp"
 #include "health/marks.hpp"
 #include "health/observe.hpp"
@@ -58,7 +59,7 @@ Duration proven_start(const Lease& lease) {
 /// the probe cannot be. That changes no count of holders, and so takes no lock.
 void probe_within(const Inventory& inventory, const Slot& slot, const Lease& lease, Verdict& verdict) {
   const Table table(Table::Access::change);
-  Probe probe(inventory.settings.health.probe);
+  Probe probe(inventory.probe_of(slot));
   Lease own = lease_for(probe, inventory, slot.gpus);
   own.parent = lease.id;
   own.root = lease.holder_id();
@@ -87,7 +88,8 @@ Verdict examine_holder(const Lease& claimed, Examination examination, uid_t user
       const Selection held = held_gpus(inventory, other);
       if (std::ranges::find_first_of(held, slot->gpus) == held.end()) continue;
       is_shared = true;
-      const bool is_of_its_job = other.owner == user || (other.owner == 0 && !other.root.empty());
+      const bool is_of_its_job =
+          other.owner == user || are_cotenants(lease.needs, other.needs) || (other.owner == 0 && !other.root.empty());
       is_anothers = is_anothers || (slot->shares == 1 && user != 0 && !is_of_its_job);
     }
     if (is_anothers)
@@ -98,11 +100,12 @@ Verdict examine_holder(const Lease& claimed, Examination examination, uid_t user
   Verdict verdict;
   KernelLog log(proven_start(lease));
   log.mark_faults(inventory, gpus);
-  if (examination != Examination::look && !inventory.settings.health.probe.empty()) {
+  if (examination != Examination::look) {
     const Conditions cards = check_cards(inventory);
-    // A probe can fail on a card that others keep busy.
+    // A probe can fail on a card that others keep busy, and must on one that a virtual machine has.
     for (const Slot* slot : unshared) {
-      if (!fault_of(inventory, cards, *slot)) probe_within(inventory, *slot, lease, verdict);
+      const bool can_probe = !inventory.probe_of(*slot).empty() && find_vfio_use({inventory.gpus, slot->gpus}).empty();
+      if (can_probe && !fault_of(inventory, cards, *slot)) probe_within(inventory, *slot, lease, verdict);
     }
     log.mark_faults(inventory, gpus);
   }

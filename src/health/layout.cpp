@@ -22,7 +22,7 @@ void compare_with_discovery(const Inventory& inventory, const Vendor& vendor, Co
   for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
     const Gpu& gpu = inventory.gpus[index];
     Condition& condition = conditions[index];
-    if (gpu.vendor != vendor.name || gpu.npu) continue;
+    if (gpu.vendor != vendor.name || gpu.npu || gpu.vfio) continue;
     condition.needs_setup = true;
     if (condition.state == State::missing) continue;
     const auto found = std::ranges::find_if(now.gpus, [&](const Gpu& each) { return is_the_same(each, gpu); });
@@ -38,7 +38,7 @@ void check_each_card(const Inventory& inventory, const Vendor& vendor, Condition
   std::map<GpuId, std::string> layouts;
   for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
     const Gpu& gpu = inventory.gpus[index];
-    if (gpu.vendor != vendor.name || (gpu.missing && !gpu.problem)) continue;
+    if (gpu.vendor != vendor.name || gpu.vfio || (gpu.missing && !gpu.problem)) continue;
     const auto [layout, is_new] = layouts.try_emplace(gpu.id.card());
     if (is_new) layout->second = vendor.read_layout(LiveFiles(), gpu);
     if (layout->second == gpu.layout) continue;

@@ -49,7 +49,8 @@ Readings take_readings(const Inventory& inventory) {
   std::map<std::size_t, GpuRefs> awake;
   for (const std::size_t index : inventory.offered()) {
     const Gpu& gpu = inventory.gpus[index];
-    if (!readings.try_emplace(gpu.id.card()).second || gpu.npu || check_card(gpu).state != State::free) continue;
+    if (!readings.try_emplace(gpu.id.card()).second || gpu.npu || gpu.vfio || check_card(gpu).state != State::free)
+      continue;
     if (const auto power = read_attribute(gpu.sysfs + "/power/runtime_status");
         power == "suspended" || power == "suspending") {
       readings[gpu.id.card()].busy = 0;
@@ -76,7 +77,7 @@ std::string describe_versions(const Gpu& gpu) {
   uname(&system);
   const auto read_firmware =
       vendor_order(gpu) < vendor_tools().size() ? vendor_tools()[vendor_order(gpu)].firmware : nullptr;
-  const Strings firmware = read_firmware == nullptr ? Strings{} : read_firmware(gpu);
+  const Strings firmware = read_firmware == nullptr || gpu.vfio ? Strings{} : read_firmware(gpu);
   return fmt::format("{}: {}{}; driver {}; kernel {}; firmware {}", gpu.id.str(), model_name(named),
                      gpu.arch.empty() ? "" : ", " + gpu.arch, trim(fmt::format("{} {}", driver, version)),
                      system.release, firmware.empty() ? "not known" : join(firmware, ", "));

@@ -79,7 +79,7 @@ std::string find_obstacle(const Inventory& inventory, const Selection& gpus, con
 }
 
 Recovery recover_card(const Inventory& inventory, const GpuId& card, bool at_once) {
-  const Selection gpus = inventory.find({card});
+  const Selection gpus = with_groups(inventory.gpus, inventory.find({card}));
   std::string obstacle = find_obstacle(inventory, gpus, load_attempts()[card.str()], at_once);
   if (!obstacle.empty()) return {gpus, false, "not recovered: " + obstacle};
 
@@ -108,7 +108,7 @@ Recovery recover_card(const Inventory& inventory, const GpuId& card, bool at_onc
   if (recovery.succeeded) recovery.text = "the recovery command succeeded";
   with_operator_lock([&] {
     KernelLog().forgive(inventory, gpus);
-    if (recovery.succeeded && inventory.settings.health.probe.empty())
+    if (recovery.succeeded && inventory.probe_of(*inventory.slots_of(gpus).front()).empty())
       change_marks(inventory, gpus, State::unhealthy, std::nullopt);
   });
   record(gpu_event("recovery", inventory, gpus, recovery.text));

@@ -75,7 +75,8 @@ std::string why_not_startable(const Strings& command, const std::string& path) {
 
 Strings unstartable_commands(const HealthSettings& health) {
   Strings sentences;
-  for (const auto& [key, command] : {std::pair("probe", &health.probe), std::pair("recover", &health.recover)}) {
+  for (const auto& [key, command] : {std::pair("probe", &health.probe), std::pair("vfio_probe", &health.vfio_probe),
+                                     std::pair("recover", &health.recover)}) {
     const std::string obstacle = why_not_startable(*command);
     if (!obstacle.empty()) sentences.push_back(fmt::format("health.{} cannot be started: {}", key, obstacle));
   }

@@ -4,6 +4,7 @@
 
 #include "hardware/drm_clients.hpp"
 #include "hardware/vendor.hpp"
+#include "hardware/vfio.hpp"
 #include "health/idle_memory.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
@@ -104,9 +105,10 @@ std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted
     if (search.may_note && idle.bytes != before && is_real_root() && idle.is_of_our_namespace()) idle.store();
   }
   uses.insert(uses.end(), usage.uses.begin(), usage.uses.end());
+  std::ranges::move(find_vfio_use(query), std::back_inserter(uses));
   Selection noted = wanted;
   std::erase_if(noted, [&](std::size_t gpu) {
-    return !cards.contains(gpu) && !vendor_of(inventory.gpus[gpu]).use_needs_library;
+    return !cards.contains(gpu) && !inventory.gpus[gpu].vfio && !vendor_of(inventory.gpus[gpu]).use_needs_library;
   });
   add_published_use(inventory, noted, usage.asked, uses);
   return uses;
@@ -133,6 +135,7 @@ void publish_use(const Inventory& inventory, const VendorUsage& usage) {
   std::vector<GpuUse> found = find_graphics_use(query, loaded_cards(query, compute), idle);
   idle.store();
   found.insert(found.end(), usage.uses.begin(), usage.uses.end());
+  std::ranges::move(find_vfio_use(query), std::back_inserter(found));
   Json uses = Json::array();
   for (const GpuUse& use : found) {
     try {

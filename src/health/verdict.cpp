@@ -26,7 +26,9 @@ Verdict get_verdict(const Inventory& inventory, const Lease& lease, Examination 
   }
   if (is_real_root()) return examine_holder(lease, examination, 0, getpid());
   Verdict verdict{report_faults(inventory, lease, examination)};
-  if (!verdict.is_faulty() && examination != Examination::look && !inventory.settings.health.probe.empty()) {
+  const auto has_probe = [&](const Slot* slot) { return !inventory.probe_of(*slot).empty(); };
+  if (!verdict.is_faulty() && examination != Examination::look &&
+      std::ranges::any_of(inventory.slots_of(inventory.find(lease.gpus)), has_probe)) {
     verdict.notes.push_back("the GPU was not probed: " + obstacle);
   }
   return verdict;

@@ -49,6 +49,7 @@ void watch_holder(int orders, const Inventory& inventory, const HolderWatcher::F
   lease.owner = geteuid();
   if (!await_end(lease) || !still_holds(lease)) return;
   const std::optional<int> exit_code = find_exit_code();
+  if (exit_code == never_ran) return void(Table(Table::Access::read).release(lease, "it did not start"));
   // Inside a job, the verdict comes when that job ends.
   if (lease.counted_in.empty() && needs_verdict(inventory, lease, exit_code)) verdict_after(lease, exit_code);
   Table(Table::Access::read).release(lease, lease.is_acquired() ? "its process ended" : "", exit_code);

@@ -5,6 +5,9 @@
 
 namespace gpuslot {
 
+/// In the place of an exit code, for a container whose start has failed.
+constexpr int never_ran = -1;
+
 /// A process that is left behind with a container, or with the holder of `acquire`, and that ends with its lease.
 /// It ends the holder at its time limit, gets the verdict when the holder has ended, and gives the lease back.
 class HolderWatcher {

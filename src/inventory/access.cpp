@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "hardware/vendor.hpp"
+#include "hardware/vfio.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 
@@ -122,6 +123,8 @@ Environment variables(const Inventory& inventory, const Selection& selection, Re
   result.merge(selectors);
   result.merge(graphics_variables(gpus_of(inventory, selection)));
   const Strings slots = mapped(inventory.slots_of(selection), [](const Slot* slot) { return slot->name; });
+  if (const std::string options = qemu_arguments(gpus_of(inventory, selection)); !options.empty())
+    result["GPUSLOT_QEMU_ARGS"] = options;
   result.insert({{"GPUSLOT_SLOT", join(slots, ",")},
                  {"GPUSLOT_PCI", join(addresses, ",")},
                  {"GPUSLOT_RENDER", join(renders, ",")},

@@ -72,7 +72,7 @@ class Compiler {
     excluded_ = mapped(gpus(), [](const Gpu& gpu) { return gpu.problem && !gpu.missing; });
     for (const GpuName& name : config_.exclude) {
       const Selection named = gpus_named(gpus(), name.text);
-      for (const std::size_t gpu : named) excluded_[gpu] = true;
+      for (const std::size_t gpu : with_groups(gpus(), named)) excluded_[gpu] = true;
       if (named.empty() && !is_on_the_bus(name)) report_mismatch(name, "is no device of this host");
     }
   }
@@ -85,10 +85,25 @@ class Compiler {
   void give_numbers() {
     unsigned next = 0;
     for (const Gpu& gpu : result_.remembered) next = std::max(next, gpu.number ? *gpu.number + 1 : 0);
-    for (std::size_t index = 0; index < gpus().size(); ++index) {
+    // Cards for virtual machines come last, so that the others have the numbers that they would have without them.
+    for (const bool vfio : {false, true}) {
+      for (std::size_t index = 0; index < gpus().size(); ++index) {
+        Gpu& gpu = gpus()[index];
+        if (gpu.vfio == vfio && !gpu.number && !excluded_[index] && (!gpu.missing || gpu.problem)) gpu.number = next++;
+        result_.remembered[origins_[index]].number = gpu.number;
+      }
+    }
+  }
+
+  /// No holder could use a slot that has GPUs both for the host and for virtual machines.
+  void keep_sorts_apart(const Selection& members) {
+    if (std::ranges::all_of(members, [&](std::size_t gpu) { return gpus()[gpu].vfio; })) return;
+    for (const std::size_t index : members) {
       Gpu& gpu = gpus()[index];
-      if (!gpu.number && !excluded_[index] && (!gpu.missing || gpu.problem)) gpu.number = next++;
-      result_.remembered[origins_[index]].number = gpu.number;
+      if (!gpu.vfio) continue;
+      gpu = as_missing(gpu, Finding{"it is bound to vfio-pci, and other GPUs of its slot are not",
+                                    "sudoedit /etc/gpuslot/config.yaml && sudo gpuslot setup"});
+      gpu.vfio = false;
     }
   }
 
@@ -97,6 +112,8 @@ class Compiler {
     Slot& slot = result_.inventory.slots.emplace_back(config.slot);
     slot.name = name;
     slot.gpus = members;
+    keep_sorts_apart(members);
+    if (result_.inventory.is_vfio(slot)) slot.shares = 1;
     const auto [known, is_new] = uids_.try_emplace(slot.users);
     if (is_new) known->second = find_uids(slot.users, result_.warnings);
     slot.uids = known->second;
@@ -107,7 +124,10 @@ class Compiler {
     for (std::size_t index = 0; index < gpus().size(); ++index) {
       if (const auto number = gpus()[index].number; number && !excluded_[index]) by_number[*number] = index;
     }
-    for (const auto& [number, gpu] : by_number) add_slot(config_.defaults, fmt::format("slot{}", number), {gpu});
+    for (const auto& [number, gpu] : by_number) {
+      if (!gpus()[gpu].vfio || result_.inventory.slots_of({gpu}).empty())
+        add_slot(config_.defaults, fmt::format("slot{}", number), with_groups(gpus(), {gpu}));
+    }
   }
 
   void make_named_slots() {
@@ -125,10 +145,12 @@ class Compiler {
         } else if (std::erase_if(named, [&](std::size_t gpu) { return excluded_[gpu]; }); named.empty()) {
           cause = "is in a slot and also excluded";
         }
-        for (const std::size_t gpu : named) {
+        for (const std::size_t gpu : with_groups(gpus(), named)) {
+          if (gpus()[gpu].vfio && contains(members, gpu)) continue;
           if (const auto [owner, first] = owners.emplace(gpu, config.slot.name); !first) {
-            cause =
-                fmt::format("is already in slot '{}'; to let jobs share a GPU, give one slot 'shares'", owner->second);
+            cause = fmt::format(
+                "is already in slot '{}'{}", owner->second,
+                gpus()[gpu].vfio ? ", with its IOMMU group" : "; to let jobs share a GPU, give one slot 'shares'");
           }
           members.push_back(gpu);
         }
@@ -154,7 +176,8 @@ class Compiler {
     const auto fits = [&](std::size_t index) {
       const Gpu& gpu = inventory.gpus[index];
       return has_vram(gpu, config.min_vram) && allows(config.architectures, gpu.arch) &&
-             allows(config.vendors, gpu.vendor) && (!gpu.npu || !config.slots.empty());
+             allows(config.vendors, gpu.vendor) && (!(gpu.npu || gpu.vfio) || !config.slots.empty()) &&
+             !(gpu.vfio && config.name == "any");
     };
     std::vector<std::size_t> members;
     for (std::size_t slot = 0; slot < inventory.slots.size(); ++slot) {

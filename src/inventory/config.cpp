@@ -121,10 +121,12 @@ void read_health(const Entry& map, HealthSettings& health) {
       health.foreign_memory = entry.size();
     } else if (entry.key() == "after_job") {
       health.after_job = entry.choice<AfterJob>(after_job_names);
+    } else if (entry.key() == "vfio_probe") {
+      health.vfio_probe = read_command(entry);
     } else if (entry.key() == "recover") {
       health.recover = read_command(entry);
     } else {
-      entry.unknown("probe, timeout, give_way, after_job, recover, foreign and foreign_memory");
+      entry.unknown("probe, vfio_probe, timeout, give_way, after_job, recover, foreign and foreign_memory");
     }
   }
 }

@@ -43,9 +43,27 @@ std::string Inventory::describe(const Selection& selection) const {
   return join(parts, ", ");
 }
 
+Inventory without_vfio(Inventory inventory) {
+  for (const Slot& slot : inventory.slots) {
+    if (inventory.is_vfio(slot))
+      std::erase_if(inventory.pools, [&](const NamedPool& pool) { return contains(pool.slots, slot.name); });
+  }
+  std::erase_if(inventory.slots, [&](const Slot& slot) { return inventory.is_vfio(slot); });
+  return inventory;
+}
+
 unsigned partitions_of(const Inventory& inventory, const GpuId& card) {
   return static_cast<unsigned>(std::ranges::count_if(
       inventory.gpus, [&](const Gpu& gpu) { return gpu.id.partition && !gpu.missing && gpu.id.same_card(card); }));
+}
+
+Selection with_groups(const std::vector<Gpu>& gpus, Selection selection) {
+  for (const std::size_t given : Selection(selection)) {
+    for (std::size_t other = 0; gpus[given].vfio && other < gpus.size(); ++other) {
+      if (share_a_group(gpus[given], gpus[other])) add_once(selection, other);
+    }
+  }
+  return selection;
 }
 
 Selection gpus_named(const std::vector<Gpu>& gpus, std::string_view name) {

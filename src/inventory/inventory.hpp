@@ -35,10 +35,12 @@ struct HealthSettings {
   std::uint64_t foreign_memory = std::uint64_t{256} << 20;
   AfterJob after_job = AfterJob::failure;
   Strings recover;
+  Strings vfio_probe;
 
   /// The longest that the probes of so many slots take, one after another.
   [[nodiscard]] Duration time_to_probe(std::size_t slots) const {
-    return probe.empty() ? Duration(0) : (timeout + std::chrono::seconds(3)) * static_cast<int>(slots);
+    return probe.empty() && vfio_probe.empty() ? Duration(0)
+                                               : (timeout + std::chrono::seconds(3)) * static_cast<int>(slots);
   }
 };
 
@@ -106,12 +108,23 @@ struct Inventory {
   [[nodiscard]] Selection offered() const;
   /// The GPUs that overlap any of these.
   [[nodiscard]] Selection find(const std::vector<GpuId>& ids) const;
+  /// Whether the slot is for virtual machines. Then all its GPUs are.
+  [[nodiscard]] bool is_vfio(const Slot& slot) const { return gpus[slot.gpus.front()].vfio; }
+  [[nodiscard]] const Strings& probe_of(const Slot& slot) const {
+    return is_vfio(slot) ? settings.health.vfio_probe : settings.health.probe;
+  }
   /// "slot1 (0000:0c:00.0)", or several such.
   [[nodiscard]] std::string describe(const Selection& selection) const;
 };
 
+/// The inventory as containers have it, without the slots for virtual machines.
+Inventory without_vfio(Inventory inventory);
+
 /// How many partitions of this card the inventory has today.
 unsigned partitions_of(const Inventory& inventory, const GpuId& card);
+
+/// These GPUs, and after them the others in their IOMMU groups that are bound to vfio-pci.
+Selection with_groups(const std::vector<Gpu>& gpus, Selection selection);
 
 /// The GPUs that an address, with or without a partition, or a UUID names.
 Selection gpus_named(const std::vector<Gpu>& gpus, std::string_view name);

@@ -16,6 +16,14 @@ bool same_in_both(const Gpu& now, const Gpu& before) { return now.uuid == before
 
 /// A card that is asleep or not yet ready says less of itself, and must not drop out of its pools for that.
 void recall(Gpu& now, const Gpu& before) {
+  // Under vfio-pci a card tells none of this, and the configuration may name it by its UUID.
+  if (now.vfio) {
+    if (now.vendor != before.vendor) return;
+    now.uuid = before.uuid;
+    now.arch = before.arch;
+    if (!before.id.partition) now.vram = before.vram;
+    return;
+  }
   const bool is_the_same =
       now.id == before.id && now.uuid == before.uuid && now.partition_uuid == before.partition_uuid;
   if (now.vram == 0 && is_the_same && !now.uuid.empty()) now.vram = before.vram;

@@ -12,6 +12,9 @@ namespace {
 
 constexpr const char* npu_pool = "npu";
 constexpr const char* integrated_pool = "integrated";
+constexpr const char* vfio_pool = "vfio";
+/// Slots had these names before they were requests.
+constexpr std::array later_pools{npu_pool, integrated_pool, vfio_pool};
 
 struct Filter {
   std::uint64_t min_vram = 0;
@@ -20,6 +23,7 @@ struct Filter {
 };
 
 bool is_of_family(const Gpu& gpu, const std::string& family) {
+  if (gpu.vfio || family == vfio_pool) return gpu.vfio && family == vfio_pool;
   if (gpu.npu || family == npu_pool) return gpu.npu && family == npu_pool;
   if (family == integrated_pool) return gpu.kind == GpuKind::integrated;
   return family == "any" || family == gpu.arch || family == gpu.vendor;
@@ -97,8 +101,12 @@ Selection fixed_gpus(const Inventory& inventory, const std::string& request) {
   if (slot != inventory.slots.end()) return slot->gpus;
   Selection offered = inventory.offered();
   if (offered.empty()) never(request, "there are no slots" + unserved(inventory));
-  if (lower(request) == "all") return offered;
-  Selection named = gpus_named(inventory.gpus, request);
+  if (lower(request) == "all") {
+    std::erase_if(offered, [&](std::size_t gpu) { return inventory.gpus[gpu].vfio; });
+    if (offered.empty()) never(request, "every slot is for virtual machines, which ask for 'vfio'");
+    return offered;
+  }
+  Selection named = with_groups(inventory.gpus, gpus_named(inventory.gpus, request));
   if (named.empty()) never(request, "no slot or GPU has that name or address");
   std::erase_if(named, [&](std::size_t gpu) { return !contains(offered, gpu); });
   if (named.empty()) never(request, "that GPU is excluded, or in no slot");
@@ -138,15 +146,13 @@ std::optional<PoolName> PoolName::parse(std::string_view text, const Strings& co
     return family == vendor.name ||
            (!prefix.empty() && family.starts_with(prefix) && parse_number<unsigned>(family.substr(prefix.size()), 16));
   });
-  const bool is_known =
-      is_vendors || contains(std::array{"any", npu_pool, integrated_pool}, family) || contains(configured, family);
+  const bool is_known = is_vendors || family == "any" || contains(later_pools, family) || contains(configured, family);
   return is_known ? std::optional(PoolName{family, count.value_or(1)}) : std::nullopt;
 }
 
 bool is_reserved_name(std::string_view name) {
   const auto pool = PoolName::parse(name);
-  // Slots had these two names before they were requests.
-  const bool is_pool = pool && pool->family != npu_pool && pool->family != integrated_pool;
+  const bool is_pool = pool && !contains(later_pools, pool->family);
   return lower(name) == "all" || is_pool || GpuId::parse(name) || name.starts_with("GPU-");
 }
 
@@ -199,7 +205,7 @@ Selection gpus_for_schedulers(const Inventory& inventory) {
   Selection gpus = inventory.offered();
   std::erase_if(gpus, [&](std::size_t index) {
     const Gpu& gpu = inventory.gpus[index];
-    return gpu.npu || (gpu.kind == GpuKind::integrated && !contains(in_a_pool, index));
+    return gpu.npu || gpu.vfio || (gpu.kind == GpuKind::integrated && !contains(in_a_pool, index));
   });
   return gpus;
 }
@@ -209,7 +215,9 @@ Selection named_gpus(const Inventory& inventory, const Strings& names) {
     if (pool_named(inventory, name))
       throw Error(quote(name) + " names no particular slot. See: gpuslot list", Exit::usage);
   }
-  return resolve(inventory, names).gpus;
+  const bool has_all = std::ranges::any_of(names, [](const std::string& name) { return lower(name) == "all"; });
+  // To the operator, `all` has the slots for virtual machines too.
+  return has_all && !inventory.slots.empty() ? inventory.offered() : resolve(inventory, names).gpus;
 }
 
 Strings offered_requests(const Inventory& inventory) {
@@ -227,6 +235,7 @@ Strings offered_requests(const Inventory& inventory) {
     add_once(pools, gpu.npu ? npu_pool : gpu.vendor);
   }
   add_once(pools, integrated_pool);
+  add_once(pools, vfio_pool);
   const Strings configured = pool_names(inventory);
   for (const auto& name : configured) add_once(pools, name);
   for (const auto& counted : inventory.settings.counted) {

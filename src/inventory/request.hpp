@@ -5,7 +5,7 @@
 
 namespace gpuslot {
 
-/// "any", "npu", "integrated", a vendor, an architecture or a configured pool, with an optional count: "any-2".
+/// "any", "npu", "integrated", "vfio", a vendor, an architecture or a configured pool, with an optional count: "any-2".
 struct PoolName {
   std::string family;
   unsigned count = 1;
@@ -46,13 +46,14 @@ inline bool has_vram(const Gpu& gpu, std::uint64_t bytes) { return gpu.vram >= b
 /// Leaves the slots of the best kind among these: an integrated GPU counts only where there is no other.
 void keep_preferred(const Inventory& inventory, std::vector<std::size_t>& slots);
 
-/// The GPUs that a scheduler is given: no NPU, and an integrated GPU only if `any` or a configured pool has it.
+/// The GPUs that a scheduler is given: no NPU, none for virtual machines, and an integrated GPU only if `any` or a
+/// configured pool has it.
 Selection gpus_for_schedulers(const Inventory& inventory);
 
 /// The GPUs of slots that an operator names. Throws Exit::usage for a request such as `any`.
 Selection named_gpus(const Inventory& inventory, const Strings& names);
 
-/// The requests that the CDI spec offers.
+/// The requests that this inventory can meet, and that the CDI spec offers for it.
 Strings offered_requests(const Inventory& inventory);
 
 /// Requests that name exactly these GPUs.

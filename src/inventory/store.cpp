@@ -1,5 +1,6 @@
 #include "inventory/store.hpp"
 
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "hardware/vendor.hpp"
@@ -36,6 +37,7 @@ Json identity_json(const Gpu& gpu) {
   if (gpu.kind != GpuKind::unknown) json["kind"] = kind_name(gpu.kind);
   if (gpu.vram != 0) json["vram"] = gpu.vram;
   if (gpu.npu) json["npu"] = true;
+  if (gpu.vfio) json["vfio"] = true;
   if (gpu.number) json["number"] = *gpu.number;
   return json;
 }
@@ -50,6 +52,7 @@ Gpu read_identity(const Json& json) {
           .kind = named(gpu_kind_names, text_member(json, "kind"), GpuKind::unknown),
           .vram = json.value("vram", std::uint64_t{0}),
           .npu = json.contains("npu"),
+          .vfio = json.contains("vfio"),
           .number = optional_number(member(json, "number"))};
 }
 
@@ -63,6 +66,7 @@ Json gpu_json(const Gpu& gpu) {
   if (gpu.card) json["card"] = node_text(*gpu.card);
   if (!gpu.presence_file.empty()) json["witness"] = gpu.presence_file;
   if (!gpu.compute.empty()) json["compute"] = mapped(gpu.compute, node_text);
+  if (!gpu.companions.empty()) json["companions"] = mapped(gpu.companions, std::mem_fn(&PciAddress::str));
   json["control"] = mapped(gpu.control, node_text);
   if (gpu.host_index) json["host_index"] = *gpu.host_index;
   json["kfd_id"] = gpu.driver_id;
@@ -81,6 +85,8 @@ Gpu read_gpu(const Json& json) {
   if (json.contains("card")) gpu.card = read_node(json["card"]);
   gpu.presence_file = text_member(json, "witness");
   gpu.compute = mapped(member(json, "compute"), read_node);
+  gpu.companions = mapped(member(json, "companions"),
+                          [](const Json& text) { return required(PciAddress::parse(text.get<std::string>())); });
   gpu.control = mapped(json.at("control"), read_node);
   gpu.host_index = optional_number(member(json, "host_index"));
   gpu.driver_id = json.at("kfd_id");
@@ -129,6 +135,7 @@ Json settings_json(const Settings& settings) {
           {"foreign_memory", health.foreign_memory},
           {"after_job", after_job_names.at(static_cast<std::size_t>(health.after_job))},
           {"recover", health.recover},
+          {"vfio_probe", health.vfio_probe},
           {"selectors", selectors_names.at(static_cast<std::size_t>(settings.selectors))},
           {"order", queue_order_names.at(static_cast<std::size_t>(settings.queue.order))},
           {"per_user", settings.queue.per_user},
@@ -147,7 +154,7 @@ Settings read_settings(const Json& json) {
       .precreate = json.at("precreate"),
       .health = {json.at("probe").get<Strings>(), duration("timeout_ms"), duration("give_way_ms"), json.at("foreign"),
                  json.at("foreign_memory"), named(after_job_names, text_member(json, "after_job"), AfterJob::failure),
-                 json.value("recover", Strings{})},
+                 json.value("recover", Strings{}), json.value("vfio_probe", Strings{})},
       .selectors = named(selectors_names, text_member(json, "selectors"), Selectors::all),
       .queue = {named(queue_order_names, text_member(json, "order"), QueueOrder::arrival), json.value("per_user", 0U)},
       .jobs = {json.value("fenced_jobs", false), json.value("end_leftovers", false),
@@ -157,10 +164,19 @@ Settings read_settings(const Json& json) {
 }  // namespace
 
 std::string inventory_text(const Inventory& inventory) {
+  // The slots for virtual machines are apart, or a waiter of release 0.2 would take one for `any`.
+  Json slots = Json::array();
+  Json vfio_slots = Json::array();
+  for (const Slot& slot : inventory.slots) {
+    Json json = slot_json(slot);
+    if (inventory.is_vfio(slot)) json["place"] = slots.size() + vfio_slots.size();
+    (inventory.is_vfio(slot) ? vfio_slots : slots).push_back(std::move(json));
+  }
   return dump_json({{"format", inventory_format},
                     {"settings", settings_json(inventory.settings)},
                     {"gpus", mapped(inventory.gpus, gpu_json)},
-                    {"slots", mapped(inventory.slots, slot_json)},
+                    {"slots", slots},
+                    {"vfio_slots", vfio_slots},
                     {"pools", mapped(inventory.pools, [](const NamedPool& pool) {
                        return Json{{"name", pool.name}, {"slots", pool.slots}};
                      })}});
@@ -172,6 +188,11 @@ Inventory parse_inventory(std::string_view text) {
     Inventory inventory{read_settings(json.at("settings")), mapped(json.at("gpus"), read_gpu)};
     inventory.slots =
         mapped(json.at("slots"), [&](const Json& slot) { return read_slot(slot, inventory.gpus.size()); });
+    for (const Json& slot : member(json, "vfio_slots")) {
+      const auto place =
+          static_cast<std::ptrdiff_t>(std::min(slot.at("place").get<std::size_t>(), inventory.slots.size()));
+      inventory.slots.insert(inventory.slots.begin() + place, read_slot(slot, inventory.gpus.size()));
+    }
     inventory.pools = mapped(member(json, "pools"), [](const Json& pool) {
       return NamedPool{pool.at("name"), pool.at("slots").get<Strings>()};
     });

@@ -4,7 +4,6 @@
 
 #include "health/host_status.hpp"
 #include "health/observe.hpp"
-#include "health/readings.hpp"
 #include "health/watcher.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
@@ -66,7 +65,8 @@ auto submit(Action action, const Table& table, StoredInventory stored, LeaseRequ
   front_end.announce = options.verbose || isatty(STDERR_FILENO) != 0;
   // A scheduler's prolog acquires for another pid, so read our own environment last.
   add_once(pids, getpid());
-  request.needs.allocation = find_allocation(pids, stored.inventory);
+  request.needs.allocation = find_allocation_in_job(pids, stored.inventory);
+  overlook_cotenants(request.needs.allocation, front_end);
   return action(table, std::move(stored), std::move(request), front_end);
 }
 
@@ -177,14 +177,11 @@ bool release_for(pid_t pid, std::optional<int> exit_code) {
 }
 
 Verdict verdict_for(pid_t pid, int exit_code) {
-  for (const Lease& lease : leases_acquired_for(Table(Table::Access::read).read().leases, pid)) {
-    if (is_ours_to_end(lease)) return verdict_after(lease, exit_code);
+  for (const Lease& lease : Table(Table::Access::read).read().leases) {
+    if (lease.is_job() && is_same_process(lease.holder.processes.front(), pid) && is_ours_to_end(lease))
+      return verdict_after(lease, exit_code);
   }
-  throw Error(fmt::format("process {} has no lease of yours from acquire. See: gpuslot status", pid), Exit::never);
-}
-
-Strings describe_hardware(const Acquired& held) {
-  return mapped(held.gpus, [&](std::size_t gpu) { return describe_versions(held.inventory.gpus[gpu]); });
+  throw Error(fmt::format("process {} holds no job of yours. See: gpuslot status", pid), Exit::never);
 }
 
 void wait_for_gpus(const JobOptions& options) {
@@ -195,7 +192,7 @@ void wait_for_gpus(const JobOptions& options) {
 JobGpus own_gpus() {
   const Inventory stored = load_inventory();
   const std::vector<pid_t> ancestors = lineage(getpid());
-  const auto allocation = find_allocation(ancestors, stored);
+  const auto allocation = find_allocation_in_job(ancestors, stored);
   const Table table(Table::Access::read);
   const Leases leases = table.read().leases;
   const Lease* job = find_job(leases, ancestors);
@@ -210,6 +207,13 @@ JobGpus own_gpus() {
   if (gpus.empty()) throw Error("this job has been given no slot's GPU", Exit::never);
   JobGpus described = describe_gpus(as_observed(stored, observe_conditions(table, stored, {}, {})), gpus);
   described.numbered = number_gpus(stored, gpus, described.variables);
+  described.gpus = mapped(gpus, [&](std::size_t gpu) { return stored.gpus[gpu]; });
+  if (std::ranges::all_of(described.gpus, &Gpu::vfio)) {
+    MachineSize& size = described.machine.emplace(machine_size(stored, gpus));
+    // A fenced job's limit must cover QEMU itself too.
+    if (job != nullptr && job->isolation != "none" && limits(stored, gpus).memory != 0)
+      size.memory -= std::min<std::uint64_t>(size.memory / 2, 512 * mebibyte);
+  }
   described.variables["GPUSLOT_NODES"] = join(described.nodes, ",");
   return described;
 }

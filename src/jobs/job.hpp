@@ -2,6 +2,7 @@
 #pragma once
 
 #include "health/verdict.hpp"
+#include "inventory/machine_size.hpp"
 #include "leases/acquire.hpp"
 
 namespace gpuslot {
@@ -34,7 +35,10 @@ struct JobGpus {
   Strings nodes;
   Strings devices;  ///< what follows --device, for exactly these GPUs
   Environment variables;
-  std::vector<NumberedGpu> numbered;  ///< only from own_gpus
+  // Only from own_gpus.
+  std::vector<NumberedGpu> numbered;
+  std::vector<Gpu> gpus;
+  std::optional<MachineSize> machine;  ///< for GPUs that are bound to vfio-pci
 };
 
 struct Job {
@@ -57,11 +61,9 @@ Job acquire_for(const JobOptions& options, pid_t pid);
 /// Gives back what acquire_for took. The lease of `run` or of a container ends with its processes.
 /// It prints the verdict, and returns whether there was anything. With no exit code, the work counts as passed.
 bool release_for(pid_t pid, std::optional<int> exit_code = std::nullopt);
-/// The verdict on what acquire_for took, after work that ended with this code. The lease goes on.
+/// The verdict on the GPUs of the job that has this process as its holder or its command, after work that ended with
+/// this code. The lease goes on.
 Verdict verdict_for(pid_t pid, int exit_code);
-/// A line for each GPU, with its model and the versions of its driver, the kernel and its firmware.
-Strings describe_hardware(const Acquired& held);
-
 /// Returns once a job would not have to wait.
 void wait_for_gpus(const JobOptions& options);
 

@@ -54,6 +54,7 @@ std::string lease_text(const Lease& lease) {
   if (lease.needs.allocation) {
     json["scheduler"] = lease.needs.allocation->scheduler;
     json["allocation"] = texts_of(lease.needs.allocation->gpus);
+    if (!lease.needs.allocation->sharing_job.empty()) json["sharing_job"] = lease.needs.allocation->sharing_job;
   }
   for (const auto& [card, count] : lease.partitions) json["partitions"][card.str()] = count;
   if (lease.needs.min_vram != 0) json["min_vram"] = lease.needs.min_vram;
@@ -94,7 +95,8 @@ Lease parse_lease(std::string_view text) {
               .isolation = json.at("isolation"),
               .passed_over = text_member(json, "passed_over")};
   if (json.contains("scheduler")) {
-    lease.needs.allocation = {json["scheduler"], parse_each<GpuId>(json.at("allocation"))};
+    lease.needs.allocation = {json["scheduler"], parse_each<GpuId>(json.at("allocation")),
+                              text_member(json, "sharing_job")};
   }
   for (const auto& [card, count] : member(json, "partitions").items()) {
     lease.partitions[parse_each<GpuId>(Json::array({card}))[0]] = count;

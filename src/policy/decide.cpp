@@ -53,6 +53,12 @@ Grant grant(const Situation& situation, const LeaseRequest& request, const Selec
   lease.slots = mapped(inventory.slots_of(gpus), [](const Slot* slot) { return slot->name; });
   for (const std::size_t index : gpus) {
     const Gpu& gpu = inventory.gpus[index];
+    // A container that was made before the card was bound to vfio-pci can still name it.
+    if (gpu.vfio && (kind == HolderKind::container || kind == HolderKind::starting)) {
+      throw Error(inventory.describe({index}) +
+                      " is bound to vfio-pci, so only a virtual machine can have it. See: gpuslot list",
+                  Exit::never);
+    }
     lease.gpus.push_back(gpu.id);
     if (gpu.id.partition && !gpu.is_instance()) lease.partitions[gpu.id.card()] = partitions_of(inventory, gpu.id);
     if (kind != HolderKind::container && !gpu.is_instance()) continue;
@@ -167,6 +173,22 @@ Watch what_to_watch(const Situation& situation, const LeaseRequest& request, con
   return watch;
 }
 
+/// A job joins those that its scheduler has put on the same GPUs, whoever waits for them to leave.
+std::optional<Selection> join_cotenants(const Situation& situation, const LeaseRequest& request, const Demand& demand) {
+  if (!request.needs.allocation || request.needs.allocation->sharing_job.empty()) return std::nullopt;
+  Leases others = situation.leases;
+  Selection shared;
+  std::erase_if(others, [&](const Lease& lease) {
+    if (!are_cotenants(lease.needs, request.needs)) return false;
+    for (const std::size_t gpu : held_gpus(situation.inventory, lease)) add_once(shared, gpu);
+    return true;
+  });
+  const Capacities capacities =
+      capacities_for(request.needs, leased_capacities(situation.inventory, others), situation.conditions);
+  const auto gpus = pick(situation.inventory, capacities, demand);
+  return gpus && std::ranges::find_first_of(*gpus, shared) != gpus->end() ? gpus : std::nullopt;
+}
+
 Decision compete(const Situation& situation, const LeaseRequest& request) {
   const Inventory& inventory = situation.inventory;
   const Demand demand = demand_of(inventory, request.needs, request.holder.uid);
@@ -176,6 +198,7 @@ Decision compete(const Situation& situation, const LeaseRequest& request) {
                   fmt::format("'{}' can never be met: it takes {} slots, and queue.per_user allows one user {}",
                               join(request.needs.requests, " "), demand.size(inventory), limit)};
   }
+  if (const auto gpus = join_cotenants(situation, request, demand)) return grant(situation, request, *gpus);
   const Turn turn = take_turn(situation, waiters_ahead(situation, request), request, demand);
   Selection candidates = demand.candidates(inventory);
   if (turn.gpus) {

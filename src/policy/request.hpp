@@ -34,6 +34,7 @@ struct Holder {
 struct Allocation {
   std::string scheduler;
   std::vector<GpuId> gpus;
+  std::string sharing_job;  ///< the job's id, where the scheduler may give its other jobs the same GPUs
 
   bool operator==(const Allocation&) const = default;
 };
@@ -49,6 +50,13 @@ struct Needs {
 
   bool operator==(const Needs&) const = default;
 };
+
+/// Whether they are two jobs of one scheduler, which decides itself how many of its jobs share a GPU.
+inline bool are_cotenants(const Needs& one, const Needs& other) {
+  return one.allocation && other.allocation && one.allocation->scheduler == other.allocation->scheduler &&
+         !one.allocation->sharing_job.empty() && !other.allocation->sharing_job.empty() &&
+         one.allocation->sharing_job != other.allocation->sharing_job;
+}
 
 struct LeaseRequest {
   std::string id;  ///< of the waiter and of the lease that it becomes

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "leases/job_search.hpp"
 #include "schedulers/scheduler.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
@@ -49,7 +50,8 @@ std::optional<Allocation> allocation_in(const Variables& env, const Inventory& i
     auto ids = mapped(*gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].id; });
     // One scheduler can run inside a job of another's.
     if (allocation) std::erase_if(ids, [&](const GpuId& id) { return !contains(allocation->gpus, id); });
-    allocation = {std::string(scheduler.name), std::move(ids)};
+    allocation = {std::string(scheduler.name), std::move(ids),
+                  scheduler.sharing_job == nullptr ? "" : scheduler.sharing_job(env, host)};
   }
   return allocation;
 }
@@ -68,6 +70,38 @@ std::optional<Allocation> find_allocation(const std::vector<pid_t>& pids, const 
     return allocation_in(*env, inventory, LiveFiles());
   }
   return std::nullopt;
+}
+
+bool runs_under_scheduler(std::string_view name, pid_t pid) {
+  const auto scheduler = std::ranges::find(schedulers(), name, &Scheduler::name);
+  return scheduler != schedulers().end() &&
+         (std::ranges::any_of(lineage(pid), scheduler->is_supervisor) || !read_proc(pid, "comm"));
+}
+
+std::optional<Allocation> find_allocation_in_job(const std::vector<pid_t>& pids, const Inventory& inventory,
+                                                 const std::string& named_job) {
+  try {
+    return find_allocation(pids, inventory);
+  } catch (const Error&) {
+    const Leases leases = Table(Table::Access::read).read().leases;
+    const Lease* job = find_job(leases, pids, named_job);
+    if (job == nullptr || !job->needs.allocation) throw;
+    return job->needs.allocation;
+  }
+}
+
+void overlook_cotenants(const std::optional<Allocation>& allocation, FrontEnd& front_end) {
+  if (!allocation || allocation->sharing_job.empty()) return;
+  front_end.observe = [observe = front_end.observe, name = allocation->scheduler](const Inventory& inventory,
+                                                                                  const Selection& search) {
+    Conditions conditions = observe(inventory, search);
+    for (Condition& condition : conditions) {
+      const auto is_cotenant = [&](pid_t pid) { return runs_under_scheduler(name, pid); };
+      if (condition.state == State::foreign && std::ranges::all_of(condition.foreign_processes, is_cotenant))
+        condition = {.host_index = condition.host_index};
+    }
+    return conditions;
+  };
 }
 
 }  // namespace gpuslot

@@ -5,6 +5,7 @@
 
 #include "hardware/host_files.hpp"
 #include "inventory/inventory.hpp"
+#include "leases/acquire.hpp"
 #include "policy/request.hpp"
 
 namespace gpuslot {
@@ -15,6 +16,17 @@ std::optional<Allocation> allocation_in(const Variables& env, const Inventory& i
 
 /// As allocation_in, for the first of these processes that has a scheduler's variables.
 std::optional<Allocation> find_allocation(const std::vector<pid_t>& pids, const Inventory& inventory);
+
+/// The same, but where that cannot be told and these processes are inside a job of ours, what that job was given.
+/// A container's hook may have left the cgroup that told.
+std::optional<Allocation> find_allocation_in_job(const std::vector<pid_t>& pids, const Inventory& inventory,
+                                                 const std::string& named_job = "");
+
+/// Where the scheduler may share the GPUs, what its other jobs do on them is no foreign use to this request.
+void overlook_cotenants(const std::optional<Allocation>& allocation, FrontEnd& front_end);
+
+/// Whether the process is in a job of the scheduler with this name, whatever its variables are; or has just ended.
+bool runs_under_scheduler(std::string_view name, pid_t pid);
 
 /// Whether any of these processes has the variables of a job, with or without GPUs.
 bool is_in_a_schedulers_job(const std::vector<pid_t>& pids);

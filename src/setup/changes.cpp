@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "hardware/vfio.hpp"
 #include "health/layout.hpp"
 #include "health/observe.hpp"
 #include "inventory/store.hpp"
@@ -23,6 +24,17 @@ namespace {
 bool has_lost_a_mount(const Json& owner) {
   const Json& mounts = member(member(owner, "containerEdits"), "mounts");
   return std::ranges::any_of(mounts, [](const Json& mount) { return !exists(text_member(mount, "hostPath")); });
+}
+
+/// A device that leaves the host's driver for none makes its group usable, and our rules for udev do not see that.
+bool has_other_vfio_cards(const Inventory& inventory) {
+  Discovered found;
+  discover_vfio(LiveFiles(), found);
+  return std::ranges::any_of(found.gpus, [&](const Gpu& now) {
+    const auto before = std::ranges::find(inventory.gpus, now.id, &Gpu::id);
+    return before == inventory.gpus.end() ||
+           (before->vfio ? before->compute != now.compute || before->companions != now.companions : !before->problem);
+  });
 }
 
 [[noreturn]] void watch_for_requests() {
@@ -47,8 +59,8 @@ bool host_has_changed() {
   Strings warnings;
   const bool other_users =
       std::ranges::any_of(users, [&](const auto& each) { return find_uids(each.first, warnings) != each.second; });
-  return news || other_users || needs_setup(check_cards(inventory)) || has_lost_a_mount(spec) ||
-         std::ranges::any_of(member(spec, "devices"), has_lost_a_mount);
+  return news || other_users || has_other_vfio_cards(inventory) || needs_setup(check_cards(inventory)) ||
+         has_lost_a_mount(spec) || std::ranges::any_of(member(spec, "devices"), has_lost_a_mount);
 }
 
 void set_up_on_request() {

@@ -36,13 +36,16 @@ Variables describe(const Inventory& inventory) {
                    {"health.timeout", time_text(health.timeout)},
                    {"health.give_way", time_text(health.give_way)},
                    {"health.after_job", after_job_names.at(static_cast<std::size_t>(health.after_job))},
+                   {"health.vfio_probe", or_none(join(health.vfio_probe, " "))},
                    {"health.recover", or_none(join(health.recover, " "))},
                    {"health.foreign", fmt::format("{}", health.foreign)},
                    {"health.foreign_memory", format_size(health.foreign_memory)}};
   for (const NamedPool& pool : inventory.pools) values["pool " + pool.name] = or_none(join(pool.slots, ", "));
   for (const Slot& slot : inventory.slots) {
     Strings parts = mapped(slot.gpus, [&](std::size_t gpu) {
-      return inventory.gpus[gpu].id.str() + (inventory.gpus[gpu].missing ? " (missing)" : "");
+      return inventory.gpus[gpu].id.str() + (inventory.gpus[gpu].missing ? " (missing)"
+                                             : inventory.gpus[gpu].vfio  ? " (vfio)"
+                                                                         : "");
     });
     if (slot.shares != 1) parts.push_back(fmt::format("shares {}", slot.shares));
     if (!slot.limits.cpus.empty()) parts.push_back("cpus " + format_cpus(slot.limits.cpus));

@@ -60,7 +60,7 @@ bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
     make_folders(parent_of(paths::cdi_spec));
     spec_file.emplace(paths::cdi_spec, spec);
   }
-  const std::vector<Node> nodes = container_nodes(inventory, inventory.offered());
+  const std::vector<Node> nodes = container_nodes(inventory, without_vfio(inventory).offered());
   make_twins(nodes, group);
 
   const bool stored = on_disk([&] {
@@ -104,7 +104,7 @@ SetupResult set_up_under_lock() {
   recover_leases(table, !exists(paths::inventory));
   const bool stored = publish(plan, files, group);
   try {
-    const bool wanted = inventory.settings.precreate && !inventory.slots.empty();
+    const bool wanted = inventory.settings.precreate && !without_vfio(inventory).slots.empty();
     register_precreate(wanted ? std::optional(files.hook) : std::nullopt);
   } catch (const Error& error) {
     warn(fmt::format("warning: the precreate hook is not enabled: {}", error.what()));

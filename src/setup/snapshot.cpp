@@ -5,6 +5,7 @@
 #include "hardware/accel.hpp"
 #include "hardware/drm.hpp"
 #include "hardware/vendor_tools.hpp"
+#include "hardware/vfio.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json.hpp"
@@ -27,6 +28,7 @@ CapturedFiles capture(const HostFiles& host) {
   for (const auto& name : host.list(accel_class)) copy.class_entry(fmt::format("{}/{}", accel_class, name));
   // Without its other files, a device says only that its address is on the bus.
   for (const auto& name : host.list("/sys/bus/pci/devices")) copy.link("/sys/bus/pci/devices/" + name);
+  capture_vfio(copy);
   for (const VendorTools& vendor : vendor_tools()) {
     if (vendor.capture != nullptr) vendor.capture(copy);
   }

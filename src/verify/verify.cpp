@@ -18,6 +18,7 @@
 #include "sys/clock.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
+#include "sys/warn.hpp"
 #include "verify/container.hpp"
 
 namespace gpuslot {
@@ -204,7 +205,10 @@ HostReport verify_host(const Strings& slots, const std::string& user) {
   const Account account = Account::named(user.empty() ? "root" : user);
   if (!user.empty() && !is_on_path("podman")) throw Error("--user is for the containers, and podman is not installed");
   const Inventory inventory = load_inventory();
-  const Selection gpus = slots.empty() ? inventory.offered() : named_gpus(inventory, slots);
+  Selection gpus = slots.empty() ? inventory.offered() : named_gpus(inventory, slots);
+  if (std::erase_if(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].vfio; }) > 0) {
+    warn("the slots for virtual machines are left out, as only a guest's driver could check them. See: gpuslot doctor");
+  }
   // A container's monitor detaches itself. As our child, it still shows the prestart hook whose job it is.
   check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
 

@@ -44,7 +44,8 @@ PropagateResourceLimits=NONE
 """)
 
 
-def start(world):
+def start(world, nodes=(["slurmd"],)):
+    """`nodes` has the command of each slurmd."""
     shutil.rmtree("/run/lab/slurm", ignore_errors=True)
     for folder in ("/run/lab/slurm", "/run/munge", "/sys/fs/cgroup/system.slice"):
         Path(folder).mkdir(parents=True, exist_ok=True)
@@ -55,10 +56,10 @@ def start(world):
     log = open("/run/lab/slurm/log", "a")
     world.spawn("munged", "--foreground", "--force", stdout=log, stderr=log)
     until(Path("/run/munge/munge.socket.2").exists, "munged")
-    daemons = [world.spawn(name, "-D", stdout=log, stderr=log) for name in ("slurmctld", "slurmd")]
+    daemons = [world.spawn(*command, "-D", stdout=log, stderr=log) for command in (["slurmctld"], *nodes)]
 
     def is_idle():
-        assert [daemon.poll() for daemon in daemons] == [None, None], Path(log.name).read_text()
+        assert [daemon.poll() for daemon in daemons] == [None] * len(daemons), Path(log.name).read_text()
         return world.run("sinfo", "-ho", "%t", code=None).stdout.strip() == "idle"
 
     until(is_idle, "the node to come up")

@@ -138,7 +138,7 @@ def test_nor_is_one_that_has_a_reused_pid(world, identity):
     [path] = LEASES.glob("lease-*")
     lease = json.loads(path.read_text())
     pid, space, start, clock, _ = lease["processes"][0].split()
-    path.write_text(json.dumps(lease | {"processes": [f"{pid} {space} {int(start) - 1 if identity == 'another start' else 0} {clock} 0"]}))
+    path.write_text(json.dumps(lease | {"watcher": None, "processes": [f"{pid} {space} {int(start) - 1 if identity == 'another start' else 0} {clock} 0"]}))
     world.gpuslot("cancel", "slot0", code=None)
     time.sleep(0.1)
     assert process.poll() is None and world.states() == ["free", "free"]

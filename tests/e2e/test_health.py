@@ -44,7 +44,7 @@ def test_a_sleeping_card_is_healthy_and_nothing_wakes_it(world, folder):
     world.run("strace", "-f", "-o", folder / "trace", "-e", "trace=open,openat", "sh", "-ec", script)
     trace = (folder / "trace").read_text()
     assert "0c:00.0/config" in trace
-    assert not any(name in trace for name in ("09:00.0/config", "gpu_busy_percent", '"/dev/dri/', '"/dev/kfd'))
+    assert not any(name in trace for name in ("09:00.0/config", "09:00.0/gpu_busy_percent", '"/dev/dri/', '"/dev/kfd'))
 
 
 @pytest.mark.parametrize("use,what", [({"queue_on": "slot0"}, "a compute queue"), ({"vram": {"slot0": 4 << 30}}, "4 GiB")])
@@ -349,7 +349,7 @@ def test_with_both_dead_no_job_is_taken_until_one_returns(world, folder):
 
 
 def test_the_gate_gives_up_a_gpu_that_has_died_since_the_last_job(world):
-    worker = world.spawn("sh", "-c", f"while read job; do {GATE} 2>&1; done", user="ci1")
+    worker = world.spawn("sh", "-c", f"while read job; do {GATE} 2>&1 | tail -1; done", user="ci1")
     for slot in ("slot0", "slot1"):
         print(file=worker.stdin, flush=True)
         assert f"has {slot} " in worker.stdout.readline()

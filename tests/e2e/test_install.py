@@ -19,7 +19,7 @@ def test_systemd_accepts_the_units_and_starts_them_at_boot(world):
     report = world.run("systemd-analyze", "verify", *units, "debci-worker@1.service").stderr
     assert "gpuslot" not in report
     assert sorted(path.resolve().name for path in UNITS.glob("*.wants/gpuslot-*")) == [
-        "gpuslot-check.timer", "gpuslot-fence.socket", "gpuslot-setup.path", "gpuslot-setup.service"]
+        "gpuslot-check.timer", "gpuslot-fence.socket", "gpuslot-health.socket", "gpuslot-setup.path", "gpuslot-setup.service"]
 
 
 def test_sysusers_makes_the_group(world, folder):

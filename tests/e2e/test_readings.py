@@ -19,7 +19,7 @@ def test_status_and_metrics_have_them(world):
                                  "temperature_celsius": 56}]
     assert [slot["holders"][0]["idle"] for slot in (idle, busy)] == [True, False]
     rows = world.gpuslot("status").stdout.splitlines()
-    assert re.search(r"3% \(idle\) +0.3/8 GiB +56 C$", rows[1]) and re.search(r"98% +0.3/16 GiB +56 C$", rows[2])
+    assert re.search(r"3% \(idle\) +0.3/8 GiB +56 C ", rows[1]) and re.search(r"98% +0.3/16 GiB +56 C ", rows[2])
     for name, value in (("busy_ratio", 0.98), ("memory_used_bytes", 285 << 20), ("memory_total_bytes", 16368 << 20), ("temperature_celsius", 56)):
         assert world.metric(f'gpu_{name}{{slot="slot1",gpu="{PCI["slot1"]}"}}') == value
 

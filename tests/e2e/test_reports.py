@@ -31,7 +31,8 @@ def assert_cured_by_its_fix(world, words, user="ci1"):
 
 
 def test_doctor_starts_with_the_last_refusal_and_finds_no_problem_on_a_good_host(world):
-    world.configure("pools: {any: {arch: gfx1032}}\njobs: {isolation: fenced}")
+    world.configure("pools: {any: {arch: gfx1032}}\njobs: {isolation: fenced}\nhealth: {probe: rocminfo}")
+    world.start_health()
     assert world.gpuslot("doctor").stdout == "Last refusal: none\n\nNo problem found.\n"
     world.gpuslot("run", "--gpu=slot9", "true", user="ci1", code=69)
     assert "'slot9' can never be met" in world.gpuslot("doctor", user="ci1").stdout.splitlines()[0]

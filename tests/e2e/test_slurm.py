@@ -3,11 +3,12 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import cluster
 import pytest
-from world import AGENT, IMAGE, PCI, devices, until, variables
+from world import AGENT, HOSTILE, IMAGE, PCI, card_file, devices, served, stranger, until, use_kfd, variables
 
 GRES = cluster.FOLDER / "gres.conf"
 ROCM = "LD_PRELOAD={0}/libkfd-standin.so {0}/rocm-agents"
@@ -77,6 +78,135 @@ def test_a_batch_job_ignores_the_gpus_of_the_step_that_submitted_it(slurm, folde
     script = "gpuslot run printenv GPUSLOT_SLOT || echo $?"
     slurm.run("srun", "--gres=gpu:gfx1030:1", "sbatch", f"--gres={gres}", "-o", folder / "out", "-e", "/dev/null", "--wrap", script)
     assert until(lambda: (folder / "out").exists() and (folder / "out").read_text(), "the job").strip() == seen
+
+
+def replace_in(name, old, new):
+    path = cluster.FOLDER / name
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize("binding", [["--gpus-per-task=1"], ["--gres=gpu:2", "--gpu-bind=single:1"]])
+@pytest.mark.parametrize("autodetect", [False, True])
+def test_each_task_has_the_gpu_that_its_cgroup_allows(world, folder, binding, autodetect):
+    world.fresh("eight-instinct")
+    cluster.write_configuration(world)
+    cluster.start(world)
+    if autodetect:  # Debian's slurmd cannot detect these, so only gpuslot gets the file
+        world.write(folder / "gres.conf", "AutoDetect=rsmi\n")
+    as_ci1 = f"setpriv --reuid=ci1 --regid=ci1 --init-groups env {f'SLURM_CONF={folder}/slurm.conf' * autodetect}"
+    task = world.write(folder / "task", f"""#!/bin/sh -e
+        own=$(for node in /dev/dri/render*; do cat $node 2>&1 | grep -q 'No such device' && echo $node; done; true)
+        told=$(eval "$({as_ci1} gpuslot env)"; echo $GPUSLOT_RENDER $ROCR_VISIBLE_DEVICES)
+        echo $own $told $({as_ci1} gpuslot run --wait=0 sh -c 'echo $GPUSLOT_RENDER; touch {folder}/$SLURM_PROCID; until test -e {folder}/0 -a -e {folder}/1; do sleep 0.1; done')
+        """, 0o755)
+    lines = [line.split() for line in world.run("srun", "-n2", *binding, task).stdout.splitlines()]
+    selectors = {gpu["render"]: gpu["uuid"] or "0" for slot in world.slots().values() for gpu in slot["gpus"]}
+    assert lines == [[line[0], line[0], selectors[line[0]], line[0]] for line in lines] and len({line[0] for line in lines}) == 2
+    cluster.drain(world)
+
+
+def test_a_bound_task_with_no_cgroup_to_tell_gets_an_error_but_its_jobs_containers_do_not(slurm):
+    bound = ["SLURM_GPUS_PER_TASK=1", "SLURM_LOCALID=1"]
+    assert "it may be another task's" in slurm.run(*in_job("0", *bound, "gpuslot", "env"), code=1).stderr
+    slurm.podman_users.add("root")
+    podman = slurm.podman_run("--rm", *devices("any"), IMAGE, "rocm-agents", runtime="runc")
+    seen = slurm.run("srun", "-n2", "--gpus-per-task=1", "gpuslot", "run", "as-user", "root", *podman).stdout
+    assert sorted(seen.splitlines()) == sorted(AGENT.values())
+
+
+def test_with_autodetect_a_job_that_has_every_gpu_needs_no_cgroup(configured):
+    GRES.write_text("AutoDetect=rsmi\n")
+    assert configured.run(*in_job("0,1", "gpuslot", "run", "--gpu=all", "printenv", "GPUSLOT_SLOT")).stdout == "slot0,slot1\n"
+    configured.gpuslot("doctor")
+
+
+def test_shards_of_one_gpu_run_together_and_keep_local_jobs_out(configured):
+    GRES.write_text("Name=gpu File=/dev/dri/renderD128\nName=gpu File=/dev/dri/renderD129\nName=shard Count=8\n")
+    replace_in("slurm.conf", "GresTypes=gpu", "GresTypes=gpu,shard")
+    replace_in("slurm.conf", "Gres=gpu:gfx1030:1,gpu:gfx1032:1", "Gres=gpu:2,shard:8")
+    cluster.start(configured)
+
+    def shard(*command):
+        return configured.spawn("srun", "--gres=shard:1", "--unbuffered", *command, "sh", "-c", "echo $GPUSLOT_SLOT $$; exec cat")
+
+    use_kfd(int(shard().stdout.readline()), queue_on="slot1")  # one that does not go through gpuslot
+    first = shard("gpuslot", "run", "--wait=0").stdout.readline().split()[0]
+    local = configured.waiting_job("slot1")
+    assert first == shard("gpuslot", "run", "--wait=0").stdout.readline().split()[0] == "slot1" and local.poll() is None
+    twice = "gpuslot run --wait=0 sleep 60 >&- 2>&- & until gpuslot status | grep -q slot0.*sleep; do sleep 0.1; done; gpuslot run --wait=0 true"
+    assert configured.spawn("srun", "--gres=gpu:1", "bash", "-c", twice).wait(60) == 75
+    cluster.drain(configured)
+    assert served(local) == "slot1"
+
+
+def node_state(world):
+    return world.run("sinfo", "-ho", "%t %E").stdout.strip()
+
+
+def test_sync_drains_the_node_and_gives_it_back(slurm):
+    power = card_file("slot0", "power/runtime_status")
+    assert "right GPUs already" in slurm.gpuslot("sync", "slurm").stdout
+    for reason, begin, end in (
+            ("offline", lambda: slurm.gpuslot("offline", "slot0"), lambda _: slurm.gpuslot("online", "slot0")),
+            ("unhealthy", lambda: power.write_text("error"), lambda _: power.write_text("active")),
+            ("leased to job", lambda: slurm.running_job("slot0", flags=["--name", HOSTILE]), lambda job: job.communicate()),
+            ("in foreign use", lambda: use_kfd(stranger(slurm).pid, queue_on="slot0"), shutil.rmtree)):
+        cause = begin()
+        assert "is drained" in slurm.gpuslot("sync", "slurm").stdout and "already" in slurm.gpuslot("sync", "slurm").stdout
+        assert node_state(slurm).startswith(f"drain gpuslot: slot0 ({PCI['slot0']}) is {reason}")
+        slurm.run("srun", "--immediate=1", "--gres=gpu:1", "true", code=1)
+        end(cause)
+        assert "is given back" in slurm.gpuslot("sync", "slurm").stdout
+        until(lambda: node_state(slurm) == "idle none")
+
+
+def test_sync_leaves_slurms_own_jobs_and_anothers_drain_alone(slurm):
+    node = slurm.run("sinfo", "-ho", "%N").stdout.strip()
+    job = slurm.spawn("srun", "--gres=gpu:2", "--unbuffered", "sh", "-c", "echo $$; exec gpuslot run --gpu=slot0 cat")
+    use_kfd(int(job.stdout.readline()), queue_on="slot1")
+    until(lambda: slurm.states() == ["leased", "foreign"])
+    assert "already" in slurm.gpuslot("sync", "slurm").stdout
+    job.communicate()
+    slurm.spawn("gpuslot", "sync", "slurm", "--watch")
+    holder = slurm.running_job("slot1")
+    until(lambda: node_state(slurm).startswith("drain gpuslot: slot1"))
+    slurm.run("scontrol", "update", f"NodeName={node}", "State=DRAIN", "Reason=a fan")
+    for step in (lambda: slurm.gpuslot("offline", "slot0"), holder.communicate, lambda: slurm.gpuslot("online", "slot0")):
+        step()
+        slurm.gpuslot("sync", "slurm")
+        assert node_state(slurm) == "drain a fan"
+
+
+def test_two_nodes_of_different_gpus_share_one_gres_conf(world, folder):
+    """The second node has a /sys, a /dev and a /run/gpuslot of its own, in a mount namespace."""
+    def node_lines(name):
+        line = world.gpuslot("export", "slurm", f"--node={name}", "--for=slurm.conf").stdout.splitlines()[-1]
+        return world.gpuslot("export", "slurm", f"--node={name}").stdout, f"{line} NodeAddr=127.0.0.1 NodeHostname={name} Port={cluster.free_port()}\n"
+
+    world.fresh("eight-instinct")
+    second = node_lines("second")
+    world.run("sh", "-ec", f"mount -t tmpfs copy {folder}; cp -a /run/lab/host/sys/class /run/lab/host/sys/bus /run/gpuslot /dev/dri {folder}; "
+                           f"mkdir {folder}/devices; cp -a /sys/devices/pci* /sys/devices/virtual {folder}/devices")
+    world.undo.append(lambda: world.run("umount", "-l", folder))
+    world.fresh("two-radeon")
+    cluster.write_configuration(world)
+    first = node_lines("first")
+    GRES.write_text(first[0] + second[0])
+    main = cluster.FOLDER / "slurm.conf"
+    main.write_text(re.sub(r"(?m)^(SlurmdSpoolDir=.*)", r"\1/%n\nSlurmdPidFile=/run/lab/slurm/%n.pid", re.sub(r"(?m)^NodeName=.*\n", first[1] + second[1], main.read_text())))
+    binds = " ".join(f"mount --bind {folder}/{source} {target};" for source, target in (
+        ("class", "/sys/class"), ("bus", "/sys/bus"), ("gpuslot", "/run/gpuslot"), ("dri", "/dev/dri"),
+        ("devices/virtual", "/sys/devices/virtual"), ("devices/pci0000:00", "/sys/devices/pci0000:00")))
+    cluster.start(world, [["slurmd", "-N", "first"], ["unshare", "--mount", "sh", "-ec", f'{binds} exec slurmd -N second "$0"']])
+    script = "echo $SLURMD_NODENAME $(gpuslot run sh -c 'cat $GPUSLOT_RENDER 2>&1 | grep -c No.such.device; gpuslot export ctest | grep -o gfx.*\\\"')"
+    seen = world.run("srun", "-N2", "--gres=gpu:1", "sh", "-c", script).stdout
+    assert sorted(seen.replace('"', "").splitlines()) == ["first 1 gfx1030", "second 1 gfx90a"]
+    world.gpuslot("offline", "slot0")
+    assert "first is drained" in world.gpuslot("sync", "slurm", "--node=first").stdout
+    assert sorted(world.run("sinfo", "-Nho", "%N").stdout.split()) == ["first", "second"]
+    assert world.run("srun", "--gres=gpu:1", "printenv", "SLURMD_NODENAME").stdout == "second\n"
+    cluster.drain(world)
 
 
 def test_our_index_is_slurms_in_a_file_written_by_hand(configured):

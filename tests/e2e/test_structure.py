@@ -13,8 +13,8 @@ def sources(*folders):
 def test_only_their_own_folders_name_a_vendor_or_a_scheduler():
     core = set(sources("src", "cdi", "hooks")) - set(sources("src/vendors", "src/schedulers/slurm", "src/schedulers/htcondor"))
     names = re.compile(r"(?<![a-z])(amd|nvidia|intel|rocm|rocr|cuda|nvml|kfd|mig|slurm|htcondor)(?![a-z])", re.I)
-    # "kfd_id" is a key of the stored inventory.
-    found = {str(path.relative_to(ROOT)): names.findall(path.read_text().replace('"kfd_id"', "")) for path in core}
+    # "kfd_id" is a key of the stored inventory, and "intel_iommu" an option of the kernel's.
+    found = {str(path.relative_to(ROOT)): names.findall(path.read_text().replace('"kfd_id"', "").replace("intel_iommu", "")) for path in core}
     assert len(found) > 100 and {path: words for path, words in found.items() if words} == {}
 
 

@@ -81,14 +81,14 @@ CLAIM_WORKLIFE = 0
     def startd_pid(self):
         return int(re.findall(r"PID = (\d+)", (LOCAL / "log/StartLog").read_text())[-1])
 
-    def submit(self, script, gpus=1, user="ci1"):
+    def submit(self, script, gpus=1, user="ci1", more=""):
         """The job runs the script, prints "ready", and stays until its file `stop` exists."""
         self.jobs += 1
         base = self.folder / f"job{self.jobs}"
         self.world.write(f"{base}.sh", f"#!/bin/sh\nPATH=/usr/local/bin:/usr/bin\n{{ {script}\necho ready; }} >{base}.out 2>&1\n"
                          f"until [ -e {base}.stop ]; do sleep 0.1; done\n", 0o755)
         self.run("condor_submit", "-", user=user, input=f"executable = {base}.sh\ninitialdir = {self.folder}\nrequest_gpus = {gpus}\n"
-                 "request_memory = 32\nrequest_disk = 1024\nqueue\n")
+                 f"request_memory = 32\nrequest_disk = 1024\n{more}\nqueue\n")
         return base
 
     def output(self, job):
@@ -151,6 +151,29 @@ def test_a_host_with_one_gpu(pool, world, host, config, name, value):
     assert pool.output(pool.submit(f"echo ${name}_VISIBLE_DEVICES")).strip() == value
     world.gpuslot("offline", "slot0")
     assert pool.sync() == f"{value} is taken away: offline\n"
+
+
+def test_a_job_can_ask_for_memory_and_capability(pool, world):
+    world.write("/usr/lib/libnvidia-ml.so.1", "").write_bytes(Path(f"{os.environ['GPUSLOT_BUILD']}/tests/lab/libnvml-standin.so").read_bytes())
+    host = described("every-vendor")
+    host["gpus"][3]["vram_mib"] = 12288
+    world.fresh(host)
+    pool.start()
+    script = "echo $GPUSLOT_PCI"
+    too_new = pool.submit(script, more="gpus_minimum_capability = 8.6")
+    assert pool.output(pool.submit(script, more="gpus_minimum_memory = 20G")) == "0000:65:00.0\n"
+    assert pool.output(pool.submit(script, more="gpus_minimum_memory = 15G")) == "0000:03:00.0\n"
+    assert pool.output(pool.submit(script, more="gpus_minimum_capability = 7.5")) == "0000:17:00.0\n"
+    assert not too_new.with_suffix(".out").exists()
+
+
+def test_a_mig_job_gets_its_instance(pool, world):
+    world.write("/usr/lib/libnvidia-ml.so.1", "").write_bytes(Path(f"{os.environ['GPUSLOT_BUILD']}/tests/lab/libnvml-standin.so").read_bytes())
+    world.fresh("nvidia")
+    pool.start()
+    seen = variables(pool.output(pool.submit("env; grep DeviceUuid $_CONDOR_MACHINE_AD", more='require_gpus = Slot == "slot2"')))
+    assert seen["CUDA_VISIBLE_DEVICES"] == seen["NVIDIA_VISIBLE_DEVICES"] == world.slots()["slot2"]["gpus"][0]["uuid"]
+    assert seen["CUDA_VISIBLE_DEVICES"].startswith("MIG-")
 
 
 def test_sync_takes_gpus_away_and_gives_them_back_with_no_restart(pool, world):

@@ -12,11 +12,12 @@ from pathlib import Path
 
 import simulate_amd
 import simulate_nvidia
+import simulate_vfio
 from tree import add_node, at, link, write
 
 DRM_MAJOR = 226
 ACCEL_MAJOR = 261
-NODES = ("dri", "accel", "kfd", "nvidia*")
+NODES = ("dri", "accel", "kfd", "nvidia*", "vfio")
 VENDOR_IDS = {"amdgpu": 0x1002, "i915": 0x8086, "xe": 0x8086, "intel_vpu": 0x8086, "radeon": 0x1002, "nvidia": 0x10DE, "ast": 0x1A03}
 
 
@@ -68,14 +69,15 @@ def add_device(gpu):
         link(f"{folder}/driver", f"/sys/bus/pci/drivers/{gpu['driver']}")
     if "pci" not in gpu:
         return
-    vendor, device = VENDOR_IDS[gpu["driver"]], int(gpu["device"], 16)
+    simulate_vfio.add_device(folder, gpu)
+    vendor, device = VENDOR_IDS.get(gpu.get("driver"), 0x1002), int(gpu["device"], 16)
     write(f"{folder}/vendor", f"{vendor:#06x}")
     write(f"{folder}/device", f"{device:#06x}")
     write(f"{folder}/numa_node", gpu.get("numa", -1))
     write(f"{folder}/local_cpulist", Path("/sys/devices/system/cpu/online").read_text().strip())
-    if gpu["driver"] == "amdgpu":
+    if gpu.get("driver") == "amdgpu":
         simulate_amd.add_attributes(folder, gpu)
-    elif gpu["driver"] in ("i915", "xe") and not gpu["pci"].endswith(":00:02.0"):
+    elif gpu.get("driver") in ("i915", "xe") and not gpu["pci"].endswith(":00:02.0"):
         write(f"{folder}/hwmon/hwmon3/name", gpu["driver"])
         write(f"{folder}/hwmon/hwmon3/temp2_input", 41000)
     at(f"{folder}/config").write_bytes((vendor | device << 16).to_bytes(64, "little"))
@@ -94,6 +96,7 @@ def finish(generation):
     for entry in at("/sys/class/accel").glob("accel*"):
         add_node(f"accel/{entry.name}", ACCEL_MAJOR, int((entry / "dev").read_text().split(":")[1]), "render")
     simulate_nvidia.finish()
+    simulate_vfio.finish()
     if at(simulate_amd.KFD).exists():
         simulate_amd.finish(generation)
     else:

@@ -10,6 +10,7 @@ from pathlib import Path
 CACHE = Path(os.environ.get("GPUSLOT_VM", "/nonexistent"))
 PATIENCE = int(os.environ.get("TEST_PATIENCE", "900"))
 GPU_ADDRESSES = ["0000:00:05.0", "0000:00:06.0", "0000:00:07.0"]
+HARDWARE = ["-device", "bochs-display,addr=4", *(word for address in GPU_ADDRESSES for word in ("-device", f"virtio-gpu-pci,addr={address[8:]}"))]
 
 
 def until(condition, what):
@@ -25,20 +26,18 @@ class Machine:
         self.disk, self.share, self.qemu = disk, share, None
         subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", CACHE / "guest/disk", disk], check=True)
 
-    def start(self, kernel_options=""):
+    def start(self, kernel_options="", hardware=HARDWARE):
         ours, theirs = socket.socketpair()
         console = CACHE / f"console-{self.disk.stem}.log"
         self.qemu = subprocess.Popen([
             "setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", "-accel", "tcg", "-m", "3G", "-smp", "2",
-            "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none", "-serial", f"file:{console}",
+            "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none", "-serial", f"file:{console}", *hardware,
             "-kernel", CACHE / "guest/kernel", "-initrd", CACHE / "guest/initrd",
             "-append", f"root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off {kernel_options}",
             "-drive", f"file={self.disk},if=virtio,cache=unsafe",
             "-virtfs", f"local,path={self.share},mount_tag=share,security_model=none,readonly=on",
             "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
             "-device", "virtio-serial-pci,addr=8", "-device", "virtserialport,chardev=agent,name=agent",
-            "-device", "bochs-display,addr=4",
-            *(word for address in GPU_ADDRESSES for word in ("-device", f"virtio-gpu-pci,addr={address[8:]}")),
         ], stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
         theirs.close()
         ours.settimeout(PATIENCE)

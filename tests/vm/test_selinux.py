@@ -14,16 +14,16 @@ def test_a_rootless_container_opens_its_twin_by_the_real_nodes_label(new_host):
     render = host.nodes("slot0")[1]
     twin = f"/run/gpuslot/twins/{render}"
     assert host.output(f"stat -c %C {twin}") == host.output(f"stat -c %C /dev/dri/{render}") == "system_u:object_r:dri_device_t:s0"
-    loop = f"while sleep 1; do if (: <>/dev/dri/{render}); then echo opens; else echo denied; fi >/dev/answer 2>/dev/null; done"
+    loop = f"while :; do if (: <>/dev/dri/{render}); then sleep 1.1; else sleep 1.2; fi; done"
     host.run(f"{run_command('podman', 'slot0', '-d')} {IMAGE} sh -c '{loop}'", user="ci1")
     pid = host.slots()["slot0"]["holders"][0]["pid"]
     assert ":container_t:" in host.output(f"cat /proc/{pid}/attr/current")
 
     def next_answer():
-        for _ in range(2):
-            host.run(f"rm -f /proc/{pid}/root/dev/answer")
-            answer = until(lambda: host.output(f"cat /proc/{pid}/root/dev/answer", code=None), "the container's answer")
-        return answer
+        """The policy lets it write nowhere, so it answers by how long it sleeps."""
+        child = f"/proc/$(cut -d' ' -f1 /proc/{pid}/task/{pid}/children)/cmdline"
+        host.run(f"sleep 3; test -d /proc/{pid}")
+        return {"1.1": "opens", "1.2": "denied"}[until(lambda: host.output(f"grep -zx '1[.][12]' {child} | tr -d '\\0'", code=None), "the container's answer")]
 
     host.run("setsebool container_use_dri on; setenforce 1")
     assert next_answer() == "opens"

@@ -2,6 +2,7 @@
 #include "schedulers/htcondor/export.hpp"
 #include "schedulers/scheduler.hpp"
 #include "sys/lists.hpp"
+#include "sys/process.hpp"
 
 namespace gpuslot::htcondor {
 namespace {
@@ -24,8 +25,12 @@ std::optional<Selection> gpus_of_job(const Variables& env, const Inventory& inve
   }
 }
 
+bool is_supervisor(pid_t pid) { return read_proc(pid, "comm") == "condor_starter"; }
+
 }  // namespace
 
-Scheduler scheduler() { return {scheduler_name, {assigned_gpus}, {machine_ad}, nullptr, gpus_of_job}; }
+Scheduler scheduler() {
+  return {scheduler_name, {assigned_gpus}, {machine_ad}, nullptr, gpus_of_job, nullptr, is_supervisor};
+}
 
 }  // namespace gpuslot::htcondor

@@ -22,7 +22,7 @@ std::string as_name(std::string text) {
 
 /// "" for a GPU that a job could not be pointed to.
 std::string id_of(const Gpu& gpu, const std::vector<Gpu>& host) {
-  if (gpu.missing || gpu.npu) return "";
+  if (gpu.missing || gpu.npu || gpu.vfio) return "";
   return gpu.host_index ? vendor_of(gpu).selector_name(gpu, host) : "DRM_" + as_name(gpu.id.str());
 }
 
@@ -38,7 +38,8 @@ std::string string_literal(const std::string& text) {
 std::string ad_of(const Inventory& inventory, std::size_t index, const std::string& id) {
   const Gpu& gpu = inventory.gpus[index];
   // The starter hides from a job each NVIDIA card whose UUID is not among these; if one of them is undefined, all.
-  const std::string uuid = gpu.uuid.empty() ? id : gpu.uuid.substr(4);
+  // From 24.0.14 it also makes CUDA's variable of them, and takes a MIG device's as it is.
+  const std::string uuid = id.starts_with("MIG-") || gpu.uuid.empty() ? id : gpu.uuid.substr(4);
   const std::vector<std::pair<std::string, std::string>> properties{
       {"id", id},
       {"DeviceName", gpu.model},
@@ -51,6 +52,9 @@ std::string ad_of(const Inventory& inventory, std::size_t index, const std::stri
   for (const auto& [name, value] : properties) {
     if (!value.empty()) ad += fmt::format(" {}={};", name, string_literal(value));
   }
+  // For gpus_minimum_memory and gpus_minimum_capability.
+  if (gpu.vram != 0) ad += fmt::format(" GlobalMemoryMb={};", gpu.vram >> 20);
+  if (!gpu.capability.empty()) ad += fmt::format(" Capability={};", gpu.capability);
   return ad + " ]\n";
 }
 
@@ -97,10 +101,14 @@ std::string configuration(const Inventory& inventory, const std::string& program
   }
   if (variables.empty()) variables.emplace_back("CUDA_VISIBLE_DEVICES=/CUDA//");  // HTCondor's own default
   const bool mixed = variables.size() > 1;
+  // With the knob off, nothing else sets this one, which NVIDIA's container runtime reads.
+  if (!mixed && variables[0].starts_with("CUDA")) variables.emplace_back("NVIDIA_VISIBLE_DEVICES=/CUDA//");
   return join({"# From: gpuslot export htcondor --config",
                fmt::format("MACHINE_RESOURCE_INVENTORY_GPUs = {} export htcondor", program),
                "ENVIRONMENT_FOR_AssignedGPUs = " + join(variables, " "),
                fmt::format("ENVIRONMENT_VALUE_FOR_UnAssignedGPUs = {}", no_gpu),
+               "# Or HTCondor 24.0.14 and later would overwrite CUDA_VISIBLE_DEVICES, which HIP reads too.",
+               fmt::format("{} = false", overwrite_knob),
                mixed ? "# HTCondor gives every vendor's variable the same list, which this takes apart."
                      : "# Where local containers share the GPUs, this has HTCondor's jobs take leases too.",
                fmt::format("{}USER_JOB_WRAPPER = {}", mixed ? "" : "#", wrapper), ""},

@@ -7,6 +7,7 @@ namespace gpuslot::htcondor {
 
 constexpr const char* scheduler_name = "HTCondor";
 constexpr const char* offline_knob = "OFFLINE_MACHINE_RESOURCE_GPUs";
+constexpr const char* overwrite_knob = "AUTO_SET_NVIDIA_VISIBLE_DEVICES";
 /// What a job with no GPU is assigned, under our configuration.
 constexpr const char* no_gpu = "none";
 

@@ -17,6 +17,21 @@ void sync_with(const OptionValues& options, const std::function<void(const std::
   sync(options.contains("--watch"), value_of(options, "--output"), report);
 }
 
+/// The configuration that release 0.2 exported lacks the knob.
+void examine(const Inventory& /*inventory*/, Findings& findings) {
+  const std::string folder = "/etc/condor/config.d/";
+  for (const auto& name : list_folder(folder)) {
+    const std::string text = read_attribute(folder + name).value_or("");
+    if (!text.starts_with("# From: gpuslot export htcondor") || text.find(overwrite_knob) != std::string::npos)
+      continue;
+    findings.push_back(
+        {fmt::format("{}{} lacks {} = false, without which HTCondor 24.0.14 and later hide an AMD GPU from its job",
+                     folder, name, overwrite_knob),
+         fmt::format("sudo gpuslot export htcondor --config --output {} && sudo condor_reconfig",
+                     shell_word(folder + name))});
+  }
+}
+
 }  // namespace
 
 SchedulerTools tools() {
@@ -28,7 +43,8 @@ SchedulerTools tools() {
       .sync_command = {"Take GPUs away and give them back, by reconfig",
                        {{"--watch", nullptr, "Keep doing so"},
                         {"--output,-o", "FILE", "The file to keep the list in; by default, one in LOCAL_CONFIG_DIR"}}},
-      .sync = sync_with};
+      .sync = sync_with,
+      .examine = examine};
 }
 
 }  // namespace gpuslot::htcondor

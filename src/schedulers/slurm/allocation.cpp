@@ -1,10 +1,14 @@
 // The GPUs that Slurm has given to a job.
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 
 #include "schedulers/scheduler.hpp"
 #include "schedulers/slurm/gres.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
+#include "sys/paths.hpp"
 #include "sys/process.hpp"
 
 namespace gpuslot::slurm {
@@ -14,6 +18,51 @@ constexpr const char* slurm_job = "SLURM_JOB_ID";
 constexpr const char* job_gpus = "SLURM_JOB_GPUS";
 constexpr const char* step_gpus = "SLURM_STEP_GPUS";
 
+std::string folder_of(const Variables& env, const HostFiles& host) {
+  return config_folder(host, value_of(env, "SLURM_CONF")).value_or("/etc/slurm");
+}
+
+GresFile gres_of(const Variables& env, const HostFiles& host) {
+  const std::string node = value_of(env, "SLURMD_NODENAME");
+  return read_gres(host, folder_of(env, host), node.empty() ? short_hostname() : node);
+}
+
+/// Whether our device cgroup denies any of its nodes. The twin answers where the node's own mode would refuse first.
+bool is_denied(const Gpu& gpu) {
+  const auto refuses = [](const std::string& path) { return access(path.c_str(), R_OK) < 0 && errno == EPERM; };
+  return std::ranges::any_of(
+      gpu.nodes(), [&](const Node& node) { return refuses(node.path) || refuses(paths::twin_of(node.path)); });
+}
+
+/// Slurm gives each task a cgroup that allows its own GPUs alone, while its variables may be those of the first task.
+Selection gpus_of_task(const Variables& env, const Inventory& inventory, const GresFile& gres,
+                       const std::string& indices) {
+  Selection managed = managed_gpus(inventory, gres);
+  std::erase_if(managed, [&](std::size_t gpu) { return inventory.gpus[gpu].missing; });
+  Selection allowed = managed;
+  std::erase_if(allowed, [&](std::size_t gpu) { return is_denied(inventory.gpus[gpu]); });
+  const std::size_t listed = split(indices, ',').size();
+  // A cgroup that allows more than the job has is not Slurm's.
+  const std::size_t most = std::max(listed, parse_number<std::size_t>(value_of(env, "SLURM_GPUS_ON_NODE")).value_or(0));
+  if (allowed.size() < managed.size() && allowed.size() <= most) return allowed;
+  if (gres.detects && listed == managed.size()) return managed;
+
+  const Selection gpus = gpus_at(inventory, gres, indices);
+  const auto binds = [&](const char* name) {
+    const std::string value = value_of(env, name);
+    return !value.empty() && !value.ends_with("none") &&
+           (!std::string_view(name).starts_with("SLURM_TRES") || value.find("gpu") != std::string::npos);
+  };
+  const bool is_bound = std::ranges::any_of(
+      std::array{"SLURM_GPU_BIND", "SLURM_GPUS_PER_TASK", "SLURM_TRES_BIND", "SLURM_TRES_PER_TASK"}, binds);
+  if (is_bound && gpus.size() < managed.size() && !contains(std::array{"", "0"}, value_of(env, "SLURM_LOCALID"))) {
+    throw Error(
+        "it may be another task's, and no device cgroup shows this one's. That takes ConstrainDevices=yes, and a "
+        "container needs: gpuslot run");
+  }
+  return gpus;
+}
+
 std::optional<Selection> gpus_of_job(const Variables& env, const Inventory& inventory, const HostFiles& host) {
   // A step inherits the job's list, which may be that of another node. The batch script has a number from the top.
   const bool in_step = parse_number<std::uint32_t>(value_of(env, "SLURM_STEP_ID")).value_or(UINT32_MAX) < 0xfffffff0;
@@ -21,16 +70,14 @@ std::optional<Selection> gpus_of_job(const Variables& env, const Inventory& inve
   if (!env.contains(name) && !env.contains(slurm_job)) return std::nullopt;
   const std::string indices = value_of(env, name);
   try {
-    const std::string node = value_of(env, "SLURMD_NODENAME");
-    const std::string folder = config_folder(host, value_of(env, "SLURM_CONF")).value_or("/etc/slurm");
-    const GresFile gres = read_gres(host, folder, node.empty() ? short_hostname() : node);
+    const GresFile gres = gres_of(env, host);
     if (name == step_gpus && value_of(env, "ENVIRONMENT") == "BATCH") {
       const Strings whole_job = split(value_of(env, job_gpus), ',');
       if (!std::ranges::all_of(split(indices, ','), [&](const auto& index) { return contains(whole_job, index); })) {
         throw Error("it may be left from the step that submitted this job, and slurmstepd is not in view to tell");
       }
     }
-    const Selection gpus = indices.empty() ? Selection{} : gpus_at(inventory, gres, indices);
+    const Selection gpus = indices.empty() ? Selection{} : gpus_of_task(env, inventory, gres, indices);
     const bool manages_gpus = gres.detects || !gres.gpus.empty();
     return manages_gpus ? std::optional(gpus) : std::nullopt;
   } catch (const Error& error) {
@@ -38,14 +85,23 @@ std::optional<Selection> gpus_of_job(const Variables& env, const Inventory& inve
   }
 }
 
+/// Slurm never gives two jobs one GPU but as shards or through MPS. Before 23.02 no variable says which a job has.
+std::string sharing_job(const Variables& env, const HostFiles& host) {
+  const Strings types = split(setting(read_lines(host, folder_of(env, host) + "/slurm.conf"), "grestypes"), ',');
+  const bool shares = env.contains("SLURM_SHARDS_ON_NODE") || contains(types, "shard") || contains(types, "mps") ||
+                      gres_of(env, host).shares;
+  return shares ? value_of(env, slurm_job).substr(0, 64) : "";
+}
+
+bool is_supervisor(pid_t pid) { return read_proc(pid, "cmdline").value_or("").starts_with("slurmstepd: ["); }
+
 /// A batch script keeps the variables of the step that submitted it, and a step those of its batch script. Only the
 /// title of their parent, "slurmstepd: [12.batch]", says which this is.
 void drop_inherited(Variables& env, const std::vector<pid_t>& ancestors) {
   for (const pid_t pid : ancestors) {
-    const std::string title = read_proc(pid, "cmdline").value_or("");
-    if (!title.starts_with("slurmstepd: [")) continue;
+    if (!is_supervisor(pid)) continue;
     env.erase("ENVIRONMENT");
-    if (title.find(".batch") == std::string::npos) return;
+    if (read_proc(pid, "cmdline").value_or("").find(".batch") == std::string::npos) return;
     env.erase("SLURM_STEP_ID");
     env.erase(step_gpus);
     return;
@@ -55,7 +111,8 @@ void drop_inherited(Variables& env, const std::vector<pid_t>& ancestors) {
 }  // namespace
 
 Scheduler scheduler() {
-  return {"Slurm", {slurm_job, job_gpus, step_gpus}, {"SLURM_CONF"}, drop_inherited, gpus_of_job};
+  return {scheduler_name, {slurm_job, job_gpus, step_gpus}, {"SLURM_CONF"}, drop_inherited, gpus_of_job, sharing_job,
+          is_supervisor};
 }
 
 }  // namespace gpuslot::slurm

@@ -63,7 +63,7 @@ Selection exported_gpus(const Inventory& inventory, Strings& warnings) {
   for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
     const Gpu& gpu = inventory.gpus[index];
     const bool offered = !inventory.slots_of({index}).empty();
-    if (gpu.npu) continue;
+    if (gpu.npu || gpu.vfio) continue;
     if (offered && !contains(given, index)) {
       warnings.push_back(inventory.describe({index}) +
                          " is integrated; leaving it out. To export it, put it in a pool");

@@ -89,8 +89,7 @@ void examine(const Inventory& inventory, Findings& findings) {
     findings.push_back({main_file + " lacks TaskPlugin=task/cgroup, without which ConstrainDevices does nothing",
                         fmt::format("sudoedit {}{}", shell_word(main_file), restart)});
   }
-  const Strings wrong = gres.detects ? Strings{"with AutoDetect it does not say which GPU has which index"}
-                                     : differences(inventory, gres);
+  const Strings wrong = gres.detects ? Strings{} : differences(inventory, gres);
   if (wrong.empty()) return;
   // A file that other nodes share must not be overwritten with this one's lines.
   const auto lines = read_lines(host, gres.path);

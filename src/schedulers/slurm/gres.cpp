@@ -17,6 +17,12 @@ std::size_t place_in_links(const Gres& gres) {
   return contains(links, "-1") ? static_cast<std::size_t>(std::ranges::find(links, "-1") - links.begin()) : SIZE_MAX;
 }
 
+std::string vendor_detected_by(const std::string& method) {
+  if (method.starts_with("nvml") || method.starts_with("nvidia")) return "nvidia";
+  if (method.starts_with("rsmi") || method.starts_with("amdsmi")) return "amd";
+  return method.starts_with("oneapi") ? "intel" : "";
+}
+
 void add_gpus(const Line& line, std::vector<Gres>& gpus) {
   const Strings files = expand(line["file"] + line["files"]);
   if (gpus.size() + files.size() > most_gpus) throw Error("it is past the limit of 4096 GPUs");
@@ -31,7 +37,11 @@ GresFile read_gres(const HostFiles& host, const std::string& folder, const std::
   for (const Line& line : read_lines(host, file.path)) {
     try {
       if (line.words.contains("nodename") && !contains(expand(line["nodename"]), node)) continue;
-      if (line.words.contains("autodetect")) file.detects = lower(line["autodetect"]) != "off";
+      if (line.words.contains("autodetect")) {
+        file.detects = lower(line["autodetect"]) != "off";
+        file.detected_vendor = vendor_detected_by(lower(line["autodetect"]));
+      }
+      file.shares = file.shares || lower(line["name"]) == "shard" || lower(line["name"]) == "mps";
       if (lower(line["name"]) == "gpu") add_gpus(line, file.gpus);
     } catch (const Error& error) {
       throw Error(fmt::format("{}: {}", line.place, error.what()));
@@ -62,8 +72,28 @@ std::size_t gpu_of(const Inventory& inventory, const Gres& gres) {
   return found[0];
 }
 
+Selection managed_gpus(const Inventory& inventory, const GresFile& file) {
+  Selection gpus;
+  for (const Gres& gres : file.gpus) {
+    try {
+      add_once(gpus, gpu_of(inventory, gres));
+    } catch (const Error&) {
+      continue;  // `doctor` and `sync` say so
+    }
+  }
+  for (std::size_t index = 0; file.detects && index < inventory.gpus.size(); ++index) {
+    const Gpu& gpu = inventory.gpus[index];
+    if (!gpu.npu && !gpu.vfio && (file.detected_vendor.empty() || gpu.vendor == file.detected_vendor))
+      add_once(gpus, index);
+  }
+  return gpus;
+}
+
 Selection gpus_at(const Inventory& inventory, const GresFile& file, const std::string& indices) {
-  if (file.detects) throw Error(file.path + " has AutoDetect, so it does not say which GPU has which index");
+  if (file.detects)
+    throw Error(file.path +
+                " has AutoDetect, so only the task's device cgroup could tell. That takes ConstrainDevices=yes, and a "
+                "container needs: gpuslot run");
   Selection gpus;
   for (const auto& word : split(indices, ',')) {
     const auto index = parse_number<std::size_t>(trim(word));

@@ -3,6 +3,7 @@
 #include "schedulers/slurm/export.hpp"
 #include "schedulers/slurm/files.hpp"
 #include "schedulers/slurm/findings.hpp"
+#include "schedulers/slurm/sync.hpp"
 #include "sys/error.hpp"
 
 namespace gpuslot::slurm {
@@ -14,9 +15,20 @@ std::string lines(const Strings& texts, std::string_view prefix = "") {
   return text;
 }
 
+std::string node_option(const OptionValues& options) {
+  std::string node = value_of(options, "--node");
+  if (!is_made_of(node, "_-.") || node.starts_with('-') || lower(node) == "all")
+    throw Error(fmt::format("'{}' is not the name of one node", node), Exit::usage);
+  return node;
+}
+
+void sync_with(const OptionValues& options, const SyncReport& report) {
+  const std::string node = node_option(options);
+  sync(options.contains("--watch"), node.empty() ? short_hostname() : node, report);
+}
+
 std::string export_text(const Inventory& inventory, const OptionValues& options, Strings& warnings) {
-  const std::string node = value_of(options, "--node");
-  if (!is_made_of(node, "_-.")) throw Error(fmt::format("'{}' is not the name of one node", node), Exit::usage);
+  const std::string node = node_option(options);
   const Export made = export_inventory(inventory, LiveFiles(), node.empty() ? short_hostname() : node, !node.empty());
   warnings.insert(warnings.end(), made.warnings.begin(), made.warnings.end());
   const std::string file = value_of(options, "--for");
@@ -36,6 +48,10 @@ SchedulerTools tools() {
                {{"--node", "NAME", "Name this node in each line, for a file that nodes share"},
                 {"--for", "TEXT", "Print the lines of this file", {"gres.conf", "slurm.conf", "cgroup.conf"}}}},
           .export_text = export_text,
+          .sync_command = {"Drain this node while a GPU is not free for Slurm, and give it back",
+                           {{"--watch", nullptr, "Keep doing so"},
+                            {"--node", "NAME", "Its name in Slurm; by default, the host's"}}},
+          .sync = sync_with,
           .examine = examine};
 }
 

@@ -1,0 +1,64 @@
+#include "schedulers/sync.hpp"
+
+#include "leases/sleeper.hpp"
+#include "schedulers/allocation.hpp"
+#include "sys/clock.hpp"
+#include "sys/lists.hpp"
+#include "sys/process.hpp"
+#include "sys/warn.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr Duration between_looks = std::chrono::seconds(5);
+
+/// A job of the scheduler's that strays onto another GPU is foreign there.
+bool is_schedulers_use(const Inventory& inventory, std::size_t gpu, pid_t pid, std::string_view scheduler) {
+  try {
+    const auto given = find_allocation(lineage(pid), inventory);
+    if (given) return given->scheduler == scheduler && contains(inventory.find(given->gpus), gpu);
+  } catch (const Error&) {
+    return runs_under_scheduler(scheduler, pid);  // only its own cgroup could tell its GPUs
+  }
+  return runs_under_scheduler(scheduler, pid);  // it may have cleared its environment
+}
+
+}  // namespace
+
+std::string reason_to_withhold(const HostStatus& host, std::size_t gpu, std::string_view scheduler) {
+  const Condition& condition = host.conditions[gpu];
+  if (condition.state > State::foreign) return state_name(condition.state);
+  const Overview overview = host.overview();
+  for (const Lease* lease : overview.holders(gpu)) {
+    const auto& allocation = lease->needs.allocation;
+    const bool is_verdict = lease->holder.kind == HolderKind::probe && !lease->parent.empty();
+    if (!is_verdict && (!allocation || allocation->scheduler != scheduler)) return "leased to " + lease->describe();
+  }
+  for (const pid_t pid : condition.foreign_processes) {
+    if (!is_schedulers_use(host.inventory, gpu, pid, scheduler))
+      return fmt::format("in foreign use by process {}", pid);
+  }
+  return "";
+}
+
+void run_sync(std::string_view scheduler, bool watch, const SyncReport& report,
+              const std::function<bool(const HostStatus&)>& round) {
+  Sleeper sleeper;
+  for (std::string last_error;;) {
+    // Foreign use, a fault and a restart of the scheduler send no event.
+    Watch changes{.table = true, .time = uptime() + between_looks};
+    try {
+      const HostStatus host = observe_host();
+      for (const Lease& lease : host.table.leases) changes.until_ended(lease);
+      if (!round(host) && !watch) report(fmt::format("{} has the right GPUs already.", scheduler));
+      last_error.clear();
+    } catch (const Error& error) {
+      if (!watch) throw;
+      if (std::exchange(last_error, error.what()) != error.what()) warn(error.what());
+    }
+    if (!watch) return;
+    sleeper.sleep(changes, {.new_leases = true});
+  }
+}
+
+}  // namespace gpuslot

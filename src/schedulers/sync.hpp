@@ -1,0 +1,20 @@
+// What `sync` does alike for every scheduler. It keeps no state: each round compares the slots with what the scheduler
+// says.
+#pragma once
+
+#include <functional>
+
+#include "health/host_status.hpp"
+
+namespace gpuslot {
+
+using SyncReport = std::function<void(const std::string&)>;
+
+/// Why the scheduler with this name may not have the GPU; "" if it may.
+std::string reason_to_withhold(const HostStatus& host, std::size_t gpu, std::string_view scheduler);
+
+/// Calls `round` once, or with `watch` whenever a slot may have changed. It returns whether it changed anything.
+void run_sync(std::string_view scheduler, bool watch, const SyncReport& report,
+              const std::function<bool(const HostStatus&)>& round);
+
+}  // namespace gpuslot
