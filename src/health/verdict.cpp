@@ -1,5 +1,7 @@
 #include "health/verdict.hpp"
 
+#include <functional>
+
 #include "health/card.hpp"
 #include "health/examination.hpp"
 #include "health/protocol.hpp"

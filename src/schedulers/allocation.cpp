@@ -51,7 +51,7 @@ std::optional<Allocation> allocation_in(const Variables& env, const Inventory& i
     // One scheduler can run inside a job of another's.
     if (allocation) std::erase_if(ids, [&](const GpuId& id) { return !contains(allocation->gpus, id); });
     allocation = {std::string(scheduler.name), std::move(ids),
-                  scheduler.sharing_job == nullptr ? "" : scheduler.sharing_job(env, host)};
+                  scheduler.sharing_job == nullptr ? "" : scheduler.sharing_job(env)};
   }
   return allocation;
 }

@@ -22,7 +22,7 @@ struct Scheduler {
   std::optional<Selection> (*gpus_of_job)(const Variables& env, const Inventory& inventory,
                                           const HostFiles& host) = nullptr;
   /// The job's id if the scheduler may put other jobs on its GPUs, or else "".
-  std::string (*sharing_job)(const Variables& env, const HostFiles& host) = nullptr;
+  std::string (*sharing_job)(const Variables& env) = nullptr;
   /// Whether it is the process that starts and watches one of its jobs. Any user can tell.
   bool (*is_supervisor)(pid_t pid) = nullptr;
 };

@@ -1,7 +1,6 @@
 """Debian's debci workers and RabbitMQ in the lab, over loopback, with the configuration from docs/debci.md."""
 
 import io
-import os
 import re
 import subprocess
 import tarfile
@@ -56,7 +55,6 @@ def documented(start):
 def test_a_card_that_hangs_and_recovers_fails_no_package_and_loses_no_job(world, folder, archive, broker):
     subprocess.run(["give-image", "debian", "ci1"], check=True)
     world.run("podman", "tag", "localhost/debian", "autopkgtest/debian:unstable", user="ci1")
-    world.run("cp", "-a", f"{os.environ['GPUSLOT_BUILD']}/debci/.", "/")
     world.run("sh", "-c", documented("sudo ln -s").replace("sudo ", ""))
     volumes = f"--volume={folder}:/sync --volume={archive}:/etc/apt/sources.list --stop-timeout=0"
     world.write("/etc/debci/conf.d/gpuslot.conf", documented("debci_backend=") + f"debci_amqp_server={broker}\n"
@@ -68,8 +66,8 @@ def test_a_card_that_hangs_and_recovers_fails_no_package_and_loses_no_job(world,
     (folder / "pause-package3").touch()
     log = open(folder / "workers.log", "w")
     workers = [world.spawn("debci", "worker", user="ci1", stdout=log, stderr=log) for _ in range(3)]
-    queue = f"debci-{world.run('dpkg', '--print-architecture').stdout.strip()}-gpuslot"
-    world.run("amqp-declare-queue", f"--url={broker}", "--durable", f"--queue={queue}")
+    queue = f"debci-tests-{world.run('dpkg', '--print-architecture').stdout.strip()}-gpuslot"
+    world.run("debci", "amqp", "declare-queue", user="ci1")
     for number, name in enumerate(PACKAGES, 1):
         world.run("amqp-publish", f"--url={broker}", "--persistent", f"--routing-key={queue}", f"--body={name} unstable run-id:{number}")
 

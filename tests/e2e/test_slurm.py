@@ -134,8 +134,11 @@ def test_shards_of_one_gpu_run_together_and_keep_local_jobs_out(configured):
     first = shard("gpuslot", "run", "--wait=0").stdout.readline().split()[0]
     local = configured.waiting_job("slot1")
     assert first == shard("gpuslot", "run", "--wait=0").stdout.readline().split()[0] == "slot1" and local.poll() is None
-    twice = "gpuslot run --wait=0 sleep 60 >&- 2>&- & until gpuslot status | grep -q slot0.*sleep; do sleep 0.1; done; gpuslot run --wait=0 true"
-    assert configured.spawn("srun", "--gres=gpu:1", "bash", "-c", twice).wait(60) == 75
+    whole = configured.run(*in_job("0", "gpuslot", "run", "--wait=0", "true"), code=75)
+    assert "slot1" in whole.stderr
+    in_one_job = ["env", "SLURM_SHARDS_ON_NODE=1", *in_job("1", "gpuslot", "run", "--wait=0")]
+    assert configured.spawn(*in_one_job, "sh", "-c", "echo; cat").stdout.readline() == "\n"
+    configured.run(*in_one_job, "true", code=75)
     cluster.drain(configured)
     assert served(local) == "slot1"
 

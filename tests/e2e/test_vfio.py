@@ -122,10 +122,10 @@ def test_a_fence_keeps_a_job_to_its_own_groups(host):
 
 def test_doctor(host):
     def report(code=1):
-        return host.run("sh", "-c", "ulimit -l 64; gpuslot doctor", user="ci1", code=code).stdout
+        return host.run("sh", "-c", "ulimit -l 4096; gpuslot doctor", user="ci1", code=code).stdout
 
     assert "cannot open /dev/vfio/15, /dev/vfio/14, /dev/vfio/20" in report() and 'KERNEL=="15|14|20"' in report()
-    assert "may lock only 64 KiB" in report() and "reset" not in report() and "IOMMU" not in report()
+    assert "may lock only 4 MiB" in report() and "reset" not in report() and "IOMMU" not in report()
     host.change_hardware(changed("passthrough", b06_1={"driver": "snd_hda_intel"}, b03_0={"reset": False}))
     assert "slot1 (0000:03:00.0) has no reset method" in report() and host.states() == ["free", "free", "missing"]
     assert "also has 0000:06:00.1, which the host's driver snd_hda_intel is using\n  fix: sudo driverctl set-override 0000:06:00.1 vfio-pci" in report()

@@ -18,13 +18,10 @@ constexpr const char* slurm_job = "SLURM_JOB_ID";
 constexpr const char* job_gpus = "SLURM_JOB_GPUS";
 constexpr const char* step_gpus = "SLURM_STEP_GPUS";
 
-std::string folder_of(const Variables& env, const HostFiles& host) {
-  return config_folder(host, value_of(env, "SLURM_CONF")).value_or("/etc/slurm");
-}
-
 GresFile gres_of(const Variables& env, const HostFiles& host) {
   const std::string node = value_of(env, "SLURMD_NODENAME");
-  return read_gres(host, folder_of(env, host), node.empty() ? short_hostname() : node);
+  return read_gres(host, config_folder(host, value_of(env, "SLURM_CONF")).value_or("/etc/slurm"),
+                   node.empty() ? short_hostname() : node);
 }
 
 /// Whether our device cgroup denies any of its nodes. The twin answers where the node's own mode would refuse first.
@@ -85,11 +82,9 @@ std::optional<Selection> gpus_of_job(const Variables& env, const Inventory& inve
   }
 }
 
-/// Slurm never gives two jobs one GPU but as shards or through MPS. Before 23.02 no variable says which a job has.
-std::string sharing_job(const Variables& env, const HostFiles& host) {
-  const Strings types = split(setting(read_lines(host, folder_of(env, host) + "/slurm.conf"), "grestypes"), ',');
-  const bool shares = env.contains("SLURM_SHARDS_ON_NODE") || contains(types, "shard") || contains(types, "mps") ||
-                      gres_of(env, host).shares;
+/// Only for a job that has asked for shards or MPS. Slurm 22.05 can give a whole GPU to a job while shards are on it.
+std::string sharing_job(const Variables& env) {
+  const bool shares = env.contains("SLURM_SHARDS_ON_NODE") || env.contains("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
   return shares ? value_of(env, slurm_job).substr(0, 64) : "";
 }
 

@@ -41,7 +41,6 @@ GresFile read_gres(const HostFiles& host, const std::string& folder, const std::
         file.detects = lower(line["autodetect"]) != "off";
         file.detected_vendor = vendor_detected_by(lower(line["autodetect"]));
       }
-      file.shares = file.shares || lower(line["name"]) == "shard" || lower(line["name"]) == "mps";
       if (lower(line["name"]) == "gpu") add_gpus(line, file.gpus);
     } catch (const Error& error) {
       throw Error(fmt::format("{}: {}", line.place, error.what()));

@@ -19,7 +19,6 @@ struct GresFile {
   std::vector<Gres> gpus;       ///< in the order of Slurm's indices
   bool detects = false;         ///< with AutoDetect, Slurm has GPUs and an order of its own
   std::string detected_vendor;  ///< "" if its method is for no one vendor
-  bool shares = false;          ///< it has shards or MPS
 };
 
 GresFile read_gres(const HostFiles& host, const std::string& folder, const std::string& node);
