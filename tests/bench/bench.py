@@ -1,4 +1,4 @@
-"""Prints gpuslot's costs as multiples of the start of /bin/true in the same run. It runs in the lab."""
+"""Prints gpuslot's costs as multiples of the start of /bin/true in the same run, and exits with 1 if one misses its target."""
 
 import json
 import os
@@ -19,7 +19,12 @@ GPUSLOT = "/usr/local/bin/gpuslot"
 TIMES = Path("/run/lock/times")
 
 
+missed = []
+
+
 def report(work, ratio, target, more=""):
+    if target and round(ratio, 2) > target:
+        missed.append(work)
     print(f"{work:<66}{ratio:6.2f} x   {f'target {target} x' if target else ''}   {more}".rstrip(), flush=True)
 
 
@@ -48,6 +53,8 @@ def prestart(world, user, runtime):
     baseline, work, mib = time_prestart(world, user, runtime)
     label = f"prestart, {'rootful' if user == 'root' else 'rootless'} {runtime}, {'after' if world.precreate else 'without'} precreate"
     report(label, work / baseline, 5, f"{mib:.1f} MiB, target 8")
+    if mib > 8:
+        missed.append(f"{label}: memory")
 
 
 def time_command(*words, rounds=100, **options):
@@ -111,6 +118,8 @@ def crowd(world):
             gate.communicate()
         served = jobs.communicate()[0].count("served")
         print(f"1,000 jobs at once, {'all queued first' if gate else 'on idle GPUs'}: {served} served in {time.monotonic() - start:.1f} s", flush=True)
+        if served != 1000:
+            missed.append("1,000 jobs at once")
 
 
 def podman(world, host, label, target):
@@ -139,6 +148,8 @@ def ten_times_the_slots(world):
         for work, (baseline, seconds, _) in {"run": time_command(GPUSLOT, "run", "/bin/true"), "cdi generate": time_command(GPUSLOT, "cdi", "generate"),
                                             "prestart": time_prestart(world, "ci1", "crun")}.items():
             ratios.setdefault(work, []).append(seconds / baseline)
+        world.gpuslot("setup")
+        ratios.setdefault("the spec's size", []).append(SPEC.stat().st_size)
     for work, (few, many) in ratios.items():
         report(f"{work} on 100 slots, against 10", many / few, 10)
 
@@ -173,6 +184,8 @@ def waiters(world, baseline):
         seconds, idle = handoffs[count, len(requests)] = queue(world, requests, count)
         report(f"a freed GPU to the next of {count} waiters, different requests: {len(requests)}", seconds / baseline, 10,
                f"CPU while waiting 5 s: {idle} ns")
+        if idle:
+            missed.append("no CPU while waiting")
     report("that among 100 waiters, against 10", handoffs[100, 1][0] / handoffs[10, 1][0], 10)
 
 
@@ -191,12 +204,13 @@ def main():
     crowd(world)
     os.killpg(idlers.pid, signal.SIGKILL)
     podman(world, "eight-instinct", "8 GPUs", 1.05)
-    podman(world, "partitioned", "63 partitions", 1.15)
+    podman(world, "partitioned", "63 partitions", 1.10)
     command("cdi generate, 63 partitions", 25, GPUSLOT, "cdi", "generate")
     ten_times_the_slots(world)
     waiters(world, baseline)
     print(f"/bin/true starts in {baseline * 1000:.2f} ms")
     world.close()
+    sys.exit("missed: " + "; ".join(missed) if missed else 0)
 
 
 if __name__ == "__main__":

@@ -28,9 +28,10 @@ def test_an_images_links_cannot_lead_the_hook_into_a_volume(either, folder):
     volume = Path("/dev/shm/volume")
     either.write(volume / "dri/precious", "kept")
     subprocess.run(["chown", "-R", "ci1", volume], check=True)
-    for script in ("ln -s /data dev; mkdir data", "rm dev; rmdir data; mkdir dev; ln -s /dev data"):
+    for count, script in enumerate(("ln -s /data dev; mkdir data", "rm dev; rmdir data; mkdir dev; ln -s /dev data"), 1):
         image = derived_image(either, folder, script)
-        either.container("any", "true", f"--volume={volume}:/data", image=image, code=None)
+        result = either.container("any", "true", f"--volume={volume}:/data", image=image, code=None)
+        assert len({event.get("id", event["unix_time"]) for event in either.events("--event=leased,refused")}) >= count, f"no hook ran: {result.stderr}"
         assert (volume / "dri/precious").read_text() == "kept"
         assert not (volume / "gpuslot.env").exists()
     assert either.states() == ["free", "free"]

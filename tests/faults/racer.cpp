@@ -17,6 +17,8 @@
 namespace gpuslot {
 namespace {
 
+constexpr int own_failure = 3;
+
 void count(const std::string& path) { write_all(open_path(path, O_WRONLY | O_APPEND).get(), ".", path); }
 
 int hold(const std::string& folder, pid_t run) {
@@ -31,7 +33,8 @@ int hold(const std::string& folder, pid_t run) {
   if (getpid() % 20 == 0 && parent_pid(getppid()) == run) kill(getpid() % 40 == 0 ? run : getppid(), SIGKILL);
   if (getpid() % 20 == 0) usleep(5000);
   if (getpid() % 20 == 1) raise(SIGKILL);
-  return 0;
+  if (getpid() % 200 == 2 && fork() == 0) usleep(5000);  // a leftover, which has the flocks too
+  return getpid() % 100 == 3 ? own_failure : 0;
 }
 
 int race(const Strings& words) {
@@ -41,14 +44,23 @@ int race(const Strings& words) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   while (stat_of(open_path(folder + "/held", O_RDONLY)).st_size < parse_number<off_t>(words[4]).value()) {
     const char* request = random() % 500 == 0 ? "all" : requests.at(random() % requests.size());
+    Strings command{"gpuslot", "run", "--gpu", request, "--wait=5m"};
+    if (random() % 20 == 0) command.emplace_back("--fence");
     const pid_t run = fork();
-    if (run == 0)
-      execute({"gpuslot", "run", "--gpu", request, "--wait=5m", words[0], "hold", folder, std::to_string(getpid())});
-    if (random() % 10 == 0) {  // at any point: while it starts, has the lock, waits or holds
+    command.insert(command.end(), {words[0], "hold", folder, std::to_string(getpid())});
+    if (run == 0) execute(command);
+    if (const auto dice = random() % 100; dice < 12) {  // at any point: while it starts, has the lock, waits or holds
       usleep(static_cast<useconds_t>(random() % (1U << (10 + random() % 10))));
-      kill(run, SIGKILL);
+      kill(run, dice < 10 ? SIGKILL : SIGSTOP);
+      usleep(dice < 10 ? 0 : static_cast<useconds_t>(random() % 50000));
+      kill(run, SIGCONT);
     }
-    if (const int status = wait_for(run); status != 0) count(folder + (status == SIGKILL ? "/killed" : "/failed"));
+    const int status = wait_for(run);
+    if (status == SIGKILL || status == SIGTERM) {
+      count(folder + "/killed");
+    } else if (status != 0 && (!WIFEXITED(status) || WEXITSTATUS(status) != own_failure)) {
+      count(folder + "/failed");
+    }
     while (wait(nullptr) > 0) continue;
   }
   return 0;

@@ -1,4 +1,4 @@
-"""Long races with SIGKILL. Each holder takes an flock on its slot's name, so the kernel is the judge of sharing."""
+"""Long races with SIGKILL, SIGSTOP and an operator who gives no peace. Each holder takes an flock on its slot's name, so the kernel is the judge of sharing."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from world import IMAGE, LEASES, devices, parent_of, until
@@ -17,7 +18,7 @@ USERS = ("ci1", "ci2", "ci3", "root")
 
 @pytest.fixture
 def tally(world, folder):
-    signal.alarm(7200)
+    signal.alarm(6 * 3600)
     for name in ("held", "killed", "shared", "failed", *(f"slot{number}" for number in range(8))):
         world.write(folder / name, "", 0o666)
     return lambda name: (folder / name).stat().st_size
@@ -30,12 +31,43 @@ def check_nothing_is_stuck(world):
     assert list(LEASES.iterdir()) == []
 
 
+def disturb(world, dice):
+    """One of the things that an operator or the hardware does to a busy host."""
+    status = world.status()
+    slot = dice.choice(status["slots"])
+    driver = Path(f"/sys/bus/pci/devices/{slot['gpus'][0]}/driver")
+    action = dice.randrange(4)
+    if action == 0:
+        world.gpuslot("cancel", dice.choice([slot["name"], *(waiter["id"] for waiter in status["waiting"][:1])]), code=None)
+    elif action == 1:
+        world.gpuslot("setup")
+    elif action == 2:
+        driver.rename(driver.with_name("unbound"))
+        time.sleep(dice.random())
+        driver.with_name("unbound").rename(driver)
+    else:
+        world.gpuslot("check", code=None)
+    return status
+
+
+def first_waiter_beside_a_free_gpu(status):
+    first = next((waiter for waiter in status["waiting"] if not waiter["stopped"]), {})
+    free = [slot["name"] for slot in status["slots"] if slot["state"] == "free"]
+    return first["id"] if first.get("requests") == ["any"] and free else None
+
+
 def race(world, folder, total, config=""):
     world.fresh("eight-instinct")
     world.configure(config)
+    world.start_health()
     racer = shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/racer", folder)
     racers = [world.spawn(racer, "race", folder, seed, total, user=USERS[seed % 4], stderr=None) for seed in range(64)]
-    assert [each.wait() for each in racers] == [0] * 64
+    dice, first_seen = random.Random(1), {}
+    while None in [each.poll() for each in racers]:
+        if waiter := first_waiter_beside_a_free_gpu(disturb(world, dice)):
+            assert time.monotonic() - first_seen.setdefault(waiter, time.monotonic()) < 5, "a free GPU stands idle beside a waiter"
+        time.sleep(0.2)
+    assert [each.returncode for each in racers] == [0] * 64
 
 
 def test_the_judge_sees_sharing_where_it_is_allowed(world, folder, tally):
@@ -44,8 +76,8 @@ def test_the_judge_sees_sharing_where_it_is_allowed(world, folder, tally):
 
 
 def test_jobs(world, folder, tally):
-    total, start = int(100_000 * SCALE), time.monotonic()
-    race(world, folder, total)
+    total, start = int(1_000_000 * SCALE), time.monotonic()
+    race(world, folder, total, "health: {probe: 'true'}")
     print(f"\n{tally('held')} leases, {tally('killed')} killed, {tally('shared')} shared, {tally('failed')} failed, "
           f"{time.monotonic() - start:.0f} s")
     assert (tally("shared"), tally("failed")) == (0, 0) and tally("held") >= total and tally("killed") > total / 20
@@ -60,7 +92,7 @@ def resources(world):
 
 
 def test_containers(world, folder, tally):
-    total, start = int(1000 * SCALE), time.monotonic()
+    total, start = int(5000 * SCALE), time.monotonic()
     shutil.copy("/usr/bin/flock", folder)
     script = """exec 9</tally/$GPUSLOT_SLOT; /tally/flock -n 9 || echo >>/tally/shared
         [ "$(ls /dev/dri | grep render)" = ${GPUSLOT_RENDER##*/} ] || echo >>/tally/failed

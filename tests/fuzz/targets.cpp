@@ -6,11 +6,14 @@
 #include "cdi/spec.hpp"
 #include "cdi/validate.hpp"
 #include "confine/protocol.hpp"
+#include "hardware/kernel_log.hpp"
+#include "health/protocol.hpp"
 #include "hooks/oci.hpp"
 #include "hooks/rewrite.hpp"
 #include "inventory/access.hpp"
 #include "inventory/store.hpp"
 #include "leases/file_format.hpp"
+#include "leases/ledger.hpp"
 #include "schedulers/allocation.hpp"
 #include "schedulers/slurm/gres.hpp"
 #include "sys/json_parts.hpp"
@@ -28,7 +31,7 @@ void check_setup(const Config& config, const HostFiles& host) {
   const Inventory inventory = compile(config, host, {}).inventory;
   const std::string stored = inventory_text(inventory);
   expect(error_of([&] { parse_inventory(stored); }).empty(), "the inventory does not read back");
-  if (inventory.slots.empty()) return;
+  if (without_vfio(inventory).slots.empty()) return;
   Strings problems;
   const std::string error = error_of([&] {
     problems = validate_spec(cdi_spec(inventory, {"/hook", "/profile"}), [](const auto&) { return true; }).problems;
@@ -132,9 +135,32 @@ void stored(const std::string& input) {
   shell_script(variables(inventory, resolve(inventory, {"any"}).candidates(inventory), Reach::host));
 }
 
+void kernel(const std::string& input) {
+  const auto records = parse_kernel_records(input);
+  for (const Vendor& vendor : vendors()) {
+    const Gpu gpu{
+        .id = {.pci = PciAddress::parse("03:00.0")}, .vendor = std::string(vendor.name), .sysfs = "/0000:03:00.0"};
+    const bool has_its_own = std::ranges::any_of(
+        records, [&](const KernelRecord& record) { return record.from_kernel && is_about(record, gpu); });
+    expect(has_its_own || find_fatal_record(records, gpu).empty(), "another's record took the card out");
+  }
+}
+
+void health(const std::string& input) {
+  error_of([&] { parse_verdict(input); });
+  const Verdict sent{.messages = {input}};
+  expect(!parse_verdict(verdict_text(sent)).is_faulty(), "a message passed for a fault");
+  expect(HealthRequest::parse(input).str() == input, "a request does not read back");
+}
+
+void ledger(const std::string& input) {
+  for_each_entry(input, [](const LedgerEntry& entry) { expect(entry.held >= Duration(0), "a time is negative"); });
+}
+
 void text(const std::string& input) {
   parse_duration(input);
   parse_size(input);
+  parse_date(input);
   if (const auto cpus = parse_cpus(input)) expect(parse_cpus(format_cpus(*cpus)) == cpus, "CPUs do not read back");
   if (const auto id = GpuId::parse(input)) expect(GpuId::parse(id->str()) == id, "an address does not read back");
   expect(printable(input).find_first_of("\x1b\n\r") == std::string::npos, "a control character got through");
@@ -155,7 +181,8 @@ const std::map<std::string, std::function<void(const std::string&)>>& fuzz_targe
       {"fence", refusing(fence)},   {"gres", refusing(gres)},
       {"lease", refusing(lease)},   {"nvidia", nvidia},
       {"stored", refusing(stored)}, {"sysfs", sysfs},
-      {"text", refusing(text)}};
+      {"text", refusing(text)},     {"kernel", kernel},
+      {"health", refusing(health)}, {"ledger", ledger}};
   return targets;
 }
 

@@ -28,6 +28,7 @@ def share():
         folder.mkdir()
         shutil.copy(HERE / "guest/agent.py", folder)
         shutil.copy(next(CACHE.glob("builder/root/out/gpuslot_*.deb")), folder / "gpuslot.deb")
+        shutil.copy(next(CACHE.glob("builder/root/last-release/gpuslot_*.deb")), folder / "last-release.deb")
         os.link(CACHE / "testbed/image.tar", folder / "testbed.tar")
         yield folder
 

@@ -1,10 +1,11 @@
 """The Debian package, from its installation to its purge."""
 
+import json
 import subprocess
 
 import pytest
 from host import CONFIG, OPENS, PACKAGE, TRIGGERS
-from machine import CACHE
+from machine import CACHE, until
 
 PODMAN_FILES = "/etc/containers/containers.conf.d/zz-gpuslot.conf /run/cdi/gpuslot.json /run/gpuslot/hooks.d"
 
@@ -30,7 +31,7 @@ def test_a_first_installation_with_a_broken_configuration_then_a_purge(new_host)
     host.write(CONFIG, "slots: [")
     assert CONFIG in host.install().stderr
     assert host.output("dpkg-query -Wf '${Status}' gpuslot") == "install ok installed"
-    assert host.output(f"systemctl is-active {TRIGGERS}").split() == ["active"] * 3
+    assert host.output(f"systemctl is-active {TRIGGERS}").split() == ["active"] * 4
     assert existing(host, PODMAN_FILES) == []
     host.configure("wait: 1m")
     assert host.states() == ["free"] * 3
@@ -59,6 +60,33 @@ def test_an_upgrade_keeps_leases_containers_and_the_socket(host):
     assert host.hold("any", user="ci1").opens() == host.nodes("slot1")
     assert holder.command("rm --force").stderr == ""
     assert host.states() == ["free", "leased", "offline"]
+
+
+def test_an_upgrade_from_the_last_release_with_leases_held_and_jobs_waiting(new_host):
+    host = new_host
+    host.boot()
+    host.install("/srv/share/last-release.deb")
+    assert not host.succeeds("gpuslot report")
+    host.add_worker("ci1")
+    host.give_image("ci1")
+    host.run("gpuslot offline slot2 --reason fan")
+    holder = host.hold("slot0", user="ci1")
+
+    def start_job(name, slot):
+        host.run(f"setsid -f gpuslot run --gpu {slot} -- sh -c 'echo {name} >>order; until test -e end; do sleep 1; done' >/dev/null 2>&1", user="ci1")
+
+    for name, slot, count in (("holds", "slot1", 1), ("waits", "slot0", 2)):
+        start_job(name, slot)
+        until(lambda: host.output("gpuslot status").count("(sh)") == count, name)
+    host.install()
+    assert host.states() == ["leased", "leased", "offline"] and host.slots()["slot2"]["reason"] == "fan"
+    assert host.output(f"systemctl is-active {TRIGGERS}").split() == ["active"] * 4 and holder.opens() == host.nodes("slot0")
+    start_job("later", "slot0")
+    until(lambda: host.output("gpuslot status").count("(sh)") == 3, "the new waiter")
+    assert holder.command("rm --force").stderr == ""
+    host.run("touch end", user="ci1")
+    until(lambda: host.states() == ["free", "free", "offline"] and host.output("cat order", user="ci1").split() == ["holds", "waits", "later"], "the jobs")
+    assert json.loads(host.output("gpuslot report --json"))["total"]["jobs"] >= 1
 
 
 def test_removal_leaves_podman_and_its_containers_working(removable):
