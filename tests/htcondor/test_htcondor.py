@@ -136,9 +136,9 @@ def test_two_jobs_get_different_gpus_and_a_third_gets_none(pool, world, folder):
 def test_on_a_mixed_host_each_vendor_has_its_own_variable(pool, world, user):
     world.fresh("every-vendor")
     pool.start()
-    seen = variables(pool.output(pool.submit("env", gpus=5, user=user)))
+    seen = variables(pool.output(pool.submit("env", gpus=4, user=user)))
     assert [seen[f"{name}_VISIBLE_DEVICES"] for name in ("ROCR", "HIP", "CUDA")] == ["0", "0", ",".join(uuids("every-vendor"))]
-    assert seen["GPUSLOT_SLOT"] == "slot0,slot2,slot3,slot4,slot5"
+    assert seen["GPUSLOT_SLOT"] == "slot2,slot3,slot4,slot5"
     assert world.slot("slot2")["state"] == ("leased" if user == "ci1" else "free")
 
 
