@@ -100,7 +100,7 @@ void move_common_variables(Json& devices, Json& shared) {
 Json cdi_spec(const Inventory& whole, const SpecFiles& files) {
   const Inventory inventory = without_vfio(whole);
   if (inventory.slots.empty())
-    throw Error("this host has no slots for containers, and a CDI spec needs at least one device");
+    throw Error("this host has no slots for containers, and a CDI spec needs at least one device. See: gpuslot list");
   // Rootless runc refuses a read-only bind unless it repeats the flags of the file system that it comes from.
   const Json profile{{"hostPath", files.profile},
                      {"containerPath", paths::container_profile},

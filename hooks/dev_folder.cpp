@@ -82,13 +82,16 @@ void place(const Fd& folder, const Node& node, const Fd& twin) {
 
 Fd open_dev(const std::string& root, const std::string& host_mounts) {
   Fd dev(open((root + "/dev").c_str(), as_folder | O_CLOEXEC));
-  if (!dev && (errno == ELOOP || errno == ENOTDIR)) throw Error("the image's /dev is not a plain folder");
+  if (!dev && (errno == ELOOP || errno == ENOTDIR))
+    throw Error("the image's /dev is not a plain folder. Fix: build the image with /dev as a folder");
   check(dev.get(), "open", root + "/dev");
   // A link in the image can lead a volume to /dev. The runtime's tmpfs is one that the host does not have.
   const dev_t filesystem = stat_of(dev).st_dev;
   if (host_mounts.find(fmt::format(" {} ", DeviceNumber{major(filesystem), minor(filesystem)}.str())) !=
       std::string::npos) {
-    throw Error("the container's /dev is not the one that the runtime made");
+    throw Error(
+        "the container's /dev is not the one that the runtime made. Fix: build the image with /dev as a folder, and "
+        "mount nothing over it");
   }
   return dev;
 }

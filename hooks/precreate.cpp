@@ -55,7 +55,7 @@ void lease_and_rewrite(std::string_view input, Json& json, const ContainerConfig
   // prestart refuses this too, but by then some runtimes have followed the link to make their nodes.
   struct stat dev {};
   if (config.root.starts_with('/') && lstat((config.root + "/dev").c_str(), &dev) == 0 && !S_ISDIR(dev.st_mode)) {
-    throw Error("the image's /dev is not a plain folder");
+    throw Error("the image's /dev is not a plain folder. Fix: build the image with /dev as a folder");
   }
   const Table table(Table::Access::change);
   StoredInventory stored = load_stored_inventory();

@@ -32,8 +32,9 @@ Limits tighten(const Limits& slot, const Limits& own) {
   if (own.memory != 0 && own.memory < both.memory) both.memory = own.memory;
   if (!own.cpus.empty()) std::erase_if(both.cpus, [&](unsigned cpu) { return !own.cpus.contains(cpu); });
   if (both.cpus.empty() && !slot.cpus.empty()) {
-    throw Error(fmt::format("the slot has CPUs {}, and the holder may only use {}", format_cpus(slot.cpus),
-                            format_cpus(own.cpus)),
+    throw Error(fmt::format("the slot has CPUs {}, and the holder may only use {}. Fix: allow it one of the slot's, or "
+                            "change the slot's 'cpus'",
+                            format_cpus(slot.cpus), format_cpus(own.cpus)),
                 Exit::never);
   }
   return both;

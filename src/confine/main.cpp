@@ -32,8 +32,9 @@ void drop_capabilities() {
 }
 
 int serve() {
-  if (!is_real_root()) throw Error("the fence service must run as root");
-  if (!host_has_cgroup_v2()) throw Error("the fence service needs cgroup v2; rootful containers are fenced without it");
+  if (!is_real_root()) throw Error("the fence service must run as root. Fix: sudo gpuslot fence-service");
+  if (!host_has_cgroup_v2())
+    throw Error("the fence service needs cgroup v2; rootful containers are fenced without it. See: gpuslot doctor");
   const Listener listener = listen_for_members(paths::fence_socket, SOCK_SEQPACKET, "fence service");
   const Fd cgroups = open_path(paths::cgroups, O_RDONLY | O_DIRECTORY);
   drop_capabilities();

@@ -33,7 +33,7 @@ Strings find_work(const Table& table, const Strings& slots, Watch& watch) {
   const Selection drained = drained_gpus(inventory);
   if (!std::ranges::all_of(slots.empty() ? inventory.offered() : gpus,
                            [&](std::size_t gpu) { return contains(drained, gpu); })) {
-    throw Error("someone has run resume meanwhile");
+    throw Error("someone has run resume meanwhile. Fix: ask them, then run drain again");
   }
   for (std::size_t gpu = 0; slots.empty() && gpu < inventory.gpus.size(); ++gpu) gpus.push_back(gpu);
 

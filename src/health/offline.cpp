@@ -39,7 +39,8 @@ std::vector<GpuId> change_slots(const std::string& command, const Strings& slots
 }  // namespace
 
 std::vector<GpuId> take_offline(const Strings& slots, const std::string& reason) {
-  if (reason.size() > longest_reason) throw Error("the reason is longer than the limit of 1024 bytes", Exit::usage);
+  if (reason.size() > longest_reason)
+    throw Error("the reason is longer than the limit of 1024 bytes. Fix: shorten it", Exit::usage);
   return change_slots("offline", slots, [&](const Inventory& inventory, const Selection& gpus) {
     // Each GPU keeps the reason that it was offline for already.
     std::map<std::string, Selection> by_reason;

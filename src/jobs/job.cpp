@@ -204,7 +204,7 @@ JobGpus own_gpus() {
     return (job != nullptr && !contains(stored.find(job->gpus), gpu)) ||
            (allocation && !contains(stored.find(allocation->gpus), gpu));
   });
-  if (gpus.empty()) throw Error("this job has been given no slot's GPU", Exit::never);
+  if (gpus.empty()) throw Error("this job has been given no slot's GPU. Fix: ask the scheduler for one", Exit::never);
   JobGpus described = describe_gpus(as_observed(stored, observe_conditions(table, stored, {}, {})), gpus);
   described.numbered = number_gpus(stored, gpus, described.variables);
   described.gpus = mapped(gpus, [&](std::size_t gpu) { return stored.gpus[gpu]; });

@@ -71,8 +71,8 @@ Grant take_over(const Situation& situation, const LeaseRequest& request, const L
   Grant granted = grant(situation, request, resolve(situation.inventory, request.needs.requests).gpus);
   for (const std::size_t gpu : granted.gpus) {
     if (situation.conditions[gpu].state != State::missing) continue;
-    throw Error(
-        fmt::format("{} is missing: {}", situation.inventory.describe({gpu}), situation.conditions[gpu].reason));
+    throw Error(fmt::format("{} is missing: {}. See: gpuslot status", situation.inventory.describe({gpu}),
+                            situation.conditions[gpu].reason));
   }
   Lease& lease = granted.lease;
   lease.id = starting.id;

@@ -48,7 +48,7 @@ void make_file(const std::string& path, gid_t group, mode_t mode) {
 gid_t ensure_group() {
   if (getgrnam(paths::group) == nullptr) output_of({"/usr/sbin/groupadd", "--system", paths::group});
   const group* found = getgrnam(paths::group);
-  if (found == nullptr) throw Error("the group gpuslot could not be made");
+  if (found == nullptr) throw Error("the group gpuslot could not be made. Fix: sudo groupadd --system gpuslot");
   return found->gr_gid;
 }
 

@@ -46,7 +46,8 @@ Json parse_json(std::string_view text, std::string_view source) {
 Json parse_stored(std::string_view text, std::string_view source, int format) {
   Json value = parse_json(text, quote(source));
   if (member(value, "format") != format) {
-    throw Error(fmt::format("'{}' is not in format {}, which this gpuslot reads", source, format));
+    throw Error(fmt::format("'{}' is not in format {}, which this gpuslot reads; a later release may have written it",
+                            source, format));
   }
   return value;
 }

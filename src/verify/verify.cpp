@@ -203,7 +203,8 @@ bool HostReport::passed() const { return !slots.empty() && std::ranges::all_of(s
 HostReport verify_host(const Strings& slots, const std::string& user) {
   require_root("verify");
   const Account account = Account::named(user.empty() ? "root" : user);
-  if (!user.empty() && !is_on_path("podman")) throw Error("--user is for the containers, and podman is not installed");
+  if (!user.empty() && !is_on_path("podman"))
+    throw Error("--user is for the containers, and podman is not installed. Fix: install podman, or leave --user out");
   const Inventory inventory = load_inventory();
   Selection gpus = slots.empty() ? inventory.offered() : named_gpus(inventory, slots);
   if (std::erase_if(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].vfio; }) > 0) {

@@ -52,7 +52,7 @@ std::string startd_address() {
   const std::string file = condor({"condor_config_val", "STARTD_ADDRESS_FILE"});
   const Strings lines = split(read_attribute(file).value_or(""), '\n');
   if (lines.empty() || !lines[0].starts_with('<'))
-    throw Error(fmt::format("the startd is not running: '{}' has no address", file));
+    throw Error(fmt::format("the startd is not running: '{}' has no address. Fix: sudo systemctl start condor", file));
   return lines[0];
 }
 
