@@ -7,18 +7,18 @@ CGROUP_V1 = "systemd.unified_cgroup_hierarchy=0 systemd.legacy_systemd_cgroup_co
 
 def test_a_reboot_sets_up_again_with_the_marks_and_without_the_leases(host):
     host.hold("slot0", "--init", user="ci1")
-    host.run("gpuslot acquire --gpu slot1 --pid 1; gpuslot offline slot2 --reason fan")
+    host.run("sleep 9999 & gpuslot acquire --gpu slot1 --pid $!; gpuslot offline slot2 --reason fan")
     assert host.states() == ["leased", "leased", "offline"]
     host.reboot()
     assert host.output("systemctl is-system-running") == "running"
-    assert host.output(f"systemctl is-active {TRIGGERS}").split() == ["active"] * 3
+    assert host.output(f"systemctl is-active {TRIGGERS}").split() == ["active"] * 4
     assert [(slot["state"], slot["reason"]) for slot in host.slots().values()] == [("free", None), ("free", None), ("offline", "fan")]
     assert host.hold("any", user="ci1").opens() == host.nodes("slot0")
     host.run("gpuslot doctor", user="ci1")
 
 
 def test_a_power_cut_keeps_a_mark_that_was_just_made(host):
-    host.run("sync; gpuslot acquire --gpu slot0 --pid 1; gpuslot offline slot1")
+    host.run("sync; sleep 9999 & gpuslot acquire --gpu slot0 --pid $!; gpuslot offline slot1")
     host.cut_power()
     host.boot()
     assert host.states() == ["free", "offline", "free"]
