@@ -167,7 +167,15 @@ void JobCgroup::confine(pid_t command, const Inventory& inventory, const Selecti
 }
 
 void JobCgroup::remove() const {
-  if (!path_.empty()) remove_tree(path_);
+  if (path_.empty()) return;
+  remove_tree(path_);
+  // podman's helpers take a moment to tidy up after a container, which the job should not have to wait for.
+  if (!exists(path_) || fork() != 0) return;
+  for (int tries = 0; tries < 50 && exists(path_); ++tries) {
+    usleep(100000);
+    remove_tree(path_);
+  }
+  _exit(0);
 }
 
 bool is_in_a_jobs_cgroup() { return read_proc(getpid(), "cgroup").value_or("").find(name_prefix) != std::string::npos; }

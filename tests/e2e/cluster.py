@@ -44,18 +44,24 @@ PropagateResourceLimits=NONE
 """)
 
 
+def start_munge(world):
+    socket_file = Path("/run/munge/munge.socket.2")
+    socket_file.parent.mkdir(exist_ok=True)
+    socket_file.unlink(missing_ok=True)
+    world.spawn("munged", "--foreground", "--force")
+    until(socket_file.exists, "munged")
+
+
 def start(world, nodes=(["slurmd"],)):
     """`nodes` has the command of each slurmd."""
     shutil.rmtree("/run/lab/slurm", ignore_errors=True)
-    for folder in ("/run/lab/slurm", "/run/munge", "/sys/fs/cgroup/system.slice"):
+    for folder in ("/run/lab/slurm", "/sys/fs/cgroup/system.slice"):
         Path(folder).mkdir(parents=True, exist_ok=True)
     for controller in ("freezer", "devices", "cpuset", "memory") if IS_HYBRID else ():
         (VERSION_1 / controller).mkdir(parents=True, exist_ok=True)
         world.mount("-t", "cgroup", "-o", controller, "cgroup", VERSION_1 / controller)
-    Path("/run/munge/munge.socket.2").unlink(missing_ok=True)
+    start_munge(world)
     log = open("/run/lab/slurm/log", "a")
-    world.spawn("munged", "--foreground", "--force", stdout=log, stderr=log)
-    until(Path("/run/munge/munge.socket.2").exists, "munged")
     daemons = [world.spawn(*command, "-D", stdout=log, stderr=log) for command in (["slurmctld"], *nodes)]
 
     def is_idle():

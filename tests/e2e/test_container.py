@@ -78,11 +78,15 @@ def test_a_dev_shared_with_the_host_is_fenced_and_left_alone(either):
     assert not Path("/dev/gpuslot.env").exists()
 
 
+def mounts_in_dev():
+    return [line for line in Path("/proc/self/mounts").read_text().splitlines() if line.split()[1].startswith("/dev/")]
+
+
 @pytest.mark.parametrize("user,runtime", ENGINES)
 def test_a_container_with_the_hosts_dev_can_open_its_gpu(either, user, runtime):
-    mounts = Path("/proc/self/mountinfo").read_text().count(" /dev/")
+    mounts = mounts_in_dev()
     assert either.agents("slot1", "--volume=/dev:/dev:rslave", "--user=1000", user=user, runtime=runtime) == [AGENT["slot1"]]
-    assert Path("/proc/self/mountinfo").read_text().count(" /dev/") == mounts and Path("/dev/kfd").stat().st_mode & 0o777 == 0o660
+    assert mounts_in_dev() == mounts and Path("/dev/kfd").stat().st_mode & 0o777 == 0o660
 
 
 def test_a_dev_in_which_the_gpu_would_not_open_is_refused_with_the_reason(world):

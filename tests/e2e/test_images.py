@@ -28,10 +28,12 @@ def test_an_images_links_cannot_lead_the_hook_into_a_volume(either, folder):
     volume = Path("/dev/shm/volume")
     either.write(volume / "dri/precious", "kept")
     subprocess.run(["chown", "-R", "ci1", volume], check=True)
-    for count, script in enumerate(("ln -s /data dev; mkdir data", "rm dev; rmdir data; mkdir dev; ln -s /dev data"), 1):
+    for script in ("ln -s /data dev; mkdir data", "rm dev; rmdir data; mkdir dev; ln -s /dev data"):
+        before = len(either.events("--event=leased,refused"))
         image = derived_image(either, folder, script)
         result = either.container("any", "true", f"--volume={volume}:/data", image=image, code=None)
-        assert len({event.get("id", event["unix_time"]) for event in either.events("--event=leased,refused")}) >= count, f"no hook ran: {result.stderr}"
+        # Newer runtimes turn such an image down before any hook runs.
+        assert len(either.events("--event=leased,refused")) > before or "open /dev directory" in result.stderr, result.stderr
         assert (volume / "dri/precious").read_text() == "kept"
         assert not (volume / "gpuslot.env").exists()
     assert either.states() == ["free", "free"]

@@ -53,7 +53,7 @@ def test_check_sets_the_host_up_again_and_only_then(world):
 
 def test_the_watcher_ends_with_the_service(world):
     world.fresh("two-radeon", as_command=True)
-    [watcher] = Path(f"/proc/{world.fence.pid}/task/{world.fence.pid}/children").read_text().split()
+    [watcher] = filter(is_running, Path(f"/proc/{world.fence.pid}/task/{world.fence.pid}/children").read_text().split())
     world.stop_fence()
     until(lambda: not Path(f"/proc/{watcher}").exists(), "the watcher to end")
 

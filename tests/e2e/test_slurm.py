@@ -223,6 +223,7 @@ def test_our_index_is_slurms_in_a_file_written_by_hand(configured):
 def test_slurmd_takes_the_export_in_our_order(world, host, count):
     world.fresh(host)
     cluster.write_configuration(world)
+    cluster.start_munge(world)
     report = world.run("slurmd", "-G").stderr
     links = re.findall(r"Gres Name=gpu .* Links=(\S+)", report)
     assert [each.split(",").index("-1") for each in links] == list(range(count)), report

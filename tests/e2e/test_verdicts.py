@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from world import (AGENT, GATE, IMAGE, PCI, amdgpu_says, card_file, card_state, devices, is_running, kill, served, simulate, until)
+from world import (AGENT, GATE, IMAGE, LEASES, PCI, amdgpu_says, card_file, card_state, devices, is_running, kill, served, simulate, until)
 
 ROCM_PROBE = "rocminfo | grep -q gfx"
 
@@ -113,19 +113,30 @@ def test_a_container_gets_its_verdict_before_anyone_else_gets_the_card(either, p
     waiter = world.waiting_job("slot0", user="ci2")
     card_state("slot0", "dead").touch()
     probes.hold.touch()
-    assert container.communicate("\n", timeout=60)[1] == "" and container.returncode == 5
-    assert probes.slots() == ["slot0"] and world.states()[0] == "leased"
+    print(file=container.stdin, flush=True)
+    assert until(probes.slots) == ["slot0"] and world.states()[0] == "leased"
     probes.hold.unlink()
+    assert container.communicate(timeout=60)[1] == "" and container.returncode == 5
     until(lambda: not world.slot("slot0")["holders"])
     leased, fault, released = world.events()[2:]
     assert (fault["container"], released["exit_code"]) == (leased["container"], 5)
     assert world.states()[0] == "unhealthy" and waiter.poll() is None
 
 
+@pytest.mark.parametrize("command", [["stop", "-t0"], ["rm", "-f", "-t0"]], ids=["stop", "rm"])
+def test_podman_removes_a_container_without_a_word_while_its_card_is_slow_to_answer(world, probes, command):
+    probes.configure(timeout="7s")
+    container = world.hold("slot0")
+    probes.hold.touch()
+    assert world.run("podman", *command, container, user="ci1").stderr == ""
+    assert until(probes.slots) == ["slot0"]
+
+
 @pytest.mark.parametrize("how", ["release", "death"])
 def test_acquire_gets_a_verdict(world, probes, how):
     holder = world.spawn("cat", user="ci1")
     world.gpuslot("acquire", f"--pid={holder.pid}", user="ci1")
+    watcher = the_watcher()
     assert world.gpuslot("verdict", f"--pid={holder.pid}", user="ci1").stdout == ""
     world.gpuslot("verdict", f"--pid={holder.pid}", user="ci2", code=69)
     card_state("slot0", "dead").touch()
@@ -136,26 +147,20 @@ def test_acquire_gets_a_verdict(world, probes, how):
         kill(holder.pid)
     until(lambda: world.events("--event=released"))
     assert [event["event"] for event in world.events()] == ["leased", "fault", "released"]
-    until(lambda: not watchers(), "the watcher to end")
+    until(lambda: not is_running(watcher), "the watcher to end")
 
 
-def watchers():
-    return [int(pid) for pid in os.listdir("/proc") if pid.isdigit() and is_running(pid) and comm_of(pid) == "gpuslot-watcher\n"]
-
-
-def comm_of(pid):
-    try:
-        return Path(f"/proc/{pid}/comm").read_text()
-    except OSError:
-        return ""
+def the_watcher():
+    [lease] = LEASES.glob("lease-*")
+    return int(json.loads(lease.read_text())["watcher"].split()[0])
 
 
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])
 def test_a_watcher_that_cannot_run_keeps_no_gpu(world, number):
-    until(lambda: not watchers())
     holder = world.spawn("cat", user="ci1")
     world.gpuslot("acquire", "--gpu=slot0", f"--pid={holder.pid}", user="ci1")
-    [watcher] = until(watchers)
+    watcher = the_watcher()
+    until(lambda: Path(f"/proc/{watcher}/comm").read_text() == "gpuslot-watcher\n")
     os.kill(watcher, number)
     waiter = world.waiting_job("slot0", user="ci2")
     kill(holder.pid)
@@ -176,11 +181,11 @@ def test_the_slot_stays_taken_if_the_job_is_killed_during_its_probe(world, probe
     assert served(waiter) == "slot0"
 
 
-def test_an_interrupt_does_not_wait_for_the_probe_and_cancel_does(world, probes):
+def test_a_signal_does_not_wait_for_the_probe_and_cancel_does(world, probes):
     probes.hold.touch()
     first, second = start(world), start(world)
-    first.send_signal(signal.SIGINT)
-    assert first.wait(20) == -signal.SIGINT
+    first.send_signal(signal.SIGTERM)
+    assert first.wait(20) == -signal.SIGTERM
     cancel = world.spawn("gpuslot", "cancel", second.slots, user="ci1")
     until(lambda: len(probes.slots()) == 2)
     assert cancel.poll() is None and world.states() == ["leased", "leased"]

@@ -20,7 +20,7 @@ std::string ask_slurm(const Strings& command) {
 }
 
 struct NodeState {
-  bool is_out = false;  ///< drained, down or failing
+  bool is_down = false;  ///< or failing
   bool is_drained = false;
   std::string reason;
 };
@@ -34,7 +34,7 @@ NodeState state_of_node(const std::string& node) {
     if (!line.starts_with("State=")) continue;
     const std::string flags = line.substr(0, line.find(' '));
     state.is_drained = flags.find("DRAIN") != std::string::npos;
-    state.is_out = state.is_drained || flags.starts_with("State=DOWN") || flags.find("FAIL") != std::string::npos;
+    state.is_down = flags.starts_with("State=DOWN") || flags.find("FAIL") != std::string::npos;
   }
   return state;
 }
@@ -69,10 +69,12 @@ bool sync_node(const HostStatus& host, const std::string& node, const SyncReport
   std::erase(reason, '"');  // scontrol would read it as a quote
   const NodeState state = state_of_node(node);
   // Our reason would take the place of theirs, and we would later resume the node.
-  if (state.is_out && !state.reason.starts_with(our_reason)) return false;
+  if ((state.is_down || state.is_drained) && !state.reason.starts_with(our_reason)) return false;
   if (reason.empty() ? !state.is_drained : state.is_drained && state.reason.substr(our_reason.size()) == reason)
     return false;
-  Strings command{"scontrol", "update", "NodeName=" + node, reason.empty() ? "State=UNDRAIN" : "State=DRAIN"};
+  // RESUME also clears the reason, but would bring back a node that has gone down meanwhile.
+  const char* change = !reason.empty() ? "State=DRAIN" : state.is_down ? "State=UNDRAIN" : "State=RESUME";
+  Strings command{"scontrol", "update", "NodeName=" + node, change};
   if (!reason.empty()) command.push_back(fmt::format("Reason={}{}", our_reason, reason));
   ask_slurm(command);
   report(reason.empty() ? node + " is given back" : fmt::format("{} is drained: {}", node, reason));
