@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from world import LEASES, described, served, until
+from world import LEASES, described, is_running, served, until
 
 
 def split(*counts, **more):
