@@ -72,10 +72,12 @@ bool sync_node(const HostStatus& host, const std::string& node, const SyncReport
   if ((state.is_down || state.is_drained) && !state.reason.starts_with(our_reason)) return false;
   if (reason.empty() ? !state.is_drained : state.is_drained && state.reason.substr(our_reason.size()) == reason)
     return false;
-  // RESUME also clears the reason, but would bring back a node that has gone down meanwhile.
+  // RESUME would bring back a node that has gone down meanwhile.
   const char* change = !reason.empty() ? "State=DRAIN" : state.is_down ? "State=UNDRAIN" : "State=RESUME";
   Strings command{"scontrol", "update", "NodeName=" + node, change};
   if (!reason.empty()) command.push_back(fmt::format("Reason={}{}", our_reason, reason));
+  // Without accounting, Slurm 24.11 goes on showing the old reason.
+  if (reason.empty() && !state.is_down) command.emplace_back("Reason=");
   ask_slurm(command);
   report(reason.empty() ? node + " is given back" : fmt::format("{} is drained: {}", node, reason));
   return true;
