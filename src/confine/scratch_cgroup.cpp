@@ -3,9 +3,12 @@
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
+#include "sys/process.hpp"
 
 namespace gpuslot {
 namespace {
+
+constexpr std::string_view scratch_prefix = "gpuslot-scratch-";
 
 /// What is still in them, such as podman's pause process, moves to the cgroup `outer`.
 void remove_cgroups(const std::string& folder, const std::string& outer) {
@@ -17,15 +20,25 @@ void remove_cgroups(const std::string& folder, const std::string& outer) {
   for (const auto& pid : split(read_attribute(folder + "/cgroup.procs").value_or(""), '\n')) {
     if (write(processes.get(), pid.data(), pid.size()) < 0) continue;  // it has ended
   }
-  rmdir(folder.c_str());
+  // A process that has been killed can no longer be moved, and takes a moment to leave.
+  for (int tries = 0; rmdir(folder.c_str()) != 0 && errno == EBUSY && tries < 100; ++tries) usleep(10000);
+}
+
+/// The empty ones whose maker was killed.
+void remove_abandoned(const std::string& parent) {
+  for (const auto& name : list_folder(parent)) {
+    const auto maker = name.starts_with(scratch_prefix) ? parse_number<pid_t>(split(name, '-').at(2)) : std::nullopt;
+    if (maker && !is_alive(with_pid_alone(*maker))) rmdir(fmt::format("{}/{}", parent, name).c_str());
+  }
 }
 
 }  // namespace
 
 ScratchCgroup::ScratchCgroup() {
   const std::string own = cgroup_path_of(getpid(), "devices");
-  cgroup_.path = fmt::format("{}/gpuslot-{}", own == "/" ? "" : own, random_id().substr(0, 8));
+  cgroup_.path = fmt::format("{}/{}{}-{}", own == "/" ? "" : own, scratch_prefix, getpid(), random_id().substr(0, 8));
   folder_ = fmt::format("{}{}{}", paths::cgroups, host_has_cgroup_v2() ? "" : "/devices", cgroup_.path);
+  remove_abandoned(parent_of(folder_));
   check(mkdir(folder_.c_str(), 0755), "make the cgroup", folder_);
   cgroup_.folder = open_path(folder_, O_RDONLY | O_DIRECTORY);
 }

@@ -5,7 +5,7 @@
 namespace gpuslot {
 namespace {
 
-Condition fault(State state, std::string reason) { return {state, std::move(reason), true}; }
+Condition faulty(State state, std::string reason) { return {state, std::move(reason), true}; }
 Condition left_its_driver(std::string reason) { return {State::missing, std::move(reason), true, true}; }
 
 /// A virtual function has ones for its vendor and device, so it takes the next four bytes too.
@@ -19,7 +19,7 @@ bool answers_all_ones(const Gpu& gpu) {
 }  // namespace
 
 Condition check_card(const Gpu& gpu) {
-  if (gpu.problem) return fault(State::missing, gpu.problem->what);
+  if (gpu.problem) return faulty(State::missing, gpu.problem->what);
   if (gpu.missing) return {State::missing, "not found when gpuslot setup last ran"};
   // A node that is no longer this card's may be another card's by now.
   const bool has_render = gpu.id.partition.value_or(0) > 0 || !gpu.render ||
@@ -27,13 +27,13 @@ Condition check_card(const Gpu& gpu) {
   if (!has_render || (!gpu.presence_file.empty() && !exists(gpu.presence_file)) || !exists(gpu.sysfs + "/driver")) {
     if (!exists(gpu.sysfs)) return left_its_driver("gone from the bus");
     if (!exists(gpu.sysfs + "/driver")) return left_its_driver("no driver is bound to it");
-    return fault(State::missing, "its nodes have changed since gpuslot setup last ran");
+    return faulty(State::missing, "its nodes have changed since gpuslot setup last ran");
   }
   const std::string power = read_attribute(gpu.sysfs + "/power/runtime_status").value_or("");
-  if (power == "error") return fault(State::unhealthy, "runtime power management has failed");
+  if (power == "error") return faulty(State::unhealthy, "runtime power management has failed");
   // Reading the configuration space would wake a card that sleeps.
   const bool awake = power == "active" || power == "unsupported";
-  if (awake && gpu.id.pci && answers_all_ones(gpu)) return fault(State::unhealthy, "it has fallen off the bus");
+  if (awake && gpu.id.pci && answers_all_ones(gpu)) return faulty(State::unhealthy, "it has fallen off the bus");
   return {};
 }
 

@@ -1,5 +1,6 @@
 #include "health/examination.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "hardware/vfio.hpp"
@@ -37,12 +38,13 @@ Leases unrelated_leases(const Lease& lease, pid_t process) {
     inside.push_back(other.id);
   }
   std::string around = lease.parent;
-  for (auto other = others.rbegin(); other != others.rend(); ++other) {
+  std::ranges::reverse(others);
+  for (const Lease& other : others) {
     const bool may_join =
-        other->owner == lease.owner || lease.owner == 0 || (other->owner == 0 && runs_under(*other, process));
-    if (other->id != around || !may_join) continue;
-    related.insert(other->file);
-    around = other->parent;
+        other.owner == lease.owner || lease.owner == 0 || (other.owner == 0 && runs_under(other, process));
+    if (other.id != around || !may_join) continue;
+    related.insert(other.file);
+    around = other.parent;
   }
   std::erase_if(others, [&](const Lease& other) { return related.contains(other.file); });
   return others;

@@ -205,6 +205,17 @@ def test_a_probe_that_hangs_or_floods_is_killed_with_its_children(world, folder)
     until(lambda: not Path(f"/proc/{(folder / 'child').read_text().strip()}").exists())
 
 
+def test_a_probes_cgroup_is_removed_even_if_the_check_was_killed(world, folder):
+    def cgroups():
+        return set(Path("/sys/fs/cgroup").glob("**/gpuslot-scratch-*"))
+
+    configure_probe(world, f"test -e {folder}/began || {{ touch {folder}/began; exec sleep 600; }}; for i in $(seq 20); do sleep 600 & done")
+    before = cgroups()
+    world.run("sh", "-c", f"gpuslot check slot0 & until test -e {folder}/began; do sleep 0.05; done; kill -9 $!; wait; "
+              "until gpuslot run --gpu slot0 true; do :; done; gpuslot check slot0")
+    assert cgroups() <= before
+
+
 def test_a_probe_that_cannot_be_killed_is_left_behind(world, folder):
     # Once a FUSE server has read a request, not even SIGKILL ends the wait for its answer.
     fuse = os.open("/dev/fuse", os.O_RDWR)

@@ -161,7 +161,7 @@ def test_sync_drains_the_node_and_gives_it_back(slurm):
         slurm.run("srun", "--immediate=1", "--gres=gpu:1", "true", code=1)
         end(cause)
         assert "is given back" in slurm.gpuslot("sync", "slurm").stdout
-        until(lambda: node_state(slurm) == "idle none")
+        until(lambda: node_state(slurm) in ("idle none", "idle given back by gpuslot"))
 
 
 def test_sync_leaves_slurms_own_jobs_and_anothers_drain_alone(slurm):

@@ -89,7 +89,7 @@ int nvmlDeviceGetMemoryInfo(const NvidiaDevice* device, unsigned long long* tota
 
 int nvmlDeviceGetUtilizationRates(const NvidiaDevice* card, unsigned* gpu_and_memory) {
   constexpr int not_supported = 3;
-  if (card->mig_mode) return not_supported;
+  if (card->mig_mode != 0) return not_supported;
   gpu_and_memory[0] = 87;
   gpu_and_memory[1] = 40;
   return 0;

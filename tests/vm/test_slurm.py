@@ -60,7 +60,7 @@ def test_the_unit_for_sync_drains_the_node_and_leaves_anothers_drain(slurm):
     try:
         until(lambda: state().startswith("drain gpuslot: slot2"), "the drain")
         slurm.run("gpuslot online slot2")
-        until(lambda: state() == "idle none", "the node to be given back")
+        until(lambda: state() == "idle given back by gpuslot", "the node to be given back")
         slurm.run("scontrol update NodeName=guest State=DRAIN Reason=fan; gpuslot offline slot2; gpuslot sync slurm; gpuslot online slot2; gpuslot sync slurm")
         assert state() == "drain fan"
     finally:

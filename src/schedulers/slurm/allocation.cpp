@@ -44,7 +44,7 @@ Selection gpus_of_task(const Variables& env, const Inventory& inventory, const G
   if (allowed.size() < managed.size() && allowed.size() <= most) return allowed;
   if (gres.detects && listed == managed.size()) return managed;
 
-  const Selection gpus = gpus_at(inventory, gres, indices);
+  Selection gpus = gpus_at(inventory, gres, indices);
   const auto binds = [&](const char* name) {
     const std::string value = value_of(env, name);
     return !value.empty() && !value.ends_with("none") &&

@@ -76,8 +76,8 @@ bool sync_node(const HostStatus& host, const std::string& node, const SyncReport
   const char* change = !reason.empty() ? "State=DRAIN" : state.is_down ? "State=UNDRAIN" : "State=RESUME";
   Strings command{"scontrol", "update", "NodeName=" + node, change};
   if (!reason.empty()) command.push_back(fmt::format("Reason={}{}", our_reason, reason));
-  // Without accounting, Slurm 24.11 goes on showing the old reason.
-  if (reason.empty() && !state.is_down) command.emplace_back("Reason=");
+  // Without accounting, Slurm 24.11 goes on showing the last reason, and it ignores an empty one.
+  if (reason.empty() && !state.is_down) command.emplace_back("Reason=given back by gpuslot");
   ask_slurm(command);
   report(reason.empty() ? node + " is given back" : fmt::format("{} is drained: {}", node, reason));
   return true;
