@@ -2,7 +2,7 @@
 %global triggers gpuslot-fence.socket gpuslot-health.socket gpuslot-check.timer gpuslot-setup.path
 
 Name:           gpuslot
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        Give each container or job a GPU of its own
 License:        Apache-2.0
@@ -97,5 +97,9 @@ fi
 %{_prefix}/lib/udev/rules.d/*-gpuslot.rules
 
 %changelog
+* Sat Dec 26 2026 gpuslot developers <gpuslot@example.org> - 0.3.0-1
+- Add fenced jobs, time limits, verdicts on cards, pools, verify and QEMU workers.
+- Export the configuration for HTCondor again after upgrading.
+
 * Fri Dec 25 2026 gpuslot developers <gpuslot@example.org> - 0.2.0-1
 - First packaged release.
