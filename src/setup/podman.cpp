@@ -131,7 +131,8 @@ std::string system_drop_in() {
     if (path != paths::podman_drop_in) read_hook_folders(path, folders, append);
   }
   // Rootful podman reads an empty list as two folders, and rootless podman as none. No longer list says both.
-  if (folders.empty()) throw Error("'hooks_dir' in containers.conf is empty");
+  if (folders.empty())
+    throw Error("'hooks_dir' in containers.conf is empty. Fix: remove that key, or give it a folder");
   return "# Written by gpuslot setup: the hook folders of the other files here, and then its own.\n" +
          drop_in_with(folders);
 }

@@ -50,7 +50,8 @@ void refuse_dangling_link(std::string path) {
   if (!S_ISLNK(status.st_mode) || exists(path)) return;
   std::array<char, PATH_MAX> target{};
   check(readlink(path.c_str(), target.data(), target.size() - 1), "read the link", path);
-  throw Error(fmt::format("'{}' is a link to '{}', which does not exist", path, target.data()));
+  throw Error(fmt::format("'{}' is a link to '{}', which does not exist. Fix: restore that file, or remove the link",
+                          path, target.data()));
 }
 
 }  // namespace
@@ -104,7 +105,8 @@ std::optional<std::string> read_file(const std::string& path, std::size_t limit)
     return std::nullopt;
   }
   check(file.get(), "open", path);
-  if (S_ISFIFO(stat_of(file).st_mode)) throw Error(fmt::format("'{}' is a pipe, not a file", path));
+  if (S_ISFIFO(stat_of(file).st_mode))
+    throw Error(fmt::format("'{}' is a pipe, not a file. Fix: save it as a file first", path));
   return read_all(file.get(), path, limit);
 }
 

@@ -44,7 +44,9 @@ std::string run_to_its_end(const std::function<int()>& body) {
 
 Account Account::named(const std::string& name) {
   const passwd* entry = getpwnam(name.c_str());
-  if (entry == nullptr) throw Error("there is no user " + quote(name), Exit::usage);
+  if (entry == nullptr)
+    throw Error(fmt::format("there is no user {}. Fix: give --user the name of a worker account", quote(name)),
+                Exit::usage);
   return {name, entry->pw_uid, entry->pw_gid, entry->pw_dir};
 }
 

@@ -18,7 +18,7 @@ std::string lines(const Strings& texts, std::string_view prefix = "") {
 std::string node_option(const OptionValues& options) {
   std::string node = value_of(options, "--node");
   if (!is_made_of(node, "_-.") || node.starts_with('-') || lower(node) == "all")
-    throw Error(fmt::format("'{}' is not the name of one node", node), Exit::usage);
+    throw Error(fmt::format("'{}' is not the name of one node. See: sinfo --Node", node), Exit::usage);
   return node;
 }
 
