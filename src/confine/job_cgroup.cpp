@@ -71,6 +71,18 @@ Strings cpu_mask(const CpuSet& cpus) {
   return words;
 }
 
+/// For a job whose only fence is the one that its scheduler has set.
+void require_others_hidden(const Inventory& inventory, const Selection& gpus) {
+  for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
+    const Gpu& gpu = inventory.gpus[index];
+    if (gpu.work_nodes().empty() || contains(gpus, index) || is_hidden(gpu)) continue;
+    throw Error(fmt::format(
+        "the job may not leave its scheduler's cgroup or add a fence to it, and that does not hide {}. Fix: "
+        "have the scheduler constrain devices, and ask for all of the job's GPUs with --gpu all",
+        gpu.id.str()));
+  }
+}
+
 }  // namespace
 
 JobCgroup::JobCgroup(const Inventory& inventory, const std::string& id, bool stay_inside)
@@ -85,7 +97,7 @@ JobCgroup::JobCgroup(const Inventory& inventory, const std::string& id, bool sta
     throw Error("a job can be fenced only on cgroup v2. Fix: boot with systemd.unified_cgroup_hierarchy=1");
   if (!is_real_root()) connect_to_fence_service();
   if (stay_inside) {
-    sets_limits_ = false;
+    stays_inside_ = true;
     make_below(own);
     return;
   }
@@ -147,22 +159,16 @@ void JobCgroup::start_scope(pid_t command, const Limits& limits) const {
 }
 
 void JobCgroup::confine(pid_t command, const Inventory& inventory, const Selection& gpus) const {
-  if (maker_ == Maker::scheduler) {
-    for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
-      const Gpu& gpu = inventory.gpus[index];
-      const std::vector<DeviceNumber> nodes = gpu.work_nodes();
-      if (nodes.empty() || contains(gpus, index) || is_hidden(gpu)) continue;
-      throw Error(
-          fmt::format("the job may not leave its scheduler's cgroup or make one in it, and that does not hide {}. Fix: "
-                      "have the scheduler "
-                      "constrain devices, and ask for all of the job's GPUs with --gpu all",
-                      gpu.id.str()));
-    }
-    return;
-  }
-  const Limits wanted = sets_limits_ ? limits(inventory, gpus) : Limits{};
+  if (maker_ == Maker::scheduler) return require_others_hidden(inventory, gpus);
+  const Limits wanted = stays_inside_ ? Limits{} : limits(inventory, gpus);
   if (maker_ == Maker::systemd) start_scope(command, wanted);
-  fence(own_cgroup_of(command, "devices"), allowing(container_nodes(as_fenced(inventory), gpus), inventory));
+  try {
+    fence(own_cgroup_of(command, "devices"), allowing(container_nodes(as_fenced(inventory), gpus), inventory));
+  } catch (const SystemError& error) {
+    // A scheduler may attach its filter in a way that allows no other below it, not even root's.
+    if (!stays_inside_ || error.number() != EPERM) throw;
+    require_others_hidden(inventory, gpus);
+  }
   apply_limits(command, wanted);
 }
 

@@ -29,7 +29,7 @@ class JobCgroup {
   std::string path_;
   Fd folder_;
   Maker maker_ = Maker::ourselves;
-  bool sets_limits_ = true;
+  bool stays_inside_ = false;
 };
 
 bool is_in_a_jobs_cgroup();

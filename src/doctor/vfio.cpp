@@ -67,6 +67,11 @@ void examine_vfio(const Inventory& inventory, Findings& findings) {
              "&& sudo udevadm control --reload && sudo udevadm trigger --settle --subsystem-match=vfio",
              join(groups, "|"))});
   }
+  if (!gpus.empty() && exists("/dev/kvm") && access("/dev/kvm", R_OK | W_OK) < 0) {
+    findings.push_back(
+        {"this user cannot open /dev/kvm, which autopkgtest's QEMU backend needs. After the fix, log in again",
+         "sudo usermod -aG kvm " + shell_word(user_name(geteuid()))});
+  }
   examine_memlock(inventory, inventory.slots_of(gpus), findings);
 }
 

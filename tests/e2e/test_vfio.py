@@ -126,6 +126,10 @@ def test_doctor(host):
 
     assert "cannot open /dev/vfio/15, /dev/vfio/14, /dev/vfio/20" in report() and 'KERNEL=="15|14|20"' in report()
     assert "may lock only 4 MiB" in report() and "reset" not in report() and "IOMMU" not in report()
+    assert "kvm" not in report()
+    host.write("/dev/kvm", "", 0o660)
+    assert "fix: sudo usermod -aG kvm ci1" in report()
+    os.unlink("/dev/kvm")
     host.change_hardware(changed("passthrough", b06_1={"driver": "snd_hda_intel"}, b03_0={"reset": False}))
     assert "slot1 (0000:03:00.0) has no reset method" in report() and host.states() == ["free", "free", "missing"]
     assert "also has 0000:06:00.1, which the host's driver snd_hda_intel is using\n  fix: sudo driverctl set-override 0000:06:00.1 vfio-pci" in report()

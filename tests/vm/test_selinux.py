@@ -1,6 +1,9 @@
 """SELinux with Debian's policy. That confines podman itself too tightly to start a rootless container, so it is enforced
 only once the container runs."""
 
+from itertools import count
+from shlex import quote
+
 from host import IMAGE, run_command
 from machine import until
 
@@ -14,16 +17,18 @@ def test_a_rootless_container_opens_its_twin_by_the_real_nodes_label(new_host):
     render = host.nodes("slot0")[1]
     twin = f"/run/gpuslot/twins/{render}"
     assert host.output(f"stat -c %C {twin}") == host.output(f"stat -c %C /dev/dri/{render}") == "system_u:object_r:dri_device_t:s0"
-    loop = f"while :; do if (: <>/dev/dri/{render}); then sleep 1.1; else sleep 1.2; fi; done"
-    host.run(f"{run_command('podman', 'slot0', '-d')} {IMAGE} sh -c '{loop}'", user="ci1")
+    # The policy lets it write nowhere and start nothing. So at each signal it opens one more descriptor: the node, or else its output.
+    script = f"n=2; trap 'n=$((n+1)); eval \"command exec $n<>/dev/dri/{render} || exec $n>&1\"' USR1; while :; do read line; done"
+    host.run(f"{run_command('podman', 'slot0', '-di')} {IMAGE} sh -c {quote(script)}", user="ci1")
     pid = host.slots()["slot0"]["holders"][0]["pid"]
     assert ":container_t:" in host.output(f"cat /proc/{pid}/attr/current")
 
+    descriptors = count(3)
+
     def next_answer():
-        """The policy lets it write nowhere, so it answers by how long it sleeps."""
-        child = f"/proc/$(cut -d' ' -f1 /proc/{pid}/task/{pid}/children)/cmdline"
-        host.run(f"sleep 3; test -d /proc/{pid}")
-        return {"1.1": "opens", "1.2": "denied"}[until(lambda: host.output(f"grep -zx '1[.][12]' {child} | tr -d '\\0'", code=None), "the container's answer")]
+        link = f"/proc/{pid}/fd/{next(descriptors)}"
+        host.run(f"kill -USR1 {pid}")
+        return "opens" if render in until(lambda: host.output(f"readlink {link}", code=None), "the container's answer") else "denied"
 
     host.run("setsebool container_use_dri on; setenforce 1")
     assert next_answer() == "opens"

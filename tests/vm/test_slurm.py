@@ -13,6 +13,7 @@ echo $({OPENS.format('/srv/probe')}) $told $(gpuslot run --wait 0 -- sh -c 'echo
 @pytest.fixture(scope="module")
 def cluster(installed):
     host = installed
+    host.run("busybox ip address replace 127.0.0.2/8 dev lo")  # Slurm resolves no name on a host that has only 127.0.0.1
     host.run("""cd /etc/slurm; gpuslot export slurm -o gres.conf; echo Name=shard Count=6 >>gres.conf
         gpuslot export slurm --for cgroup.conf -o cgroup.conf
         printf '%s\\n' ClusterName=guest SlurmctldHost=guest SlurmUser=slurm StateSaveLocation=/var/lib/slurm/slurmctld MpiDefault=none \
@@ -43,8 +44,12 @@ def test_each_task_has_the_gpu_that_its_cgroup_allows(slurm, binding, gres):
 def test_a_job_keeps_to_its_gpus_and_one_with_none_gets_none(slurm):
     slurm.run("srun --gres=gpu:1 gpuslot run --gpu any-2 true", user="ci1", code=69)
     slurm.run("srun gpuslot run true", user="ci1", code=69)
-    cgroup = slurm.output("srun --gres=gpu:2 gpuslot run --fence -- sh -c 'cat /proc/self/cgroup'")
-    assert "/job_" in cgroup and "/gpuslot-job-" in cgroup
+
+
+def test_a_fenced_job_stays_behind_slurms_filter_or_is_refused(slurm, user):
+    lines = slurm.output(f"srun --gres=gpu:1 gpuslot run --fence -- sh -c 'cat /proc/self/cgroup; {OPENS.format('/srv/probe')}'", user=user).split()
+    assert "/job_" in lines[0] and lines[1:] == slurm.nodes("slot0")
+    assert "--gpu all" in slurm.run("srun --gres=gpu:2 gpuslot run --fence true", user=user, code=1).stderr
 
 
 def test_shards_of_one_gpu_run_together(slurm):

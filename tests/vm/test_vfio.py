@@ -39,7 +39,9 @@ def host(share):
         made.settle()
         [fix] = fixes(made, "cannot open /dev/vfio/")
         made.run(fix)
-        assert not fixes(made, "cannot open /dev/vfio/") and fixes(made, "may lock only")
+        [fix] = fixes(made, "cannot open /dev/kvm")
+        made.run(f"{fix}; {fix.replace('ci1', 'ci2')}")
+        assert not fixes(made, "cannot open /dev/") and fixes(made, "may lock only")
         assert [(name, slot["gpus"], slot["state"]) for name, slot in made.slots().items()] == [("slot0", CARDS[:1], "free"), ("slot1", CARDS[1:], "free")]
         yield made
     finally:
