@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import AGENT, CARD, IMAGE, RENDER, devices
+from world import AGENT, CARD, IMAGE, LEASES, RENDER, devices
 
 V2_CONTROLLERS = Path("/sys/fs/cgroup/cgroup.controllers").read_text().split()
 V1_HIERARCHIES = [name for _, name, _ in (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()) if name]
@@ -71,6 +71,7 @@ def test_a_controller_that_is_not_delegated_is_named_with_the_fix(either, option
     either.podman_users.add("ci3")
     result = either.run("sh", "-c", enter, "-", *login, *either.podman_run(*devices("any"), IMAGE, "true"), code=None)
     assert result.returncode != 0 and either.states() == ["free", "free"]
+    assert not list(LEASES.iterdir()) and not either.events("--event=released")
     assert f"the {controller} controller, which is not delegated" in either.refusal()["message"]
     report = either.run("sh", "-c", enter, "-", *login, "gpuslot", "doctor", code=1).stdout
     assert f"not delegated to ci3: {controller}\n  fix: " in report and "Delegate=cpu cpuset memory" in report
