@@ -20,6 +20,8 @@ TESTBED_FAILURE = 16
 # The options of autopkgtest that take no value.
 FLAGS = r"-[BUdqsV]+|--(no-.*|apt-upgrade|debug|quiet|shell|shell-fail|validate)"
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+# Its input ends when we do. It then lets the stock backend tidy up, and kills the rest of that backend's process group.
+KILL_ORPHANS = 'read line; while kill -0 "$0"; do sleep 0.2; done; kill -KILL 0'
 # Goes before each command for the testbed, and leaves a test's exit code in the file $0. Only a test's command names a
 # file for its standard error. autopkgtest takes 255 for a failure of the testbed.
 TIMED_OUT = 124
@@ -168,13 +170,16 @@ class Session:
             elif len(words) == 3 and words[0] == "copyup" and words[1].endswith("-stderr") and self.judge_test(code_file, Path(words[2])):
                 answer = b"the GPU is faulty; this is not the package's fault\n"
 
-    def run(self, command: list[str]) -> int:
-        """Returns the stock backend's status, once all that it started has ended."""
+    def run(self, command: list[str], kill_orphans: bool = False) -> int:
+        """Returns the stock backend's status. With `kill_orphans`, what it leaves running is killed even if we have been."""
         for number in ENDING_SIGNALS:
             signal.signal(number, self.stop)
         # In a group of its own, so that a signal to ours cannot cut it off half way through a start.
         backend = self.backend = subprocess.Popen(["setpriv", "--pdeathsig=TERM", *command], bufsize=0, process_group=0,
                                                   stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        if kill_orphans:
+            self.orphan_killer = subprocess.Popen(["sh", "-c", KILL_ORPHANS, str(backend.pid)], process_group=backend.pid,
+                                                  stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         if self.received:
             backend.terminate()
         with tempfile.NamedTemporaryFile(prefix="gpuslot-backend.") as code_file:

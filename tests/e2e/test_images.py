@@ -33,7 +33,7 @@ def test_an_images_links_cannot_lead_the_hook_into_a_volume(either, folder):
         image = derived_image(either, folder, script)
         result = either.container("any", "true", f"--volume={volume}:/data", image=image, code=None)
         # Newer runtimes turn such an image down before any hook runs.
-        assert len(either.events("--event=leased,refused")) > before or "open /dev directory" in result.stderr, result.stderr
+        assert len(either.events("--event=leased,refused")) > before or "open /dev directory" in result.stderr.replace("`", ""), result.stderr
         assert (volume / "dri/precious").read_text() == "kept"
         assert not (volume / "gpuslot.env").exists()
     assert either.states() == ["free", "free"]

@@ -4,10 +4,11 @@ import json
 import os
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, SPEC, UUID1, described, devices, kill, served, simulate, until, variables
+from world import AGENT, IMAGE, SPEC, UUID1, described, devices, is_running, kill, served, simulate, until, variables
 
 FIRST, SECOND = "0000:03:00.0", "0000:06:00.0"
 
@@ -155,6 +156,14 @@ def test_the_backends_arguments(host, config, arguments, expected):
     assert given["--qemu-options"].startswith("-vga none -a b -c -device" if arguments else "-vga none -device")
     assert (SECOND if arguments else FIRST) in given["--qemu-options"]
     until(lambda: host.states() == ["free"] * 3)
+
+
+def test_a_backend_that_is_killed_while_the_machine_boots_leaves_no_machine(host):
+    host.write("/usr/local/bin/autopkgtest-virt-qemu", "#!/bin/sh\n[ $1 = --help ] && exit\nsleep 600 &\necho $!; wait\n", 0o755)
+    backend = host.spawn("autopkgtest-virt-qemu+gpuslot", "image.img", user="ci1")
+    machine = int(backend.stdout.readline())
+    os.kill(next(holder["pid"] for slot in host.status()["slots"] for holder in slot["holders"]), signal.SIGKILL)
+    until(lambda: not is_running(machine) and host.states() == ["free"] * 3)
 
 
 def test_the_backend_refuses_a_card_of_the_hosts(host):

@@ -21,11 +21,13 @@ def cluster(installed):
         gpuslot export slurm --for slurm.conf | sed 's/^GresTypes=gpu/&,shard/; s/ Gres=.*/&,shard:6/' >>slurm.conf
         echo PartitionName=all Nodes=ALL Default=YES OverSubscribe=FORCE:8 >>slurm.conf
         systemctl start munge slurmctld slurmd""")
+    host.run("rm /srv/probe/$(ls /sys/bus/pci/devices/0000:00:04.0/drm | grep ^card)")  # a plain display, which is not Slurm's to hide
     host.write("/srv/task", TASK)
     until(lambda: host.output("chmod 755 /srv/task; sinfo -ho %t", code=None) == "idle", "the node")
     assert host.output("sinfo --version").split()[1] >= "24.11"
     yield
     host.run("systemctl stop slurmd slurmctld munge; rm /etc/slurm/*.conf")
+    host.copy_nodes()
 
 
 @pytest.fixture

@@ -74,9 +74,10 @@ def test_two_workers_two_cards_and_a_third_that_waits_through_sigkill(host):
     until(lambda: "waiting" in host.output("cat /tmp/third.log"), "the third to wait")
     assert host.states() == ["leased", "leased"]
 
-    # With the stock backend gone too, nothing ends QEMU, and the lease must outlast the leftovers' ten seconds.
-    stock = host.output(f"cut -d' ' -f4 /proc/{first}/stat")
-    host.run(f"kill -STOP {stock} {holder(host, 'slot0')['pid']}; kill -KILL {stock} {holder(host, 'slot0')['pid']}; sleep 15")
+    # With the backend's children gone too, nothing ends QEMU, and the lease must outlast the leftovers' ten seconds.
+    backend = holder(host, "slot0")["pid"]
+    victims = f"{backend} " + host.output(f"cat /proc/{backend}/task/{backend}/children")
+    host.run(f"kill -STOP {victims}; kill -KILL {victims}; sleep 15")
     assert holder(host, "slot0")["name"] == "first" and int(first) in [each["pid"] for each in holder(host, "slot0")["leftovers"]]
     host.run(f"kill -KILL {first}")
     until(lambda: holder(host, "slot0").get("name") == "third", "the third")
