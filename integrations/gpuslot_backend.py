@@ -17,6 +17,7 @@ from urllib.parse import quote, unquote
 
 GPUSLOT = str(Path(sys.argv[0]).resolve().with_name("gpuslot"))
 TESTBED_FAILURE = 16
+TIMED_OUT = 124
 # The options of autopkgtest that take no value.
 FLAGS = r"-[BUdqsV]+|--(no-.*|apt-upgrade|debug|quiet|shell|shell-fail|validate)"
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
@@ -24,7 +25,6 @@ ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 KILL_ORPHANS = 'read line; while kill -0 "$0"; do sleep 0.2; done; kill -KILL 0'
 # Goes before each command for the testbed, and leaves a test's exit code in the file $0. Only a test's command names a
 # file for its standard error. autopkgtest takes 255 for a failure of the testbed.
-TIMED_OUT = 124
 NOTE_EXIT_CODE = f"""
     read -r state <"$0"; [ "$state" != faulty ] || exit 255
     case $* in *-stderr*) ;; *) exec "$@" ;; esac

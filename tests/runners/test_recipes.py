@@ -172,6 +172,8 @@ else:
 def test_a_cancelled_gitlab_job_frees_its_gpu(world, project):
     project.gitlab_script()
     project.until(lambda: len(reports()) == 2, "both jobs ran")
+    # podman passes signals on only once it has finished starting the container.
+    until(lambda: len(world.run("podman", "ps", "-q", user="ci1").stdout.split()) == 2, "podman to list both")
     os.killpg(project.processes[0].pid, signal.SIGTERM)
     until(lambda: world.states().count("free") == 1, "one GPU to be free")
 
