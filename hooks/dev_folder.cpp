@@ -220,7 +220,7 @@ DevFiller::DevFiller(const ProcessId& container) : child_(check(fork(), "fork"))
     try {
       orders_.writer = Fd();
       run_child(container, orders_.reader);
-      _exit(0);
+      _exit(write(errors_.writer.get(), "", 1) == 1 ? 0 : 2);
     } catch (const std::exception& error) {
       _exit(write(errors_.writer.get(), error.what(), std::string_view(error.what()).size()) < 0 ? 2 : 1);
     }
@@ -237,9 +237,12 @@ void DevFiller::start(const DevContents& contents) {
 }
 
 void DevFiller::finish() {
+  // The child writes a NUL when it has succeeded, which comes well before the kernel has finished ending it.
+  char first = 0;
+  const bool has_spoken = TEMP_FAILURE_RETRY(read(errors_.reader.get(), &first, 1)) == 1;
+  if (has_spoken && first == 0) return;
+  const std::string error = has_spoken ? first + read_all(errors_.reader.get(), "the pipe", mebibyte) : "";
   const int status = wait_for(child_);
-  if (status == 0) return;
-  const std::string error = read_all(errors_.reader.get(), "the pipe", mebibyte);
   throw Error(error.empty() ? "filling the container's /dev ended with " + describe_status(status) : error);
 }
 

@@ -40,12 +40,14 @@ struct Arguments {
 
 class CommandLine {
  public:
-  CommandLine() {
+  /// `run` starts with every job, so it is spared the time that setting up the other commands takes.
+  explicit CommandLine(bool is_run) {
     app_.require_subcommand(1);
     app_.set_version_flag("--version", "gpuslot " GPUSLOT_VERSION);
     app_.footer("Exit codes: 0 done, 1 failed, 2 wrong usage, 69 can never be met, 75 timed out waiting.");
-    add_host_commands();
+    if (!is_run) add_host_commands();
     add_job_commands();
+    if (is_run) return;
     add_health_commands();
     add_report_commands();
     add_scheduler_commands();
@@ -355,6 +357,7 @@ class CommandLine {
 int main(int argc, char** argv) {
   gpuslot::use_name_service();
   return gpuslot::cli::with_shell_failure({argv, argv + argc}, [&] {
-    return gpuslot::report_errors([&] { return gpuslot::cli::CommandLine().run(argc, argv); });
+    return gpuslot::report_errors(
+        [&] { return gpuslot::cli::CommandLine(argc > 1 && std::string_view(argv[1]) == "run").run(argc, argv); });
   });
 }

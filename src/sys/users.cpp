@@ -36,6 +36,7 @@ bool is_real_root() { return geteuid() == 0 && in_first_user_namespace(); }
 std::string local_user_name(uid_t uid) {
   std::string name = std::to_string(uid);
   if (FILE* file = std::fopen("/etc/passwd", "re")) {
+    std::rewind(file);  // or glibc asks the kernel for the position before each entry
     const passwd* entry = fgetpwent(file);
     while (entry != nullptr && entry->pw_uid != uid) entry = fgetpwent(file);
     if (entry != nullptr) name = entry->pw_name;
