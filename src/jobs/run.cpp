@@ -125,7 +125,8 @@ int run_job(const JobOptions& options, const Strings& command) {
                      format_duration(job.held.lease.ends.value() - job.held.lease.since)));
   for (const auto& line : outcome.verdict.lines()) warn(line);
   if (options.fault_code && outcome.verdict.is_faulty() && exit_code_of(end) != 0) return *options.fault_code;
-  return end.timed_out ? exit_code_of(end) : exit_as(end.status);
+  // Since the fork, each page that a destructor touches would cost a fault.
+  _exit(end.timed_out ? exit_code_of(end) : exit_as(end.status));
 }
 
 }  // namespace gpuslot
