@@ -20,6 +20,8 @@ TEST(Units, Durations) {
   EXPECT_EQ(format_duration(Duration(200000)), "200s");
   EXPECT_EQ(format_duration(Duration(720000)), "12m");
   EXPECT_EQ(format_duration(Duration(3660000)), "1h1m");
+  EXPECT_EQ(format_time(Duration(0)), "1970-01-01T00:00:00Z");
+  EXPECT_EQ(format_time(Duration(1709251199999)), "2024-02-29T23:59:59Z");
 }
 
 TEST(Units, Sizes) {
