@@ -1,5 +1,3 @@
-option(GPUSLOT_STATIC_HOOK "Link the hook statically, which more than halves the time that it takes to start" ON)
-
 gpuslot_library(hooks SOURCES container_lease dev_folder isolation oci overrides podman poststop precreate prestart rewrite
                 NEEDS allocation confine health sandbox)
 

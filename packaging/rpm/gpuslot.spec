@@ -19,10 +19,11 @@ BuildRequires:  pkgconfig(libseccomp)
 BuildRequires:  pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(tomlplusplus)
 BuildRequires:  pkgconfig(yaml-cpp)
-# The hook is linked statically, because it starts with every container.
+# The hook and the C++ libraries are linked statically, because they start with every container and job.
 BuildRequires:  glibc-static
 BuildRequires:  libseccomp-static
 BuildRequires:  libstdc++-static
+BuildRequires:  yaml-cpp-static
 Requires(pre):  shadow-utils
 Recommends:     hwdata
 Recommends:     podman >= 4.3

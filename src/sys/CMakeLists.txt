@@ -17,4 +17,6 @@ target_compile_definitions(installed PRIVATE GPUSLOT_BIN_TO_LIBEXEC="${to_libexe
 gpuslot_library(sandbox SOURCES sandbox NEEDS sys ${seccomp_LIBRARIES})
 target_include_directories(sandbox SYSTEM PRIVATE ${seccomp_INCLUDE_DIRS})
 
-gpuslot_library(yaml SOURCES yaml NEEDS sys PkgConfig::yaml)
+gpuslot_library(yaml SOURCES yaml NEEDS sys)
+target_include_directories(yaml SYSTEM PUBLIC ${yaml_INCLUDE_DIRS})
+target_link_libraries(yaml PUBLIC $<IF:$<BOOL:${GPUSLOT_STATIC_HOOK}>,-l:libyaml-cpp.a,${yaml_LINK_LIBRARIES}>)
