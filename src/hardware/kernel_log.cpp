@@ -2,6 +2,7 @@
 
 #include <regex.h>
 
+#include <algorithm>
 #include <list>
 
 #include "hardware/vendor.hpp"
