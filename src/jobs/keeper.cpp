@@ -176,10 +176,11 @@ void keep(const Strings& command, const Inventory& inventory, const JobCgroup* c
     wait_for(pid);
     return;
   }
-  report_errors([&] {
-    child->start(orders->variables);  // it fails if the command was killed just now, which is then its end
-    return 0;
-  });
+  try {
+    child->start(orders->variables);
+  } catch (const SystemError& error) {
+    if (error.number() != EPIPE) warn(error.what());  // else the command was killed just now, which is then its end
+  }
   child.reset();
   let_go_of_callers_files(to_run);
   Watcher watcher(*orders, pid);

@@ -123,21 +123,30 @@ def crowd(world):
 
 
 def podman(world, host, label, target):
-    """Starts with `any`, in turn with starts that are handed the same nodes on a host without gpuslot's spec and hook."""
+    """Starts with `any`, in turn with starts that are handed the same nodes on a host without gpuslot's spec and hook.
+
+    A third kind has the spec and no hook, and so shows what podman's reading of our names costs by itself.
+    """
     world.fresh(host)
     nodes = json.loads(world.gpuslot("run", "gpuslot", "env", "--json").stdout)["nodes"]
-    ways = {"any": ["run", *devices("any")], "by hand": ["--hooks-dir=/nonexistent", "run", *(f"--device={node}" for node in nodes)]}
+    spec = json.loads(SPEC.read_text())
+    plain = spec | {"containerEdits": {}, "devices": [
+        device | {"containerEdits": {"deviceNodes": [{"path": node} for node in nodes]}} if device["name"] == "any" else device for device in spec["devices"]]}
+    ways = {"any": (spec, ["run", *devices("any")]),
+            "no hook": (plain, ["--hooks-dir=/nonexistent", "run", *devices("any")]),
+            "by hand": (None, ["--hooks-dir=/nonexistent", "run", *(f"--device={node}" for node in nodes)])}
     times = {way: [] for way in ways}
-    for way in ["any", "by hand", "by hand", "any"] * 40:
-        if way == "by hand":
-            SPEC.rename("/run/gpuslot.json")
+    for way in [*ways, *reversed(ways)] * 40:
+        installed, words = ways[way]
+        SPEC.unlink(missing_ok=True)
+        if installed:
+            SPEC.write_text(json.dumps(installed, separators=(",", ":")))
         TIMES.unlink(missing_ok=True)
-        world.run(STOPWATCH, TIMES, "/usr/bin/podman", "--runtime=crun", *ways[way], "--rm", IMAGE, "true", user="ci1")
+        world.run(STOPWATCH, TIMES, "/usr/bin/podman", "--runtime=crun", *words, "--rm", IMAGE, "true", user="ci1")
         times[way].append(float(TIMES.read_text().split()[1]))
-        if way == "by hand":
-            os.rename("/run/gpuslot.json", SPEC)
-    ours, theirs = median(times["any"]), median(times["by hand"])
+    ours, no_hook, theirs = map(median, times.values())
     report(f"podman run with any, against the nodes by hand, {label}", ours / theirs, target, f"{ours * 1000:.0f} ms, {theirs * 1000:.0f} ms")
+    report("the same with the spec alone, and no hook", no_hook / theirs, None, f"{no_hook * 1000:.0f} ms")
 
 
 def ten_times_the_slots(world):

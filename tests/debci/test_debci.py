@@ -4,14 +4,13 @@ import io
 import re
 import subprocess
 import tarfile
-import textwrap
 from pathlib import Path
 
 import pytest
 from cluster import free_port
+from manual import example
 from world import card_state, until
 
-DOCS = Path(__file__).parents[2] / "docs/debci.md"
 PACKAGES = [f"package{number}" for number in range(20)]
 # A test fails if its card gives no answer. One waits half way, for the card to hang.
 TEST = """Test-Command: echo $GPUSLOT_SLOT >/sync/{name}; while test -e /sync/pause-{name}; do sleep 0.1; done; timeout 20 rocm-agents | grep gfx
@@ -23,12 +22,8 @@ Depends: coreutils
 def archive(world, folder):
     """An archive of source packages, which the testbeds get as a volume."""
     for name in PACKAGES:
-        debian = folder / "archive" / name / "debian"
-        world.write(debian / "changelog", f"{name} (1) unstable; urgency=low\n\n  * Test.\n\n"
-                                          " -- gpuslot <gpuslot@example.org>  Thu, 01 Jan 2026 00:00:00 +0000\n")
-        world.write(debian / "control", f"Source: {name}\nMaintainer: gpuslot <gpuslot@example.org>\n\nPackage: {name}\nArchitecture: all\n")
-        world.write(debian / "source/format", "3.0 (native)\n")
-        world.write(debian / "tests/control", TEST.format(name=name))
+        tree = world.source_package(folder / "archive" / name, TEST.format(name=name))
+        world.write(tree / "debian/source/format", "3.0 (native)\n")
         subprocess.run(["dpkg-source", "-b", name], cwd=folder / "archive", check=True, capture_output=True)
     subprocess.run("dpkg-scansources . >Sources", shell=True, cwd=folder / "archive", check=True)
     return world.write(folder / "sources.list", "deb-src [trusted=yes] file:/sync/archive ./\n")
@@ -48,16 +43,12 @@ def broker(world, folder):
     return url
 
 
-def documented(start):
-    return textwrap.dedent(re.search(rf"^    {start}.*\n(    .*\n)*", DOCS.read_text(), re.M)[0])
-
-
 def test_a_card_that_hangs_and_recovers_fails_no_package_and_loses_no_job(world, folder, archive, broker):
     subprocess.run(["give-image", "debian", "ci1"], check=True)
     world.run("podman", "tag", "localhost/debian", "autopkgtest/debian:unstable", user="ci1")
-    world.run("sh", "-c", documented("sudo ln -s").replace("sudo ", ""))
+    world.run("sh", "-c", example("debci", "sudo ln -s").replace("sudo ", ""))
     volumes = f"--volume={folder}:/sync --volume={archive}:/etc/apt/sources.list --stop-timeout=0"
-    world.write("/etc/debci/conf.d/gpuslot.conf", documented("debci_backend=") + f"debci_amqp_server={broker}\n"
+    world.write("/etc/debci/conf.d/gpuslot.conf", example("debci", "debci_backend=") + f"debci_amqp_server={broker}\n"
                 f'export debci_gpuslot_podman_args="{volumes}"\n')
     hung = folder / "hung"
     world.configure(f"health: {{probe: rocminfo | grep -q gfx, timeout: 10s, recover: 'rm $(cat {hung})'}}")

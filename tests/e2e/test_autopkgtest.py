@@ -6,9 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import AGENT, PCI, amdgpu_says, card_state, devices, parent_of, until, variables
-
-DEBIAN = "localhost/debian"
+from world import AGENT, DEBIAN, PCI, amdgpu_says, card_state, devices, parent_of, until, variables
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -17,19 +15,13 @@ def debian_image():
 
 
 @pytest.fixture
-def package(folder):
+def package(world, folder):
     """A source tree whose tests report their GPU, then stay until the file `go` appears."""
     def make(tests=1, ending="true", restrictions=""):
-        debian = folder / "source/debian"
-        (debian / "tests").mkdir(parents=True)
-        (debian / "changelog").write_text("probe (1) unstable; urgency=low\n\n  * Test.\n\n"
-                                          " -- gpuslot <gpuslot@example.org>  Thu, 01 Jan 2026 00:00:00 +0000\n")
-        (debian / "control").write_text("Source: probe\n\nPackage: probe\nArchitecture: all\n")
         # A test that breaks the testbed makes autopkgtest revert, which is a new container.
         restrictions = f"Restrictions: {restrictions or 'breaks-testbed'}\n" if tests > 1 or restrictions else ""
         command = f"id -un; rocm-agents; env; touch /sync/$GPUSLOT_SLOT; until test -e /sync/go; do sleep 0.1; done; {ending}"
-        (debian / "tests/control").write_text(f"Test-Command: {command}\nDepends: coreutils\n{restrictions}\n" * tests)
-        return folder / "source"
+        return world.source_package(folder / "source", f"Test-Command: {command}\nDepends: coreutils\n{restrictions}\n" * tests)
     return make
 
 

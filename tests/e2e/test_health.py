@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from manual import PAGES
 from world import AGENT, GATE, IMAGE, card_file, described, devices, kill, stranger, until, use_kfd
 
 
@@ -368,8 +369,7 @@ def test_the_gate_gives_up_a_gpu_that_has_died_since_the_last_job(world):
 
 
 def test_the_documented_probe_passes_on_a_sound_card_and_fails_on_a_dead_one(world):
-    manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
-    world.configure(next(line for line in manual.splitlines() if line.startswith("health: {probe")))
+    world.configure(next(line for line in PAGES["configuration"].splitlines() if line.startswith("health: {probe")))
     assert world.gpuslot("check").stdout == "slot0: ok\nslot1: ok\n"
     world.write("/run/lab/host/lab/dead-renderD129", "")
     assert "slot0: unhealthy: the probe failed" in world.gpuslot("check", code=1).stdout

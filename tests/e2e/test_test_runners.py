@@ -1,12 +1,11 @@
 """A GPU for each test, with the real ctest and pytest-xdist."""
 
 import re
-from pathlib import Path
 
 import pytest
+from manual import PAGES
 from world import served, until
 
-MANUAL = (Path(__file__).parents[2] / "docs/jobs.md").read_text()
 # Each test notes its slot, and holds a lock on it while the other test runs.
 HOLD = "flock -n {0}/$1 sh -c 'touch {0}/at-$0; until [ $(ls {0}/at-* | wc -l) -ge 2 ]; do sleep 0.05; done' $1"
 
@@ -45,13 +44,13 @@ id=CTEST_RESOURCE_GROUP_0_${CTEST_RESOURCE_GROUP_0^^}; id=${!id#id:}
     world.write(folder / "CTestTestfile.cmake", "".join(
         f'add_test({arch}-{turn} {folder}/test {arch})\nset_tests_properties({arch}-{turn} PROPERTIES RESOURCE_GROUPS "1,{arch}:1")\n'
         for arch in ("gfx1030", "gfx1032") for turn in range(2)))
-    [recipe] = re.findall(r"sh -ec '(gpuslot export ctest.*)'", MANUAL)
+    [recipe] = re.findall(r"sh -ec '(gpuslot export ctest.*)'", PAGES["jobs"])
     assert "100% tests passed, 0 tests failed out of 4" in world.gpuslot("run", "--gpu=all", *flags, "sh", "-ec", f"cd {folder}; {recipe}").stdout
 
 
 def test_the_recipe_for_xdist_gives_each_worker_a_gpu(world, folder):
     world.write(folder / "hold", "#!/bin/sh\n" + HOLD.format(folder), 0o755)
     world.write(folder / "test_gpu.py", f"import os, pytest\n@pytest.mark.parametrize('turn', range(4))\ndef test(turn):\n    assert os.system('{folder}/hold $GPUSLOT_SLOT') == 0\n")
-    [recipe] = re.findall(r"gpuslot run .* pytest .*", MANUAL)
+    [recipe] = re.findall(r"gpuslot run .* pytest .*", PAGES["jobs"])
     assert "4 passed" in world.run("sh", "-ec", f"cd {folder}; {recipe}", user="ci1").stdout
     assert sorted(path.name for path in folder.glob("at-*")) == ["at-slot0", "at-slot1"]

@@ -18,6 +18,7 @@ import simulate  # noqa: E402
 
 HOOK = "/usr/local/libexec/gpuslot/gpuslot-hook"
 IMAGE = "localhost/probe"
+DEBIAN = "localhost/debian"
 CONFIG = Path("/etc/gpuslot/config.yaml")
 SPEC = Path("/run/cdi/gpuslot.json")
 THEIR_SPEC = Path("/etc/cdi/nvidia.yaml")
@@ -245,6 +246,17 @@ class World:
         path.chmod(mode)
         self.undo.append(lambda: path.unlink(missing_ok=True))
         return path
+
+    def allow_sudo(self, user):
+        self.write("/etc/sudoers.d/lab", f"Defaults !fqdn, !log_allowed\n{user} ALL=(ALL) NOPASSWD: ALL\n", 0o440)
+
+    def source_package(self, tree, tests):
+        """A Debian source tree that is named as its folder, with this text in debian/tests/control."""
+        maintainer = "gpuslot <gpuslot@example.org>"
+        self.write(tree / "debian/changelog", f"{tree.name} (1) unstable; urgency=low\n\n  * Test.\n\n -- {maintainer}  Thu, 01 Jan 2026 00:00:00 +0000\n")
+        self.write(tree / "debian/control", f"Source: {tree.name}\nMaintainer: {maintainer}\n\nPackage: {tree.name}\nArchitecture: all\n")
+        self.write(tree / "debian/tests/control", tests)
+        return tree
 
     def mount(self, *words):
         subprocess.run(["mount", *map(str, words)], check=True)

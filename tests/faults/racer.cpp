@@ -18,6 +18,10 @@ namespace gpuslot {
 namespace {
 
 constexpr int own_failure = 3;
+/// The racers with higher seeds take part only in the first tenth of each round, so the queue is by turns long and
+/// short.
+constexpr unsigned steady_racers = 10;
+constexpr off_t leases_in_a_round = 10000;
 
 void count(const std::string& path) { write_all(open_path(path, O_WRONLY | O_APPEND).get(), ".", path); }
 
@@ -40,9 +44,15 @@ int hold(const std::string& folder, pid_t run) {
 int race(const Strings& words) {
   const std::string& folder = words[2];
   constexpr std::array requests{"any", "any", "any", "any", "gfx90a", "any-2", "slot3", "91:00.0"};
-  std::mt19937 random(parse_number<unsigned>(words[3]).value());
+  const unsigned seed = parse_number<unsigned>(words[3]).value();
+  std::mt19937 random(seed);
+  const auto held = [&] { return stat_of(open_path(folder + "/held", O_RDONLY)).st_size; };
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  while (stat_of(open_path(folder + "/held", O_RDONLY)).st_size < parse_number<off_t>(words[4]).value()) {
+  while (held() < parse_number<off_t>(words[4]).value()) {
+    if (seed >= steady_racers && held() % leases_in_a_round >= leases_in_a_round / 10) {
+      sleep(1);
+      continue;
+    }
     const char* request = random() % 500 == 0 ? "all" : requests.at(random() % requests.size());
     Strings command{"gpuslot", "run", "--gpu", request, "--wait=5m"};
     if (random() % 20 == 0) command.emplace_back("--fence");

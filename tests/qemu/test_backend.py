@@ -28,11 +28,8 @@ def start(world, folder):
     qemu = world.write(folder / "qemu", QEMU, 0o755)
 
     def run(*tests):
-        debian = folder / "source/debian"
-        world.write(debian / "changelog", "probe (1) unstable; urgency=low\n\n  * Test.\n\n -- gpuslot <gpuslot@example.org>  Thu, 01 Jan 2026 00:00:00 +0000\n")
-        world.write(debian / "control", "Source: probe\n\nPackage: probe\nArchitecture: all\n")
-        world.write(debian / "tests/control", "".join(f"Test-Command: {test}\nDepends:\nRestrictions: breaks-testbed, needs-root\n\n" for test in tests))
-        return world.spawn("autopkgtest", "-B", "--timeout-factor=10", f"--output-dir={folder}/out", debian.parent, "--", "qemu+gpuslot", "--gpu", CARD[5:],
+        source = world.source_package(folder / "source", "".join(f"Test-Command: {test}\nDepends:\nRestrictions: breaks-testbed, needs-root\n\n" for test in tests))
+        return world.spawn("autopkgtest", "-B", "--timeout-factor=10", f"--output-dir={folder}/out", source, "--", "qemu+gpuslot", "--gpu", CARD[5:],
                            "--boot=bios", "--timeout-reboot=600", f"--qemu-command={qemu}", "--qemu-architecture=x86_64", f"{GUEST}/disk",
                            stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     return run

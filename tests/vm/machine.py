@@ -53,6 +53,9 @@ class Machine:
 
     def shut_down(self):
         self.run("systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl poweroff")
+        self.await_end()
+
+    def await_end(self):
         self.qemu.wait(PATIENCE)
         self.qemu = None
 

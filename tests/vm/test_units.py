@@ -3,6 +3,7 @@
 import pytest
 from host import FLAGS, IMAGE, OPENS, PCI, Container
 from machine import until
+from manual import example
 
 
 def test_the_fence_service_starts_on_demand_and_the_fence_outlasts_it(host):
@@ -65,7 +66,7 @@ def test_a_worker_that_is_a_system_service(host, unit, cgroups):
         TimeoutStartSec=infinity
     """)
     if unit != "debci-worker@":
-        host.run(f"install -D -m 644 /usr/share/gpuslot/worker.conf /etc/systemd/system/{unit}.service.d/gpuslot.conf")
+        host.run(example("installing", "sudo install -D", UNIT=f"{unit}.service"))
     try:
         host.run(f"systemctl daemon-reload; systemctl start {unit}slot1")
         until(lambda: host.output(f"systemctl is-active {unit}slot1") and "opens" in host.output("cat /srv/job.out"), "the job")
@@ -79,10 +80,10 @@ def test_a_worker_that_is_a_system_service(host, unit, cgroups):
 def test_the_quadlet_example(host, user):
     folder, systemctl = (("/etc/containers/systemd", "systemctl") if user == "root" else
                          ("~/.config/containers/systemd", "systemctl --user"))
-    example = host.output("cat /usr/share/doc/gpuslot/examples/quadlet/gpu-job.container")
+    unit = host.output("cat /usr/share/doc/gpuslot/examples/quadlet/gpu-job.container")
     # The guest has no network.
     offline = f"[Container]\nImage={IMAGE}\nPodmanArgs={FLAGS}\n[Quadlet]\nDefaultDependencies=false\n"
-    host.write(f"{folder}/gpu-job.container", f"{example}\n{offline}", user=user)
+    host.write(f"{folder}/gpu-job.container", f"{unit}\n{offline}", user=user)
     host.run("gpuslot offline slot0")
     try:
         host.run(f"{systemctl} daemon-reload; {systemctl} start gpu-job", user=user)

@@ -5,6 +5,7 @@ import re
 import pytest
 from host import Host
 from machine import until
+from manual import example
 
 CARDS = ["0000:01:00.0", "0000:02:00.0"]
 HARDWARE = ["-M", "q35,kernel-irqchip=split", "-device", "intel-iommu,intremap=on,caching-mode=on", *(
@@ -31,7 +32,7 @@ def host(share):
         made.run("usermod -aG gpuslot ci1; usermod -aG gpuslot ci2; qemu-img create -q -f qcow2 /srv/blank.img 1M")
         assert made.states() == ["free", "free"]
         for card in CARDS:
-            made.run(f"driverctl set-override {card} vfio-pci")
+            made.run(example("qemu", "sudo driverctl").splitlines()[0].replace("0000:09:00.0", card))
         made.settle()
         assert made.states() == ["missing", "missing"]
         for fix in fixes(made, "which the host's driver snd_hda_intel is using"):
@@ -99,3 +100,11 @@ def test_a_machine_that_was_started_without_us_is_foreign_use(host):
     assert host.states() == ["foreign", "leased"]
     host.run(f"gpuslot cancel slot1; kill {qemu_with(host, CARDS[0])}")
     until(lambda: host.states() == ["free", "free"], "both machines to end")
+
+
+def test_the_manuals_command_for_any_other_machine(host):
+    """With the memory that this guest can spare, and stopped before it would boot."""
+    line = example("qemu", "gpuslot run").strip().replace("-m 8G", "-m 64 -S -display none -nic none -daemonize").replace("disk.img", "-snapshot /srv/blank.img")
+    host.run(f"cd /tmp; {UNLIMITED} ci1 -- {line}")
+    assert qemu_with(host, CARDS[0]) and host.states() == ["leased", "free"]
+    host.run("gpuslot cancel slot0")

@@ -1,0 +1,101 @@
+"""The manual's commands, typed as they are written by a member who may use sudo. tests/vm and tests/install have those that need more."""
+
+import re
+import subprocess
+
+import pytest
+from manual import PAGES, example
+from world import AGENT, CONFIG, DEBIAN, IMAGE, described, served
+
+
+@pytest.fixture
+def reader(world, folder):
+    """Types a script, and returns what it printed."""
+    world.allow_sudo("ci1")
+    world.start_health()
+    world.write(folder / "Makefile", "check:\n\t@rocminfo | grep -o 'Name: *gfx.*' | tr -d ' '\n")
+    return lambda script, **options: world.run("bash", "-ec", f"cd {folder}\n{script}", user="ci1", **options).stdout
+
+
+@pytest.mark.parametrize("page,start,shows", [
+    ("configuration", "gpuslot setup --check", "2 slots ready"),
+    ("installing", "sudo gpuslot setup", "2 slots ready"),
+    ("first-job", "gpuslot list", "0000:0c:00.0"),
+    ("first-job", "sudo gpuslot verify", "2 of 2 slots passed"),
+    ("first-job", "podman run", "card2\nrenderD129\n"),
+    ("first-job", "gpuslot run", "slot0\n"),
+    ("first-job", "gpuslot status", "slot1  free"),
+    ("verifying", "sudo gpuslot verify", "2 of 2 slots passed"),
+    ("jobs", "gpuslot run --fence", "Name:gfx1032\n"),
+    ("faults", "sudo gpuslot check", "slot0: ok\nslot1: ok\nslot0: ok\n"),
+    ("sharing", "gpuslot report", "GPU TIME"),
+    ("troubleshooting", "gpuslot doctor", "No problem found"),
+])
+def test_a_command(reader, page, start, shows):
+    assert shows in reader(example(page, start, USER="ci1", IMAGE=IMAGE))
+
+
+def test_every_configuration(world):
+    found = [text for page in PAGES.values() for text in re.findall(r"```yaml\n(.*?)```", page, re.S)]
+    host = described("two-radeon")
+    world.fresh({"gpus": [*host["gpus"], host["gpus"][2] | {"pci": "0000:c1:00.0", "render": 130, "card": 3}]})
+    for text in found:
+        world.write(CONFIG, text.replace("0-15", "0"))
+        world.gpuslot("setup", "--check", user="ci1")
+    assert len(found) >= 6
+
+
+def test_the_first_screen_and_the_page_on_autopkgtest(world, reader, folder):
+    subprocess.run(["give-image", "debian", "ci1"], check=True)
+    world.source_package(folder / "probe", "Test-Command: rocm-agents\nDepends: coreutils\n")
+    names = {"IMAGE": f"{DEBIAN} --stop-timeout=0", "PKG": "-B probe/"}
+    assert reader(example("README", "podman run", IMAGE=f"{IMAGE} rocm-agents").splitlines()[0]) == AGENT["slot0"] + "\n"
+    for line in (*example("README", "podman run", **names).splitlines()[1:], example("debci", "autopkgtest PKG -- podman+gpuslot", **names),
+                 example("debci", "autopkgtest PKG -- podman IMAGE", **names)):
+        assert "gfx1032" in reader(line)
+
+
+def test_a_reservation_a_second_terminal_and_cancel(world, reader):
+    first = world.spawn("bash", "-c", example("jobs", "gpuslot run --time-limit"), user="ci1")
+    print("echo $GPUSLOT_SLOT", file=first.stdin, flush=True)
+    slot = served(first)
+    names = {"3f2a91c0": reader(f"gpuslot status | grep ^{slot}").split()[-1]}
+    assert reader(example("jobs", "GPUSLOT_JOB=", **names), input="echo $GPUSLOT_SLOT") == f"{slot}\n"
+    reader(example("jobs", "gpuslot cancel", **names))
+    assert world.states() == ["free", "free"]
+
+
+def test_acquire_and_a_container_that_names_its_job(world, reader):
+    acquire, release = example("jobs", 'eval "$(gpuslot acquire').splitlines()
+    container = example("jobs", "podman run --annotation", IMAGE=f"{IMAGE} rocm-agents")
+    assert reader(f"{acquire}\n{container}{release}\ngpuslot status").splitlines()[0] == AGENT["slot0"]
+    assert [(event["event"], bool(event.get("nested"))) for event in world.events()] == [
+        ("leased", False), ("leased", True), ("released", True), ("released", False)]
+
+
+def test_requests(world, reader):
+    host = described("two-radeon")
+    world.fresh({"gpus": [card | {"gfx": 110000} for card in host["gpus"][1:]]})
+    assert reader(example("requests", "podman run", IMAGE=f"{IMAGE} printenv GPUSLOT_SLOT", COMMAND="printenv GPUSLOT_SLOT")) == "slot0\nslot0,slot1\n"
+
+
+def test_operating(world, reader, folder):
+    offline, online = example("operating", "sudo gpuslot offline").splitlines()
+    drain, resume = example("operating", "sudo gpuslot drain").replace("sudo reboot", "true").splitlines()
+    for line, states in ((offline, ["free", "offline"]), (online, ["free"] * 2), (drain, ["drained"] * 2), (resume, ["free"] * 2)):
+        reader(line)
+        assert world.states() == states
+    assert "fan" in reader(example("operating", "gpuslot log"))
+    snapshot, listing, _ = example("operating", "gpuslot snapshot").splitlines()
+    reader(snapshot)
+    assert reader(listing) == reader("gpuslot list")
+
+
+def test_the_schedulers_files(world, reader):
+    gres, condor = world.write("/etc/slurm/gres.conf", ""), world.write("/etc/condor/config.d/50-gpuslot.conf", "")
+    printed = reader(example("schedulers", "sudo gpuslot export slurm"))
+    assert "GresTypes=gpu" in printed and "ConstrainDevices=yes" in printed and gres.read_text().count("Name=gpu") == 2
+    reader(example("schedulers", "sudo gpuslot export htcondor").splitlines()[0])
+    assert "MACHINE_RESOURCE_INVENTORY_GPUs" in condor.read_text()
+    inside = example("schedulers", 'eval "$(gpuslot env)"', IMAGE=f"{IMAGE} rocm-agents")
+    assert reader("SLURM_JOB_GPUS=1 bash -e", input=inside) == AGENT["slot1"] + "\n"
