@@ -25,20 +25,46 @@ constexpr off_t leases_in_a_round = 10000;
 
 void count(const std::string& path) { write_all(open_path(path, O_WRONLY | O_APPEND).get(), ".", path); }
 
-int hold(const std::string& folder, pid_t run) {
+std::vector<Fd> use(const std::string& folder, const std::string& slots) {
   std::vector<Fd> locks;
-  for (const auto& slot : split(std::getenv("GPUSLOT_SLOT"), ',')) {
+  for (const auto& slot : split(slots, ',')) {
     locks.push_back(open_path(join({folder, slot}, "/"), O_RDONLY));
     if (flock(locks.back().get(), LOCK_EX | LOCK_NB) < 0) count(folder + "/shared");
   }
   count(folder + "/held");
   usleep(getpid() % 8 * 1000);
+  if (getpid() % 20 == 1) raise(SIGKILL);
+  return locks;
+}
+
+int hold(const std::string& folder, pid_t run) {
+  const std::vector<Fd> locks = use(folder, std::getenv("GPUSLOT_SLOT"));
   // Its `run` or its keeper; and it lives on for a moment, with the GPU.
   if (getpid() % 20 == 0 && parent_pid(getppid()) == run) kill(getpid() % 40 == 0 ? run : getppid(), SIGKILL);
   if (getpid() % 20 == 0) usleep(5000);
-  if (getpid() % 20 == 1) raise(SIGKILL);
   if (getpid() % 200 == 2 && fork() == 0) usleep(5000);  // a leftover, which has the flocks too
   return getpid() % 100 == 3 ? own_failure : 0;
+}
+
+/// A worker that takes a lease for itself, as autopkgtest's backends do. Some end without releasing it.
+int work(const std::string& folder, const char* request) {
+  const std::string pid = std::to_string(getpid());
+  Pipe output;
+  const pid_t acquire = fork();
+  if (acquire == 0) {
+    dup2(output.writer.get(), STDOUT_FILENO);
+    execute({"gpuslot", "acquire", "--gpu", request, "--wait=5m", "--pid", pid});
+  }
+  output.writer = Fd();
+  const std::string script = read_all(output.reader.get(), "acquire's output", mebibyte);
+  const int status = wait_for(acquire);
+  if (status == SIGTERM) raise(SIGTERM);  // it was cancelled while it waited
+  if (status != 0) return 1;
+  constexpr std::string_view name = "GPUSLOT_SLOT=";
+  std::string slots = split(script.substr(script.find(name) + name.size()), '\n').at(0);
+  std::erase(slots, '\'');
+  use(folder, slots);
+  return getpid() % 4 == 0 || output_of({"gpuslot", "release", "--pid", pid}) ? 0 : 1;
 }
 
 int race(const Strings& words) {
@@ -56,16 +82,20 @@ int race(const Strings& words) {
     const char* request = random() % 500 == 0 ? "all" : requests.at(random() % requests.size());
     Strings command{"gpuslot", "run", "--gpu", request, "--wait=5m"};
     if (random() % 20 == 0) command.emplace_back("--fence");
-    const pid_t run = fork();
+    const bool is_worker = random() % 10 == 0;
+    const pid_t child = fork();
+    if (is_worker) setpgid(child, child);
+    if (child == 0 && is_worker) _exit(work(folder, request));
     command.insert(command.end(), {words[0], "hold", folder, std::to_string(getpid())});
-    if (run == 0) execute(command);
+    if (child == 0) execute(command);
     if (const auto dice = random() % 100; dice < 12) {  // at any point: while it starts, has the lock, waits or holds
       usleep(static_cast<useconds_t>(random() % (1U << (10 + random() % 10))));
-      kill(run, dice < 10 ? SIGKILL : SIGSTOP);
+      const pid_t victim = is_worker ? -child : child;
+      kill(victim, dice < 10 ? SIGKILL : SIGSTOP);
       usleep(dice < 10 ? 0 : static_cast<useconds_t>(random() % 50000));
-      kill(run, SIGCONT);
+      kill(victim, SIGCONT);
     }
-    const int status = wait_for(run);
+    const int status = wait_for(child);
     if (status == SIGKILL || status == SIGTERM) {
       count(folder + "/killed");
     } else if (status != 0 && (!WIFEXITED(status) || WEXITSTATUS(status) != own_failure)) {
