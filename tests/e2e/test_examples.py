@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from manual import PAGES, example
-from world import AGENT, CONFIG, DEBIAN, IMAGE, described, served
+from world import AGENT, CONFIG, DEBIAN, IMAGE, STANDIN, described, served
 
 
 @pytest.fixture
@@ -13,6 +13,7 @@ def reader(world, folder):
     """Types a script, and returns what it printed."""
     world.allow_sudo("ci1")
     world.start_health()
+    world.open_nodes_to_all()
     world.write(folder / "Makefile", "check:\n\t@rocminfo | grep -o 'Name: *gfx.*' | tr -d ' '\n")
     return lambda script, **options: world.run("bash", "-ec", f"cd {folder}\n{script}", user="ci1", **options).stdout
 
@@ -21,18 +22,22 @@ def reader(world, folder):
     ("configuration", "gpuslot setup --check", "2 slots ready"),
     ("installing", "sudo gpuslot setup", "2 slots ready"),
     ("first-job", "gpuslot list", "0000:0c:00.0"),
-    ("first-job", "sudo gpuslot verify", "2 of 2 slots passed"),
     ("first-job", "podman run", "card2\nrenderD129\n"),
     ("first-job", "gpuslot run", "slot0\n"),
     ("first-job", "gpuslot status", "slot1  free"),
-    ("verifying", "sudo gpuslot verify", "2 of 2 slots passed"),
     ("jobs", "gpuslot run --fence", "Name:gfx1032\n"),
-    ("faults", "sudo gpuslot check", "slot0: ok\nslot1: ok\nslot0: ok\n"),
+    ("faults", "sudo gpuslot check", "slot1: ok; no probe is configured\nslot0: ok"),
     ("sharing", "gpuslot report", "GPU TIME"),
     ("troubleshooting", "gpuslot doctor", "No problem found"),
 ])
 def test_a_command(reader, page, start, shows):
     assert shows in reader(example(page, start, USER="ci1", IMAGE=IMAGE))
+
+
+@pytest.mark.parametrize("page", ["first-job", "verifying"])
+def test_verify(world, reader, page):
+    world.prepare_verify()
+    assert "2 of 2 slots passed" in reader(example(page, "sudo gpuslot verify", USER="ci1").replace("sudo", f"sudo LD_PRELOAD={STANDIN}"))
 
 
 def test_every_configuration(world):
@@ -59,7 +64,7 @@ def test_a_reservation_a_second_terminal_and_cancel(world, reader):
     first = world.spawn("bash", "-c", example("jobs", "gpuslot run --time-limit"), user="ci1")
     print("echo $GPUSLOT_SLOT", file=first.stdin, flush=True)
     slot = served(first)
-    names = {"3f2a91c0": reader(f"gpuslot status | grep ^{slot}").split()[-1]}
+    names = {"3f2a91c0": reader(f"gpuslot status | grep -m1 ^{slot}").split()[-1]}
     assert reader(example("jobs", "GPUSLOT_JOB=", **names), input="echo $GPUSLOT_SLOT") == f"{slot}\n"
     reader(example("jobs", "gpuslot cancel", **names))
     assert world.states() == ["free", "free"]
@@ -76,7 +81,8 @@ def test_acquire_and_a_container_that_names_its_job(world, reader):
 def test_requests(world, reader):
     host = described("two-radeon")
     world.fresh({"gpus": [card | {"gfx": 110000} for card in host["gpus"][1:]]})
-    assert reader(example("requests", "podman run", IMAGE=f"{IMAGE} printenv GPUSLOT_SLOT", COMMAND="printenv GPUSLOT_SLOT")) == "slot0\nslot0,slot1\n"
+    slot = "sh -c 'echo $GPUSLOT_SLOT'"
+    assert reader(example("requests", "podman run", IMAGE=f"{IMAGE} {slot}", COMMAND=slot)) == "slot0\nslot0,slot1\n"
 
 
 def test_operating(world, reader, folder):
@@ -98,4 +104,4 @@ def test_the_schedulers_files(world, reader):
     reader(example("schedulers", "sudo gpuslot export htcondor").splitlines()[0])
     assert "MACHINE_RESOURCE_INVENTORY_GPUs" in condor.read_text()
     inside = example("schedulers", 'eval "$(gpuslot env)"', IMAGE=f"{IMAGE} rocm-agents")
-    assert reader("SLURM_JOB_GPUS=1 bash -e", input=inside) == AGENT["slot1"] + "\n"
+    assert reader("SLURM_JOB_ID=7 SLURM_JOB_GPUS=0 bash -e", input=inside) == AGENT["slot1"] + "\n", "Slurm counts by the nodes' names"

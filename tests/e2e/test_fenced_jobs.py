@@ -1,6 +1,5 @@
 """`run --fence`, without systemd."""
 
-import os
 import shlex
 from pathlib import Path
 
@@ -13,9 +12,7 @@ AGENTS = "/usr/local/bin/rocminfo | grep -o 'gfx10..' | sort -u"
 
 @pytest.fixture
 def workers(world):
-    """The nodes are open to all, as to a worker in the group render."""
-    for node in ["/dev/kfd", *Path("/dev/dri").iterdir()]:
-        os.chmod(node, 0o666)
+    world.open_nodes_to_all()
     return world
 
 

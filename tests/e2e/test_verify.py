@@ -8,21 +8,15 @@ import threading
 from pathlib import Path
 
 import pytest
-from world import card_file, install_nvidia_spec
+from world import STANDIN, card_file, install_nvidia_spec
 
-STANDIN = "/usr/local/lib/libkfd-standin.so"
 INVENTORY = Path("/run/gpuslot/inventory.json")
 CHECKS = ("driver", "fence", "variables", "container")
 
 
 @pytest.fixture
 def host(world):
-    """Root's containers use runc, and every container has the stand-in preloaded."""
-    stock = Path("/etc/containers/containers.conf")
-    text = stock.read_text()
-    world.undo.append(lambda: stock.write_text(text))
-    stock.write_text(text.replace("[engine]\n", 'env = ["LD_PRELOAD=/lab/libkfd-standin.so"]\n[engine]\nruntime = "runc"\n'))
-    world.podman_users.add("ci1")
+    world.prepare_verify()
     return world
 
 

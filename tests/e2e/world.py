@@ -17,6 +17,7 @@ sys.path.insert(0, str(LAB))
 import simulate  # noqa: E402
 
 HOOK = "/usr/local/libexec/gpuslot/gpuslot-hook"
+STANDIN = "/usr/local/lib/libkfd-standin.so"
 IMAGE = "localhost/probe"
 DEBIAN = "localhost/debian"
 CONFIG = Path("/etc/gpuslot/config.yaml")
@@ -249,6 +250,20 @@ class World:
 
     def allow_sudo(self, user):
         self.write("/etc/sudoers.d/lab", f"Defaults !fqdn, !log_allowed\n{user} ALL=(ALL) NOPASSWD: ALL\n", 0o440)
+
+    def open_nodes_to_all(self):
+        """As they are to a worker in the group render."""
+        for node in ["/dev/kfd", *Path("/dev/dri").iterdir()]:
+            os.chmod(node, 0o666)
+
+    def prepare_verify(self):
+        """Root's containers use runc, and every container has the stand-in preloaded."""
+        shutil.copy(STANDIN, "/run/lab/host/lab")
+        stock = Path("/etc/containers/containers.conf")
+        text = stock.read_text()
+        self.undo.append(lambda: stock.write_text(text))
+        stock.write_text(text.replace("[engine]\n", 'env = ["LD_PRELOAD=/lab/libkfd-standin.so"]\n[engine]\nruntime = "runc"\n'))
+        self.podman_users.add("ci1")
 
     def source_package(self, tree, tests):
         """A Debian source tree that is named as its folder, with this text in debian/tests/control."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from manual import ROOT, example
-from world import AGENT, SPEC
+from world import AGENT, SPEC, STANDIN
 
 
 def without_systemd(script):
@@ -34,7 +34,9 @@ def reader(world, folder):
 
 def check_it_works(world):
     world.start_fence(as_command=True)
-    assert world.agents("any") == [AGENT["slot0"]] and "2 of 2 slots passed" in world.gpuslot("verify", "--user=ci1").stdout
+    assert world.agents("any") == [AGENT["slot0"]]
+    world.prepare_verify()
+    assert "2 of 2 slots passed" in world.run("env", f"LD_PRELOAD={STANDIN}", "gpuslot", "verify", "--user=ci1").stdout
 
 
 def check_it_has_gone(world):
