@@ -17,7 +17,9 @@ def reader(world, folder):
     """Types a script on a host that has no gpuslot yet. Optimising would only make the builds slower."""
     world.allow_sudo("ci1")
     world.forget()
-    subprocess.run("find /usr/local -depth -name '*gpuslot*' -exec rm -r {} +", shell=True, check=True)
+    saved = folder / "installed.tar"
+    subprocess.run(f"find /usr/local -name '*gpuslot*' -prune | tar -cPf {saved} --remove-files -T -", shell=True, check=True)
+    world.undo.append(lambda: subprocess.run(["tar", "-xPf", saved], check=True))
     files = subprocess.run("git -c safe.directory='*' ls-files -z | tar --null -T - -c | base64", shell=True, cwd=ROOT, check=True,
                            capture_output=True, text=True).stdout
 
