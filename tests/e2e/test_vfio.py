@@ -50,6 +50,24 @@ def test_they_are_slots_after_the_others_and_only_for_those_who_ask(host):
     assert "Navi 21" in host.gpuslot("list").stdout
 
 
+@pytest.mark.parametrize("others", ["no-gpu", "two-radeon", "nvidia"])
+@pytest.mark.parametrize("driver, vendor", [("amdgpu", "amd"), ("nvidia", "nvidia"), ("xe", "intel")])
+def test_no_vendors_runtime_is_told_of_its_card(world, others, driver, vendor):
+    host = changed(others, bca_0={"mig": None})
+    world.fresh(host)
+    nodes, warnings = sorted(Path("/dev").glob("nvidia*")), world.gpuslot("setup", code=None).stderr
+    host["gpus"].append({"pci": "0000:e3:00.0", "device": "0x2684", "driver": "vfio-pci", "made_for": driver, "group": 30})
+    world.fresh(host)
+    assert [gpu["vendor"] for slot in world.slots().values() for gpu in slot["gpus"] if gpu["vfio"]] == [vendor]
+    env = environment(world, "vfio")
+    assert "host=0000:e3:00.0" in env["GPUSLOT_QEMU_ARGS"]
+    assert {name: value for name, value in env.items() if value and re.match("(CUDA|ROCR|ZE)_", name)} == {}
+    assert set(world.gpuslot("setup").stderr.splitlines()) <= set(warnings.splitlines())
+    assert sorted(Path("/dev").glob("nvidia*")) == nodes
+    world.gpuslot("check")
+    assert set(world.states()) == {"free"}
+
+
 def test_a_snapshot_has_them(host, folder):
     host.gpuslot("snapshot", "-o", folder / "host.json")
     assert host.slots("--snapshot", folder / "host.json") == host.slots()

@@ -70,7 +70,7 @@ def add_device(gpu):
     if "pci" not in gpu:
         return
     simulate_vfio.add_device(folder, gpu)
-    vendor, device = VENDOR_IDS.get(gpu.get("driver"), 0x1002), int(gpu["device"], 16)
+    vendor, device = VENDOR_IDS.get(gpu.get("made_for", gpu.get("driver")), 0x1002), int(gpu["device"], 16)
     write(f"{folder}/vendor", f"{vendor:#06x}")
     write(f"{folder}/device", f"{device:#06x}")
     write(f"{folder}/numa_node", gpu.get("numa", -1))

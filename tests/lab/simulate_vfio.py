@@ -8,7 +8,7 @@ GROUPS = "/sys/devices/virtual/iommu_groups"
 
 
 def add_device(folder, device):
-    """A device with a "group" is behind an IOMMU. One with "pci_class" is no GPU."""
+    """A device with a "group" is behind an IOMMU. One with "pci_class" is no GPU. "made_for" names its usual driver, if that is not AMD's."""
     write(f"{folder}/class", device.get("pci_class", "0x030000"))
     write(f"{folder}/enable", int(device.get("driver") not in (None, "vfio-pci")))
     write(f"{folder}/driver_override", device.get("override", "(null)"))
