@@ -67,6 +67,14 @@ int work(const std::string& folder, const char* request) {
   return getpid() % 4 == 0 || output_of({"gpuslot", "release", "--pid", pid}) ? 0 : 1;
 }
 
+/// One SIGCONT is not enough: if it arrives during a fork, after the SIGSTOP, the new process still starts stopped.
+void keep_running(pid_t leader) {
+  for (siginfo_t ended{}; ended.si_pid == 0; usleep(10000)) {
+    if (waitid(P_PID, static_cast<id_t>(leader), &ended, WEXITED | WNOHANG | WNOWAIT) < 0) return;
+    kill(-leader, SIGCONT);
+  }
+}
+
 int race(const Strings& words) {
   const std::string& folder = words[2];
   constexpr std::array requests{"any", "any", "any", "any", "gfx90a", "any-2", "slot3", "91:00.0"};
@@ -94,6 +102,7 @@ int race(const Strings& words) {
       kill(victim, dice < 10 ? SIGKILL : SIGSTOP);
       usleep(dice < 10 ? 0 : static_cast<useconds_t>(random() % 50000));
       kill(victim, SIGCONT);
+      if (is_worker) keep_running(child);
     }
     const int status = wait_for(child);
     if (status == SIGKILL || status == SIGTERM) {
