@@ -173,7 +173,7 @@ void cover_hosts_nodes(const DevContents& contents, const Fd& proc) {
 }
 
 /// Fields between NULs. The last is fixed, to show that the parent did not die half way.
-std::string encode(const DevContents& contents) {
+std::string encode_contents(const DevContents& contents) {
   const auto list = [](const std::vector<Node>& nodes) { return join(mapped(nodes, std::mem_fn(&Node::str)), "\n"); };
   const Strings links =
       mapped(contents.links, [](const Link& link) { return fmt::format("{} {}", link.target, link.name); });
@@ -182,7 +182,7 @@ std::string encode(const DevContents& contents) {
               std::string_view("\0", 1));
 }
 
-std::optional<DevContents> decode(std::string_view text) {
+std::optional<DevContents> decode_contents(std::string_view text) {
   const Strings fields = split(text, '\0');
   if (fields.size() != 8 || fields[7] != "end") return std::nullopt;
   const auto list = [](const std::string& lines) {
@@ -207,7 +207,7 @@ void run_child(const ProcessId& container, const Fd& orders) {
                          "mkdirat", "mknodat",   "move_mount", "newfstatat", "open_tree",  "openat",
                          "read",    "setfsgid",  "setfsgid32", "setfsuid",   "setfsuid32", "setns",
                          "statx",   "symlinkat", "umount2",    "unlinkat"});
-  const auto contents = decode(read_all(orders.get(), "the pipe", 16 * mebibyte));
+  const auto contents = decode_contents(read_all(orders.get(), "the pipe", 16 * mebibyte));
   if (!contents) return;
   check(setns(pidfd.get(), namespaces), "enter the container's mount namespace");
   contents->own_dev ? fill(*contents, host_mounts) : cover_hosts_nodes(*contents, proc);
@@ -230,7 +230,7 @@ DevFiller::DevFiller(const ProcessId& container) : child_(check(fork(), "fork"))
 
 void DevFiller::start(const DevContents& contents) {
   // We keep the reading end too, so a child that has already failed costs no SIGPIPE, and finish() says why.
-  const std::string orders = encode(contents);
+  const std::string orders = encode_contents(contents);
   if (orders.size() > 65536) check(fcntl(orders_.writer.get(), F_SETPIPE_SZ, orders.size()), "pass on the variables");
   write_all(orders_.writer.get(), orders, "the pipe");
   orders_.writer = Fd();

@@ -23,6 +23,16 @@ target_compile_options(unit-tests PRIVATE -O0)
 target_compile_definitions(unit-tests PRIVATE FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs")
 add_test(NAME unit COMMAND unit-tests)
 
+# The sanitizers' build and clang-tidy spend most of their time on the same headers for each file, so they get every library
+# and the unit tests as one file. No two files may therefore give the same name to different things of their own.
+if(CMAKE_UNITY_BUILD)
+  add_executable(sanitized-tests EXCLUDE_FROM_ALL)
+  get_property(libraries GLOBAL PROPERTY gpuslot_libraries)
+  gpuslot_merge(sanitized-tests ${libraries} unit-tests)
+  target_compile_options(sanitized-tests PRIVATE -O0 -Wno-shadow -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(sanitized-tests PRIVATE -fsanitize=address,undefined)
+endif()
+
 add_executable(stopwatch bench/stopwatch.cpp)
 add_library(lock-timer MODULE bench/lock_timer.cpp)
 add_executable(racer faults/racer.cpp)

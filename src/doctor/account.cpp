@@ -47,16 +47,16 @@ bool examine_group(const std::string& user, Findings& findings) {
   return false;
 }
 
-bool is_ours(const std::string& cgroup) {
+bool belongs_to_this_user(const std::string& cgroup) {
   struct stat status {};
   return stat((paths::cgroups + cgroup).c_str(), &status) == 0 && status.st_uid == geteuid();
 }
 
 std::optional<std::string> delegated_cgroup() {
-  if (const std::string managed = user_manager_cgroup(geteuid()); is_ours(managed)) return managed;
+  if (const std::string managed = user_manager_cgroup(geteuid()); belongs_to_this_user(managed)) return managed;
   std::optional<std::string> outermost;
   for (std::string path = cgroup_path_of(getpid(), ""); path.size() > 1; path = parent_of(path)) {
-    if (is_ours(path)) outermost = path;
+    if (belongs_to_this_user(path)) outermost = path;
   }
   return outermost;
 }

@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from world import STANDIN, card_file, install_nvidia_spec
+from world import STANDIN, card_file, install_nvidia_spec, until
 
 INVENTORY = Path("/run/gpuslot/inventory.json")
 CHECKS = ("driver", "fence", "variables", "container")
@@ -35,14 +35,14 @@ def verify(world, *words, **options):
 @pytest.mark.parametrize("flags,containers", [([], "rootful"), (["--user=ci1"], "rootless, as ci1")])
 def test_a_sound_host_passes_and_nothing_is_left(host, flags, containers):
     def traces():
-        return {*Path("/var/tmp").iterdir(), *Path("/sys/fs/cgroup").glob("**/gpuslot-*")}
+        return {*Path("/var/tmp").glob("gpuslot-verify.*"), *Path("/sys/fs/cgroup").glob("**/gpuslot-*")}
 
     before = traces()
     lines = run(host, *flags).splitlines()
     assert f"kernel {os.uname().release}" in lines[0] and "KFD 1.11" in lines[0] and "podman " in lines[0] and containers in lines[1]
     assert lines[4].startswith("slot0  0000:09:00.0  Navi 23") and lines[4].split()[-7:] == "ok DRM+KFD+ROCm ok ok ROCm ok DRM+KFD+ROCm".split()
     assert lines[-1] == "2 of 2 slots passed." and host.states() == ["free", "free"]
-    assert traces() <= before
+    until(lambda: traces() <= before, "the traces to go, as /var/tmp may also have those of a verify in another lab")
 
 
 def test_without_rocm_it_asks_kfd_and_without_podman_it_says_so(host):
