@@ -58,9 +58,9 @@ void fence(const Cgroup& cgroup, const Allowed& allowed) {
   }
   const Fd service = connect_to_fence_service();
   const std::string request = FenceRequest{cgroup.path, stat_of(cgroup.folder).st_ino, allowed}.str();
-  check(send(service.get(), request.data(), request.size(), MSG_NOSIGNAL), "write to the fence service");
+  check(send_text(service, request), "write to the fence service");
   std::array<char, 4096> buffer;
-  const ssize_t length = recv(service.get(), buffer.data(), buffer.size(), 0);
+  const ssize_t length = TEMP_FAILURE_RETRY(recv(service.get(), buffer.data(), buffer.size(), 0));
   if (length <= 0) throw Error("the fence service did not answer. See: journalctl -u gpuslot-fence");
   const std::string reply(buffer.data(), static_cast<std::size_t>(length));
   if (reply != fence_done) throw Error("the fence service refused: " + reply);

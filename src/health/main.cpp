@@ -50,7 +50,7 @@ int answer(const Fd& client, const ucred& peer) {
     warn(fmt::format("refused user {}: {}", peer.uid, error.what()));
     reply = refusal_text(error);
   }
-  send(client.get(), reply.data(), reply.size(), MSG_NOSIGNAL);
+  send_text(client, reply);
   shutdown(client.get(), SHUT_RDWR);
   return 0;
 }

@@ -60,8 +60,7 @@ Verdict parse_verdict(std::string_view text) {
 std::optional<Verdict> ask_health_service(const HealthRequest& request, Duration timeout) {
   const Fd service = connect_to(paths::health_socket, SOCK_STREAM, timeout);
   if (!service) return std::nullopt;
-  const std::string text = request.str();
-  check(send(service.get(), text.data(), text.size(), MSG_NOSIGNAL), "write to the health service");
+  check(send_text(service, request.str()), "write to the health service");
   shutdown(service.get(), SHUT_WR);
   return parse_verdict(read_all(service.get(), "the health service's answer", mebibyte));
 }

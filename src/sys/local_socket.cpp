@@ -16,8 +16,12 @@ Fd connect_to(const char* path, int type, Duration timeout) {
   Fd connection(check(socket(AF_UNIX, type | SOCK_CLOEXEC, 0), "socket"));
   set_socket_timeout(connection, timeout);
   const sockaddr_un address = socket_address(path);
-  const bool connected = connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
-  return connected ? std::move(connection) : Fd();
+  const auto* peer = reinterpret_cast<const sockaddr*>(&address);
+  return TEMP_FAILURE_RETRY(connect(connection.get(), peer, sizeof address)) == 0 ? std::move(connection) : Fd();
+}
+
+ssize_t send_text(const Fd& socket, std::string_view text) {
+  return TEMP_FAILURE_RETRY(send(socket.get(), text.data(), text.size(), MSG_NOSIGNAL));
 }
 
 void set_socket_timeout(const Fd& socket, Duration timeout) {

@@ -1,12 +1,13 @@
 """The one part that serves other users as root."""
 
+import errno
 import os
 import re
 import socket
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, devices, until
+from world import AGENT, IMAGE, devices, served, state_of, until
 
 SOCKET = "/run/gpuslot/fence.sock"
 ASK = f"""
@@ -63,6 +64,32 @@ def test_stalled_clients_do_not_stall_it(world):
     assert world.agents("any") == [AGENT["slot0"]]
     with pytest.raises(BlockingIOError):  # it answered the container while this one was still connected
         stalled[-1].recv(1, socket.MSG_DONTWAIT)
+
+
+def sleeps_with_a_socket(pid):
+    has_socket = any(file.is_socket() for file in Path(f"/proc/{pid}/fd").iterdir())
+    return has_socket and Path(f"/proc/{pid}/comm").read_text() == "gpuslot\n" and state_of(pid) == "S"
+
+
+def fill_the_backlog():
+    while True:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK) as client:
+            if client.connect_ex(SOCKET) == errno.EAGAIN:
+                return
+
+
+@pytest.mark.parametrize("how", ["stop", "freeze"])
+@pytest.mark.parametrize("waits_for", ["the answer", "a connection"])
+def test_a_job_that_is_paused_while_it_waits_for_the_service_goes_on(world, how, waits_for):
+    world.open_nodes_to_all()
+    resume_service = world.pause(world.fence, "stop")
+    if waits_for == "a connection":
+        fill_the_backlog()
+    job = world.job("slot0", flags=["--fence"])
+    until(lambda: sleeps_with_a_socket(job.pid), "the job to wait for the service")
+    world.pause(job, how)()
+    resume_service()
+    assert served(job) == "slot0", job.stderr.read()
 
 
 def test_it_keeps_two_capabilities_and_runs_under_seccomp(world):
