@@ -14,6 +14,7 @@
 #include "leases/log.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
+#include "sys/process.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {
@@ -118,6 +119,7 @@ void start(const HookCall& call, Event& refusal) {
   } catch (const std::exception&) {
     table.remove(held.lease.file);  // crun runs no poststop after a failed prestart
     refusal = lease_event("refused", held.lease);
+    if (is_ending(state.pid)) throw Error("the container was cancelled or killed while it started. Start it again");
     throw;
   }
   // With no precreate, the log is the only place for them: a runtime drops what a hook prints.

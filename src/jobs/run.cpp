@@ -113,7 +113,12 @@ int run_job(const JobOptions& options, const Strings& command) {
   };
   const auto confine = [&](Job& job) {
     if (!cgroup) return;
-    cgroup->confine(job.held.lease.holder.processes.front().pid, job.held.inventory, job.held.gpus);
+    const pid_t pid = job.held.lease.holder.processes.front().pid;
+    try {
+      cgroup->confine(pid, job.held.inventory, job.held.gpus);
+    } catch (const Error&) {
+      if (!is_ending(pid)) throw;  // else it was cancelled or killed just now, which is then the job's end
+    }
     job.gpus.variables = variables(as_fenced(job.held.inventory), job.held.gpus, Reach::fenced);
   };
   Job job = start_job(options, name_of(command[0]), {begin, confine});

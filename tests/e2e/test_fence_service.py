@@ -3,11 +3,12 @@
 import errno
 import os
 import re
+import signal
 import socket
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, devices, served, state_of, until
+from world import AGENT, IMAGE, devices, is_running, kill, served, state_of, until
 
 SOCKET = "/run/gpuslot/fence.sock"
 ASK = f"""
@@ -90,6 +91,32 @@ def test_a_job_that_is_paused_while_it_waits_for_the_service_goes_on(world, how,
     world.pause(job, how)()
     resume_service()
     assert served(job) == "slot0", job.stderr.read()
+
+
+@pytest.mark.parametrize("waits_for", ["the fence", "its probe"])
+def test_a_job_that_is_cancelled_before_its_fence_stands_ends_as_any_cancelled_job(world, waits_for):
+    world.open_nodes_to_all()
+    world.configure("health: {probe: 'true'}")
+    world.start_health()
+    resume_service = world.pause(world.health if waits_for == "its probe" else world.fence, "stop")
+    job = world.job("slot0", flags=["--fence", "--probe"] if waits_for == "its probe" else ["--fence"])
+    command = until(lambda: world.slot("slot0")["holders"])[0]["pid"]
+    until(lambda: sleeps_with_a_socket(job.pid), "the job to wait for the service")
+    cancel = world.spawn("gpuslot", "cancel", "slot0")
+    until(lambda: not is_running(command), "its command to end")
+    resume_service()
+    assert (job.communicate(), job.returncode, cancel.wait()) == (("", ""), -signal.SIGTERM, 0)
+    assert world.events("--event=refused") == []
+    until(lambda: world.states() == ["free", "free"])
+
+
+def test_a_container_that_is_killed_before_its_fence_stands_does_not_blame_the_fence(world):
+    resume_service = world.pause(world.fence, "stop")
+    podman = world.spawn(*world.podman_run("--rm", *devices("slot0"), IMAGE, "true"), user="ci1")
+    kill(*until(lambda: [holder["pid"] for holder in world.slot("slot0")["holders"] if holder["kind"] == "container"]))
+    resume_service()
+    assert podman.wait() != 0 and world.states() == ["free", "free"]
+    assert world.refusal()["message"].startswith("the container was cancelled or killed")
 
 
 def test_it_keeps_two_capabilities_and_runs_under_seccomp(world):

@@ -80,8 +80,8 @@ def test_jobs(world, folder, tally):
     race(world, folder, total, "health: {probe: 'true'}")
     print(f"\n{tally('held')} leases, {tally('killed')} killed, {tally('shared')} shared, {tally('failed')} failed, "
           f"{time.monotonic() - start:.0f} s")
-    assert (tally("shared"), tally("failed")) == (0, 0) and tally("held") >= total and tally("killed") > total / 20
     check_nothing_is_stuck(world)
+    assert (tally("shared"), tally("failed")) == (0, 0) and tally("held") >= total and tally("killed") > total / 20
 
 
 def resources(world):
