@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from world import HISTORY, IMAGE, LEASES, devices, is_running, kill, served, until
+from world import HISTORY, IMAGE, LEASES, devices, is_running, kill, served, until, watchers
 
 
 def container_line(world, *flags):
@@ -17,10 +17,6 @@ def container_line(world, *flags):
 
 def running_containers(world, user="ci1"):
     return world.run("podman", "ps", "-q", user=user).stdout.split()
-
-
-def watchers():
-    return [int(path.parent.name) for path in Path("/proc").glob("[0-9]*/comm") if is_running(path.parent.name) and path.read_text() == "gpuslot-watcher\n"]
 
 
 def test_the_time_limit_sends_term_and_then_kill_to_all_of_the_job(world, folder):

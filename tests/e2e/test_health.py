@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from manual import PAGES
-from world import AGENT, GATE, IMAGE, card_file, described, devices, kill, stranger, until, use_kfd
+from world import AGENT, GATE, IMAGE, card_file, described, devices, kill, processes_with, stranger, until, use_kfd
 
 
 def configure_probe(world, script, **more):
@@ -75,8 +75,7 @@ def test_a_holders_use_is_not_foreign_but_what_it_leaves_behind_is(world):
     use_kfd(leftover, queue_on="slot0")
     container = world.hold("slot1")
     world.run("podman", "exec", "-d", container, "sleep", "601", user="ci1")
-    [executed] = until(lambda: [path.parent.name for path in Path("/proc").glob("[0-9]*/cmdline")
-                                if path.exists() and path.read_bytes() == b"sleep\x00601\x00"])
+    [executed] = until(lambda: processes_with("cmdline", b"sleep\x00601\x00"))
     use_kfd(executed, queue_on="slot1")
     assert world.states() == ["leased", "leased"]
     job.stdin.close()

@@ -1,5 +1,6 @@
 """The simulated host as the end-to-end tests drive it. They run as root inside tests/lab/lab."""
 
+import contextlib
 import json
 import os
 import select
@@ -89,6 +90,20 @@ def kill(*pids):
     for pid in pids:
         os.kill(pid, signal.SIGKILL)
     until(lambda: not any(map(is_running, pids)), "the processes to die")
+
+
+def processes_with(file, content):
+    """Those that are running and have this content in that file of /proc/PID."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if (path / file).read_bytes() == content and is_running(path.name):
+                found.append(int(path.name))
+    return found
+
+
+def watchers():
+    return processes_with("comm", b"gpuslot-watcher\n")
 
 
 def card_file(slot, name):
@@ -325,12 +340,13 @@ class World:
 
     def close(self):
         for process in self.processes:
-            try:
+            with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-            except ProcessLookupError:
-                pass
             process.wait()
         for user in sorted(self.podman_users):
             self.run("podman", "rm", "--all", "--force", "--time=0", user=user, code=None)
+        for watcher in watchers():  # One that watches the test's own process would still be there in the next test.
+            with contextlib.suppress(ProcessLookupError):
+                kill(watcher)
         for step in reversed(self.undo):
             step()
