@@ -43,8 +43,8 @@ def new_host(share, request):
 
 
 @pytest.fixture(scope="session")
-def installed(share):
-    made = Host(share.parent / "shared.qcow2", share)
+def installed(share, worker_id):
+    made = Host(share.parent / f"shared-{worker_id}.qcow2", share)
     try:
         made.boot()
         made.install()

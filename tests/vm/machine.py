@@ -12,6 +12,9 @@ PATIENCE = int(os.environ.get("TEST_PATIENCE", "900"))
 GPU_ADDRESSES = ["0000:00:05.0", "0000:00:06.0", "0000:00:07.0"]
 HARDWARE = ["-device", "bochs-display,addr=4", *(word for address in GPU_ADDRESSES for word in ("-device", f"virtio-gpu-pci,addr={address[8:]}"))]
 
+# With a thread for each CPU, Debian 12's QEMU can run stale code after the kernel has patched itself, and the guest dies with "Oops: int3".
+EMULATION = "tcg,thread=single"
+
 
 def until(condition, what):
     deadline = time.monotonic() + PATIENCE
@@ -24,14 +27,14 @@ def until(condition, what):
 class Machine:
     def __init__(self, disk, share):
         self.disk, self.share, self.qemu = disk, share, None
+        self.console = CACHE / f"console-{disk.stem}.log"
         subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", CACHE / "guest/disk", disk], check=True)
 
     def start(self, kernel_options="", hardware=HARDWARE):
         ours, theirs = socket.socketpair()
-        console = CACHE / f"console-{self.disk.stem}.log"
         self.qemu = subprocess.Popen([
-            "setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", "-accel", "tcg", "-m", "3G", "-smp", "2",
-            "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none", "-serial", f"file:{console}", *hardware,
+            "setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", "-accel", EMULATION, "-m", "3G", "-smp", "2",
+            "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none", "-serial", f"file:{self.console}", *hardware,
             "-kernel", CACHE / "guest/kernel", "-initrd", CACHE / "guest/initrd",
             "-append", f"root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off {kernel_options}",
             "-drive", f"file={self.disk},if=virtio,cache=unsafe",
@@ -43,7 +46,10 @@ class Machine:
         ours.settimeout(PATIENCE)
         self.channel = ours.makefile("rw")
         ours.close()
-        assert self.channel.readline() == '"ready"\n', f"the guest did not start; see {console}"
+        assert self.channel.readline() == '"ready"\n', f"the guest did not start:\n{self.last_words()}"
+
+    def last_words(self):
+        return self.console.read_text(errors="replace")[-10000:]
 
     def cut_power(self):
         if self.qemu:
@@ -66,7 +72,7 @@ class Machine:
         words = ["timeout", "-k10", str(PATIENCE - 30), *become, "bash", "-ec", login + script]
         print(json.dumps([words, input]), file=self.channel, flush=True)
         answer = self.channel.readline()
-        assert answer, "the guest has gone"
+        assert answer, f"the guest has gone:\n{self.last_words()}"
         result = subprocess.CompletedProcess(script, *json.loads(answer))
         print(f"{user}$ {script}\n{result.stdout}{result.stderr}")
         assert code in (None, result.returncode), f"`{script}` gave {result.returncode}:\n{result.stdout}{result.stderr}"
