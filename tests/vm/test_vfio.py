@@ -49,6 +49,12 @@ def host(share):
         made.cut_power()
 
 
+@pytest.fixture(autouse=True)
+def free_cards(host):
+    """A card that a failed test has left in use would make the next one wait."""
+    assert host.states() == ["free", "free"]
+
+
 def start_worker(host, user, name):
     """The backend with a machine that never boots, driven as autopkgtest would."""
     backend = f"autopkgtest-virt-qemu+gpuslot --name {name} --boot=bios --ram-size=64 --timeout-reboot=3000 --qemu-options=-S /srv/blank.img"
@@ -76,8 +82,9 @@ def test_two_workers_two_cards_and_a_third_that_waits_through_sigkill(host):
     assert host.states() == ["leased", "leased"]
 
     # With the backend's children gone too, nothing ends QEMU, and the lease must outlast the leftovers' ten seconds.
+    # They die first: if they were still stopped when it died, the kernel would send SIGHUP to their group, and so to QEMU.
     backend = holder(host, "slot0")["pid"]
-    victims = f"{backend} " + host.output(f"cat /proc/{backend}/task/{backend}/children")
+    victims = host.output(f"cat /proc/{backend}/task/{backend}/children") + f" {backend}"
     host.run(f"kill -STOP {victims}; kill -KILL {victims}; sleep 15")
     assert holder(host, "slot0")["name"] == "first" and int(first) in [each["pid"] for each in holder(host, "slot0")["leftovers"]]
     host.run(f"kill -KILL {first}")
