@@ -39,8 +39,8 @@ set(GPUSLOT_LIBEXEC ${CMAKE_INSTALL_LIBEXECDIR}/gpuslot)
 set(GPUSLOT_DATA ${CMAKE_INSTALL_DATADIR}/gpuslot)
 
 include(cmake/functions.cmake)
-foreach(folder src/sys src/hardware src/vendors src/inventory src/policy src/leases src/health src/confine
-        src/schedulers src/jobs cdi src/setup src/doctor src/verify src/cli hooks integrations packaging)
+foreach(folder src/sys src/hardware src/vendors src/inventory src/policy src/leases src/confine src/observe
+        src/schedulers src/faults src/monitor src/jobs src/admin cdi src/setup src/doctor src/verify src/cli hooks integrations packaging)
   add_subdirectory(${folder})
 endforeach()
 

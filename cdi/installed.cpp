@@ -15,7 +15,7 @@ void note_clash(CheckedFile& earlier, CheckedFile& later) {
   const auto both = std::ranges::find_first_of(earlier.devices, later.devices);
   if (earlier.kind != later.kind || both == earlier.devices.end()) return;
   const std::string name = quote(fmt::format("{}={}", earlier.kind, *both));
-  if (parent_of(earlier.path) == parent_of(later.path)) {
+  if (dirname(earlier.path) == dirname(later.path)) {
     earlier.verdict.problems.push_back(fmt::format("{} is also in {}, so neither can be used", name, later.path));
     later.verdict.problems.push_back(fmt::format("{} is also in {}, so neither can be used", name, earlier.path));
   } else {
@@ -44,10 +44,10 @@ CheckedFile check_spec_file(const std::string& path) {
 
 std::vector<CheckedFile> check_installed_specs() {
   std::vector<CheckedFile> files;
-  for (const std::string folder : {"/etc/cdi/", "/run/cdi/"}) {  // the later one wins
-    for (const auto& name : list_folder(folder)) {
+  for (const std::string directory : {"/etc/cdi/", "/run/cdi/"}) {  // the later one wins
+    for (const auto& name : list_directory(directory)) {
       if (!is_spec_name(name) && !name.ends_with(".yml")) continue;
-      CheckedFile file = check_spec_file(folder + name);
+      CheckedFile file = check_spec_file(directory + name);
       if (!is_spec_name(name)) file.devices.clear();
       for (CheckedFile& earlier : files) note_clash(earlier, file);
       files.push_back(std::move(file));

@@ -1,7 +1,7 @@
 #include "hooks/container_lease.hpp"
 
-#include "health/observe.hpp"
 #include "hooks/podman.hpp"
+#include "observe/observe.hpp"
 #include "schedulers/allocation.hpp"
 #include "sys/process.hpp"
 

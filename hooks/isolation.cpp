@@ -48,10 +48,10 @@ void require_selectors(const Inventory& inventory, const Selection& gpus, const 
     const auto given = config.env.find(name);
     if (!value || (given != config.env.end() && given->second == *value)) continue;
     if (!contains(needed, name)) continue;
-    throw Error(
-        fmt::format("cooperative isolation needs {}={} in the container's first process, which only the precreate hook "
-                    "can set for this request. Fix: ask for one slot by name, or see: gpuslot doctor",
-                    name, *value));
+    throw Error(fmt::format("cooperative isolation needs {}={} in the container's first process, which only the "
+                            "precreate hook can set for this request",
+                            name, *value),
+                "ask for one slot by name, or see: gpuslot doctor");
   }
 }
 

@@ -4,7 +4,7 @@
 
 int main(int argc, char** argv) {
   using namespace gpuslot;
-  return report_errors([&] {
+  return run_main([&] {
     const HookCall call = HookCall::parse({argv, argv + argc});
     if (call.stage == "prestart") prestart(call);
     if (call.stage == "precreate") precreate();

@@ -5,7 +5,6 @@
 #include "leases/job_search.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/json_parts.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 
@@ -52,8 +51,7 @@ void read_devices(const Json& section, ContainerConfig& config) {
 std::string read_hook_input() { return read_all(STDIN_FILENO, hook_input, largest_input); }
 
 ContainerState ContainerState::parse(std::string_view text) {
-  check_json_limits(text, hook_input);
-  const Json json = parse_json_parts(text, {"id", "bundle", "pid"}, hook_input);
+  const Json json = parse_hook_json(text, hook_input);
   ContainerState state{.id = text_member(json, "id"), .bundle = text_member(json, "bundle")};
   if (state.id.empty() || state.id.size() > 1024 || !is_made_of(state.id, "_+-.")) {
     throw Error("the hook's input has no valid container 'id'");
@@ -63,20 +61,14 @@ ContainerState ContainerState::parse(std::string_view text) {
   return state;
 }
 
-const Strings& config_parts() {
-  static const Strings parts{"annotations",     "hooks",  "linux.cgroupsPath", "linux.devices",    "linux.namespaces",
-                             "linux.resources", "mounts", "process.env",       "process.terminal", "root"};
-  return parts;
-}
-
-Json parse_config_parts(std::string_view text, std::string_view source) {
-  check_json_limits(text, source);
-  return parse_json_parts(text, config_parts(), source);
-}
+Json parse_hook_json(std::string_view text, std::string_view source) { return parse_json(text, source, 100000); }
 
 bool asks_for_gpus(std::string_view config) {
+  const auto keep_hooks = [](int depth, Json::parse_event_t event, const Json& value) {
+    return depth != 1 || event != Json::parse_event_t::key || value == "hooks";
+  };
   return config.find(hook_program) != std::string_view::npos &&
-         !ContainerConfig::parse(parse_json_parts(config, {"hooks.prestart"}, hook_input)).requests.empty();
+         !ContainerConfig::parse(Json::parse(config, keep_hooks)).requests.empty();
 }
 
 ContainerConfig ContainerConfig::parse(const Json& config) {
@@ -115,7 +107,7 @@ ContainerConfig ContainerConfig::load(const ContainerState& state) {
   const std::string bundle = bundle_of(state);
   const std::string path = bundle + "/config.json";
   ContainerConfig config =
-      parse(parse_config_parts(read_all(open_path(path, O_RDONLY).get(), path, largest_input), quote(path)));
+      parse(parse_hook_json(read_all(open_path(path, O_RDONLY).get(), path, largest_input), quote(path)));
   if (!config.root.starts_with('/')) config.root = fmt::format("{}/{}", bundle, config.root);
   return config;
 }
@@ -135,11 +127,11 @@ bool ContainerConfig::may_open(const DeviceNumber& device) const {
   return allowed;
 }
 
-bool is_our_hook(const Json& entry) { return name_of(text_member(entry, "path")) == hook_program; }
+bool is_our_hook(const Json& entry) { return basename(text_member(entry, "path")) == hook_program; }
 
-bool is_within(std::string_view path, std::string_view folder) {
-  if (folder.ends_with('/')) folder.remove_suffix(1);
-  return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
+bool is_within(std::string_view path, std::string_view directory) {
+  if (directory.ends_with('/')) directory.remove_suffix(1);
+  return path.starts_with(directory) && (path.size() == directory.size() || path[directory.size()] == '/');
 }
 
 }  // namespace gpuslot

@@ -28,9 +28,8 @@ struct DeviceRule {
   std::optional<unsigned> minor;
 };
 
-/// The parts of an OCI configuration that the hooks read or change.
-const Strings& config_parts();
-Json parse_config_parts(std::string_view text, std::string_view source);
+/// A parsed value takes up to thirty times the memory of its text, so there may be only 100,000.
+Json parse_hook_json(std::string_view text, std::string_view source);
 /// It reads the prestart hooks alone, so nothing else in a configuration can make it fail.
 bool asks_for_gpus(std::string_view config);
 
@@ -60,7 +59,7 @@ struct ContainerConfig {
 };
 
 bool is_our_hook(const Json& entry);
-/// Whether `path` is `folder` or lies below it.
-bool is_within(std::string_view path, std::string_view folder);
+/// Whether `path` is `directory` or lies below it.
+bool is_within(std::string_view path, std::string_view directory);
 
 }  // namespace gpuslot

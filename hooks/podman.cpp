@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "health/watcher.hpp"
+#include "monitor/watcher.hpp"
 #include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
@@ -32,22 +32,22 @@ termios with_interrupt_as_end_of_line(termios mode) {
 
 std::string container_name() {
   const Strings words = command_line(monitor());
-  if (words.empty() || name_of(words[0]) != "conmon") return "";
+  if (words.empty() || basename(words[0]) != "conmon") return "";
   return option_value(words, {"-n"}).substr(0, 256);
 }
 
 std::function<std::optional<int>()> exit_code_finder(const std::string& container) {
   return [container, pid = monitor()] {
     const Strings words = command_line(pid);
-    const std::string folder =
-        words.empty() || name_of(words[0]) != "conmon" ? "" : option_value(words, {"--exit-dir"});
+    const std::string directory =
+        words.empty() || basename(words[0]) != "conmon" ? "" : option_value(words, {"--exit-dir"});
     // The runtime writes this file when it has made the container.
-    const std::string pid_file = folder.empty() ? "" : option_value(words, {"-p"});
-    if (!pid_file.empty() && !exists(pid_file) && exists(parent_of(pid_file))) return std::optional(never_ran);
+    const std::string pid_file = directory.empty() ? "" : option_value(words, {"-p"});
+    if (!pid_file.empty() && !exists(pid_file) && exists(dirname(pid_file))) return std::optional(never_ran);
     // podman removes the file again some milliseconds later.
-    for (const Duration start = uptime(); !folder.empty() && uptime() < start + std::chrono::seconds(1);
+    for (const Duration start = uptime(); !directory.empty() && uptime() < start + std::chrono::seconds(1);
          poll(nullptr, 0, 1)) {
-      if (const auto text = read_attribute(fmt::format("{}/{}", folder, container))) return parse_number<int>(*text);
+      if (const auto text = read_attribute(fmt::format("{}/{}", directory, container))) return parse_number<int>(*text);
       if (is_ending(pid)) break;
     }
     return std::optional<int>();

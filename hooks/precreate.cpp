@@ -1,5 +1,3 @@
-
-
 #include <csignal>
 #include <nlohmann/json.hpp>
 
@@ -14,7 +12,6 @@
 #include "leases/log.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/json_parts.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
@@ -44,18 +41,18 @@ std::string container_id(const Json& config) {
 Limits delegated_part(Limits limits, const Json& config) {
   if (is_real_root()) return limits;
   const std::string path = cgroups_path(config);
-  const std::string parent = path.starts_with('/') ? parent_of(path) : user_manager_cgroup(host_uid());
+  const std::string parent = path.starts_with('/') ? dirname(path) : user_manager_cgroup(host_uid());
   const Strings controllers = path.empty() ? Strings{} : controllers_of(parent);
   if (!contains(controllers, "cpuset")) limits.cpus.clear();
   if (!contains(controllers, "memory")) limits.memory = 0;
   return limits;
 }
 
-void lease_and_rewrite(std::string_view input, Json& json, const ContainerConfig& config, const Holder& holder) {
+void lease_and_rewrite(Json& json, const ContainerConfig& config, const Holder& holder) {
   // prestart refuses this too, but by then some runtimes have followed the link to make their nodes.
   struct stat dev {};
   if (config.root.starts_with('/') && lstat((config.root + "/dev").c_str(), &dev) == 0 && !S_ISDIR(dev.st_mode)) {
-    throw Error("the image's /dev is not a plain folder. Fix: build the image with /dev as a folder");
+    throw Error("the image's /dev is not a plain folder", "build the image with /dev as a folder");
   }
   const Table table(Table::Access::change);
   StoredInventory stored = load_stored_inventory();
@@ -70,7 +67,7 @@ void lease_and_rewrite(std::string_view input, Json& json, const ContainerConfig
     for (const auto& warning : override_warnings(held, config)) warn("warning: " + warning);
     rewrite_for_lease(json, held, config.hook_path);
     rewrite_limits(json, delegated_part(limits(held.inventory, held.gpus), json));
-    write_all(STDOUT_FILENO, replace_json_parts(input, config_parts(), json) + "\n", "standard output");
+    write_all(STDOUT_FILENO, dump_json(json), "standard output");
   } catch (const std::exception&) {
     table.remove(held.lease.file);
     throw;
@@ -88,11 +85,11 @@ void precreate() {
   Holder holder{.kind = HolderKind::starting, .uid = host_uid(), .processes = {identify(getppid())}};
   Strings requests;
   try {
-    Json json = parse_config_parts(input, hook_input);
+    Json json = parse_hook_json(input, hook_input);
     holder.container = container_id(json);
     const ContainerConfig config = ContainerConfig::parse(json);
     requests = config.requests;
-    lease_and_rewrite(input, json, config, holder);
+    lease_and_rewrite(json, config, holder);
   } catch (const std::exception& error) {
     record_refusal(holder_event("refused", holder, requests), error);
     throw;

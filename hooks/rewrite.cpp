@@ -21,7 +21,7 @@ void remove_entries(Json& list, const std::function<bool(const Json&)>& unwanted
 /// Takes out every GPU node, whether from CDI or passed by hand, and puts the leased ones back once each:
 /// rootless runc fails on a node that comes twice.
 void rewrite_nodes(Json& config, const Acquired& held) {
-  Strings places = gpu_folders();
+  Strings places = gpu_directories();
   std::vector<DeviceNumber> numbers;  // those outside gpu_majors
   for (const Gpu& gpu : held.inventory.gpus) {
     for (const auto* nodes : {&gpu.control, &gpu.compute}) {

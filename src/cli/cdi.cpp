@@ -36,8 +36,7 @@ int cdi_check(const Strings& files) {
     }
   }
   if (!files.empty()) return code;
-  if (const auto finding = stale_setup(plan_this_host()))
-    throw Error(fmt::format("{}. Fix: {}", finding->what, finding->fix));
+  if (const auto finding = stale_setup(plan_this_host())) throw Error(finding->what, finding->fix);
   if (checked.empty()) print("There is no CDI spec, and no GPU that needs one.\n");
   return code;
 }

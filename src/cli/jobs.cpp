@@ -3,22 +3,13 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "health/readings.hpp"
 #include "inventory/access.hpp"
 #include "jobs/cancel.hpp"
+#include "observe/readings.hpp"
 #include "sys/lists.hpp"
 #include "sys/warn.hpp"
 
 namespace gpuslot::cli {
-namespace {
-
-Json variables_json(const Environment& environment) {
-  Json json;
-  for (const auto& [name, value] : environment) json[name] = value ? Json(*value) : Json();
-  return json;
-}
-
-}  // namespace
 
 int acquire(const JobOptions& options, pid_t pid, bool json) {
   const Job job = acquire_for(options, pid);
@@ -28,7 +19,7 @@ int acquire(const JobOptions& options, pid_t pid, bool json) {
                            mapped(job.held.gpus,
                                   [&](std::size_t gpu) { return describe_versions(job.held.inventory.gpus[gpu]); })},
                           {"devices", job.gpus.devices},
-                          {"variables", variables_json(job.gpus.variables)}},
+                          {"variables", environment_json(job.gpus.variables)}},
                          2)
              : shell_script(job.gpus.variables));
   return 0;
@@ -70,7 +61,7 @@ int env(bool json) {
                           gpus.machine ? Json{{"cpus", gpus.machine->cpus}, {"memory", gpus.machine->memory}} : Json()},
                          {"nodes", gpus.nodes},
                          {"devices", gpus.devices},
-                         {"variables", variables_json(gpus.variables)}},
+                         {"variables", environment_json(gpus.variables)}},
                         2)
             : shell_script(gpus.variables));
   return 0;

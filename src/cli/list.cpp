@@ -84,9 +84,9 @@ std::string as_table(const Inventory& inventory) {
                       vram_text(gpu.vram), gpu.arch,
                       gpu.compute.empty() ? ""
                       : gpu.vfio          ? gpu.compute.back().path.substr(5)
-                                          : name_of(gpu.compute.back().path),
-                      gpu.missing ? Cell("missing", Colour::red) : name_of(path_of(gpu.render)),
-                      name_of(path_of(gpu.card)), text_of(gpu.host_index), gpu.own_uuid(), text_of(gpu.numa_node)});
+                                          : basename(gpu.compute.back().path),
+                      gpu.missing ? Cell("missing", Colour::red) : basename(path_of(gpu.render)),
+                      basename(path_of(gpu.card)), text_of(gpu.host_index), gpu.own_uuid(), text_of(gpu.numa_node)});
     }
   };
   for (const Slot& slot : inventory.slots) add(slot.name, slot.gpus);

@@ -357,7 +357,7 @@ class CommandLine {
 int main(int argc, char** argv) {
   gpuslot::use_name_service();
   return gpuslot::cli::with_shell_failure({argv, argv + argc}, [&] {
-    return gpuslot::report_errors(
+    return gpuslot::run_main(
         [&] { return gpuslot::cli::CommandLine(argc > 1 && std::string_view(argv[1]) == "run").run(argc, argv); });
   });
 }

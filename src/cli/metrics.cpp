@@ -1,8 +1,8 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "health/host_status.hpp"
-#include "health/readings.hpp"
 #include "leases/totals.hpp"
+#include "observe/host_status.hpp"
+#include "observe/readings.hpp"
 #include "sys/clock.hpp"
 #include "sys/lists.hpp"
 

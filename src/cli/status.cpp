@@ -2,11 +2,11 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "confine/ending.hpp"
-#include "health/host_status.hpp"
-#include "health/readings.hpp"
 #include "leases/sleeper.hpp"
 #include "leases/stuck_lock.hpp"
+#include "monitor/ending.hpp"
+#include "observe/host_status.hpp"
+#include "observe/readings.hpp"
 #include "sys/clock.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
@@ -175,7 +175,7 @@ std::string as_text(const HostStatus& host, const Readings& readings, const std:
     row.emplace_back(waiter.id.substr(0, short_id_length));
   }
   return fmt::format("{}{}{}", slots_text(host, readings), host.queue.empty() ? "" : "\n" + table(queue),
-                     stuck ? fmt::format("\n{}\n", printable(describe_busy_lock(stuck))) : "");
+                     stuck ? fmt::format("\n{}\n", printable(busy_lock_error(stuck).what())) : "");
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 gpuslot_library(confine SOURCES cgroup fence filter_v1 filter_v2 job_cgroup limits protocol scratch_cgroup service NEEDS inventory)
-gpuslot_library(ending SOURCES ending processes NEEDS leases)
+
 
 add_executable(gpuslot-fence-service main.cpp)
 target_link_libraries(gpuslot-fence-service PRIVATE confine listener sandbox)

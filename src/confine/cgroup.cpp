@@ -31,17 +31,16 @@ std::string cgroup_path_of(pid_t pid, std::string_view controller) {
 Cgroup own_cgroup_of(pid_t container, std::string_view controller) {
   const bool unified = host_has_cgroup_v2();
   if (!unified && !is_real_root()) {
-    throw Error(
-        "a rootless container has no cgroup of its own on a cgroup v1 host. Fix: boot with "
-        "systemd.unified_cgroup_hierarchy=1");
+    throw Error("a rootless container has no cgroup of its own on a cgroup v1 host",
+                "boot with systemd.unified_cgroup_hierarchy=1");
   }
   Cgroup cgroup{cgroup_path_of(container, controller)};
   const std::string mount = unified ? paths::cgroups : fmt::format("{}/{}", paths::cgroups, controller);
-  cgroup.folder = open_path(mount + cgroup.path, O_RDONLY | O_DIRECTORY);
-  if (only_process_in(cgroup.folder) != container) {
-    throw Error(
-        fmt::format("the container has no cgroup of its own: it shares '{}'. Fix: do not pass --cgroups=disabled{}",
-                    cgroup.path, is_real_root() ? "" : "; " + delegation_fix(user_name(host_uid()))));
+  cgroup.directory = open_path(mount + cgroup.path, O_RDONLY | O_DIRECTORY);
+  if (only_process_in(cgroup.directory) != container) {
+    throw Error(fmt::format("the container has no cgroup of its own: it shares '{}'", cgroup.path),
+                fmt::format("do not pass --cgroups=disabled{}",
+                            is_real_root() ? "" : "; " + delegation_fix(user_name(host_uid()))));
   }
   return cgroup;
 }

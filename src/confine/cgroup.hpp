@@ -13,7 +13,7 @@ bool host_has_cgroup_v2();
 
 struct Cgroup {
   std::string path;  ///< from the root of its hierarchy, with a leading slash
-  Fd folder;
+  Fd directory;
 };
 
 /// The path of a process's cgroup; on cgroup v1, in the hierarchy that has this controller.

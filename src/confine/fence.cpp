@@ -21,7 +21,7 @@ namespace {
 /// that cgroup is all that a scope holds, and crun leaves the scope's filters alone.
 void fence_enclosing_scope(const Cgroup& cgroup, const Allowed& allowed) {
   if (!cgroup.path.ends_with(".scope/container")) return;
-  const Fd scope = open_path(paths::cgroups + parent_of(cgroup.path), O_RDONLY | O_DIRECTORY);
+  const Fd scope = open_path(paths::cgroups + dirname(cgroup.path), O_RDONLY | O_DIRECTORY);
   const bool holds_no_more = stat_of(scope).st_nlink == 3 && read_attribute("cgroup.procs", scope.get()) == "";
   if (holds_no_more) fence_cgroup_v2(scope, allowed);
 }
@@ -42,22 +42,20 @@ Fd connect_to_fence_service() {
   Fd service =
       connect_to(paths::fence_socket, SOCK_SEQPACKET, std::chrono::seconds(20));  // systemd may have to start it
   if (!service) {
-    throw Error(
-        fmt::format("the fence service cannot be reached ({}). Fix: sudo systemctl start gpuslot-fence.socket, or "
-                    "without systemd: sudo gpuslot fence-service",
-                    std::strerror(errno)));
+    throw Error(fmt::format("the fence service cannot be reached ({})", std::strerror(errno)),
+                "sudo systemctl start gpuslot-fence.socket, or without systemd: sudo gpuslot fence-service");
   }
   return service;
 }
 
 void fence(const Cgroup& cgroup, const Allowed& allowed) {
   if (is_real_root()) {
-    if (!host_has_cgroup_v2()) return fence_cgroup_v1(cgroup.folder, allowed);
-    fence_cgroup_v2(cgroup.folder, allowed);
+    if (!host_has_cgroup_v2()) return fence_cgroup_v1(cgroup.directory, allowed);
+    fence_cgroup_v2(cgroup.directory, allowed);
     return fence_enclosing_scope(cgroup, allowed);
   }
   const Fd service = connect_to_fence_service();
-  const std::string request = FenceRequest{cgroup.path, stat_of(cgroup.folder).st_ino, allowed}.str();
+  const std::string request = FenceRequest{cgroup.path, stat_of(cgroup.directory).st_ino, allowed}.str();
   check(send_text(service, request), "write to the fence service");
   std::array<char, 4096> buffer;
   const ssize_t length = TEMP_FAILURE_RETRY(recv(service.get(), buffer.data(), buffer.size(), 0));

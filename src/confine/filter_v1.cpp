@@ -38,7 +38,7 @@ std::vector<RuleChange> rule_changes(std::string_view devices_list, const Allowe
     if (words.size() != 3 || words[1].empty() || words[0] != "c" || words[2] == "m") continue;
     const Strings numbers = split(words[1], ':');
     if (numbers.at(0) == "*") {
-      throw Error(fmt::format("the device rule '{}' cannot be fenced on cgroup v1. Fix: name its major number", rule));
+      throw Error(fmt::format("the device rule '{}' cannot be fenced on cgroup v1", rule), "name its major number");
     }
     const unsigned major = parse_number<unsigned>(numbers[0]).value_or(0);
     const auto exact = DeviceNumber::parse(words[1]);

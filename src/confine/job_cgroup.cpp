@@ -19,11 +19,11 @@ namespace {
 
 constexpr std::string_view name_prefix = "gpuslot-job-";
 
-std::string folder_of(const std::string& cgroup) { return paths::cgroups + (cgroup == "/" ? "" : cgroup); }
+std::string directory_of(const std::string& cgroup) { return paths::cgroups + (cgroup == "/" ? "" : cgroup); }
 
 bool is_ours(const std::string& cgroup) {
   struct stat status {};
-  return stat(folder_of(cgroup).c_str(), &status) == 0 && (status.st_uid == geteuid() || geteuid() == 0);
+  return stat(directory_of(cgroup).c_str(), &status) == 0 && (status.st_uid == geteuid() || geteuid() == 0);
 }
 
 /// The address of the bus of the systemd that would make a scope for this user; "" if there is none.
@@ -44,10 +44,10 @@ std::optional<std::string> parent_for_limits(const Inventory& inventory, const s
   }
   if (needed.empty()) return own;
   const std::string text = join(needed, " ");
-  for (std::string path = own; is_ours(path); path = parent_of(path)) {
+  for (std::string path = own; is_ours(path); path = dirname(path)) {
     const bool is_root = path.size() <= 1;
-    const bool is_empty = read_attribute(folder_of(path) + "/cgroup.procs") == "";
-    const Fd control(open((folder_of(path) + "/cgroup.subtree_control").c_str(), O_WRONLY | O_CLOEXEC));
+    const bool is_empty = read_attribute(directory_of(path) + "/cgroup.procs") == "";
+    const Fd control(open((directory_of(path) + "/cgroup.subtree_control").c_str(), O_WRONLY | O_CLOEXEC));
     if ((is_empty || is_root) && write(control.get(), text.data(), text.size()) > 0) return path;
     if (is_root) break;
   }
@@ -55,11 +55,11 @@ std::optional<std::string> parent_for_limits(const Inventory& inventory, const s
 }
 
 /// With those below it, as podman makes them. One that has a process stays.
-void remove_tree(const std::string& folder) {
-  if (rmdir(folder.c_str()) == 0 || errno != EBUSY) return;
-  if (read_attribute(folder + "/cgroup.events").value_or("").find("populated 0") == std::string::npos) return;
-  for (const auto& name : list_folder(folder)) remove_tree(fmt::format("{}/{}", folder, name));
-  rmdir(folder.c_str());
+void remove_tree(const std::string& directory) {
+  if (rmdir(directory.c_str()) == 0 || errno != EBUSY) return;
+  if (read_attribute(directory + "/cgroup.events").value_or("").find("populated 0") == std::string::npos) return;
+  for (const auto& name : list_directory(directory)) remove_tree(fmt::format("{}/{}", directory, name));
+  rmdir(directory.c_str());
 }
 
 /// The bits of systemd's AllowedCPUs, as busctl takes an array of bytes.
@@ -76,10 +76,10 @@ void require_others_hidden(const Inventory& inventory, const Selection& gpus) {
   for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
     const Gpu& gpu = inventory.gpus[index];
     if (gpu.work_nodes().empty() || contains(gpus, index) || is_hidden(gpu)) continue;
-    throw Error(fmt::format(
-        "the job may not leave its scheduler's cgroup or add a fence to it, and that does not hide {}. Fix: "
-        "have the scheduler constrain devices, and ask for all of the job's GPUs with --gpu all",
-        gpu.id.str()));
+    throw Error(
+        fmt::format("the job may not leave its scheduler's cgroup or add a fence to it, and that does not hide {}",
+                    gpu.id.str()),
+        "have the scheduler constrain devices, and ask for all of the job's GPUs with --gpu all");
   }
 }
 
@@ -93,8 +93,7 @@ JobCgroup::JobCgroup(const Inventory& inventory, const std::string& id, bool sta
     maker_ = Maker::scheduler;
     return;
   }
-  if (own.empty())
-    throw Error("a job can be fenced only on cgroup v2. Fix: boot with systemd.unified_cgroup_hierarchy=1");
+  if (own.empty()) throw Error("a job can be fenced only on cgroup v2", "boot with systemd.unified_cgroup_hierarchy=1");
   if (!is_real_root()) connect_to_fence_service();
   if (stay_inside) {
     stays_inside_ = true;
@@ -112,20 +111,19 @@ JobCgroup::JobCgroup(const Inventory& inventory, const std::string& id, bool sta
   } else if (may_make) {
     make_below(own);  // it is refused later if its slot has limits
   } else {
-    throw Error("the job cannot have a cgroup of its own, and so no fence. Fix: " +
-                delegation_fix(user_name(geteuid())));
+    throw Error("the job cannot have a cgroup of its own, and so no fence", delegation_fix(user_name(geteuid())));
   }
 }
 
 void JobCgroup::make_below(const std::string& parent) {
   // A leftover that holds no GPU can outlast its job, and keep its cgroup from being removed then.
-  for (const auto& name : list_folder(folder_of(parent))) {
+  for (const auto& name : list_directory(directory_of(parent))) {
     const auto maker = name.starts_with(name_prefix) ? parse_number<pid_t>(split(name, '-').at(2)) : std::nullopt;
-    if (maker && !is_alive(with_pid_alone(*maker))) remove_tree(fmt::format("{}/{}", folder_of(parent), name));
+    if (maker && !is_alive(with_pid_alone(*maker))) remove_tree(fmt::format("{}/{}", directory_of(parent), name));
   }
-  path_ = fmt::format("{}/{}", folder_of(parent), name_);
+  path_ = fmt::format("{}/{}", directory_of(parent), name_);
   check(mkdir(path_.c_str(), 0755), "make the cgroup", path_);
-  folder_ = open_path(path_, O_RDONLY | O_DIRECTORY);
+  directory_ = open_path(path_, O_RDONLY | O_DIRECTORY);
 }
 
 // Through busctl, as loading libsystemd would slow every job that is not fenced too.

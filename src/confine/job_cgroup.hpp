@@ -12,8 +12,8 @@ class JobCgroup {
   /// Throws, with the fix, where no fence can be had.
   JobCgroup(const Inventory& inventory, const std::string& id, bool stay_inside);
 
-  /// The folder to start the command in; none if systemd is to make the cgroup, or there is to be none.
-  [[nodiscard]] const Fd& folder() const { return folder_; }
+  /// The directory to start the command in; none if systemd is to make the cgroup, or there is to be none.
+  [[nodiscard]] const Fd& directory() const { return directory_; }
   /// Fences the command, which has not started yet, and sets its slots' limits.
   void confine(pid_t command, const Inventory& inventory, const Selection& gpus) const;
   /// If no process is left in it.
@@ -27,7 +27,7 @@ class JobCgroup {
 
   std::string name_;
   std::string path_;
-  Fd folder_;
+  Fd directory_;
   Maker maker_ = Maker::ourselves;
   bool stays_inside_ = false;
 };

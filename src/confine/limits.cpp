@@ -13,10 +13,11 @@ namespace {
 
 /// A controller's file exists only where the controller is enabled.
 std::string read_limit(const Cgroup& cgroup, const std::string& controller, const std::string& file) {
-  const auto text = read_attribute(file, cgroup.folder.get());
+  const auto text = read_attribute(file, cgroup.directory.get());
   if (!text) {
-    throw Error(fmt::format("the slot's limits need the {} controller, which is not delegated to '{}'. Fix: {}",
-                            controller, cgroup.path, controllers_fix(host_uid())));
+    throw Error(fmt::format("the slot's limits need the {} controller, which is not delegated to '{}'", controller,
+                            cgroup.path),
+                controllers_fix(host_uid()));
   }
   return *text;
 }
@@ -32,10 +33,9 @@ Limits tighten(const Limits& slot, const Limits& own) {
   if (own.memory != 0 && own.memory < both.memory) both.memory = own.memory;
   if (!own.cpus.empty()) std::erase_if(both.cpus, [&](unsigned cpu) { return !own.cpus.contains(cpu); });
   if (both.cpus.empty() && !slot.cpus.empty()) {
-    throw Error(fmt::format("the slot has CPUs {}, and the holder may only use {}. Fix: allow it one of the slot's, or "
-                            "change the slot's 'cpus'",
-                            format_cpus(slot.cpus), format_cpus(own.cpus)),
-                Exit::never);
+    throw Error(fmt::format("the slot has CPUs {}, and the holder may only use {}", format_cpus(slot.cpus),
+                            format_cpus(own.cpus)),
+                "allow it one of the slot's, or change the slot's 'cpus'", Exit::never);
   }
   return both;
 }
@@ -44,13 +44,13 @@ void apply_limits(pid_t container, const Limits& limits) {
   if (!limits.cpus.empty()) {
     const Cgroup cgroup = own_cgroup_of(container, "cpuset");
     const CpuSet own = read_cpus(cgroup, host_has_cgroup_v2() ? "cpuset.cpus.effective" : "cpuset.cpus");
-    write_attribute(cgroup.folder.get(), "cpuset.cpus", format_cpus(tighten(limits, {.cpus = own}).cpus));
+    write_attribute(cgroup.directory.get(), "cpuset.cpus", format_cpus(tighten(limits, {.cpus = own}).cpus));
   }
   if (limits.memory != 0) {
     const Cgroup cgroup = own_cgroup_of(container, "memory");
     const std::string file = host_has_cgroup_v2() ? "memory.max" : "memory.limit_in_bytes";
     const auto own = parse_number<std::uint64_t>(read_limit(cgroup, "memory", file)).value_or(0);
-    write_attribute(cgroup.folder.get(), file, std::to_string(tighten(limits, {.memory = own}).memory));
+    write_attribute(cgroup.directory.get(), file, std::to_string(tighten(limits, {.memory = own}).memory));
   }
 }
 

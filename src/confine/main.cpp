@@ -32,7 +32,7 @@ void drop_capabilities() {
 }
 
 int serve() {
-  if (!is_real_root()) throw Error("the fence service must run as root. Fix: sudo gpuslot fence-service");
+  if (!is_real_root()) throw Error("the fence service must run as root", "sudo gpuslot fence-service");
   if (!host_has_cgroup_v2())
     throw Error("the fence service needs cgroup v2; rootful containers are fenced without it. See: gpuslot doctor");
   const Listener listener = listen_for_members(paths::fence_socket, SOCK_SEQPACKET, "fence service");
@@ -48,4 +48,4 @@ int serve() {
 }  // namespace
 }  // namespace gpuslot
 
-int main() { return gpuslot::report_errors(gpuslot::serve); }
+int main() { return gpuslot::run_main(gpuslot::serve); }

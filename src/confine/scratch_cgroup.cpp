@@ -11,22 +11,22 @@ namespace {
 constexpr std::string_view scratch_prefix = "gpuslot-scratch-";
 
 /// What is still in them, such as podman's pause process, moves to the cgroup `outer`.
-void remove_cgroups(const std::string& folder, const std::string& outer) {
-  for (const auto& name : list_folder(folder)) {
-    const std::string below = fmt::format("{}/{}", folder, name);
+void remove_cgroups(const std::string& directory, const std::string& outer) {
+  for (const auto& name : list_directory(directory)) {
+    const std::string below = fmt::format("{}/{}", directory, name);
     if (exists(below + "/cgroup.procs")) remove_cgroups(below, outer);
   }
   const Fd processes(open((outer + "/cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC));
-  for (const auto& pid : split(read_attribute(folder + "/cgroup.procs").value_or(""), '\n')) {
+  for (const auto& pid : split(read_attribute(directory + "/cgroup.procs").value_or(""), '\n')) {
     if (write(processes.get(), pid.data(), pid.size()) < 0) continue;  // it has ended
   }
   // A process that has been killed can no longer be moved, and takes a moment to leave.
-  for (int tries = 0; rmdir(folder.c_str()) != 0 && errno == EBUSY && tries < 100; ++tries) usleep(10000);
+  for (int tries = 0; rmdir(directory.c_str()) != 0 && errno == EBUSY && tries < 100; ++tries) usleep(10000);
 }
 
 /// The empty ones whose maker was killed.
 void remove_abandoned(const std::string& parent) {
-  for (const auto& name : list_folder(parent)) {
+  for (const auto& name : list_directory(parent)) {
     const auto maker = name.starts_with(scratch_prefix) ? parse_number<pid_t>(split(name, '-').at(2)) : std::nullopt;
     if (maker && !is_alive(with_pid_alone(*maker))) rmdir(fmt::format("{}/{}", parent, name).c_str());
   }
@@ -37,22 +37,22 @@ void remove_abandoned(const std::string& parent) {
 ScratchCgroup::ScratchCgroup() {
   const std::string own = cgroup_path_of(getpid(), "devices");
   cgroup_.path = fmt::format("{}/{}{}-{}", own == "/" ? "" : own, scratch_prefix, getpid(), random_id().substr(0, 8));
-  folder_ = fmt::format("{}{}{}", paths::cgroups, host_has_cgroup_v2() ? "" : "/devices", cgroup_.path);
-  remove_abandoned(parent_of(folder_));
-  check(mkdir(folder_.c_str(), 0755), "make the cgroup", folder_);
-  cgroup_.folder = open_path(folder_, O_RDONLY | O_DIRECTORY);
+  directory_ = fmt::format("{}{}{}", paths::cgroups, host_has_cgroup_v2() ? "" : "/devices", cgroup_.path);
+  remove_abandoned(dirname(directory_));
+  check(mkdir(directory_.c_str(), 0755), "make the cgroup", directory_);
+  cgroup_.directory = open_path(directory_, O_RDONLY | O_DIRECTORY);
 }
 
-ScratchCgroup::~ScratchCgroup() { remove_cgroups(folder_, parent_of(folder_)); }
+ScratchCgroup::~ScratchCgroup() { remove_cgroups(directory_, dirname(directory_)); }
 
 void ScratchCgroup::delegate_to(uid_t user) const {
   for (const char* name : {".", "cgroup.procs", "cgroup.subtree_control", "cgroup.threads"}) {
-    check(fchownat(cgroup_.folder.get(), name, user, -1, 0), "delegate the cgroup", folder_);
+    check(fchownat(cgroup_.directory.get(), name, user, -1, 0), "delegate the cgroup", directory_);
   }
 }
 
 void ScratchCgroup::enter(pid_t pid) const {
-  write_attribute(AT_FDCWD, folder_ + "/cgroup.procs", std::to_string(pid));
+  write_attribute(AT_FDCWD, directory_ + "/cgroup.procs", std::to_string(pid));
 }
 
 }  // namespace gpuslot

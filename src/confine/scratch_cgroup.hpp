@@ -22,7 +22,7 @@ class ScratchCgroup {
   void enter(pid_t pid = 0) const;
 
  private:
-  std::string folder_;
+  std::string directory_;
   Cgroup cgroup_;
 };
 

@@ -28,16 +28,16 @@ struct Client {
 
 /// Walks down from the root in our own mount namespace, which the caller cannot rearrange.
 Fd open_delegated(const Fd& cgroups, const std::string& path, uid_t uid) {
-  Fd folder = open_at(cgroups.get(), ".", O_RDONLY | O_DIRECTORY);
+  Fd directory = open_at(cgroups.get(), ".", O_RDONLY | O_DIRECTORY);
   bool delegated = false;
   for (const auto& name : split(path.substr(1), '/')) {
     if (name.empty() || name == "." || name == "..") throw Error(quote(path) + " is not a plain path");
     // An ancestor, not the cgroup itself: under --userns that belongs to one of the caller's subordinate ids.
-    delegated = delegated || stat_of(folder).st_uid == uid;
-    folder = open_at(folder.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    delegated = delegated || stat_of(directory).st_uid == uid;
+    directory = open_at(directory.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
   }
   if (!delegated) throw Error(fmt::format("'{}' is not within a cgroup delegated to user {}", path, uid));
-  return folder;
+  return directory;
 }
 
 void fence_for(const ucred& peer, const FenceRequest& request, const Fd& cgroups) {

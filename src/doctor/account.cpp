@@ -55,7 +55,7 @@ bool belongs_to_this_user(const std::string& cgroup) {
 std::optional<std::string> delegated_cgroup() {
   if (const std::string managed = user_manager_cgroup(geteuid()); belongs_to_this_user(managed)) return managed;
   std::optional<std::string> outermost;
-  for (std::string path = cgroup_path_of(getpid(), ""); path.size() > 1; path = parent_of(path)) {
+  for (std::string path = cgroup_path_of(getpid(), ""); path.size() > 1; path = dirname(path)) {
     if (belongs_to_this_user(path)) outermost = path;
   }
   return outermost;
@@ -108,7 +108,7 @@ void examine_fence_service(const Inventory& inventory, Findings& findings) {
 void examine_host_access(const Inventory& inventory, const std::string& user, Findings& findings) {
   for (const Node& node : container_nodes(inventory, inventory.offered())) {
     struct stat status {};
-    if (number_after("card", name_of(node.path)) || stat(node.path.c_str(), &status) < 0) continue;
+    if (number_after("card", basename(node.path)) || stat(node.path.c_str(), &status) < 0) continue;
     if (access(node.path.c_str(), R_OK | W_OK) == 0 || errno != EACCES) continue;
     const group* owners = status.st_gid == 0 ? nullptr : getgrgid(status.st_gid);
     findings.push_back({fmt::format("{} cannot open {}, which only a job outside a container needs", user, node.path),

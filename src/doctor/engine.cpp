@@ -25,7 +25,7 @@ std::vector<unsigned> examine_version(Findings& findings) {
   return numbers;
 }
 
-void examine_hook_folders(const Inventory& inventory, const std::vector<unsigned>& version, Findings& findings) {
+void examine_hook_directories(const Inventory& inventory, const std::vector<unsigned>& version, Findings& findings) {
   if (!inventory.settings.precreate || inventory.slots.empty()) return;
   const bool needed = inventory.settings.isolation == Isolation::cooperative;
   const std::string without = ", so a container's first process does not get its exact variables";
@@ -42,16 +42,16 @@ void examine_hook_folders(const Inventory& inventory, const std::vector<unsigned
                  : "the precreate hook is not enabled" + without,
          "sudo gpuslot setup", written || needed});
   }
-  const Strings own = users_hook_folders(version);
-  if (contains(own, paths::hook_folder)) return;
-  const std::string folder = "\"${XDG_CONFIG_HOME:-$HOME/.config}\"/containers/containers.conf.d";
+  const Strings own = users_hook_directories(version);
+  if (contains(own, paths::hook_directory)) return;
+  const std::string directory = "\"${XDG_CONFIG_HOME:-$HOME/.config}\"/containers/containers.conf.d";
   const Strings lines = mapped(split(trim(drop_in_with(own)), '\n'), shell_word);
-  findings.push_back(
-      {fmt::format("this user's own hook folders leave out {}{}", paths::hook_folder, without),
-       std::getenv("CONTAINERS_CONF") != nullptr
-           ? "unset CONTAINERS_CONF"
-           : fmt::format("mkdir -p {} && printf '%s\\n' {} >{}/zz-gpuslot.conf", folder, join(lines, " "), folder),
-       needed});
+  findings.push_back({fmt::format("this user's own hook folders leave out {}{}", paths::hook_directory, without),
+                      std::getenv("CONTAINERS_CONF") != nullptr
+                          ? "unset CONTAINERS_CONF"
+                          : fmt::format("mkdir -p {} && printf '%s\\n' {} >{}/zz-gpuslot.conf", directory,
+                                        join(lines, " "), directory),
+                      needed});
 }
 
 }  // namespace
@@ -63,7 +63,7 @@ void examine_engine(const Inventory& inventory, Findings& findings) {
   }
   if (!is_on_path("podman"))
     return findings.push_back({"podman is not installed", "sudo apt-get install podman", false});
-  examine_hook_folders(inventory, examine_version(findings), findings);
+  examine_hook_directories(inventory, examine_version(findings), findings);
 }
 
 }  // namespace gpuslot

@@ -12,10 +12,7 @@ Findings examine() {
     try {
       step();
     } catch (const Error& error) {
-      const std::string_view message = error.what();
-      const std::size_t fix = message.find(". Fix: ");
-      findings.push_back({std::string(message.substr(0, fix)),
-                          fix == std::string::npos ? "sudo gpuslot setup" : std::string(message.substr(fix + 7))});
+      findings.push_back({error.cause(), error.fix().empty() ? "sudo gpuslot setup" : error.fix()});
     }
   };
   HostPlan plan;

@@ -18,7 +18,7 @@ void examine_health(const Inventory& inventory, Findings& findings);
 void examine_vfio(const Inventory& inventory, Findings& findings);
 /// What can use a GPU with no lease.
 void examine_bypasses(const Inventory& inventory, Findings& findings);
-/// podman, its hook folders, and SELinux.
+/// podman, its hook directories, and SELinux.
 void examine_engine(const Inventory& inventory, Findings& findings);
 /// debci's arguments, a stuck lock, and containers that have outlived their job.
 void examine_jobs(Findings& findings);

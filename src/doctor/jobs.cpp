@@ -15,7 +15,7 @@ namespace {
 
 void examine_debci(Findings& findings) {
   Strings files{"/etc/debci/debci.conf"};
-  for (const auto& name : list_folder("/etc/debci/conf.d")) {
+  for (const auto& name : list_directory("/etc/debci/conf.d")) {
     if (name.ends_with(".conf")) files.push_back("/etc/debci/conf.d/" + name);
   }
   Strings selectors;
@@ -40,11 +40,11 @@ void examine_debci(Findings& findings) {
 bool is_abandoned_testbed(const Lease& lease) {
   const std::string mounts = read_proc(lease.holder.processes.front().pid, "mountinfo").value_or("");
   if (mounts.find("/autopkgtest-virt-docker.shared.") == std::string::npos) return false;
-  return std::ranges::none_of(list_folder("/proc"), [&](const std::string& name) {
+  return std::ranges::none_of(list_directory("/proc"), [&](const std::string& name) {
     struct stat status {};
     if (!parse_number<pid_t>(name) || stat(("/proc/" + name).c_str(), &status) < 0) return false;
     const Strings words = command_line(parse_number<pid_t>(name).value_or(0));
-    const auto is_backend = [](const std::string& word) { return name_of(word).starts_with("autopkgtest-virt-"); };
+    const auto is_backend = [](const std::string& word) { return basename(word).starts_with("autopkgtest-virt-"); };
     return (status.st_uid == lease.holder.uid || lease.holder.uid == 0) &&
            std::ranges::any_of(std::span(words).first(std::min<std::size_t>(words.size(), 3)), is_backend);
   });

@@ -29,7 +29,7 @@ void examine_specs(const HostPlan& plan, Findings& findings) {
   for (const CheckedFile& file : check_installed_specs()) {
     if (file.path == paths::cdi_spec || file.kind != plan.compiled.inventory.settings.kind) continue;
     // One in /etc/cdi loses to ours, so it misleads but does no harm.
-    const bool blocks = parent_of(file.path) == parent_of(paths::cdi_spec);
+    const bool blocks = dirname(file.path) == dirname(paths::cdi_spec);
     if (!file.verdict.problems.empty()) {
       findings.push_back(
           {fmt::format("{}: {}", file.path, file.verdict.problems.back()), "sudo rm " + shell_word(file.path), blocks});

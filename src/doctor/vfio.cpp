@@ -13,13 +13,14 @@ namespace {
 
 /// With no IOMMU, vfio-pci turns a card down, which is then left with no driver and is no slot.
 void examine_iommu(Findings& findings) {
-  for (const auto& name : exists(vfio_driver) ? list_folder("/sys/bus/pci/devices") : Strings{}) {
-    const std::string folder = "/sys/bus/pci/devices/" + name;
-    if (!is_gpu_device(LiveFiles(), folder) || exists(folder + "/driver") || exists(folder + "/iommu_group")) continue;
+  for (const auto& name : exists(vfio_driver) ? list_directory("/sys/bus/pci/devices") : Strings{}) {
+    const std::string directory = "/sys/bus/pci/devices/" + name;
+    if (!is_gpu_device(LiveFiles(), directory) || exists(directory + "/driver") || exists(directory + "/iommu_group"))
+      continue;
     findings.push_back({fmt::format("{} has no driver, and vfio-pci cannot take it, as this host has no IOMMU. Turn "
                                     "it on in the firmware too",
                                     name),
-                        iommu_fix, read_attribute(folder + "/driver_override") == "vfio-pci"});
+                        iommu_fix, read_attribute(directory + "/driver_override") == "vfio-pci"});
   }
 }
 
@@ -46,7 +47,7 @@ void examine_vfio(const Inventory& inventory, Findings& findings) {
   for (const std::size_t index : gpus) {
     const Gpu& gpu = inventory.gpus[index];
     for (const Node& node : gpu.compute) {
-      add_once(groups, name_of(node.path));
+      add_once(groups, basename(node.path));
       if (access(node.path.c_str(), R_OK | W_OK) < 0) add_once(closed, node.path);
     }
     // The file is absent where the kernel knows no method, and empty where the operator has turned them all off.

@@ -15,23 +15,23 @@ std::optional<std::string> Capture::link(const std::string& path) {
   return target;
 }
 
-void Capture::tree(const std::string& folder, std::string_view skipped, int depth) {
-  for (const auto& name : host.list(folder)) {
+void Capture::tree(const std::string& directory, std::string_view skipped, int depth) {
+  for (const auto& name : host.list(directory)) {
     if (name == skipped || depth > 4) continue;
-    const std::string path = fmt::format("{}/{}", folder, name);
+    const std::string path = fmt::format("{}/{}", directory, name);
     file(path);
     tree(path, skipped, depth + 1);
   }
 }
 
-void Capture::card(const std::string& folder) {
-  link(folder + "/driver");
+void Capture::card(const std::string& directory) {
+  link(directory + "/driver");
   for (const char* name : {"vendor", "device", "class", "product_name", "numa_node", "local_cpulist", "uevent",
                            "power/runtime_status", "mem_info_vram_total", "mem_info_vram_vendor", "xgmi_device_id",
                            "tile0/physical_vram_size_bytes", "tile1/physical_vram_size_bytes", "lmem_total_bytes"}) {
-    file(fmt::format("{}/{}", folder, name));
+    file(fmt::format("{}/{}", directory, name));
   }
-  for (const auto& path : sensor_files(host, folder)) {
+  for (const auto& path : sensor_files(host, directory)) {
     captured.files[path] = "";
     if (path.ends_with("_label")) file(path);
   }
@@ -44,7 +44,7 @@ void Capture::class_entry(const std::string& path) {
   const auto device = link(*node + "/device");
   if (!device) return;
   card(*device);
-  if (number_after("virtio", name_of(*device))) card(parent_of(*device));
+  if (number_after("virtio", basename(*device))) card(dirname(*device));
 }
 
 }  // namespace gpuslot

@@ -12,10 +12,10 @@ class Capture {
   void file(const std::string& path);
   /// Returns where the path leads.
   std::optional<std::string> link(const std::string& path);
-  /// A folder and all below it, but for the folders called `skipped`.
-  void tree(const std::string& folder, std::string_view skipped = "", int depth = 0);
-  /// What discovery reads in a card's folder.
-  void card(const std::string& folder);
+  /// A directory and all below it, but for the directories called `skipped`.
+  void tree(const std::string& directory, std::string_view skipped = "", int depth = 0);
+  /// What discovery reads in a card's directory.
+  void card(const std::string& directory);
   /// An entry of a class in sysfs, with its card.
   void class_entry(const std::string& path);
 

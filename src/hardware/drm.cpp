@@ -7,10 +7,10 @@ namespace gpuslot {
 namespace {
 
 /// Buffer allocators and virtual displays have render nodes too.
-bool is_software(const std::string& folder) {
-  const std::string name = name_of(folder);
-  return name == "vgem" || name == "vkms" || name.starts_with("evdi") || folder.starts_with("/sys/devices/virtual/") ||
-         folder.starts_with("/sys/devices/faux/");
+bool is_software(const std::string& directory) {
+  const std::string name = basename(directory);
+  return name == "vgem" || name == "vkms" || name.starts_with("evdi") ||
+         directory.starts_with("/sys/devices/virtual/") || directory.starts_with("/sys/devices/faux/");
 }
 
 std::uint64_t hex_attribute(const HostFiles& host, const std::string& path) {
@@ -20,25 +20,25 @@ std::uint64_t hex_attribute(const HostFiles& host, const std::string& path) {
 
 }  // namespace
 
-std::optional<Node> class_node(const HostFiles& host, const char* sysfs_class, const char* folder,
+std::optional<Node> class_node(const HostFiles& host, const char* sysfs_class, const char* directory,
                                const std::string& name) {
   const auto number = DeviceNumber::parse(host.read(fmt::format("{}/{}/dev", sysfs_class, name)).value_or(""));
   if (!number) return std::nullopt;
-  return Node{folder + name, *number};
+  return Node{directory + name, *number};
 }
 
 Strings sensor_files(const HostFiles& host, const std::string& card) {
   Strings paths;
   for (const auto& monitor : host.list(card + "/hwmon")) {
-    const std::string folder = fmt::format("{}/hwmon/{}", card, monitor);
-    for (const auto& name : host.list(folder)) paths.push_back(fmt::format("{}/{}", folder, name));
+    const std::string directory = fmt::format("{}/hwmon/{}", card, monitor);
+    for (const auto& name : host.list(directory)) paths.push_back(fmt::format("{}/{}", directory, name));
   }
   return paths;
 }
 
 std::optional<double> read_celsius(const std::string& card) {
   for (const auto& path : sensor_files(LiveFiles(), card)) {
-    if (!name_of(path).starts_with("temp") || !path.ends_with("_input")) continue;
+    if (!basename(path).starts_with("temp") || !path.ends_with("_input")) continue;
     if (const auto celsius = read_scaled(path, 1000)) return celsius;
   }
   return std::nullopt;
@@ -49,15 +49,15 @@ std::optional<double> read_scaled(const std::string& path, double divisor) {
   return number ? std::optional(static_cast<double>(*number) / divisor) : std::nullopt;
 }
 
-Gpu describe_card(const HostFiles& host, const std::string& folder) {
-  Gpu gpu{.sysfs = folder};
+Gpu describe_card(const HostFiles& host, const std::string& directory) {
+  Gpu gpu{.sysfs = directory};
   // Older kernels hang virtio-gpu's nodes on a virtio device below the PCI one.
-  const bool below_pci = number_after("virtio", name_of(folder)) && PciAddress::parse(name_of(parent_of(folder)));
-  const std::string card = below_pci ? parent_of(folder) : folder;
-  gpu.id.pci = PciAddress::parse(name_of(card));
-  const std::string driver = name_of(host.resolve(folder + "/driver").value_or(""));
+  const bool below_pci = number_after("virtio", basename(directory)) && PciAddress::parse(basename(dirname(directory)));
+  const std::string card = below_pci ? dirname(directory) : directory;
+  gpu.id.pci = PciAddress::parse(basename(card));
+  const std::string driver = basename(host.resolve(directory + "/driver").value_or(""));
   if (!gpu.id.pci) {
-    gpu.id.platform = name_of(card);
+    gpu.id.platform = basename(card);
     gpu.model = driver;
     gpu.kind = GpuKind::integrated;  // a part of the chip, with no slot or memory of its own
     return gpu;
@@ -78,17 +78,17 @@ Discovered discover_drm(const HostFiles& host) {
   Discovered found;
   for (const auto& name : host.list(drm_class)) {
     if (!number_after("renderD", name)) continue;
-    const auto folder = host.resolve(fmt::format("{}/{}/device", drm_class, name));
+    const auto directory = host.resolve(fmt::format("{}/{}/device", drm_class, name));
     const auto render = class_node(host, drm_class, "/dev/dri/", name);
-    if (!folder || !render) {
+    if (!directory || !render) {
       found.warnings.push_back(name + " has no device or number in sysfs; leaving it out");
       continue;
     }
-    if (is_software(*folder)) continue;
-    Gpu gpu = describe_card(host, *folder);
+    if (is_software(*directory)) continue;
+    Gpu gpu = describe_card(host, *directory);
     gpu.render = render;
     // Card and render numbers are out of step wherever there is a display-only device, so look beside the node.
-    for (const auto& sibling : host.list(*folder + "/drm")) {
+    for (const auto& sibling : host.list(*directory + "/drm")) {
       if (number_after("card", sibling)) gpu.card = class_node(host, drm_class, "/dev/dri/", sibling);
     }
     found.gpus.push_back(std::move(gpu));

@@ -17,14 +17,14 @@ struct Descriptor {
 /// Those on DRM nodes; nothing if we may not look.
 std::optional<std::vector<Descriptor>> drm_descriptors(pid_t pid) {
   const std::string path = fmt::format("/proc/{}/fd", pid);
-  const Strings numbers = list_folder(path);
+  const Strings numbers = list_directory(path);
   if (numbers.empty()) return std::nullopt;
-  const Fd folder(open(path.c_str(), O_PATH | O_CLOEXEC));
+  const Fd directory(open(path.c_str(), O_PATH | O_CLOEXEC));
   std::vector<Descriptor> found;
   for (const auto& number : numbers) {
     // Not stat: it would follow the link into whatever file system is behind it, which may hang.
     std::array<char, 64> target{};
-    if (readlinkat(folder.get(), number.c_str(), target.data(), target.size() - 1) < 0) continue;
+    if (readlinkat(directory.get(), number.c_str(), target.data(), target.size() - 1) < 0) continue;
     if (std::string_view(target.data()).starts_with("/dev/dri/")) found.push_back({number, target.data()});
   }
   return found;
@@ -34,7 +34,7 @@ std::optional<std::vector<Descriptor>> drm_descriptors(pid_t pid) {
 
 std::vector<DrmClient> find_drm_clients(const std::vector<Gpu>& gpus, const Selection& wanted) {
   std::vector<DrmClient> clients;
-  for (const auto& name : wanted.empty() ? Strings{} : list_folder("/proc")) {
+  for (const auto& name : wanted.empty() ? Strings{} : list_directory("/proc")) {
     const auto pid = parse_number<pid_t>(name);
     const auto open = pid ? drm_descriptors(*pid) : std::nullopt;
     if (!open) continue;

@@ -76,7 +76,7 @@ struct Gpu {
   std::uint64_t vram = 0;     ///< bytes; 0 if the driver does not say
   bool npu = false;           ///< an accelerator that is no GPU
   std::string presence_file;  ///< a path that is gone once the driver no longer has this device at these nodes
-  std::string sysfs;          ///< the card's folder
+  std::string sysfs;          ///< the card's directory
   std::optional<Node> render;
   std::optional<Node> card;
   std::vector<Node> compute;           ///< its nodes outside DRM; partitions may share all but the last

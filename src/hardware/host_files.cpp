@@ -14,7 +14,7 @@ std::optional<std::string> LiveFiles::read_whole(const std::string& path, std::s
   return read_file(path, limit);
 }
 
-Strings LiveFiles::list(const std::string& folder) const { return list_folder(folder); }
+Strings LiveFiles::list(const std::string& directory) const { return list_directory(directory); }
 
 std::optional<std::string> LiveFiles::resolve(const std::string& path) const { return real_path(path); }
 
@@ -50,8 +50,8 @@ std::optional<std::string> CapturedFiles::read_whole(const std::string& path, st
   return file->second;
 }
 
-Strings CapturedFiles::list(const std::string& folder) const {
-  const std::string prefix = follow(folder) + "/";
+Strings CapturedFiles::list(const std::string& directory) const {
+  const std::string prefix = follow(directory) + "/";
   std::set<std::string> names;
   for (const auto* entries : {&files, &links}) {
     for (auto entry = entries->lower_bound(prefix); entry != entries->end() && entry->first.starts_with(prefix);
@@ -65,7 +65,7 @@ Strings CapturedFiles::list(const std::string& folder) const {
 
 std::optional<std::string> CapturedFiles::resolve(const std::string& path) const {
   std::string reached = follow(path);
-  const bool is_link = links.contains(fmt::format("{}/{}", follow(parent_of(path)), name_of(path)));
+  const bool is_link = links.contains(fmt::format("{}/{}", follow(dirname(path)), basename(path)));
   if (!is_link && !files.contains(reached) && list(reached).empty()) return std::nullopt;
   return reached;
 }

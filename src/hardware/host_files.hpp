@@ -16,7 +16,7 @@ class HostFiles {
   [[nodiscard]] virtual std::optional<std::string> read(const std::string& path) const = 0;
   /// Byte for byte; nothing if it does not exist. Any other failure throws.
   [[nodiscard]] virtual std::optional<std::string> read_whole(const std::string& path, std::size_t limit) const = 0;
-  [[nodiscard]] virtual Strings list(const std::string& folder) const = 0;
+  [[nodiscard]] virtual Strings list(const std::string& directory) const = 0;
   /// With every link followed; nothing if it does not exist.
   [[nodiscard]] virtual std::optional<std::string> resolve(const std::string& path) const = 0;
   /// The number of a character device, which is not opened.
@@ -27,12 +27,12 @@ class LiveFiles final : public HostFiles {
  public:
   [[nodiscard]] std::optional<std::string> read(const std::string& path) const override;
   [[nodiscard]] std::optional<std::string> read_whole(const std::string& path, std::size_t limit) const override;
-  [[nodiscard]] Strings list(const std::string& folder) const override;
+  [[nodiscard]] Strings list(const std::string& directory) const override;
   [[nodiscard]] std::optional<std::string> resolve(const std::string& path) const override;
   [[nodiscard]] std::optional<DeviceNumber> device(const std::string& path) const override;
 };
 
-/// A tree in memory, as a snapshot holds it. Folders are implied, and a link's target is absolute and resolved.
+/// A tree in memory, as a snapshot holds it. Directories are implied, and a link's target is absolute and resolved.
 /// A device is a file that holds its number.
 class CapturedFiles final : public HostFiles {
  public:
@@ -41,7 +41,7 @@ class CapturedFiles final : public HostFiles {
 
   [[nodiscard]] std::optional<std::string> read(const std::string& path) const override;
   [[nodiscard]] std::optional<std::string> read_whole(const std::string& path, std::size_t limit) const override;
-  [[nodiscard]] Strings list(const std::string& folder) const override;
+  [[nodiscard]] Strings list(const std::string& directory) const override;
   [[nodiscard]] std::optional<std::string> resolve(const std::string& path) const override;
   [[nodiscard]] std::optional<DeviceNumber> device(const std::string& path) const override;
 

@@ -82,7 +82,7 @@ bool is_about(const KernelRecord& record, const Gpu& gpu) {
     return names_card != nullptr && gpu.id.pci && names_card(record.text, *gpu.id.pci);
   }
   const std::string name = record.device.substr(record.device.find(':') + 1);
-  return name == (gpu.id.pci ? gpu.id.pci->str() : gpu.id.platform) || name == name_of(gpu.sysfs);
+  return name == (gpu.id.pci ? gpu.id.pci->str() : gpu.id.platform) || name == basename(gpu.sysfs);
 }
 
 std::string find_fatal_record(const std::vector<KernelRecord>& records, const Gpu& gpu) {

@@ -31,13 +31,13 @@ const std::vector<unsigned>& gpu_majors() {
   return majors;
 }
 
-const Strings& gpu_folders() {
-  static const auto folders = [] {
+const Strings& gpu_directories() {
+  static const auto directories = [] {
     Strings all{"/dev/dri", "/dev/accel"};
-    for (const Vendor& vendor : vendors()) all.insert(all.end(), vendor.folders.begin(), vendor.folders.end());
+    for (const Vendor& vendor : vendors()) all.insert(all.end(), vendor.directories.begin(), vendor.directories.end());
     return all;
   }();
-  return folders;
+  return directories;
 }
 
 std::string first_indices(std::size_t count) {

@@ -33,9 +33,9 @@ struct SelectorStyle {
 struct GpuUse {
   std::size_t gpu = 0;
   pid_t pid = 0;
-  std::string what;  ///< "a compute queue", "900 MiB of its memory"
+  std::string what;           ///< "a compute queue", "900 MiB of its memory"
+  bool from_library = false;  ///< the vendor's library tells it to any user who asks
 };
-constexpr const char* compute_context = "a compute context";
 std::string memory_text(std::uint64_t bytes);
 
 /// Asks who uses some of the host's GPUs.
@@ -60,9 +60,9 @@ struct Vendor {
   std::string_view partition_name = "partition";
   /// The starts of its UUIDs, in lower case and up to the first dash.
   Strings uuid_prefixes;
-  /// The fixed majors of its nodes outside DRM, and the folders in /dev that hold nothing but its nodes.
+  /// The fixed majors of its nodes outside DRM, and the directories in /dev that hold nothing but its nodes.
   std::vector<unsigned> majors;
-  Strings folders;
+  Strings directories;
 
   /// Adds what the vendor's driver knows to the DRM devices found.
   void (*discover)(const HostFiles& host, Discovered& found) = nullptr;
@@ -114,8 +114,8 @@ bool are_peers(const Gpu& one, const Gpu& other);
 
 /// The majors that are the same on every host, of nodes that give access to one particular card.
 const std::vector<unsigned>& gpu_majors();
-/// The folders that hold nothing but nodes of GPUs.
-const Strings& gpu_folders();
+/// The directories that hold nothing but nodes of GPUs.
+const Strings& gpu_directories();
 
 /// "0,1,2".
 std::string first_indices(std::size_t count);

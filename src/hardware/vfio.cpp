@@ -12,20 +12,20 @@ namespace {
 
 constexpr const char* vfio_class = "/sys/class/vfio";
 
-std::string pci_folder(const std::string& address) { return "/sys/bus/pci/devices/" + address; }
+std::string pci_directory(const std::string& address) { return "/sys/bus/pci/devices/" + address; }
 
 std::string driver_of(const HostFiles& host, const std::string& address) {
-  return name_of(host.resolve(pci_folder(address) + "/driver").value_or(""));
+  return basename(host.resolve(pci_directory(address) + "/driver").value_or(""));
 }
 
 std::optional<Node> group_node(const HostFiles& host, const std::string& address) {
-  const auto group = host.resolve(pci_folder(address) + "/iommu_group");
-  return group ? class_node(host, vfio_class, "/dev/vfio/", name_of(*group)) : std::nullopt;
+  const auto group = host.resolve(pci_directory(address) + "/iommu_group");
+  return group ? class_node(host, vfio_class, "/dev/vfio/", basename(*group)) : std::nullopt;
 }
 
 /// The kernel opens a group only if no driver of the host's does DMA in it. Those of bridges do none.
 std::optional<Finding> find_group_problem(const HostFiles& host, const std::string& address) {
-  for (const auto& member : host.list(pci_folder(address) + "/iommu_group/devices")) {
+  for (const auto& member : host.list(pci_directory(address) + "/iommu_group/devices")) {
     const std::string driver = driver_of(host, member);
     if (contains(std::array{"", "pci-stub", "pcieport"}, driver) || driver.find("vfio") != std::string::npos) continue;
     return Finding{fmt::format("its IOMMU group also has {}, which the host's driver {} is using", member, driver),
@@ -36,7 +36,7 @@ std::optional<Finding> find_group_problem(const HostFiles& host, const std::stri
 
 Gpu describe_vfio_card(const HostFiles& host, const PciAddress& address, const Strings& bound) {
   const std::string name = address.str();
-  Gpu gpu = describe_card(host, host.resolve(pci_folder(name)).value_or(pci_folder(name)));
+  Gpu gpu = describe_card(host, host.resolve(pci_directory(name)).value_or(pci_directory(name)));
   gpu.vfio = true;
   gpu.kind = GpuKind::discrete;
   gpu.presence_file = fmt::format("{}/{}", vfio_driver, name);
@@ -46,7 +46,7 @@ Gpu describe_vfio_card(const HostFiles& host, const PciAddress& address, const S
   for (const auto& other : bound) {
     const auto at = PciAddress::parse(other);
     const auto node = at ? group_node(host, other) : std::nullopt;
-    if (!node || is_gpu_device(host, pci_folder(other))) continue;
+    if (!node || is_gpu_device(host, pci_directory(other))) continue;
     // On newer cards the audio function has a group of its own.
     const bool is_its_function =
         address == PciAddress{at->domain, at->bus, at->device, 0} && !find_group_problem(host, other);
@@ -60,32 +60,32 @@ Gpu describe_vfio_card(const HostFiles& host, const PciAddress& address, const S
 
 /// We may not look at another user's descriptors, but QEMU's arguments name the card.
 bool has_card(pid_t pid, const Gpu& gpu) {
-  const std::string folder = fmt::format("/proc/{}/fd", pid);
-  const Strings numbers = list_folder(folder);
+  const std::string directory = fmt::format("/proc/{}/fd", pid);
+  const Strings numbers = list_directory(directory);
   if (numbers.empty()) {
     const Strings words = command_line(pid);
     const auto names_card = [&](const std::string& word) {
       return word.find("vfio-pci") != std::string::npos &&
              lower(word).find(gpu.id.str().substr(5)) != std::string::npos;
     };
-    return !words.empty() && (name_of(words[0]).starts_with("qemu") || name_of(words[0]) == "kvm") &&
+    return !words.empty() && (basename(words[0]).starts_with("qemu") || basename(words[0]) == "kvm") &&
            std::ranges::any_of(words, names_card);
   }
   // With iommufd, it has the device's own node and not the group's.
-  Strings nodes =
-      mapped(list_folder(gpu.sysfs + "/vfio-dev"), [](const std::string& name) { return "/dev/vfio/devices/" + name; });
+  Strings nodes = mapped(list_directory(gpu.sysfs + "/vfio-dev"),
+                         [](const std::string& name) { return "/dev/vfio/devices/" + name; });
   nodes.push_back(gpu.compute.back().path);
   return std::ranges::any_of(numbers, [&](const std::string& number) {
     std::array<char, 64> target{};
-    return readlink(fmt::format("{}/{}", folder, number).c_str(), target.data(), target.size() - 1) > 0 &&
+    return readlink(fmt::format("{}/{}", directory, number).c_str(), target.data(), target.size() - 1) > 0 &&
            contains(nodes, target.data());
   });
 }
 
 }  // namespace
 
-bool is_gpu_device(const HostFiles& host, const std::string& folder) {
-  const std::string kind = host.read(folder + "/class").value_or("");
+bool is_gpu_device(const HostFiles& host, const std::string& directory) {
+  const std::string kind = host.read(directory + "/class").value_or("");
   return kind.starts_with("0x03") || kind.starts_with("0x12");
 }
 
@@ -93,7 +93,7 @@ void discover_vfio(const HostFiles& host, Discovered& found) {
   const Strings bound = host.list(vfio_driver);
   for (const auto& name : bound) {
     const auto address = PciAddress::parse(name);
-    if (!address || !is_gpu_device(host, pci_folder(name))) continue;
+    if (!address || !is_gpu_device(host, pci_directory(name))) continue;
     std::erase_if(found.gpus, [&](const Gpu& gpu) { return gpu.id.pci == address; });
     found.gpus.push_back(describe_vfio_card(host, *address, bound));
   }
@@ -101,12 +101,12 @@ void discover_vfio(const HostFiles& host, Discovered& found) {
 
 void capture_vfio(Capture& copy) {
   for (const auto& name : copy.host.list(vfio_driver)) {
-    const auto folder = PciAddress::parse(name) ? copy.link(fmt::format("{}/{}", vfio_driver, name)) : std::nullopt;
-    if (!folder) continue;
-    copy.card(*folder);
-    const auto group = copy.link(*folder + "/iommu_group");
+    const auto directory = PciAddress::parse(name) ? copy.link(fmt::format("{}/{}", vfio_driver, name)) : std::nullopt;
+    if (!directory) continue;
+    copy.card(*directory);
+    const auto group = copy.link(*directory + "/iommu_group");
     if (!group) continue;
-    if (const auto entry = copy.link(fmt::format("{}/{}", vfio_class, name_of(*group)))) copy.file(*entry + "/dev");
+    if (const auto entry = copy.link(fmt::format("{}/{}", vfio_class, basename(*group)))) copy.file(*entry + "/dev");
     for (const auto& member : copy.host.list(*group + "/devices")) {
       if (const auto device = copy.link(fmt::format("{}/devices/{}", *group, member))) copy.link(*device + "/driver");
     }
@@ -122,7 +122,7 @@ std::vector<GpuUse> find_vfio_use(const UseQuery& query) {
     return !gpu.vfio || gpu.missing || read_attribute(gpu.sysfs + "/enable") == "0";
   });
   std::vector<GpuUse> uses;
-  for (const auto& name : enabled.empty() ? Strings{} : list_folder("/proc")) {
+  for (const auto& name : enabled.empty() ? Strings{} : list_directory("/proc")) {
     const auto pid = parse_number<pid_t>(name);
     for (const std::size_t gpu : pid ? enabled : Selection{}) {
       if (has_card(*pid, query.gpus[gpu])) uses.push_back({gpu, *pid, "it in a virtual machine"});

@@ -17,8 +17,8 @@ void discover_vfio(const HostFiles& host, Discovered& found);
 /// For `snapshot`: copies the files that discover_vfio reads.
 void capture_vfio(Capture& copy);
 
-/// Whether the device in this folder of sysfs is a display controller or an accelerator.
-bool is_gpu_device(const HostFiles& host, const std::string& folder);
+/// Whether the device in this directory of sysfs is a display controller or an accelerator.
+bool is_gpu_device(const HostFiles& host, const std::string& directory);
 
 /// The virtual machines that have these cards, as far as we may see their processes. It opens no node: only one process
 /// can have a group open, so a look could make a machine fail to start.

@@ -1,4 +1,4 @@
-gpuslot_library(inventory SOURCES access hook_call host_variables inventory machine_size numbering request store
+gpuslot_library(inventory SOURCES access hook_call host_variables inventory keys machine_size numbering request store
                 NEEDS hardware)
 
 # Apart, so that the hook has no YAML parser.

@@ -85,8 +85,8 @@ std::vector<Link> container_links(const Inventory& inventory, const Selection& s
   // Some runtimes look nowhere else once there is one link, so every GPU gets its own.
   for (const Gpu* gpu : chosen) {
     if (gpu->id.partition.value_or(0) > 0) continue;
-    if (gpu->card) links.push_back({bus_path(*gpu) + "-card", "../" + name_of(gpu->card->path)});
-    if (gpu->render) links.push_back({bus_path(*gpu) + "-render", "../" + name_of(gpu->render->path)});
+    if (gpu->card) links.push_back({bus_path(*gpu) + "-card", "../" + basename(gpu->card->path)});
+    if (gpu->render) links.push_back({bus_path(*gpu) + "-render", "../" + basename(gpu->render->path)});
   }
   return links;
 }

@@ -1,10 +1,12 @@
 #include "inventory/config.hpp"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "hardware/vendor.hpp"
 #include "inventory/config_entry.hpp"
 #include "inventory/config_pools.hpp"
+#include "inventory/keys.hpp"
 #include "inventory/names.hpp"
 #include "inventory/request.hpp"
 #include "sys/lists.hpp"
@@ -20,6 +22,11 @@ bool looks_like_uuid(const std::string& text) {
   });
 }
 
+/// "a, b or c".
+std::string in_words(const Strings& names, std::string_view last) {
+  return fmt::format("{} {} {}", join({names.begin(), names.end() - 1}, ", "), last, names.back());
+}
+
 std::vector<GpuName> read_gpus(const Entry& list) {
   return mapped(list.names(), [](const Entry& item) {
     if (!GpuId::parse(item.text()) && !looks_like_uuid(item.text())) {
@@ -29,7 +36,8 @@ std::vector<GpuName> read_gpus(const Entry& list) {
   });
 }
 
-void read_env(const Entry& map, Isolation isolation, Environment& env) {
+/// Adds to the variables that a slot has from `defaults`.
+Environment read_env(const Entry& map, Isolation isolation, Environment env) {
   for (const Entry& entry : map.members()) {
     const std::string& name = entry.key();
     if (name.empty() || !is_made_of(name, "_") || (name[0] >= '0' && name[0] <= '9')) {
@@ -47,36 +55,87 @@ void read_env(const Entry& map, Isolation isolation, Environment& env) {
     env[name] = entry.is_null() ? std::nullopt : std::optional(entry.text());
     if (env.size() > most_variables) entry.fail("'env' has more than the limit of 256 variables");
   }
+  return env;
 }
 
-/// The keys that a slot has in common with `defaults`.
-bool read_slot_option(const Entry& entry, Isolation isolation, SlotConfig& config) {
-  Slot& slot = config.slot;
-  const std::string word = entry.is_scalar() ? lower(entry.text()) : "";
-  if (entry.key() == "cpus") {
-    config.local_cpus = word == "local";
-    slot.limits.cpus.clear();
-    if (config.local_cpus || word == "none") return true;
-    if (entry.names().empty()) entry.reject("a list such as 0-15,32-47, local or none");
-    for (const Entry& item : entry.names()) {
-      slot.limits.cpus.merge(item.parsed(parse_cpus, "a list such as 0-15,32-47, local or none"));
-    }
-  } else if (entry.key() == "memory") {
-    slot.limits.memory = word == "none" ? 0 : entry.size();
-  } else if (entry.key() == "shares") {
-    slot.shares = entry.count(1000);
-  } else if (entry.key() == "time_limit") {
-    slot.time_limit = word == "none" ? std::nullopt : std::optional(entry.duration());
-    if (slot.time_limit == Duration(0)) entry.reject("more than 0, or none");
-  } else if (entry.key() == "users") {
-    slot.users = word == "all" ? Strings{} : mapped(entry.names(), [](const Entry& name) { return name.text(); });
-    if (slot.users.empty() && word != "all") entry.reject("names of users, or of groups after an @, or all");
-  } else if (entry.key() == "env") {
-    read_env(entry, isolation, slot.env);
-  } else {
-    return false;
+Strings texts_of(const std::vector<Entry>& entries) { return mapped(entries, std::mem_fn(&Entry::text)); }
+
+std::string word_of(const Entry& entry) { return entry.is_scalar() ? lower(entry.text()) : ""; }
+
+CpuSet read_cpus(const Entry& entry) {
+  constexpr const char* expected = "a list such as 0-15,32-47, local or none";
+  CpuSet cpus;
+  if (word_of(entry) == "local") return cpus;
+  if (entry.names().empty()) entry.reject(expected);
+  for (const Entry& item : entry.names()) cpus.merge(item.parsed(parse_cpus, expected));
+  return cpus;
+}
+
+Strings read_counted(const Entry& entry, const Config& config) {
+  const Strings pools = mapped(config.pools, [](const PoolConfig& pool) { return pool.name; });
+  return mapped(entry.names(), [&](const Entry& item) {
+    const auto pool = PoolName::parse(item.text(), pools);
+    if (!pool || pool->count == 0) item.reject("a counted request such as any-2");
+    return lower(item.text());
+  });
+}
+
+/// In the key's stored form.
+Json read_value(const Entry& entry, const Key& key, const Config& config) {
+  const KeyRule& rule = key.rule;
+  const std::string word = word_of(entry);
+  if (rule.may_be_none && word == "none") return {};
+  switch (rule.type) {
+    case KeyType::cdi_kind:
+      if (!is_cdi_kind(entry.text())) entry.reject("a domain and a class of two letters or more, as in vendor.com/gpu");
+      return entry.text();
+    case KeyType::choice:
+      if (!contains(rule.choices, word)) entry.reject(in_words(rule.choices, "or"));
+      return word;
+    case KeyType::flag:
+      return entry.flag();
+    case KeyType::positive_time:
+      if (entry.duration() == Duration(0)) entry.reject(rule.may_be_none ? "more than 0, or none" : "more than 0");
+      [[fallthrough]];
+    case KeyType::time:
+      return entry.duration().count();
+    case KeyType::size:
+      return entry.size();
+    case KeyType::count:
+      return entry.count(rule.most);
+    case KeyType::counted:
+      return read_counted(entry, config);
+    case KeyType::command:
+      return is_made_of(word, "_-+./") ? texts_of(entry.items()) : Strings{"/bin/sh", "-c", entry.text()};
+    case KeyType::cpus:
+      return format_cpus(read_cpus(entry));
+    case KeyType::users:
+      if (entry.names().empty()) entry.reject("names of users, or of groups after an @, or all");
+      return word == "all" ? Strings{} : texts_of(entry.names());
+    case KeyType::env:
+      return environment_json(read_env(entry, config.settings.isolation, parse_environment(key.get())));
   }
-  return true;
+  return {};
+}
+
+/// One of these keys, or a section of them. `known` has the other keys that may stand here.
+void read_key(const Entry& entry, const Keys& keys, const Config& config, Strings known,
+              const std::string& section = "") {
+  bool is_section = false;
+  for (const Key& key : keys) {
+    if (!key.name.starts_with(section)) continue;
+    const Strings parts = split(key.name.substr(section.size()), '.');
+    if (parts == Strings{entry.key()}) return key.set(read_value(entry, key, config));
+    is_section = is_section || parts[0] == entry.key();
+    add_once(known, parts[0]);
+  }
+  if (!is_section) entry.unknown(in_words(known, "and"));
+  for (const Entry& member : entry.members()) read_key(member, keys, config, {}, entry.key() + ".");
+}
+
+void read_slot_key(const Entry& entry, const Config& config, SlotConfig& slot, const Strings& known) {
+  read_key(entry, keys_of(slot.slot), config, known);
+  if (entry.key() == "cpus") slot.local_cpus = word_of(entry) == "local";
 }
 
 SlotConfig read_slot(const Entry& entry, const Config& config) {
@@ -90,8 +149,8 @@ SlotConfig read_slot(const Entry& entry, const Config& config) {
     for (const Entry& option : entry.members()) {
       if (option.key() == "gpus") {
         slot.gpus = read_gpus(option);
-      } else if (!read_slot_option(option, config.settings.isolation, slot)) {
-        option.unknown("gpus, cpus, memory, shares, env, time_limit and users");
+      } else {
+        read_slot_key(option, config, slot, {"gpus"});
       }
     }
   } else {
@@ -99,99 +158,6 @@ SlotConfig read_slot(const Entry& entry, const Config& config) {
   }
   if (slot.gpus.empty()) entry.fail(fmt::format("slot '{}' has no 'gpus'", entry.key()));
   return slot;
-}
-
-Strings read_command(const Entry& entry) {
-  if (entry.is_scalar() && !is_made_of(entry.text(), "_-+./")) return {"/bin/sh", "-c", entry.text()};
-  return mapped(entry.items(), [](const Entry& word) { return word.text(); });
-}
-
-void read_health(const Entry& map, HealthSettings& health) {
-  for (const Entry& entry : map.members()) {
-    if (entry.key() == "probe") {
-      health.probe = read_command(entry);
-    } else if (entry.key() == "timeout") {
-      health.timeout = entry.duration();
-      if (health.timeout == Duration(0)) entry.reject("more than 0");
-    } else if (entry.key() == "give_way") {
-      health.give_way = entry.duration();
-    } else if (entry.key() == "foreign") {
-      health.foreign = entry.flag();
-    } else if (entry.key() == "foreign_memory") {
-      health.foreign_memory = entry.size();
-    } else if (entry.key() == "after_job") {
-      health.after_job = entry.choice<AfterJob>(after_job_names);
-    } else if (entry.key() == "vfio_probe") {
-      health.vfio_probe = read_command(entry);
-    } else if (entry.key() == "recover") {
-      health.recover = read_command(entry);
-    } else {
-      entry.unknown("probe, vfio_probe, timeout, give_way, after_job, recover, foreign and foreign_memory");
-    }
-  }
-}
-
-void read_queue(const Entry& map, QueueSettings& queue) {
-  for (const Entry& entry : map.members()) {
-    if (entry.key() == "order") {
-      queue.order = entry.choice<QueueOrder>(queue_order_names);
-    } else if (entry.key() == "per_user") {
-      queue.per_user = entry.is_scalar() && lower(entry.text()) == "none" ? 0 : entry.count(10000);
-    } else {
-      entry.unknown("order and per_user");
-    }
-  }
-}
-
-void read_jobs(const Entry& map, JobSettings& jobs) {
-  for (const Entry& entry : map.members()) {
-    if (entry.key() == "isolation") {
-      jobs.fenced = entry.choice<bool>(std::array{"none", "fenced"});
-    } else if (entry.key() == "leftovers") {
-      jobs.end_leftovers = entry.choice<bool>(std::array{"keep", "end"});
-    } else if (entry.key() == "history") {
-      jobs.history = entry.count(1000000);
-    } else {
-      entry.unknown("isolation, leftovers and history");
-    }
-  }
-}
-
-void read_setting(const Entry& entry, Config& config) {
-  Settings& settings = config.settings;
-  if (entry.key() == "kind") {
-    settings.kind = entry.text();
-    if (!is_cdi_kind(settings.kind)) entry.reject("a domain and a class of two letters or more, as in vendor.com/gpu");
-  } else if (entry.key() == "isolation") {
-    const std::string name = lower(entry.text());
-    if (name != "fenced" && name != "cooperative") entry.reject("fenced or cooperative");
-    settings.isolation = name == "fenced" ? Isolation::fenced : Isolation::cooperative;
-  } else if (entry.key() == "wait") {
-    settings.wait = entry.duration();
-  } else if (entry.key() == "counted") {
-    const Strings pools = mapped(config.pools, [](const PoolConfig& pool) { return pool.name; });
-    settings.counted = mapped(entry.names(), [&](const Entry& item) {
-      const auto pool = PoolName::parse(item.text(), pools);
-      if (!pool || pool->count == 0) item.reject("a counted request such as any-2");
-      return lower(item.text());
-    });
-  } else if (entry.key() == "precreate") {
-    settings.precreate = entry.flag();
-  } else if (entry.key() == "selectors") {
-    settings.selectors = entry.choice<Selectors>(selectors_names);
-  } else if (entry.key() == "pools") {
-    config.pools = read_pools(entry);
-  } else if (entry.key() == "queue") {
-    read_queue(entry, settings.queue);
-  } else if (entry.key() == "jobs") {
-    read_jobs(entry, settings.jobs);
-  } else if (entry.key() == "health") {
-    read_health(entry, settings.health);
-  } else {
-    entry.unknown(
-        "kind, isolation, wait, counted, precreate, selectors, exclude, defaults, slots, pools, queue, jobs and "
-        "health");
-  }
 }
 
 }  // namespace
@@ -209,15 +175,13 @@ Config parse_config(const std::string& text, const std::string& source) {
       if (entry.key() == "slots") {
         config.slots = mapped(entry.members(), [&](const Entry& slot) { return read_slot(slot, config); });
       } else if (entry.key() == "defaults") {
-        for (const Entry& option : entry.members()) {
-          if (!read_slot_option(option, config.settings.isolation, config.defaults)) {
-            option.unknown("cpus, memory, shares, env, time_limit and users");
-          }
-        }
+        for (const Entry& option : entry.members()) read_slot_key(option, config, config.defaults, {});
       } else if (entry.key() == "exclude") {
         config.exclude = read_gpus(entry);
+      } else if (entry.key() == "pools") {
+        config.pools = read_pools(entry);
       } else {
-        read_setting(entry, config);
+        read_key(entry, keys_of(config.settings), config, {"exclude", "defaults", "slots", "pools"});
       }
     }
   }

@@ -79,7 +79,7 @@ Entry::Entry(const std::string& source, std::string key, int line, const YAML::N
 
 Entry Entry::load(std::string text, const std::string& source) {
   const YAML::Node document = load_document(std::move(text), source);
-  return {source, name_of(source), line_of(document), document};
+  return {source, basename(source), line_of(document), document};
 }
 
 bool Entry::is_null() const { return node_->IsNull(); }

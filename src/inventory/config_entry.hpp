@@ -1,4 +1,4 @@
-// YAML as people write it, with errors that give the line. config.cpp knows the keys.
+// YAML as people write it, with errors that give the line. It knows no key.
 #pragma once
 
 #include <memory>
@@ -40,15 +40,6 @@ class Entry {
     const auto value = is_scalar() ? parse(text()) : std::nullopt;
     if (!value) reject(expected);
     return *value;
-  }
-
-  /// The value of an enum, out of the list of its values' names.
-  template <typename Enum, typename Names>
-  [[nodiscard]] Enum choice(const Names& names) const {
-    const Strings all(names.begin(), names.end());
-    if (!is_scalar() || !contains(all, lower(text())))
-      reject(fmt::format("{} or {}", join({all.begin(), all.end() - 1}, ", "), all.back()));
-    return named(all, lower(text()), Enum{});
   }
 
   /// A list; one value stands for a list of one, and none for an empty list.

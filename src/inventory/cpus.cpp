@@ -5,7 +5,7 @@
 namespace gpuslot {
 namespace {
 
-const std::string cpu_folder = "/sys/devices/system/cpu/";
+const std::string cpu_directory = "/sys/devices/system/cpu/";
 
 CpuSet cpus_in(const std::optional<std::string>& text) { return parse_cpus(text.value_or("")).value_or(CpuSet{}); }
 
@@ -20,7 +20,7 @@ std::vector<CpuSet> cores_of(CpuSet cpus, const HostFiles& host) {
   while (!cpus.empty()) {
     const unsigned first = *cpus.begin();
     CpuSet core =
-        keep(cpus_in(host.read(fmt::format("{}cpu{}/topology/thread_siblings_list", cpu_folder, first))), cpus);
+        keep(cpus_in(host.read(fmt::format("{}cpu{}/topology/thread_siblings_list", cpu_directory, first))), cpus);
     core.insert(first);
     for (const unsigned cpu : core) cpus.erase(cpu);
     cores.push_back(std::move(core));
@@ -32,7 +32,7 @@ std::vector<CpuSet> cores_of(CpuSet cpus, const HostFiles& host) {
 
 void assign_cpus(Inventory& inventory, const std::vector<std::size_t>& local, const HostFiles& host,
                  Strings& warnings) {
-  const CpuSet online = cpus_in(host.read(cpu_folder + "online"));
+  const CpuSet online = cpus_in(host.read(cpu_directory + "online"));
   CpuSet spoken_for;
   for (Slot& slot : inventory.slots) {
     const CpuSet usable = keep(slot.limits.cpus, online);

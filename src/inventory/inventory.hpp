@@ -21,11 +21,9 @@ enum class Selectors {
   none,   ///< none for a fenced holder
   index,  ///< numbers in the place of UUIDs
 };
-inline constexpr std::array selectors_names{"all", "none", "index"};
 
 /// When the probe runs after a holder.
 enum class AfterJob { failure, always, never };
-inline constexpr std::array after_job_names{"failure", "always", "never"};
 
 struct HealthSettings {
   Strings probe;
@@ -45,7 +43,6 @@ struct HealthSettings {
 };
 
 enum class QueueOrder { arrival, fair };
-inline constexpr std::array queue_order_names{"arrival", "fair"};
 
 struct QueueSettings {
   QueueOrder order = QueueOrder::arrival;

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "hardware/vendor.hpp"
+#include "inventory/keys.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json.hpp"
@@ -13,7 +14,7 @@
 namespace gpuslot {
 namespace {
 
-constexpr int inventory_format = 1;
+constexpr int inventory_format = 2;
 constexpr int numbers_format = 1;
 
 template <typename Value>
@@ -95,88 +96,38 @@ Gpu read_gpu(const Json& json) {
   return gpu;
 }
 
-Json slot_json(const Slot& slot) {
+void read_keys(const Json& json, const Keys& keys) {
+  for (const Key& key : keys) {
+    if (json.contains(key.stored)) key.set(json[key.stored]);
+  }
+}
+
+/// Without the keys that have their defaults, as the hook parses every slot at each start.
+Json slot_json(Slot slot) {
   Json json{{"name", slot.name}, {"gpus", slot.gpus}};
-  if (slot.shares != 1) json["shares"] = slot.shares;
-  if (!slot.limits.cpus.empty()) json["cpus"] = format_cpus(slot.limits.cpus);
-  if (slot.limits.memory != 0) json["memory"] = slot.limits.memory;
-  if (slot.time_limit) json["time_limit_ms"] = slot.time_limit->count();
-  if (!slot.users.empty()) json.update({{"users", slot.users}, {"uids", slot.uids}});
-  for (const auto& [name, value] : slot.env) json["env"][name] = value ? Json(*value) : Json();
+  for (const Key& key : changed_keys_of(slot)) json[key.stored] = key.get();
+  if (!slot.users.empty()) json["uids"] = slot.uids;
   return json;
 }
 
 Slot read_slot(const Json& json, std::size_t gpu_count) {
-  Slot slot{.name = json.at("name"),
-            .gpus = json.at("gpus").get<Selection>(),
-            .shares = json.value("shares", 1U),
-            .limits = {required(parse_cpus(text_member(json, "cpus"))), json.value("memory", std::uint64_t{0})}};
+  Slot slot{.name = json.at("name"), .gpus = json.at("gpus").get<Selection>()};
   if (slot.gpus.empty() || *std::ranges::max_element(slot.gpus) >= gpu_count) throw Error("a slot's GPU is unknown");
-  if (json.contains("time_limit_ms")) slot.time_limit = Duration(json["time_limit_ms"].get<std::int64_t>());
-  slot.users = json.value("users", Strings{});
+  if (json.size() > 2) read_keys(json, keys_of(slot));
   slot.uids = json.value("uids", std::vector<unsigned>{});
-  for (const auto& entry : member(json, "env").items()) {
-    slot.env[entry.key()] = entry.value().is_null() ? std::nullopt : std::optional(entry.value().get<std::string>());
-  }
   return slot;
-}
-
-Json settings_json(const Settings& settings) {
-  const HealthSettings& health = settings.health;
-  return {{"kind", settings.kind},
-          {"isolation", isolation_name(settings.isolation)},
-          {"wait_ms", settings.wait.count()},
-          {"counted", settings.counted},
-          {"precreate", settings.precreate},
-          {"probe", health.probe},
-          {"timeout_ms", health.timeout.count()},
-          {"give_way_ms", health.give_way.count()},
-          {"foreign", health.foreign},
-          {"foreign_memory", health.foreign_memory},
-          {"after_job", after_job_names.at(static_cast<std::size_t>(health.after_job))},
-          {"recover", health.recover},
-          {"vfio_probe", health.vfio_probe},
-          {"selectors", selectors_names.at(static_cast<std::size_t>(settings.selectors))},
-          {"order", queue_order_names.at(static_cast<std::size_t>(settings.queue.order))},
-          {"per_user", settings.queue.per_user},
-          {"fenced_jobs", settings.jobs.fenced},
-          {"end_leftovers", settings.jobs.end_leftovers},
-          {"history", settings.jobs.history}};
-}
-
-Settings read_settings(const Json& json) {
-  const auto duration = [&](const char* key) { return Duration(json.at(key).get<std::int64_t>()); };
-  return {
-      .kind = json.at("kind"),
-      .isolation = json.at("isolation") == "cooperative" ? Isolation::cooperative : Isolation::fenced,
-      .wait = duration("wait_ms"),
-      .counted = json.at("counted").get<Strings>(),
-      .precreate = json.at("precreate"),
-      .health = {json.at("probe").get<Strings>(), duration("timeout_ms"), duration("give_way_ms"), json.at("foreign"),
-                 json.at("foreign_memory"), named(after_job_names, text_member(json, "after_job"), AfterJob::failure),
-                 json.value("recover", Strings{}), json.value("vfio_probe", Strings{})},
-      .selectors = named(selectors_names, text_member(json, "selectors"), Selectors::all),
-      .queue = {named(queue_order_names, text_member(json, "order"), QueueOrder::arrival), json.value("per_user", 0U)},
-      .jobs = {json.value("fenced_jobs", false), json.value("end_leftovers", false),
-               json.value("history", JobSettings{}.history)}};
 }
 
 }  // namespace
 
 std::string inventory_text(const Inventory& inventory) {
-  // The slots for virtual machines are apart, or a waiter of release 0.2 would take one for `any`.
-  Json slots = Json::array();
-  Json vfio_slots = Json::array();
-  for (const Slot& slot : inventory.slots) {
-    Json json = slot_json(slot);
-    if (inventory.is_vfio(slot)) json["place"] = slots.size() + vfio_slots.size();
-    (inventory.is_vfio(slot) ? vfio_slots : slots).push_back(std::move(json));
-  }
+  Settings settings = inventory.settings;
+  Json values;
+  for (const Key& key : keys_of(settings)) values[key.stored] = key.get();
   return dump_json({{"format", inventory_format},
-                    {"settings", settings_json(inventory.settings)},
+                    {"settings", values},
                     {"gpus", mapped(inventory.gpus, gpu_json)},
-                    {"slots", slots},
-                    {"vfio_slots", vfio_slots},
+                    {"slots", mapped(inventory.slots, slot_json)},
                     {"pools", mapped(inventory.pools, [](const NamedPool& pool) {
                        return Json{{"name", pool.name}, {"slots", pool.slots}};
                      })}});
@@ -185,26 +136,23 @@ std::string inventory_text(const Inventory& inventory) {
 Inventory parse_inventory(std::string_view text) {
   try {
     const Json json = parse_stored(text, paths::inventory, inventory_format);
-    Inventory inventory{read_settings(json.at("settings")), mapped(json.at("gpus"), read_gpu)};
-    inventory.slots =
-        mapped(json.at("slots"), [&](const Json& slot) { return read_slot(slot, inventory.gpus.size()); });
-    for (const Json& slot : member(json, "vfio_slots")) {
-      const auto place =
-          static_cast<std::ptrdiff_t>(std::min(slot.at("place").get<std::size_t>(), inventory.slots.size()));
-      inventory.slots.insert(inventory.slots.begin() + place, read_slot(slot, inventory.gpus.size()));
-    }
+    Inventory inventory{.gpus = mapped(json.at("gpus"), read_gpu)};
+    read_keys(json.at("settings"), keys_of(inventory.settings));
+    const auto slot = [&](const Json& each) { return read_slot(each, inventory.gpus.size()); };
+    inventory.slots = mapped(json.at("slots"), slot);
+    for (const Json& each : member(json, "vfio_slots")) inventory.slots.push_back(slot(each));  // of format 1
     inventory.pools = mapped(member(json, "pools"), [](const Json& pool) {
       return NamedPool{pool.at("name"), pool.at("slots").get<Strings>()};
     });
     return inventory;
   } catch (const std::exception& error) {
-    throw Error(fmt::format("the inventory is damaged: {}. Fix: sudo gpuslot setup", error.what()));
+    throw Error(fmt::format("the inventory is damaged: {}", error.what()), "sudo gpuslot setup");
   }
 }
 
 Inventory load_inventory() {
   const auto text = read_file(paths::inventory, 16 * mebibyte);
-  if (!text) throw Error("this host is not set up. Fix: sudo gpuslot setup");
+  if (!text) throw Error("this host is not set up", "sudo gpuslot setup");
   return parse_inventory(*text);
 }
 

@@ -1,1 +1,1 @@
-gpuslot_library(jobs SOURCES cancel job keeper run NEEDS allocation confine health_tools)
+gpuslot_library(jobs SOURCES cancel job keeper run NEEDS allocation monitor observe_tools)

@@ -1,8 +1,8 @@
 #include "jobs/cancel.hpp"
 
-#include "confine/ending.hpp"
 #include "inventory/store.hpp"
 #include "leases/log.hpp"
+#include "monitor/ending.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
@@ -49,15 +49,15 @@ Targets find_targets(const Table& table, const std::string& target) {
     throw Error(fmt::format("{} is no slot, and no id, container or pid of a holder or waiter. See: gpuslot status",
                             quote(target)));
   if (count > 1)
-    throw Error(
-        fmt::format("{} names {} holders or waiters. Fix: give an id from: gpuslot status", quote(target), count),
-        Exit::usage);
+    throw Error(fmt::format("{} names {} holders or waiters", quote(target), count), "give an id from: gpuslot status",
+                Exit::usage);
   return found;
 }
 
 void require_right(uid_t owner, const std::string& who, const std::string& target) {
   if (owner == geteuid() || geteuid() == 0) return;
-  throw Error(fmt::format("{} belongs to {}. Fix: sudo gpuslot cancel {}", who, user_name(owner), shell_word(target)));
+  throw Error(fmt::format("{} belongs to {}", who, user_name(owner)),
+              fmt::format("sudo gpuslot cancel {}", shell_word(target)));
 }
 
 void end_waiter(const Table& table, const Waiter& waiter, const std::string& why) {

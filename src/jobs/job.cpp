@@ -2,14 +2,14 @@
 
 #include <cerrno>
 
-#include "health/host_status.hpp"
-#include "health/observe.hpp"
-#include "health/watcher.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
 #include "inventory/request.hpp"
 #include "leases/job_search.hpp"
 #include "leases/log.hpp"
+#include "monitor/watcher.hpp"
+#include "observe/host_status.hpp"
+#include "observe/observe.hpp"
 #include "schedulers/allocation.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
@@ -80,7 +80,7 @@ Acquired acquire_working(const Table& table, StoredInventory stored, LeaseReques
     if (!verdict.is_faulty()) return held;
     if (held.is_new) table.remove(held.lease.file);
     if (!held.is_new || !held.lease.parent.empty())
-      throw Error("the job around this one has a faulty GPU. Fix: end that job, and start it again");
+      throw Error("the job around this one has a faulty GPU", "end that job, and start it again");
   }
 }
 
@@ -136,10 +136,9 @@ Job acquire_for(const JobOptions& options, pid_t pid) {
   const auto name_process = [&](const Inventory& inventory, LeaseRequest& request) {
     request.holder.processes = {identify(pid)};
     if (is_service_manager(pid)) {
-      throw Error(fmt::format("process {} is init or a service manager, so all that it starts would share the GPU. "
-                              "Fix: name the worker's own process; in ExecStartPre, use: gpuslot wait",
-                              pid),
-                  Exit::usage);
+      throw Error(
+          fmt::format("process {} is init or a service manager, so all that it starts would share the GPU", pid),
+          "name the worker's own process; in ExecStartPre, use: gpuslot wait", Exit::usage);
     }
     // The GPU of the worker's last job may have died since, and other workers may be waiting for it.
     if (options.standby) release_for(pid);
@@ -170,8 +169,9 @@ bool release_for(pid_t pid, std::optional<int> exit_code) {
     }
   }
   if (of_another_user != nullptr && (!released || of_another_user->holder.uid == 0)) {
-    throw Error(fmt::format("the lease of {} belongs to {}. Fix: sudo gpuslot release --pid {}",
-                            of_another_user->describe(), user_name(of_another_user->holder.uid), pid));
+    throw Error(fmt::format("the lease of {} belongs to {}", of_another_user->describe(),
+                            user_name(of_another_user->holder.uid)),
+                fmt::format("sudo gpuslot release --pid {}", pid));
   }
   return released;
 }
@@ -204,7 +204,7 @@ JobGpus own_gpus() {
     return (job != nullptr && !contains(stored.find(job->gpus), gpu)) ||
            (allocation && !contains(stored.find(allocation->gpus), gpu));
   });
-  if (gpus.empty()) throw Error("this job has been given no slot's GPU. Fix: ask the scheduler for one", Exit::never);
+  if (gpus.empty()) throw Error("this job has been given no slot's GPU", "ask the scheduler for one", Exit::never);
   JobGpus described = describe_gpus(as_observed(stored, observe_conditions(table, stored, {}, {})), gpus);
   described.numbered = number_gpus(stored, gpus, described.variables);
   described.gpus = mapped(gpus, [&](std::size_t gpu) { return stored.gpus[gpu]; });

@@ -1,7 +1,7 @@
 // The front end for jobs outside a container.
 #pragma once
 
-#include "health/verdict.hpp"
+#include "faults/verdict.hpp"
 #include "inventory/machine_size.hpp"
 #include "leases/acquire.hpp"
 

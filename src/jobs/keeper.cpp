@@ -5,10 +5,10 @@
 
 #include <csignal>
 
-#include "confine/ending.hpp"
-#include "health/protocol.hpp"
+#include "faults/protocol.hpp"
 #include "leases/file_format.hpp"
 #include "leases/log.hpp"
+#include "monitor/ending.hpp"
 #include "sys/clock.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
@@ -158,7 +158,7 @@ void keep(const Strings& command, const Inventory& inventory, const JobCgroup* c
   check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
   const Fd none;
   std::optional<PendingCommand> child(
-      std::in_place, command, [&] { close(to_run.get()); }, cgroup != nullptr ? cgroup->folder() : none);
+      std::in_place, command, [&] { close(to_run.get()); }, cgroup != nullptr ? cgroup->directory() : none);
   const pid_t pid = child->pid();
   // Out of the caller's process group, so that what is sent to all of that does not end us before the job.
   setsid();

@@ -7,9 +7,9 @@
 
 #include <csignal>
 
-#include "confine/processes.hpp"
 #include "inventory/access.hpp"
 #include "jobs/keeper.hpp"
+#include "monitor/processes.hpp"
 #include "schedulers/allocation.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
@@ -121,7 +121,7 @@ int run_job(const JobOptions& options, const Strings& command) {
     }
     job.gpus.variables = variables(as_fenced(job.held.inventory), job.held.gpus, Reach::fenced);
   };
-  Job job = start_job(options, name_of(command[0]), {begin, confine});
+  Job job = start_job(options, basename(command[0]), {begin, confine});
   const sigset_t signals = block_signals();
   const Outcome outcome = supervise(*keeper, job, signals);
   const CommandEnd& end = outcome.end;

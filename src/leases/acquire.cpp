@@ -141,11 +141,11 @@ class Attempt {
     lock_busy_since_ = now - busy_for;
     if (request_.deadline && now >= *request_.deadline) {
       const auto stuck = find_stuck_lock();
-      if (stuck || busy_for >= lock_grace) throw Error(describe_busy_lock(stuck), Exit::timed_out);
+      if (stuck || busy_for >= lock_grace) throw busy_lock_error(stuck);
     }
     if (!request_.has_waited) start_waiting();
     if (busy_for >= polling_interval && front_end_.announce && !std::exchange(announced_lock_, true)) {
-      announce(describe_busy_lock(find_stuck_lock()));
+      announce(busy_lock_error(find_stuck_lock()).what());
     }
   }
 

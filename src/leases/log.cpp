@@ -60,18 +60,18 @@ std::string summary_line(const History& history) {
   return dump_json({{"format", history_format}, {"totals", history.totals}, {"leases", leases}, {"id", random_id()}});
 }
 
-const std::string user_folders = "/run/user/";
+const std::string user_directories = "/run/user/";
 const std::string outsider_file = "/gpuslot-refusal.json";
 
-/// A user outside the group cannot write to the log, and so keeps their last refusal in their own runtime folder.
+/// A user outside the group cannot write to the log, and so keeps their last refusal in their own runtime directory.
 void record_outsider(const std::string& line) {
-  const std::string path = user_folders + std::to_string(host_uid()) + outsider_file;
+  const std::string path = user_directories + std::to_string(host_uid()) + outsider_file;
   write_all(open_path(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0644).get(), line, path);
 }
 
 void add_outsiders(std::vector<Event>& events) {
-  for (const auto& uid : list_folder(user_folders)) {
-    const std::string path = fmt::format("{}{}{}", user_folders, uid, outsider_file);
+  for (const auto& uid : list_directory(user_directories)) {
+    const std::string path = fmt::format("{}{}{}", user_directories, uid, outsider_file);
     const Fd file(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     if (!file || !S_ISREG(stat_of(file).st_mode)) continue;
     History theirs;

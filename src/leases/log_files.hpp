@@ -1,5 +1,5 @@
 // The log's two files. When history.jsonl has grown to 2 MiB, its lines move to history.old.jsonl and it starts again.
-// They are copied and not renamed, as only root can change the folder.
+// They are copied and not renamed, as only root can change the directory.
 #pragma once
 
 #include <functional>

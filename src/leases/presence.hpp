@@ -15,7 +15,7 @@ namespace gpuslot {
 /// wakes whoever polls it. That takes no timer, and works across users, hidepid and pid namespaces.
 class Presence {
  public:
-  /// Makes the FIFO in the folder of the leases, in place of any with that name.
+  /// Makes the FIFO in the directory of the leases, in place of any with that name.
   explicit Presence(const std::string& name);
   Presence(const Presence&) = delete;
   Presence& operator=(const Presence&) = delete;

@@ -26,9 +26,9 @@ std::optional<StuckLock> find_stuck_lock() {
                    fmt::format("sudo kill -{} {}", stopped ? "CONT" : "KILL", *pid)};
 }
 
-std::string describe_busy_lock(const std::optional<StuckLock>& stuck) {
-  if (stuck) return fmt::format("{}. Fix: {}", stuck->what, stuck->fix);
-  return "the lease lock is busy. See: sudo lslocks | grep gpuslot";
+Error busy_lock_error(const std::optional<StuckLock>& stuck) {
+  if (stuck) return {stuck->what, stuck->fix, Exit::timed_out};
+  return Error("the lease lock is busy. See: sudo lslocks | grep gpuslot", Exit::timed_out);
 }
 
 }  // namespace gpuslot

@@ -4,7 +4,8 @@
 #include <sys/types.h>
 
 #include <optional>
-#include <string>
+
+#include "sys/error.hpp"
 
 namespace gpuslot {
 
@@ -16,6 +17,6 @@ struct StuckLock {
 /// Nothing if the lock is free, or its holder is at work.
 std::optional<StuckLock> find_stuck_lock();
 /// For a request that could not get the lock.
-std::string describe_busy_lock(const std::optional<StuckLock>& stuck);
+Error busy_lock_error(const std::optional<StuckLock>& stuck);
 
 }  // namespace gpuslot

@@ -43,7 +43,7 @@ std::string new_lease_name(const Lease& lease) {
 /// "wait-TICKET-RANDOM.TAG".
 std::optional<std::uint64_t> ticket_in_name(std::string_view name) { return number_in_name("wait-", name); }
 
-/// "served-UID-TIME-ARRIVAL": an empty file, so that listing the folder tells a fair queue all that it needs.
+/// "served-UID-TIME-ARRIVAL": an empty file, so that listing the directory tells a fair queue all that it needs.
 std::optional<std::pair<uid_t, Served>> served_in_name(std::string_view name) {
   if (!name.starts_with("served-")) return std::nullopt;
   const auto numbers = mapped(split(name.substr(7), '-'),
@@ -58,8 +58,8 @@ std::string requests_tag(const Strings& requests) {
 }
 
 /// Nothing if the file has gone since it was listed, and "" if it is not a plain, readable file of a sane size.
-std::optional<std::string> read_text(const Fd& folder, const std::string& name, uid_t& owner) {
-  const Fd file(openat(folder.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+std::optional<std::string> read_text(const Fd& directory, const std::string& name, uid_t& owner) {
+  const Fd file(openat(directory.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   if (!file && errno == ENOENT) return std::nullopt;
   if (!file && errno != ELOOP && errno != EACCES && errno != ENXIO) fail_errno("open the lease", name);
   try {
@@ -72,9 +72,9 @@ std::optional<std::string> read_text(const Fd& folder, const std::string& name, 
   }
 }
 
-std::optional<Lease> read_lease(const Fd& folder, const std::string& name, pid_t pid) {
+std::optional<Lease> read_lease(const Fd& directory, const std::string& name, pid_t pid) {
   uid_t owner = 0;
-  const auto text = read_text(folder, name, owner);
+  const auto text = read_text(directory, name, owner);
   if (!text) return std::nullopt;
   try {
     Lease lease = parse_lease(*text);
@@ -105,28 +105,28 @@ bool may_ask_for(const QueueEntry& entry, const Strings& requests) {
   return entry.file.ends_with(requests_tag(requests));
 }
 
-Table::Table(Access access) : folder_(open(paths::leases, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
-  if (!folder_ && errno == ENOENT) throw Error("this host is not set up. Fix: sudo gpuslot setup");
-  check(folder_.get(), "open", paths::leases);
+Table::Table(Access access) : directory_(open(paths::leases, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+  if (!directory_ && errno == ENOENT) throw Error("this host is not set up", "sudo gpuslot setup");
+  check(directory_.get(), "open", paths::leases);
   if (access == Access::read) return;
   lock_ = Fd(open(paths::lease_lock, O_RDWR | O_CLOEXEC));
   if (!lock_ && errno == EACCES) {
-    throw Error(fmt::format("{0} is not in the group gpuslot. Fix: sudo usermod -aG gpuslot {0}, then log in again",
-                            user_name(host_uid())));
+    throw Error(fmt::format("{} is not in the group gpuslot", user_name(host_uid())),
+                fmt::format("sudo usermod -aG gpuslot {}, then log in again", user_name(host_uid())));
   }
-  if (!lock_ && errno == ENOENT) throw Error("this host is not set up. Fix: sudo gpuslot setup");
+  if (!lock_ && errno == ENOENT) throw Error("this host is not set up", "sudo gpuslot setup");
   check(lock_.get(), "open", paths::lease_lock);
 }
 
 FileLock Table::try_lock(Duration timeout) const { return FileLock::whole(lock_, timeout); }
 
 void Table::check_lock() const {
-  if (stat_of(lock_).st_nlink == 0) throw Error("the lease lock was removed. Fix: sudo gpuslot setup, and start again");
+  if (stat_of(lock_).st_nlink == 0) throw Error("the lease lock was removed", "sudo gpuslot setup, and start again");
 }
 
 void Table::with_lock(Duration timeout, const std::function<void()>& action) const {
   const FileLock lock = try_lock(timeout);
-  if (!lock) throw Error(describe_busy_lock(find_stuck_lock()), Exit::timed_out);
+  if (!lock) throw busy_lock_error(find_stuck_lock());
   check_lock();
   action();
 }
@@ -148,7 +148,7 @@ void Table::read_additions(TableContents& contents) const {
   }
   contents.queue.clear();
   contents.presences.clear();
-  for (std::string& file : list_folder(folder_)) {
+  for (std::string& file : list_directory(directory_)) {
     if (const auto ticket = ticket_in_name(file)) {
       contents.queue.push_back({*ticket, std::move(file)});
     } else if (const auto served = served_in_name(file)) {
@@ -157,7 +157,7 @@ void Table::read_additions(TableContents& contents) const {
     } else if (is_presence_name(file)) {
       contents.presences.push_back(std::move(file));
     } else if (const auto pid = pid_in_name(file); pid && !known.contains(file)) {
-      if (auto lease = read_lease(folder_, file, *pid)) contents.leases.push_back(std::move(*lease));
+      if (auto lease = read_lease(directory_, file, *pid)) contents.leases.push_back(std::move(*lease));
     }
   }
   std::ranges::sort(contents.queue);
@@ -165,7 +165,7 @@ void Table::read_additions(TableContents& contents) const {
 
 std::optional<Waiter> Table::read_waiter(const QueueEntry& entry) const {
   uid_t owner = 0;
-  const auto text = read_text(folder_, entry.file, owner);
+  const auto text = read_text(directory_, entry.file, owner);
   std::optional<Waiter> waiter;
   try {
     if (text) waiter = parse_waiter(*text);
@@ -194,11 +194,12 @@ std::vector<Waiter> Table::read_queue(const TableContents& contents) const {
 
 void Table::write(const std::string& name, const std::string& text, std::optional<uid_t> owner) const {
   // The file gets its name once it is whole, so a writer that is killed leaves nothing behind.
-  const Fd file(check(openat(folder_.get(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0644), "write in", paths::leases));
+  const Fd file(
+      check(openat(directory_.get(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0644), "write in", paths::leases));
   check(fchmod(file.get(), 0644), "chmod", name);
   if (owner) check(fchown(file.get(), *owner, static_cast<gid_t>(-1)), "chown", name);
   write_all(file.get(), text, paths::leases);
-  check(linkat(AT_FDCWD, path_of(file).c_str(), folder_.get(), name.c_str(), AT_SYMLINK_FOLLOW), "link", name);
+  check(linkat(AT_FDCWD, path_of(file).c_str(), directory_.get(), name.c_str(), AT_SYMLINK_FOLLOW), "link", name);
 }
 
 void Table::store(Lease& lease) const {
@@ -211,8 +212,8 @@ void Table::store(Lease& lease) const {
 void Table::note_served(const Lease& lease) const {
   const std::string prefix = fmt::format("served-{}-", lease.holder.uid);
   const std::string name = fmt::format("{}{}-{}", prefix, lease.since.count(), lease.arrival().count());
-  const Fd file(openat(folder_.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
-  for (const auto& other : list_folder(folder_)) {
+  const Fd file(openat(directory_.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
+  for (const auto& other : list_directory(directory_)) {
     if (other.starts_with(prefix) && other != name) remove(other);
   }
 }
@@ -222,14 +223,14 @@ bool Table::restore(Lease lease) const {
   if (pid_in_name(lease.file) != lease.holder.processes.front().pid || !is_made_of(lease.file, "-")) return false;
   const std::string draft = new_lease_name(lease);
   write(draft, lease_text(lease), lease.holder.uid);
-  if (renameat(folder_.get(), draft.c_str(), folder_.get(), lease.file.c_str()) == 0) return true;
+  if (renameat(directory_.get(), draft.c_str(), directory_.get(), lease.file.c_str()) == 0) return true;
   remove(draft);
   return false;
 }
 
 void Table::enqueue(Waiter& waiter, bool first) const {
   std::uint64_t last = 0;
-  for (const auto& file : first ? Strings{} : list_folder(folder_))
+  for (const auto& file : first ? Strings{} : list_directory(directory_))
     last = std::max(last, ticket_in_name(file).value_or(0));
   // Of those with one ticket, the name decides.
   waiter.entry = {last + 1, fmt::format("wait-{}-{}{}{}", last + 1, first ? "." : "", waiter.id,
@@ -238,7 +239,7 @@ void Table::enqueue(Waiter& waiter, bool first) const {
 }
 
 bool Table::remove(const std::string& file) const {
-  return !file.empty() && unlinkat(folder_.get(), file.c_str(), 0) == 0;
+  return !file.empty() && unlinkat(directory_.get(), file.c_str(), 0) == 0;
 }
 
 bool Table::release(const Lease& lease, const std::string& message, std::optional<int> exit_code) const {

@@ -1,4 +1,4 @@
-// The leases and the queue: one file each, in a sticky folder, so that only its owner and root can remove it.
+// The leases and the queue: one file each, in a sticky directory, so that only its owner and root can remove it.
 // One whose processes have died counts for nothing, whether or not anyone has removed its file.
 #pragma once
 
@@ -57,7 +57,7 @@ class Table {
  private:
   void write(const std::string& name, const std::string& text, std::optional<uid_t> owner = {}) const;
 
-  Fd folder_;
+  Fd directory_;
   Fd lock_;
 };
 

@@ -44,11 +44,10 @@ Demand demand_of(const Inventory& inventory, const Needs& needs, uid_t uid) {
   const auto first_choice = pick_among(inventory, idle_capacities(inventory), needs, gpus);
   if (!first_choice) {
     const std::string given = inventory.describe(gpus);
-    throw Error(fmt::format("'{}' can never be met inside this job, to which {} has given {}. Fix: ask it for more "
-                            "GPUs, or ask here for fewer",
-                            join(needs.requests, " "), needs.allocation->scheduler,
-                            given.empty() ? "no slot's GPU" : "only " + given),
-                Exit::never);
+    throw Error(
+        fmt::format("'{}' can never be met inside this job, to which {} has given {}", join(needs.requests, " "),
+                    needs.allocation->scheduler, given.empty() ? "no slot's GPU" : "only " + given),
+        "ask it for more GPUs, or ask here for fewer", Exit::never);
   }
   // A pool is of whole slots, so where the allocation has only part of one there is no choice.
   const Inventory within = cut_down(inventory, gpus);
@@ -78,11 +77,9 @@ std::optional<Selection> pick_within_job(const Inventory& inventory, const Condi
   }
   auto selection = pick_among(inventory, capacities, needs, held);
   if (!selection) {
-    throw Error(
-        fmt::format(
-            "'{}' can never be met inside {}, which holds only {}. Fix: start that job with the GPUs that this needs",
-            join(needs.requests, " "), job.describe(), join(job.slots, ", ")),
-        Exit::never);
+    throw Error(fmt::format("'{}' can never be met inside {}, which holds only {}", join(needs.requests, " "),
+                            job.describe(), join(job.slots, ", ")),
+                "start that job with the GPUs that this needs", Exit::never);
   }
   if (exclusive_of) {
     for (Capacity& capacity : capacities) capacity.shares = 1;
@@ -94,8 +91,9 @@ std::optional<Selection> pick_within_job(const Inventory& inventory, const Condi
   for (const std::size_t gpu : *selection) {
     const Gpu& now = inventory.gpus[gpu];
     if (now.is_instance() && !contains(job.nodes, now.compute.back().number)) {
-      throw Error(fmt::format("the job's {} is another {} than when the job began. Fix: start the job again",
-                              inventory.describe({gpu}), vendor_of(now).partition_name));
+      throw Error(fmt::format("the job's {} is another {} than when the job began", inventory.describe({gpu}),
+                              vendor_of(now).partition_name),
+                  "start the job again");
     }
     if (conditions[gpu].state == State::missing) {
       throw Error(fmt::format("the job's {} is missing: {}. See: gpuslot status", inventory.describe({gpu}),

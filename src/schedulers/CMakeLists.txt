@@ -1,6 +1,6 @@
 gpuslot_library(scheduler SOURCES scheduler NEEDS inventory)
 gpuslot_library(allocation SOURCES allocation NEEDS leases schedulers)
-gpuslot_library(scheduler_sync SOURCES sync NEEDS allocation health_tools)
+gpuslot_library(scheduler_sync SOURCES sync NEEDS allocation observe_tools)
 
 # A scheduler is a folder and a row here. Its folder makes the libraries scheduler_NAME, which defines
 # NAME::scheduler(), and scheduler_NAME_tools, which defines NAME::tools(). One that may run inside another's job

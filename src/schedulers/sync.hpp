@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "health/host_status.hpp"
+#include "observe/host_status.hpp"
 
 namespace gpuslot {
 

@@ -8,10 +8,10 @@
 #include <thread>
 
 #include "hardware/vfio.hpp"
-#include "health/layout.hpp"
-#include "health/observe.hpp"
 #include "inventory/store.hpp"
 #include "inventory/users.hpp"
+#include "observe/layout.hpp"
+#include "observe/observe.hpp"
 #include "setup/host.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"

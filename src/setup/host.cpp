@@ -17,7 +17,7 @@ constexpr std::string_view last_good_header = "# gpuslot's last good configurati
 
 std::string read_config(const HostFiles& host) {
   auto text = host.read_whole(paths::config, largest_config);
-  const std::string misnamed = parent_of(paths::config) + "/config.yml";
+  const std::string misnamed = dirname(paths::config) + "/config.yml";
   if (!text && host.resolve(misnamed)) throw Error(quote(misnamed) + " is not read; rename it to config.yaml");
   return text.value_or("");
 }

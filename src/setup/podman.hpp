@@ -1,5 +1,5 @@
 // The precreate hook cannot be named in a CDI spec; podman finds it through `hooks_dir` in containers.conf.
-// It needs a folder of its own: rootful `podman build` reads the standard ones, and fails on a stage that it lacks.
+// It needs a directory of its own: rootful `podman build` reads the standard ones, and fails on a stage that it lacks.
 #pragma once
 
 #include <optional>
@@ -8,11 +8,11 @@
 
 namespace gpuslot {
 
-/// The hook folders that podman's containers.conf files add up to for this user, under this version of podman.
-Strings users_hook_folders(const std::vector<unsigned>& version);
+/// The hook directories that podman's containers.conf files add up to for this user, under this version of podman.
+Strings users_hook_directories(const std::vector<unsigned>& version);
 
-/// A containers.conf that sets these folders and ours.
-std::string drop_in_with(Strings folders);
+/// A containers.conf that sets these directories and ours.
+std::string drop_in_with(Strings directories);
 /// Our system drop-in as it should be now: a list replaces the one before it, so ours repeats the operator's.
 std::string system_drop_in();
 

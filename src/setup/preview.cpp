@@ -2,7 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "health/startable.hpp"
+#include "faults/startable.hpp"
+#include "inventory/keys.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
 #include "leases/table.hpp"
@@ -13,47 +14,20 @@
 namespace gpuslot {
 namespace {
 
-std::string or_none(const std::string& text) { return text.empty() ? "none" : text; }
-
-std::string time_text(const std::optional<Duration>& time) { return time ? format_duration(*time) : "none"; }
-
 /// Everything that the configuration decides, in its words.
-Variables describe(const Inventory& inventory) {
-  const Settings& settings = inventory.settings;
-  const HealthSettings& health = settings.health;
-  Variables values{{"kind", settings.kind},
-                   {"isolation", isolation_name(settings.isolation)},
-                   {"wait", time_text(settings.wait)},
-                   {"counted", or_none(join(settings.counted, ", "))},
-                   {"precreate", fmt::format("{}", settings.precreate)},
-                   {"selectors", selectors_names.at(static_cast<std::size_t>(settings.selectors))},
-                   {"queue.order", queue_order_names.at(static_cast<std::size_t>(settings.queue.order))},
-                   {"queue.per_user", settings.queue.per_user == 0 ? "none" : std::to_string(settings.queue.per_user)},
-                   {"jobs.isolation", settings.jobs.fenced ? "fenced" : "none"},
-                   {"jobs.leftovers", settings.jobs.end_leftovers ? "end" : "keep"},
-                   {"jobs.history", std::to_string(settings.jobs.history)},
-                   {"health.probe", or_none(join(health.probe, " "))},
-                   {"health.timeout", time_text(health.timeout)},
-                   {"health.give_way", time_text(health.give_way)},
-                   {"health.after_job", after_job_names.at(static_cast<std::size_t>(health.after_job))},
-                   {"health.vfio_probe", or_none(join(health.vfio_probe, " "))},
-                   {"health.recover", or_none(join(health.recover, " "))},
-                   {"health.foreign", fmt::format("{}", health.foreign)},
-                   {"health.foreign_memory", format_size(health.foreign_memory)}};
-  for (const NamedPool& pool : inventory.pools) values["pool " + pool.name] = or_none(join(pool.slots, ", "));
-  for (const Slot& slot : inventory.slots) {
+Variables describe(Inventory inventory) {
+  Variables values;
+  for (const Key& key : keys_of(inventory.settings)) values[std::string(key.name)] = value_text(key);
+  for (const NamedPool& pool : inventory.pools)
+    values["pool " + pool.name] = pool.slots.empty() ? "none" : join(pool.slots, ", ");
+  for (Slot& slot : inventory.slots) {
     Strings parts = mapped(slot.gpus, [&](std::size_t gpu) {
       return inventory.gpus[gpu].id.str() + (inventory.gpus[gpu].missing ? " (missing)"
                                              : inventory.gpus[gpu].vfio  ? " (vfio)"
                                                                          : "");
     });
-    if (slot.shares != 1) parts.push_back(fmt::format("shares {}", slot.shares));
-    if (!slot.limits.cpus.empty()) parts.push_back("cpus " + format_cpus(slot.limits.cpus));
-    if (slot.limits.memory != 0) parts.push_back("memory " + format_size(slot.limits.memory));
-    if (slot.time_limit) parts.push_back("time_limit " + time_text(slot.time_limit));
-    if (!slot.users.empty())
-      parts.push_back(fmt::format("users {} ({} in all)", join(slot.users, " "), slot.uids.size()));
-    for (const auto& [name, value] : slot.env) parts.push_back(fmt::format("{}={}", name, value.value_or("null")));
+    for (const Key& key : changed_keys_of(slot)) parts.push_back(fmt::format("{} {}", key.name, value_text(key)));
+    if (!slot.users.empty()) parts.push_back(fmt::format("{} users in all", slot.uids.size()));
     values["slot " + slot.name] = join(parts, ", ");
   }
   return values;

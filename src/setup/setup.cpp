@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <csignal>
 
+#include "faults/operator_lock.hpp"
+#include "faults/startable.hpp"
 #include "hardware/vendor_tools.hpp"
-#include "health/marks.hpp"
-#include "health/operator_lock.hpp"
-#include "health/startable.hpp"
-#include "health/use.hpp"
 #include "inventory/access.hpp"
 #include "inventory/store.hpp"
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"
 #include "leases/recovery.hpp"
-#include "setup/folders.hpp"
+#include "observe/marks.hpp"
+#include "observe/use.hpp"
+#include "setup/directories.hpp"
 #include "setup/host.hpp"
 #include "setup/podman.hpp"
 #include "sys/error.hpp"
@@ -57,14 +57,14 @@ bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
   Draft inventory_file(paths::inventory, inventory_text(inventory));
   std::optional<Draft> spec_file;
   if (const std::string spec = installed_spec(inventory, files); !spec.empty()) {
-    make_folders(parent_of(paths::cdi_spec));
+    make_directories(dirname(paths::cdi_spec));
     spec_file.emplace(paths::cdi_spec, spec);
   }
   const std::vector<Node> nodes = container_nodes(inventory, without_vfio(inventory).offered());
   make_twins(nodes, group);
 
   const bool stored = on_disk([&] {
-    make_state_folder(group);
+    make_state_directory(group);
     replace_file(paths::numbers, remembered_text(plan.compiled.remembered));
     replace_file(paths::last_good_config, last_good_text(plan.config_text));
     trim_ledger(inventory.settings.jobs.history);
@@ -99,7 +99,7 @@ SetupResult set_up_under_lock() {
   const gid_t group = ensure_group();
   // With no inventory, nothing is handed out before the lost leases are back.
   if (!exists(paths::leases)) unlink(paths::inventory);
-  make_run_folders(group);
+  make_run_directories(group);
   const Table table(Table::Access::change);
   recover_leases(table, !exists(paths::inventory));
   const bool stored = publish(plan, files, group);

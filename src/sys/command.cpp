@@ -1,14 +1,12 @@
 #include "sys/command.hpp"
 
-#include <linux/sched.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <nlohmann/json.hpp>
 
 #include "sys/error.hpp"
 #include "sys/file.hpp"
@@ -16,21 +14,6 @@
 #include "sys/warn.hpp"
 
 namespace gpuslot {
-namespace {
-
-/// Each change ends in a NUL, and one more NUL shows that the parent did not die half way.
-[[noreturn]] void start_when_told(const Fd& go, const Strings& command) {
-  const std::string changes = read_all(go.get(), "the pipe", 16 * mebibyte);
-  if (!changes.ends_with(std::string_view("\0\0", 2))) _exit(1);
-  for (const auto& change : split(changes, '\0')) {
-    const std::size_t equals = change.find('=');
-    const std::string name = change.substr(0, equals);
-    equals == std::string::npos ? unsetenv(name.c_str()) : setenv(name.c_str(), &change[equals + 1], 1);
-  }
-  execute(command);
-}
-
-}  // namespace
 
 Pipe::Pipe() {
   std::array<int, 2> ends{};
@@ -63,8 +46,9 @@ std::optional<std::string> output_of(const Strings& command) {
 
 bool is_on_path(const std::string& program) {
   const char* path = std::getenv("PATH");
-  return std::ranges::any_of(split(path == nullptr ? "/usr/bin" : path, ':'),
-                             [&](const std::string& folder) { return exists(fmt::format("{}/{}", folder, program)); });
+  return std::ranges::any_of(split(path == nullptr ? "/usr/bin" : path, ':'), [&](const std::string& directory) {
+    return exists(fmt::format("{}/{}", directory, program));
+  });
 }
 
 int wait_for(pid_t child) {
@@ -78,29 +62,32 @@ std::string describe_status(int status) {
                              : fmt::format("exit status {}", WEXITSTATUS(status));
 }
 
-PendingCommand::PendingCommand(const Strings& command, const std::function<void()>& prepare, const Fd& cgroup) {
-  Pipe pipe;
-  // Moving a process into a cgroup later would take the kernel a grace period.
-  clone_args into{
-      .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = static_cast<std::uint64_t>(cgroup.get())};
-  pid_ = cgroup
-             ? static_cast<pid_t>(check(syscall(SYS_clone3, &into, sizeof into), "start a process in the job's cgroup"))
-             : check(fork(), "fork");
-  if (pid_ == 0) {
-    _exit(report_errors([&]() -> int {
-      pipe.writer = Fd();
-      if (prepare) prepare();
-      start_when_told(pipe.reader, command);
-    }));
-  }
-  go_ = std::move(pipe.writer);
+void change_environment(const Environment& changes) {
+  for (const auto& [name, value] : changes) value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
 }
 
-void PendingCommand::start(const Environment& changes) {
-  std::string text(1, '\0');
-  for (const auto& [name, value] : changes) text += name + (value ? "=" + *value : "") + '\0';
-  write_all(go_.get(), text + '\0', "the pipe");
-  go_ = Fd();
+PendingCommand::PendingCommand(const Strings& command, const std::function<void()>& prepare, const Fd& cgroup)
+    : child_(fork_child(
+          [&](const Channel& parent) {
+            prepare();
+            while (const auto order = parent.receive()) {
+              if (order->contains("variables")) {
+                change_environment(parse_environment(order->at("variables")));
+                execute(command);
+              }
+              parent.send(mapped(order->at("nodes").get<Strings>(), access_error));
+            }
+            return 1;
+          },
+          cgroup)) {}
+
+std::vector<int> PendingCommand::access_errors(const Strings& nodes) const {
+  child_.channel.send({{"nodes", nodes}});
+  return child_.channel.receive().value_or(Json::array());
+}
+
+void PendingCommand::start(const Environment& changes) const {
+  child_.channel.send({{"variables", environment_json(changes)}});
 }
 
 }  // namespace gpuslot

@@ -4,8 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "sys/environment.hpp"
-#include "sys/fd.hpp"
+#include "sys/channel.hpp"
 #include "sys/text.hpp"
 
 namespace gpuslot {
@@ -22,6 +21,7 @@ struct Pipe {
 std::optional<std::string> output_of(const Strings& command);
 
 bool is_on_path(const std::string& program);
+void change_environment(const Environment& changes);
 
 /// Waits for a child, and returns its status as waitpid gives it.
 int wait_for(pid_t child);
@@ -32,14 +32,15 @@ std::string describe_status(int status);
 /// If it is never started, the process ends by itself.
 class PendingCommand {
  public:
-  /// `prepare` runs in the new process. That starts in the cgroup with this folder, if one is given.
-  explicit PendingCommand(const Strings& command, const std::function<void()>& prepare = {}, const Fd& cgroup = {});
-  [[nodiscard]] pid_t pid() const { return pid_; }
-  void start(const Environment& changes);
+  /// `prepare` runs in the new process. That starts in the cgroup with this directory, if one is given.
+  PendingCommand(const Strings& command, const std::function<void()>& prepare, const Fd& cgroup = {});
+  [[nodiscard]] pid_t pid() const { return child_.pid; }
+  /// access_error() of each node, as that process finds it. None if it has been killed.
+  [[nodiscard]] std::vector<int> access_errors(const Strings& nodes) const;
+  void start(const Environment& changes) const;
 
  private:
-  pid_t pid_;
-  Fd go_;
+  Forked child_;
 };
 
 }  // namespace gpuslot

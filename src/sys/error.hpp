@@ -1,4 +1,4 @@
-// Errors are lower case and name the operation and the quoted path. One that a user can fix ends with the next step.
+// Errors are lower case and name the operation and the quoted path. One that a user can fix has the next step too.
 #pragma once
 
 #include <stdexcept>
@@ -13,10 +13,16 @@ enum class Exit { done = 0, failed = 1, usage = 2, never = 69, timed_out = 75 };
 
 class Error : public std::runtime_error {
  public:
-  explicit Error(const std::string& message, Exit code = Exit::failed) : std::runtime_error(message), code_(code) {}
+  explicit Error(const std::string& cause, Exit code = Exit::failed) : Error(cause, "", code) {}
+  Error(const std::string& cause, const std::string& fix, Exit code = Exit::failed)
+      : std::runtime_error(fix.empty() ? cause : cause + ". Fix: " + fix), cause_(cause), fix_(fix), code_(code) {}
+  [[nodiscard]] const std::string& cause() const { return cause_; }
+  [[nodiscard]] const std::string& fix() const { return fix_; }
   [[nodiscard]] Exit code() const { return code_; }
 
  private:
+  std::string cause_;
+  std::string fix_;
   Exit code_;
 };
 

@@ -27,11 +27,11 @@ std::optional<std::string> read_up_to(int file, std::size_t limit) {
   return text;
 }
 
-std::optional<Strings> names_in(const Fd& folder) {
-  if (lseek(folder.get(), 0, SEEK_SET) < 0) return std::nullopt;
+std::optional<Strings> names_in(const Fd& directory) {
+  if (lseek(directory.get(), 0, SEEK_SET) < 0) return std::nullopt;
   Strings names;
   alignas(dirent64) std::array<char, 16384> buffer;
-  while (const ssize_t count = getdents64(folder.get(), buffer.data(), buffer.size())) {
+  while (const ssize_t count = getdents64(directory.get(), buffer.data(), buffer.size())) {
     if (count < 0) return std::nullopt;
     for (ssize_t offset = 0; offset < count;) {
       const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + offset);
@@ -46,18 +46,18 @@ std::optional<Strings> names_in(const Fd& folder) {
 /// Looks at the last part of an absent path that does exist.
 void refuse_dangling_link(std::string path) {
   struct stat status {};
-  while (lstat(path.c_str(), &status) < 0 && path != parent_of(path)) path = parent_of(path);
+  while (lstat(path.c_str(), &status) < 0 && path != dirname(path)) path = dirname(path);
   if (!S_ISLNK(status.st_mode) || exists(path)) return;
   std::array<char, PATH_MAX> target{};
   check(readlink(path.c_str(), target.data(), target.size() - 1), "read the link", path);
-  throw Error(fmt::format("'{}' is a link to '{}', which does not exist. Fix: restore that file, or remove the link",
-                          path, target.data()));
+  throw Error(fmt::format("'{}' is a link to '{}', which does not exist", path, target.data()),
+              "restore that file, or remove the link");
 }
 
 }  // namespace
 
-Fd open_at(int folder, const std::string& path, int flags, mode_t mode) {
-  return Fd(check(openat(folder, path.c_str(), flags | O_CLOEXEC, mode), "open", path));
+Fd open_at(int directory, const std::string& path, int flags, mode_t mode) {
+  return Fd(check(openat(directory, path.c_str(), flags | O_CLOEXEC, mode), "open", path));
 }
 
 struct stat stat_of(const Fd& file) {
@@ -66,7 +66,10 @@ struct stat stat_of(const Fd& file) {
   return status;
 }
 
-bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+// A device cgroup refuses even this question about a node that it hides.
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0 || errno == EPERM; }
+
+int access_error(const std::string& path) { return access(path.c_str(), R_OK | W_OK) < 0 ? errno : 0; }
 
 std::optional<std::string> real_path(const std::string& path) {
   std::array<char, PATH_MAX> buffer;
@@ -74,12 +77,12 @@ std::optional<std::string> real_path(const std::string& path) {
   return buffer.data();
 }
 
-std::string parent_of(const std::string& path) {
+std::string dirname(const std::string& path) {
   const std::size_t slash = path.rfind('/');
   return slash == std::string::npos ? "." : path.substr(0, std::max<std::size_t>(slash, 1));
 }
 
-std::string name_of(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+std::string basename(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
 std::string read_all(int file, std::string_view name, std::size_t limit) {
   auto text = read_up_to(file, limit);
@@ -106,24 +109,24 @@ std::optional<std::string> read_file(const std::string& path, std::size_t limit)
   }
   check(file.get(), "open", path);
   if (S_ISFIFO(stat_of(file).st_mode))
-    throw Error(fmt::format("'{}' is a pipe, not a file. Fix: save it as a file first", path));
+    throw Error(fmt::format("'{}' is a pipe, not a file", path), "save it as a file first");
   return read_all(file.get(), path, limit);
 }
 
-std::optional<std::string> read_attribute(const std::string& path, int folder) {
-  const Fd file(openat(folder, path.c_str(), O_RDONLY | O_CLOEXEC));
+std::optional<std::string> read_attribute(const std::string& path, int directory) {
+  const Fd file(openat(directory, path.c_str(), O_RDONLY | O_CLOEXEC));
   const auto text = file ? read_up_to(file.get(), 16 * mebibyte) : std::nullopt;
   if (!text) return std::nullopt;
   return std::string(trim(*text));
 }
 
-Strings list_folder(const std::string& path) {
-  const Fd folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  return folder ? names_in(folder).value_or(Strings{}) : Strings{};
+Strings list_directory(const std::string& path) {
+  const Fd directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  return directory ? names_in(directory).value_or(Strings{}) : Strings{};
 }
 
-Strings list_folder(const Fd& folder) {
-  auto names = names_in(folder);
+Strings list_directory(const Fd& directory) {
+  auto names = names_in(directory);
   if (!names) fail_errno("list a folder");
   return std::move(*names);
 }
@@ -135,14 +138,14 @@ void write_all(int file, std::string_view text, std::string_view name) {
   }
 }
 
-void write_attribute(int folder, const std::string& name, std::string_view text) {
-  write_all(open_at(folder, name, O_WRONLY).get(), text, name);
+void write_attribute(int directory, const std::string& name, std::string_view text) {
+  write_all(open_at(directory, name, O_WRONLY).get(), text, name);
 }
 
 Draft::Draft(std::string path, std::string_view text) : path_(std::move(path)) {
   if (const Fd old(open(path_.c_str(), O_RDONLY | O_CLOEXEC)); old && read_up_to(old.get(), text.size()) == text)
     return;
-  // Engines load every *.json and *.yaml in their folders, so a half-written file must have another ending.
+  // Engines load every *.json and *.yaml in their directories, so a half-written file must have another ending.
   draft_ = fmt::format("{}.{:.8}.tmp", path_, random_id());
   const Fd file(check(open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644), "write", path_));
   try {
@@ -163,7 +166,7 @@ void Draft::commit() {
   if (draft_.empty()) return;
   check(rename(draft_.c_str(), path_.c_str()), "replace", path_);
   draft_.clear();
-  fsync(open_path(parent_of(path_), O_RDONLY | O_DIRECTORY).get());
+  fsync(open_path(dirname(path_), O_RDONLY | O_DIRECTORY).get());
 }
 
 FileVersion version_of(const char* path) {
@@ -172,9 +175,9 @@ FileVersion version_of(const char* path) {
   return {status.st_ino, status.st_size, std::int64_t{status.st_ctim.tv_sec} * 1000000000 + status.st_ctim.tv_nsec};
 }
 
-void make_folders(const std::string& path) {
+void make_directories(const std::string& path) {
   if (exists(path)) return;
-  make_folders(parent_of(path));
+  make_directories(dirname(path));
   if (mkdir(path.c_str(), 0755) < 0 && errno != EEXIST) fail_errno("make the folder", path);
   check(chmod(path.c_str(), 0755), "chmod", path);
 }

@@ -14,15 +14,17 @@ namespace gpuslot {
 constexpr std::size_t mebibyte = 1 << 20;
 
 /// Throws on failure. Every descriptor is opened close-on-exec.
-Fd open_at(int folder, const std::string& path, int flags, mode_t mode = 0);
+Fd open_at(int directory, const std::string& path, int flags, mode_t mode = 0);
 inline Fd open_path(const std::string& path, int flags, mode_t mode = 0) {
   return open_at(AT_FDCWD, path, flags, mode);
 }
 struct stat stat_of(const Fd& file);
 bool exists(const std::string& path);
+/// The errno that opening it to read and write would give, or 0. A device cgroup gives EPERM. It wakes no device.
+int access_error(const std::string& path);
 std::optional<std::string> real_path(const std::string& path);
-std::string parent_of(const std::string& path);
-std::string name_of(const std::string& path);
+std::string dirname(const std::string& path);
+std::string basename(const std::string& path);
 
 /// Reads to the end, and refuses more than `limit` bytes. `name` is for messages.
 std::string read_all(int file, std::string_view name, std::size_t limit);
@@ -33,14 +35,14 @@ std::string read_end(const Fd& file, std::size_t start, std::size_t limit, std::
 /// Nothing if the file does not exist. Any other failure throws, a link to a missing target among them.
 std::optional<std::string> read_file(const std::string& path, std::size_t limit);
 /// A procfs, sysfs or cgroup file, trimmed. Nothing on any failure, as these vanish while they are read.
-std::optional<std::string> read_attribute(const std::string& path, int folder = AT_FDCWD);
-/// The sorted names in a folder; none if it cannot be read.
-Strings list_folder(const std::string& path);
-/// The sorted names in an open folder. Throws on failure.
-Strings list_folder(const Fd& folder);
+std::optional<std::string> read_attribute(const std::string& path, int directory = AT_FDCWD);
+/// The sorted names in a directory; none if it cannot be read.
+Strings list_directory(const std::string& path);
+/// The sorted names in an open directory. Throws on failure.
+Strings list_directory(const Fd& directory);
 
 void write_all(int file, std::string_view text, std::string_view name);
-void write_attribute(int folder, const std::string& name, std::string_view text);
+void write_attribute(int directory, const std::string& name, std::string_view text);
 
 /// The next text of a file, written beside it with mode 0644 and synced. Unless it is committed, it is removed again.
 class Draft {
@@ -58,8 +60,8 @@ class Draft {
 };
 
 inline void replace_file(const std::string& path, std::string_view text) { Draft(path, text).commit(); }
-/// Makes a folder and its parents, which get mode 0755 whatever the umask.
-void make_folders(const std::string& path);
+/// Makes a directory and its parents, which get mode 0755 whatever the umask.
+void make_directories(const std::string& path);
 
 /// Changes whenever the file is replaced or written.
 struct FileVersion {

@@ -7,9 +7,9 @@ namespace gpuslot {
 namespace {
 
 std::string installed(const std::string& relative_to_bin) {
-  const std::string path = fmt::format("{}/{}", parent_of(real_path("/proc/self/exe").value_or("")), relative_to_bin);
+  const std::string path = fmt::format("{}/{}", dirname(real_path("/proc/self/exe").value_or("")), relative_to_bin);
   const auto resolved = real_path(path);
-  if (!resolved) throw Error(quote(path) + " is missing. Fix: install gpuslot with cmake --install, and run that copy");
+  if (!resolved) throw Error(quote(path) + " is missing", "install gpuslot with cmake --install, and run that copy");
   return *resolved;
 }
 

@@ -7,6 +7,8 @@
 
 namespace gpuslot {
 
+namespace {
+
 /// The parser takes any depth, but copying and printing a value recurse, and an object takes time by the square of its
 /// keys. The parser's own callback would double its time.
 void check_json_limits(std::string_view text, std::string_view source, std::size_t most_values) {
@@ -33,8 +35,10 @@ void check_json_limits(std::string_view text, std::string_view source, std::size
   }
 }
 
-Json parse_json(std::string_view text, std::string_view source) {
-  check_json_limits(text, source);
+}  // namespace
+
+Json parse_json(std::string_view text, std::string_view source, std::size_t most_values) {
+  check_json_limits(text, source, most_values);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
@@ -45,7 +49,7 @@ Json parse_json(std::string_view text, std::string_view source) {
 
 Json parse_stored(std::string_view text, std::string_view source, int format) {
   Json value = parse_json(text, quote(source));
-  if (member(value, "format") != format) {
+  if (const Json& found = member(value, "format"); !found.is_number_unsigned() || found < 1 || found > format) {
     throw Error(fmt::format("'{}' is not in format {}, which this gpuslot reads; a later release may have written it",
                             source, format));
   }
@@ -68,5 +72,18 @@ std::string text_member(const Json& value, const char* key) {
 }
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json environment_json(const Environment& environment) {
+  Json object = Json::object();
+  for (const auto& [name, value] : environment) object[name] = value ? Json(*value) : Json();
+  return object;
+}
+
+Environment parse_environment(const Json& object) {
+  Environment environment;
+  for (const auto& [name, value] : object.items())
+    environment[name] = value.is_null() ? std::nullopt : std::optional(value.get<std::string>());
+  return environment;
+}
 
 }  // namespace gpuslot

@@ -5,15 +5,15 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
+#include "sys/environment.hpp"
+
 namespace gpuslot {
 
 using Json = nlohmann::ordered_json;
 
-/// Refuses a text past the limits on depth, on an object's keys, and on values. It needs no memory to tell.
-void check_json_limits(std::string_view text, std::string_view source, std::size_t most_values = SIZE_MAX);
-/// Throws an Error that names `source`.
-Json parse_json(std::string_view text, std::string_view source);
-/// As parse_json, for one of our own files: it must be an object whose "format" is this version.
+/// Throws an Error that names `source`, also for a text past the limits on depth, on an object's keys, and on values.
+Json parse_json(std::string_view text, std::string_view source, std::size_t most_values = SIZE_MAX);
+/// As parse_json, for one of our own files: it must be an object whose "format" is this version or an earlier one.
 Json parse_stored(std::string_view text, std::string_view source, int format);
 /// ASCII only, so that any text is safe on a terminal; ends in a newline.
 std::string dump_json(const Json& value, int indent = -1);
@@ -23,5 +23,9 @@ const Json& member(const Json& value, const char* key);
 /// The member if it is a string, else "".
 std::string text_member(const Json& value, const char* key);
 Json text_or_null(const std::string& text);
+
+/// A variable that is to be unset is null.
+Json environment_json(const Environment& environment);
+Environment parse_environment(const Json& object);
 
 }  // namespace gpuslot

@@ -19,7 +19,7 @@ Listener listen_for_members(const char* path, int type, const char* service) {
     return {Fd(SD_LISTEN_FDS_START), true};
   }
   const group* members = getgrnam(paths::group);
-  if (members == nullptr || !exists(paths::run)) throw Error("this host is not set up. Fix: sudo gpuslot setup");
+  if (members == nullptr || !exists(paths::run)) throw Error("this host is not set up", "sudo gpuslot setup");
   if (connect_to(path, type, std::chrono::seconds(1)))
     throw Error(fmt::format("a {} is listening already. To replace it, stop that one first", service));
   // Under another name until it is ready, so that a script may wait for the socket to exist.

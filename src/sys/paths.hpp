@@ -22,7 +22,7 @@ constexpr const char* leases = "/run/gpuslot/leases";
 constexpr const char* twins = "/run/gpuslot/twins";
 constexpr const char* fence_socket = "/run/gpuslot/fence.sock";
 constexpr const char* health_socket = "/run/gpuslot/health.sock";
-constexpr const char* hook_folder = "/run/gpuslot/hooks.d";
+constexpr const char* hook_directory = "/run/gpuslot/hooks.d";
 constexpr const char* podman_drop_in = "/etc/containers/containers.conf.d/zz-gpuslot.conf";
 constexpr const char* cdi_spec = "/run/cdi/gpuslot.json";
 

@@ -88,7 +88,7 @@ Liveness check_liveness(const ProcessId& process) {
 }
 
 bool is_ending(pid_t pid) {
-  const Strings threads = list_folder(fmt::format("/proc/{}/task", pid));
+  const Strings threads = list_directory(fmt::format("/proc/{}/task", pid));
   const auto is_exiting = [&](const std::string& thread) {
     const auto stat = read_stat(pid, fmt::format("task/{}/stat", thread));
     return stat && stat->exiting;

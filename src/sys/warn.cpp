@@ -1,5 +1,8 @@
 #include "sys/warn.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cstdio>
 
 #include "sys/error.hpp"
@@ -15,6 +18,15 @@ int report_errors(const std::function<int()>& body) {
     warn(error.what());
     return static_cast<int>(exit_code_of(error));
   }
+}
+
+int run_main(const std::function<int()>& body) {
+  return report_errors([&] {
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+      if (fcntl(stream, F_GETFD) < 0) check(open("/", O_PATH | O_CLOEXEC), "reserve a closed stream");
+    }
+    return body();
+  });
 }
 
 }  // namespace gpuslot

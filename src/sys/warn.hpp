@@ -8,7 +8,11 @@ namespace gpuslot {
 /// Writes one line to standard error, safe for a terminal.
 void warn(std::string_view message);
 
-/// The body of a main function: reports what escapes `body`, and returns the exit code.
+/// Reports what escapes `body`, and returns the exit code.
 int report_errors(const std::function<int()>& body);
+
+/// The same for the body of a main function. A standard stream that is closed first gets a placeholder, or the next
+/// file that we open would take its number, and our messages with it.
+int run_main(const std::function<int()>& body);
 
 }  // namespace gpuslot

@@ -1,1 +1,1 @@
-gpuslot_library(verify SOURCES container inspect judge verify NEEDS confine health_tools installed library)
+gpuslot_library(verify SOURCES container inspect judge verify NEEDS admin installed library)

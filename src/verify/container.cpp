@@ -35,8 +35,9 @@ void become(const Account& user) {
 }
 
 std::string run_to_its_end(const std::function<int()>& body) {
-  ChildResult result = Child(body).finish(uptime() + patience);
-  if (result.status != 0) throw Error(fmt::format("the container's root cannot be made: {}", trim(result.output)));
+  ChildResult result = Child([&](const Channel& /*parent*/) { return body(); }).finish(uptime() + patience);
+  if (result.status != 0)
+    throw Error(fmt::format("the container's root cannot be made: {}", trim(result.output + result.error)));
   return std::move(result.output);
 }
 
@@ -45,18 +46,18 @@ std::string run_to_its_end(const std::function<int()>& body) {
 Account Account::named(const std::string& name) {
   const passwd* entry = getpwnam(name.c_str());
   if (entry == nullptr)
-    throw Error(fmt::format("there is no user {}. Fix: give --user the name of a worker account", quote(name)),
+    throw Error(fmt::format("there is no user {}", quote(name)), "give --user the name of a worker account",
                 Exit::usage);
   return {name, entry->pw_uid, entry->pw_gid, entry->pw_dir};
 }
 
 ContainerRoot::ContainerRoot(Account user, const Strings& vendors)
-    : user_(std::move(user)), folder_("/var/tmp/gpuslot-verify." + random_id()) {
+    : user_(std::move(user)), directory_("/var/tmp/gpuslot-verify." + random_id()) {
   Strings words = vendors;
   words.emplace_back("libraries");
   Strings libraries = split(run_to_its_end([&] { return inspect(words); }), '\n');
   std::erase_if(libraries, [](const std::string& line) { return !line.starts_with('/'); });
-  for (const auto& library : libraries) add_once(library_folders_, parent_of(library));
+  for (const auto& library : libraries) add_once(library_directories_, dirname(library));
   try {
     run_to_its_end([&] {
       fill(libraries);
@@ -71,16 +72,16 @@ ContainerRoot::ContainerRoot(Account user, const Strings& vendors)
 ContainerRoot::~ContainerRoot() { remove(); }
 
 void ContainerRoot::fill(const Strings& libraries) const {
-  const Fd program = open_path("/proc/self/exe", O_RDONLY);  // it may be in a folder that only root can enter
+  const Fd program = open_path("/proc/self/exe", O_RDONLY);  // it may be in a directory that only root can enter
   become(user_);
   umask(022);
-  check(mkdir(folder_.c_str(), 0755), "make", folder_);
+  check(mkdir(directory_.c_str(), 0755), "make", directory_);
   // What is made below inherits it. Without SELinux it means nothing.
   constexpr std::string_view label = "system_u:object_r:container_file_t:s0";
-  setxattr(folder_.c_str(), "security.selinux", label.data(), label.size(), 0);
+  setxattr(directory_.c_str(), "security.selinux", label.data(), label.size(), 0);
   const auto copy = [&](const Fd& from, const std::string& path) {
-    const std::string to = folder_ + std::filesystem::path(path).lexically_normal().string();
-    make_folders(parent_of(to));
+    const std::string to = directory_ + std::filesystem::path(path).lexically_normal().string();
+    make_directories(dirname(to));
     write_all(open_path(to, O_WRONLY | O_CREAT | O_TRUNC, 0755).get(), read_all(from.get(), path, 1024 * mebibyte), to);
   };
   copy(program, "/gpuslot");
@@ -90,9 +91,9 @@ void ContainerRoot::fill(const Strings& libraries) const {
 }
 
 void ContainerRoot::remove() const {
-  Child([&] {
+  Child([&](const Channel& /*parent*/) {
     become(user_);
-    std::filesystem::remove_all(folder_);
+    std::filesystem::remove_all(directory_);
     return 0;
   }).finish(uptime() + patience);
 }
@@ -106,9 +107,9 @@ void ContainerRoot::run(const std::string& device, const std::string& job, const
                   "--timeout=20",
                   "--device=" + device,
                   fmt::format("--annotation={}={}", job_annotation, job),
-                  "--env=LD_LIBRARY_PATH=" + join(library_folders_, ":"),
+                  "--env=LD_LIBRARY_PATH=" + join(library_directories_, ":"),
                   "--rootfs",
-                  folder_,
+                  directory_,
                   "/gpuslot"};
   command.insert(command.end(), words.begin(), words.end());
   execute(command);

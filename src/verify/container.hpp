@@ -16,7 +16,7 @@ struct Account {
   static Account named(const std::string& name);
 };
 
-/// A root folder with this program and its libraries, so that a container needs no image. It belongs to the user who
+/// A root directory with this program and its libraries, so that a container needs no image. It belongs to the user who
 /// starts the containers, and it is they who fill it and remove it.
 class ContainerRoot {
  public:
@@ -34,8 +34,8 @@ class ContainerRoot {
   void remove() const;
 
   Account user_;
-  std::string folder_;
-  Strings library_folders_;
+  std::string directory_;
+  Strings library_directories_;
 };
 
 }  // namespace gpuslot

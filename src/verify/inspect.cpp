@@ -25,7 +25,7 @@ struct DrmVersion {
 Json try_node(const std::string& path) {
   // To open a card node can make us its display's master, which a display server that starts just then would fail on.
   // Capability nodes can only be read. access() asks the device cgroup all the same.
-  const bool takes_work = name_of(path).starts_with("renderD") || number_after("accel", name_of(path));
+  const bool takes_work = basename(path).starts_with("renderD") || number_after("accel", basename(path));
   if (!takes_work) return {path, access(path.c_str(), R_OK) < 0 ? errno : 0, ""};
   const Fd node(open(path.c_str(), O_RDWR | O_CLOEXEC));
   std::array<char, 64> name{};

@@ -6,14 +6,14 @@
 
 #include "confine/fence.hpp"
 #include "confine/scratch_cgroup.hpp"
+#include "faults/operator_lock.hpp"
 #include "hardware/pci_names.hpp"
-#include "health/host_status.hpp"
-#include "health/observe.hpp"
-#include "health/operator_lock.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
 #include "inventory/request.hpp"
 #include "leases/log.hpp"
+#include "observe/host_status.hpp"
+#include "observe/observe.hpp"
 #include "sys/child.hpp"
 #include "sys/clock.hpp"
 #include "sys/lists.hpp"
@@ -32,7 +32,7 @@ constexpr Duration time_for_all = std::chrono::seconds(42);
   for (const Vendor& vendor : vendors()) {
     for (const auto& name : vendor.list_variables) unsetenv(name.c_str());
   }
-  for (const auto& [name, value] : variables) value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
+  change_environment(variables);
   _exit(inspect(words));
 }
 
@@ -40,6 +40,7 @@ Inspection result_of(Child& child, Duration deadline) {
   const ChildResult result = child.finish(deadline);
   if (auto inspection = parse_inspection(result.output)) return *inspection;
   if (!result.status) return {.error = "no answer in " + format_duration(time_for_a_slot)};
+  if (!result.error.empty()) return {.error = result.error};
   const Strings lines = split(trim(result.output), '\n');
   const auto ours = std::ranges::find_if(lines, [](const std::string& line) { return line.starts_with("gpuslot: "); });
   if (ours != lines.end()) return {.error = ours->substr(9, 300)};
@@ -69,7 +70,7 @@ class Verifier {
                       model_of(first)};
     try {
       if (uptime() > start_ + time_for_all)
-        throw Error("there was no time left. Fix: sudo gpuslot verify " + slot.name, Exit::timed_out);
+        throw Error("there was no time left", "sudo gpuslot verify " + slot.name, Exit::timed_out);
       const Conditions cards = check_cards(inventory_);
       for (const std::size_t gpu : slot.gpus) {
         if (cards[gpu].state != State::free)
@@ -125,14 +126,14 @@ class Verifier {
     std::optional<ScratchCgroup> delegated;
     std::optional<Child> container;
     if (root_) container.emplace(start_container(held, name, with_nodes, delegated));
-    Child bare([&]() -> int {
+    Child bare([&](const Channel& /*parent*/) -> int {
       fenced.enter();
       run_inspection(with_nodes, {});
     });
     std::list<Child> selections;
     for (const auto& choice : choices) {
       if (vendors.empty()) break;
-      selections.emplace_back([&]() -> int {
+      selections.emplace_back([&](const Channel& /*parent*/) -> int {
         if (&choice == choices.data()) fenced.enter();
         run_inspection(vendors, choice.second);
       });
@@ -154,7 +155,7 @@ class Verifier {
     const uid_t uid = root_->user().uid;
     if (host_has_cgroup_v2() && !exists("/run/systemd/system")) delegated.emplace().delegate_to(uid);
     words.insert(words.begin(), inspect_command);
-    return Child([&]() -> int {
+    return Child([&](const Channel& /*parent*/) -> int {
       if (delegated) delegated->enter();
       root_->run(fmt::format("{}={}", held.inventory.settings.kind, slot), held.lease.id, words);
     });
@@ -204,7 +205,7 @@ HostReport verify_host(const Strings& slots, const std::string& user) {
   require_root("verify");
   const Account account = Account::named(user.empty() ? "root" : user);
   if (!user.empty() && !is_on_path("podman"))
-    throw Error("--user is for the containers, and podman is not installed. Fix: install podman, or leave --user out");
+    throw Error("--user is for the containers, and podman is not installed", "install podman, or leave --user out");
   const Inventory inventory = load_inventory();
   Selection gpus = slots.empty() ? inventory.offered() : named_gpus(inventory, slots);
   if (std::erase_if(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].vfio; }) > 0) {
@@ -216,7 +217,7 @@ HostReport verify_host(const Strings& slots, const std::string& user) {
   HostReport report{{{"kernel", read_attribute("/proc/sys/kernel/osrelease").value_or("")}}};
   for (const std::size_t gpu : gpus) {
     // A module that is not the kernel's own has a version.
-    const std::string driver = name_of(real_path(inventory.gpus[gpu].sysfs + "/driver").value_or(""));
+    const std::string driver = basename(real_path(inventory.gpus[gpu].sysfs + "/driver").value_or(""));
     if (const auto version = read_attribute(fmt::format("/sys/module/{}/version", driver)))
       report.versions[driver] = *version;
   }

@@ -96,6 +96,6 @@ def test_the_history_keeps_100000_jobs_and_no_job_trims_it(world):
 
 def test_the_jobs_in_the_log_of_release_0_2_are_reported(world):
     world.forget()
-    shutil.copytree(Path(__file__).with_name("format-1") / "state", "/var/lib/gpuslot")
+    shutil.copytree(Path(__file__).with_name("format-1") / "0.2.0/state", "/var/lib/gpuslot")
     world.gpuslot("setup")
     assert sum(row["jobs"] for row in report(world).values()) == len(world.events("--event=released")) > 0

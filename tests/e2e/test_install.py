@@ -10,7 +10,7 @@ from pathlib import Path
 from world import AGENT, LEASES
 
 UNITS = Path("/usr/local/lib/systemd/system")
-FORMAT_1 = Path(__file__).parent / "format-1"
+FORMAT_1 = Path(__file__).parent / "format-1/0.2.0"
 
 
 def test_systemd_accepts_the_units_and_starts_them_at_boot(world):

@@ -281,9 +281,8 @@ def test_precreate_needs_memory_in_proportion_to_its_input(world, wants_gpu):
     hook = {"path": HOOK, "args": ["gpuslot-hook", "prestart", "--gpu", "any"]} if wants_gpu else {"path": "/not-gpuslot-hook"}
     bulk = "[" + "{}," * 5_000_000 + "{}]"
     text = f'{{"hooks": {json.dumps({"prestart": [hook]})}, "linux": {{"seccomp": {bulk}}}}}'
-    output = world.run("prlimit", f"--as={128 << 20}", HOOK, "precreate", input=text).stdout
-    assert (bulk in output, "/dev/kfd" in output, output == text) == (True, wants_gpu, not wants_gpu)
-    world.run("prlimit", f"--as={128 << 20}", HOOK, "precreate", input=text.replace("seccomp", "devices"), code=int(wants_gpu))
+    output = world.run("prlimit", f"--as={128 << 20}", HOOK, "precreate", input=text, code=int(wants_gpu)).stdout
+    assert output == ("" if wants_gpu else text)
     assert ["past the limit of 100000 values" in event["message"] for event in world.events("--event=refused")] == [True] * wants_gpu
 
 

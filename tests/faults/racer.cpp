@@ -25,20 +25,20 @@ constexpr off_t leases_in_a_round = 10000;
 
 void count(const std::string& path) { write_all(open_path(path, O_WRONLY | O_APPEND).get(), ".", path); }
 
-std::vector<Fd> use(const std::string& folder, const std::string& slots) {
+std::vector<Fd> use(const std::string& directory, const std::string& slots) {
   std::vector<Fd> locks;
   for (const auto& slot : split(slots, ',')) {
-    locks.push_back(open_path(join({folder, slot}, "/"), O_RDONLY));
-    if (flock(locks.back().get(), LOCK_EX | LOCK_NB) < 0) count(folder + "/shared");
+    locks.push_back(open_path(join({directory, slot}, "/"), O_RDONLY));
+    if (flock(locks.back().get(), LOCK_EX | LOCK_NB) < 0) count(directory + "/shared");
   }
-  count(folder + "/held");
+  count(directory + "/held");
   usleep(getpid() % 8 * 1000);
   if (getpid() % 20 == 1) raise(SIGKILL);
   return locks;
 }
 
-int hold(const std::string& folder, pid_t run) {
-  const std::vector<Fd> locks = use(folder, std::getenv("GPUSLOT_SLOT"));
+int hold(const std::string& directory, pid_t run) {
+  const std::vector<Fd> locks = use(directory, std::getenv("GPUSLOT_SLOT"));
   // Its `run` or its keeper; and it lives on for a moment, with the GPU.
   if (getpid() % 20 == 0 && parent_pid(getppid()) == run) kill(getpid() % 40 == 0 ? run : getppid(), SIGKILL);
   if (getpid() % 20 == 0) usleep(5000);
@@ -47,7 +47,7 @@ int hold(const std::string& folder, pid_t run) {
 }
 
 /// A worker that takes a lease for itself, as autopkgtest's backends do. Some end without releasing it.
-int work(const std::string& folder, const char* request) {
+int work(const std::string& directory, const char* request) {
   const std::string pid = std::to_string(getpid());
   Pipe output;
   const pid_t acquire = fork();
@@ -63,7 +63,7 @@ int work(const std::string& folder, const char* request) {
   constexpr std::string_view name = "GPUSLOT_SLOT=";
   std::string slots = split(script.substr(script.find(name) + name.size()), '\n').at(0);
   std::erase(slots, '\'');
-  use(folder, slots);
+  use(directory, slots);
   return getpid() % 4 == 0 || output_of({"gpuslot", "release", "--pid", pid}) ? 0 : 1;
 }
 
@@ -76,11 +76,11 @@ void keep_running(pid_t leader) {
 }
 
 int race(const Strings& words) {
-  const std::string& folder = words[2];
+  const std::string& directory = words[2];
   constexpr std::array requests{"any", "any", "any", "any", "gfx90a", "any-2", "slot3", "91:00.0"};
   const unsigned seed = parse_number<unsigned>(words[3]).value();
   std::mt19937 random(seed);
-  const auto held = [&] { return stat_of(open_path(folder + "/held", O_RDONLY)).st_size; };
+  const auto held = [&] { return stat_of(open_path(directory + "/held", O_RDONLY)).st_size; };
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   while (held() < parse_number<off_t>(words[4]).value()) {
     if (seed >= steady_racers && held() % leases_in_a_round >= leases_in_a_round / 10) {
@@ -93,8 +93,8 @@ int race(const Strings& words) {
     const bool is_worker = random() % 10 == 0;
     const pid_t child = fork();
     if (is_worker) setpgid(child, child);
-    if (child == 0 && is_worker) _exit(work(folder, request));
-    command.insert(command.end(), {words[0], "hold", folder, std::to_string(getpid())});
+    if (child == 0 && is_worker) _exit(work(directory, request));
+    command.insert(command.end(), {words[0], "hold", directory, std::to_string(getpid())});
     if (child == 0) execute(command);
     if (const auto dice = random() % 100; dice < 12) {  // at any point: while it starts, has the lock, waits or holds
       usleep(static_cast<useconds_t>(random() % (1U << (10 + random() % 10))));
@@ -106,9 +106,9 @@ int race(const Strings& words) {
     }
     const int status = wait_for(child);
     if (status == SIGKILL || status == SIGTERM) {
-      count(folder + "/killed");
+      count(directory + "/killed");
     } else if (status != 0 && (!WIFEXITED(status) || WEXITSTATUS(status) != own_failure)) {
-      count(folder + "/failed");
+      count(directory + "/failed");
     }
     while (wait(nullptr) > 0) continue;
   }

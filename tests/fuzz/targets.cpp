@@ -6,8 +6,8 @@
 #include "cdi/spec.hpp"
 #include "cdi/validate.hpp"
 #include "confine/protocol.hpp"
+#include "faults/protocol.hpp"
 #include "hardware/kernel_log.hpp"
-#include "health/protocol.hpp"
 #include "hooks/oci.hpp"
 #include "hooks/rewrite.hpp"
 #include "inventory/access.hpp"
@@ -16,7 +16,6 @@
 #include "leases/ledger.hpp"
 #include "schedulers/allocation.hpp"
 #include "schedulers/slurm/gres.hpp"
-#include "sys/json_parts.hpp"
 #include "sys/yaml.hpp"
 
 namespace gpuslot::testing {
@@ -62,7 +61,7 @@ const Inventory& amd_inventory() {
 void config(const std::string& input) { check_setup(parse_config(input, "config.yaml"), amd_host()); }
 
 void sysfs(const std::string& input) {
-  const std::string card = folder_of({"0000:01:00.0"});
+  const std::string card = directory_of({"0000:01:00.0"});
   check_setup(
       {}, with_files(amd_host(),
                      {kfd_node(1), kfd_node(3), card + "/product_name", card + "/vendor", card + "/drm/renderD128/dev"},
@@ -97,12 +96,8 @@ void lease(const std::string& input) {
 
 void container(const std::string& input) {
   error_of([&] { ContainerState::parse(input); });
-  if (Json::accept(input) && input.starts_with('{') && error_of([&] { check_json_limits(input, "input"); }).empty()) {
-    const std::string copy = replace_json_parts(input, config_parts(), parse_config_parts(input, "input"));
-    expect(nlohmann::json::parse(copy) == nlohmann::json::parse(input), "the parts do not add up to the whole");
-  }
-  if (!asks_for_gpus(input)) return;
-  Json json = parse_config_parts(input, "input");
+  if (!Json::accept(input) || !asks_for_gpus(input)) return;
+  Json json = parse_hook_json(input, "input");
   if (ContainerConfig::parse(json).requests.empty()) return;
   const Acquired held{amd_inventory(), {0}, {.id = "id", .needs = {{"any"}}, .gpus = {amd_inventory().gpus[0].id}}};
   try {
@@ -111,8 +106,7 @@ void container(const std::string& input) {
   } catch (const Json::exception&) {
     return;  // the container does not start
   }
-  const auto after =
-      ContainerConfig::parse(parse_config_parts(replace_json_parts(input, config_parts(), json), "output"));
+  const auto after = ContainerConfig::parse(parse_hook_json(dump_json(json), "output"));
   expect(after.requests == Strings{"0000:01:00.0"} && after.may_open({226, 128}), "the rewrite is not the lease");
 }
 

@@ -126,12 +126,12 @@ FILE* fopen(const char* path, const char* mode) {
 }
 
 // The kernel makes every permission check before it finds that no driver is behind the node.
-int openat(int folder, const char* path, int flags, ...) {
+int openat(int directory, const char* path, int flags, ...) {
   va_list rest;
   va_start(rest, flags);
   const int mode = va_arg(rest, int);
   va_end(rest);
-  const auto file = static_cast<int>(syscall(SYS_openat, folder, path, flags, mode));
+  const auto file = static_cast<int>(syscall(SYS_openat, directory, path, flags, mode));
   const bool is_gpu = std::string_view(path).starts_with("/dev/dri/") || std::string_view(path) == "/dev/kfd" ||
                       std::string_view(path).starts_with("/dev/accel/");
   if (!is_gpu || (file < 0 && errno != ENXIO && errno != ENODEV)) return file;

@@ -77,7 +77,7 @@ TEST(Discovery, OtherDrmDevices) {
 
 GpuKind kind_with(const Card& card, const Variables& files) {
   CapturedFiles host = host_with({card});
-  for (const auto& [name, text] : files) host.files[fmt::format("{}/{}", folder_of(card), name)] = text;
+  for (const auto& [name, text] : files) host.files[fmt::format("{}/{}", directory_of(card), name)] = text;
   return discover(host).gpus.at(0).kind;
 }
 

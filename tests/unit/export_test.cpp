@@ -30,11 +30,11 @@ TEST(Slurm, CoresAreWholeSocketsInSlurmsOwnNumbers) {
   // Linux deals the CPUs out to two sockets in turn, and 8 to 15 are the second threads.
   CapturedFiles host = host_with(cards(2));
   for (unsigned cpu = 0; cpu < 16; ++cpu) {
-    const std::string folder = "/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/";
-    host.files[folder + "physical_package_id"] = std::to_string(cpu % 2);
-    host.files[folder + "thread_siblings_list"] = format_cpus({cpu % 8, cpu % 8 + 8});
+    const std::string directory = "/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/";
+    host.files[directory + "physical_package_id"] = std::to_string(cpu % 2);
+    host.files[directory + "thread_siblings_list"] = format_cpus({cpu % 8, cpu % 8 + 8});
   }
-  host.files[folder_of({"0000:01:00.0"}) + "/local_cpulist"] = "1,3,9,11";
+  host.files[directory_of({"0000:01:00.0"}) + "/local_cpulist"] = "1,3,9,11";
   const slurm::Export made = slurm::export_inventory(compile({}, host, {}).inventory, host, "n1", false);
   EXPECT_THAT(made.gres.at(1), HasSubstr(" Cores=4-7 "));
   EXPECT_THAT(made.gres.at(3), HasSubstr(" Cores=0-7 "));

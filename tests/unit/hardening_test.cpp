@@ -10,11 +10,11 @@ namespace {
 
 TEST(Fuzzing, SeedsAndFindingsPass) {
   for (const auto& [name, target] : fuzz_targets()) {
-    const std::string folder = FUZZ_INPUTS "/" + name + "/";
-    ASSERT_THAT(list_folder(folder), ::testing::Not(::testing::IsEmpty())) << name;
-    for (const auto& file : list_folder(folder)) {
-      SCOPED_TRACE(folder + file);
-      EXPECT_NO_THROW(target(read_file(folder + file, mebibyte).value()));
+    const std::string directory = FUZZ_INPUTS "/" + name + "/";
+    ASSERT_THAT(list_directory(directory), ::testing::Not(::testing::IsEmpty())) << name;
+    for (const auto& file : list_directory(directory)) {
+      SCOPED_TRACE(directory + file);
+      EXPECT_NO_THROW(target(read_file(directory + file, mebibyte).value()));
     }
   }
 }

@@ -18,10 +18,10 @@ struct Card {
   unsigned gfx = 90010;  ///< 0 for an Intel card
 };
 
-inline std::string folder_of(const Card& card) { return "/sys/devices/pci0000:00/" + card.pci; }
+inline std::string directory_of(const Card& card) { return "/sys/devices/pci0000:00/" + card.pci; }
 
 inline std::string kfd_node(unsigned number) {
-  return std::string(amd::kfd_folder) + "/topology/nodes/" + std::to_string(number) + "/properties";
+  return std::string(amd::kfd_directory) + "/topology/nodes/" + std::to_string(number) + "/properties";
 }
 
 inline void add_node(CapturedFiles& host, const std::string& device, const std::string& prefix, unsigned minor) {
@@ -40,16 +40,16 @@ inline CapturedFiles host_with(const std::vector<Card>& cards) {
                 {"/sys/devices/system/cpu/online", "0-15\n"}};
   unsigned node = 0;
   for (const Card& card : cards) {
-    const std::string folder = folder_of(card);
-    host.files[folder + "/vendor"] = card.gfx == 0 ? "0x8086\n" : "0x1002\n";
-    host.files[folder + "/device"] = card.gfx == 0 ? "0x56a5\n" : "0x740f\n";
-    host.files[folder + "/numa_node"] = std::to_string(card.numa);
-    host.files[folder + "/local_cpulist"] = card.numa == 1 ? "4-7,12-15" : "0-3,8-11";
-    host.links["/sys/bus/pci/devices/" + card.pci] = folder;
+    const std::string directory = directory_of(card);
+    host.files[directory + "/vendor"] = card.gfx == 0 ? "0x8086\n" : "0x1002\n";
+    host.files[directory + "/device"] = card.gfx == 0 ? "0x56a5\n" : "0x740f\n";
+    host.files[directory + "/numa_node"] = std::to_string(card.numa);
+    host.files[directory + "/local_cpulist"] = card.numa == 1 ? "4-7,12-15" : "0-3,8-11";
+    host.links["/sys/bus/pci/devices/" + card.pci] = directory;
     const PciAddress pci = PciAddress::parse(card.pci).value();
     for (unsigned part = 0; part < (card.partitions > 1 ? 8 : 1); ++part) {
       const unsigned minor = card.render + part;
-      const std::string device = part == 0 ? folder : "/sys/devices/platform/amdgpu_xcp_" + std::to_string(minor);
+      const std::string device = part == 0 ? directory : "/sys/devices/platform/amdgpu_xcp_" + std::to_string(minor);
       add_node(host, device, "renderD", minor);
       add_node(host, device, "card", minor - 127);
       if (part >= card.partitions || card.gfx == 0) continue;

@@ -6,12 +6,12 @@
 
 #include <csignal>
 
-#include "health/marks.hpp"
-#include "health/observe.hpp"
 #include "inventory/store.hpp"
 #include "leases/acquire.hpp"
+#include "observe/marks.hpp"
+#include "observe/observe.hpp"
 #include "random_host.hpp"
-#include "setup/folders.hpp"
+#include "setup/directories.hpp"
 #include "sys/command.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
@@ -24,16 +24,17 @@ namespace {
 class Host {
  public:
   Host() {
-    for (const char* folder : {"/run", "/var"}) check(mount("test", folder, "tmpfs", 0, nullptr), "mount", folder);
+    for (const char* directory : {"/run", "/var"})
+      check(mount("test", directory, "tmpfs", 0, nullptr), "mount", directory);
     for (Gpu& gpu : inventory_.gpus) {
       gpu.sysfs = "/run" + gpu.sysfs;
       gpu.layout.clear();
-      make_folders(gpu.sysfs + "/driver");
-      make_folders(gpu.sysfs + "/drm/" + name_of(gpu.render.value().path));
+      make_directories(gpu.sysfs + "/driver");
+      make_directories(gpu.sysfs + "/drm/" + basename(gpu.render.value().path));
     }
     inventory_.settings.health.foreign = false;
-    make_run_folders(0);
-    make_state_folder(0);
+    make_run_directories(0);
+    make_state_directory(0);
     publish_marks();
     replace_file(paths::inventory, inventory_text(inventory_));
   }
@@ -41,7 +42,7 @@ class Host {
   Host& operator=(const Host&) = delete;
   ~Host() {
     while (!clients_.empty()) die(clients_.back());
-    for (const char* folder : {"/run", "/var"}) umount2(folder, MNT_DETACH);
+    for (const char* directory : {"/run", "/var"}) umount2(directory, MNT_DETACH);
   }
 
   void step() {

@@ -43,16 +43,16 @@ Startd ask_startd(const std::string& address) {
 }
 
 std::string default_file() {
-  const Strings folders = split_ids(output_of({"condor_config_val", "LOCAL_CONFIG_DIR"}).value_or(""));
-  if (folders.empty()) throw Error("HTCondor has no LOCAL_CONFIG_DIR. Fix: name a file that it reads, with --output");
-  return folders.back() + "/zz-gpuslot-offline.conf";
+  const Strings directories = split_ids(output_of({"condor_config_val", "LOCAL_CONFIG_DIR"}).value_or(""));
+  if (directories.empty()) throw Error("HTCondor has no LOCAL_CONFIG_DIR", "name a file that it reads, with --output");
+  return directories.back() + "/zz-gpuslot-offline.conf";
 }
 
 std::string startd_address() {
   const std::string file = condor({"condor_config_val", "STARTD_ADDRESS_FILE"});
   const Strings lines = split(read_attribute(file).value_or(""), '\n');
   if (lines.empty() || !lines[0].starts_with('<'))
-    throw Error(fmt::format("the startd is not running: '{}' has no address. Fix: sudo systemctl start condor", file));
+    throw Error(fmt::format("the startd is not running: '{}' has no address", file), "sudo systemctl start condor");
   return lines[0];
 }
 

@@ -19,16 +19,16 @@ void sync_with(const OptionValues& options, const std::function<void(const std::
 
 /// The configuration that release 0.2 exported lacks the knob.
 void examine(const Inventory& /*inventory*/, Findings& findings) {
-  const std::string folder = "/etc/condor/config.d/";
-  for (const auto& name : list_folder(folder)) {
-    const std::string text = read_attribute(folder + name).value_or("");
+  const std::string directory = "/etc/condor/config.d/";
+  for (const auto& name : list_directory(directory)) {
+    const std::string text = read_attribute(directory + name).value_or("");
     if (!text.starts_with("# From: gpuslot export htcondor") || text.find(overwrite_knob) != std::string::npos)
       continue;
     findings.push_back(
         {fmt::format("{}{} lacks {} = false, without which HTCondor 24.0.14 and later hide an AMD GPU from its job",
-                     folder, name, overwrite_knob),
+                     directory, name, overwrite_knob),
          fmt::format("sudo gpuslot export htcondor --config --output {} && sudo condor_reconfig",
-                     shell_word(folder + name))});
+                     shell_word(directory + name))});
   }
 }
 

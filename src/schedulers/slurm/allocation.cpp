@@ -20,7 +20,7 @@ constexpr const char* step_gpus = "SLURM_STEP_GPUS";
 
 GresFile gres_of(const Variables& env, const HostFiles& host) {
   const std::string node = value_of(env, "SLURMD_NODENAME");
-  return read_gres(host, config_folder(host, value_of(env, "SLURM_CONF")).value_or("/etc/slurm"),
+  return read_gres(host, config_directory(host, value_of(env, "SLURM_CONF")).value_or("/etc/slurm"),
                    node.empty() ? short_hostname() : node);
 }
 

@@ -17,11 +17,11 @@ struct Socket {
 
 /// In Slurm's order, which is that of their first CPUs.
 std::vector<Socket> sockets_of(const HostFiles& host) {
-  const std::string folder = "/sys/devices/system/cpu/";
+  const std::string directory = "/sys/devices/system/cpu/";
   std::vector<Socket> sockets;
   std::map<std::string, std::size_t> places;
-  for (const unsigned cpu : parse_cpus(host.read(folder + "online").value_or("")).value_or(CpuSet{})) {
-    const std::string topology = fmt::format("{}cpu{}/topology/", folder, cpu);
+  for (const unsigned cpu : parse_cpus(host.read(directory + "online").value_or("")).value_or(CpuSet{})) {
+    const std::string topology = fmt::format("{}cpu{}/topology/", directory, cpu);
     const auto [place, is_new] =
         places.emplace(host.read(topology + "physical_package_id").value_or(""), sockets.size());
     Socket& socket = is_new ? sockets.emplace_back() : sockets[place->second];

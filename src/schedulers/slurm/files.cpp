@@ -46,7 +46,7 @@ void add_lines(const HostFiles& host, const std::string& path, std::vector<Line>
     }
     const Strings words = words_of(std::exchange(text, ""));
     if (words.size() == 2 && lower(words[0]) == "include") {
-      add_lines(host, words[1].starts_with('/') ? words[1] : fmt::format("{}/{}", parent_of(path), words[1]), lines,
+      add_lines(host, words[1].starts_with('/') ? words[1] : fmt::format("{}/{}", dirname(path), words[1]), lines,
                 files);
     } else if (!words.empty()) {
       Line& line = lines.emplace_back(Line{fmt::format("{}: line {}", path, number)});
@@ -76,11 +76,11 @@ Strings numbers_in(const std::string& ranges) {
 
 }  // namespace
 
-std::optional<std::string> config_folder(const HostFiles& host, const std::string& slurm_conf) {
-  if (!slurm_conf.empty()) return parent_of(slurm_conf);
+std::optional<std::string> config_directory(const HostFiles& host, const std::string& slurm_conf) {
+  if (!slurm_conf.empty()) return dirname(slurm_conf);
   // The last is where a node with no files of its own keeps the controller's.
-  for (const std::string folder : {"/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf"}) {
-    if (host.resolve(folder + "/slurm.conf") || host.resolve(folder + "/gres.conf")) return folder;
+  for (const std::string directory : {"/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf"}) {
+    if (host.resolve(directory + "/slurm.conf") || host.resolve(directory + "/gres.conf")) return directory;
   }
   return std::nullopt;
 }

@@ -16,8 +16,9 @@ struct Line {
   }
 };
 
-/// The folder of `slurm_conf`, which is $SLURM_CONF; failing that, the first usual one with a slurm.conf or gres.conf.
-std::optional<std::string> config_folder(const HostFiles& host, const std::string& slurm_conf);
+/// The directory of `slurm_conf`, which is $SLURM_CONF; failing that, the first usual one with a slurm.conf or
+/// gres.conf.
+std::optional<std::string> config_directory(const HostFiles& host, const std::string& slurm_conf);
 
 /// With what it includes; none if there is no such file.
 std::vector<Line> read_lines(const HostFiles& host, const std::string& path);

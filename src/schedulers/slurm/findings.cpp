@@ -71,15 +71,15 @@ std::string from_environment(const char* name, const std::string& otherwise) {
 
 void examine(const Inventory& inventory, Findings& findings) {
   const LiveFiles host;
-  const auto folder = config_folder(host, from_environment("SLURM_CONF", ""));
-  if (!folder || inventory.slots.empty()) return;
-  const std::string main_file = from_environment("SLURM_CONF", *folder + "/slurm.conf");
+  const auto directory = config_directory(host, from_environment("SLURM_CONF", ""));
+  if (!directory || inventory.slots.empty()) return;
+  const std::string main_file = from_environment("SLURM_CONF", *directory + "/slurm.conf");
   const auto settings = read_lines(host, main_file);
-  const GresFile gres = read_gres(host, *folder, from_environment("SLURMD_NODENAME", short_hostname()));
+  const GresFile gres = read_gres(host, *directory, from_environment("SLURMD_NODENAME", short_hostname()));
   if (gres.gpus.empty() && !gres.detects && !contains(split(setting(settings, "grestypes"), ','), "gpu")) return;
 
   const std::string restart = " && sudo systemctl restart slurmd";
-  const std::string cgroup_file = *folder + "/cgroup.conf";
+  const std::string cgroup_file = *directory + "/cgroup.conf";
   if (!contains(std::array{"yes", "true", "up", "1"}, setting(read_lines(host, cgroup_file), "constraindevices"))) {
     findings.push_back(
         {cgroup_file + " lacks ConstrainDevices=yes, so a Slurm job can use every GPU",

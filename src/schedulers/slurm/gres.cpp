@@ -32,8 +32,8 @@ void add_gpus(const Line& line, std::vector<Gres>& gpus) {
 
 }  // namespace
 
-GresFile read_gres(const HostFiles& host, const std::string& folder, const std::string& node) {
-  GresFile file{folder + "/gres.conf"};
+GresFile read_gres(const HostFiles& host, const std::string& directory, const std::string& node) {
+  GresFile file{directory + "/gres.conf"};
   for (const Line& line : read_lines(host, file.path)) {
     try {
       if (line.words.contains("nodename") && !contains(expand(line["nodename"]), node)) continue;

@@ -21,7 +21,7 @@ struct GresFile {
   std::string detected_vendor;  ///< "" if its method is for no one vendor
 };
 
-GresFile read_gres(const HostFiles& host, const std::string& folder, const std::string& node);
+GresFile read_gres(const HostFiles& host, const std::string& directory, const std::string& node);
 
 /// The one GPU that has all of these files. Throws if there is none.
 std::size_t gpu_of(const Inventory& inventory, const Gres& gres);

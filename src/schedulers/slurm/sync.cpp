@@ -44,7 +44,7 @@ std::string reason_to_drain(HostStatus host, const std::string& node) {
   const LiveFiles files;
   const char* main_file = std::getenv("SLURM_CONF");
   const GresFile gres =
-      read_gres(files, config_folder(files, main_file == nullptr ? "" : main_file).value_or("/etc/slurm"), node);
+      read_gres(files, config_directory(files, main_file == nullptr ? "" : main_file).value_or("/etc/slurm"), node);
   if (gres.gpus.empty() && !gres.detects)
     throw Error(fmt::format("{} gives the node '{}' no GPU. See: gpuslot export slurm", gres.path, node));
   // The timer's probe is over in seconds, which is not worth a drain.

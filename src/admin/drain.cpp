@@ -1,0 +1,95 @@
+#include "admin/drain.hpp"
+
+#include "faults/operator_lock.hpp"
+#include "inventory/request.hpp"
+#include "inventory/store.hpp"
+#include "leases/drained.hpp"
+#include "leases/log.hpp"
+#include "leases/sleeper.hpp"
+#include "leases/stuck_lock.hpp"
+#include "observe/host_status.hpp"
+#include "sys/clock.hpp"
+#include "sys/lists.hpp"
+#include "sys/process.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+namespace {
+
+void change(const std::string& command, const Strings& slots, bool drained) {
+  require_root(std::string(trim(fmt::format("{} {}", command, join(slots, " ")))));
+  with_operator_lock([&] {
+    const Inventory inventory = load_inventory();
+    const auto gpus = slots.empty() ? std::nullopt : std::optional(named_gpus(inventory, slots));
+    set_drained(inventory, gpus, drained);
+    record(gpu_event(drained ? "drained" : "resumed", inventory, gpus.value_or(inventory.offered()), ""));
+  });
+}
+
+/// What keeps the GPUs busy. Any use counts, also that of a GPU in no slot and where `health.foreign` is off.
+Strings find_work(const Table& table, const Strings& slots, Watch& watch) {
+  const Inventory inventory = load_inventory();
+  Selection gpus = slots.empty() ? Selection{} : named_gpus(inventory, slots);
+  const Selection drained = drained_gpus(inventory);
+  if (!std::ranges::all_of(slots.empty() ? inventory.offered() : gpus,
+                           [&](std::size_t gpu) { return contains(drained, gpu); })) {
+    throw Error("someone has run resume meanwhile", "ask them, then run drain again");
+  }
+  for (std::size_t gpu = 0; slots.empty() && gpu < inventory.gpus.size(); ++gpu) gpus.push_back(gpu);
+
+  // Under the lock, so that a request that looked before the drain has either got its lease or will look again.
+  Leases leases;
+  if (const FileLock lock = table.try_lock(polling_interval)) {
+    leases = table.read().leases;
+  } else {
+    return {busy_lock_error(find_stuck_lock()).what()};
+  }
+  Strings work;
+  Selection held_now;
+  for (const Lease& lease : leases) {
+    const Selection held = held_gpus(inventory, lease);
+    if (is_idle_standby(lease, leases) || (!slots.empty() && std::ranges::find_first_of(held, gpus) == held.end()))
+      continue;
+    watch.until_ended(lease);
+    held_now.insert(held_now.end(), held.begin(), held.end());
+    work.push_back(
+        fmt::format("{} of {} on {}", lease.describe(), user_name(lease.holder.uid), join(lease.slots, ", ")));
+  }
+  std::erase_if(gpus, [&](std::size_t gpu) { return contains(held_now, gpu) || inventory.gpus[gpu].missing; });
+  VendorUsage usage;
+  for (const GpuUse& use : find_use(inventory, gpus, {ask_libraries}, usage)) {
+    if (has_finished(use.pid)) continue;
+    add_once(work, fmt::format("process {} ({}) on {}", use.pid, read_proc(use.pid, "comm").value_or("?"),
+                               inventory.gpus[use.gpu].id.str()));
+  }
+  return work;
+}
+
+}  // namespace
+
+void drain(const Strings& slots, std::optional<Duration> wait, const std::function<void(const std::string&)>& report) {
+  change("drain", slots, true);
+  const auto deadline = wait ? std::optional(uptime() + *wait) : std::nullopt;
+  const Table table(Table::Access::change);
+  Sleeper sleeper;
+  for (Strings reported;;) {
+    Watch watch{.table = true, .time = deadline};
+    const Strings work = find_work(table, slots, watch);
+    if (work.empty()) return;
+    if (deadline && uptime() >= *deadline) {
+      throw Error(fmt::format("still busy after {}: {}. Nobody is admitted until: sudo gpuslot resume",
+                              format_duration(*wait), join(work, "; ")),
+                  Exit::timed_out);
+    }
+    for (const auto& each : work) {
+      if (!contains(reported, each)) report("waiting for " + each);
+    }
+    reported = work;
+    watch.at(uptime() + polling_interval);
+    sleeper.sleep(watch);
+  }
+}
+
+void resume(const Strings& slots) { change("resume", slots, false); }
+
+}  // namespace gpuslot

@@ -1,0 +1,149 @@
+#include "admin/recovery.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "faults/kernel_faults.hpp"
+#include "faults/operator_lock.hpp"
+#include "faults/probe.hpp"
+#include "leases/log.hpp"
+#include "observe/host_status.hpp"
+#include "observe/marks.hpp"
+#include "observe/observe.hpp"
+#include "sys/file.hpp"
+#include "sys/lists.hpp"
+#include "sys/paths.hpp"
+#include "sys/process.hpp"
+
+namespace gpuslot {
+namespace {
+
+using std::chrono::hours;
+using std::chrono::minutes;
+
+constexpr int recoveries_format = 1;
+constexpr Duration time_to_recover = minutes(5);
+constexpr Duration first_pause = minutes(5);
+constexpr Duration longest_pause = hours(24);
+
+/// On disk, as the command may be one that reboots the host.
+struct Attempts {
+  int count = 0;
+  Duration last{};  ///< time since 1970
+
+  [[nodiscard]] Duration next() const {
+    return count == 0
+               ? Duration(0)
+               : std::min(last, unix_time()) + std::min(first_pause * (1 << std::min(count - 1, 10)), longest_pause);
+  }
+};
+using AttemptsByCard = std::map<std::string, Attempts>;
+
+AttemptsByCard load_attempts() {
+  AttemptsByCard cards;
+  try {
+    const Json json =
+        parse_stored(read_file(paths::recoveries, mebibyte).value_or(""), paths::recoveries, recoveries_format);
+    for (const auto& [card, each] : json.at("cards").items()) {
+      const Attempts attempts{std::clamp(each.at("attempts").get<int>(), 0, 1000),
+                              Duration(each.at("last_ms").get<std::uint64_t>() % (1ULL << 50))};
+      // A card that fails again soon after it was mended keeps its count.
+      if (unix_time() < attempts.next() + longest_pause) cards[card] = attempts;
+    }
+  } catch (const std::exception&) {
+    return {};
+  }
+  return cards;
+}
+
+void store_attempts(const AttemptsByCard& cards) {
+  Json json{{"format", recoveries_format}, {"cards", Json::object()}};
+  for (const auto& [card, attempts] : cards)
+    json["cards"][card] = {{"attempts", attempts.count}, {"last_ms", attempts.last.count()}};
+  replace_file(paths::recoveries, dump_json(json, 2));
+}
+
+/// What keeps the command from running, leases aside; or "".
+std::string find_obstacle(const Inventory& inventory, const Selection& gpus, const Attempts& attempts, bool at_once) {
+  if (!at_once && unix_time() < attempts.next())
+    return "the next attempt is in " + format_duration(attempts.next() - unix_time());
+  for (const Mark& mark : at_once ? Marks{} : load_marks()) {
+    const Selection marked = marked_gpus(inventory, mark);
+    if (mark.state == State::offline && std::ranges::find_first_of(marked, gpus) != marked.end())
+      return "its card is offline";
+  }
+  VendorUsage usage;
+  for (const GpuUse& use : find_use(inventory, gpus, {ask_libraries}, usage)) {
+    if (!has_finished(use.pid)) return fmt::format("process {} uses its card", use.pid);
+  }
+  return "";
+}
+
+Recovery recover_card(const Inventory& inventory, const GpuId& card, bool at_once) {
+  const Selection gpus = with_groups(inventory.gpus, inventory.find({card}));
+  std::string obstacle = find_obstacle(inventory, gpus, load_attempts()[card.str()], at_once);
+  if (!obstacle.empty()) return {gpus, false, "not recovered: " + obstacle};
+
+  const Table table(Table::Access::change);
+  Probe command(inventory.settings.health.recover, Probe::Role::recovery);
+  Lease lease = lease_for(command, inventory, gpus);
+  table.with_lock(std::chrono::seconds(10), [&] {
+    for (const Lease& other : table.read().leases) {
+      const Selection held = held_gpus(inventory, other);
+      if (std::ranges::find_first_of(held, gpus) != held.end()) obstacle = other.describe() + " holds its card";
+    }
+    if (obstacle.empty()) table.store(lease);
+  });
+  if (!obstacle.empty()) return {gpus, false, "not recovered: " + obstacle};
+
+  with_operator_lock([&] {
+    AttemptsByCard cards = load_attempts();
+    cards[card.str()] = {cards[card.str()].count + 1, unix_time()};
+    store_attempts(cards);
+    // A fault of the quick checks has no mark, and only the probe is to put the card back.
+    if (!unhealthy_mark(inventory, gpus))
+      mark_unhealthy(inventory, gpus, "it has not passed the probe since its recovery");
+  });
+  const ProbeResult result = command.run(inventory, gpus, lease, time_to_recover);
+  Recovery recovery{gpus, result.end == ProbeResult::End::passed, result.text};
+  if (recovery.succeeded) recovery.text = "the recovery command succeeded";
+  with_operator_lock([&] {
+    KernelLog().forgive(inventory, gpus);
+    if (recovery.succeeded && inventory.probe_of(*inventory.slots_of(gpus).front()).empty())
+      change_marks(inventory, gpus, State::unhealthy, std::nullopt);
+  });
+  record(gpu_event("recovery", inventory, gpus, recovery.text));
+  if (!result.still_running) table.remove(lease.file);
+  return recovery;
+}
+
+}  // namespace
+
+std::optional<Recovery> recover(const Inventory& inventory, const Slot& slot, bool at_once) {
+  if (inventory.settings.health.recover.empty()) return std::nullopt;
+  const Conditions cards = check_cards(inventory);
+  std::optional<Recovery> recovery;
+  for (const std::size_t gpu : slot.gpus) {
+    // A missing card may have been unbound or removed on purpose.
+    const bool is_unhealthy =
+        cards[gpu].state == State::unhealthy || (cards[gpu].state == State::free && unhealthy_mark(inventory, {gpu}));
+    if (!is_unhealthy || (recovery && contains(recovery->gpus, gpu))) continue;
+    const Recovery next = recover_card(inventory, inventory.gpus[gpu].id.card(), at_once);
+    if (!recovery) {
+      recovery = next;
+      continue;
+    }
+    recovery->gpus.insert(recovery->gpus.end(), next.gpus.begin(), next.gpus.end());
+    recovery->succeeded = recovery->succeeded && next.succeeded;
+    recovery->text += "\n" + next.text;
+  }
+  return recovery;
+}
+
+void forget_recoveries(const Inventory& inventory, const Selection& gpus) {
+  AttemptsByCard cards = load_attempts();
+  std::size_t forgotten = 0;
+  for (const std::size_t gpu : gpus) forgotten += cards.erase(inventory.gpus[gpu].id.card().str());
+  if (forgotten > 0) store_attempts(cards);
+}
+
+}  // namespace gpuslot

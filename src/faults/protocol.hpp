@@ -1,0 +1,36 @@
+// What a member says to the health service, and its reply.
+#pragma once
+
+#include "faults/verdict.hpp"
+#include "sys/error.hpp"
+
+namespace gpuslot {
+
+enum class Examination {
+  look,    ///< the quick checks and the kernel's log
+  after,   ///< those and the probe, after the holder's work
+  before,  ///< the same, before it
+  idle,    ///< the same, of a slot that nobody holds
+};
+
+constexpr std::size_t largest_health_request = 256;
+
+struct HealthRequest {
+  Examination examination = Examination::look;
+  std::string subject;  ///< the id of a lease, or the name of an idle slot
+
+  /// "health 1 after 3f2a…".
+  [[nodiscard]] std::string str() const;
+  static HealthRequest parse(std::string_view text);
+};
+
+/// Each line starts with a letter for its kind, and a last line shows that the reply is whole.
+std::string verdict_text(const Verdict& verdict);
+std::string refusal_text(const std::exception& error);
+/// Throws the refusal, if it is one.
+Verdict parse_verdict(std::string_view text);
+
+/// Nothing if the service is not listening. Throws if it refuses, or gives no answer in time.
+std::optional<Verdict> ask_health_service(const HealthRequest& request, Duration timeout);
+
+}  // namespace gpuslot

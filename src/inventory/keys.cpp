@@ -1,0 +1,117 @@
+#include "inventory/keys.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "sys/lists.hpp"
+
+namespace gpuslot {
+namespace {
+
+template <typename Value>
+Json stored_form(const Value& value) {
+  return value;
+}
+Json stored_form(Duration time) { return time.count(); }
+Json stored_form(const std::optional<Duration>& time) { return time ? Json(time->count()) : Json(); }
+Json stored_form(const CpuSet& cpus) { return format_cpus(cpus); }
+Json stored_form(const Environment& environment) { return environment_json(environment); }
+
+template <typename Value>
+void assign(const Json& json, Value& value) {
+  json.get_to(value);
+}
+void assign(const Json& json, Duration& time) { time = Duration(json.get<std::int64_t>()); }
+void assign(const Json& json, std::optional<Duration>& time) { assign(json, time.emplace()); }
+void assign(const Json& json, CpuSet& cpus) { cpus = parse_cpus(json.get<std::string>()).value(); }
+void assign(const Json& json, Environment& environment) { environment = parse_environment(json); }
+
+template <typename Value>
+Key key(std::string_view name, const char* stored, Value& value, KeyRule rule) {
+  return {name, stored, std::move(rule), [&value] { return stored_form(value); },
+          [&value](const Json& json) { json.is_null() ? void(value = {}) : assign(json, value); }};
+}
+
+/// An enum or a bool, whose values have these names in order. Format 1 stores a bool as it is.
+template <typename Value>
+Key one_of(std::string_view name, const char* stored, Value& value, const Strings& names) {
+  return {name,
+          stored,
+          {KeyType::choice, names},
+          [&value, names] { return Json(names.at(static_cast<std::size_t>(value))); },
+          [&value, names](const Json& json) {
+            value =
+                json.is_boolean() ? static_cast<Value>(json.get<bool>()) : named(names, json.get<std::string>(), value);
+          }};
+}
+
+}  // namespace
+
+Keys keys_of(Settings& settings) {
+  using enum KeyType;
+  HealthSettings& health = settings.health;
+  return {
+      key("kind", "kind", settings.kind, {cdi_kind}),
+      one_of("isolation", "isolation", settings.isolation, {"fenced", "cooperative"}),
+      key("wait", "wait_ms", settings.wait, {time}),
+      key("counted", "counted", settings.counted, {counted}),
+      key("precreate", "precreate", settings.precreate, {flag}),
+      one_of("selectors", "selectors", settings.selectors, {"all", "none", "index"}),
+      one_of("queue.order", "order", settings.queue.order, {"arrival", "fair"}),
+      key("queue.per_user", "per_user", settings.queue.per_user, {.type = count, .most = 10000, .may_be_none = true}),
+      one_of("jobs.isolation", "fenced_jobs", settings.jobs.fenced, {"none", "fenced"}),
+      one_of("jobs.leftovers", "end_leftovers", settings.jobs.end_leftovers, {"keep", "end"}),
+      key("jobs.history", "history", settings.jobs.history, {.type = count, .most = 1000000}),
+      key("health.probe", "probe", health.probe, {command}),
+      key("health.vfio_probe", "vfio_probe", health.vfio_probe, {command}),
+      key("health.timeout", "timeout_ms", health.timeout, {positive_time}),
+      key("health.give_way", "give_way_ms", health.give_way, {time}),
+      one_of("health.after_job", "after_job", health.after_job, {"failure", "always", "never"}),
+      key("health.recover", "recover", health.recover, {command}),
+      key("health.foreign", "foreign", health.foreign, {flag}),
+      key("health.foreign_memory", "foreign_memory", health.foreign_memory, {size}),
+  };
+}
+
+Keys keys_of(Slot& slot) {
+  using enum KeyType;
+  return {
+      key("shares", "shares", slot.shares, {.type = count, .most = 1000}),
+      key("cpus", "cpus", slot.limits.cpus, {.type = cpus, .may_be_none = true}),
+      key("memory", "memory", slot.limits.memory, {.type = size, .may_be_none = true}),
+      key("time_limit", "time_limit_ms", slot.time_limit, {.type = positive_time, .may_be_none = true}),
+      key("users", "users", slot.users, {users}),
+      key("env", "env", slot.env, {env}),
+  };
+}
+
+Keys changed_keys_of(Slot& slot) {
+  static Slot plain;
+  static const std::vector<Json> defaults = mapped(keys_of(plain), [](const Key& each) { return each.get(); });
+  Keys changed;
+  const Json* usual = defaults.data();
+  std::ranges::copy_if(keys_of(slot), std::back_inserter(changed),
+                       [&](const Key& each) { return each.get() != *usual++; });
+  return changed;
+}
+
+std::string value_text(const Key& key) {
+  const Json value = key.get();
+  if (value.empty() || (key.rule.may_be_none && value == 0)) return "none";
+  switch (key.rule.type) {
+    case KeyType::time:
+    case KeyType::positive_time:
+      return format_duration(Duration(value.get<std::int64_t>()));
+    case KeyType::size:
+      return format_size(value);
+    case KeyType::env:
+      return join(mapped(parse_environment(value),
+                         [](const auto& each) { return each.first + "=" + each.second.value_or("null"); }),
+                  " ");
+    default:
+      return value.is_array()    ? join(value, key.rule.type == KeyType::counted ? ", " : " ")
+             : value.is_string() ? value.get<std::string>()
+                                 : value.dump();
+  }
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,1 @@
+gpuslot_library(monitor SOURCES ending processes watcher NEEDS faults)

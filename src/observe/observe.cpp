@@ -1,0 +1,104 @@
+#include "observe/observe.hpp"
+
+#include "leases/drained.hpp"
+#include "leases/job_search.hpp"
+#include "observe/card.hpp"
+#include "observe/layout.hpp"
+#include "observe/marks.hpp"
+#include "sys/lists.hpp"
+#include "sys/process.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// The leases are read after the use was seen, and the process is looked at last. So neither a job that has just
+/// started nor one that has just ended is taken for a stranger.
+std::vector<GpuUse> keep_foreign(std::vector<GpuUse> uses, const Table& table, const Inventory& inventory) {
+  if (uses.empty()) return uses;
+  const Leases leases = table.read().leases;
+  std::erase_if(uses, [&](const GpuUse& use) {
+    const auto covers_it = [&](const Lease& lease) {
+      return contains(held_gpus(inventory, lease), use.gpu) && runs_under(lease, use.pid);
+    };
+    return std::ranges::any_of(leases, covers_it) || has_finished(use.pid);
+  });
+  return uses;
+}
+
+/// The weightier state shows, with its reason first. The other's follows on a line of its own.
+void add_state(Condition& condition, State state, const std::string& reason) {
+  std::pair<State, std::string> lesser{state, reason};
+  if (state > condition.state)
+    lesser = {std::exchange(condition.state, state), std::exchange(condition.reason, reason)};
+  if (lesser.first == State::free) return;
+  condition.reason += fmt::format("{}also {}{}{}", condition.reason.empty() ? "" : "\n", state_name(lesser.first),
+                                  lesser.second.empty() ? "" : ": ", lesser.second);
+}
+
+void add_foreign_use(Condition& condition, const GpuUse& use) {
+  if (contains(condition.foreign_processes, use.pid)) return;
+  condition.foreign_processes.push_back(use.pid);
+  condition.ends_silently = true;
+  const auto name = read_proc(use.pid, "comm");
+  const std::string text =
+      fmt::format("process {}{} has {}", use.pid, name ? fmt::format(" ({})", *name) : "", use.what);
+  if (condition.foreign_processes.size() > 1) {
+    condition.reason += ", " + text;
+  } else {
+    add_state(condition, State::foreign, text);
+  }
+}
+
+}  // namespace
+
+Conditions check_cards(const Inventory& inventory) {
+  Conditions conditions;
+  const Gpu* last = nullptr;
+  for (const Gpu& gpu : inventory.gpus) {
+    const bool same_checks = last != nullptr && gpu.id.same_card(last->id) &&
+                             gpu.presence_file == last->presence_file && !gpu.missing && !last->missing;
+    conditions.push_back(same_checks ? Condition(conditions.back()) : check_card(gpu));
+    last = &gpu;
+  }
+  check_layouts(inventory, conditions);
+  return conditions;
+}
+
+Conditions observe_conditions(const Table& table, const Inventory& inventory, const Selection& wanted,
+                              const UseSearch& search) {
+  // The slow part first, so that the rest is fresh.
+  VendorUsage usage;
+  const std::vector<GpuUse> foreign = keep_foreign(
+      find_use(inventory, inventory.settings.health.foreign ? wanted : Selection{}, search, usage), table, inventory);
+  Conditions conditions = check_cards(inventory);
+  for (const std::size_t gpu : usage.split) conditions[gpu] = split_another_way();
+  for (const Mark& mark : load_marks()) {
+    for (const std::size_t gpu : marked_gpus(inventory, mark)) {
+      if (mark.state > conditions[gpu].state) conditions[gpu].ends_silently = false;
+      add_state(conditions[gpu], mark.state, mark.reason);
+    }
+  }
+  for (const std::size_t gpu : drained_gpus(inventory)) {
+    add_state(conditions[gpu], State::drained, "");
+    conditions[gpu].drained = true;
+  }
+  for (const GpuUse& use : foreign) add_foreign_use(conditions[use.gpu], use);
+  return conditions;
+}
+
+FrontEnd front_end_for(const Table& table, const UseSearch& search, std::vector<pid_t> ancestors,
+                       std::string named_job) {
+  return {.observe =
+              [&table, search](const Inventory& inventory, const Selection& wanted) {
+                Conditions conditions = observe_conditions(table, inventory, wanted, search);
+                if (needs_setup(conditions)) ask_for_setup();
+                return conditions;
+              },
+          .find_job =
+              [ancestors = std::move(ancestors), named = std::move(named_job)](const Leases& leases) {
+                const Lease* job = find_job(leases, ancestors, named);
+                return job == nullptr ? "" : job->id;
+              }};
+}
+
+}  // namespace gpuslot

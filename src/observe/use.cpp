@@ -1,0 +1,153 @@
+#include "observe/use.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "hardware/drm_clients.hpp"
+#include "hardware/vendor.hpp"
+#include "hardware/vfio.hpp"
+#include "observe/idle_memory.hpp"
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/json.hpp"
+#include "sys/lists.hpp"
+#include "sys/paths.hpp"
+#include "sys/process.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr int graphics_use_format = 1;
+/// More than this that no process accounts for is not the driver's own, but a finished job's that is yet to be freed.
+constexpr std::uint64_t most_driver_memory = std::uint64_t{1} << 30;
+
+/// The memory in use, by GPU.
+using CardMemory = std::map<std::size_t, std::uint64_t>;
+
+UseQuery query_for(const Inventory& inventory, Selection wanted) {
+  return {inventory.gpus, std::move(wanted), inventory.settings.health.foreign_memory};
+}
+
+std::vector<GpuUse> find_compute_use(const UseQuery& query) {
+  std::vector<GpuUse> uses;
+  for (const Vendor& vendor : vendors()) {
+    UseQuery theirs = query;
+    std::erase_if(theirs.wanted, [&](std::size_t gpu) { return query.gpus[gpu].vendor != vendor.name; });
+    if (vendor.find_use == nullptr || theirs.wanted.empty()) continue;
+    for (GpuUse& use : vendor.find_use(theirs)) uses.push_back(std::move(use));
+  }
+  return uses;
+}
+
+/// The cards that have enough memory in use for a graphics program, and no compute work to explain it.
+CardMemory loaded_cards(const UseQuery& query, const std::vector<GpuUse>& compute) {
+  CardMemory cards;
+  for (const std::size_t index : query.wanted) {
+    const Gpu& gpu = query.gpus[index];
+    const auto memory_in_use = vendor_of(gpu).memory_in_use;
+    const auto explains_it = [&](const GpuUse& use) { return use.gpu == index && !has_finished(use.pid); };
+    const std::uint64_t bytes = gpu.card && memory_in_use != nullptr ? memory_in_use(gpu) : 0;
+    if (bytes >= query.least_memory && std::ranges::none_of(compute, explains_it)) cards[index] = bytes;
+  }
+  return cards;
+}
+
+/// The slow search, on those of the cards whose memory has risen. It updates their idle memory from what it finds.
+std::vector<GpuUse> find_graphics_use(const UseQuery& query, const CardMemory& cards, IdleMemory& idle) {
+  Selection risen;
+  for (const auto& [gpu, bytes] : cards) {
+    if (bytes >= idle.bytes[query.gpus[gpu].id.str()] + query.least_memory) risen.push_back(gpu);
+  }
+  std::vector<GpuUse> uses;
+  CardMemory at_work;
+  CardMemory harmless;
+  for (const DrmClient& client : find_drm_clients(query.gpus, risen)) {
+    const bool is_use = !client.display_server && client.memory >= query.least_memory;
+    (is_use ? at_work : harmless)[client.gpu] += client.memory;
+    if (is_use) uses.push_back({client.gpu, client.pid, memory_text(client.memory)});
+  }
+  for (const std::size_t gpu : risen) {
+    const std::uint64_t rest = cards.at(gpu) - std::min(cards.at(gpu), at_work[gpu]);
+    idle.bytes[query.gpus[gpu].id.str()] = std::min(rest, harmless[gpu] + most_driver_memory);
+  }
+  return uses;
+}
+
+void add_published_use(const Inventory& inventory, const Selection& gpus, const Selection& asked,
+                       std::vector<GpuUse>& uses) {
+  const auto text = gpus.empty() ? std::nullopt : read_file(paths::graphics_use, mebibyte);
+  if (!text) return;
+  const Json published = parse_stored(*text, paths::graphics_use, graphics_use_format);
+  for (const Json& entry : published.at("uses")) {
+    const auto process = ProcessId::parse(text_member(entry, "process"));
+    for (const std::size_t gpu : gpus) {
+      if (member(entry, "from_library") == true && contains(asked, gpu)) continue;  // we know better
+      if (entry.at("gpu") == inventory.gpus[gpu].id.str() && process && is_alive(*process)) {
+        uses.push_back({gpu, process->pid, entry.at("what")});
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted, const UseSearch& search,
+                             VendorUsage& usage) {
+  if (wanted.empty()) return {};
+  const UseQuery query = query_for(inventory, wanted);
+  if (search.ask_libraries != nullptr) usage = search.ask_libraries(query);
+  std::vector<GpuUse> uses = find_compute_use(query);
+  const CardMemory cards = loaded_cards(query, uses);
+  if (!cards.empty()) {
+    IdleMemory idle = IdleMemory::load();
+    const auto before = idle.bytes;
+    for (GpuUse& use : find_graphics_use(query, cards, idle)) uses.push_back(std::move(use));
+    if (search.may_note && idle.bytes != before && is_real_root() && idle.is_of_our_namespace()) idle.store();
+  }
+  uses.insert(uses.end(), usage.uses.begin(), usage.uses.end());
+  std::ranges::move(find_vfio_use(query), std::back_inserter(uses));
+  Selection noted = wanted;
+  std::erase_if(noted, [&](std::size_t gpu) {
+    return !cards.contains(gpu) && !inventory.gpus[gpu].vfio && !vendor_of(inventory.gpus[gpu]).use_needs_library;
+  });
+  add_published_use(inventory, noted, usage.asked, uses);
+  return uses;
+}
+
+bool has_finished(pid_t pid) { return is_ending(pid) && IdleMemory::load().is_of_our_namespace(); }
+
+void note_idle_memory(const Inventory& inventory) {
+  IdleMemory idle = IdleMemory::load();
+  idle.pid_namespace = our_namespace("pid");
+  const UseQuery query = query_for(inventory, inventory.settings.health.foreign ? inventory.offered() : Selection{});
+  find_graphics_use(query, loaded_cards(query, find_compute_use(query)), idle);
+  idle.store();
+}
+
+void publish_use(const Inventory& inventory, const VendorUsage& usage) {
+  const UseQuery query = query_for(inventory, inventory.offered());
+  const std::vector<GpuUse> compute = find_compute_use(query);
+  // Afresh, so that a level can fall. That of a busy card cannot be measured now, and stays.
+  IdleMemory idle = IdleMemory::load();
+  for (const std::size_t gpu : query.wanted) {
+    if (std::ranges::count(compute, gpu, &GpuUse::gpu) == 0) idle.bytes.erase(inventory.gpus[gpu].id.str());
+  }
+  std::vector<GpuUse> found = find_graphics_use(query, loaded_cards(query, compute), idle);
+  idle.store();
+  found.insert(found.end(), usage.uses.begin(), usage.uses.end());
+  std::ranges::move(find_vfio_use(query), std::back_inserter(found));
+  Json uses = Json::array();
+  for (const GpuUse& use : found) {
+    try {
+      uses.push_back({{"gpu", inventory.gpus[use.gpu].id.str()},
+                      {"process", identify(use.pid).str()},
+                      {"what", use.what},
+                      {"from_library", use.from_library}});
+    } catch (const Error&) {
+      continue;  // it has just ended
+    }
+  }
+  replace_file(paths::graphics_use, dump_json({{"format", graphics_use_format}, {"uses", uses}}));
+}
+
+}  // namespace gpuslot

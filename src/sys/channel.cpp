@@ -1,0 +1,82 @@
+#include "sys/channel.hpp"
+
+#include <linux/sched.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/local_socket.hpp"
+
+namespace gpuslot {
+namespace {
+
+bool read_exactly(const Fd& socket, void* into, std::size_t size) {
+  ssize_t count = 1;
+  for (std::size_t done = 0; done < size && count > 0; done += static_cast<std::size_t>(count))
+    count = TEMP_FAILURE_RETRY(read(socket.get(), static_cast<char*>(into) + done, size - done));
+  return count > 0;
+}
+
+}  // namespace
+
+// Its length, and then CBOR, which unlike JSON text carries any bytes in a path or a variable.
+void Channel::send(const Json& message) const {
+  std::size_t size = 0;
+  std::string bytes(sizeof size, '\0');
+  Json::to_cbor(message, bytes);
+  size = bytes.size() - sizeof size;
+  std::memcpy(bytes.data(), &size, sizeof size);
+  for (std::string_view rest = bytes; !rest.empty();) {
+    const ssize_t count = send_text(socket_, rest);
+    if (count < 0) return;
+    rest.remove_prefix(static_cast<std::size_t>(count));
+  }
+}
+
+std::optional<Json> Channel::receive() const {
+  std::size_t size = 0;
+  if (!read_exactly(socket_, &size, sizeof size)) return std::nullopt;
+  std::string bytes(size, '\0');
+  if (!read_exactly(socket_, bytes.data(), size)) return std::nullopt;
+  Json message = Json::from_cbor(bytes);
+  if (message.contains("thrown")) throw Error(message["thrown"], message["fix"], message["code"].get<Exit>());
+  return message;
+}
+
+void Channel::keep_only_this(int output) const {
+  const int null = check(open("/dev/null", O_RDWR), "open", "/dev/null");
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    check(dup2(stream == STDIN_FILENO || output < 0 ? null : output, stream), "dup2");
+  constexpr unsigned first = STDERR_FILENO + 1;
+  const auto kept = static_cast<unsigned>(socket_.get());
+  if ((kept > first && close_range(first, kept - 1, 0) < 0) || close_range(kept + 1, ~0U, 0) < 0)
+    fail_errno("close_range, which needs Linux 5.9");
+}
+
+Forked fork_child(const std::function<int(Channel&)>& body, const Fd& cgroup) {
+  std::array<int, 2> ends{};
+  check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
+  Channel parents{Fd(ends[0])};
+  Channel childs{Fd(ends[1])};
+  // Moving a process into a cgroup later would take the kernel a grace period.
+  clone_args into{
+      .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = static_cast<std::uint64_t>(cgroup.get())};
+  const long pid = cgroup ? check(syscall(SYS_clone3, &into, sizeof into), "start a process in the job's cgroup")
+                          : check(fork(), "fork");
+  if (pid != 0) return {static_cast<pid_t>(pid), std::move(parents)};
+  parents = Channel();
+  try {
+    _exit(body(childs));
+  } catch (const Error& error) {
+    childs.send({{"thrown", error.cause()}, {"fix", error.fix()}, {"code", error.code()}});
+  } catch (const std::exception& error) {
+    childs.send({{"thrown", error.what()}, {"fix", ""}, {"code", Exit::failed}});
+  }
+  _exit(1);
+}
+
+}  // namespace gpuslot
