@@ -1,5 +1,5 @@
 gpuslot_library(hooks SOURCES container_lease dev_directory isolation oci overrides podman poststop precreate prestart rewrite
-                NEEDS allocation monitor sandbox)
+                NEEDS grants sandbox)
 
 add_executable(gpuslot-hook main.cpp)
 target_link_libraries(gpuslot-hook PRIVATE hooks $<$<BOOL:${GPUSLOT_STATIC_HOOK}>:-static-pie>)

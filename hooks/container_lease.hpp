@@ -1,8 +1,8 @@
 // The front end for containers, which precreate and prestart have in common.
 #pragma once
 
+#include "grants/acquire.hpp"
 #include "hooks/oci.hpp"
-#include "leases/acquire.hpp"
 
 namespace gpuslot {
 
@@ -14,10 +14,9 @@ struct ContainerRequest {
   /// May throw: a container that cannot start is better refused now than after the wait.
   std::function<void()> before_waiting;
   bool announce = false;
-  std::optional<ProcessId> watcher;
 };
 
-/// Works out the container's job and allocation from the hook's ancestors, and takes its lease.
+/// The hook's ancestors tell the container's job and allocation.
 Acquired acquire_for_container(const Table& table, StoredInventory stored, const ContainerConfig& config,
                                const ContainerRequest& container);
 

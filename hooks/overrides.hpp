@@ -1,7 +1,7 @@
 #pragma once
 
+#include "grants/acquire.hpp"
 #include "hooks/oci.hpp"
-#include "leases/acquire.hpp"
 
 namespace gpuslot {
 

@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "monitor/watcher.hpp"
+#include "monitor/monitor.hpp"
 #include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
@@ -15,7 +15,7 @@ namespace gpuslot {
 namespace {
 
 /// conmon is the runtime's parent.
-pid_t monitor() { return parent_pid(getppid()).value_or(0); }
+pid_t conmon() { return parent_pid(getppid()).value_or(0); }
 
 /// `podman run -it` makes its terminal raw before the hooks run, and reads it only after them. If Ctrl-C sent its
 /// signal, podman could die and leave the terminal raw. As the only end of a line it shows to us, and the rest of the
@@ -31,13 +31,13 @@ termios with_interrupt_as_end_of_line(termios mode) {
 }  // namespace
 
 std::string container_name() {
-  const Strings words = command_line(monitor());
+  const Strings words = command_line(conmon());
   if (words.empty() || basename(words[0]) != "conmon") return "";
   return option_value(words, {"-n"}).substr(0, 256);
 }
 
 std::function<std::optional<int>()> exit_code_finder(const std::string& container) {
-  return [container, pid = monitor()] {
+  return [container, pid = conmon()] {
     const Strings words = command_line(pid);
     const std::string directory =
         words.empty() || basename(words[0]) != "conmon" ? "" : option_value(words, {"--exit-dir"});
@@ -54,10 +54,10 @@ std::function<std::optional<int>()> exit_code_finder(const std::string& containe
   };
 }
 
-pid_t podman_behind_monitor() {
+pid_t podman_behind_conmon() {
   // podman made the socket on which conmon reports the start.
-  const auto number = parse_number<int>(variable_of(monitor(), "_OCI_SYNCPIPE"));
-  const Fd socket = number ? descriptor_of(monitor(), *number) : Fd();
+  const auto number = parse_number<int>(variable_of(conmon(), "_OCI_SYNCPIPE"));
+  const Fd socket = number ? descriptor_of(conmon(), *number) : Fd();
   ucred maker{};
   socklen_t size = sizeof maker;
   return socket && getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &maker, &size) == 0 ? maker.pid : 0;

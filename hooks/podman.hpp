@@ -9,14 +9,14 @@
 
 namespace gpuslot {
 
-/// For prestart: the name that podman gave the container, from its monitor's arguments; "" under other engines.
+/// For prestart: the name that podman gave the container, from conmon's arguments; "" under other engines.
 std::string container_name();
 
-/// For prestart: a function that finds the container's exit code just after it has ended. Only podman's monitor tells.
+/// For prestart: a function that finds the container's exit code just after it has ended. Only conmon tells.
 std::function<std::optional<int>()> exit_code_finder(const std::string& container);
 
 /// For prestart, which is no descendant of it: the podman that is starting the container; 0 under other engines.
-pid_t podman_behind_monitor();
+pid_t podman_behind_conmon();
 
 /// Ties a container's wait to the podman command that started it, and to that command's terminal.
 class PodmanWatch {

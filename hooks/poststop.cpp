@@ -3,16 +3,20 @@
 #include "hooks/oci.hpp"
 #include "hooks/stages.hpp"
 #include "leases/table.hpp"
+#include "leases/trust.hpp"
+#include "monitor/end.hpp"
 #include "sys/process.hpp"
 
 namespace gpuslot {
 namespace {
 
 /// So that the GPU is free when podman returns, unless a probe is running. Returns whether there was one to wait for.
-bool await_watcher(const Leases& leases, const std::string& container) {
+bool await_monitor(const Leases& leases, const std::string& container) {
   for (const Lease& lease : leases) {
-    if (lease.holder.container != container || !lease.watcher || is_alive(lease.holder.processes.front())) continue;
-    const Fd pidfd = check_liveness(*lease.watcher).pidfd;
+    const Processes& processes = lease.holder.processes;
+    if (lease.holder.container != container || !may_end(lease.holder) || !processes.monitor || is_alive(processes.main))
+      continue;
+    const Fd pidfd = check_liveness(*processes.monitor).pidfd;
     if (pollfd entry{pidfd.get(), POLLIN, 0}; pidfd) poll(&entry, 1, 1000);
     return true;
   }
@@ -28,9 +32,9 @@ void poststop(const HookCall& call) {
   try {
     const Table table(Table::Access::read);
     TableContents contents = table.read();
-    if (await_watcher(contents.leases, state.id)) contents = table.read();
+    if (await_monitor(contents.leases, state.id)) contents = table.read();
     for (const Lease& lease : contents.ended) {
-      if (lease.holder.container == state.id) table.release(lease);
+      if (lease.holder.container == state.id && may_end(lease.holder)) end_lease({}, lease, {});
     }
     for (const Lease& lease : contents.leases) {
       if (lease.holder.kind == HolderKind::starting && lease.id == call.lease) table.remove(lease.file);

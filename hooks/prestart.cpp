@@ -10,8 +10,9 @@
 #include "hooks/podman.hpp"
 #include "hooks/stages.hpp"
 #include "inventory/access.hpp"
+#include "inventory/host_variables.hpp"
 #include "leases/log.hpp"
-#include "monitor/watcher.hpp"
+#include "monitor/monitor.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
@@ -23,14 +24,11 @@ namespace {
 /// podman kills a runtime after 240 s, and the reason would be lost with us.
 constexpr Duration longest_wait_under_podman = std::chrono::seconds(230);
 
-/// What is left of the 240 s after the longest wait.
-constexpr Duration relabel_timeout = std::chrono::seconds(9);
-
 /// A fence cannot be loosened, so the first of our entries acts for all of them.
 bool is_done_already(const Table& table, const Holder& holder) {
   return std::ranges::any_of(table.read().leases, [&](const Lease& lease) {
     return lease.holder.kind == HolderKind::container && lease.holder.container == holder.container &&
-           lease.holder.processes == holder.processes;
+           lease.holder.processes.main == holder.processes.main && lease.holder.uid == holder.uid;
   });
 }
 
@@ -63,8 +61,8 @@ DevContents dev_contents(const Acquired& held, const ContainerConfig& config) {
   return contents;
 }
 
-void hand_over(const Table& table, Acquired& held, const ContainerConfig& config, DevFiller& filler) {
-  const ProcessId container = held.lease.holder.processes.front();
+void hand_over(const Table& table, Acquired& held, const ContainerConfig& config, const DevFiller& filler) {
+  const ProcessId container = held.lease.holder.processes.main;
   const DevContents contents = dev_contents(held, config);
   for (const Node& node : contents.nodes) {
     if (is_real_root() && !config.may_open(node.number)) {
@@ -74,12 +72,19 @@ void hand_over(const Table& table, Acquired& held, const ContainerConfig& config
                       node.path));
     }
   }
+  // With --cgroups=split or disabled, it stays within the cgroup of the job that we were started in, even a past one.
+  const auto is_fenced_off = [&](std::size_t gpu) { return is_hidden(held.inventory.gpus[gpu]); };
+  if (std::ranges::any_of(held.gpus, is_fenced_off) &&
+      read_proc(container.pid, "cgroup").value_or("").find(paths::job_cgroup) != std::string::npos) {
+    throw Error("the container could not open its GPU, as it is inside the fence of another job",
+                "start it with: gpuslot run -- podman run ...");
+  }
   filler.start(contents);
   if (held.inventory.settings.isolation == Isolation::cooperative) {
     require_selectors(held.inventory, held.gpus, config);
   } else if (!fence_container(container.pid, held, config, contents.nodes)) {
-    held.lease.isolation = "none";
-    table.with_lock(relabel_timeout, [&] { table.store(held.lease); });
+    held.lease.isolation = Isolation::none;
+    table.update(held.lease);
   }
   apply_limits(container.pid, limits(held.inventory, held.gpus));
   filler.finish();
@@ -92,7 +97,7 @@ void start(const HookCall& call, Event& refusal) {
   refusal = holder_event("refused", holder, call.requests);
   if (state.pid == 0) throw Error("the hook's input has no valid 'pid'");
   holder.processes = {identify(state.pid)};
-  DevFiller filler(holder.processes.front());
+  DevFiller filler(holder.processes.main);
   const ContainerConfig config = ContainerConfig::load(state);
   refusal.requests = config.requests;
   if (config.requests.empty()) throw Error("the container's prestart hooks ask for no GPU", Exit::usage);
@@ -106,14 +111,14 @@ void start(const HookCall& call, Event& refusal) {
     own_cgroup_of(state.pid, "devices");
     if (!is_real_root()) connect_to_fence_service();
   };
-  HolderWatcher watcher(stored.inventory, exit_code_finder(state.id));
+  const Monitor monitor(stored.inventory, exit_code_finder(state.id));
+  holder.processes.monitor = identify(monitor.pid());
   Acquired held = acquire_for_container(table, stored, config,
                                         {.holder = holder,
                                          .wait = config.from_podman ? std::min(wait, longest_wait_under_podman) : wait,
                                          .starting_lease = call.lease,
-                                         .find_podman = podman_behind_monitor,
-                                         .before_waiting = check_fence,
-                                         .watcher = watcher.id()});
+                                         .find_podman = podman_behind_conmon,
+                                         .before_waiting = check_fence});
   try {
     hand_over(table, held, config, filler);
   } catch (const std::exception&) {
@@ -124,7 +129,7 @@ void start(const HookCall& call, Event& refusal) {
   }
   // With no precreate, the log is the only place for them: a runtime drops what a hook prints.
   record_lease(held.lease, call.lease.empty() ? override_warnings(held, config) : Strings{});
-  watcher.start(held.lease);
+  monitor.start(held.lease);
 }
 
 }  // namespace

@@ -74,8 +74,8 @@ void rewrite_for_lease(Json& config, const Acquired& held, const std::string& ho
   rewrite_nodes(config, held);
   rewrite_env(config["process"]["env"], held);
   // Should the lease lapse before prestart takes it over, prestart must get the same GPUs, from the same job.
-  const Strings gpus = mapped(held.lease.gpus, [](const GpuId& id) { return id.str(); });
-  if (!held.lease.parent.empty()) config["annotations"][job_annotation] = held.lease.parent;
+  const Strings gpus = mapped(held.lease.held.gpus, [](const GpuId& id) { return id.str(); });
+  if (!held.lease.nesting.parent.empty()) config["annotations"][job_annotation] = held.lease.nesting.parent;
   for (const HookCall& call : {HookCall{"prestart", gpus, held.lease.id}, HookCall{"poststop", {}, held.lease.id}}) {
     Json& entries = config["hooks"][call.stage];
     remove_entries(entries, is_our_hook);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "leases/acquire.hpp"
+#include "grants/acquire.hpp"
 #include "sys/json.hpp"
 
 namespace gpuslot {

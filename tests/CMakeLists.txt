@@ -11,7 +11,7 @@ else()
   target_compile_options(fuzz-targets PRIVATE -O0)
 endif()
 
-gpuslot_library(simulation SOURCES simulation/oracle simulation/simulation NEEDS policy)
+gpuslot_library(simulation SOURCES simulation/ends simulation/oracle simulation/simulation NEEDS policy)
 add_executable(simulate simulation/main.cpp)
 target_link_libraries(simulate PRIVATE simulation)
 

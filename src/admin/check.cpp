@@ -4,14 +4,16 @@
 
 #include "admin/recovery.hpp"
 #include "faults/kernel_faults.hpp"
+#include "faults/marking.hpp"
 #include "faults/operator_lock.hpp"
 #include "faults/probe.hpp"
 #include "faults/protocol.hpp"
+#include "grants/acquire.hpp"
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"
-#include "monitor/ending.hpp"
+#include "monitor/end.hpp"
+#include "monitor/termination.hpp"
 #include "observe/host_status.hpp"
-#include "observe/marks.hpp"
 #include "observe/observe.hpp"
 #include "policy/subset.hpp"
 #include "sys/clock.hpp"
@@ -55,8 +57,7 @@ class Checker {
     }
     const auto mark = unhealthy_mark(inventory_, slot.gpus);
     // A probe may well pass on a card whose reset has just failed, so it has to wait for the next round.
-    if (mark && std::ranges::find_first_of(condemned_, slot.gpus) != condemned_.end())
-      return {Exit::failed, "unhealthy: " + *mark};
+    if (mark && overlap(condemned_, slot.gpus)) return {Exit::failed, "unhealthy: " + *mark};
     if (inventory_.probe_of(slot).empty()) {
       if (mark)
         return {Exit::failed,
@@ -77,8 +78,7 @@ class Checker {
   CheckResult probe(const Slot& slot) {
     const HealthSettings& health = inventory_.settings.health;
     Probe probe(inventory_.probe_of(slot));
-    FrontEnd front_end = front_end_for(table_, {});
-    front_end.announce = isatty(STDERR_FILENO) != 0;
+    const FrontEnd front_end{.announce = isatty(STDERR_FILENO) != 0};
     const Needs needs{.requests = {slot.name}, .for_probe = true, .even_offline = named_};
     const Acquired held =
         acquire(table_, load_stored_inventory(), new_request(probe.holder(), needs, wait_), front_end);
@@ -143,8 +143,12 @@ Exit check_slots(const std::string& name, std::optional<Duration> wait,
   const HealthSettings& health = inventory.settings.health;
   if (health.foreign)
     publish_use(inventory, ask_libraries({inventory.gpus, inventory.offered(), health.foreign_memory}));
-  end_overdue_holders();
-  Table(Table::Access::change).sweep();
+  terminate_overdue_holders();
+  const Table table(Table::Access::change);
+  const TableContents contents = table.read();
+  end_abandoned(inventory, contents.leases);
+  sweep(contents.ended);
+  table.sweep_queue(contents);
   report_errors([&] {
     with_operator_lock([&] { trim_ledger(inventory.settings.jobs.history); });
     return 0;

@@ -8,6 +8,7 @@
 #include "leases/sleeper.hpp"
 #include "leases/stuck_lock.hpp"
 #include "observe/host_status.hpp"
+#include "policy/tree.hpp"
 #include "sys/clock.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
@@ -48,12 +49,11 @@ Strings find_work(const Table& table, const Strings& slots, Watch& watch) {
   Selection held_now;
   for (const Lease& lease : leases) {
     const Selection held = held_gpus(inventory, lease);
-    if (is_idle_standby(lease, leases) || (!slots.empty() && std::ranges::find_first_of(held, gpus) == held.end()))
-      continue;
+    if (is_idle_standby(lease, leases) || (!slots.empty() && !overlap(held, gpus))) continue;
     watch.until_ended(lease);
     held_now.insert(held_now.end(), held.begin(), held.end());
     work.push_back(
-        fmt::format("{} of {} on {}", lease.describe(), user_name(lease.holder.uid), join(lease.slots, ", ")));
+        fmt::format("{} of {} on {}", lease.describe(), user_name(lease.holder.uid), join(lease.held.slots, ", ")));
   }
   std::erase_if(gpus, [&](std::size_t gpu) { return contains(held_now, gpu) || inventory.gpus[gpu].missing; });
   VendorUsage usage;

@@ -8,7 +8,10 @@
 
 #include "admin/check.hpp"
 #include "faults/examination.hpp"
+#include "inventory/store.hpp"
 #include "leases/table.hpp"
+#include "leases/trust.hpp"
+#include "monitor/end.hpp"
 #include "sys/command.hpp"
 #include "sys/file.hpp"
 #include "sys/listener.hpp"
@@ -32,9 +35,18 @@ struct Handler {
 
 Verdict examine_for(const ucred& peer, const HealthRequest& request) {
   if (request.examination == Examination::idle) return examine_idle_slot(request.subject, peer.uid);
-  for (const Lease& lease : Table(Table::Access::read).read().leases) {
-    if (lease.damaged || lease.id != request.subject || (lease.owner != peer.uid && peer.uid != 0)) continue;
-    return examine_holder(lease, request.examination, peer.uid, peer.pid);
+  const Leases leases = Table(Table::Access::read).read().leases;
+  if (request.examination == Examination::end) return {.busy = !end_abandoned(load_inventory(), leases)};
+  // Root may ask about anybody's, but a copy of an id comes after the original.
+  Leases found;
+  std::ranges::copy_if(leases, std::back_inserter(found), [&](const Lease& lease) {
+    return !lease.damaged && lease.id == request.subject && (lease.holder.uid == peer.uid || peer.uid == 0);
+  });
+  if (!found.empty()) {
+    Lease lease = std::ranges::min(found, {}, &Lease::written_ns);
+    if (request.examination == Examination::busy) return {.busy = is_held_by_leftovers(load_inventory(), lease)};
+    drop_false_claims(lease, leases, true);
+    return examine_holder(lease, request.examination, Probe::Role::probe);
   }
   throw Error("you hold no such lease");
 }

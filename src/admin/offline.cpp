@@ -2,11 +2,11 @@
 
 #include "admin/recovery.hpp"
 #include "faults/kernel_faults.hpp"
+#include "faults/marking.hpp"
 #include "faults/operator_lock.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
 #include "leases/log.hpp"
-#include "observe/marks.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 

@@ -3,11 +3,12 @@
 #include <nlohmann/json.hpp>
 
 #include "faults/kernel_faults.hpp"
+#include "faults/marking.hpp"
 #include "faults/operator_lock.hpp"
 #include "faults/probe.hpp"
 #include "leases/log.hpp"
+#include "leases/table.hpp"
 #include "observe/host_status.hpp"
-#include "observe/marks.hpp"
 #include "observe/observe.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
@@ -68,8 +69,7 @@ std::string find_obstacle(const Inventory& inventory, const Selection& gpus, con
     return "the next attempt is in " + format_duration(attempts.next() - unix_time());
   for (const Mark& mark : at_once ? Marks{} : load_marks()) {
     const Selection marked = marked_gpus(inventory, mark);
-    if (mark.state == State::offline && std::ranges::find_first_of(marked, gpus) != marked.end())
-      return "its card is offline";
+    if (mark.state == State::offline && overlap(marked, gpus)) return "its card is offline";
   }
   VendorUsage usage;
   for (const GpuUse& use : find_use(inventory, gpus, {ask_libraries}, usage)) {
@@ -89,7 +89,7 @@ Recovery recover_card(const Inventory& inventory, const GpuId& card, bool at_onc
   table.with_lock(std::chrono::seconds(10), [&] {
     for (const Lease& other : table.read().leases) {
       const Selection held = held_gpus(inventory, other);
-      if (std::ranges::find_first_of(held, gpus) != held.end()) obstacle = other.describe() + " holds its card";
+      if (overlap(held, gpus)) obstacle = other.describe() + " holds its card";
     }
     if (obstacle.empty()) table.store(lease);
   });

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "admin/leave_fence.hpp"
 #include "cdi/installed.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -14,6 +15,7 @@ namespace gpuslot::cli {
 
 int cdi_generate(const std::string& output, std::string format) {
   const HostPlan plan = plan_this_host();
+  if (plan.is_stored) require_no_fence("cdi generate");
   if (!plan.config_error.empty()) throw Error(plan.config_error);
   for (const auto& warning : plan.compiled.warnings) warn("warning: " + warning);
   if (format.empty()) format = output.ends_with(".yaml") || output.ends_with(".yml") ? "yaml" : "json";

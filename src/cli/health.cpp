@@ -1,6 +1,7 @@
 // `offline`, `online`, `drain`, `resume` and `check`.
 #include "admin/check.hpp"
 #include "admin/drain.hpp"
+#include "admin/leave_fence.hpp"
 #include "admin/offline.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -56,6 +57,7 @@ int check_health(const std::string& slot, std::optional<Duration> wait) {
   };
   if (!is_real_root() && !slot.empty()) return static_cast<int>(check_as_member(slot, show));
   require_root("check");
+  leave_fence("check");
   report_errors([] {
     if (host_has_changed()) set_up_host();
     return 0;

@@ -5,6 +5,8 @@
 #include "cli/output.hpp"
 #include "inventory/access.hpp"
 #include "jobs/cancel.hpp"
+#include "jobs/own_gpus.hpp"
+#include "jobs/running_process.hpp"
 #include "observe/readings.hpp"
 #include "sys/lists.hpp"
 #include "sys/warn.hpp"
@@ -53,7 +55,7 @@ int export_ctest(const std::string& output) {
 }
 
 int env(bool json) {
-  const JobGpus gpus = own_gpus();
+  const OwnGpus gpus = own_gpus();
   print(json
             ? dump_json({{"description", gpus.description},
                          {"hardware", mapped(gpus.gpus, describe_versions)},

@@ -105,7 +105,7 @@ std::string as_table(const Inventory& inventory) {
 }  // namespace
 
 int list(bool json, const std::string& snapshot) {
-  const HostPlan plan = snapshot.empty() ? plan_host(LiveFiles()) : plan_host(read_snapshot(snapshot));
+  const HostPlan plan = snapshot.empty() ? seen_past_fence(plan_host(LiveFiles())) : plan_host(read_snapshot(snapshot));
   for (const auto& warning : plan.compiled.warnings) warn("warning: " + warning);
   // Even with a broken configuration, as this is where to look up what it should say.
   print(json ? as_json(plan.compiled.inventory) : as_table(plan.compiled.inventory));

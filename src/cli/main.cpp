@@ -202,7 +202,7 @@ class CommandLine {
     command(app_, "help", "Describe a command", [this] {
       return help();
     })->add_option("COMMAND", given_.words, "Such as: export ctest");
-    command(app_, "fence-service", "Fence rootless containers, in the foreground", fence_service);
+    command(app_, "fence-service", "Fence jobs and rootless containers, in the foreground", fence_service);
     command(app_, "health-service", "Probe GPUs and read the kernel's log for members, in the foreground",
             health_service);
     with_json(command(app_, "list", "Show the slots and their GPUs", [this] { return list(given_.json, given_.file); }))
@@ -224,7 +224,9 @@ class CommandLine {
     auto* run = with_gpu_options(command(app_, "run", "Hold GPUs for a command and all that it starts",
                                          [this] { return run_job(given_.gpu, given_.words); }));
     run->footer("After the options: -- COMMAND [ARG...]. It exits as the command does, or with 124 at the time limit.");
-    run->add_flag("--fence", job.fence, "Have the kernel hide the other GPUs, and apply the slot's limits");
+    auto* insist = run->add_flag("--fence", job.fence, "Refuse to start without a fence or without the slot's limits");
+    run->add_flag("--no-fence", job.no_fence, "Give the job variables only; it can then open every GPU")
+        ->excludes(insist);
     run->add_option("--fault-code", job.fault_code, "Exit with this if the command failed and its GPU is faulty")
         ->check(CLI::Range(1, 255).description(""))
         ->type_name("N");

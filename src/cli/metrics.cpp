@@ -3,6 +3,7 @@
 #include "leases/totals.hpp"
 #include "observe/host_status.hpp"
 #include "observe/readings.hpp"
+#include "policy/tree.hpp"
 #include "sys/clock.hpp"
 #include "sys/lists.hpp"
 
@@ -42,7 +43,7 @@ class Exposition {
   std::string text_;
 };
 
-void add_slots(Exposition& out, const Inventory& inventory, const Overview& overview) {
+void add_slots(Exposition& out, const Inventory& inventory, const Overview& overview, const Leases& leases) {
   const auto each_slot = [&](const auto& add) {
     for (const Slot& slot : inventory.slots) add(slot, overview.status(slot));
   };
@@ -60,8 +61,8 @@ void add_slots(Exposition& out, const Inventory& inventory, const Overview& over
   });
   out.family("slot_holders", "gauge", "Holders of the slot; a job and its containers are one.");
   each_slot([&](const Slot& slot, const SlotStatus& status) {
-    std::set<std::string> holders;
-    for (const Lease* lease : status.holders) holders.insert(lease->holder_id());
+    std::set<HolderKey> holders;
+    for (const Lease* lease : status.holders) holders.insert(holder_key(*lease, leases));
     out.sample({{"slot", slot.name}}, static_cast<double>(holders.size()));
   });
 }
@@ -100,7 +101,7 @@ void add_totals(Exposition& out, const Inventory& inventory, Totals totals) {
 int metrics() {
   const HostStatus host = observe_host();
   Exposition out;
-  add_slots(out, host.inventory, host.overview());
+  add_slots(out, host.inventory, host.overview(), host.table.leases);
   add_gpus(out, host.inventory);
   out.family("queue_length", "gauge", "Requests that are waiting.");
   out.sample({}, static_cast<double>(host.queue.size()));

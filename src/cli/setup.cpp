@@ -1,6 +1,7 @@
 // `setup`, `fence-service` and `snapshot`.
 #include "setup/setup.hpp"
 
+#include "admin/leave_fence.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "setup/changes.hpp"
@@ -40,6 +41,7 @@ int fence_service() {
 }
 
 int snapshot(const std::string& output) {
+  require_no_fence("snapshot");
   print_to(output, snapshot_text(capture(LiveFiles())));
   return 0;
 }

@@ -4,7 +4,7 @@
 #include "cli/output.hpp"
 #include "leases/sleeper.hpp"
 #include "leases/stuck_lock.hpp"
-#include "monitor/ending.hpp"
+#include "monitor/monitor.hpp"
 #include "observe/host_status.hpp"
 #include "observe/readings.hpp"
 #include "sys/clock.hpp"
@@ -63,7 +63,7 @@ Json holder_json(const Holder& holder, const Needs& needs, Duration age) {
           {"job", Json()},
           {"user", user_name(holder.uid)},
           {"uid", holder.uid},
-          {"pid", holder.processes.front().pid},
+          {"pid", holder.processes.main.pid},
           {"requests", needs.requests},
           {"age_seconds", in_seconds(std::max(age, Duration(0)))}};
 }
@@ -72,14 +72,16 @@ Json lease_json(const Lease& lease, Duration now) {
   Json json = holder_json(lease.holder, lease.needs, now - lease.since);
   json["holder"] = lease.describe();
   json["job"] = text_or_null(lease.job());
-  json["isolation"] = lease.isolation;
+  json["isolation"] = isolation_name(lease.isolation);
   json["id"] = lease.damaged ? Json() : Json(lease.id);
   json["seconds_left"] =
       lease.ends && now != Duration(0) ? Json(in_seconds(std::max(*lease.ends - now, Duration(0)))) : Json();
-  json["leftovers"] = mapped(leftovers_of(lease), [](const Process& process) {
-    return Json{{"pid", process.pid}, {"name", read_proc(process.pid, "comm").value_or("")}};
-  });
-  for (const char* unknown : {"kind", "user", "uid", "age_seconds"}) {
+  json["leftovers"] = json["stuck"] = Json::array();
+  for (const Process& process : remaining_processes(lease)) {
+    json[is_stuck(process.pid) ? "stuck" : "leftovers"].push_back(
+        {{"pid", process.pid}, {"name", read_proc(process.pid, "comm").value_or("")}});
+  }
+  for (const char* unknown : {"kind", "age_seconds"}) {
     if (lease.damaged) json[unknown] = Json();
   }
   return json;
@@ -133,12 +135,18 @@ Row holder_cells(const Holder& holder, Duration since) {
 
 Strings notes_on(const Lease& lease) {
   Strings notes;
-  if (lease.ends && lease.counted_in.empty())
+  if (lease.ends && lease.nesting.counted_in.empty())
     notes.push_back(fmt::format("has {} left", format_duration(*lease.ends - uptime())));
-  const Strings leftovers = mapped(leftovers_of(lease), [](const Process& process) {
-    return fmt::format("{} ({})", process.pid, read_proc(process.pid, "comm").value_or(""));
-  });
+  Strings leftovers;
+  for (const Process& process : remaining_processes(lease)) {
+    is_stuck(process.pid)
+        ? notes.push_back(
+              fmt::format("is held by {}, which has been killed but is stuck in the kernel", describe_process(process)))
+        : leftovers.push_back(describe_process(process));
+  }
   if (!leftovers.empty()) notes.push_back("has ended, and is held by its leftovers: " + join(leftovers, ", "));
+  if (lease.is_run() && notes.empty() && !is_alive(lease.holder.processes.main))
+    notes.emplace_back("has ended, and waits for what is inside it, for its verdict or for the fence service");
   return notes;
 }
 
@@ -152,10 +160,10 @@ std::string slots_text(const HostStatus& host, const Readings& readings) {
     const Row end = reading_cells(reading_of(host.inventory, slot, readings), !status.holders.empty());
     if (status.holders.empty()) rows.push_back({start[0], start[1], "", "", "", "", end[0], end[1], end[2], ""});
     for (const Lease* lease : status.holders) {
-      Row& row = rows.emplace_back(lease->damaged ? Row{lease->describe(), "", ""}
+      Row& row = rows.emplace_back(lease->damaged ? Row{lease->describe(), user_name(lease->holder.uid), ""}
                                                   : holder_cells(lease->holder, lease->since));
       row.insert(row.begin(), start.begin(), start.end());
-      row.insert(row.end(), {lease->isolation, end[0], end[1], end[2], lease->short_id()});
+      row.insert(row.end(), {isolation_name(lease->isolation), end[0], end[1], end[2], lease->short_id()});
       for (const auto& note : notes_on(*lease))
         reasons += fmt::format("{}: {} {}\n", slot.name, lease->short_id(), printable(note));
     }

@@ -50,6 +50,35 @@ pid_t only_process_in(const Fd& cgroup) {
   return has_children ? 0 : parse_number<pid_t>(read_attribute("cgroup.procs", cgroup.get()).value_or("")).value_or(0);
 }
 
+std::string cgroup_directory(const std::string& path) { return paths::cgroups + (path == "/" ? "" : path); }
+
+Fd make_cgroup(const std::string& directory, std::string_view prefix) {
+  for (const auto& name : list_directory(dirname(directory))) {
+    const auto maker = name.starts_with(prefix) ? parse_number<pid_t>(split(name, '-').at(2)) : std::nullopt;
+    if (maker && !is_alive(with_pid_alone(*maker))) remove_cgroup(fmt::format("{}/{}", dirname(directory), name));
+  }
+  check(mkdir(directory.c_str(), 0755), "make the cgroup", directory);
+  Fd made = open_path(directory, O_RDONLY | O_DIRECTORY);
+  check(fchmod(made.get(), 0755), "chmod", directory);  // whatever the umask, others must see whether it has a process
+  return made;
+}
+
+bool remove_cgroup(const std::string& directory) {
+  // systemd removes its scopes itself, and would miss the end of one that we had removed.
+  if (directory.ends_with(".scope")) return false;
+  if (rmdir(directory.c_str()) == 0 || errno == ENOENT) return true;
+  if (errno != EBUSY || !read_attribute(directory + "/cgroup.events").value_or("").starts_with("populated 0"))
+    return false;
+  for (const auto& name : list_directory(directory)) remove_cgroup(fmt::format("{}/{}", directory, name));
+  return rmdir(directory.c_str()) == 0;
+}
+
+void delegate(const Fd& cgroup, uid_t user) {
+  for (const char* name : {".", "cgroup.procs", "cgroup.subtree_control", "cgroup.threads", "cgroup.kill"}) {
+    if (fchownat(cgroup.get(), name, user, -1, 0) < 0 && errno != ENOENT) fail_errno("delegate the cgroup", name);
+  }
+}
+
 std::string user_manager_cgroup(uid_t uid) {
   return fmt::format("/user.slice/user-{}.slice/user@{}.service", uid, uid);
 }

@@ -26,6 +26,16 @@ Cgroup own_cgroup_of(pid_t container, std::string_view controller);
 /// The only process in a cgroup with no cgroups below it, or 0.
 pid_t only_process_in(const Fd& cgroup);
 
+/// The directory of the cgroup v2 with this path.
+std::string cgroup_directory(const std::string& path);
+/// Makes a cgroup whose name is the prefix, its maker's pid and more. It first removes the empty ones of that kind
+/// whose makers have gone.
+Fd make_cgroup(const std::string& directory, std::string_view prefix);
+/// With those below it, as podman makes them, unless it has a process. Returns whether it is gone.
+bool remove_cgroup(const std::string& directory);
+/// As systemd would, so that the user can make cgroups below it, and end what is in it.
+void delegate(const Fd& cgroup, uid_t user);
+
 /// The cgroup that systemd delegates to a user who is logged in or lingers.
 std::string user_manager_cgroup(uid_t uid);
 /// The controllers that a cgroup v2 can use.

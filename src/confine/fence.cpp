@@ -54,14 +54,33 @@ void fence(const Cgroup& cgroup, const Allowed& allowed) {
     fence_cgroup_v2(cgroup.directory, allowed);
     return fence_enclosing_scope(cgroup, allowed);
   }
+  ask_fence_service({FenceRequest::Action::fence, cgroup.path, stat_of(cgroup.directory).st_ino, allowed});
+}
+
+bool close_fence(const std::string& cgroup, const Inventory& inventory) {
+  if (remove_cgroup(cgroup_directory(cgroup))) return true;
+  try {
+    const Fd directory = open_path(cgroup_directory(cgroup), O_RDONLY | O_DIRECTORY);
+    const Allowed nothing = allowing({}, inventory);
+    is_real_root() ? fence_cgroup_v2(directory, nothing)
+                   : ask_fence_service({FenceRequest::Action::close, cgroup, stat_of(directory).st_ino, nothing});
+    return true;
+  } catch (const Error& error) {
+    return error.code() == Exit::never || !is_populated(cgroup);
+  }
+}
+
+void ask_fence_service(const FenceRequest& request) {
   const Fd service = connect_to_fence_service();
-  const std::string request = FenceRequest{cgroup.path, stat_of(cgroup.directory).st_ino, allowed}.str();
-  check(send_text(service, request), "write to the fence service");
+  check(send_text(service, request.str()), "write to the fence service");
   std::array<char, 4096> buffer;
   const ssize_t length = TEMP_FAILURE_RETRY(recv(service.get(), buffer.data(), buffer.size(), 0));
   if (length <= 0) throw Error("the fence service did not answer. See: journalctl -u gpuslot-fence");
   const std::string reply(buffer.data(), static_cast<std::size_t>(length));
-  if (reply != fence_done) throw Error("the fence service refused: " + reply);
+  if (reply == fence_done) return;
+  const std::size_t space = reply.find(' ');
+  throw Error("the fence service refused: " + reply.substr(space + 1),
+              static_cast<Exit>(parse_number<int>(reply.substr(0, space)).value_or(1)));
 }
 
 }  // namespace gpuslot

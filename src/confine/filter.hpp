@@ -21,6 +21,7 @@ struct Allowed {
 };
 
 /// Attaches a device program beside the runtime's, so that an access must pass both. It ends with the cgroup.
+/// Throws Exit::never where the kernel offers no way to do that.
 void fence_cgroup_v2(const Fd& cgroup, const Allowed& allowed);
 
 struct RuleChange {

@@ -55,6 +55,14 @@ Program device_program(const Allowed& allowed) {
   return program;
 }
 
+/// The kernel may lack device programs, and a scheduler may attach its own in a way that allows no other below it.
+long call_bpf(bpf_cmd command, bpf_attr& request, const char* operation) {
+  const long result = syscall(SYS_bpf, command, &request, sizeof request);
+  if (result < 0 && contains(std::array{ENOSYS, EINVAL, EPERM}, errno))
+    throw Error(SystemError(operation, errno).what(), Exit::never);
+  return check(result, operation);
+}
+
 }  // namespace
 
 // Two plain system calls: libbpf would bring libelf and zlib into a hook that starts with every container.
@@ -70,14 +78,14 @@ void fence_cgroup_v2(const Fd& cgroup, const Allowed& allowed) {
   request.insn_cnt = static_cast<std::uint32_t>(program.size());
   request.license = reinterpret_cast<std::uintptr_t>("Apache-2.0");
   std::string_view("gpuslot_fence").copy(request.prog_name, sizeof request.prog_name - 1);
-  const Fd loaded(check(syscall(SYS_bpf, BPF_PROG_LOAD, &request, sizeof request), "load the device filter"));
+  const Fd loaded(call_bpf(BPF_PROG_LOAD, request, "load the device filter"));
 
   std::memset(&request, 0, sizeof request);
   request.target_fd = static_cast<std::uint32_t>(cgroup.get());
   request.attach_bpf_fd = static_cast<std::uint32_t>(loaded.get());
   request.attach_type = BPF_CGROUP_DEVICE;
   request.attach_flags = BPF_F_ALLOW_MULTI;
-  check(syscall(SYS_bpf, BPF_PROG_ATTACH, &request, sizeof request), "attach the device filter");
+  call_bpf(BPF_PROG_ATTACH, request, "attach the device filter");
 }
 
 }  // namespace gpuslot

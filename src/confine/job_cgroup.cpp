@@ -3,7 +3,6 @@
 #include <poll.h>
 
 #include "confine/fence.hpp"
-#include "confine/limits.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
 #include "sys/clock.hpp"
@@ -17,13 +16,9 @@
 namespace gpuslot {
 namespace {
 
-constexpr std::string_view name_prefix = "gpuslot-job-";
-
-std::string directory_of(const std::string& cgroup) { return paths::cgroups + (cgroup == "/" ? "" : cgroup); }
-
 bool is_ours(const std::string& cgroup) {
   struct stat status {};
-  return stat(directory_of(cgroup).c_str(), &status) == 0 && (status.st_uid == geteuid() || geteuid() == 0);
+  return stat(cgroup_directory(cgroup).c_str(), &status) == 0 && (status.st_uid == geteuid() || geteuid() == 0);
 }
 
 /// The address of the bus of the systemd that would make a scope for this user; "" if there is none.
@@ -35,31 +30,25 @@ std::string systemd_bus() {
 }
 
 /// The nearest of our cgroups, from `own` up, whose children can have the controllers that the slots' limits need.
-/// A cgroup that has processes cannot give them any.
 std::optional<std::string> parent_for_limits(const Inventory& inventory, const std::string& own) {
   Strings needed;
   for (const Slot& slot : inventory.slots) {
     if (!slot.limits.cpus.empty()) add_once(needed, "+cpuset");
     if (slot.limits.memory != 0) add_once(needed, "+memory");
   }
-  if (needed.empty()) return own;
+  if (needed.empty()) return is_ours(own) ? std::optional(own) : std::nullopt;
+  // The cgroups of a user's systemd are theirs too, but only that systemd may give them controllers.
+  if ((geteuid() == 0 || own.starts_with(user_manager_cgroup(geteuid()))) && !systemd_bus().empty())
+    return std::nullopt;
   const std::string text = join(needed, " ");
   for (std::string path = own; is_ours(path); path = dirname(path)) {
     const bool is_root = path.size() <= 1;
-    const bool is_empty = read_attribute(directory_of(path) + "/cgroup.procs") == "";
-    const Fd control(open((directory_of(path) + "/cgroup.subtree_control").c_str(), O_WRONLY | O_CLOEXEC));
+    const bool is_empty = read_attribute(cgroup_directory(path) + "/cgroup.procs") == "";
+    const Fd control(open((cgroup_directory(path) + "/cgroup.subtree_control").c_str(), O_WRONLY | O_CLOEXEC));
     if ((is_empty || is_root) && write(control.get(), text.data(), text.size()) > 0) return path;
     if (is_root) break;
   }
   return std::nullopt;
-}
-
-/// With those below it, as podman makes them. One that has a process stays.
-void remove_tree(const std::string& directory) {
-  if (rmdir(directory.c_str()) == 0 || errno != EBUSY) return;
-  if (read_attribute(directory + "/cgroup.events").value_or("").find("populated 0") == std::string::npos) return;
-  for (const auto& name : list_directory(directory)) remove_tree(fmt::format("{}/{}", directory, name));
-  rmdir(directory.c_str());
 }
 
 /// The bits of systemd's AllowedCPUs, as busctl takes an array of bytes.
@@ -71,63 +60,18 @@ Strings cpu_mask(const CpuSet& cpus) {
   return words;
 }
 
-/// For a job whose only fence is the one that its scheduler has set.
-void require_others_hidden(const Inventory& inventory, const Selection& gpus) {
+bool are_others_hidden(const Inventory& inventory, const Selection& gpus) {
   for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
     const Gpu& gpu = inventory.gpus[index];
-    if (gpu.work_nodes().empty() || contains(gpus, index) || is_hidden(gpu)) continue;
-    throw Error(
-        fmt::format("the job may not leave its scheduler's cgroup or add a fence to it, and that does not hide {}",
-                    gpu.id.str()),
-        "have the scheduler constrain devices, and ask for all of the job's GPUs with --gpu all");
+    if (!gpu.work_nodes().empty() && !contains(gpus, index) && !is_hidden(gpu)) return false;
   }
+  return true;
 }
 
-}  // namespace
+bool is_within_a_job(const std::string& cgroup) { return cgroup.find(paths::job_cgroup) != std::string::npos; }
 
-JobCgroup::JobCgroup(const Inventory& inventory, const std::string& id, bool stay_inside)
-    : name_(fmt::format("{}{}-{}", name_prefix, getpid(), id.substr(0, 8))) {
-  const std::string own = host_has_cgroup_v2() ? cgroup_path_of(getpid(), "") : "";
-  const bool may_make = !own.empty() && is_ours(own);
-  if (stay_inside && !may_make) {
-    maker_ = Maker::scheduler;
-    return;
-  }
-  if (own.empty()) throw Error("a job can be fenced only on cgroup v2", "boot with systemd.unified_cgroup_hierarchy=1");
-  if (!is_real_root()) connect_to_fence_service();
-  if (stay_inside) {
-    stays_inside_ = true;
-    make_below(own);
-    return;
-  }
-  // The cgroups of a user's systemd are theirs too, but only that systemd may arrange them.
-  const bool is_delegated = may_make && geteuid() != 0 && !own.starts_with(user_manager_cgroup(geteuid()));
-  const bool has_systemd = !systemd_bus().empty();
-  if (const auto parent =
-          is_delegated || (may_make && !has_systemd) ? parent_for_limits(inventory, own) : std::nullopt) {
-    make_below(*parent);
-  } else if (has_systemd) {
-    maker_ = Maker::systemd;
-  } else if (may_make) {
-    make_below(own);  // it is refused later if its slot has limits
-  } else {
-    throw Error("the job cannot have a cgroup of its own, and so no fence", delegation_fix(user_name(geteuid())));
-  }
-}
-
-void JobCgroup::make_below(const std::string& parent) {
-  // A leftover that holds no GPU can outlast its job, and keep its cgroup from being removed then.
-  for (const auto& name : list_directory(directory_of(parent))) {
-    const auto maker = name.starts_with(name_prefix) ? parse_number<pid_t>(split(name, '-').at(2)) : std::nullopt;
-    if (maker && !is_alive(with_pid_alone(*maker))) remove_tree(fmt::format("{}/{}", directory_of(parent), name));
-  }
-  path_ = fmt::format("{}/{}", directory_of(parent), name_);
-  check(mkdir(path_.c_str(), 0755), "make the cgroup", path_);
-  directory_ = open_path(path_, O_RDONLY | O_DIRECTORY);
-}
-
-// Through busctl, as loading libsystemd would slow every job that is not fenced too.
-void JobCgroup::start_scope(pid_t command, const Limits& limits) const {
+// Through busctl, as loading libsystemd would slow every other job too.
+void start_scope(const std::string& scope, pid_t command, const Limits& limits) {
   std::vector<Strings> properties{{"PIDs", "au", "1", std::to_string(command)},
                                   {"Delegate", "b", "true"},
                                   {"CollectMode", "s", "inactive-or-failed"}};
@@ -142,46 +86,70 @@ void JobCgroup::start_scope(pid_t command, const Limits& limits) const {
                "org.freedesktop.systemd1.Manager",
                "StartTransientUnit",
                "ssa(sv)a(sa(sv))",
-               name_ + ".scope",
+               scope,
                "fail",
                std::to_string(properties.size())};
   for (const Strings& property : properties) call.insert(call.end(), property.begin(), property.end());
   call.emplace_back("0");
   const Duration deadline = uptime() + std::chrono::seconds(30);
-  for (const bool asked = output_of(call).has_value(); !cgroup_path_of(command, "").ends_with(name_ + ".scope");
+  for (const bool asked = output_of(call).has_value(); !cgroup_path_of(command, "").ends_with(scope);
        poll(nullptr, 0, 2)) {
     if (!asked || uptime() > deadline)
-      throw Error(fmt::format("systemd has made no scope for the job. See: journalctl{} -u {}.scope",
-                              geteuid() == 0 ? "" : " --user", name_));
+      throw Error(fmt::format("systemd has made no scope for the job. See: journalctl{} -u {}",
+                              geteuid() == 0 ? "" : " --user", scope));
   }
 }
 
-void JobCgroup::confine(pid_t command, const Inventory& inventory, const Selection& gpus) const {
-  if (maker_ == Maker::scheduler) return require_others_hidden(inventory, gpus);
-  const Limits wanted = stays_inside_ ? Limits{} : limits(inventory, gpus);
-  if (maker_ == Maker::systemd) start_scope(command, wanted);
-  try {
-    fence(own_cgroup_of(command, "devices"), allowing(container_nodes(as_fenced(inventory), gpus), inventory));
-  } catch (const SystemError& error) {
-    // A scheduler may attach its filter in a way that allows no other below it, not even root's.
-    if (!stays_inside_ || error.number() != EPERM) throw;
-    require_others_hidden(inventory, gpus);
-  }
-  apply_limits(command, wanted);
+}  // namespace
+
+bool jobs_can_have_cgroups() {
+  return host_has_cgroup_v2() && access_error(fmt::format("{}/cgroup.procs", paths::cgroups)) != EROFS;
 }
 
-void JobCgroup::remove() const {
-  if (path_.empty()) return;
-  remove_tree(path_);
-  // podman's helpers take a moment to tidy up after a container, which the job should not have to wait for.
-  if (!exists(path_) || fork() != 0) return;
-  for (int tries = 0; tries < 50 && exists(path_); ++tries) {
-    usleep(100000);
-    remove_tree(path_);
-  }
-  _exit(0);
+JobCgroup::JobCgroup(const Inventory& inventory, const std::string& id, bool in_schedulers_job)
+    : name_(fmt::format("{}{}-{:.8}", paths::job_cgroup, getpid(), id)),
+      callers_(cgroup_path_of(getpid(), "")),
+      in_schedulers_job_(in_schedulers_job) {
+  if (in_schedulers_job) return;
+  if (!is_real_root()) connect_to_fence_service();
+  // Within a job's cgroup, its place depends on whether it joins that job.
+  const auto parent = is_within_a_job(callers_) ? std::nullopt : parent_for_limits(inventory, callers_);
+  path_ = below(parent.value_or(callers_));
+  if (parent) directory_ = make_cgroup(cgroup_directory(path_), paths::job_cgroup);
 }
 
-bool is_in_a_jobs_cgroup() { return read_proc(getpid(), "cgroup").value_or("").find(name_prefix) != std::string::npos; }
+std::string JobCgroup::below(const std::string& parent) const {
+  return fmt::format("{}/{}", parent == "/" ? "" : parent, name_);
+}
+
+void JobCgroup::enter(pid_t command, const std::string& lease_file, const Inventory& inventory, const Selection& gpus,
+                      const Strings& around) {
+  if (directory_ || (in_schedulers_job_ && are_others_hidden(inventory, gpus))) return;
+  std::string base = callers_;
+  for (std::string path = callers_; path.size() > 1 && !contains(around, path); path = dirname(path)) {
+    if (basename(path).starts_with(paths::job_cgroup)) base = dirname(path);
+  }
+  path_ = below(base);
+  const Limits wanted = limits_for(inventory, gpus);
+  const bool has_limits = wanted.memory != 0 || !wanted.cpus.empty();
+  const auto parent = has_limits ? parent_for_limits(inventory, base) : std::nullopt;
+  if (has_limits && !parent && !systemd_bus().empty()) {
+    start_scope(name_ + ".scope", command, wanted);
+    path_ = cgroup_path_of(command, "");
+  } else if (parent || is_ours(base)) {
+    path_ = below(parent.value_or(base));
+    write_attribute(make_cgroup(cgroup_directory(path_), paths::job_cgroup).get(), "cgroup.procs",
+                    std::to_string(command));
+  } else {
+    ask_fence_service({.action = FenceRequest::Action::adopt,
+                       .cgroup = path_,
+                       .cgroup_id = stat_of(open_path(cgroup_directory(base), O_PATH)).st_ino,
+                       .lease_file = lease_file});
+  }
+}
+
+Limits JobCgroup::limits_for(const Inventory& inventory, const Selection& gpus) const {
+  return in_schedulers_job_ || is_within_a_job(dirname(path_)) ? Limits{} : limits(inventory, gpus);
+}
 
 }  // namespace gpuslot

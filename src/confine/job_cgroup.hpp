@@ -5,33 +5,36 @@
 
 namespace gpuslot {
 
-/// The cgroup of a job outside a container. Where it goes is settled before the job waits for its GPUs.
+/// False on cgroup v1, and where the hierarchy is read-only, as in most containers.
+bool jobs_can_have_cgroups();
+
+/// The cgroup of the command of `run`. It is a child of its caller's, but for one case: slots with limits need
+/// controllers, which a cgroup that has processes cannot give to its children.
 class JobCgroup {
  public:
-  /// `stay_inside` is for a job within another, or within a scheduler's, whose cgroup and limits it must not leave.
-  /// Throws, with the fix, where no fence can be had.
-  JobCgroup(const Inventory& inventory, const std::string& id, bool stay_inside);
+  /// It is made now if that can be done without help. Throws, with the fix, if the fence service is needed and down.
+  JobCgroup(const Inventory& inventory, const std::string& id, bool in_schedulers_job);
 
-  /// The directory to start the command in; none if systemd is to make the cgroup, or there is to be none.
+  /// The directory to start the command in; none if it has to be moved there later.
   [[nodiscard]] const Fd& directory() const { return directory_; }
-  /// Fences the command, which has not started yet, and sets its slots' limits.
-  void confine(pid_t command, const Inventory& inventory, const Selection& gpus) const;
-  /// If no process is left in it.
-  void remove() const;
+  /// Where it is, or is expected to be; "" for none.
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+  /// Puts the command of this lease, which has not started yet, in its cgroup. That goes beside any job's cgroup that
+  /// our caller is in, but for those of the jobs `around` it. A job whose scheduler hides every other GPU needs none.
+  void enter(pid_t command, const std::string& lease_file, const Inventory& inventory, const Selection& gpus,
+             const Strings& around);
+  /// The slots' limits; none below another job's or a scheduler's cgroup, whose own apply.
+  [[nodiscard]] Limits limits_for(const Inventory& inventory, const Selection& gpus) const;
 
  private:
-  enum class Maker { ourselves, systemd, scheduler };
-
-  void make_below(const std::string& parent);
-  void start_scope(pid_t command, const Limits& limits) const;
+  [[nodiscard]] std::string below(const std::string& parent) const;
 
   std::string name_;
+  std::string callers_;
   std::string path_;
   Fd directory_;
-  Maker maker_ = Maker::ourselves;
-  bool stays_inside_ = false;
+  bool in_schedulers_job_;
 };
-
-bool is_in_a_jobs_cgroup();
 
 }  // namespace gpuslot

@@ -20,15 +20,16 @@
 namespace gpuslot {
 namespace {
 
-/// Loading a cgroup program takes CAP_BPF and CAP_NET_ADMIN. Under systemd the unit has dropped the rest already.
+/// Loading a cgroup program takes CAP_BPF and CAP_NET_ADMIN. Making a job's cgroup below one of anybody's, and handing
+/// it over, takes the other two.
 void drop_capabilities() {
-  constexpr std::array<cap_value_t, 2> needed{CAP_BPF, CAP_NET_ADMIN};
+  constexpr std::array<cap_value_t, 4> needed{CAP_BPF, CAP_NET_ADMIN, CAP_DAC_OVERRIDE, CAP_CHOWN};
   for (cap_value_t capability = 0; capability < cap_max_bits(); ++capability) cap_drop_bound(capability);
   const std::unique_ptr<std::remove_pointer_t<cap_t>, decltype(&cap_free)> kept(cap_init(), cap_free);
   for (const cap_flag_t set : {CAP_PERMITTED, CAP_EFFECTIVE}) {
     check(cap_set_flag(kept.get(), set, needed.size(), needed.data(), CAP_SET), "cap_set_flag");
   }
-  check(cap_set_proc(kept.get()), "keep CAP_BPF and CAP_NET_ADMIN");
+  check(cap_set_proc(kept.get()), "keep the capabilities that the service needs");
 }
 
 int serve() {
@@ -38,9 +39,15 @@ int serve() {
   const Listener listener = listen_for_members(paths::fence_socket, SOCK_SEQPACKET, "fence service");
   const Fd cgroups = open_path(paths::cgroups, O_RDONLY | O_DIRECTORY);
   drop_capabilities();
-  restrict_system_calls({"accept4", "bpf", "clock_gettime", "clock_gettime64", "fstat", "fstat64", "getsockopt",
-                         "newfstatat", "openat", "poll", "ppoll", "ppoll_time64", "read", "recv", "recvfrom",
-                         "restart_syscall", "send", "sendto", "statx"});
+  restrict_system_calls({"accept4",    "bpf",        "clock_gettime", "clock_gettime64",
+                         "fstat",      "fstat64",    "getsockopt",    "newfstatat",
+                         "openat",     "poll",       "ppoll",         "ppoll_time64",
+                         "read",       "recv",       "recvfrom",      "restart_syscall",
+                         "send",       "sendto",     "statx",         "fchmod",
+                         "fchownat",   "fstatfs",    "fstatfs64",     "fstatat64",
+                         "getdents64", "lseek",      "_llseek",       "mkdir",
+                         "mkdirat",    "pidfd_open", "rmdir",         "statfs",
+                         "statfs64",   "unlinkat"});
   serve_fences(listener.socket, cgroups, listener.from_systemd ? std::optional(std::chrono::minutes(5)) : std::nullopt);
   return 0;
 }

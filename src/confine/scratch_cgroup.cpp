@@ -24,32 +24,16 @@ void remove_cgroups(const std::string& directory, const std::string& outer) {
   for (int tries = 0; rmdir(directory.c_str()) != 0 && errno == EBUSY && tries < 100; ++tries) usleep(10000);
 }
 
-/// The empty ones whose maker was killed.
-void remove_abandoned(const std::string& parent) {
-  for (const auto& name : list_directory(parent)) {
-    const auto maker = name.starts_with(scratch_prefix) ? parse_number<pid_t>(split(name, '-').at(2)) : std::nullopt;
-    if (maker && !is_alive(with_pid_alone(*maker))) rmdir(fmt::format("{}/{}", parent, name).c_str());
-  }
-}
-
 }  // namespace
 
 ScratchCgroup::ScratchCgroup() {
   const std::string own = cgroup_path_of(getpid(), "devices");
   cgroup_.path = fmt::format("{}/{}{}-{}", own == "/" ? "" : own, scratch_prefix, getpid(), random_id().substr(0, 8));
   directory_ = fmt::format("{}{}{}", paths::cgroups, host_has_cgroup_v2() ? "" : "/devices", cgroup_.path);
-  remove_abandoned(dirname(directory_));
-  check(mkdir(directory_.c_str(), 0755), "make the cgroup", directory_);
-  cgroup_.directory = open_path(directory_, O_RDONLY | O_DIRECTORY);
+  cgroup_.directory = make_cgroup(directory_, scratch_prefix);
 }
 
 ScratchCgroup::~ScratchCgroup() { remove_cgroups(directory_, dirname(directory_)); }
-
-void ScratchCgroup::delegate_to(uid_t user) const {
-  for (const char* name : {".", "cgroup.procs", "cgroup.subtree_control", "cgroup.threads"}) {
-    check(fchownat(cgroup_.directory.get(), name, user, -1, 0), "delegate the cgroup", directory_);
-  }
-}
 
 void ScratchCgroup::enter(pid_t pid) const {
   write_attribute(AT_FDCWD, directory_ + "/cgroup.procs", std::to_string(pid));

@@ -16,8 +16,6 @@ class ScratchCgroup {
   ~ScratchCgroup();
 
   [[nodiscard]] const Cgroup& cgroup() const { return cgroup_; }
-  /// As systemd would, so that the user can make cgroups below it.
-  void delegate_to(uid_t user) const;
   /// Moves a process into it; by default, the caller.
   void enter(pid_t pid = 0) const;
 

@@ -12,6 +12,8 @@
 #include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/paths.hpp"
+#include "sys/process.hpp"
 #include "sys/warn.hpp"
 
 namespace gpuslot {
@@ -26,6 +28,13 @@ struct Client {
   Duration deadline;
 };
 
+/// Whether it is a job's cgroup that belongs to this user.
+bool is_job_cgroup_of(const std::string& path, uid_t uid) {
+  struct stat status {};
+  return basename(path).starts_with(paths::job_cgroup) && stat(cgroup_directory(path).c_str(), &status) == 0 &&
+         status.st_uid == uid;
+}
+
 /// Walks down from the root in our own mount namespace, which the caller cannot rearrange.
 Fd open_delegated(const Fd& cgroups, const std::string& path, uid_t uid) {
   Fd directory = open_at(cgroups.get(), ".", O_RDONLY | O_DIRECTORY);
@@ -36,15 +45,65 @@ Fd open_delegated(const Fd& cgroups, const std::string& path, uid_t uid) {
     delegated = delegated || stat_of(directory).st_uid == uid;
     directory = open_at(directory.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
   }
-  if (!delegated) throw Error(fmt::format("'{}' is not within a cgroup delegated to user {}", path, uid));
+  if (!delegated && !is_job_cgroup_of(path, uid))
+    throw Error(fmt::format("'{}' is not within a cgroup delegated to user {}", path, uid));
   return directory;
 }
 
-void fence_for(const ucred& peer, const FenceRequest& request, const Fd& cgroups) {
-  const Fd cgroup = open_delegated(cgroups, request.cgroup, peer.uid);
+void require_same_namespace(const Fd& cgroup, const FenceRequest& request) {
   if (stat_of(cgroup).st_ino != request.cgroup_id) throw Error("the caller is in another cgroup namespace");
-  const pid_t process = only_process_in(cgroup);
-  if (process == 0 || process == peer.pid) throw Error(quote(request.cgroup) + " is not a new container's alone");
+}
+
+/// The name of a lease's file has its main process, so no text of a member's has to be parsed.
+Process leaseholder(const std::string& file, uid_t uid) {
+  const Strings words = split(file, '-');
+  struct stat status {};
+  if (words.size() != 3 || words[0] != "lease" || !is_made_of(file, "-.") ||
+      lstat(fmt::format("{}/{}", paths::leases, file).c_str(), &status) < 0 || status.st_uid != uid)
+    throw Error("you hold no such lease");
+  const pid_t pid = parse_number<pid_t>(words[1]).value_or(0);
+  Process process{pid, open_pidfd(pid)};
+  const std::string ids = fmt::format("\nUid:\t{0}\t{0}\t{0}\t{0}\n", uid);
+  if (!process.pidfd || read_proc(pid, "status").value_or("").find(ids) == std::string::npos)
+    throw Error(fmt::format("process {} is not yours", pid));
+  return process;
+}
+
+/// The new cgroup is a child of the process's own, so the job keeps its caller's limits, accounting and end. Only from
+/// an earlier job's cgroup of that user's may it go beside that one.
+void adopt(const ucred& peer, const FenceRequest& request) {
+  const Process process = leaseholder(request.lease_file, peer.uid);
+  const std::string parent = dirname(request.cgroup);
+  const std::string name = basename(request.cgroup);
+  const std::string own = cgroup_path_of(process.pid, "");
+  bool is_allowed = own == parent;
+  for (std::string path = own; path.size() > 1; path = dirname(path))
+    is_allowed = is_allowed || (dirname(path) == parent && is_job_cgroup_of(path, peer.uid));
+  if (!is_allowed || !name.starts_with(paths::job_cgroup) || !is_made_of(name, "-"))
+    throw Error(fmt::format("'{}' is no place for a job of process {}", request.cgroup, process.pid));
+  require_same_namespace(open_path(cgroup_directory(parent), O_PATH), request);
+  const Fd cgroup = make_cgroup(cgroup_directory(request.cgroup), paths::job_cgroup);
+  try {
+    if (!process.has_ended()) write_attribute(cgroup.get(), "cgroup.procs", std::to_string(process.pid));
+    // While it lives, its pid cannot have been another's.
+    if (process.has_ended()) throw Error(fmt::format("process {} has ended", process.pid));
+    delegate(cgroup, peer.uid);
+  } catch (const Error&) {
+    remove_cgroup(cgroup_directory(request.cgroup));
+    throw;
+  }
+}
+
+void serve_request(const ucred& peer, const FenceRequest& request, const Fd& cgroups) {
+  if (request.action == FenceRequest::Action::adopt) return adopt(peer, request);
+  const Fd cgroup = open_delegated(cgroups, request.cgroup, peer.uid);
+  require_same_namespace(cgroup, request);
+  if (request.action == FenceRequest::Action::close) {
+    if (!is_job_cgroup_of(request.cgroup, peer.uid)) throw Error(quote(request.cgroup) + " is no job's of yours");
+    if (remove_cgroup(cgroup_directory(request.cgroup))) return;
+  } else if (const pid_t process = only_process_in(cgroup); process == 0 || process == peer.pid) {
+    throw Error(quote(request.cgroup) + " is not a new container's alone");
+  }
   fence_cgroup_v2(cgroup, request.allowed);
 }
 
@@ -55,10 +114,10 @@ void answer(const Client& client, const Fd& cgroups) {
   std::string reply(fence_done);
   try {
     if (static_cast<std::size_t>(length) > packet.size()) throw Error("the request is larger than the limit of 16 KiB");
-    fence_for(client.peer, FenceRequest::parse({packet.data(), static_cast<std::size_t>(length)}), cgroups);
+    serve_request(client.peer, FenceRequest::parse({packet.data(), static_cast<std::size_t>(length)}), cgroups);
   } catch (const Error& error) {
-    reply = error.what();
-    warn(fmt::format("refused user {}: {}", client.peer.uid, reply.substr(0, 300)));
+    reply = fmt::format("{} {}", static_cast<int>(error.code()), error.what());
+    warn(fmt::format("refused user {}: {}", client.peer.uid, error.cause().substr(0, 300)));
   }
   send(client.socket.get(), reply.data(), reply.size(), MSG_NOSIGNAL);
 }

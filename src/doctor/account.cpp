@@ -65,7 +65,7 @@ void examine_cgroup(const Inventory& inventory, const std::string& user, Finding
   const bool fenced = inventory.settings.isolation == Isolation::fenced;
   if (!host_has_cgroup_v2()) {
     findings.push_back(
-        {"this host has cgroup v1, where only rootful containers can be fenced or limited",
+        {"this host has cgroup v1, where only rootful containers can be fenced or limited, and jobs get variables only",
          "echo 'GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX systemd.unified_cgroup_hierarchy=1\"' | sudo tee "
          "/etc/default/grub.d/cgroup2.cfg && sudo update-grub && sudo reboot",
          fenced});
@@ -96,11 +96,13 @@ void examine_cgroup(const Inventory& inventory, const std::string& user, Finding
 }
 
 void examine_fence_service(const Inventory& inventory, Findings& findings) {
-  if (inventory.settings.isolation != Isolation::fenced || !host_has_cgroup_v2() || inventory.slots.empty()) return;
+  if ((inventory.settings.isolation != Isolation::fenced && !inventory.settings.jobs.fenced) || !host_has_cgroup_v2() ||
+      inventory.slots.empty())
+    return;
   try {
     connect_to_fence_service();
   } catch (const Error&) {
-    findings.push_back({"the fence service, which rootless containers need, is not listening",
+    findings.push_back({"the fence service, which jobs and rootless containers need, is not listening",
                         has_systemd() ? "sudo systemctl start gpuslot-fence.socket" : "sudo -b gpuslot fence-service"});
   }
 }

@@ -21,6 +21,11 @@ Findings examine() {
     if (!plan.config_error.empty()) {
       findings.push_back({plan.config_error, fmt::format("sudoedit {} && sudo gpuslot setup", paths::config)});
     }
+    if (plan.is_stored)
+      findings.push_back(
+          {"a fence hides some GPUs from this process, so they and the configuration are not examined; outside any "
+           "job, run",
+           "gpuslot doctor", false});
     if (plan.compiled.inventory.slots.empty()) findings.push_back({"this host has no slots", "gpuslot list", false});
     examine_specs(plan, findings);
   });
@@ -29,13 +34,13 @@ Findings examine() {
   attempt([&] { examine_account(for_containers, findings); });
   if (!for_containers.slots.empty() || inventory.slots.empty())
     attempt([&] { examine_engine(for_containers, findings); });
-  attempt([&] { examine_vfio(inventory, findings); });
+  if (!plan.is_stored) attempt([&] { examine_vfio(inventory, findings); });
   attempt([&] { examine_gpus(inventory, findings); });
   attempt([&] { examine_health(inventory, findings); });
   attempt([&] { examine_bypasses(for_containers, findings); });
   const HealthSettings& health = inventory.settings.health;
   for (const VendorTools& vendor : vendor_tools()) {
-    if (vendor.examine == nullptr) continue;
+    if (vendor.examine == nullptr || plan.is_stored) continue;
     attempt([&] {
       vendor.examine({inventory.gpus, inventory.offered(), health.foreign_memory}, health.foreign, findings);
     });

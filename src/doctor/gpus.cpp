@@ -76,8 +76,8 @@ void examine_bypasses(const Inventory& inventory, Findings& findings) {
   }
   if (!inventory.settings.jobs.fenced && inventory.slots.size() > 1) {
     findings.push_back(
-        {"a job of `gpuslot run` can open every GPU, unless it has --fence. To fence them all, add 'jobs: {isolation: "
-         "fenced}'",
+        {"the configuration gives a job of `gpuslot run` variables only, so it can open every GPU unless it has "
+         "--fence",
          "sudoedit /etc/gpuslot/config.yaml && sudo gpuslot setup", false});
   }
   const auto is_open_to_all = [&](std::size_t gpu) {

@@ -5,6 +5,7 @@
 #include "hardware/vendor.hpp"
 #include "leases/stuck_lock.hpp"
 #include "leases/table.hpp"
+#include "policy/tree.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
@@ -38,7 +39,7 @@ void examine_debci(Findings& findings) {
 
 /// The stock backend leaves its container behind when it is terminated, and has no job lease to show it by.
 bool is_abandoned_testbed(const Lease& lease) {
-  const std::string mounts = read_proc(lease.holder.processes.front().pid, "mountinfo").value_or("");
+  const std::string mounts = read_proc(lease.holder.processes.main.pid, "mountinfo").value_or("");
   if (mounts.find("/autopkgtest-virt-docker.shared.") == std::string::npos) return false;
   return std::ranges::none_of(list_directory("/proc"), [&](const std::string& name) {
     struct stat status {};
@@ -56,21 +57,23 @@ void examine_leases(Findings& findings) {
   const Leases leases = Table(Table::Access::read).read().leases;
   for (const Lease& lease : leases) {
     if (lease.damaged) {
-      findings.push_back({fmt::format("{} cannot be read, so no GPU is handed out until process {} ends. Where setup "
-                                      "cannot restore it and that process uses no GPU: sudo rm -r {}",
-                                      lease.describe(), lease.holder.processes.front().pid,
+      findings.push_back({fmt::format("{} cannot be read, so its GPUs are not handed out until process {} ends. Where "
+                                      "setup cannot restore it and that process uses no GPU: sudo rm -r {}",
+                                      lease.describe(), lease.holder.processes.main.pid,
                                       shell_word(fmt::format("{}/{}", paths::leases, lease.file))),
                           "sudo gpuslot setup"});
     }
     if (lease.holder.kind != HolderKind::container) continue;
-    const bool job_has_gone = lease.parent.empty()
+    const bool job_has_gone = lease.nesting.parent.empty()
                                   ? is_abandoned_testbed(lease)
-                                  : std::ranges::find(leases, lease.parent, &Lease::id) == leases.end();
+                                  : std::ranges::none_of(leases, [&](const Lease& job) {
+                                      return is_inside(lease, job, leases) && is_alive(job.holder.processes.main);
+                                    });
     if (!job_has_gone) continue;
     const std::string user = user_name(lease.holder.uid);
     findings.push_back(
         {fmt::format("{} of {} still holds {}, though its job has gone", lease.describe(), user,
-                     join(lease.slots, ", ")),
+                     join(lease.held.slots, ", ")),
          fmt::format("{}podman rm -f -t 0 -- {}",
                      lease.holder.uid == geteuid() ? "" : fmt::format("sudo -i -u {} ", shell_word(user)),
                      shell_word(lease.holder.container.substr(0, 12)))});

@@ -8,6 +8,7 @@
 namespace gpuslot {
 
 std::optional<Finding> stale_setup(const HostPlan& plan) {
+  if (plan.is_stored) return std::nullopt;
   const Inventory& inventory = plan.compiled.inventory;
   const std::string fix = "sudo gpuslot setup";
   const std::string spec = read_file(paths::cdi_spec, 16 * mebibyte).value_or("");

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "faults/marking.hpp"
 #include "faults/operator_lock.hpp"
-#include "observe/marks.hpp"
 #include "sys/file.hpp"
 #include "sys/json.hpp"
 #include "sys/lists.hpp"

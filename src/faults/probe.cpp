@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -48,16 +49,36 @@ bool try_to_fence(pid_t pid, const Inventory& inventory, const Selection& gpus, 
   }
 }
 
+/// What the command would inherit from us that could fail it on a sound card, or "". It gets init's limits if it can.
+std::string find_handicap(pid_t pid, const Inventory& inventory, const Selection& gpus) {
+  for (const std::size_t gpu : gpus) {
+    if (is_hidden(inventory.gpus[gpu])) return "a fence hides its GPU from the process that would run it";
+  }
+  for (const auto resource : {RLIMIT_AS, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_STACK}) {
+    rlimit ours{};
+    rlimit inits{};
+    if (getrlimit(resource, &ours) == 0 && prlimit(1, resource, nullptr, &inits) == 0 &&
+        ours.rlim_cur < inits.rlim_cur && prlimit(pid, resource, &inits, nullptr) < 0)
+      return "the process that would run it is under a ulimit that cannot be lifted";
+  }
+  return "";
+}
+
 }  // namespace
 
 Probe::Probe(const Strings& command, Role role)
-    : words_(command), role_(role), command_(command, [this] { detach(output_.writer); }) {
+    : words_(command), role_(role), command_(command, [this] {
+        detach(output_.writer);
+        if (role_ == Role::jobs_probe) clearenv();
+      }) {
   // The writer stays open here, so that the reader never polls as ended.
   check(fcntl(output_.reader.get(), F_SETFL, O_NONBLOCK), "fcntl");
 }
 
 Holder Probe::holder() const {
-  return {.kind = HolderKind::probe, .name = basename(words_[0]), .processes = {identify(pid()), identify(getpid())}};
+  return {.kind = HolderKind::probe,
+          .name = basename(words_[0]),
+          .processes = {.main = identify(pid()), .caller = identify(getpid())}};
 }
 
 void Probe::read_output() {
@@ -71,9 +92,14 @@ ProbeResult Probe::run(const Inventory& inventory, const Selection& gpus, const 
                        const std::function<bool()>& give_way) {
   const char* own_path = std::getenv("PATH");
   const std::string path = own_path == nullptr ? service_path : fmt::format("{}:{}", own_path, service_path);
-  const char* title = role_ == Role::probe ? "the probe" : "the recovery command";
+  const char* title = role_ != Role::recovery ? "the probe" : "the recovery command";
+  if (const std::string handicap = find_handicap(pid(), inventory, gpus); !handicap.empty()) {
+    kill(pid(), SIGKILL);
+    wait_for(pid());
+    return {ProbeResult::End::not_started, fmt::format("{} cannot be started: {}", title, handicap)};
+  }
   std::optional<ScratchCgroup> cgroup;
-  const bool is_fenced = role_ == Role::probe && try_to_fence(pid(), inventory, gpus, cgroup);
+  const bool is_fenced = role_ != Role::recovery && try_to_fence(pid(), inventory, gpus, cgroup);
   Environment variables = host_variables(inventory, gpus, is_fenced);
   variables[job_variable] = lease.id;
   variables.try_emplace("PATH", path);
@@ -114,12 +140,11 @@ ProbeResult Probe::run(const Inventory& inventory, const Selection& gpus, const 
 }
 
 Lease lease_for(const Probe& probe, const Inventory& inventory, const Selection& gpus) {
-  const Strings slots = mapped(inventory.slots_of(gpus), [](const Slot* slot) { return slot->name; });
+  const Holding held = holding_of(inventory, gpus);
   return {.id = random_id(),
           .holder = probe.holder(),
-          .needs = {.requests = slots, .for_probe = true},
-          .slots = slots,
-          .gpus = mapped(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].id; }),
+          .needs = {.requests = held.slots, .for_probe = true},
+          .held = held,
           .since = uptime()};
 }
 

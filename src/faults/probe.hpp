@@ -16,7 +16,11 @@ struct ProbeResult {
 /// The operator's probe or recovery command. It has a process from the start, for the lease to name.
 class Probe {
  public:
-  enum class Role { probe, recovery };
+  enum class Role {
+    probe,
+    jobs_probe,  ///< run by a job of root's itself, whose variables and limits it must not inherit
+    recovery,
+  };
 
   explicit Probe(const Strings& command, Role role = Role::probe);
   [[nodiscard]] pid_t pid() const { return command_.pid(); }

@@ -10,7 +10,7 @@
 namespace gpuslot {
 namespace {
 
-constexpr std::array examination_names{"look", "after", "before", "idle"};
+constexpr std::array examination_names{"look", "after", "before", "idle", "busy", "end"};
 constexpr std::array<std::pair<char, Strings Verdict::*>, 3> verdict_parts{
     {{'F', &Verdict::faults}, {'K', &Verdict::messages}, {'N', &Verdict::notes}}};
 
@@ -34,7 +34,7 @@ std::string verdict_text(const Verdict& verdict) {
   for (const auto& [letter, part] : verdict_parts) {
     for (const auto& line : verdict.*part) text += fmt::format("{}{}\n", letter, printable(line));
   }
-  return text + ".";
+  return text + (verdict.busy ? "B\n." : ".");
 }
 
 std::string refusal_text(const std::exception& error) {
@@ -45,7 +45,7 @@ Verdict parse_verdict(std::string_view text) {
   const Strings lines = split(text, '\n');
   if (lines.empty() || lines.back() != ".")
     throw Error("the health service did not answer. See: journalctl -u gpuslot-health");
-  Verdict verdict;
+  Verdict verdict{.busy = contains(lines, "B")};
   for (const auto& line : lines) {
     if (const std::size_t space = line.find(' '); line.starts_with('E')) {
       throw Error(line.substr(space + 1), static_cast<Exit>(parse_number<int>(line.substr(1, space - 1)).value_or(1)));

@@ -11,6 +11,8 @@ enum class Examination {
   after,   ///< those and the probe, after the holder's work
   before,  ///< the same, before it
   idle,    ///< the same, of a slot that nobody holds
+  busy,    ///< only whether a job's leftovers have its GPUs open, where its user may not look
+  end,     ///< ends a lease that has been abandoned, if it can be ended
 };
 
 constexpr std::size_t largest_health_request = 256;

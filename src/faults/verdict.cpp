@@ -12,8 +12,8 @@
 namespace gpuslot {
 namespace {
 
-bool wants_probe(const HealthSettings& health, std::optional<int> exit_code) {
-  return health.after_job == AfterJob::always || (health.after_job == AfterJob::failure && exit_code != 0);
+bool wants_probe(const HealthSettings& health, bool failed) {
+  return health.after_job == AfterJob::always || (health.after_job == AfterJob::failure && failed);
 }
 
 Verdict get_verdict(const Inventory& inventory, const Lease& lease, Examination examination) {
@@ -21,16 +21,16 @@ Verdict get_verdict(const Inventory& inventory, const Lease& lease, Examination 
   try {
     const HealthRequest request{examination, lease.id};
     if (auto verdict = ask_health_service(
-            request, std::chrono::seconds(20) + inventory.settings.health.time_to_probe(lease.slots.size())))
+            request, std::chrono::seconds(20) + inventory.settings.health.time_to_probe(lease.held.slots.size())))
       return *verdict;
   } catch (const Error& error) {
     obstacle = error.what();
   }
-  if (is_real_root()) return examine_holder(lease, examination, 0, getpid());
+  if (is_real_root()) return examine_holder(lease, examination, Probe::Role::jobs_probe);
   Verdict verdict{report_faults(inventory, lease, examination)};
   const auto has_probe = [&](const Slot* slot) { return !inventory.probe_of(*slot).empty(); };
   if (!verdict.is_faulty() && examination != Examination::look &&
-      std::ranges::any_of(inventory.slots_of(inventory.find(lease.gpus)), has_probe)) {
+      std::ranges::any_of(inventory.slots_of(inventory.find(lease.held.gpus)), has_probe)) {
     verdict.notes.push_back("the GPU was not probed: " + obstacle);
   }
   return verdict;
@@ -54,16 +54,16 @@ Strings Verdict::lines() const {
   return all;
 }
 
-bool needs_verdict(const Inventory& inventory, const Lease& lease, std::optional<int> exit_code) {
-  return exit_code != 0 || inventory.settings.health.after_job == AfterJob::always ||
-         std::ranges::any_of(inventory.find(lease.gpus),
+bool needs_verdict(const Inventory& inventory, const Lease& lease, bool failed) {
+  return failed || inventory.settings.health.after_job == AfterJob::always ||
+         std::ranges::any_of(inventory.find(lease.held.gpus),
                              [&](std::size_t gpu) { return check_card(inventory.gpus[gpu]).state != State::free; });
 }
 
-Verdict verdict_after(const Lease& lease, std::optional<int> exit_code) {
+Verdict verdict_after(const Lease& lease, bool failed) {
   return without_throwing([&](const Inventory& inventory) {
     return get_verdict(inventory, lease,
-                       wants_probe(inventory.settings.health, exit_code) ? Examination::after : Examination::look);
+                       wants_probe(inventory.settings.health, failed) ? Examination::after : Examination::look);
   });
 }
 

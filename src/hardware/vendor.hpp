@@ -18,6 +18,7 @@ using GpuRefs = std::vector<const Gpu*>;
 /// What a process can reach, which decides how its variables must name its GPUs.
 enum class Reach {
   fenced,       ///< its own GPUs, counted from 0
+  fenced_job,   ///< the same, for a job, which may hand its variables to something outside its fence
   cooperative,  ///< a container with its own nodes, and any others that its vendor's runtime cannot do without
   host,         ///< every GPU
 };
@@ -27,6 +28,7 @@ struct SelectorStyle {
   Reach reach = Reach::fenced;
   bool indices = false;  ///< even where a UUID would do
   Strings dropped;       ///< the variables that may not be used
+  bool uuids = false;    ///< even behind a fence, if each GPU has one of its own
 };
 
 /// A process that has work or memory on a GPU. Having the GPU open is not use.

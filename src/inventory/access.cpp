@@ -97,7 +97,9 @@ Environment selector_variables(const Inventory& inventory, const Selection& sele
     if (!value) dropped.push_back(name);
   }
   Environment result;
-  const SelectorStyle style{reach, inventory.settings.selectors == Selectors::index, dropped};
+  const bool indices = inventory.settings.selectors == Selectors::index;
+  const SelectorStyle style{reach == Reach::fenced_job ? Reach::fenced : reach, indices, dropped,
+                            reach == Reach::fenced_job && !indices};
   for (const Vendor& vendor : vendors()) add_selectors(inventory, vendor, selection, style, result);
   for (auto& [name, value] : result) {
     if (contains(dropped, name)) value.reset();

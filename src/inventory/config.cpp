@@ -165,11 +165,13 @@ SlotConfig read_slot(const Entry& entry, const Config& config) {
 Config parse_config(const std::string& text, const std::string& source) {
   const std::vector<Entry> entries = Entry::load(text, source).members();
   Config config{.source = source};
-  // Slots build on the defaults, both on the settings, and `counted` on the pools, wherever the file has them.
+  // Slots build on the defaults, both and `jobs` on `isolation`, and `counted` on the pools, wherever the file has
+  // them.
   const auto stage_of = [](const Entry& entry) {
-    return entry.key() == "slots" ? 2 : entry.key() == "defaults" || entry.key() == "counted" ? 1 : 0;
+    return entry.key() == "slots" ? 2 : contains(std::array{"defaults", "counted", "jobs"}, entry.key()) ? 1 : 0;
   };
   for (const int stage : {0, 1, 2}) {
+    if (stage == 1) config.settings.jobs.fenced = config.settings.isolation == Isolation::fenced;
     for (const Entry& entry : entries) {
       if (stage_of(entry) != stage) continue;
       if (entry.key() == "slots") {

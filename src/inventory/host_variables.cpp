@@ -6,17 +6,22 @@
 #include <cerrno>
 
 #include "inventory/access.hpp"
+#include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 
 namespace gpuslot {
 
-// The twin answers where the node's own mode would refuse first.
-bool is_hidden(const Gpu& gpu) {
+Strings nodes_to_try(const Gpu& gpu) {
   const std::vector<Node> nodes = gpu.nodes();
-  if (nodes.empty()) return false;
-  return std::ranges::any_of(std::array{nodes[0].path, paths::twin_of(nodes[0].path)}, [](const std::string& path) {
-    return access(path.c_str(), R_OK | W_OK) < 0 && errno == EPERM;
+  return nodes.empty() ? Strings{} : Strings{nodes[0].path, paths::twin_of(nodes[0].path)};
+}
+
+// Our own fence also refuses to say whether the node exists, and so answers those outside the group too.
+bool is_hidden(const Gpu& gpu) {
+  return std::ranges::any_of(nodes_to_try(gpu), [](const std::string& path) {
+    const int error = access_error(path);
+    return error == EPERM || (error == EACCES && access(path.c_str(), F_OK) < 0 && errno == EPERM);
   });
 }
 

@@ -4,6 +4,8 @@
 
 namespace gpuslot {
 
+/// The GPU's first node, and that node's twin, which answers where the node's own mode would refuse first.
+Strings nodes_to_try(const Gpu& gpu);
 /// Whether our device cgroup, such as a scheduler's, denies it.
 bool is_hidden(const Gpu& gpu);
 

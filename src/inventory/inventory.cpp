@@ -79,6 +79,4 @@ Selection gpus_named(const std::vector<Gpu>& gpus, std::string_view name) {
   return found;
 }
 
-std::string isolation_name(Isolation isolation) { return isolation == Isolation::fenced ? "fenced" : "cooperative"; }
-
 }  // namespace gpuslot

@@ -13,7 +13,8 @@
 
 namespace gpuslot {
 
-enum class Isolation { fenced, cooperative };
+enum class Isolation { fenced, cooperative, none };
+inline constexpr std::array isolation_names{"fenced", "cooperative", "none"};
 
 /// Which of the vendors' variables a holder gets.
 enum class Selectors {
@@ -50,7 +51,7 @@ struct QueueSettings {
 };
 
 struct JobSettings {
-  bool fenced = false;
+  bool fenced = true;  ///< but false by default under cooperative isolation
   bool end_leftovers = false;
   unsigned history = 100000;  ///< how many finished jobs `report` knows of
 };
@@ -126,6 +127,8 @@ Selection with_groups(const std::vector<Gpu>& gpus, Selection selection);
 /// The GPUs that an address, with or without a partition, or a UUID names.
 Selection gpus_named(const std::vector<Gpu>& gpus, std::string_view name);
 
-std::string isolation_name(Isolation isolation);
+inline const char* isolation_name(Isolation isolation) {
+  return isolation_names.at(static_cast<std::size_t>(isolation));
+}
 
 }  // namespace gpuslot

@@ -1,1 +1,1 @@
-gpuslot_library(jobs SOURCES cancel job keeper run NEEDS allocation monitor observe_tools)
+gpuslot_library(jobs SOURCES cancel isolation job own_gpus run running_process NEEDS grants observe_tools)

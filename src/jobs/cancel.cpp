@@ -1,8 +1,13 @@
 #include "jobs/cancel.hpp"
 
+#include <poll.h>
+
 #include "inventory/store.hpp"
 #include "leases/log.hpp"
-#include "monitor/ending.hpp"
+#include "leases/table.hpp"
+#include "leases/trust.hpp"
+#include "monitor/termination.hpp"
+#include "policy/tree.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
@@ -24,7 +29,7 @@ bool is_named(const std::string& id, const Holder& holder, const std::string& ta
   const auto has_pid = [&](const ProcessId& process) {
     return process.pid == parse_number<pid_t>(target) && is_same_process(process, process.pid);
   };
-  return is_prefix || is_container || std::ranges::any_of(holder.processes, has_pid);
+  return is_prefix || is_container || std::ranges::any_of(holder.processes.all(), has_pid);
 }
 
 Targets find_targets(const Table& table, const std::string& target) {
@@ -36,7 +41,7 @@ Targets find_targets(const Table& table, const std::string& target) {
       !gpus.empty()) {
     std::erase_if(found.leases, [&](const Lease& lease) {
       const Selection held = held_gpus(inventory, lease);
-      return std::ranges::find_first_of(held, gpus) == held.end();
+      return !overlap(held, gpus);
     });
     if (found.leases.empty()) throw Error(fmt::format("nobody holds {}. See: gpuslot status", quote(target)));
     return found;
@@ -54,10 +59,10 @@ Targets find_targets(const Table& table, const std::string& target) {
   return found;
 }
 
-void require_right(uid_t owner, const std::string& who, const std::string& target) {
-  if (owner == geteuid() || geteuid() == 0) return;
-  throw Error(fmt::format("{} belongs to {}", who, user_name(owner)),
-              fmt::format("sudo gpuslot cancel {}", shell_word(target)));
+void require_right(const Holder& holder, const std::string& who, const std::string& target) {
+  if (!may_end(holder))
+    throw Error(fmt::format("{} belongs to {}", who, user_name(holder.uid)),
+                "sudo gpuslot cancel " + shell_word(target));
 }
 
 void end_waiter(const Table& table, const Waiter& waiter, const std::string& why) {
@@ -65,8 +70,11 @@ void end_waiter(const Table& table, const Waiter& waiter, const std::string& why
   event.id = waiter.id;
   event.message = why;
   record(event);
-  if (!end_processes([&] { return proven_processes(waiter.holder, waiter.owner); }, Containers::left_out)) {
-    throw Error(waiter.holder.describe() + " has not ended. See: gpuslot status");
+  // As a job of its own, since the process that waits for a container is a hook, and not that container's engine.
+  for (Termination termination({.holder = {.uid = waiter.holder.uid, .processes = {waiter.holder.processes.main}}},
+                               Scope::leftovers);
+       termination.step(); poll(nullptr, 0, 20)) {
+    if (termination.is_overdue()) throw Error(waiter.holder.describe() + " has not ended. See: gpuslot status");
   }
   table.remove(waiter.entry.file);
 }
@@ -77,25 +85,31 @@ void cancel(const std::string& target, const std::function<void(const std::strin
   const Table table(Table::Access::read);
   Targets found = find_targets(table, target);
   // What is inside a job ends with it.
-  const Strings ids = mapped(found.leases, [](const Lease& lease) { return lease.id; });
-  std::erase_if(found.leases,
-                [&](const Lease& lease) { return contains(ids, lease.parent) && lease.parent != lease.id; });
-  for (const Lease& lease : found.leases) require_right(lease.owner, lease.describe(), target);
+  const Leases named = found.leases;
+  std::erase_if(found.leases, [&](const Lease& lease) {
+    return std::ranges::any_of(
+        named, [&](const Lease& job) { return is_inside(lease, job, named) && !is_inside(job, lease, named); });
+  });
+  for (const Lease& lease : found.leases) require_right(lease.holder, lease.describe(), target);
   const std::string why = "by " + user_name(geteuid());
   for (const Waiter& waiter : found.waiters) {
-    require_right(waiter.owner, waiter.holder.describe(), target);
+    require_right(waiter.holder, waiter.holder.describe(), target);
     end_waiter(table, waiter, why);
-    report(fmt::format("{} of {} has left the queue", waiter.holder.describe(), user_name(waiter.owner)));
+    report(fmt::format("{} of {} has left the queue", waiter.holder.describe(), user_name(waiter.holder.uid)));
     // It may have been served just then.
-    std::ranges::copy_if(table.read().leases, std::back_inserter(found.leases),
-                         [&](const Lease& lease) { return lease.id == waiter.id && lease.owner == waiter.owner; });
+    std::ranges::copy_if(table.read().leases, std::back_inserter(found.leases), [&](const Lease& lease) {
+      return lease.id == waiter.id && lease.holder.uid == waiter.holder.uid;
+    });
   }
   Strings left;
   for (const Lease& lease : found.leases) {
-    const std::string problem = end_holder(lease, why);
-    problem.empty() ? report(fmt::format("{} of {} no longer holds {}", lease.describe(), user_name(lease.owner),
-                                         join(lease.slots, ", ")))
-                    : left.push_back(problem);
+    try {
+      terminate_holder(lease, why);
+      report(fmt::format("{} of {} no longer holds {}", lease.describe(), user_name(lease.holder.uid),
+                         join(lease.held.slots, ", ")));
+    } catch (const Error& error) {
+      left.emplace_back(error.what());
+    }
   }
   if (!left.empty()) throw Error(join(left, "; "));
 }

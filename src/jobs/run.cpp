@@ -7,12 +7,11 @@
 
 #include <csignal>
 
-#include "inventory/access.hpp"
-#include "jobs/keeper.hpp"
-#include "monitor/processes.hpp"
-#include "schedulers/allocation.hpp"
+#include "jobs/isolation.hpp"
+#include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/lists.hpp"
 #include "sys/process.hpp"
 #include "sys/warn.hpp"
 
@@ -29,55 +28,91 @@ sigset_t block_signals() {
   return signals;
 }
 
-struct Outcome {
-  CommandEnd end;
-  Verdict verdict;
-};
-
-/// A probe can take long, and the keeper gets its result without us. So after a signal we wait only a moment for it.
-Outcome await_verdict(Keeper& keeper, const CommandEnd& end, const Fd& signals, bool was_signalled) {
-  std::array<pollfd, 2> entries{{{keeper.news().get(), POLLIN, 0}, {signals.get(), POLLIN, 0}}};
-  while (end.verdict_follows && entries[0].revents == 0) {
-    if (poll(entries.data(), entries.size(), was_signalled ? 1000 : -1) == 0) return {end};
-    for (signalfd_siginfo info{}; read(signals.get(), &info, sizeof info) > 0;)
-      was_signalled = was_signalled || info.ssi_signo != SIGCHLD;
+/// Passes signals on to the command, and returns whether there were any.
+bool forward_signals(const Fd& signals, const Process& command) {
+  bool was_signalled = false;
+  for (signalfd_siginfo info{}; read(signals.get(), &info, sizeof info) > 0;) {
+    if (info.ssi_signo == SIGCHLD) continue;
+    // The terminal sends Ctrl-C to the whole process group, so the command has it already.
+    const bool has_it = info.ssi_code == SI_KERNEL && info.ssi_signo != SIGHUP && getpgid(command.pid) == getpgrp();
+    if (!has_it) command.signal(static_cast<int>(info.ssi_signo));
+    was_signalled = true;
   }
-  Outcome outcome{end, end.verdict_follows ? keeper.read_verdict() : Verdict{}};
-  if (!end.has_leftovers) wait_for(keeper.pid());
-  return outcome;
+  return was_signalled;
 }
 
-/// Passes signals on until the command ends. If the keeper is killed, its children become ours, and so does its job.
-Outcome supervise(Keeper& keeper, Job& job, const sigset_t& signals) {
-  const ProcessId& id = job.held.lease.holder.processes.front();
-  const Process command{id.pid, check_liveness(id).pidfd};
-  const Fd received(check(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
-  keeper.start(job);
+struct Outcome {
+  CommandEnd end;
+  Aftermath aftermath;
+};
+
+Outcome supervise(const Monitor& monitor, Job& job) {
+  const Lease& lease = job.held.lease;
+  const Process command{lease.holder.processes.main.pid, check_liveness(lease.holder.processes.main).pidfd};
+  const sigset_t blocked = block_signals();
+  const Fd signals(check(signalfd(-1, &blocked, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
+  monitor.start(lease, job.gpus.variables);
   job.held.sleeper = Sleeper();
-  std::array<pollfd, 2> entries{{{received.get(), POLLIN, 0}, {keeper.news().get(), POLLIN, 0}}};
-  bool keeper_lives = true;
-  bool was_signalled = false;
-  while (true) {
-    poll(entries.data(), entries.size(), -1);
-    for (signalfd_siginfo info{}; read(received.get(), &info, sizeof info) > 0;) {
-      // The terminal sends Ctrl-C to the whole process group, so the command has it already.
-      const bool has_it = info.ssi_code == SI_KERNEL && info.ssi_signo != SIGHUP && getpgid(command.pid) == getpgrp();
-      if (info.ssi_signo != SIGCHLD && !has_it) command.signal(static_cast<int>(info.ssi_signo));
-      was_signalled = was_signalled || info.ssi_signo != SIGCHLD;
-    }
-    if (keeper_lives && entries[1].revents != 0) {
-      if (const auto end = keeper.read_end()) return await_verdict(keeper, *end, received, was_signalled);
-      wait_for(keeper.pid());
-      keeper_lives = false;
-      entries[1].fd = -1;
-    }
-    CommandEnd end{.status = SIGKILL};  // unless its status is still to be had
-    if (keeper_lives || waitpid(command.pid, &end.status, WNOHANG) == 0) continue;
-    const bool examines = needs_verdict(job.held.inventory, job.held.lease, exit_code_of(end));
-    Outcome outcome{end, examines ? verdict_after(job.held.lease, exit_code_of(end)) : Verdict{}};
-    finish_job(job.held.lease, end);
-    return outcome;
+  std::array<pollfd, 2> entries{{{signals.get(), POLLIN, 0}, {monitor.news().get(), POLLIN, 0}}};
+  std::optional<CommandEnd> end;
+  for (bool was_signalled = false;; was_signalled = forward_signals(signals, command) || was_signalled) {
+    // A probe can take long, and the monitor gets its result without us. So after a signal we wait only a moment for
+    // it.
+    if (poll(entries.data(), entries.size(), end && was_signalled ? 1000 : -1) == 0) return {*end};
+    if (entries[1].revents == 0) continue;
+    if (!end && (end = monitor.read_end())) continue;
+    const auto aftermath = monitor.read_aftermath();
+    if (!aftermath || !aftermath->monitor_stays) wait_for(monitor.pid());
+    if (aftermath) return {*end, *aftermath};
+    break;
   }
+  // The monitor was killed. Its children have become ours, and so has the end of the lease.
+  CommandEnd own{.status = SIGKILL};  // unless its status is still to be had
+  for (; !end && waitpid(command.pid, &own.status, WNOHANG) == 0; forward_signals(signals, command))
+    poll(entries.data(), 1, -1);
+  while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
+  const int code = end.value_or(own).exit_code();
+  const auto verdict = end_lease(job.held.inventory, lease, {work_of(code), code});
+  return {end.value_or(own),
+          {verdict.value_or(Verdict{}), !verdict, mapped(remaining_processes(lease), describe_process)}};
+}
+
+void tell_of_leftovers(const Aftermath& aftermath, const Lease& lease) {
+  constexpr std::size_t most_named = 3;
+  if (!aftermath.is_held || aftermath.leftovers.empty()) return;
+  Strings named = aftermath.leftovers;
+  if (named.size() > most_named) {
+    named.resize(most_named);
+    named.push_back(fmt::format("{} more", aftermath.leftovers.size() - most_named));
+  }
+  const std::string slots = join(lease.held.slots, ", ");
+  warn(fmt::format("the job has left {} running, which {}", join(named, ", "),
+                   aftermath.is_terminating
+                       ? fmt::format("will be ended before {} is free", slots)
+                       : fmt::format("will keep {} for ten seconds, or while it has the GPU open{}", slots,
+                                     lease.isolation == Isolation::fenced ? ", and can open no GPU after that" : "")));
+}
+
+Monitor start(Job& job, const JobOptions& options, const Strings& command) {
+  StoredInventory stored = load_stored_inventory();
+  std::optional<JobCgroup> cgroup = cgroup_for(job, stored.inventory, options);
+  Monitor monitor(stored.inventory, command, cgroup ? &*cgroup : nullptr);
+  std::signal(SIGCHLD, SIG_DFL);
+  Processes& processes =
+      job.request.holder.processes = {.monitor = identify(monitor.pid()), .caller = identify(getpid())};
+  processes.main = identify(monitor.command_pid());
+  job.request.isolation = cgroup ? Isolation::fenced : Isolation::none;
+  job.request.cgroup = cgroup ? cgroup->path() : "";
+  take_gpus(job, std::move(stored), options);
+  Strings notes;
+  try {
+    if (cgroup) notes = confine(*cgroup, job.held, options.fence);
+  } catch (const Error&) {
+    if (!is_ending(processes.main.pid)) throw;  // else it was cancelled or killed just now, which is then the job's end
+  }
+  check_access(job.held, monitor);
+  begin_job(job, options, notes);
+  return monitor;
 }
 
 /// A shell stops its loop only if the command itself died of the interrupt.
@@ -97,41 +132,25 @@ int exit_as(int status) {
 
 int run_job(const JobOptions& options, const Strings& command) {
   if (command.empty()) throw Error("run needs a command, as in: gpuslot run -- rocminfo", Exit::usage);
-  // A container's monitor detaches itself. As the keeper's child or ours, it still shows the prestart hook whose job it
-  // is.
+  // conmon detaches itself. As the monitor's child or ours, it still shows the prestart hook whose job it is.
   check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
-  std::optional<JobCgroup> cgroup;
-  std::optional<Keeper> keeper;
-  const auto begin = [&](const Inventory& inventory, LeaseRequest& request) {
-    request.fenced = options.fence || inventory.settings.jobs.fenced;
-    if (request.fenced)
-      cgroup.emplace(inventory, request.id, is_in_a_jobs_cgroup() || is_in_a_schedulers_job(lineage(getpid())));
-    keeper.emplace(command, inventory, cgroup ? &*cgroup : nullptr);
-    std::signal(SIGCHLD, SIG_DFL);
-    const std::vector<ProcessId> supervisors{identify(keeper->pid()), identify(getpid())};
-    request.holder.processes = {identify(keeper->command_pid()), supervisors[0], supervisors[1]};
-  };
-  const auto confine = [&](Job& job) {
-    if (!cgroup) return;
-    const pid_t pid = job.held.lease.holder.processes.front().pid;
-    try {
-      cgroup->confine(pid, job.held.inventory, job.held.gpus);
-    } catch (const Error&) {
-      if (!is_ending(pid)) throw;  // else it was cancelled or killed just now, which is then the job's end
-    }
-    job.gpus.variables = variables(as_fenced(job.held.inventory), job.held.gpus, Reach::fenced);
-  };
-  Job job = start_job(options, basename(command[0]), {begin, confine});
-  const sigset_t signals = block_signals();
-  const Outcome outcome = supervise(*keeper, job, signals);
-  const CommandEnd& end = outcome.end;
+  Job job = new_job(options, basename(command[0]));
+  std::optional<Monitor> monitor;
+  try {
+    monitor = start(job, options, command);
+  } catch (const std::exception& error) {
+    refuse_job(job, error);
+    throw;
+  }
+  const auto [end, aftermath] = supervise(*monitor, job);
   if (end.timed_out)
     warn(fmt::format("the job was ended at its time limit of {}",
                      format_duration(job.held.lease.ends.value() - job.held.lease.since)));
-  for (const auto& line : outcome.verdict.lines()) warn(line);
-  if (options.fault_code && outcome.verdict.is_faulty() && exit_code_of(end) != 0) return *options.fault_code;
+  for (const auto& line : aftermath.verdict.lines()) warn(line);
+  tell_of_leftovers(aftermath, job.held.lease);
+  if (options.fault_code && aftermath.verdict.is_faulty() && end.exit_code() != 0) return *options.fault_code;
   // Since the fork, each page that a destructor touches would cost a fault.
-  _exit(end.timed_out ? exit_code_of(end) : exit_as(end.status));
+  _exit(end.timed_out ? end.exit_code() : exit_as(end.status));
 }
 
 }  // namespace gpuslot

@@ -34,9 +34,9 @@ Event lease_event(const std::string& type, const Lease& lease) {
   Event event = holder_event(type, lease.holder, lease.needs.requests);
   event.id = lease.id;
   event.job = lease.job();
-  event.slots = lease.slots;
-  event.gpus = mapped(lease.gpus, std::mem_fn(&GpuId::str));
-  event.nested = !lease.root.empty();
+  event.slots = lease.held.slots;
+  event.gpus = mapped(lease.held.gpus, std::mem_fn(&GpuId::str));
+  event.nested = !lease.nesting.root.empty();
   return event;
 }
 
@@ -98,7 +98,7 @@ Event parse_event(const Json& json) {
           .code = json.value("code", 0),
           .time = duration("unix_time").value_or(Duration(0)),
           .lease_file = text_member(json, "lease_file"),
-          .lease = text_member(json, "lease"),
+
           .id = text_member(json, "id"),
           .name = text_member(json, "name"),
           .exit_code = json.contains("exit_code") ? std::optional(json["exit_code"].get<int>()) : std::nullopt};

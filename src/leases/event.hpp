@@ -24,10 +24,9 @@ struct Event {
   bool nested = false;  ///< inside a job's lease, which already accounts for the GPU's time
   int code = 0;         ///< a refusal's exit code
   Duration time = unix_time();
-  std::string lease_file;  ///< stored but not shown: the name and text from which `setup` can restore a lease
-  std::string lease;
-  std::string id;    ///< of the lease or the waiter
-  std::string name;  ///< the holder's
+  std::string lease_file;  ///< what the log of release 0.2 has in the place of an id
+  std::string id;          ///< of the lease or the waiter
+  std::string name;        ///< the holder's
   std::optional<int> exit_code;
 };
 

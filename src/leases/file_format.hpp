@@ -1,4 +1,5 @@
-// A lease or a waiter as a file. A waiter's has the keys of a lease with no GPUs, since release 0.2 requires them.
+// A lease or a waiter as a file. The parsers throw on anything malformed. What they return is still only a member's
+// word, and the rest of the program has it from leases/trust.hpp.
 #pragma once
 
 #include "policy/lease.hpp"
@@ -6,12 +7,17 @@
 namespace gpuslot {
 
 std::string lease_text(const Lease& lease);
-/// Throws on anything malformed. The text is untrusted: nothing in it is ever used as a path or a command.
+/// One of another boot has lapsed.
 Lease parse_lease(std::string_view text);
 
 std::string waiter_text(const Waiter& waiter);
-/// Nothing if it is of another boot. Throws as parse_lease does.
-std::optional<Waiter> parse_waiter(std::string_view text);
+Waiter parse_waiter(std::string_view text);
+
+/// "lease-PID-RANDOM.NAMESPACE.MONITOR.NUMBER...": enough to keep its GPUs closed for as long as its holder may live,
+/// should its text be damaged.
+std::string new_lease_name(const Lease& lease);
+/// The damaged lease that this name stands for; nothing if it is no lease's.
+std::optional<Lease> lease_named(const std::string& name);
 
 /// Whether the log has the lease's start, and is to have its end.
 bool is_logged(const Lease& lease);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "leases/trust.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
@@ -9,49 +10,54 @@
 namespace gpuslot {
 namespace {
 
-bool is_ours(const Lease& lease) { return lease.holder.uid == host_uid() || is_real_root(); }
-
-const Lease* job_with_id(const Leases& leases, const std::string& id) {
-  const auto job = std::ranges::find_if(leases, [&](const Lease& lease) {
-    return lease.is_job() && (lease.id == id || (id.size() >= short_id_length && lease.id.starts_with(id))) &&
-           is_ours(lease);
-  });
-  return job == leases.end() ? nullptr : &*job;
+/// Any member can copy an id, so for root its own job comes first, and then the one that was written first.
+const Lease* job_with_id(const std::vector<const Lease*>& jobs, const std::string& id) {
+  const Lease* found = nullptr;
+  const auto rank = [](const Lease* job) { return std::pair(job->holder.uid != host_uid(), job->written_ns); };
+  for (const Lease* job : jobs) {
+    const bool matches = id.size() >= short_id_length && job->id.starts_with(id) && may_end(job->holder);
+    if (matches && (found == nullptr || rank(job) < rank(found))) found = job;
+  }
+  return found;
 }
 
-bool is_job_of(const Lease& lease, pid_t ancestor) {
-  const auto is_ancestor = [&](const ProcessId& process) { return is_same_process(process, ancestor); };
-  if (!lease.is_job() || !std::ranges::any_of(lease.holder.processes, is_ancestor)) return false;
-  // Release 0.2 let `acquire` name a service manager.
-  return (lease.holder.uid == 0 || is_ours(lease)) && !(lease.is_acquired() && is_service_manager(ancestor));
+bool is_job_of(const Lease& job, pid_t ancestor) {
+  return std::ranges::any_of(job.holder.processes.all(), [&](const ProcessId& process) {
+    return process.pid == ancestor && process_of_user(process, job.holder.uid);
+  });
 }
 
 }  // namespace
 
-const Lease* find_job(const Leases& leases, const std::vector<pid_t>& ancestors, const std::string& named) {
-  if (ancestors.empty() || std::ranges::none_of(leases, &Lease::is_job)) return nullptr;
-  if (const Lease* job = job_with_id(leases, named)) return job;
-  for (const pid_t ancestor : ancestors) {
-    // The newest first: a job's command can itself become `gpuslot run`.
-    const auto job =
-        std::find_if(leases.rbegin(), leases.rend(), [&](const Lease& lease) { return is_job_of(lease, ancestor); });
-    if (job != leases.rend()) return &*job;
+const Lease* find_job(const Leases& leases, const std::vector<pid_t>& ancestors, const std::string& named, Jobs which) {
+  // The newest first: a job's command can itself become `gpuslot run`.
+  std::vector<const Lease*> jobs;
+  for (const Lease& lease : leases) {
+    if (lease.is_job() && (lease.holder.uid == 0 || may_end(lease.holder)) &&
+        (which == Jobs::all || is_alive(lease.holder.processes.main)))
+      jobs.insert(jobs.begin(), &lease);
   }
-  return job_with_id(leases, variable_of(ancestors.front(), job_variable));
+  if (ancestors.empty() || jobs.empty()) return nullptr;
+  if (const Lease* job = job_with_id(jobs, named)) return job;
+  for (const pid_t ancestor : ancestors) {
+    const auto job = std::ranges::find_if(jobs, [&](const Lease* each) { return is_job_of(*each, ancestor); });
+    if (job != jobs.end()) return *job;
+  }
+  if (const Lease* job = job_with_id(jobs, variable_of(ancestors.front(), job_variable))) return job;
+  const auto job =
+      std::ranges::find_if(jobs, [&](const Lease* each) { return is_in_cgroup(ancestors.front(), each->cgroup); });
+  return job == jobs.end() ? nullptr : *job;
 }
 
 bool runs_under(const Lease& lease, pid_t pid) {
   const auto cgroups = read_proc(pid, "cgroup");
-  if (lease.damaged || !cgroups) return true;
-  const std::vector<pid_t> ancestors = lineage(pid);
-  return std::ranges::any_of(lease.holder.processes, [&](const ProcessId& holder) {
-    if (contains(ancestors, holder.pid)) return true;
-    // What `podman exec` starts is no descendant of the container's first process.
-    return lease.holder.kind == HolderKind::container &&
-           (read_proc(holder.pid, "cgroup") == cgroups || cgroups->find(lease.holder.container) != std::string::npos);
-  });
+  if (lease.damaged || !cgroups || is_in_cgroup(pid, lease.cgroup)) return true;
+  const Holder& holder = lease.holder;
+  // What `podman exec` starts is no descendant of the container's first process.
+  if (holder.kind == HolderKind::container && (read_proc(holder.processes.main.pid, "cgroup") == cgroups ||
+                                               cgroups->find(holder.container) != std::string::npos))
+    return true;
+  return overlap(lineage(pid), mapped(holder.processes.all(), std::mem_fn(&ProcessId::pid)));
 }
-
-bool is_service_manager(pid_t pid) { return pid == 1 || read_proc(pid, "comm") == "systemd"; }
 
 }  // namespace gpuslot

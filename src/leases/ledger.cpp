@@ -1,6 +1,7 @@
 #include "leases/ledger.hpp"
 
 #include "leases/table.hpp"
+#include "policy/tree.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
@@ -55,15 +56,16 @@ void add_to_ledger(const Event& event) noexcept {
 
 std::string ledger_line(const Event& event, const Lease& lease, const Leases& live) {
   if (lease.standby) return "";
-  if (lease.counted_in.empty()) return line_of(Type::job, event, lease.id, lease.waited);
-  const bool job_lives = std::ranges::count(live, lease.counted_in, &Lease::id) > 0;
-  return job_lives ? "" : line_of(Type::nested, event, lease.counted_in, {});
+  if (lease.nesting.counted_in.empty()) return line_of(Type::job, event, lease.id, lease.waited);
+  const bool job_lives = std::ranges::any_of(
+      live, [&](const Lease& job) { return job.id == lease.nesting.counted_in && is_inside(lease, job, live); });
+  return job_lives ? "" : line_of(Type::nested, event, lease.nesting.counted_in, {});
 }
 
 void add_job_to_ledger(const Event& event, const Lease& lease) noexcept {
   try {
-    const std::string line =
-        ledger_line(event, lease, lease.counted_in.empty() ? Leases{} : Table(Table::Access::read).read().leases);
+    const std::string line = ledger_line(
+        event, lease, lease.nesting.counted_in.empty() ? Leases{} : Table(Table::Access::read).read().leases);
     if (!line.empty()) append_line(line);
   } catch (const std::exception&) {
     return;
@@ -95,9 +97,9 @@ std::string new_ledger(const std::vector<Event>& events) {
   std::string text(header);
   std::map<std::string, Duration> waits;
   for (const Event& event : events) {
-    if (event.type == "leased") waits[event.lease_file] = event.waited.value_or(Duration(0));
+    if (event.type == "leased") waits[event.id + event.lease_file] = event.waited.value_or(Duration(0));
     if (event.type == "released" && !event.nested)
-      text += line_of(Type::job, event, event.job, waits[event.lease_file]);
+      text += line_of(Type::job, event, event.job, waits[event.id + event.lease_file]);
     if (event.type == "refused" || event.type == "fault")
       text += line_of(event.type == "fault" ? Type::fault : Type::refusal, event, "", {});
   }

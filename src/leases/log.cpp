@@ -10,7 +10,6 @@
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
-#include "sys/process.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {
@@ -39,13 +38,10 @@ void replay(std::string_view text, History& history) {
       const Json json = parse_stored(line, paths::history, history_format);
       if (json.contains("totals")) {
         history.totals = json["totals"].get<Totals>();
-        for (const Json& pair : member(json, "leases")) history.unreleased[pair.at(0)] = pair.at(1);
+
         continue;
       }
-      Event& event = history.events.emplace_back(parse_event(json));
-      count(event, history.totals);
-      if (event.type == "leased" && !event.lease.empty()) history.unreleased[event.lease_file] = std::move(event.lease);
-      if (event.type == "released") history.unreleased.erase(event.lease_file);
+      count(history.events.emplace_back(parse_event(json)), history.totals);
     } catch (const std::exception&) {
       continue;  // cut short by a full disk or a crash
     }
@@ -53,11 +49,8 @@ void replay(std::string_view text, History& history) {
 }
 
 std::string summary_line(const History& history) {
-  const auto leases = mapped(history.live_leases(), [](const Lease& lease) {
-    return Json::array({lease.file, lease_text(lease)});
-  });
   // The id tells one turnover from the next where nothing was counted between them.
-  return dump_json({{"format", history_format}, {"totals", history.totals}, {"leases", leases}, {"id", random_id()}});
+  return dump_json({{"format", history_format}, {"totals", history.totals}, {"id", random_id()}});
 }
 
 const std::string user_directories = "/run/user/";
@@ -106,26 +99,10 @@ bool matches(const Event& event, const LogFilter& filter) {
 
 }  // namespace
 
-Leases History::live_leases() const {
-  Leases leases;
-  for (const auto& [file, text] : unreleased) {
-    try {
-      Lease lease = parse_lease(text);
-      lease.file = file;
-      if (is_logged(lease) && std::ranges::any_of(lease.holder.processes, is_alive)) leases.push_back(std::move(lease));
-    } catch (const std::exception&) {
-      continue;
-    }
-  }
-  return leases;
-}
-
 void record(const Event& event) noexcept {
   try {
     Json json = event_json(event);
     json["format"] = history_format;
-    if (!event.lease_file.empty()) json["lease_file"] = event.lease_file;
-    if (!event.lease.empty()) json["lease"] = event.lease;
     const std::string line = dump_json(json);
     History history;
     const auto summarize = [&](std::string_view text) {
@@ -142,8 +119,7 @@ void record(const Event& event) noexcept {
 void record_lease(const Lease& lease, Strings warnings) {
   Event event = lease_event("leased", lease);
   event.waited = lease.waited;
-  event.lease_file = lease.file;
-  event.lease = lease_text(lease);
+
   if (!lease.passed_over.empty()) warnings.push_back("passed over: " + lease.passed_over);
   event.message = join(warnings, "; ");
   record(event);
@@ -154,7 +130,7 @@ void record_release(const Lease& lease, const std::string& message, std::optiona
   Event event = lease_event("released", lease);
   event.held = uptime() - lease.since;
   event.message = message;
-  event.lease_file = lease.file;
+
   event.exit_code = exit_code;
   record(event);
   add_job_to_ledger(event, lease);

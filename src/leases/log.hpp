@@ -1,5 +1,5 @@
 // The event log: who had which card, and why a start was refused. crun hides what a hook prints, so this is where
-// the reason can be read.
+// the reason can be read. Any member can write it, so nothing that decides a grant or a kill is read back from it.
 #pragma once
 
 #include <map>
@@ -23,11 +23,6 @@ using Totals = std::map<std::string, std::map<std::string, double>>;
 struct History {
   std::vector<Event> events;  ///< oldest first
   Totals totals;              ///< of these and of all earlier events
-  /// The text of each lease whose end is not logged, by its file's name. It is as untrusted as the table.
-  std::map<std::string, std::string> unreleased;
-
-  /// Those of them whose holders are not known to have ended.
-  [[nodiscard]] Leases live_leases() const;
 };
 
 /// Lines that are damaged are left out.

@@ -61,12 +61,10 @@ void turn_over(const Fd& log, const Fd& locks, const Summarizer& summarize) {
   const FileLock turning = FileLock::byte(locks, turning_byte, FileLock::Mode::exclusive, Duration(0));
   const Fd old = open_path(paths::old_history, O_RDWR | O_NOFOLLOW);
   if (!turning || is_held_by_paused(locks) || !has_room_for_copy(old, size_of(log))) return;
-  // Release 0.2 keeps its writers apart with an flock.
-  const FileLock earlier_release = FileLock::whole(log, Duration(0));
+
   std::size_t seen = size_of(log);
   const std::string text = read_from(log);
-  // The first line holds the live leases, and may itself be long.
-  if (size_of(log) != seen || !text.ends_with('\n') || text.size() - text.find('\n') <= turnover_size) return;
+  if (size_of(log) != seen || !text.ends_with('\n') || text.size() <= turnover_size) return;
   summarize(join_files(read_from(old), text));
 
   const FileLock appending = FileLock::byte(locks, appending_byte, FileLock::Mode::exclusive, lock_timeout);

@@ -31,11 +31,9 @@ std::thread write_in_background(int file, std::size_t size) {
   return thread;
 }
 
-PresenceWatch open_presence(const std::string& name) {
+Fd open_presence(const std::string& name) {
   Fd fifo(open(fmt::format("{}/{}", paths::leases, name).c_str(), O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
-  if (!fifo) return {.exists = errno == ENXIO};
-  if (!S_ISFIFO(stat_of(fifo).st_mode)) return {};
-  return {true, std::move(fifo)};
+  return fifo && S_ISFIFO(stat_of(fifo).st_mode) ? std::move(fifo) : Fd();
 }
 
 }  // namespace
@@ -44,13 +42,23 @@ Presence::Presence(const std::string& name) : path_(fmt::format("{}/{}", paths::
 
 Presence::~Presence() {
   unlink(path_.c_str());
-  stop();
+  stop(std::move(thread_), watch_);
 }
 
 void Presence::renew() {
-  if (!polls_as(watch_, 0, 0)) return;
-  stop();
-  start();
+  if (polls_as(watch_, 0, 0)) wake_others();
+}
+
+void Presence::wake_others() {
+  std::thread thread = std::move(thread_);
+  const Fd watch = std::move(watch_);
+  try {
+    start();
+  } catch (const Error&) {
+    stop(std::move(thread), watch);
+    throw;
+  }
+  stop(std::move(thread), watch);
 }
 
 void Presence::start() {
@@ -68,32 +76,30 @@ void Presence::start() {
   }
   if (rename(draft.c_str(), path_.c_str()) == 0) return;
   const int cause = errno;
-  stop();
+  stop(std::move(thread_), watch_);
   throw SystemError(fmt::format("make '{}'", path_), cause);
 }
 
-void Presence::stop() {
-  if (!thread_.joinable()) return;
+void Presence::stop(std::thread thread, const Fd& watch) {
+  if (!thread.joinable()) return;
   // Emptying the FIFO lets the write finish.
-  const Fd reader(open(path_of(watch_).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  const Fd reader(open(path_of(watch).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   std::array<char, 4096> bytes;
   while (read(reader.get(), bytes.data(), bytes.size()) > 0) continue;
-  reader ? thread_.join() : thread_.detach();
+  reader ? thread.join() : thread.detach();
 }
 
 std::string presence_name(const Waiter& waiter) {
-  return fmt::format("{}{}-{}", presence_prefix, waiter.holder.processes.front().pid, waiter.id);
+  return fmt::format("{}{}-{}", presence_prefix, waiter.holder.processes.main.pid, waiter.id);
 }
 
 bool is_presence_name(std::string_view name) { return name.starts_with(presence_prefix); }
 
 bool is_abandoned_presence(const std::string& name) {
   const auto pid = parse_number<pid_t>(split(name, '-').at(1));
-  return pid && !is_alive(with_pid_alone(*pid)) && !open_presence(name).fifo;
+  return pid && !is_alive(with_pid_alone(*pid)) && !open_presence(name);
 }
 
-PresenceWatch watch_presence(const Waiter& waiter) {
-  return is_made_of(waiter.id, "") ? open_presence(presence_name(waiter)) : PresenceWatch{};
-}
+Fd watch_presence(const Waiter& waiter) { return open_presence(presence_name(waiter)); }
 
 }  // namespace gpuslot

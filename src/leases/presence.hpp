@@ -25,10 +25,12 @@ class Presence {
   [[nodiscard]] const Fd& watch() const { return watch_; }
   /// Shows the process as present again, if it has been paused.
   void renew();
+  /// Wakes those who sleep behind this waiter, without seeming paused for a moment.
+  void wake_others();
 
  private:
   void start();
-  void stop();
+  static void stop(std::thread thread, const Fd& watch);
 
   std::string path_;
   Fd watch_;
@@ -42,10 +44,7 @@ bool is_presence_name(std::string_view name);
 /// Whether it has no reader, and the process that made it has gone.
 bool is_abandoned_presence(const std::string& name);
 
-struct PresenceWatch {
-  bool exists = false;  ///< false for a waiter of release 0.2, and for one that has left
-  Fd fifo;              ///< none if the waiter is paused or dead; polls as POLLERR once it is
-};
-PresenceWatch watch_presence(const Waiter& waiter);
+/// None if the waiter is paused or has gone. It polls as POLLERR once that is so, or the waiter calls wake_others.
+Fd watch_presence(const Waiter& waiter);
 
 }  // namespace gpuslot

@@ -51,15 +51,15 @@ class PollSet {
 
   /// Returns false if it has ended.
   bool add(const Lease& lease) {
-    if (add_any_of(lease.holder.processes)) return true;
-    incomplete = true;  // nothing tells us if its watcher stops
-    return lease.watcher && add_any_of({*lease.watcher});
+    if (add_any_of({lease.holder.processes.main})) return true;
+    incomplete = true;  // nothing tells us if its monitor stops, or what becomes of its leftovers without one
+    return add_any_of(lease.holder.processes.supervisors()) || lease.abandoned;
   }
 
   /// Returns false if it has left or paused already.
   bool add(const Waiter& waiter) {
     if (is_full()) return true;
-    Fd fifo = watch_presence(waiter).fifo;
+    Fd fifo = watch_presence(waiter);
     if (!fifo) return false;
     own(std::move(fifo), 0);
     return true;
@@ -103,7 +103,11 @@ void Sleeper::sleep(const Watch& watch, const Interruptions& interruptions) {
   PollSet set;
   set.incomplete = watch.table && !inotify_;
   set.add(inotify_.get(), POLLIN);
-  if (add_all(set, watch, interruptions)) set.poll_until(watch.time);
+  // Last, as the waiter before us may have passed that news on just before we began to watch it.
+  const auto has_new_rules = [&] {
+    return interruptions.inventory && interruptions.inventory != version_of(paths::inventory);
+  };
+  if (add_all(set, watch, interruptions) && !has_new_rules()) set.poll_until(watch.time);
   std::array<char, 4096> events;
   while (inotify_ && read(inotify_.get(), events.data(), events.size()) > 0) continue;
 }

@@ -21,7 +21,7 @@ class Table {
   /// Anyone may read. Changes take the group gpuslot.
   explicit Table(Access access);
 
-  /// Needed to add a lease, and for nothing else. Check the result.
+  /// Needed to add a lease. Check the result.
   [[nodiscard]] FileLock try_lock(Duration timeout) const;
   /// Throws Exit::timed_out, naming the process that has it.
   void with_lock(Duration timeout, const std::function<void()>& action) const;
@@ -35,11 +35,11 @@ class Table {
   [[nodiscard]] std::optional<Waiter> read_waiter(const QueueEntry& entry) const;
   [[nodiscard]] std::vector<Waiter> read_queue(const TableContents& contents) const;
 
-  /// Under the lock: stores the lease, in place of the file that it had, if any.
+  /// Stores the lease, in place of the file that it had, if any. That takes the lock, unless the lease changes no count
+  /// of holders: it is inside another, or others have had time to see its earlier file.
   void store(Lease& lease) const;
-  /// For root, under the lock: stores the lease as its user's, under the name that it had. False if that is no name of
-  /// a lease of its.
-  [[nodiscard]] bool restore(Lease lease) const;
+  /// Takes the lock and stores it.
+  void update(Lease& lease) const;
   /// Under the lock, for a fair queue: notes that the user has got this lease.
   void note_served(const Lease& lease) const;
   /// Puts the waiter last in the queue, or first. It takes no lock, so a stuck one costs nobody their place.
@@ -47,23 +47,21 @@ class Table {
   /// Whether it was this call that removed it.
   bool remove(const std::string& file) const;
 
-  /// Removes a lease and logs for how long it was held.
-  bool release(const Lease& lease, const std::string& message = "", std::optional<int> exit_code = std::nullopt) const;
-  /// Removes, where we may, the ended leases, these waiters' files, and the FIFOs of waiters that have died.
-  void sweep(const TableContents& contents, const Strings& ended_waiters) const;
-  /// The same, for the whole table.
-  void sweep() const;
+  /// Renames the lease's file, so that only one process logs its end. Returns whether that is this one.
+  [[nodiscard]] bool claim_end(Lease& lease) const;
+  /// Removes, where we may, these waiters' files, and the FIFOs of waiters that have died.
+  void sweep_queue(const TableContents& contents, const Strings& ended_waiters) const;
+  /// The same, for the whole queue.
+  void sweep_queue(const TableContents& contents) const;
 
  private:
-  void write(const std::string& name, const std::string& text, std::optional<uid_t> owner = {}) const;
+  void write(const std::string& name, const std::string& text) const;
 
   Fd directory_;
   Fd lock_;
 };
 
-/// Whether the lease has neither lapsed nor lost all its processes.
-bool is_live(const Lease& lease);
-/// Whether it is live, and has not been given back.
+/// Whether it has neither lapsed, nor lost all its processes, nor been given back.
 bool still_holds(const Lease& lease);
 
 /// False if the waiter surely has other requests than these.

@@ -1,13 +1,8 @@
 #include "monitor/processes.hpp"
 
-#include <linux/nsfs.h>
-#include <poll.h>
-#include <sys/ioctl.h>
-#include <sys/syscall.h>
-
 #include <array>
-#include <set>
 
+#include "confine/cgroup.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 
@@ -23,82 +18,86 @@ bool is_podmans_helper(pid_t pid, const std::string& name) {
          (name == "podman" && contains(command_line(pid), "cleanup"));
 }
 
-/// A pid that is read from a list may be another's by the time that it is opened, so its parent is checked after that.
-std::vector<Process> children_of(const Process& parent) {
-  std::vector<Process> children;
-  for (const auto& thread : list_directory(fmt::format("/proc/{}/task", parent.pid))) {
-    for (const auto& word : split(read_proc(parent.pid, fmt::format("task/{}/children", thread)).value_or(""), ' ')) {
-      const pid_t pid = parse_number<pid_t>(word).value_or(0);
-      Process child{pid, open_pidfd(pid)};
-      if (child.pidfd && parent_pid(pid) == parent.pid && !child.has_ended() && !parent.has_ended())
-        children.push_back(std::move(child));
-    }
-  }
-  return children;
+void add_pids(const std::optional<std::string>& text, char separator, std::set<pid_t>& pids) {
+  for (const auto& word : split(text.value_or(""), separator)) pids.insert(parse_number<pid_t>(word).value_or(0));
 }
 
-void add_children(const Process& parent, Containers containers, std::set<pid_t>& known, std::vector<Process>& found) {
-  for (Process& child : children_of(parent)) {
-    if (!known.insert(child.pid).second) continue;
-    const std::string name = read_proc(child.pid, "comm").value_or("");
-    if (!is_podmans_helper(child.pid, name)) {
-      found.push_back(std::move(child));
-    } else if (containers == Containers::included && name == "conmon") {
-      add_children(child, containers, known, found);
-    }
-  }
+void add_members(const std::string& directory, std::set<pid_t>& pids) {
+  add_pids(read_attribute(directory + "/cgroup.procs"), '\n', pids);
+  struct stat status {};
+  if (stat(directory.c_str(), &status) < 0 || status.st_nlink <= 2) return;
+  for (const auto& name : list_directory(directory)) add_members(fmt::format("{}/{}", directory, name), pids);
 }
 
 }  // namespace
 
-bool Process::has_ended() const {
-  pollfd entry{pidfd.get(), POLLIN, 0};
-  return poll(&entry, 1, 0) > 0;
+void ProcessSet::add(const Lease& lease) {
+  // A container that is starting names its engine, which may serve others.
+  if (lease.damaged || lease.holder.kind == HolderKind::starting || lease.is_verdict()) return;
+  const Processes& named = lease.holder.processes;
+  if (auto main = process_of_user(named.main, lease.holder.uid)) {
+    mains_.insert(main->pid);
+    add(std::move(*main));
+  }
+  if (!lease.is_run()) return;
+  // Each is a subreaper, so all that the job starts stays a descendant of the first that lives.
+  for (const ProcessId& id : named.supervisors()) {
+    if (const auto parent = process_of_user(id, lease.holder.uid)) {
+      add_children(*parent);
+      break;
+    }
+  }
+  if (is_populated(lease.cgroup)) add_cgroup(lease.cgroup);
 }
 
-void Process::signal(int number) const { syscall(SYS_pidfd_send_signal, pidfd.get(), number, nullptr, 0); }
-
-void add_descendants(std::vector<Process>& processes, Containers containers) {
-  std::set<pid_t> known;
-  for (const Process& process : processes) known.insert(process.pid);
-  for (std::size_t index = 0; index < processes.size(); ++index) {
-    std::vector<Process> children;
-    add_children(processes[index], containers, known, children);
-    std::ranges::move(children, std::back_inserter(processes));
+void ProcessSet::refresh() {
+  seen_.clear();
+  has_spared = is_unsettled = false;
+  for (Process& process : std::exchange(processes, {})) {
+    if (!process.has_ended()) add(std::move(process));
   }
 }
 
-std::vector<Process> descendants_of(const ProcessId& process, Containers containers) {
-  std::vector<Process> processes;
-  if (Fd pidfd = check_liveness(process).pidfd) processes.push_back({process.pid, std::move(pidfd)});
-  add_descendants(processes, containers);
-  if (!processes.empty()) processes.erase(processes.begin());
-  return processes;
+void ProcessSet::add(Process process) {
+  if (!seen_.insert(process.pid).second) return;
+  const std::string name = mains_.contains(process.pid) ? "" : read_proc(process.pid, "comm").value_or("");
+  const bool is_ours = process.pid == getpid() || name == monitor_name;
+  const bool is_engine =
+      is_podmans_helper(process.pid, name) || (scope_ == Scope::unattached && (name == "podman" || name == "docker"));
+  if (!is_engine || (scope_ == Scope::everything && name == "conmon")) add_children(process);
+  has_spared = has_spared || is_ours || is_engine;
+  if (!is_ours && !is_engine) processes.push_back(std::move(process));
 }
 
-bool has_open(pid_t pid, const Strings& nodes) {
-  const std::string directory = fmt::format("/proc/{}/fd/", pid);
-  for (const auto& number : list_directory(directory)) {
-    std::array<char, 64> target{};
-    if (readlink((directory + number).c_str(), target.data(), target.size() - 1) > 0 && contains(nodes, target.data()))
-      return true;
+// A pid that is read from a list may be another's by the time that it is opened, so each is checked after that.
+void ProcessSet::add_children(const Process& parent) {
+  std::set<pid_t> pids;
+  for (const auto& thread : list_directory(fmt::format("/proc/{}/task", parent.pid)))
+    add_pids(read_proc(parent.pid, fmt::format("task/{}/children", thread)), ' ', pids);
+  for (const pid_t pid : pids) {
+    Process child{pid, open_pidfd(pid)};
+    // Nobody else can reap our own children, and hidepid may hide one that has changed its ids.
+    const bool is_child = child.pidfd && (parent.pid == getpid() || parent_pid(pid) == parent.pid);
+    if (is_child && !child.has_ended() && !parent.has_ended()) {
+      add(std::move(child));
+    } else if (parent.pid == getpid()) {
+      is_unsettled = true;
+    }
   }
-  const std::string maps = read_proc(pid, "maps").value_or("") + "\n";
-  return std::ranges::any_of(nodes,
-                             [&](const std::string& node) { return maps.find(node + "\n") != std::string::npos; });
 }
 
-bool belongs_to(const Process& process, uid_t user) {
-  // The kernel escapes a newline in the name, so no process can forge this line.
-  const std::string status = read_proc(process.pid, "status").value_or("");
-  bool theirs = status.find(fmt::format("\nUid:\t{}\t", user)) != std::string::npos;
-  const std::uint64_t ours = our_namespace("user");
-  Fd space(open(fmt::format("/proc/{}/ns/user", process.pid).c_str(), O_RDONLY | O_CLOEXEC));
-  for (; !theirs && space && stat_of(space).st_ino != ours; space = Fd(ioctl(space.get(), NS_GET_PARENT))) {
-    uid_t owner = 0;
-    theirs = ioctl(space.get(), NS_GET_OWNER_UID, &owner) == 0 && owner == user;
+void ProcessSet::add_cgroup(const std::string& cgroup) {
+  std::set<pid_t> pids;
+  add_members(cgroup_directory(cgroup), pids);
+  for (const pid_t pid : pids) {
+    if (seen_.contains(pid) || pids.contains(parent_pid(pid).value_or(0))) continue;  // it goes with its parent
+    Process member{pid, open_pidfd(pid)};
+    if (member.pidfd && (is_in_cgroup(pid, cgroup) || !read_proc(pid, "cgroup")) && !member.has_ended()) {
+      add(std::move(member));
+    } else {
+      is_unsettled = true;
+    }
   }
-  return theirs && !process.has_ended();
 }
 
 }  // namespace gpuslot

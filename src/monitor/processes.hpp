@@ -1,32 +1,45 @@
-// A holder's processes, found through /proc and held by pidfds.
+// A holder's processes, found by descent and by cgroup, and held by pidfds.
 #pragma once
 
+#include <set>
+
+#include "policy/lease.hpp"
 #include "sys/process.hpp"
 
 namespace gpuslot {
 
-/// The pidfd keeps naming it, even if its pid is used again.
-struct Process {
-  pid_t pid = 0;
-  Fd pidfd;
+/// The name of a monitor's process.
+constexpr const char* monitor_name = "gpuslot-monitor";
 
-  [[nodiscard]] bool has_ended() const;
-  void signal(int number) const;
+/// Monitors, podman's helpers and this process are always spared. Other containers may depend on those helpers.
+enum class Scope {
+  everything,
+  leftovers,   ///< without containers, which have leases of their own
+  unattached,  ///< also without the engine's commands, which pass signals on to their containers
 };
 
-/// Whether a container's processes count as part of what started it.
-enum class Containers { included, left_out };
+class ProcessSet {
+ public:
+  explicit ProcessSet(Scope scope) : scope_(scope) {}
 
-/// Adds the live descendants of those in the list, but for podman's own helpers, which other containers may depend on.
-void add_descendants(std::vector<Process>& processes, Containers containers);
+  /// Those that its owner had the right to name, and all that they have started.
+  void add(const Lease& lease);
+  /// Drops those that have ended, and adds what the others have started since. A process that was found once is kept,
+  /// as descent no longer leads to it when its parent has ended.
+  void refresh();
 
-/// Those of one process, without it.
-std::vector<Process> descendants_of(const ProcessId& process, Containers containers);
+  std::vector<Process> processes;
+  bool has_spared = false;
+  bool is_unsettled = false;  ///< one ended while we looked, and may have forked first
 
-/// Whether it has one of these nodes open or mapped. False where we may not look, as for ssh-agent.
-bool has_open(pid_t pid, const Strings& nodes);
+ private:
+  void add(Process process);
+  void add_children(const Process& parent);
+  void add_cgroup(const std::string& cgroup);
 
-/// Whether the user could signal it: it is theirs, or in a user namespace of theirs.
-bool belongs_to(const Process& process, uid_t user);
+  Scope scope_;
+  std::set<pid_t> seen_;
+  std::set<pid_t> mains_;  ///< never taken for helpers, whatever their names
+};
 
 }  // namespace gpuslot

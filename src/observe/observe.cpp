@@ -86,19 +86,4 @@ Conditions observe_conditions(const Table& table, const Inventory& inventory, co
   return conditions;
 }
 
-FrontEnd front_end_for(const Table& table, const UseSearch& search, std::vector<pid_t> ancestors,
-                       std::string named_job) {
-  return {.observe =
-              [&table, search](const Inventory& inventory, const Selection& wanted) {
-                Conditions conditions = observe_conditions(table, inventory, wanted, search);
-                if (needs_setup(conditions)) ask_for_setup();
-                return conditions;
-              },
-          .find_job =
-              [ancestors = std::move(ancestors), named = std::move(named_job)](const Leases& leases) {
-                const Lease* job = find_job(leases, ancestors, named);
-                return job == nullptr ? "" : job->id;
-              }};
-}
-
 }  // namespace gpuslot

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "leases/acquire.hpp"
+#include "leases/table.hpp"
 #include "observe/use.hpp"
 
 namespace gpuslot {
@@ -12,9 +12,5 @@ Conditions check_cards(const Inventory& inventory);
 /// Foreign use, which is the dearest to find, is looked for only on the GPUs in `wanted`.
 Conditions observe_conditions(const Table& table, const Inventory& inventory, const Selection& wanted,
                               const UseSearch& search);
-
-/// For a request of the process `ancestors.front()`, which may name its job.
-FrontEnd front_end_for(const Table& table, const UseSearch& search, std::vector<pid_t> ancestors = {},
-                       std::string named_job = "");
 
 }  // namespace gpuslot

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "policy/tree.hpp"
+
 namespace gpuslot {
 
 Capacities idle_capacities(const Inventory& inventory) {
@@ -15,12 +17,12 @@ Capacities idle_capacities(const Inventory& inventory) {
 
 Capacities leased_capacities(const Inventory& inventory, const Leases& leases) {
   Capacities capacities = idle_capacities(inventory);
-  std::set<std::pair<std::size_t, std::string_view>> counted;
+  std::set<std::pair<std::size_t, HolderKey>> counted;
   for (const Lease& lease : leases) {
     const bool exclusive = lease.damaged || lease.holder.kind == HolderKind::probe;
     for (const std::size_t gpu : held_gpus(inventory, lease)) {
       Capacity& capacity = capacities[gpu];
-      if (counted.emplace(gpu, lease.holder_id()).second) capacity.holders += 1;
+      if (counted.emplace(gpu, holder_key(lease, leases)).second) capacity.holders += 1;
       if (exclusive) capacity.holders = std::max(capacity.holders, capacity.shares);
     }
   }

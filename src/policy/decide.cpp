@@ -4,6 +4,7 @@
 
 #include "policy/overview.hpp"
 #include "policy/subset.hpp"
+#include "policy/tree.hpp"
 #include "policy/turn.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
@@ -19,13 +20,13 @@ const Lease* starting_lease_of(const Leases& leases, const LeaseRequest& request
   const auto found = std::ranges::find_if(leases, [&](const Lease& lease) {
     return lease.holder.kind == HolderKind::starting && lease.id == request.starting_lease &&
            lease.holder.uid == request.holder.uid &&
-           mapped(lease.gpus, std::mem_fn(&GpuId::str)) == request.needs.requests;
+           mapped(lease.held.gpus, std::mem_fn(&GpuId::str)) == request.needs.requests;
   });
   return found == leases.end() ? nullptr : &*found;
 }
 
 const Lease* job_of(const Leases& leases, const LeaseRequest& request) {
-  const auto found = std::ranges::find(leases, request.job, &Lease::id);
+  const auto found = std::ranges::find(leases, request.job, &Lease::file);
   return request.job.empty() || request.job_is_drained || found == leases.end() ? nullptr : &*found;
 }
 
@@ -36,13 +37,16 @@ void shorten(Lease& lease, std::optional<Duration> end) {
 Grant grant(const Situation& situation, const LeaseRequest& request, const Selection& gpus) {
   const Inventory& inventory = situation.inventory;
   const HolderKind kind = request.holder.kind;
-  Lease lease{.id = request.id, .holder = request.holder, .needs = request.needs, .since = situation.now};
+  Lease lease{.id = request.id,
+              .holder = request.holder,
+              .needs = request.needs,
+              .held = holding_of(inventory, gpus, kind == HolderKind::container),
+              .isolation = kind == HolderKind::container ? inventory.settings.isolation : request.isolation,
+              .cgroup = request.cgroup,
+              .since = situation.now,
+              .standby = request.standby};
   if (request.has_waited) lease.waited = situation.now - request.arrival;
   if (kind == HolderKind::starting) lease.deadline = situation.now + time_to_start;
-  if (kind == HolderKind::container) lease.isolation = isolation_name(inventory.settings.isolation);
-  if (request.fenced) lease.isolation = isolation_name(Isolation::fenced);
-  lease.standby = request.standby;
-  lease.watcher = request.watcher;
   // A probe has a timeout of its own, and a worker's jobs each get the limit.
   if (kind != HolderKind::probe && !request.standby) {
     shorten(lease, request.time_limit ? std::optional(situation.now + *request.time_limit) : std::nullopt);
@@ -50,21 +54,25 @@ Grant grant(const Situation& situation, const LeaseRequest& request, const Selec
       if (slot->time_limit) shorten(lease, situation.now + *slot->time_limit);
     }
   }
-  lease.slots = mapped(inventory.slots_of(gpus), [](const Slot* slot) { return slot->name; });
-  for (const std::size_t index : gpus) {
-    const Gpu& gpu = inventory.gpus[index];
+  for (const std::size_t gpu : gpus) {
     // A container that was made before the card was bound to vfio-pci can still name it.
-    if (gpu.vfio && (kind == HolderKind::container || kind == HolderKind::starting)) {
-      throw Error(inventory.describe({index}) +
-                      " is bound to vfio-pci, so only a virtual machine can have it. See: gpuslot list",
-                  Exit::never);
+    if (inventory.gpus[gpu].vfio && (kind == HolderKind::container || kind == HolderKind::starting)) {
+      throw Error(
+          inventory.describe({gpu}) + " is bound to vfio-pci, so only a virtual machine can have it. See: gpuslot list",
+          Exit::never);
     }
-    lease.gpus.push_back(gpu.id);
-    if (gpu.id.partition && !gpu.is_instance()) lease.partitions[gpu.id.card()] = partitions_of(inventory, gpu.id);
-    if (kind != HolderKind::container && !gpu.is_instance()) continue;
-    for (const DeviceNumber& node : gpu.work_nodes()) lease.nodes.push_back(node);
   }
   return {gpus, std::move(lease)};
+}
+
+/// These GPUs are passed on from a lease with no competition, so a forged one must not get that far.
+void require_right(const Situation& situation, const Lease& lease, const Selection& gpus) {
+  for (const std::size_t gpu : gpus) {
+    if (const Lease* other = rightful_holder(situation.inventory, lease, gpu, situation.leases)) {
+      throw Error(fmt::format("{} claims {}, which {} held first. See: gpuslot status", lease.describe(),
+                              situation.inventory.describe({gpu}), other->describe()));
+    }
+  }
 }
 
 Grant take_over(const Situation& situation, const LeaseRequest& request, const Lease& starting) {
@@ -74,21 +82,22 @@ Grant take_over(const Situation& situation, const LeaseRequest& request, const L
     throw Error(fmt::format("{} is missing: {}. See: gpuslot status", situation.inventory.describe({gpu}),
                             situation.conditions[gpu].reason));
   }
+  require_right(situation, starting, granted.gpus);
   Lease& lease = granted.lease;
   lease.id = starting.id;
   lease.needs = starting.needs;
-  lease.parent = starting.parent;
-  lease.root = starting.root;
+  lease.nesting = starting.nesting;
   lease.waited = starting.waited;
   lease.passed_over = starting.passed_over;
-  lease.counted_in = starting.counted_in;
+
   shorten(lease, starting.ends);
   granted.based_on = starting;
   return granted;
 }
 
 bool is_the_job(const Lease& job, const LeaseRequest& request) {
-  return job.holder.processes == request.holder.processes && request.holder.kind == HolderKind::job;
+  return job.is_acquired() && job.holder.processes.main == request.holder.processes.main &&
+         request.holder.kind == HolderKind::job;
 }
 
 /// Nothing else matters to a request while an earlier one like it waits.
@@ -109,7 +118,7 @@ Decision wait_within_job(const Situation& situation, const LeaseRequest& request
   Watch watch{.table = true, .time = request.deadline};
   watch.at(situation.now + polling_interval);
   for (const Lease& lease : situation.leases) {
-    if (lease.parent == job.id) watch.until_ended(lease);
+    if (is_inside(lease, job, situation.leases)) watch.until_ended(lease);
   }
   return Wait{watch, obstacles};
 }
@@ -139,14 +148,13 @@ Decision join_job(const Situation& situation, const LeaseRequest& request, const
                                           : std::nullopt);
   if (!picked) return wait_within_job(situation, request, job);
   const Selection& gpus = *picked;
+  require_right(situation, job, gpus);
   // A pre-test hook asks again for each test, and must not pile up leases.
   if (is_the_job(job, request)) return Grant{gpus, job, false};
   Grant granted = grant(situation, request, gpus);
   Lease& lease = granted.lease;
   if (!lease.needs.allocation) lease.needs.allocation = job.needs.allocation;
-  lease.parent = job.id;
-  lease.root = job.holder_id();
-  if (!job.standby) lease.counted_in = job.counted_in.empty() ? job.id : job.counted_in;
+  lease.nesting = nesting_in(job);
   shorten(lease, job.ends);
   granted.based_on = job;
   return granted;
@@ -159,11 +167,9 @@ Watch what_to_watch(const Situation& situation, const LeaseRequest& request, con
   for (const Lease& lease : situation.leases) {
     const Selection held = held_gpus(situation.inventory, lease);
     const bool counts_for_limit = turn.over_limit && lease.holder.uid == request.holder.uid;
-    if (counts_for_limit || std::ranges::find_first_of(held, candidates) != held.end()) watch.until_ended(lease);
+    if (counts_for_limit || overlap(held, candidates)) watch.until_ended(lease);
   }
-  for (const Waiter* waiter : turn.reservers) {
-    if (waiter->watchable) watch.waiters.push_back(*waiter);
-  }
+  for (const Waiter* waiter : turn.reservers) watch.waiters.push_back(*waiter);
   // A reservation also ends when any other card that its waiter needs fails, which sends no event.
   // The same goes for one of a part of the user's limit.
   const auto ends_silently = [&](std::size_t gpu) { return situation.conditions[gpu].ends_silently; };
@@ -186,7 +192,7 @@ std::optional<Selection> join_cotenants(const Situation& situation, const LeaseR
   const Capacities capacities =
       capacities_for(request.needs, leased_capacities(situation.inventory, others), situation.conditions);
   const auto gpus = pick(situation.inventory, capacities, demand);
-  return gpus && std::ranges::find_first_of(*gpus, shared) != gpus->end() ? gpus : std::nullopt;
+  return gpus && overlap(*gpus, shared) ? gpus : std::nullopt;
 }
 
 Decision compete(const Situation& situation, const LeaseRequest& request) {
@@ -250,7 +256,7 @@ Decision decide(const Situation& situation, const LeaseRequest& request) {
 }
 
 bool can_wait_behind(const Inventory& inventory, const Waiter& waiter, const LeaseRequest& request) {
-  return waiter.watchable && !waiter.paused && waiter.needs == request.needs && !request.job_is_drained &&
+  return !waiter.paused && waiter.needs == request.needs && !request.job_is_drained &&
          are_treated_alike(inventory, waiter.holder.uid, request.holder.uid);
 }
 

@@ -23,7 +23,7 @@ struct Grant {
 struct Watch {
   bool table = false;           ///< a lease or a waiter is removed, or the inventory or the marks change
   Leases holders;               ///< all processes of one of these have ended
-  std::vector<Waiter> waiters;  ///< one of these leaves the queue, dies or pauses; all are watchable
+  std::vector<Waiter> waiters;  ///< one of these leaves the queue, dies, pauses or finds the rules changed
   std::optional<Duration> time;
 
   void at(Duration moment) { time = std::min(time.value_or(moment), moment); }

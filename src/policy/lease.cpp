@@ -10,38 +10,71 @@ namespace {
 /// old.
 bool is_replaced(const Inventory& inventory, const Lease& lease, const GpuId& id) {
   if (!id.partition) return false;
-  const auto before = lease.partitions.find(id.card());
-  if (before != lease.partitions.end()) return before->second != partitions_of(inventory, id);
+  const auto before = lease.held.partitions.find(id.card());
+  if (before != lease.held.partitions.end()) return before->second != partitions_of(inventory, id);
   // An instance is known by its node. A lease of release 0.2 has no count.
   return std::ranges::none_of(inventory.gpus, [&](const Gpu& gpu) {
     return gpu.id.same_card(id) &&
-           (gpu.is_instance() ? contains(lease.nodes, gpu.compute.back().number) : gpu.id == id);
+           (gpu.is_instance() ? contains(lease.held.nodes, gpu.compute.back().number) : gpu.id == id);
   });
+}
+
+/// Whole cards, as they may have been split another way since. Every GPU, unless each number is known.
+Selection cards_numbered(const Inventory& inventory, const std::vector<unsigned>& numbers) {
+  std::vector<GpuId> cards;
+  for (const Gpu& gpu : inventory.gpus) {
+    if (contains(numbers, gpu.number)) cards.push_back(gpu.id.card());
+  }
+  return cards.empty() || cards.size() != numbers.size() ? inventory.offered() : inventory.find(cards);
 }
 
 }  // namespace
 
+std::vector<ProcessId> Processes::supervisors() const {
+  std::vector<ProcessId> found;
+  for (const auto& each : {monitor, caller}) {
+    if (each) found.push_back(*each);
+  }
+  return found;
+}
+
+std::vector<ProcessId> Processes::all() const {
+  std::vector<ProcessId> found = supervisors();
+  found.insert(found.begin(), main);
+  return found;
+}
+
 std::string Holder::describe() const {
-  const std::string pid = processes.empty() ? "" : fmt::format(" {}", processes.front().pid);
+  const std::string pid = processes.main.pid == 0 ? "" : fmt::format(" {}", processes.main.pid);
   const std::string who = !container.empty()             ? "container " + container.substr(0, 12)
                           : kind == HolderKind::starting ? "a container of engine" + pid
                                                          : kind_name(kind) + pid;
   return name.empty() ? who : fmt::format("{} ({})", who, name);
 }
 
-bool is_idle_standby(const Lease& lease, const Leases& leases) {
-  return lease.standby && std::ranges::none_of(leases, [&](const Lease& other) {
-           return other.parent == lease.id || other.root == lease.id;
-         });
+Holding holding_of(const Inventory& inventory, const Selection& gpus, bool for_good) {
+  Holding held;
+  for (const Slot* slot : inventory.slots_of(gpus)) {
+    held.slots.push_back(slot->name);
+    held.shares = std::max(held.shares, slot->shares);
+  }
+  for (const std::size_t index : gpus) {
+    const Gpu& gpu = inventory.gpus[index];
+    held.gpus.push_back(gpu.id);
+    if (gpu.number) held.numbers.push_back(*gpu.number);
+    if (gpu.id.partition && !gpu.is_instance()) held.partitions[gpu.id.card()] = partitions_of(inventory, gpu.id);
+    if (for_good || gpu.is_instance()) std::ranges::copy(gpu.work_nodes(), std::back_inserter(held.nodes));
+  }
+  return held;
 }
 
 Selection held_gpus(const Inventory& inventory, const Lease& lease) {
-  if (lease.damaged) return inventory.offered();
+  if (lease.damaged) return cards_numbered(inventory, lease.held.numbers);
   Selection held = inventory.find(
-      mapped(lease.gpus, [&](const GpuId& id) { return is_replaced(inventory, lease, id) ? id.card() : id; }));
-  for (std::size_t gpu = 0; gpu < inventory.gpus.size() && !lease.nodes.empty(); ++gpu) {
+      mapped(lease.held.gpus, [&](const GpuId& id) { return is_replaced(inventory, lease, id) ? id.card() : id; }));
+  for (std::size_t gpu = 0; gpu < inventory.gpus.size() && !lease.held.nodes.empty(); ++gpu) {
     for (const DeviceNumber& node : inventory.gpus[gpu].work_nodes()) {
-      if (contains(lease.nodes, node)) add_once(held, gpu);
+      if (contains(lease.held.nodes, node)) add_once(held, gpu);
     }
   }
   return held;

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <set>
 
+#include "policy/tree.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
@@ -66,10 +67,10 @@ std::vector<Waiter> in_order(const Inventory& inventory, const Leases& leases, c
 }
 
 std::size_t slots_held(const Leases& leases, uid_t user, Duration arrived_by) {
-  std::set<std::pair<std::string_view, std::string_view>> held;
+  std::set<std::pair<HolderKey, std::string_view>> held;
   for (const Lease& lease : leases) {
     if (lease.holder.uid != user || lease.holder.kind == HolderKind::probe || lease.arrival() > arrived_by) continue;
-    for (const auto& slot : lease.slots) held.emplace(lease.holder_id(), slot);
+    for (const auto& slot : lease.held.slots) held.emplace(holder_key(lease, leases), slot);
   }
   return held.size();
 }

@@ -21,7 +21,7 @@ bool is_free(const Inventory& inventory, const Capacities& capacities, std::size
 bool pools_cross(const std::vector<Pool>& pools) {
   for (auto small = pools.begin(); small != pools.end(); ++small) {
     for (auto large = small + 1; large != pools.end(); ++large) {
-      const bool meet = std::ranges::find_first_of(small->slots, large->slots) != small->slots.end();
+      const bool meet = overlap(small->slots, large->slots);
       if (meet && !std::ranges::includes(large->slots, small->slots)) return true;
     }
   }

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "hardware/gpu.hpp"
+#include "inventory/inventory.hpp"
 #include "sys/process_id.hpp"
 #include "sys/units.hpp"
 
@@ -18,13 +18,24 @@ enum class HolderKind {
 inline constexpr std::array holder_kind_names{"container", "starting", "job", "probe"};
 inline const char* kind_name(HolderKind kind) { return holder_kind_names.at(static_cast<std::size_t>(kind)); }
 
+struct Processes {
+  /// A job's command or acquired process, a container's first process or its engine, a probe, or the one that waits.
+  ProcessId main;
+  std::optional<ProcessId> monitor;
+  std::optional<ProcessId> caller;  ///< `gpuslot run`, or what runs a probe
+
+  /// The monitor and the caller, where there are such.
+  [[nodiscard]] std::vector<ProcessId> supervisors() const;
+  [[nodiscard]] std::vector<ProcessId> all() const;
+};
+
 /// Who asks for GPUs, waits for them or has them.
 struct Holder {
   HolderKind kind = HolderKind::job;
-  uid_t uid = 0;
-  std::string name;                  ///< the container's name, or the job's command
-  std::string container;             ///< the container's id
-  std::vector<ProcessId> processes;  ///< its lease lasts while any of them lives
+  uid_t uid = 0;          ///< for a lease or a waiter, the owner of its file
+  std::string name;       ///< the container's name, or the job's command
+  std::string container;  ///< the container's id
+  Processes processes;
 
   /// "container 3f2a91c07d11 (web)", "job 4711 (make)".
   [[nodiscard]] std::string describe() const;
@@ -62,18 +73,18 @@ struct LeaseRequest {
   std::string id;  ///< of the waiter and of the lease that it becomes
   Holder holder;
   Needs needs;
-  std::string job;             ///< the id of the job that it is inside, whose GPUs it then shares
+  std::string job;             ///< the file of the job that it is inside, whose GPUs it then shares
   std::string starting_lease;  ///< the id of one to take over; the requests must be that lease's GPUs
   Duration arrival{};          ///< uptime
   std::optional<Duration> deadline;
   bool has_waited = false;
   std::optional<Duration> time_limit;
-  bool exclusive = false;       ///< inside a job, it waits for GPUs of its own
-  bool fenced = false;          ///< for a job
-  bool standby = false;         ///< see Lease::standby
-  bool job_is_drained = false;  ///< it may join its job only after `resume`, so it competes meanwhile
-  bool goes_first = false;      ///< it has had its turn, but was given a faulty card
-  std::optional<ProcessId> watcher;
+  bool exclusive = false;                 ///< inside a job, it waits for GPUs of its own
+  Isolation isolation = Isolation::none;  ///< for a job
+  std::string cgroup;                     ///< see Lease::cgroup
+  bool standby = false;                   ///< see Lease::standby
+  bool job_is_drained = false;            ///< it may join its job only after `resume`, so it competes meanwhile
+  bool goes_first = false;                ///< it has had its turn, but was given a faulty card
 };
 
 /// What the name of a waiter's file tells. Two that arrive at once may draw the same ticket.
@@ -92,9 +103,8 @@ struct Waiter {
   Duration since{};  ///< uptime
   std::optional<Duration> deadline;
   QueueEntry entry;
-  uid_t owner = 0;         ///< of its file
-  bool paused = false;     ///< stopped or frozen
-  bool watchable = false;  ///< whoever watches it is woken when it pauses; not so for those of release 0.2
+
+  bool paused = false;  ///< stopped or frozen
 };
 
 }  // namespace gpuslot

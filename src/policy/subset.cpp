@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "hardware/vendor.hpp"
+#include "policy/tree.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 
@@ -65,20 +66,20 @@ Demand demand_of(const Inventory& inventory, const Needs& needs, uid_t uid) {
 std::optional<Selection> pick_within_job(const Inventory& inventory, const Conditions& conditions, const Leases& leases,
                                          const Lease& job, const Needs& needs,
                                          const std::optional<Selection>& exclusive_of) {
-  Selection held = inventory.find(job.gpus);
+  Selection held = inventory.find(job.held.gpus);
   if (needs.allocation) {  // the job may be the scheduler itself
     const Selection given = inventory.find(needs.allocation->gpus);
     std::erase_if(held, [&](std::size_t gpu) { return !contains(given, gpu); });
   }
   Capacities capacities(inventory.gpus.size(), {.shares = std::numeric_limits<unsigned>::max()});
   for (const Lease& lease : leases) {
-    if (lease.parent != job.id) continue;
-    for (const std::size_t gpu : inventory.find(lease.gpus)) ++capacities[gpu].holders;
+    if (!is_inside(lease, job, leases)) continue;
+    for (const std::size_t gpu : inventory.find(lease.held.gpus)) ++capacities[gpu].holders;
   }
   auto selection = pick_among(inventory, capacities, needs, held);
   if (!selection) {
     throw Error(fmt::format("'{}' can never be met inside {}, which holds only {}", join(needs.requests, " "),
-                            job.describe(), join(job.slots, ", ")),
+                            job.describe(), join(job.held.slots, ", ")),
                 "start that job with the GPUs that this needs", Exit::never);
   }
   if (exclusive_of) {
@@ -90,7 +91,7 @@ std::optional<Selection> pick_within_job(const Inventory& inventory, const Condi
   // A job may finish on a GPU that has gone offline, but a node that is gone may be another card's by now.
   for (const std::size_t gpu : *selection) {
     const Gpu& now = inventory.gpus[gpu];
-    if (now.is_instance() && !contains(job.nodes, now.compute.back().number)) {
+    if (now.is_instance() && !contains(job.held.nodes, now.compute.back().number)) {
       throw Error(fmt::format("the job's {} is another {} than when the job began", inventory.describe({gpu}),
                               vendor_of(now).partition_name),
                   "start the job again");

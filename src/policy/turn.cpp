@@ -12,12 +12,18 @@ bool can_be_met(const Situation& situation, const Needs& needs, const Demand& de
   return only_holders_stand_in_the_way(situation.inventory, capacities, demand);
 }
 
+/// Its lease is written before its place in the queue is given up.
+bool is_served(const Situation& situation, const Waiter& waiter) {
+  return std::ranges::any_of(situation.leases, [&](const Lease& lease) {
+    return lease.id == waiter.id && lease.holder.uid == waiter.holder.uid;
+  });
+}
+
 /// What a waiter wants, if only holders stand in its way.
 std::optional<Demand> claim_of(const Situation& situation, const Waiter& waiter) {
   const Inventory& inventory = situation.inventory;
-  if (waiter.paused || !waiter.needs.exclusive_in.empty()) return std::nullopt;
-  // Its lease is written before its place in the queue is given up.
-  if (!waiter.id.empty() && std::ranges::count(situation.leases, waiter.id, &Lease::id) > 0) return std::nullopt;
+  if (waiter.paused || !waiter.needs.exclusive_in.empty() || is_served(situation, waiter)) return std::nullopt;
+
   try {
     Demand demand = demand_of(inventory, waiter.needs, waiter.holder.uid);
     return can_be_met(situation, waiter.needs, demand) ? std::optional(std::move(demand)) : std::nullopt;
@@ -99,8 +105,7 @@ Turn take_turn(const Situation& situation, const std::vector<const Waiter*>& ahe
     const auto is_the_same = [&](const Waiter* other) {
       return other->needs == waiter->needs && are_treated_alike(inventory, other->holder.uid, waiter->holder.uid);
     };
-    if (waiter->paused || std::ranges::any_of(fruitless, is_the_same)) continue;
-    if (!waiter->id.empty() && std::ranges::count(situation.leases, waiter->id, &Lease::id) > 0) continue;
+    if (waiter->paused || std::ranges::any_of(fruitless, is_the_same) || is_served(situation, *waiter)) continue;
     const auto theirs = claim_of(situation, *waiter);
     const bool may = theirs && limit.allows(waiter, waiter->holder.uid, waiter->needs, *theirs);
     if (Selection gpus = may ? reserve(situation, *waiter, *theirs, taken) : Selection{}; gpus.empty()) {

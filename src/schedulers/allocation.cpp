@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "leases/job_search.hpp"
+#include "leases/table.hpp"
 #include "schedulers/scheduler.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
@@ -90,18 +91,13 @@ std::optional<Allocation> find_allocation_in_job(const std::vector<pid_t>& pids,
   }
 }
 
-void overlook_cotenants(const std::optional<Allocation>& allocation, FrontEnd& front_end) {
+void overlook_cotenants(const std::optional<Allocation>& allocation, Conditions& conditions) {
   if (!allocation || allocation->sharing_job.empty()) return;
-  front_end.observe = [observe = front_end.observe, name = allocation->scheduler](const Inventory& inventory,
-                                                                                  const Selection& search) {
-    Conditions conditions = observe(inventory, search);
-    for (Condition& condition : conditions) {
-      const auto is_cotenant = [&](pid_t pid) { return runs_under_scheduler(name, pid); };
-      if (condition.state == State::foreign && std::ranges::all_of(condition.foreign_processes, is_cotenant))
-        condition = {.host_index = condition.host_index};
-    }
-    return conditions;
-  };
+  for (Condition& condition : conditions) {
+    const auto is_cotenant = [&](pid_t pid) { return runs_under_scheduler(allocation->scheduler, pid); };
+    if (condition.state == State::foreign && std::ranges::all_of(condition.foreign_processes, is_cotenant))
+      condition = {.host_index = condition.host_index};
+  }
 }
 
 }  // namespace gpuslot

@@ -5,7 +5,7 @@
 
 #include "hardware/host_files.hpp"
 #include "inventory/inventory.hpp"
-#include "leases/acquire.hpp"
+#include "policy/condition.hpp"
 #include "policy/request.hpp"
 
 namespace gpuslot {
@@ -23,7 +23,7 @@ std::optional<Allocation> find_allocation_in_job(const std::vector<pid_t>& pids,
                                                  const std::string& named_job = "");
 
 /// Where the scheduler may share the GPUs, what its other jobs do on them is no foreign use to this request.
-void overlook_cotenants(const std::optional<Allocation>& allocation, FrontEnd& front_end);
+void overlook_cotenants(const std::optional<Allocation>& allocation, Conditions& conditions);
 
 /// Whether the process is in a job of the scheduler with this name, whatever its variables are; or has just ended.
 bool runs_under_scheduler(std::string_view name, pid_t pid);

@@ -31,8 +31,9 @@ std::string reason_to_withhold(const HostStatus& host, std::size_t gpu, std::str
   const Overview overview = host.overview();
   for (const Lease* lease : overview.holders(gpu)) {
     const auto& allocation = lease->needs.allocation;
-    const bool is_verdict = lease->holder.kind == HolderKind::probe && !lease->parent.empty();
-    if (!is_verdict && (!allocation || allocation->scheduler != scheduler)) return "leased to " + lease->describe();
+
+    if (!lease->is_verdict() && (!allocation || allocation->scheduler != scheduler))
+      return "leased to " + lease->describe();
   }
   for (const pid_t pid : condition.foreign_processes) {
     if (!is_schedulers_use(host.inventory, gpu, pid, scheduler))

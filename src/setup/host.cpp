@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "admin/leave_fence.hpp"
+#include "hardware/drm.hpp"
 #include "hardware/vendor_tools.hpp"
 #include "inventory/hook_call.hpp"
 #include "inventory/store.hpp"
@@ -60,7 +62,19 @@ HostPlan plan_host(const HostFiles& host, const std::string& config_file) {
   return plan;
 }
 
-HostPlan plan_this_host() { return with_nodes_checked(plan_host(LiveFiles())); }
+HostPlan plan_this_host() { return seen_past_fence(with_nodes_checked(plan_host(LiveFiles()))); }
+
+HostPlan seen_past_fence(HostPlan plan) {
+  auto stored = inventory_behind_fence();
+  if (!stored) return plan;
+  for (Gpu& gpu : stored->gpus) {
+    if (gpu.missing) continue;
+    const Gpu card = describe_card(LiveFiles(), gpu.sysfs);
+    gpu.pci_id = card.pci_id;
+    gpu.local_cpus = card.local_cpus;
+  }
+  return {.compiled = {std::move(*stored)}, .is_stored = true};
+}
 
 HostPlan with_nodes_checked(HostPlan plan) {
   // One absent node would fail every request that lists it, `any` among them.
@@ -71,7 +85,8 @@ HostPlan with_nodes_checked(HostPlan plan) {
       nodes.push_back(gpu.control.front());  // something works without any of the others
       std::erase_if(gpu.control, [](const Node& node) { return !exists(node.path); });
     }
-    const auto absent = std::ranges::find_if(nodes, [](const Node& node) { return !exists(node.path); });
+    const auto absent =
+        std::ranges::find_if(nodes, [](const Node& node) { return access(node.path.c_str(), F_OK) < 0; });
     if (absent == nodes.end()) continue;
     plan.compiled.warnings.push_back(
         fmt::format("{} counts as missing, as {} does not exist", gpu.id.str(), absent->path));

@@ -11,6 +11,7 @@ struct HostPlan {
   std::string config_text;   ///< the configuration that it follows
   std::string config_error;  ///< why that is not the one in /etc, if it is not
   bool usable = true;        ///< false if the configuration is broken and there has never been a good one
+  bool is_stored = false;    ///< a fence hides GPUs from us, so this is only what the last `setup` found
 };
 
 /// For root: has each vendor note down what only its library can tell, for plan_host. Returns whether that is news.
@@ -21,7 +22,9 @@ HostPlan plan_host(const HostFiles& host, const std::string& config_file = "");
 
 /// Counts the GPUs whose nodes are not in /dev as missing.
 HostPlan with_nodes_checked(HostPlan plan);
-/// Both of those, for this host.
+/// Behind a fence, puts the stored inventory in the place of one that lacks the hidden GPUs.
+HostPlan seen_past_fence(HostPlan plan);
+/// All of those, for this host.
 HostPlan plan_this_host();
 
 /// For a scheduler's export. It may be read only once, so a broken configuration costs a warning and not the GPUs.

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "admin/leave_fence.hpp"
 #include "faults/startable.hpp"
 #include "inventory/keys.hpp"
 #include "inventory/request.hpp"
@@ -51,6 +52,7 @@ Strings differences(const Variables& before, const Variables& after) {
 }  // namespace
 
 Preview preview_setup(const std::string& config_file) {
+  require_no_fence("setup --check");
   const HostPlan plan = with_nodes_checked(plan_host(LiveFiles(), config_file));
   if (!plan.config_error.empty()) throw Error(plan.config_error);
   const Inventory& after = plan.compiled.inventory;

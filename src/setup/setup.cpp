@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include "admin/leave_fence.hpp"
+#include "faults/marking.hpp"
 #include "faults/operator_lock.hpp"
 #include "faults/startable.hpp"
 #include "hardware/vendor_tools.hpp"
@@ -10,9 +12,11 @@
 #include "inventory/store.hpp"
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"
-#include "leases/recovery.hpp"
-#include "observe/marks.hpp"
+#include "leases/table.hpp"
+#include "leases/trust.hpp"
+#include "monitor/monitor.hpp"
 #include "observe/use.hpp"
+#include "policy/tree.hpp"
 #include "setup/directories.hpp"
 #include "setup/host.hpp"
 #include "setup/podman.hpp"
@@ -77,6 +81,22 @@ bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
   return on_disk(store_marks) && stored;
 }
 
+void mend_leases(const Table& table) {
+  const Duration start = uptime();
+  const Leases before = table.read().leases;
+  restore_leases();
+  for (const Lease& lease : table.read().leases) {
+    if (lease.damaged) continue;
+    // Root's leases of earlier releases lack the mark.
+    if (lease.holder.uid == 0)
+      mark_as_roots(
+          Fd(open(fmt::format("{}/{}", paths::leases, lease.file).c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC)));
+    if (lease.since < start - Duration(10) &&
+        std::ranges::none_of(before, [&](const Lease& other) { return is_same_lease(other, lease); }))
+      warn(fmt::format("restored the lease of {} on {}", lease.describe(), join(lease.held.slots, ", ")));
+  }
+}
+
 HostPlan plan_with_nodes_made() {
   note_vendors_facts();
   const HostPlan found = plan_host(LiveFiles());
@@ -101,7 +121,7 @@ SetupResult set_up_under_lock() {
   if (!exists(paths::leases)) unlink(paths::inventory);
   make_run_directories(group);
   const Table table(Table::Access::change);
-  recover_leases(table, !exists(paths::inventory));
+  mend_leases(table);
   const bool stored = publish(plan, files, group);
   try {
     const bool wanted = inventory.settings.precreate && !without_vfio(inventory).slots.empty();
@@ -110,7 +130,9 @@ SetupResult set_up_under_lock() {
     warn(fmt::format("warning: the precreate hook is not enabled: {}", error.what()));
   }
   note_idle_memory(inventory);
-  table.sweep();
+  const TableContents contents = table.read();
+  sweep(contents.ended);
+  table.sweep_queue(contents);
   if (!plan.config_error.empty()) throw Error(plan.config_error + ". The last good configuration stays in use");
   return {inventory, stored};
 }
@@ -119,6 +141,7 @@ SetupResult set_up_under_lock() {
 
 SetupResult set_up_host() {
   require_root("setup");
+  leave_fence("setup");
   SetupResult result;
   with_operator_lock([&] {
     std::signal(SIGTERM, SIG_IGN);  // udev restarts us at each event; finishing is quick, and leaves no drafts behind

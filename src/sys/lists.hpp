@@ -11,6 +11,11 @@ bool contains(const Range& range, const Value& value) {
   return std::find(std::begin(range), std::end(range), value) != std::end(range);
 }
 
+template <typename Range, typename Other>
+bool overlap(const Range& one, const Other& other) {
+  return std::ranges::find_first_of(one, other) != std::end(one);
+}
+
 template <typename Item>
 void add_once(std::vector<Item>& list, const std::type_identity_t<Item>& item) {
   if (!contains(list, item)) list.push_back(item);

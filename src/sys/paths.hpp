@@ -36,6 +36,8 @@ constexpr const char* ledger = "/var/lib/gpuslot/jobs.tsv";
 constexpr const char* old_history = "/var/lib/gpuslot/history.old.jsonl";
 
 constexpr const char* cgroups = "/sys/fs/cgroup";
+/// The name of a job's cgroup starts so.
+constexpr const char* job_cgroup = "gpuslot-job-";
 
 /// Inside a container: the variables that its /etc/profile.d/gpuslot.sh sources, relative to /dev.
 constexpr const char* container_variables = "gpuslot.env";

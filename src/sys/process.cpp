@@ -1,9 +1,12 @@
 #include "sys/process.hpp"
 
+#include <linux/nsfs.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
+#include <array>
 #include <cerrno>
 #include <csignal>
 
@@ -11,6 +14,7 @@
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
+#include "sys/users.hpp"
 
 namespace gpuslot {
 namespace {
@@ -51,13 +55,54 @@ std::uint64_t pidfs_id(const Fd& pidfd) {
   return fstatfs(pidfd.get(), &filesystem) == 0 && filesystem.f_type == pidfs_magic ? stat_of(pidfd).st_ino : 0;
 }
 
-/// A pidfd is readable once every thread has ended, which the state Z in /proc does not prove.
-bool has_ended(const Fd& pidfd) {
+bool is_readable(const Fd& pidfd) {
   pollfd entry{pidfd.get(), POLLIN, 0};
   return poll(&entry, 1, 0) > 0;
 }
 
+bool belongs_to(pid_t pid, uid_t user) {
+  // Our own rights are for the kernel to judge. In a rootless hook's user namespace, /proc shows other ids.
+  if (user == host_uid() && !is_real_root()) return kill(pid, 0) == 0;
+  // The kernel escapes a newline in the name, so no process can forge this line.
+  bool theirs =
+      user == 0 || read_proc(pid, "status").value_or("").find(fmt::format("\nUid:\t{}\t", user)) != std::string::npos;
+  Fd space(theirs ? -1 : open(fmt::format("/proc/{}/ns/user", pid).c_str(), O_RDONLY | O_CLOEXEC));
+  for (; !theirs && space && stat_of(space).st_ino != our_namespace("user");
+       space = Fd(ioctl(space.get(), NS_GET_PARENT))) {
+    uid_t owner = 0;
+    theirs = ioctl(space.get(), NS_GET_OWNER_UID, &owner) == 0 && owner == user;
+  }
+  return theirs;
+}
+
+std::vector<Stat> stats_of_threads(pid_t pid) {
+  return mapped(list_directory(fmt::format("/proc/{}/task", pid)), [&](const std::string& thread) {
+    return read_stat(pid, fmt::format("task/{}/stat", thread)).value_or(Stat{});
+  });
+}
+
 }  // namespace
+
+/// A pidfd is readable once every thread has ended, which the state Z in /proc does not prove.
+bool Process::has_ended() const { return is_readable(pidfd); }
+
+void Process::signal(int number) const { syscall(SYS_pidfd_send_signal, pidfd.get(), number, nullptr, 0); }
+
+void Process::notify(int number) const {
+  signal(number);
+  for (int waited = 0; waited < 1000 && contains(std::string_view("RD"), read_stat(pid).value_or(Stat{}).state);
+       ++waited)
+    poll(nullptr, 0, 1);
+}
+
+std::optional<Process> process_of_user(const ProcessId& id, uid_t user) {
+  // With a pid alone, or a start time that cannot be compared, the process may be a later one.
+  const bool is_exact = id.pidfs_id != 0 || (id.start != 0 && id.time_namespace == our_time_namespace());
+  Process process{id.pid, check_liveness(id).pidfd};
+  if (!is_exact || !process.pidfd || id.pid == 1 || !belongs_to(id.pid, user) || process.has_ended())
+    return std::nullopt;
+  return process;
+}
 
 Fd open_pidfd(pid_t pid) { return Fd(syscall(SYS_pidfd_open, pid, 0)); }
 
@@ -65,7 +110,7 @@ ProcessId identify(pid_t pid) {
   const Fd pidfd = open_pidfd(pid);
   if (!pidfd) fail_errno(fmt::format("find process {}", pid));
   const auto stat = read_stat(pid);
-  if (has_ended(pidfd)) throw Error(fmt::format("process {} has ended", pid));
+  if (is_readable(pidfd)) throw Error(fmt::format("process {} has ended", pid));
   return {pid, our_pid_namespace(), stat ? stat->start : 0, our_time_namespace(), pidfs_id(pidfd)};
 }
 
@@ -79,7 +124,7 @@ Liveness check_liveness(const ProcessId& process) {
     return {.alive = errno != ESRCH && errno != EINVAL && errno != ENOENT};
   }
   const std::uint64_t id = pidfs_id(pidfd);
-  if (has_ended(pidfd) || (id != 0 && process.pidfs_id != 0 && id != process.pidfs_id)) return {.alive = false};
+  if (is_readable(pidfd) || (id != 0 && process.pidfs_id != 0 && id != process.pidfs_id)) return {.alive = false};
   const auto stat = read_stat(process.pid);
   if (stat && process.start != 0 && process.time_namespace == our_time_namespace() && stat->start != process.start) {
     return {.alive = false};
@@ -88,12 +133,13 @@ Liveness check_liveness(const ProcessId& process) {
 }
 
 bool is_ending(pid_t pid) {
-  const Strings threads = list_directory(fmt::format("/proc/{}/task", pid));
-  const auto is_exiting = [&](const std::string& thread) {
-    const auto stat = read_stat(pid, fmt::format("task/{}/stat", thread));
-    return stat && stat->exiting;
-  };
-  return (!threads.empty() && std::ranges::all_of(threads, is_exiting)) || !is_alive(with_pid_alone(pid));
+  const std::vector<Stat> threads = stats_of_threads(pid);
+  return (!threads.empty() && std::ranges::all_of(threads, &Stat::exiting)) || !is_alive(with_pid_alone(pid));
+}
+
+bool is_stuck(pid_t pid) {
+  return std::ranges::any_of(stats_of_threads(pid),
+                             [](const Stat& thread) { return thread.exiting && thread.state == 'D'; });
 }
 
 bool is_stopped(pid_t pid) { return contains(std::string_view("Tt"), read_stat(pid).value_or(Stat{}).state); }
@@ -150,6 +196,30 @@ std::string variable_of(pid_t pid, std::string_view name) {
     if (entry.starts_with(name) && entry[name.size()] == '=') return entry.substr(name.size() + 1);
   }
   return "";
+}
+
+std::optional<bool> has_open(pid_t pid, const Strings& files) {
+  const auto maps = read_proc(pid, "maps");
+  if (!maps) return std::nullopt;
+  const std::string directory = fmt::format("/proc/{}/fd/", pid);
+  for (const auto& number : list_directory(directory)) {
+    std::array<char, 64> target{};
+    if (readlink((directory + number).c_str(), target.data(), target.size() - 1) > 0 && contains(files, target.data()))
+      return true;
+  }
+  return std::ranges::any_of(files, [&](const std::string& file) {
+    return maps->ends_with(file) || maps->find(file + "\n") != std::string::npos;
+  });
+}
+
+bool is_in_cgroup(pid_t pid, const std::string& cgroup) {
+  return !cgroup.empty() &&
+         (read_proc(pid, "cgroup").value_or("") + "/").find(fmt::format("0::{}/", cgroup)) != std::string::npos;
+}
+
+bool is_populated(const std::string& cgroup) {
+  return !cgroup.empty() &&
+         read_attribute(paths::cgroups + cgroup + "/cgroup.events").value_or("").starts_with("populated 1");
 }
 
 const std::string& boot_id() {

@@ -18,6 +18,21 @@ ProcessId identify(pid_t pid);
 /// Whichever process has this pid, now or later.
 ProcessId with_pid_alone(pid_t pid);
 
+/// The pidfd keeps naming it, even if its pid is used again.
+struct Process {
+  pid_t pid = 0;
+  Fd pidfd;
+
+  [[nodiscard]] bool has_ended() const;
+  void signal(int number) const;
+  /// Signals it, and waits up to a second for it to have dealt with that and gone back to sleep.
+  void notify(int number) const;
+};
+
+/// Nothing unless it is surely that very process, and this user could signal it: it is theirs, or in a user namespace
+/// of theirs.
+std::optional<Process> process_of_user(const ProcessId& id, uid_t user);
+
 struct Liveness {
   bool alive = true;  ///< false only on proof
   Fd pidfd;           ///< readable once it ends; none in another pid namespace, or if we have no descriptor left
@@ -32,6 +47,8 @@ bool is_ending(pid_t pid);
 /// Each of these is false where /proc does not show the process.
 bool is_stopped(pid_t pid);  ///< by a signal or a debugger
 bool is_frozen(pid_t pid);
+/// It has been killed, but one of its threads is in a wait that no signal ends, as in a hung driver.
+bool is_stuck(pid_t pid);
 /// Running, or waiting for a CPU.
 bool is_at_work(pid_t pid);
 
@@ -50,6 +67,11 @@ std::string option_value(const Strings& arguments, std::initializer_list<std::st
 Fd descriptor_of(pid_t pid, int number);
 /// The variable's value when the process started, or "".
 std::string variable_of(pid_t pid, std::string_view name);
+/// Whether it has one of these files open or mapped. Nothing where we may not look, as after `sudo` or `sg`.
+std::optional<bool> has_open(pid_t pid, const Strings& files);
+/// Whether the cgroup v2 with this path, or one below it, has that process; or any process.
+bool is_in_cgroup(pid_t pid, const std::string& cgroup);
+bool is_populated(const std::string& cgroup);
 const std::string& boot_id();
 
 /// The inode of "/proc/self/ns/NAME".

@@ -9,15 +9,12 @@
 #include "sys/process.hpp"
 
 namespace gpuslot {
-namespace {
 
 bool in_first_user_namespace() {
   constexpr std::uint64_t initial_id = 0xEFFFFFFD;  // PROC_USER_INIT_INO
   static const bool first = our_namespace("user") == initial_id;
   return first;
 }
-
-}  // namespace
 
 uid_t host_uid() {
   const uid_t uid = geteuid();

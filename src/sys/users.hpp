@@ -8,6 +8,8 @@ namespace gpuslot {
 
 /// Our user id outside the user namespace that a rootless engine runs its hooks in.
 uid_t host_uid();
+/// In any other, every user but ours has the same id.
+bool in_first_user_namespace();
 /// Root on the host, not merely in a user namespace.
 bool is_real_root();
 

@@ -4,9 +4,11 @@
 
 #include <list>
 
+#include "admin/leave_fence.hpp"
 #include "confine/fence.hpp"
 #include "confine/scratch_cgroup.hpp"
 #include "faults/operator_lock.hpp"
+#include "grants/acquire.hpp"
 #include "hardware/pci_names.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
@@ -95,8 +97,8 @@ class Verifier {
   void hold_and_inspect(const Slot& slot, SlotReport& report) {
     const Holder holder{.kind = HolderKind::probe, .name = "verify", .processes = {identify(getpid())}};
     const Needs needs{.requests = {slot.name}, .for_probe = true};
-    const Acquired held = acquire(table_, load_stored_inventory(), new_request(holder, needs, Duration(0)),
-                                  front_end_for(table_, {ask_libraries}));
+    const Acquired held =
+        acquire(table_, load_stored_inventory(), new_request(holder, needs, Duration(0)), {.search = {ask_libraries}});
     try {
       inspect_slot(held, slot.name, report);
     } catch (const Error&) {
@@ -153,7 +155,7 @@ class Verifier {
                         std::optional<ScratchCgroup>& delegated) const {
     // Where the user has a systemd of their own, podman asks that for a cgroup.
     const uid_t uid = root_->user().uid;
-    if (host_has_cgroup_v2() && !exists("/run/systemd/system")) delegated.emplace().delegate_to(uid);
+    if (host_has_cgroup_v2() && !exists("/run/systemd/system")) delegate(delegated.emplace().cgroup().directory, uid);
     words.insert(words.begin(), inspect_command);
     return Child([&](const Channel& /*parent*/) -> int {
       if (delegated) delegated->enter();
@@ -203,6 +205,7 @@ bool HostReport::passed() const { return !slots.empty() && std::ranges::all_of(s
 
 HostReport verify_host(const Strings& slots, const std::string& user) {
   require_root("verify");
+  leave_fence("verify");
   const Account account = Account::named(user.empty() ? "root" : user);
   if (!user.empty() && !is_on_path("podman"))
     throw Error("--user is for the containers, and podman is not installed", "install podman, or leave --user out");
@@ -211,7 +214,7 @@ HostReport verify_host(const Strings& slots, const std::string& user) {
   if (std::erase_if(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].vfio; }) > 0) {
     warn("the slots for virtual machines are left out, as only a guest's driver could check them. See: gpuslot doctor");
   }
-  // A container's monitor detaches itself. As our child, it still shows the prestart hook whose job it is.
+  // conmon detaches itself. As our child, it still shows the prestart hook whose job it is.
   check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
 
   HostReport report{{{"kernel", read_attribute("/proc/sys/kernel/osrelease").value_or("")}}};

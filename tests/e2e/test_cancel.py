@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from world import HISTORY, IMAGE, LEASES, devices, is_running, kill, served, until, watchers
+from world import HISTORY, IMAGE, LEASES, devices, is_running, kill, served, until, monitors
 
 
 def container_line(world, *flags):
@@ -38,18 +38,18 @@ def test_a_slots_limit_holds_for_run_acquire_and_containers(either):
     worker = either.spawn("sh", "-c", 'gpuslot acquire --pid $$ >/dev/null; sleep 600; echo late', user="ci2")
     either.run("sh", "-c", container_line(either, *devices("any")), user="ci3")
     assert (job.wait(), worker.wait()) == (124, -signal.SIGTERM) and "limits this job to 2s" in job.stderr.read()
-    until(lambda: set(either.states()) == {"free"} and not running_containers(either, "ci3") and not watchers())
+    until(lambda: set(either.states()) == {"free"} and not running_containers(either, "ci3") and not monitors())
     assert [event["message"] for event in either.events("--event=cancelled")] == ["its time limit has passed"] * 3
 
 
-def test_the_watcher_ends_with_its_lease_and_check_stands_in_for_one_that_was_killed(world):
+def test_the_monitor_ends_with_its_lease_and_check_stands_in_for_one_that_was_killed(world):
     world.configure("defaults: {time_limit: 1h}")
     world.container("any", "true")
-    until(lambda: not watchers())
+    until(lambda: not monitors())
     worker = world.spawn("cat", user="ci1")
     until(lambda: Path(f"/proc/{worker.pid}/comm").read_text() == "cat\n")
     world.gpuslot("acquire", f"--pid={worker.pid}", user="ci1")
-    kill(*until(watchers))
+    kill(*until(monitors))
     [path] = LEASES.glob("lease-*")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"ends_ms": 1}))
     world.gpuslot("check")

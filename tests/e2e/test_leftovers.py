@@ -48,7 +48,7 @@ def test_no_kill_frees_the_gpu_under_a_leftover(world, victim):
     until(lambda: world.states() == ["free", "free"])
 
 
-def test_run_carries_on_when_its_keeper_is_killed(world):
+def test_run_carries_on_when_its_monitor_is_killed(world):
     job = world.spawn("gpuslot", "run", "sh", "-c", "echo $$; read end; exit 5", user="ci1")
     kill(parent_of(int(job.stdout.readline())))
     assert world.states() == ["leased", "free"]

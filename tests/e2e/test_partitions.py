@@ -51,11 +51,11 @@ def test_check_sets_the_host_up_again_and_only_then(world):
     assert len(world.gpuslot("check").stdout.splitlines()) == 7
 
 
-def test_the_watcher_ends_with_the_service(world):
+def test_the_monitor_ends_with_the_service(world):
     world.fresh("two-radeon", as_command=True)
-    [watcher] = filter(is_running, Path(f"/proc/{world.fence.pid}/task/{world.fence.pid}/children").read_text().split())
+    [monitor] = filter(is_running, Path(f"/proc/{world.fence.pid}/task/{world.fence.pid}/children").read_text().split())
     world.stop_fence()
-    until(lambda: not Path(f"/proc/{watcher}").exists(), "the watcher to end")
+    until(lambda: not Path(f"/proc/{monitor}").exists(), "the monitor to end")
 
 
 def test_a_hive_whose_kfd_nodes_come_late_is_not_handed_out_without_them(world):

@@ -136,7 +136,7 @@ def test_podman_removes_a_container_without_a_word_while_its_card_is_slow_to_ans
 def test_acquire_gets_a_verdict(world, probes, how):
     holder = world.spawn("cat", user="ci1")
     world.gpuslot("acquire", f"--pid={holder.pid}", user="ci1")
-    watcher = the_watcher()
+    monitor = the_monitor()
     assert world.gpuslot("verdict", f"--pid={holder.pid}", user="ci1").stdout == ""
     world.gpuslot("verdict", f"--pid={holder.pid}", user="ci2", code=69)
     card_state("slot0", "dead").touch()
@@ -147,26 +147,26 @@ def test_acquire_gets_a_verdict(world, probes, how):
         kill(holder.pid)
     until(lambda: world.events("--event=released"))
     assert [event["event"] for event in world.events()] == ["leased", "fault", "released"]
-    until(lambda: not is_running(watcher), "the watcher to end")
+    until(lambda: not is_running(monitor), "the monitor to end")
 
 
-def the_watcher():
+def the_monitor():
     [lease] = LEASES.glob("lease-*")
     return int(json.loads(lease.read_text())["watcher"].split()[0])
 
 
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])
-def test_a_watcher_that_cannot_run_keeps_no_gpu(world, number):
+def test_a_monitor_that_cannot_run_keeps_no_gpu(world, number):
     holder = world.spawn("cat", user="ci1")
     world.gpuslot("acquire", "--gpu=slot0", f"--pid={holder.pid}", user="ci1")
-    watcher = the_watcher()
-    until(lambda: Path(f"/proc/{watcher}/comm").read_text() == "gpuslot-watcher\n")
-    os.kill(watcher, number)
+    monitor = the_monitor()
+    until(lambda: Path(f"/proc/{monitor}/comm").read_text() == "gpuslot-monitor\n")
+    os.kill(monitor, number)
     waiter = world.waiting_job("slot0", user="ci2")
     kill(holder.pid)
     assert served(waiter) == "slot0"
     if number == signal.SIGSTOP:
-        kill(watcher)
+        kill(monitor)
 
 
 def test_the_slot_stays_taken_if_the_job_is_killed_during_its_probe(world, probes):

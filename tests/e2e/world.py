@@ -102,8 +102,8 @@ def processes_with(file, content):
     return found
 
 
-def watchers():
-    return processes_with("comm", b"gpuslot-watcher\n")
+def monitors():
+    return processes_with("comm", b"gpuslot-monitor\n")
 
 
 def card_file(slot, name):
@@ -345,8 +345,8 @@ class World:
             process.wait()
         for user in sorted(self.podman_users):
             self.run("podman", "rm", "--all", "--force", "--time=0", user=user, code=None)
-        for watcher in watchers():  # One that watches the test's own process would still be there in the next test.
+        for monitor in monitors():  # One that watches the test's own process would still be there in the next test.
             with contextlib.suppress(ProcessLookupError):
-                kill(watcher)
+                kill(monitor)
         for step in reversed(self.undo):
             step()

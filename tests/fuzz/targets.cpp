@@ -99,7 +99,7 @@ void container(const std::string& input) {
   if (!Json::accept(input) || !asks_for_gpus(input)) return;
   Json json = parse_hook_json(input, "input");
   if (ContainerConfig::parse(json).requests.empty()) return;
-  const Acquired held{amd_inventory(), {0}, {.id = "id", .needs = {{"any"}}, .gpus = {amd_inventory().gpus[0].id}}};
+  const Acquired held{amd_inventory(), {0}, {.id = "id", .needs = {{"any"}}, .held = holding_of(amd_inventory(), {0})}};
   try {
     rewrite_for_lease(json, held, "/gpuslot-hook");
     rewrite_limits(json, {{0}, 1 << 30});

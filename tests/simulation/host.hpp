@@ -4,6 +4,7 @@
 #include <set>
 
 #include "policy/decide.hpp"
+#include "policy/end.hpp"
 
 namespace gpuslot::simulation {
 
@@ -32,7 +33,7 @@ struct Client {
 
   LeaseRequest request;
   Wanted wanted;
-  bool watchable = true;
+
   bool paused = false;
   unsigned pauses = 0;
   std::uint64_t ticket = 0;  ///< 0 until it joins the queue
@@ -45,11 +46,34 @@ struct Client {
   std::set<uid_t> overtaken_by;            ///< likewise
 };
 
+/// The processes of a lease that has been granted, whether or not that lease is still held.
+struct Body {
+  enum class Leftover { none, idle, at_work };  ///< one that is at work has the GPU open
+
+  Lease lease;
+  bool has_file = true;
+  bool main = true;
+  Vitals::Supervisor monitor = Vitals::Supervisor::running;
+  Leftover leftover = Leftover::none;
+  bool fence_is_open = true;
+  bool is_judged = false;
+  std::size_t step = 0;  ///< of its end, which its monitor or the health service takes next
+  bool service_asked = false;
+  Duration next_attempt{};
+  std::optional<Duration> done_since;  ///< for the oracle
+
+  /// Whether a process of its has a GPU open, or could open one.
+  [[nodiscard]] bool can_reach_gpus() const {
+    return main || leftover == Leftover::at_work || (leftover == Leftover::idle && fence_is_open);
+  }
+};
+
 /// The truth about the simulated host.
 struct Host {
   Inventory inventory;
   Duration now{};
-  Leases leases;               ///< the live ones
+  Leases leases;  ///< the live ones
+  std::vector<Body> bodies;
   std::deque<Client> clients;  ///< those with a ticket are in its order
   std::vector<State> faults;   ///< by GPU: what comes and goes with no event
   std::vector<bool> offline;

@@ -14,7 +14,7 @@ using Spare = std::vector<int>;
 Selection gpus_of(const Host& host, const Lease& lease) {
   Selection gpus;
   for (std::size_t gpu = 0; gpu < host.inventory.gpus.size(); ++gpu) {
-    if (contains(lease.gpus, host.inventory.gpus[gpu].id)) gpus.push_back(gpu);
+    if (contains(lease.held.gpus, host.inventory.gpus[gpu].id)) gpus.push_back(gpu);
   }
   return gpus;
 }
@@ -33,7 +33,7 @@ Spare spare_shares(const Host& host) {
   std::set<std::pair<std::size_t, std::string_view>> holders;
   for (const Lease& lease : host.leases) {
     for (const std::size_t gpu : gpus_of(host, lease)) {
-      if (!holders.emplace(gpu, lease.root.empty() ? lease.id : lease.root).second) continue;
+      if (!holders.emplace(gpu, lease.nesting.root.empty() ? lease.id : lease.nesting.root).second) continue;
       spare[gpu] -= lease.holder.kind == HolderKind::probe ? shares[gpu] : 1;
     }
   }
@@ -78,7 +78,7 @@ std::size_t held_by(const Host& host, uid_t user, Duration asked_before = Durati
     if (lease.holder.uid != user || lease.holder.kind == HolderKind::probe || lease.since - lease.waited > asked_before)
       continue;
     for (const Slot* slot : host.inventory.slots_of(gpus_of(host, lease)))
-      held.emplace(lease.root.empty() ? lease.id : lease.root, slot);
+      held.emplace(lease.nesting.root.empty() ? lease.id : lease.nesting.root, slot);
   }
   return held.size();
 }
@@ -165,7 +165,28 @@ bool is_open_to(const Slot& slot, const Client& client) {
   return slot.users.empty() || user_of(client) == 0 || contains(slot.uids, user_of(client));
 }
 
+std::string check_ends(Host& host) {
+  for (Body& body : host.bodies) {
+    if (!body.has_file && body.can_reach_gpus())
+      return fmt::format("promise 1: lease {} has ended, and can still reach its GPU", body.lease.id);
+    const auto waits_for_it = [&](const Client& client) {
+      return client.ticket != 0 && !client.paused && client.request.job.empty() &&
+             overlap(client.wanted.gpus, gpus_of(host, body.lease));
+    };
+    if (!body.has_file || body.main || body.leftover == Body::Leftover::at_work || host.lock_is_stuck ||
+        std::ranges::none_of(host.clients, waits_for_it)) {
+      body.done_since.reset();
+    } else if (!body.done_since) {
+      body.done_since = host.now;
+    } else if (host.now - *body.done_since > longest_delay) {
+      return fmt::format("promise 2: lease {} is stuck", body.lease.id);
+    }
+  }
+  return "";
+}
+
 std::string check_host(Host& host) {
+  if (std::string broken = check_ends(host); !broken.empty()) return broken;
   const Spare shares = all_shares(host);
   Spare spare = spare_shares(host);
   for (std::size_t gpu = 0; gpu < spare.size(); ++gpu) {
@@ -191,7 +212,7 @@ std::string check_host(Host& host) {
 
 std::string check_grant(Host& host, const Client& client, const Lease& lease) {
   // What is inside a job, or takes a lease over, gets no GPU that its holder did not have. check_host sees to that.
-  if (!lease.root.empty() || lease.id == client.request.starting_lease) return "";
+  if (!lease.nesting.root.empty() || lease.id == client.request.starting_lease) return "";
   const Selection gpus = gpus_of(host, lease);
   if (!is_what_was_asked(client.wanted, gpus)) return fmt::format("promise 4: {} got other GPUs", describe(client));
   for (const Slot* slot : host.inventory.slots_of(gpus)) {

@@ -9,6 +9,7 @@ namespace gpuslot::simulation {
 constexpr Duration longest_delay = std::chrono::seconds(5);
 
 /// Each returns the promise that is broken, or "".
+std::string check_ends(Host& host);
 std::string check_host(Host& host);
 /// Before the lease is added to the host.
 std::string check_grant(Host& host, const Client& client, const Lease& lease);

@@ -4,6 +4,7 @@
 #include <random>
 #include <utility>
 
+#include "ends.hpp"
 #include "oracle.hpp"
 #include "sys/lists.hpp"
 
@@ -20,7 +21,7 @@ constexpr std::size_t users = 3;
 class Simulation {
  public:
   Simulation(std::mt19937_64& dice, const Rules& rules, Outcome& outcome)
-      : dice_(dice), rules_(rules), outcome_(outcome) {
+      : dice_(dice), rules_(rules), outcome_(outcome), ends_(host_, dice, rules, outcome) {
     make_inventory();
     host_.faults.resize(host_.inventory.gpus.size());
     host_.offline.resize(host_.inventory.gpus.size());
@@ -29,19 +30,22 @@ class Simulation {
   /// Returns the promise that it broke, or "".
   std::string step() {
     host_.now += Duration(1);
-    host_.changes +=
-        std::erase_if(host_.leases, [&](const Lease& lease) { return lease.deadline && *lease.deadline <= host_.now; });
+    ends_.update_leases();
+    const std::vector<std::size_t> ending = ends_.ready();
     std::vector<std::size_t> ready;
     for (std::size_t index = 0; index < host_.clients.size(); ++index) {
       if (can_act(host_.clients[index])) ready.push_back(index);
     }
-    if (host_.now >= quiet_until_ && (ready.empty() || one_in(4))) {
+    if (host_.now >= quiet_until_ && ((ready.empty() && ending.empty()) || one_in(4))) {
       disturb();
+    } else if (!ending.empty() && (ready.empty() || one_in(2))) {
+      broken_ = ends_.take_step(ending[below(ending.size())]);
     } else if (!ready.empty()) {
       act(ready[below(ready.size())]);
     } else {
       pass_time();
     }
+    ends_.update_leases();
     return broken_.empty() ? check_host(host_) : broken_;
   }
 
@@ -81,11 +85,11 @@ class Simulation {
     const std::size_t choice = below(40);
     if (choice < 13) return arrive();
     if (choice < 15) return start_container();
-    if (choice < 24) return end_holder();
+    if (choice < 24) return ends_.disturb();
     if (choice < 25) return kill_client();
     if (choice < 28) return pause_clients();
     if (choice < 31) return resume_clients();
-    if (choice < 35) return change_card();
+    if (choice < 35) return one_in(12) ? change_rules() : change_card();
     if (choice < 36) {
       host_.lock_is_stuck = !host_.lock_is_stuck && one_in(4);
       return;
@@ -102,7 +106,7 @@ class Simulation {
                                  .processes = {{pid}}},
                       .arrival = host_.now};
     if (one_in(4)) client.request.deadline = host_.now + (one_in(4) ? Duration(0) : up_to(seconds(30)));
-    client.watchable = !one_in(10);
+
     return client;
   }
 
@@ -146,26 +150,14 @@ class Simulation {
     if (lease.holder.kind == HolderKind::job) {
       Client& client = add_client(HolderKind::container);
       client.request.holder.uid = lease.holder.uid;
-      client.request.job = lease.id;
+      client.request.job = lease.file;
       ask_for_pool(client, "any");
     } else if (lease.holder.kind == HolderKind::starting) {
       Client& client = add_client(HolderKind::container);
       client.request.holder.uid = lease.holder.uid;
       client.request.starting_lease = lease.id;
-      ask_for(client, mapped(lease.gpus, std::mem_fn(&GpuId::str)), host_.inventory.find(lease.gpus));
+      ask_for(client, mapped(lease.held.gpus, std::mem_fn(&GpuId::str)), host_.inventory.find(lease.held.gpus));
     }
-  }
-
-  /// It is killed, which leaves its file; or it gives the lease back and lives on.
-  void end_holder() {
-    if (host_.leases.empty()) return;
-    const auto lease = host_.leases.begin() + static_cast<std::ptrdiff_t>(below(host_.leases.size()));
-    if (one_in(2)) {
-      dead_.push_back(lease->holder.processes.front().pid);
-    } else {
-      ++host_.table_events;
-    }
-    host_.leases.erase(lease);
   }
 
   void kill_client() {
@@ -204,6 +196,17 @@ class Simulation {
     ++host_.table_events;
   }
 
+  /// `setup` makes the queue fair, after which each user's waiters have a line of their own.
+  void change_rules() {
+    if (std::exchange(host_.inventory.settings.queue.order, QueueOrder::fair) == QueueOrder::fair) return;
+    ++host_.marks_version;
+    ++host_.table_events;
+    for (Client& client : host_.clients) {
+      client.entitled_since.reset();
+      if (rules_.new_rules_wake_every_waiter && client.next == Next::sleep) client.next = Next::observe;
+    }
+  }
+
   void pass_time() {
     Duration next = std::min(quiet_until_, host_.now + seconds(1));
     for (const Client& client : host_.clients) {
@@ -212,7 +215,7 @@ class Simulation {
     host_.now = std::max(host_.now, next);
   }
 
-  // What a process does. It follows src/leases/acquire.cpp.
+  // What a process does. It follows src/grants/acquire.cpp.
 
   [[nodiscard]] const Client* find_client(const std::string& id) const {
     const auto found =
@@ -224,11 +227,18 @@ class Simulation {
     const Watch& watch = client.watch;
     for (std::size_t index = 0; index < watch.waiters.size(); ++index) {
       const Client* other = find_client(watch.waiters[index].id);
-      if (!watch.waiters[index].watchable) continue;
+
       if (other == nullptr || (rules_.a_pause_wakes_watchers && other->pauses != client.pauses_seen[index]))
         return true;
     }
-    const auto has_died = [&](const Lease& lease) { return contains(dead_, lease.holder.processes.front().pid); };
+    // Once a holder's main process has gone, a waiter looks once a second.
+    const auto has_died = [&](const Lease& lease) {
+      const auto body =
+          std::ranges::find_if(host_.bodies, [&](const Body& each) { return each.lease.file == lease.file; });
+      if (body != host_.bodies.end() && (body->main || body->has_file))
+        return !body->main && host_.now >= client.seen.time + polling_interval;
+      return lease.holder.kind != HolderKind::starting || !lease.deadline || *lease.deadline > host_.now;
+    };
     return (watch.table && client.seen.table_events != host_.table_events) ||
            (watch.time && *watch.time <= host_.now) || std::ranges::any_of(watch.holders, has_died);
   }
@@ -251,8 +261,7 @@ class Simulation {
                       .holder = {.uid = other.request.holder.uid},
                       .needs = other.request.needs,
                       .since = other.request.arrival,
-                      .paused = other.paused,
-                      .watchable = other.watchable});
+                      .paused = other.paused});
     }
     // As in src/leases/queue.cpp, only a fair queue reads on past the request's own place.
     if (host_.inventory.settings.queue.order == QueueOrder::arrival) sides[1].clear();
@@ -272,6 +281,7 @@ class Simulation {
       client.seen.conditions.push_back({.state = state, .ends_silently = fault != State::free && fault == state});
     }
     Decision decision = decide_for(client);
+    if (!std::holds_alternative<Grant>(decision)) ends_.ask_service();
     if (const auto* refusal = std::get_if<Refuse>(&decision)) {
       outcome_.timeouts += refusal->code == Exit::timed_out ? 1 : 0;
       host_.table_events += client.ticket != 0 ? 1 : 0;
@@ -306,18 +316,20 @@ class Simulation {
       seen.leases.insert(seen.leases.end(), made_.begin() + static_cast<std::ptrdiff_t>(seen.leases_made), made_.end());
     }
     Decision decision = decide_for(client);
-    const auto* grant = std::get_if<Grant>(&decision);
+    auto* grant = std::get_if<Grant>(&decision);
     if (grant == nullptr) return;
     if (grant->based_on) {
-      const auto is_basis = [&](const Lease& lease) {
-        return lease.holder.processes == grant->based_on->holder.processes;
-      };
+      const auto is_basis = [&](const Lease& lease) { return lease.file == grant->based_on->file; };
       if (rules_.commit_checks_the_job && std::ranges::none_of(host_.leases, is_basis)) return;
-      if (grant->based_on->id == grant->lease.id) host_.table_events += std::erase_if(host_.leases, is_basis);
+      if (grant->based_on->id == grant->lease.id) {
+        host_.table_events += std::erase_if(host_.bodies, [&](const Body& body) { return is_basis(body.lease); });
+        std::erase_if(host_.leases, is_basis);
+      }
     }
+    grant->lease.file = std::to_string(grant->lease.written_ns = static_cast<std::int64_t>(made_.size()) + 1);
     broken_ = check_grant(host_, client, grant->lease);
     if (!grant->based_on) host_.served[grant->lease.holder.uid] = {grant->lease.since, grant->lease.arrival()};
-    host_.leases.push_back(made_.emplace_back(grant->lease));
+    ends_.add(made_.emplace_back(grant->lease));
     host_.table_events += client.ticket != 0 ? 1 : 0;
     ++outcome_.grants;
     remove_client(index);
@@ -332,8 +344,9 @@ class Simulation {
   const Rules& rules_;
   Outcome& outcome_;
   Host host_;
+  Ends ends_;
   Leases made_;
-  std::vector<pid_t> dead_;
+
   std::uint64_t processes_ = 0;
   std::uint64_t tickets_ = 0;
   Duration quiet_until_{};

@@ -1,5 +1,6 @@
-// The queue with no processes, files or clock. A step is one event on the host, or half of one look by one process, so
-// that anything can happen between an observation and its commit. A sleeper wakes only for what is in its Watch.
+// The queue and the end of a lease, with no processes, files or clock. A step is one event on the host, or half of one
+// look by one process, so that anything can happen between an observation and its commit. A sleeper wakes only for what
+// is in its Watch.
 #pragma once
 
 #include <functional>
@@ -14,6 +15,10 @@ struct Rules {
   bool a_pause_wakes_watchers = true;
   bool commit_reads_new_leases = true;
   bool commit_checks_the_job = true;
+  bool new_rules_wake_every_waiter = true;
+  std::vector<EndStep> end_steps{gpuslot::end_steps.begin(), gpuslot::end_steps.end()};
+  std::function<bool(const Lease&, const Vitals&)> is_held = gpuslot::is_held;
+  std::function<bool(const Lease&, const Vitals&)> is_abandoned = gpuslot::is_abandoned;
 };
 
 struct Outcome {
@@ -23,6 +28,8 @@ struct Outcome {
   std::uint64_t timeouts = 0;
   std::uint64_t wakes = 0;
   std::uint64_t pauses = 0;
+  std::array<std::uint64_t, end_steps.size() + 1>
+      monitors_killed{};  ///< before the holder's end, and before each step of it
 };
 
 /// The same seed gives the same run. It goes on to a new random host every few thousand steps.

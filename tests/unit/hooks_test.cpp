@@ -48,7 +48,7 @@ TEST(Precreate, ChangesOnlyWhatConcernsGpus) {
     "linux": {"devices": [{"major": 10, "minor": 229}, {"major": 226, "minor": 128}, {"major": 240, "minor": 0}],
               "resources": {"devices": [{"allow": false}, {"allow": true, "major": 226}]}}})");
   Acquired held{inventory_of(cards(2)), {1}, {.id = "token", .needs = {{"any"}}}};
-  held.lease.gpus = {held.inventory.gpus[1].id};
+  held.lease.held.gpus = {held.inventory.gpus[1].id};
   rewrite_for_lease(config, held, "/x/gpuslot-hook");
 
   const ContainerConfig read = ContainerConfig::parse(config);

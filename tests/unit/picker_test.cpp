@@ -120,7 +120,7 @@ struct Model {
     for (const std::size_t gpu : *gpus) {
       RC_ASSERT(contains(demand.candidates(inventory), gpu));
       RC_ASSERT(conditions[gpu].state == State::free);
-      const auto holds_it = [&](const Lease& lease) { return contains(lease.gpus, inventory.gpus[gpu].id); };
+      const auto holds_it = [&](const Lease& lease) { return contains(lease.held.gpus, inventory.gpus[gpu].id); };
       RC_ASSERT(std::ranges::count_if(leases, holds_it) < long{inventory.slots_of({gpu}).at(0)->shares});
     }
     leases.push_back(grant->lease);

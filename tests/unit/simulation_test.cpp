@@ -14,6 +14,7 @@ TEST(Simulation, TheQueueKeepsItsPromises) {
   EXPECT_EQ(outcome.broken, "");
   EXPECT_GT(outcome.grants, steps / 100);
   for (const std::uint64_t count : {outcome.timeouts, outcome.pauses, outcome.wakes}) EXPECT_GT(count, steps / 1000);
+  for (const std::uint64_t count : outcome.monitors_killed) EXPECT_GT(count, 10);
 }
 
 TEST(Simulation, ASeedRepeatsItsRun) {
@@ -53,10 +54,7 @@ TEST(Simulation, CatchesTheWakeUpThatAStoppedWaiterLost) {
     if (auto* wait = std::get_if<Wait>(&decision)) {
       Watch& watch = wait->watch = {.table = true, .time = request.deadline};
       for (const Lease& lease : situation.leases) watch.until_ended(lease);
-      for (Waiter waiter : situation.earlier) {
-        waiter.watchable = true;
-        watch.waiters.push_back(waiter);
-      }
+      watch.waiters.assign(situation.earlier.begin(), situation.earlier.end());
       if (std::ranges::any_of(situation.conditions, &Condition::ends_silently))
         watch.at(situation.now + polling_interval);
     }
@@ -109,6 +107,28 @@ TEST(Simulation, CatchesEachRuleForUsersThatIsIgnored) {
 TEST(Simulation, CatchesAUserWhoIsAlwaysLast) {
   EXPECT_THAT(broken_if([](auto&, LastServed& served, const auto&) { served[1] = {Duration::max()}; }),
               HasSubstr("starves"));
+}
+
+TEST(Simulation, CatchesWaitersThatSleepThroughNewRules) {
+  EXPECT_THAT(broken_by({.new_rules_wake_every_waiter = false}), HasSubstr("promise 8"));
+}
+
+TEST(Simulation, CatchesEachStepOfTheEndThatIsLeftOut) {
+  using enum EndStep;
+  EXPECT_THAT(broken_by({.end_steps = {last_process, last_process, verdict, log, release}}),
+              HasSubstr("can still reach"));
+  EXPECT_THAT(broken_by({.end_steps = {last_process, close_fence, verdict, log, release}}),
+              ::testing::ContainsRegex("can still reach|no verdict"));
+  EXPECT_THAT(broken_by({.end_steps = {verdict, last_process, close_fence, last_process, log, release}}),
+              HasSubstr("no verdict"));
+}
+
+TEST(Simulation, CatchesALeaseThatDiesOrSticksWithItsMonitor) {
+  const auto without_cgroup = [](const Lease& lease, Vitals vitals) {
+    return is_held(lease, {vitals.main, false, vitals.supervisor});
+  };
+  EXPECT_THAT(broken_by({.is_held = without_cgroup}), HasSubstr("can still reach"));
+  EXPECT_THAT(broken_by({.is_abandoned = [](const Lease&, const Vitals&) { return false; }}), HasSubstr("is stuck"));
 }
 
 TEST(Simulation, CatchesACommitThatTrustsItsObservation) {

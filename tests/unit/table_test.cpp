@@ -6,9 +6,9 @@
 
 #include <csignal>
 
+#include "faults/marking.hpp"
+#include "grants/acquire.hpp"
 #include "inventory/store.hpp"
-#include "leases/acquire.hpp"
-#include "observe/marks.hpp"
 #include "observe/observe.hpp"
 #include "random_host.hpp"
 #include "setup/directories.hpp"
@@ -60,7 +60,7 @@ class Host {
     settled();
     change_marks(inventory_, inventory_.offered(), State::offline, std::nullopt);
     for (TableContents contents = settled(); !contents.leases.empty(); contents = settled())
-      die(contents.leases[0].holder.processes[0].pid);
+      die(contents.leases[0].holder.processes.main.pid);
     RC_ASSERT(clients_.empty());
   }
 
@@ -71,8 +71,7 @@ class Host {
       prctl(PR_SET_PDEATHSIG, SIGKILL);
       _exit(report_errors([&] {
         const Table table(Table::Access::change);
-        acquire(table, load_stored_inventory(), new_request({.processes = {identify(getpid())}}, {requests}, {}),
-                front_end_for(table, {}));
+        acquire(table, load_stored_inventory(), new_request({.processes = {identify(getpid())}}, {requests}, {}), {});
         return pause();
       }));
     }
@@ -87,11 +86,11 @@ class Host {
 
   /// The process lives on for now, so only the file's going can wake the waiters.
   void release(const Lease& lease) {
-    RC_ASSERT(Table(Table::Access::change).release(lease));
+    RC_ASSERT(Table(Table::Access::change).remove(lease.file));
     released_ = 1;
     settled();
     released_ = 0;
-    die(lease.holder.processes[0].pid);
+    die(lease.holder.processes.main.pid);
   }
 
   /// Waits until each client holds or waits, and no waiter is due its GPUs. One that sleeps through its turn fails
@@ -118,7 +117,7 @@ class Host {
     std::vector<unsigned> holders(inventory_.gpus.size());
     for (const Lease& lease : leases) {
       const bool is_new = seen_.insert(lease.id).second;
-      for (const std::size_t gpu : inventory_.find(lease.gpus)) {
+      for (const std::size_t gpu : inventory_.find(lease.held.gpus)) {
         RC_ASSERT(++holders[gpu] <= inventory_.slots_of({gpu}).at(0)->shares);
         RC_ASSERT(!is_new || conditions[gpu].state == State::free);
       }

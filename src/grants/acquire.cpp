@@ -1,4 +1,4 @@
-#include "leases/acquire.hpp"
+#include "grants/acquire.hpp"
 
 #include <poll.h>
 
@@ -6,11 +6,17 @@
 
 #include "inventory/store.hpp"
 #include "leases/drained.hpp"
+#include "leases/job_search.hpp"
 #include "leases/presence.hpp"
 #include "leases/queue.hpp"
 #include "leases/stuck_lock.hpp"
+#include "monitor/end.hpp"
+#include "observe/layout.hpp"
+#include "observe/observe.hpp"
 #include "policy/capacity.hpp"
 #include "policy/overview.hpp"
+#include "policy/tree.hpp"
+#include "schedulers/allocation.hpp"
 #include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
@@ -49,17 +55,25 @@ class Attempt {
         inventory_(std::move(stored.inventory)),
         inventory_version_(stored.version),
         request_(std::move(request)),
-        interruptions_{request_.holder.processes} {}
+        interruptions_{{request_.holder.processes.main}} {}
   Attempt(const Attempt&) = delete;
   Attempt& operator=(const Attempt&) = delete;
   ~Attempt() { leave_queue(); }
 
   Acquired run() {
+    // precreate has kept to the allocation already, and left exact GPUs as the requests.
+    if (!front_end_.ancestors.empty() && request_.starting_lease.empty()) {
+      // A scheduler's prolog acquires for another pid, so our own environment is read last.
+      std::vector<pid_t> pids = front_end_.ancestors;
+      add_once(pids, getpid());
+      request_.needs.allocation = find_allocation_in_job(pids, inventory_, front_end_.named_job);
+    }
     if (request_.goes_first) start_waiting();
     for (;; prepare_next_look()) {
       Observation seen = observe();
       QueueAhead queue(table_, entry_);
       Decision decision = queue.decide(inventory_, seen.conditions, seen.table, request_);
+      if (!std::holds_alternative<Grant>(decision) && end_abandoned(inventory_, seen.table.leases)) continue;
       if (const auto* refusal = std::get_if<Refuse>(&decision)) throw explain(*refusal, seen);
       if (const auto* waiting = std::get_if<Wait>(&decision)) {
         wait(*waiting, seen, queue);
@@ -67,7 +81,8 @@ class Attempt {
         return finish(std::move(grant), seen);
       } else if (auto committed = commit(seen, queue)) {
         leave_queue();
-        table_.sweep(seen.table, queue.ended());
+        sweep(seen.table.ended);
+        table_.sweep_queue(seen.table, queue.ended());
         return finish(std::move(*committed), seen);
       }
     }
@@ -76,8 +91,11 @@ class Attempt {
  private:
   Observation observe() {
     Observation seen{uptime(), version_of(paths::live_marks), version_of(paths::drained), table_.read()};
-    if (front_end_.find_job) request_.job = front_end_.find_job(seen.table.leases);
-    request_.needs.exclusive_in = request_.exclusive ? request_.job : "";
+    // A tmux server may outlast the command that first started it, and its later windows are not that job's.
+    const Jobs jobs = request_.holder.processes.caller ? Jobs::with_command : Jobs::all;
+    const Lease* job = find_job(seen.table.leases, front_end_.ancestors, front_end_.named_job, jobs);
+    request_.job = job == nullptr ? "" : job->file;
+    request_.needs.exclusive_in = job != nullptr && request_.exclusive ? job->id : "";
     request_.job_is_drained = is_job_drained(seen.table.leases);
     Selection search;
     if (competes_for_gpus(seen.table.leases, request_)) {
@@ -85,16 +103,17 @@ class Attempt {
       search = inventory_.offered();
       std::erase_if(search, [&](std::size_t gpu) { return !capacities[gpu].has_room(); });
     }
-    seen.conditions = front_end_.observe(inventory_, search);
+    seen.conditions = observe_conditions(table_, inventory_, search, front_end_.search);
+    if (needs_setup(seen.conditions)) ask_for_setup();
+    overlook_cotenants(request_.needs.allocation, seen.conditions);
     return seen;
   }
 
   /// `drain` does not wait for a worker that has no job, so such a worker may not start one.
   [[nodiscard]] bool is_job_drained(const Leases& leases) const {
-    const auto job = std::ranges::find(leases, request_.job, &Lease::id);
+    const auto job = std::ranges::find(leases, request_.job, &Lease::file);
     if (job == leases.end() || !is_idle_standby(*job, leases)) return false;
-    const Selection held = held_gpus(inventory_, *job);
-    return std::ranges::any_of(drained_gpus(inventory_), [&](std::size_t gpu) { return contains(held, gpu); });
+    return overlap(held_gpus(inventory_, *job), drained_gpus(inventory_));
   }
 
   /// Decides again under the lock, and stores the lease. Nothing if the request must look again.
@@ -112,8 +131,6 @@ class Attempt {
       if (grant->based_on && grant->based_on->id == grant->lease.id) grant->lease.file = grant->based_on->file;
       table_.store(grant->lease);
       if (inventory_.settings.queue.order == QueueOrder::fair && !grant->based_on) table_.note_served(grant->lease);
-      // Before the lock is released: release 0.2 would count the request both as a holder and as a waiter.
-      if (entry_) table_.remove(std::exchange(entry_, {})->file);
       return std::move(*grant);
     }
     wait_for_lock();
@@ -162,6 +179,7 @@ class Attempt {
     if (!request_.has_waited)
       return start_waiting();  // and no sleep yet: others may have joined the queue since we looked
     Interruptions interruptions = interruptions_;
+    interruptions.inventory = inventory_version_;
     if (presence_) interruptions.descriptors.push_back(presence_->watch().get());
     sleeper_.sleep(waiting.watch, interruptions);
   }
@@ -191,6 +209,7 @@ class Attempt {
     if (front_end_.after_sleeping) front_end_.after_sleeping();
     if (presence_) presence_->renew();
     if (version_of(paths::inventory) == inventory_version_) return;
+    if (presence_) presence_->wake_others();  // only the first waiters watch the inventory themselves
     StoredInventory stored = load_stored_inventory();
     inventory_ = std::move(stored.inventory);
     inventory_version_ = stored.version;

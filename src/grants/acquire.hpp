@@ -6,15 +6,16 @@
 #include "inventory/store.hpp"
 #include "leases/sleeper.hpp"
 #include "leases/table.hpp"
+#include "observe/use.hpp"
 
 namespace gpuslot {
 
-/// What a front end does for its request. None of it runs under the lock.
+/// Where a request comes from. None of its functions runs under the lock.
 struct FrontEnd {
-  /// The GPUs' conditions. Foreign use is looked for only on the GPUs in `search`.
-  std::function<Conditions(const Inventory&, const Selection& search)> observe;
-  /// The id of the job among these leases that the request is inside, or "".
-  std::function<std::string(const Leases&)> find_job;
+  std::vector<pid_t>
+      ancestors;  ///< the process that asks, and then its ancestors, which tell its job and its allocation
+  std::string named_job;
+  UseSearch search;
   /// Called once, if the GPUs cannot be had at once. It may throw to give up, and returns what else ends a sleep.
   std::function<Interruptions()> before_waiting;
   /// Called before each further look. It may throw to give up.

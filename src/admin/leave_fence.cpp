@@ -1,0 +1,35 @@
+#include "admin/leave_fence.hpp"
+
+#include "confine/cgroup.hpp"
+#include "inventory/host_variables.hpp"
+#include "inventory/store.hpp"
+#include "sys/error.hpp"
+
+namespace gpuslot {
+
+std::optional<Inventory> inventory_behind_fence() {
+  try {
+    Inventory stored = load_inventory();
+    return std::ranges::any_of(stored.gpus, is_hidden) ? std::optional(std::move(stored)) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;  // not set up, so none of ours
+  }
+}
+
+void require_no_fence(const std::string& command) {
+  if (inventory_behind_fence())
+    throw Error("a fence hides some of the host's GPUs from this process",
+                fmt::format("run gpuslot {} outside any job", command));
+}
+
+void leave_fence(const std::string& command) {
+  std::string path = host_has_cgroup_v2() ? cgroup_path_of(getpid(), "") : "/";
+  while (path.size() > 1 && (path.find(paths::job_cgroup) != std::string::npos || inventory_behind_fence())) {
+    path = dirname(path);
+    std::ignore =
+        write(Fd(open((cgroup_directory(path) + "/cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC)).get(), "0", 1);
+  }
+  require_no_fence(command);
+}
+
+}  // namespace gpuslot

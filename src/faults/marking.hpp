@@ -1,0 +1,21 @@
+// Changing the offline and unhealthy marks.
+#pragma once
+
+#include "observe/marks.hpp"
+
+namespace gpuslot {
+
+/// Sets the mark of this state on each GPU, or with no reason clears it. Returns whether any GPU changed state.
+/// For root, under the operator's lock.
+bool change_marks(const Inventory& inventory, const Selection& gpus, State state,
+                  const std::optional<std::string>& reason);
+
+/// As change_marks. A full disk gives only a warning, as the mark holds until the boot all the same.
+void mark_unhealthy(const Inventory& inventory, const Selection& gpus, const std::string& reason);
+
+/// For `setup`: after a boot, or damage to the published marks, publishes the stored marks.
+void publish_marks();
+/// For `setup`: stores the published marks, and sets space aside for the next change.
+void store_marks();
+
+}  // namespace gpuslot

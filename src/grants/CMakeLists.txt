@@ -1,0 +1,1 @@
+gpuslot_library(grants SOURCES acquire NEEDS allocation monitor)

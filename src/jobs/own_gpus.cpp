@@ -1,0 +1,66 @@
+#include "jobs/own_gpus.hpp"
+
+#include "inventory/access.hpp"
+#include "leases/job_search.hpp"
+#include "observe/observe.hpp"
+#include "schedulers/allocation.hpp"
+#include "sys/error.hpp"
+#include "sys/lists.hpp"
+#include "sys/process.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// Our lists of UUIDs, and of indices on the host, are in slot order. Indices from 0 are in the driver's.
+std::vector<NumberedGpu> number_gpus(const Inventory& inventory, const Selection& gpus, Environment ours) {
+  std::vector<NumberedGpu> numbered;
+  for (const Vendor& vendor : vendors()) {
+    Selection theirs = gpus;
+    std::erase_if(
+        theirs, [&](std::size_t gpu) { return inventory.gpus[gpu].vendor != vendor.name || inventory.gpus[gpu].npu; });
+    const char* given = std::getenv(vendor.selector.c_str());
+    if (given == nullptr || ours[vendor.selector] != given || given == first_indices(theirs.size())) {
+      std::ranges::stable_sort(theirs, {}, [&](std::size_t gpu) { return inventory.gpus[gpu].host_index; });
+    }
+    for (std::size_t index = 0; index < theirs.size(); ++index) {
+      const Gpu& gpu = inventory.gpus[theirs[index]];
+      numbered.push_back({gpu.arch.empty() ? gpu.vendor : gpu.arch, index});
+    }
+  }
+  return numbered;
+}
+
+}  // namespace
+
+OwnGpus own_gpus() {
+  const Inventory stored = load_inventory();
+  const std::vector<pid_t> ancestors = lineage(getpid());
+  const auto allocation = find_allocation_in_job(ancestors, stored);
+  const Table table(Table::Access::read);
+  const Leases leases = table.read().leases;
+  const Lease* job = find_job(leases, ancestors);
+  if (job == nullptr && !allocation) {
+    throw Error("this is in no job that has GPUs from a scheduler or gpuslot. To take one: gpuslot run -- COMMAND");
+  }
+  Selection gpus = stored.offered();
+  std::erase_if(gpus, [&](std::size_t gpu) {
+    return (job != nullptr && !contains(stored.find(job->held.gpus), gpu)) ||
+           (allocation && !contains(stored.find(allocation->gpus), gpu));
+  });
+  if (gpus.empty()) throw Error("this job has been given no slot's GPU", "ask the scheduler for one", Exit::never);
+  const bool is_fenced = job != nullptr && is_in_cgroup(getpid(), job->cgroup) && job->isolation == Isolation::fenced &&
+                         gpus.size() == job->held.gpus.size();
+  OwnGpus described{describe_gpus(as_observed(stored, observe_conditions(table, stored, {}, {})), gpus, is_fenced)};
+  described.numbered = number_gpus(stored, gpus, described.variables);
+  described.gpus = mapped(gpus, [&](std::size_t gpu) { return stored.gpus[gpu]; });
+  if (std::ranges::all_of(described.gpus, &Gpu::vfio)) {
+    MachineSize& size = described.machine.emplace(machine_size(stored, gpus));
+    // A fenced job's limit must cover QEMU itself too.
+    if (job != nullptr && job->isolation != Isolation::none && limits(stored, gpus).memory != 0)
+      size.memory -= std::min<std::uint64_t>(size.memory / 2, 512 * mebibyte);
+  }
+  described.variables["GPUSLOT_NODES"] = join(described.nodes, ",");
+  return described;
+}
+
+}  // namespace gpuslot

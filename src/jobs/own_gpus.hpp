@@ -1,0 +1,24 @@
+// What `env` and `export ctest` tell a process of its job's GPUs.
+#pragma once
+
+#include "inventory/machine_size.hpp"
+#include "jobs/job.hpp"
+
+namespace gpuslot {
+
+/// A GPU as a program in this job must ask for it.
+struct NumberedGpu {
+  std::string type;       ///< its architecture, or else its vendor
+  std::size_t index = 0;  ///< among those of its vendor that the job's variables show
+};
+
+struct OwnGpus : JobGpus {
+  std::vector<NumberedGpu> numbered;
+  std::vector<Gpu> gpus;
+  std::optional<MachineSize> machine;  ///< for GPUs that are bound to vfio-pci
+};
+
+/// Those that this process has from its job or its scheduler. Throws if there are none.
+OwnGpus own_gpus();
+
+}  // namespace gpuslot

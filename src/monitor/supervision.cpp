@@ -1,0 +1,153 @@
+#include "monitor/supervision.hpp"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "leases/file_format.hpp"
+#include "leases/table.hpp"
+#include "policy/tree.hpp"
+#include "sys/clock.hpp"
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/lists.hpp"
+#include "sys/paths.hpp"
+#include "sys/warn.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// How long a leftover that does not have the GPU open keeps the lease. It may be just about to open it.
+constexpr Duration grace = std::chrono::seconds(9);
+/// What ends this soon after the command, as the rest of a pipeline may, is no leftover.
+constexpr Duration time_to_settle(100);
+
+/// A job that still has its command gets one verdict for all that is inside it, when it ends.
+bool is_judged_with_its_job(const Lease& lease) {
+  if (lease.is_run() || lease.nesting.counted_in.empty()) return false;
+  const Leases leases = Table(Table::Access::read).read().leases;
+  return std::ranges::any_of(leases, [&](const Lease& job) {
+    return !job.standby && is_inside(lease, job, leases) && is_alive(job.holder.processes.main);
+  });
+}
+
+/// The lease is older than any commit that is under way, so this needs no lock.
+void store_again(Lease& lease) {
+  report_errors([&] {
+    Table(Table::Access::read).store(lease);
+    return 0;
+  });
+}
+
+}  // namespace
+
+sigset_t supervision_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGCHLD, termination_notice, restore_notice}) sigaddset(&signals, number);
+  return signals;
+}
+
+Supervision::Supervision(const Inventory& inventory, Lease lease)
+    : inventory_(inventory),
+      lease_(std::move(lease)),
+      main_{lease_.holder.processes.main.pid, check_liveness(lease_.holder.processes.main).pidfd} {
+  const sigset_t signals = supervision_signals();
+  signals_ = Fd(check(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), "signalfd"));
+}
+
+CommandEnd Supervision::await_main() {
+  while ((is_main_there() || (end_.timed_out && is_terminating_)) && !(termination_ && termination_->is_overdue()))
+    sleep(std::nullopt);
+  if (is_main_there()) end_.status = SIGKILL;
+  take_signals();
+  main_ended_ = uptime();
+  return end_;
+}
+
+Aftermath Supervision::try_to_end(std::optional<int> exit_code) {
+  bool held = is_held();
+  for (; held && uptime() < main_ended_ + time_to_settle; held = is_held()) sleep(Duration(10));
+  if (const auto verdict = held ? std::nullopt : end_lease(inventory_, lease_, how_it_ended(exit_code)))
+    return {*verdict};
+  if (!lease_.is_run()) return {.is_held = true};
+  Aftermath aftermath{.is_held = true, .leftovers = mapped(remaining_processes(lease_), describe_process)};
+  if (inventory_.settings.jobs.end_leftovers && !termination_) terminate(Scope::unattached, true);
+  aftermath.is_terminating = is_terminating_;
+  // The caller wants to know now whose fault a failure was.
+  if (needs_verdict(inventory_, lease_, exit_code != 0)) aftermath.verdict = verdict_after(lease_, exit_code != 0);
+  return aftermath;
+}
+
+void Supervision::await_the_rest(std::optional<int> exit_code) {
+  for (;; sleep(std::chrono::seconds(1))) {
+    if (is_held()) continue;
+    LeaseEnd end = how_it_ended(exit_code);
+    if (end.work == LeaseEnd::Work::passed) end.work = LeaseEnd::Work::failed;  // how the rest ended is not known
+    end.message = termination_ ? "its leftovers were ended"
+                               : "its leftovers kept it for " + format_duration(uptime() - main_ended_);
+    if (end_lease(inventory_, lease_, end)) return;
+  }
+}
+
+bool Supervision::is_held() {
+  return is_main_there() || is_terminating_ || is_held_by_leftovers(inventory_, lease_, uptime() < main_ended_ + grace);
+}
+
+LeaseEnd Supervision::how_it_ended(std::optional<int> exit_code) const {
+  if (exit_code == never_ran) return {.message = "it did not start"};
+  return {is_judged_with_its_job(lease_) || !still_holds(lease_) ? LeaseEnd::Work::unjudged : work_of(exit_code),
+          exit_code, lease_.is_acquired() ? "its process ended" : ""};
+}
+
+void Supervision::sleep(std::optional<Duration> longest) {
+  if (is_terminating_) longest = termination_->is_overdue() ? std::chrono::seconds(1) : Duration(20);
+  std::optional<Duration> until = is_cancelled_ ? std::nullopt : lease_.ends;
+  if (longest) until = std::min(until.value_or(Duration::max()), uptime() + *longest);
+  std::array<pollfd, 2> entries{{{signals_.get(), POLLIN, 0}, {is_main_there() ? main_.pidfd.get() : -1, POLLIN, 0}}};
+  // Its end may have come since our caller looked.
+  if (entries[1].fd >= 0 || longest) poll(entries.data(), entries.size(), poll_timeout(until));
+  take_signals();
+  if (!is_cancelled_ && lease_.ends && uptime() >= *lease_.ends) {
+    end_.timed_out = is_cancelled_ = true;
+    record_termination(lease_, time_is_up);
+    if (drop_if_false(lease_)) _exit(0);
+    terminate(Scope::everything, true);
+  } else if (termination_) {
+    step_termination();
+  }
+}
+
+void Supervision::take_signals() {
+  int status = 0;
+  for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
+    if (info.ssi_signo == termination_notice && !std::exchange(is_cancelled_, true))
+      terminate(Scope::everything, false);
+    if (info.ssi_signo == restore_notice &&
+        read_attribute(fmt::format("{}/{}", paths::leases, lease_.file)) != trim(lease_text(lease_)))
+      store_again(lease_);
+  }
+  while (const pid_t child = std::max(waitpid(-1, &status, WNOHANG), 0)) {
+    if (child == main_.pid && main_ended_ == Duration(0)) end_.status = status;
+  }
+}
+
+void Supervision::terminate(Scope scope, bool sends_term) {
+  termination_.emplace(lease_, scope, sends_term);
+  step_termination();
+}
+
+void Supervision::step_termination() {
+  is_terminating_ = termination_->step();
+  if (lease_.is_run() || is_main_there() || !termination_->is_overdue() || termination_->left().empty()) return;
+  // With no cgroup and no common parent, only the lease can say what still holds the GPU.
+  const Process& stuck = termination_->left().front();
+  report_errors([&] {
+    lease_.holder.processes.main = identify(stuck.pid);
+    main_ = {stuck.pid, open_pidfd(stuck.pid)};
+    store_again(lease_);
+    return 0;
+  });
+}
+
+}  // namespace gpuslot
