@@ -95,6 +95,7 @@ void tell_of_leftovers(const Aftermath& aftermath, const Lease& lease) {
 
 Monitor start(Job& job, const JobOptions& options, const Strings& command) {
   StoredInventory stored = load_stored_inventory();
+  std::ignore = Table(Table::Access::change);  // for who is no member, that is the cause to name
   std::optional<JobCgroup> cgroup = cgroup_for(job, stored.inventory, options);
   Monitor monitor(stored.inventory, command, cgroup ? &*cgroup : nullptr);
   std::signal(SIGCHLD, SIG_DFL);

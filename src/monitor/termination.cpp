@@ -75,9 +75,11 @@ void record_termination(const Lease& lease, const std::string& why) {
 bool drop_if_false(const Lease& lease) {
   const auto is_owners = [&](const ProcessId& id) { return process_of_user(id, lease.holder.uid).has_value(); };
   const Processes& named = lease.holder.processes;
-  // In another pid namespace nothing can be told. The command of `run` may have become root's through sudo.
-  if (!is_surely_alive(named.main) || is_owners(named.main) ||
-      (lease.is_run() && (is_populated(lease.cgroup) || std::ranges::any_of(named.supervisors(), is_owners))))
+  // The command of `run` may have become root's through sudo. In another pid namespace nothing can be told.
+  const std::vector<ProcessId> holding =
+      lease.is_run() || !is_alive(named.main) ? named.all() : std::vector{named.main};
+  if (std::ranges::none_of(holding, is_surely_alive) || std::ranges::any_of(holding, is_owners) ||
+      is_populated(lease.cgroup))
     return false;
   dismiss_monitor(lease);
   return end_lease({}, lease, {.message = "its processes are not its owner's, and were left alone"}).has_value();

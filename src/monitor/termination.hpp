@@ -35,7 +35,7 @@ class Termination {
 
 void record_termination(const Lease& lease, const std::string& why);
 
-/// Removes a lease whose main process is not its owner's, and leaves that process alone. Returns whether it did.
+/// Removes a lease whose processes are not its owner's, and leaves them alone. Returns whether it did.
 bool drop_if_false(const Lease& lease);
 /// For a lease that is to end while its main process lives.
 void dismiss_monitor(const Lease& lease);

@@ -9,7 +9,7 @@ import termios
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, LEASES, LOCK, card_file, devices, is_running, kill, served, until
+from world import AGENT, IMAGE, LEASES, LOCK, card_file, devices, is_running, kill, monitors, served, until
 
 PAUSES = pytest.mark.parametrize("how", ["stop", "freeze"])
 
@@ -89,6 +89,8 @@ def test_a_waiter_with_fewer_descriptors_than_holders_sees_the_newest_die(world)
     world.configure("slots: {shared: {gpus: 09:00.0, shares: 100}}")
     holders = [world.spawn("sleep", "600") for _ in range(100)]
     world.run("sh", "-ec", 'for pid; do gpuslot acquire --pid $pid; done', "-", *(holder.pid for holder in holders))
+    until(lambda: len(monitors()) == 100)
+    kill(*monitors())  # or one would wake the waiter by removing its lease
     waiter = world.spawn("prlimit", "--nofile=80", "gpuslot", "run", "printenv", "GPUSLOT_SLOT", user="ci1")
     until(lambda: world.waiting() and "poll" in Path(f"/proc/{waiter.pid}/wchan").read_text())
     kill(holders[-1].pid)

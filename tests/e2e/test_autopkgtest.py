@@ -86,8 +86,9 @@ def test_gpu_defaults_to_any_and_repeats(world, package, folder, options, slots)
 ], ids=["never", "busy", "index", "hook"])
 def test_a_refusal_is_in_the_jobs_log(world, package, folder, options, flags, message):
     world.precreate = False
-    world.stop_fence()
     world.running_job("slot1", user="ci2")
+    if "fence" in message:
+        world.stop_fence()
     assert start(world, "ci1", package(), "podman+gpuslot", *options, DEBIAN, flags=flags).wait(timeout=240) == 16
     assert message in log_of(folder, "ci1")
     assert containers(world) == [] and world.states() == ["free", "leased"]

@@ -91,7 +91,7 @@ def test_cancel_ends_waiters_and_stopped_jobs(world):
     assert first.wait() == -signal.SIGTERM and container.wait() != 0 and len(world.waiting()) == 1
     world.pause(holder, "stop")
     world.gpuslot("cancel", "slot1")
-    assert served(second) == "slot0"
+    assert served(second) == "slot0" and holder.wait(timeout=60) == -signal.SIGTERM
 
 
 def test_cancel_names_what_it_cannot_find(world):
@@ -119,12 +119,13 @@ def test_a_process_that_a_member_named_without_owning_it_is_never_signalled(worl
 def test_nor_is_one_that_a_member_wrote_into_the_log(world):
     process = victim(world)
     world.gpuslot("acquire", "--gpu=slot0", f"--pid={process.pid}", user="ci1")
-    event = json.loads(HISTORY.read_text())
-    HISTORY.write_text(json.dumps(event | {"lease": json.dumps(json.loads(event["lease"]) | {"uid": 0, "ends_ms": 1})}) + "\n")
+    [path] = LEASES.glob("lease-*")
+    forged = json.dumps(json.loads(path.read_text()) | {"uid": 0, "ends_ms": 1})
+    world.gpuslot("release", f"--pid={process.pid}", user="ci1")
+    HISTORY.write_text(json.dumps(world.events()[0] | {"format": 1, "lease_file": path.name, "lease": forged}) + "\n")
     world.reboot()
-    assert "restored from the log" in world.gpuslot("cancel", "slot0", code=1).stderr
     world.gpuslot("check")
-    assert process.poll() is None
+    assert process.poll() is None and world.states() == ["free", "free"]
 
 
 @pytest.mark.parametrize("identity", ["another start", "a pid alone"])

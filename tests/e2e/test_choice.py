@@ -117,6 +117,7 @@ def test_min_vram(world):
     assert "known to have 17 GiB of video memory" in slots(world, "--min-vram=17G", code=69)
     assert "it is not known to have 9 GiB" in slots(world, "--gpu=slot2", "--min-vram=9G", code=69)
     assert "not a size such as 16G" in slots(world, "--min-vram=16", code=2)
+    world.gpuslot("acquire", "--min-vram=17G", f"--pid={os.getpid()}", code=69)
     acquired = world.gpuslot("acquire", "--min-vram=12G", f"--pid={os.getpid()}").stdout
     assert variables(acquired)["export GPUSLOT_SLOT"] == "slot1"
 

@@ -3,12 +3,13 @@
 import errno
 import os
 import re
+import shutil
 import signal
 import socket
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, devices, is_running, kill, served, state_of, until
+from world import AGENT, IMAGE, LEASES, devices, is_running, kill, served, state_of, until
 
 SOCKET = "/run/gpuslot/fence.sock"
 ASK = f"""
@@ -52,6 +53,33 @@ def test_it_does_not_fence_a_workers_own_cgroup(world):
 def test_bad_requests_are_refused_and_it_serves_on(world, packet, message):
     assert message in ask(world, packet)
     assert world.agents("any") == [AGENT["slot0"]]
+
+
+def test_it_makes_a_cgroup_only_below_the_callers_own_process_that_holds_a_lease(world):
+    own, others = (world.spawn("setpriv", f"--reuid={user}", "cat") for user in ("ci1", "ci2"))
+    parents = {process: cgroup_of(process) for process in (own, others)}
+
+    def adopt(process, parent=None, name="gpuslot-job-1-a", owner="ci1"):
+        parent = parent or parents[process]
+        lease = LEASES / f"lease-{process.pid}-0"
+        if owner:
+            lease.touch()
+            shutil.chown(lease, owner)
+        return ask(world, f"adopt 1\n{os.stat('/sys/fs/cgroup' + parent).st_ino}\n{lease.name}\n{parent}/{name}")
+
+    assert "you hold no such lease" in adopt(own, owner=None) and "you hold no such lease" in adopt(own, owner="ci2")
+    assert "is not yours" in adopt(others)
+    for parent, name in ((parents[others], "gpuslot-job-1-a"), ("/root", "gpuslot-job-1-a"), (parents[own], "other"), (parents[own], "../gpuslot-job-1-a")):
+        assert "is no place for a job" in adopt(own, parent, name)
+    assert {process: cgroup_of(process) for process in parents} == parents
+    assert adopt(own) == "ok" and cgroup_of(own) == parents[own] + "/gpuslot-job-1-a"
+
+
+def test_it_closes_only_the_callers_own_jobs(world):
+    world.running_job("slot0", user="ci2")
+    job = re.search("^0::(.*)", Path(f"/proc/{world.slot('slot0')['holders'][0]['pid']}/cgroup").read_text(), re.M)[1]
+    assert "not within a cgroup delegated to" in ask(world, request_for(job).replace("fence", "close", 1))
+    assert "is no job's of yours" in ask(world, request_for(os.path.dirname(job)).replace("fence", "close", 1), user="ci2")
 
 
 def test_it_is_closed_to_outsiders(world):
@@ -119,11 +147,11 @@ def test_a_container_that_is_killed_before_its_fence_stands_does_not_blame_the_f
     assert world.refusal()["message"].startswith("the container was cancelled or killed")
 
 
-def test_it_keeps_two_capabilities_and_runs_under_seccomp(world):
+def test_it_keeps_four_capabilities_and_runs_under_seccomp(world):
     world.agents("any")
     status = dict(line.split(":\t") for line in Path(f"/proc/{world.fence.pid}/status").read_text().splitlines() if ":\t" in line)
-    bpf_and_net_admin = 1 << 39 | 1 << 12
-    assert [int(status[name], 16) for name in ("CapEff", "CapPrm", "CapBnd")] == [bpf_and_net_admin, bpf_and_net_admin, 0]
+    needed = 1 << 39 | 1 << 12 | 1 << 1 | 1 << 0  # BPF, NET_ADMIN, DAC_OVERRIDE and CHOWN
+    assert [int(status[name], 16) for name in ("CapEff", "CapPrm", "CapBnd")] == [needed, needed, 0]
     assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1")
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from manual import PAGES
-from world import AGENT, GATE, IMAGE, card_file, described, devices, kill, processes_with, stranger, until, use_kfd
+from world import AGENT, GATE, IMAGE, LEASES, card_file, described, devices, kill, processes_with, stranger, until, use_kfd
 
 
 def configure_probe(world, script, **more):
@@ -300,6 +300,8 @@ def test_a_full_disk_loses_no_lease_or_mark_and_blocks_no_start(world):
     fill()
     world.reboot()
     world.hold("any")
+    next(LEASES.iterdir()).unlink()
+    world.gpuslot("setup")
     assert world.states() == ["leased", "offline"]
 
 

@@ -50,15 +50,17 @@ def test_a_lease_that_was_not_granted_gives_no_right_to_anothers_card(service, f
     amdgpu_says("slot0", "a secret")
     lease = json.loads(next(LEASES.glob("lease-*")).read_text())
     assert "you hold no such lease" in ask(service, f"health 1 after {lease['id']}")
-    copy = lease | {"id": "copy", "since_ms": 0} | ({"parent": lease["id"], "root": lease["id"]} if nested else {})
+    copy = lease | {"id": "c" * 32, "since_ms": 0} | ({"parent": lease["id"], "root": lease["id"]} if nested else {})
     service.run("tee", LEASES / "lease-1-copy", input=json.dumps(copy), user="ci1")
-    assert "is not ci1's to examine" in ask(service, "health 1 after copy") and not (folder / "probed").exists()
+    assert "is not ci1's to examine" in ask(service, "health 1 after " + "c" * 32) and not (folder / "probed").exists()
 
 
 def test_a_client_that_says_nothing_holds_nobody_up(service):
-    silent = service.spawn("python3", "-c", ASK.replace("service.sendall", "print(flush=True); input(); service.sendall"), "x", user="ci2")
+    silent = service.spawn("python3", "-c", ASK.replace("service.sendall", "print(flush=True); input(); service.sendall"), "health 1 idle slot1", user="ci2")
     silent.stdout.readline()
     service.gpuslot("check", "slot0", user="ci1")
+    # A service that took one client at a time would have had to drop this one first.
+    assert silent.communicate("\n")[0] == "Nok\n.\n"
 
 
 def test_only_root_runs_it_and_only_once(service):

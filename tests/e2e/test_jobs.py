@@ -14,28 +14,11 @@ def podman_line(world, request, *words, flags=()):
     return shlex.join(world.podman_run("--rm", *flags, *devices(request), IMAGE, *words))
 
 
-def shell(world, *prefix, user="ci1"):
-    """A shell that the test types into, one line at a time."""
-    process = world.spawn(*prefix, "sh", user=user)
-
-    def type_line(line):
-        process.stdin.write(f"{{ {line}; }} 2>&1; echo \"== $?\"\n")
-        process.stdin.flush()
-        lines = []
-        while not (line := process.stdout.readline()).startswith("== "):
-            assert line, "the shell has ended"
-            lines.append(line.strip())
-        return int(line[3:]), lines
-
-    process.type = type_line
-    return process
-
-
 @pytest.mark.parametrize("request_,selector", [("slot0", "1"), ("slot1", UUID1), ("all", f"1,{UUID1}")])
-def test_rocm_on_the_host_lists_the_jobs_gpus(world, request_, selector):
+def test_without_a_fence_rocm_on_the_host_lists_the_jobs_gpus(world, request_, selector):
     built = f"{os.environ['GPUSLOT_BUILD']}/tests/lab"
     script = f"env; LD_PRELOAD={built}/libkfd-standin.so {built}/rocm-agents"
-    output = world.run("env", "ROCR_VISIBLE_DEVICES=7", "gpuslot", "run", "--gpu", request_, "--", "sh", "-c", script).stdout
+    output = world.run("env", "ROCR_VISIBLE_DEVICES=7", "gpuslot", "run", "--no-fence", "--gpu", request_, "--", "sh", "-c", script).stdout
     slots = list(AGENT) if request_ == "all" else [request_]
     assert [line for line in output.splitlines() if " gfx" in line] == [AGENT[slot] for slot in slots]
     assert variables(output).items() >= {
@@ -45,7 +28,8 @@ def test_rocm_on_the_host_lists_the_jobs_gpus(world, request_, selector):
 
 def test_partitions_share_a_uuid_so_are_named_by_index(world):
     world.fresh("partitioned")
-    assert variables(world.gpuslot("run", "--gpu=slot9", "env").stdout)["ROCR_VISIBLE_DEVICES"] == "9"
+    assert variables(world.gpuslot("run", "--gpu=slot9", "env").stdout)["ROCR_VISIBLE_DEVICES"] == "0"
+    assert variables(world.gpuslot("run", "--no-fence", "--gpu=slot9", "env").stdout)["ROCR_VISIBLE_DEVICES"] == "9"
 
 
 def test_run_passes_on_arguments_input_and_exit_status(world):
@@ -104,7 +88,7 @@ def test_the_gpu_is_held_while_a_container_outlives_its_job(either):
 
 def test_a_jobs_containers_land_on_its_gpu_and_nobody_gets_between(either):
     either.configure("wait: 0")
-    job = shell(either, "gpuslot", "run", "--gpu=slot1", "--", "env", "-u", "GPUSLOT_JOB")
+    job = either.shell("gpuslot", "run", "--gpu=slot1", "--", "env", "-u", "GPUSLOT_JOB")
     assert job.type("true") == (0, [])
     rival = either.waiting_job("slot1", user="ci2")
     for request in ("any", "slot1", "all"):
@@ -117,7 +101,7 @@ def test_a_jobs_containers_land_on_its_gpu_and_nobody_gets_between(either):
 
 
 def test_a_jobs_containers_spread_over_its_gpus_and_then_share(either):
-    job = shell(either, "gpuslot", "run", "--gpu=any-2", "--")
+    job = either.shell("gpuslot", "run", "--gpu=any-2", "--")
     for _ in range(3):
         assert job.type(podman_line(either, "any", "sleep", "600", flags=["-d"]))[0] == 0
     assert [len(slot["holders"]) for slot in either.status()["slots"]] == [3, 2]
@@ -136,7 +120,7 @@ def test_a_run_inside_a_run_does_not_wait_on_it(world):
 
 def test_acquire_and_release(either):
     either.configure("wait: 0")
-    worker = shell(either)
+    worker = either.shell()
     assert worker.type('eval "$(gpuslot acquire --gpu slot1 --pid $$)"; echo $ROCR_VISIBLE_DEVICES') == (0, [UUID1])
     assert worker.type("gpuslot acquire --wait 0 --pid $$ | grep SLOT=") == (0, ["export GPUSLOT_SLOT=slot1"])
     assert [len(slot["holders"]) for slot in either.status()["slots"]] == [0, 1]
@@ -151,7 +135,7 @@ def test_acquire_and_release(either):
 
 
 def test_roots_prolog_can_acquire_for_a_users_process(world):
-    worker = shell(world)
+    worker = world.shell()
     worker.type("true")
     world.gpuslot("acquire", "--gpu=slot1", "--pid", worker.pid)
     assert worker.type(podman_line(world, "any", "rocm-agents")) == (0, [AGENT["slot1"]])
@@ -171,14 +155,15 @@ def test_acquire_gives_up_when_its_process_ends(world):
 
 def test_release_leaves_the_lease_of_run(world):
     job = world.running_job("slot0")
-    world.gpuslot("release", "--pid", job.pid)
+    for pid in (job.pid, world.slot("slot0")["holders"][0]["pid"]):
+        world.gpuslot("release", "--pid", pid)
     assert world.states() == ["leased", "free"]
 
 
 def test_another_users_lease_on_an_ancestor_is_no_job_of_ours(world):
     world.gpuslot("acquire", "--gpu=slot0", "--pid", os.getpid(), user="ci1")
     inner = ["run", "--wait=0", "printenv", "GPUSLOT_SLOT"]
-    assert [world.gpuslot(*inner, user=user).stdout for user in ("ci1", "root", "ci2")] == ["slot0\n", "slot0\n", "slot1\n"]
+    assert [world.gpuslot(*inner, user=user).stdout for user in ("ci1", "root", "ci2")] == ["slot0\n", "slot1\n", "slot1\n"]
     assert world.agents("any", user="ci2") == [AGENT["slot1"]]
 
 

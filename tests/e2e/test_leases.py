@@ -2,13 +2,12 @@
 
 import json
 import os
-import signal
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from world import AGENT, HOOK, IMAGE, LEASES, described, devices, kill, parent_of, until
+from world import AGENT, HOOK, IMAGE, LEASES, described, devices, kill, monitors, parent_of, until
 
 
 def holder_pid(world, slot):
@@ -60,6 +59,7 @@ def test_sigkill_of_container_and_conmon_frees_that_slot_alone(either):
 def test_a_reused_pid_holds_nothing(world, hidden):
     world.hold("slot0")
     world.hold("slot1")
+    kill(*monitors())  # or one would remove the lease
     pid = holder_pid(world, "slot1")
     kill(parent_of(pid), pid)
     until(lambda: not Path(f"/proc/{pid}").exists())
@@ -71,7 +71,7 @@ def test_a_reused_pid_holds_nothing(world, hidden):
         if tuple(map(int, os.uname().release.split(".")[:2])) < (6, 9):
             pytest.skip("before Linux 6.9, only /proc tells a process from its successor")
         world.mount("-t", "proc", "-o", "hidepid=2", "proc", "/proc")
-    assert world.states(user="ci2") == ["leased", "free"]
+    assert world.states(user="ci2") == ["leased", "free"] and len(list(LEASES.glob("lease-*"))) == 2
 
 
 def test_a_holder_hidden_by_hidepid_keeps_its_slot(world):
@@ -203,5 +203,6 @@ def test_shares(world):
 
 def test_a_stopped_holder_is_alive(world):
     job = world.running_job("slot0")
-    os.killpg(job.pid, signal.SIGSTOP)
+    kill(*monitors())  # it is in a process group of its own, and would keep the lease
+    world.pause(job, "stop")
     assert world.states() == ["leased", "free"]

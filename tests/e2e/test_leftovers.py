@@ -21,7 +21,7 @@ def leave(world, program, *flags, rest="read end", slot="slot0"):
     return job, pid
 
 
-@pytest.mark.parametrize("flags", [[], ["--fence"]], ids=["plain", "fenced"])
+@pytest.mark.parametrize("flags", [["--no-fence"], []], ids=["not fenced", "fenced"])
 def test_run_returns_and_the_next_job_waits_for_the_leftover(world, flags):
     job, leftover = leave(world, IDLE, *flags, rest="read end; exit 3")
     job.communicate("\n")

@@ -78,8 +78,8 @@ def test_a_turnover_that_is_stopped_holds_nobody_up_and_keeps_their_lines(world,
     count = fill_log()
     turner = world.spawn("strace", "-P", HISTORY, "-P", OLD_HISTORY, "-e", f"inject={step}:signal=STOP", "gpuslot", "run", "--gpu=slot9", "true")
     assert any("stopped by SIGSTOP" in line for line in iter(turner.stderr.readline, ""))
-    job(world)
-    assert world.metric(LEASES_TOTAL) == count + 1
+    trace = world.run("strace", "-f", "-e", "trace=fcntl", "gpuslot", "run", "--gpu=slot0", "true", user="ci1").stderr
+    assert trace.count("F_SETLKW") < 30 and world.metric(LEASES_TOTAL) == count + 1
     os.killpg(turner.pid, signal.SIGCONT)
     turner.wait()
     assert HISTORY.stat().st_size < 10_000
@@ -128,12 +128,12 @@ def test_a_live_lease_outlasts_the_logs_turnovers(world):
 
 
 def test_setup_does_not_restore_a_lease_that_is_being_given_back(world):
-    # strace holds `run` up between removing its lease and logging that.
+    # strace holds the monitor up after it has removed the lease.
     holder = world.spawn("strace", "-fo", "/dev/null", "-e", "inject=unlink,unlinkat:delay_exit=2s", "gpuslot", "run", "cat")
     until(lambda: world.events("--event=leased"))
     holder.stdin.close()
     until(lambda: not os.listdir(LEASES))
-    assert world.events("--event=released") == [] and world.gpuslot("setup").stderr == ""
+    assert world.gpuslot("setup").stderr == "" and os.listdir(LEASES) == []
     holder.wait()
     world.gpuslot("check")
     assert [event["event"] for event in world.events()] == ["leased", "released"]

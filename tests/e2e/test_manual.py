@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 from pathlib import Path
 
@@ -22,8 +23,9 @@ def commands(world, *path):
 def test_the_man_page_has_every_command_and_option(world):
     page = world.run("man", "--warnings", "--no-hyphenation", "--no-justification", "gpuslot", env=os.environ | {"MANWIDTH": "400"})
     assert page.stderr == "" and ("export", "slurm") in commands(world)
+    source = Path("/usr/local/share/man/man1/gpuslot.1").read_text().replace("\\-", "-")
     for path in commands(world)[1:]:
-        assert " ".join(path) in page.stdout
+        assert re.search(rf'^\.TP\n\.B[RI]? "?{" ".join(path)}\b', source, re.M), path
         assert [option for option in world.gpuslot("complete", *path, "-").stdout.split() if option not in page.stdout] == []
 
 

@@ -120,11 +120,11 @@ def test_on_a_mixed_host_only_nvidias_containers_get_its_libraries(world, folder
 
 
 def test_a_job_on_the_host_gets_uuids_or_else_pci_order(nvidia, folder):
-    def seen(*requests):
-        found = variables(nvidia.gpuslot("run", "--gpu", ",".join(requests), "env", user="ci1").stdout)
+    def seen(*requests, flag="--no-fence"):
+        found = variables(nvidia.gpuslot("run", flag, "--gpu", ",".join(requests), "env", user="ci1").stdout)
         return found["CUDA_VISIBLE_DEVICES"], found.get("CUDA_DEVICE_ORDER")
 
-    assert seen("slot1", "slot3") == (f"{GPUS[1]['uuid']},{MIG[1]}", None)
+    assert seen("slot1", "slot3") == seen("slot1", "slot3", flag="--fence") == (f"{GPUS[1]['uuid']},{MIG[1]}", None)
     INFORMATION.write_text(INFORMATION.read_text().replace("aaaa", "????"))
     nvidia.gpuslot("setup")
     assert seen("slot0", "slot1") == ("0,1", "PCI_BUS_ID")

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from world import LEASES, described, is_running, served, until
+from world import LEASES, described, is_running, kill, monitors, served, until
 
 
 def split(*counts, **more):
@@ -81,6 +81,7 @@ def test_a_lease_on_a_partition_covers_whatever_replaces_it(world, after, stored
     world.fresh(split(4, 1))
     holder = world.running_job("11:00.0/3")
     if stored_by == "0.2.0":
+        kill(*monitors())  # or it would write the lease again
         [path] = LEASES.glob("lease-*")
         path.write_text(json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "partitions"}))
     world.change_hardware(split(after, 1))

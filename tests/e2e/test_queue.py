@@ -120,3 +120,15 @@ def test_a_card_and_its_partitions_exclude_each_other(world):
     partition.communicate()
     world.running_job("11:00.0")
     world.gpuslot("run", "--gpu=slot3", "--wait=0", "true", code=75)
+
+
+@pytest.mark.parametrize("rules", ["queue: {per_user: 1}\nslots: {a: 09:00.0, b: 0c:00.0}", "slots: {a: 09:00.0, b: {gpus: 0c:00.0, users: [ci2, ci3]}}"], ids=["per_user", "users"])
+def test_every_waiter_decides_again_when_setup_changes_the_rules(world, rules):
+    world.configure("slots: {a: 09:00.0, b: 0c:00.0}")
+    world.running_job("a")
+    short = world.running_job("b", user="ci3")
+    *ahead, last = [world.waiting_job("any", user=user) for user in ("ci1", "ci1", "ci1", "ci2")]
+    until(lambda: all("poll" in Path(f"/proc/{job.pid}/wchan").read_text() for job in (*ahead, last)))
+    world.configure(rules)
+    short.communicate()
+    assert served(last) == "b" and len(world.waiting()) == 3

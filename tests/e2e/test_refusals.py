@@ -28,8 +28,8 @@ def test_no_fence_service(either):
 
 
 def test_no_fence_service_is_told_before_any_wait(either):
-    either.stop_fence()
     either.running_job("all")
+    either.stop_fence()
     assert either.container("any", "true", code=None).returncode != 0
     assert either.refusal()["code"] == 1
 

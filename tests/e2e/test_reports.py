@@ -146,7 +146,7 @@ def test_hostile_text_stays_text_everywhere(world, folder):
     assert world.slot("slot0")["reason"].partition("\nalso unhealthy")[0] == world.events("--event=offline")[0]["message"] == HOSTILE
     for command in ("status", "status --json", "log", "log --json", "doctor", "metrics"):
         outputs.append(world.gpuslot(*command.split(), code=None).stdout)
-    assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", "".join(outputs))
+    assert all(outputs) and not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", "".join(outputs))
     checked = subprocess.run([os.environ["PROMTOOL"], "check", "metrics"], input=outputs[-1], text=True, capture_output=True)
     assert (checked.returncode, checked.stderr) == (0, "")
     assert 'reason="a\'b\\"c' in outputs[-1]

@@ -43,8 +43,10 @@ def test_a_fenced_job_stays_within_slurms_cgroup(slurm):
     script = f'{line}; echo; gpuslot run --fence {line}; echo; {as_ci1} gpuslot run --fence {line}'
     own, of_root, of_user = slurm.run("srun", "--gres=gpu:1", "sh", "-ec", script).stdout.strip().split("\n\n")
     assert "job_" in own and own == of_root == of_user
-    refusal = slurm.run("srun", "--gres=gpu:2", "sh", "-c", f"{as_ci1} gpuslot run --fence true", code=1).stderr
-    assert "may not leave its scheduler's cgroup" in refusal
+    of_two = f"{line}; echo; {as_ci1} gpuslot run sh -c \"{line}; echo; gpuslot status --json\""
+    own, of_user, status = slurm.run("srun", "--gres=gpu:2", "sh", "-ec", of_two).stdout.strip().split("\n\n")
+    holders = [holder for slot in json.loads(status)["slots"] for holder in slot["holders"]]
+    assert own == of_user and [holder["isolation"] for holder in holders] == ["fenced"] 
 
 
 def test_two_jobs_get_different_gpus_and_keep_to_them(slurm, folder):

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from world import AGENT, CONFIG, HISTORY, HOOK, LEASES
+from world import AGENT, CONFIG, HISTORY, HOOK, LEASES, kill, monitors
 
 
 def cut_short():
@@ -19,7 +19,7 @@ def lose_table():
 
 
 def try_any(world):
-    return world.gpuslot("run", "--wait=0", "printenv", "GPUSLOT_SLOT", user="ci3", code=None)
+    return world.gpuslot("run", "--no-fence", "--wait=0", "printenv", "GPUSLOT_SLOT", user="ci3", code=None)
 
 
 @pytest.mark.parametrize("holder", ["container", "run", "acquire"])
@@ -34,8 +34,10 @@ def test_damage_frees_no_gpu_and_setup_recovers(world, holder, damage):
         world.gpuslot("acquire", "--gpu=slot0", f"--pid={pid}", user="ci1")
     getattr(world, damage)() if isinstance(damage, str) else damage()
     refused = try_any(world)
-    assert refused.stdout == "" and ("damaged lease" in refused.stderr or "gpuslot setup" in refused.stderr)
-    assert "restored the lease" in world.gpuslot("setup").stderr
+    assert refused.stdout == "slot1\n" if damage == cut_short else (refused.stdout == "" and "gpuslot setup" in refused.stderr)
+    HISTORY.write_text("")
+    world.gpuslot("setup")
+    assert world.slot("slot0")["holders"][0]["user"] == "ci1" and "damaged" not in world.gpuslot("status").stdout
     assert (world.states(), try_any(world).stdout) == (["leased", "free"], "slot1\n")
     assert world.gpuslot("setup").stderr == ""
     if holder == "container":
@@ -57,12 +59,13 @@ def test_setup_brings_back_a_deleted_lease(world):
     assert world.states() == ["leased", "free"]
 
 
-def test_a_damaged_lease_that_the_log_lacks_blocks_until_its_process_ends(world):
+def test_a_damaged_lease_with_no_monitor_keeps_its_slot_closed_until_its_process_ends(world):
     job = world.running_job("slot0")
+    kill(*monitors())
     cut_short()
-    HISTORY.write_text("")
     world.gpuslot("setup")
-    assert "damaged lease" in try_any(world).stderr and "sudo rm -r" in world.gpuslot("doctor", code=1).stdout
+    assert world.states() == ["leased", "free"] and "sudo rm -r" in world.gpuslot("doctor", code=1).stdout
+    assert "damaged lease" in world.gpuslot("run", "--gpu=slot0", "--wait=0", "true", code=75).stderr
     job.communicate()
     assert world.states() == ["free", "free"]
 
@@ -99,13 +102,14 @@ def test_root_follows_and_waits_on_nothing_that_a_member_plants(world, folder):
     before = secret.read_text()
     world.running_job("slot0", user="ci2")
     line = json.loads(HISTORY.read_text())
-    pid = line["lease_file"].split("-")[1]
-    forged = [line | {"lease_file": name} for name in (f"../../..{secret}", f"lease-{pid}-a/../../../..{secret}", f"lease-{pid}-link")]
+    pid = world.slot("slot0")["holders"][0]["pid"]
+    link = f"lease-{pid}-link." + next(LEASES.iterdir()).name.partition(".")[2]
+    forged = [line | {"lease_file": name} for name in (f"../../..{secret}", f"lease-{pid}-a/../../../..{secret}", link)]
     world.run("sh", "-ec", f"""cat >>{HISTORY}; ln -s {secret} $XDG_RUNTIME_DIR/gpuslot-refusal.json
-        cd {LEASES}; mkfifo lease-999999-a; ln -s {secret} lease-999998-a; ln -s {secret} lease-{pid}-link; ln -s {folder} wait-2-a
+        cd {LEASES}; mkfifo lease-999999-a; ln -s {secret} lease-999998-a; ln -s {secret} {link}; ln -s {folder} wait-2-a
         mkdir wait-1-a x""", user="ci2", input="".join(json.dumps(each) + "\n" for each in forged))
     for command in ("setup", "check", "status", "log", "metrics", "doctor", "run true"):
-        result = world.gpuslot(*command.split())
+        result = world.gpuslot(*command.split(), code=1 if command == "doctor" else 0)
         assert "SECRET" not in result.stdout + result.stderr
     assert (list(folder.iterdir()), secret.read_text(), secret.stat().st_uid) == ([secret], before, 0)
     assert world.agents("any", user="root") == [AGENT["slot1"]]

@@ -35,7 +35,7 @@ def test_exclusive_waits_for_a_gpu_that_no_sibling_has(world):
     assert served(last) == "slot2"
 
 
-@pytest.mark.parametrize("flags", [[], ["--fence"]], ids=["plain", "fenced"])
+@pytest.mark.parametrize("flags", [["--no-fence"], []], ids=["not fenced", "fenced"])
 def test_ctest_gives_each_test_a_gpu_of_its_architecture(world, folder, flags):
     """As ROCm's libraries do, a test takes the id for the place of its GPU among those that the runtime offers."""
     world.write(folder / "test", """#!/bin/bash

@@ -10,7 +10,8 @@ def test_selectors_none_leaves_a_fenced_container_no_variable(either):
     either.configure("selectors: none")
     output = either.container("slot1", f"{LISTS}; . /etc/profile; {LISTS}; rocm-agents; echo $GPUSLOT_SLOT").stdout
     assert output.splitlines() == ["", "", AGENT["slot1"], "slot1"]
-    assert variables(either.gpuslot("run", "env").stdout)["ROCR_VISIBLE_DEVICES"] == "1"
+    assert "ROCR_VISIBLE_DEVICES" not in variables(either.gpuslot("run", "env").stdout)
+    assert variables(either.gpuslot("run", "--no-fence", "env").stdout)["ROCR_VISIBLE_DEVICES"] == "1"
 
 
 def test_selectors_none_still_drops_a_stale_index_and_spares_no_cooperative_container(world):
@@ -23,7 +24,8 @@ def test_selectors_none_still_drops_a_stale_index_and_spares_no_cooperative_cont
 def test_selectors_index(world):
     world.fresh("every-vendor")
     world.configure("selectors: index")
-    seen = variables(world.gpuslot("run", "--gpu=slot4", "env").stdout)
+    assert variables(world.gpuslot("run", "--gpu=slot4", "env").stdout)["CUDA_VISIBLE_DEVICES"] == "0"
+    seen = variables(world.gpuslot("run", "--no-fence", "--gpu=slot4", "env").stdout)
     assert (seen["CUDA_VISIBLE_DEVICES"], seen["CUDA_DEVICE_ORDER"]) == ("1", "PCI_BUS_ID")
     world.fresh("two-radeon")
     world.configure("selectors: index")

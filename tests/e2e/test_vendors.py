@@ -52,9 +52,9 @@ def test_each_vendors_variables_in_one_container(mixed):
     assert mixed.agents(["nvidia", "amd", "intel"]) == ["03:00.0 gfx1030"]
 
 
-def test_a_job_on_the_host_sees_no_gpu_of_another_vendor(world):
+def test_a_job_without_a_fence_sees_no_gpu_of_another_vendor(world):
     world.fresh("every-vendor")
-    seen = {request: variables(world.gpuslot("run", "--gpu", request, "env").stdout) for request in ("amd", "slot4")}
+    seen = {request: variables(world.gpuslot("run", "--no-fence", "--gpu", request, "env").stdout) for request in ("amd", "slot4")}
     assert (seen["amd"]["ROCR_VISIBLE_DEVICES"], seen["amd"]["CUDA_VISIBLE_DEVICES"]) == ("0", "")
     assert (seen["slot4"]["ROCR_VISIBLE_DEVICES"], seen["slot4"]["CUDA_VISIBLE_DEVICES"][:12]) == ("", "GPU-bbbb0065")
 

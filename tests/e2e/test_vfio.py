@@ -41,7 +41,7 @@ def test_they_are_slots_after_the_others_and_only_for_those_who_ask(host):
     assert {environment(host, request)["GPUSLOT_SLOT"] for request in ("any", "all", "amd")} == {"slot0"}
     host.gpuslot("run", "--gpu=any-2", "true", code=69)
     assert host.agents("all") == [AGENT["slot0"]] and not re.search("vfio|slot[12]|0[36]:00", SPEC.read_text())
-    assert "vfio" not in host.gpuslot("export", "slurm").stdout + host.gpuslot("export", "htcondor").stdout
+    assert not re.search("vfio|slot[12]|0[36]:00", host.gpuslot("export", "slurm").stdout + host.gpuslot("export", "htcondor").stdout)
     assert sorted(os.listdir("/run/gpuslot/twins")) == ["card2", "kfd", "renderD129"]
     assert environment(host, "vfio-2")["GPUSLOT_SLOT"] == "slot1,slot2" and "GPUSLOT_QEMU_ARGS" not in environment(host, "any")
     assert environment(host, "03:00.0")["GPUSLOT_QEMU_ARGS"].split(" -device ") == [
@@ -161,7 +161,7 @@ def test_doctor(host):
 
 
 @pytest.mark.parametrize("config,arguments,expected", [
-    ("defaults: {cpus: 0, memory: 3G}", [], {"--cpus": "1", "--ram-size": "3072", "--boot": "efi"}),
+    ("defaults: {cpus: 0, memory: 3G}", [], {"--cpus": "1", "--ram-size": "2560", "--boot": "efi"}),
     ("", [], {"--ram-size": str(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") * 3 // 8 >> 20)}),
     ("", ["--gpu", "06:00.0", "--ram-size=99", "--qemu-options", "-a b", "--qemu-options=-c", "--boot=bios"], {"--ram-size": "99", "--boot": "bios"})])
 def test_the_backends_arguments(host, config, arguments, expected):

@@ -106,6 +106,17 @@ def monitors():
     return processes_with("comm", b"gpuslot-monitor\n")
 
 
+def reachable(pattern="renderD*"):
+    """A shell command that lists the nodes which no device cgroup refuses."""
+    return f'for node in /run/lab/host/lab/probe/{pattern}; do (: <$node) 2>&1 | grep -q "not permitted" || basename $node; done'
+
+
+def lease_of(pid):
+    """The file of the lease whose main process this is."""
+    [path] = LEASES.glob(f"lease-{pid}-*")
+    return path
+
+
 def card_file(slot, name):
     return Path(f"/sys/bus/pci/devices/{PCI[slot]}/{name}")
 
@@ -204,6 +215,22 @@ class World:
         """Starts `gpuslot run` on a command that prints its slots, then lives until its input closes."""
         options = [f"--gpu={request}" for request in requests]
         return self.spawn("gpuslot", "run", *options, *flags, "--", "sh", "-c", "echo $GPUSLOT_SLOT; exec cat", user=user)
+
+    def shell(self, *prefix, user="ci1"):
+        """A shell that the test types into, one line at a time."""
+        process = self.spawn(*prefix, "sh", user=user)
+
+        def type_line(line):
+            process.stdin.write(f"{{ {line}; }} 2>&1; echo \"== $?\"\n")
+            process.stdin.flush()
+            lines = []
+            while not (line := process.stdout.readline()).startswith("== "):
+                assert line, "the shell has ended"
+                lines.append(line.strip())
+            return int(line[3:]), lines
+
+        process.type = type_line
+        return process
 
     def running_job(self, *requests, **options):
         job = self.job(*requests, **options)
@@ -345,6 +372,11 @@ class World:
             process.wait()
         for user in sorted(self.podman_users):
             self.run("podman", "rm", "--all", "--force", "--time=0", user=user, code=None)
+        for cgroup in Path("/sys/fs/cgroup").glob("**/gpuslot-job-*"):  # What a job has left behind, but for podman's pause process.
+            with contextlib.suppress(OSError):
+                for pid in (cgroup / "cgroup.procs").read_text().split():
+                    if Path(f"/proc/{pid}/comm").read_text() != "catatonit\n":
+                        os.kill(int(pid), signal.SIGKILL)
         for monitor in monitors():  # One that watches the test's own process would still be there in the next test.
             with contextlib.suppress(ProcessLookupError):
                 kill(monitor)

@@ -39,7 +39,7 @@ std::vector<Fd> use(const std::string& directory, const std::string& slots) {
 
 int hold(const std::string& directory, pid_t run) {
   const std::vector<Fd> locks = use(directory, std::getenv("GPUSLOT_SLOT"));
-  // Its `run` or its keeper; and it lives on for a moment, with the GPU.
+  // Its `run` or its monitor; and it lives on for a moment, with the GPU.
   if (getpid() % 20 == 0 && parent_pid(getppid()) == run) kill(getpid() % 40 == 0 ? run : getppid(), SIGKILL);
   if (getpid() % 20 == 0) usleep(5000);
   if (getpid() % 200 == 2 && fork() == 0) usleep(5000);  // a leftover, which has the flocks too
@@ -89,7 +89,7 @@ int race(const Strings& words) {
     }
     const char* request = random() % 500 == 0 ? "all" : requests.at(random() % requests.size());
     Strings command{"gpuslot", "run", "--gpu", request, "--wait=5m"};
-    if (random() % 20 == 0) command.emplace_back("--fence");
+    if (random() % 20 == 0) command.emplace_back("--no-fence");
     const bool is_worker = random() % 10 == 0;
     const pid_t child = fork();
     if (is_worker) setpgid(child, child);

@@ -228,8 +228,7 @@ class Simulation {
     for (std::size_t index = 0; index < watch.waiters.size(); ++index) {
       const Client* other = find_client(watch.waiters[index].id);
 
-      if (other == nullptr || (rules_.a_pause_wakes_watchers && other->pauses != client.pauses_seen[index]))
-        return true;
+      if (other == nullptr || (rules_.a_pause_wakes_waiters && other->pauses != client.pauses_seen[index])) return true;
     }
     // Once a holder's main process has gone, a waiter looks once a second.
     const auto has_died = [&](const Lease& lease) {

@@ -12,7 +12,7 @@ namespace gpuslot::simulation {
 /// What is under test. A test changes one of these to see that the oracle notices.
 struct Rules {
   std::function<Decision(const Situation&, const LeaseRequest&)> decide = gpuslot::decide;
-  bool a_pause_wakes_watchers = true;
+  bool a_pause_wakes_waiters = true;
   bool commit_reads_new_leases = true;
   bool commit_checks_the_job = true;
   bool new_rules_wake_every_waiter = true;

@@ -48,7 +48,7 @@ std::string broken_if_each_waiter(const std::function<void(Waiter&)>& change) {
 /// Release 0.2 watched the table and every holder, learnt of a waiter's death but not of its stop, and polled only
 /// while a card had a fault.
 TEST(Simulation, CatchesTheWakeUpThatAStoppedWaiterLost) {
-  Rules rules{.a_pause_wakes_watchers = false};
+  Rules rules{.a_pause_wakes_waiters = false};
   rules.decide = [](const Situation& situation, const LeaseRequest& request) {
     Decision decision = decide(situation, request);
     if (auto* wait = std::get_if<Wait>(&decision)) {
