@@ -1,7 +1,7 @@
 // The specs on this host, as an engine would find them.
 #pragma once
 
-#include "cdi/validate.hpp"
+#include "cdi/spec.hpp"
 
 namespace gpuslot {
 

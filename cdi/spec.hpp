@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "inventory/inventory.hpp"
 #include "sys/json.hpp"
 
@@ -16,5 +18,13 @@ Json cdi_spec(const Inventory& inventory, const SpecFiles& files);
 
 /// The spec as `setup` installs it; "" if there is no slot.
 std::string installed_spec(const Inventory& inventory, const SpecFiles& files);
+
+struct SpecVerdict {
+  Strings problems;
+  Strings notes;  ///< engines that are too old for it
+};
+
+/// Why an engine would not load this spec, or could not use a device in it. `exists` looks for a file on the host.
+SpecVerdict validate_spec(const Json& spec, const std::function<bool(const std::string&)>& exists);
 
 }  // namespace gpuslot

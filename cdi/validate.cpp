@@ -1,7 +1,6 @@
-#include "cdi/validate.hpp"
-
 #include <nlohmann/json.hpp>
 
+#include "cdi/spec.hpp"
 #include "hardware/gpu.hpp"
 #include "inventory/names.hpp"
 #include "sys/lists.hpp"

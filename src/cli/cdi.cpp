@@ -4,7 +4,7 @@
 #include "cdi/installed.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "doctor/spec.hpp"
+#include "doctor/examine.hpp"
 #include "setup/host.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"

@@ -8,7 +8,6 @@
 #include "faults/operator_lock.hpp"
 #include "inventory/request.hpp"
 #include "observe/host_status.hpp"
-#include "setup/changes.hpp"
 #include "setup/setup.hpp"
 #include "sys/command.hpp"
 #include "sys/installed.hpp"

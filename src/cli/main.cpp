@@ -2,7 +2,6 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "cli/shell_failure.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
 #include "jobs/run.hpp"

@@ -4,8 +4,6 @@
 #include "admin/leave_fence.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "setup/changes.hpp"
-#include "setup/preview.hpp"
 #include "setup/snapshot.hpp"
 #include "sys/command.hpp"
 #include "sys/installed.hpp"

@@ -1,9 +1,8 @@
-#include "cli/shell_failure.hpp"
-
 #include <unistd.h>
 
 #include <csignal>
 
+#include "cli/output.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot::cli {

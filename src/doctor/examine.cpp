@@ -1,4 +1,5 @@
-#include "doctor/spec.hpp"
+#include "doctor/examine.hpp"
+
 #include "hardware/vendor_tools.hpp"
 #include "schedulers/scheduler_tools.hpp"
 #include "sys/paths.hpp"

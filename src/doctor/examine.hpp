@@ -1,6 +1,7 @@
 #pragma once
 
 #include "inventory/inventory.hpp"
+#include "setup/host.hpp"
 #include "sys/finding.hpp"
 
 namespace gpuslot {
@@ -22,5 +23,11 @@ void examine_bypasses(const Inventory& inventory, Findings& findings);
 void examine_engine(const Inventory& inventory, Findings& findings);
 /// debci's arguments, a stuck lock, and containers that have outlived their job.
 void examine_jobs(Findings& findings);
+
+/// Whether `setup` would now write another spec or inventory than those installed.
+std::optional<Finding> stale_setup(const HostPlan& plan);
+
+/// That, and specs of our kind that are broken or clash with ours.
+void examine_specs(const HostPlan& plan, Findings& findings);
 
 }  // namespace gpuslot

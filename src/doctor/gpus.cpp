@@ -1,8 +1,8 @@
 // The GPUs that will not be handed out, and the ways to a GPU that take no lease.
 #include "cdi/installed.hpp"
 #include "doctor/examine.hpp"
+#include "inventory/compile.hpp"
 #include "inventory/request.hpp"
-#include "inventory/warnings.hpp"
 #include "sys/command.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"

@@ -1,6 +1,5 @@
-#include "doctor/spec.hpp"
-
 #include "cdi/installed.hpp"
+#include "doctor/examine.hpp"
 #include "inventory/store.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "doctor/examine.hpp"
-#include "inventory/machine_size.hpp"
+#include "inventory/access.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"

@@ -1,4 +1,3 @@
-#include "hardware/accel.hpp"
 
 #include <algorithm>
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "hardware/accel.hpp"
 #include "hardware/drm.hpp"
 #include "hardware/vendor.hpp"
 #include "hardware/vfio.hpp"

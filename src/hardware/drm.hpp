@@ -5,9 +5,12 @@
 namespace gpuslot {
 
 constexpr const char* drm_class = "/sys/class/drm";
+constexpr const char* accel_class = "/sys/class/accel";
 
 /// Every device that has a render node, of any vendor.
 Discovered discover_drm(const HostFiles& host);
+/// Adds the devices under /dev/accel, of any vendor: NPUs, and other accelerators that are no GPU.
+void discover_accel(const HostFiles& host, Discovered& found);
 
 /// The node that an entry of a class in sysfs has in this directory of /dev.
 std::optional<Node> class_node(const HostFiles& host, const char* sysfs_class, const char* directory,

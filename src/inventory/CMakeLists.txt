@@ -1,5 +1,4 @@
-gpuslot_library(inventory SOURCES access hook_call host_variables inventory keys machine_size numbering request store
-                NEEDS hardware)
+gpuslot_library(inventory SOURCES access hook_call host_variables inventory keys numbering request store NEEDS hardware)
 
 # Apart, so that the hook has no YAML parser.
 gpuslot_library(config SOURCES compile config config_entry config_pools cpus users warnings NEEDS inventory vendor_tools yaml)

@@ -4,11 +4,7 @@
 
 #include "hardware/discovery.hpp"
 #include "hardware/vendor_tools.hpp"
-#include "inventory/cpus.hpp"
-#include "inventory/numbering.hpp"
 #include "inventory/request.hpp"
-#include "inventory/users.hpp"
-#include "inventory/warnings.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {

@@ -5,7 +5,6 @@
 
 #include "hardware/vendor.hpp"
 #include "inventory/config_entry.hpp"
-#include "inventory/config_pools.hpp"
 #include "inventory/keys.hpp"
 #include "inventory/names.hpp"
 #include "inventory/request.hpp"

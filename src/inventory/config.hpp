@@ -1,6 +1,7 @@
 // config.yaml as plain data, before it meets the hardware.
 #pragma once
 
+#include "inventory/config_entry.hpp"
 #include "inventory/inventory.hpp"
 #include "sys/error.hpp"
 
@@ -45,5 +46,8 @@ Config parse_config(const std::string& text, const std::string& source);
 inline Error config_error(const std::string& source, int line, const std::string& cause) {
   return Error(fmt::format("{}: line {}: {}", source, line, cause));
 }
+
+/// The value of the key `pools`.
+std::vector<PoolConfig> read_pools(const Entry& map);
 
 }  // namespace gpuslot

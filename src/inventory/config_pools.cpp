@@ -1,8 +1,7 @@
-#include "inventory/config_pools.hpp"
-
 #include <functional>
 
 #include "hardware/vendor.hpp"
+#include "inventory/config.hpp"
 #include "inventory/names.hpp"
 #include "inventory/request.hpp"
 

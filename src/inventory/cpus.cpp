@@ -1,5 +1,4 @@
-#include "inventory/cpus.hpp"
-
+#include "inventory/compile.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {

@@ -1,6 +1,7 @@
-#include "inventory/numbering.hpp"
-
+// A number, once given, stays with its card.
 #include <algorithm>
+
+#include "inventory/compile.hpp"
 
 namespace gpuslot {
 namespace {

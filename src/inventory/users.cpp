@@ -1,10 +1,9 @@
-#include "inventory/users.hpp"
-
 #include <grp.h>
 #include <pwd.h>
 
 #include <set>
 
+#include "inventory/compile.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {

@@ -1,6 +1,5 @@
-#include "inventory/warnings.hpp"
-
 #include "inventory/access.hpp"
+#include "inventory/compile.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 

@@ -1,7 +1,7 @@
 // What `env` and `export ctest` tell a process of its job's GPUs.
 #pragma once
 
-#include "inventory/machine_size.hpp"
+#include "inventory/access.hpp"
 #include "jobs/job.hpp"
 
 namespace gpuslot {

@@ -1,5 +1,4 @@
-#include "setup/changes.hpp"
-
+// Setting up again without the operator, after a change that sends no event.
 #include <sys/inotify.h>
 #include <sys/prctl.h>
 
@@ -8,11 +7,12 @@
 #include <thread>
 
 #include "hardware/vfio.hpp"
+#include "inventory/compile.hpp"
 #include "inventory/store.hpp"
-#include "inventory/users.hpp"
 #include "observe/layout.hpp"
 #include "observe/observe.hpp"
 #include "setup/host.hpp"
+#include "setup/setup.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/json.hpp"

@@ -1,5 +1,3 @@
-#include "setup/preview.hpp"
-
 #include <nlohmann/json.hpp>
 
 #include "admin/leave_fence.hpp"
@@ -9,6 +7,7 @@
 #include "inventory/store.hpp"
 #include "leases/table.hpp"
 #include "setup/host.hpp"
+#include "setup/setup.hpp"
 #include "sys/json.hpp"
 #include "sys/lists.hpp"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "inventory/inventory.hpp"
 
 namespace gpuslot {
@@ -12,5 +14,22 @@ struct SetupResult {
 /// For root. If it throws, the host hands out what it did before; only with a broken configuration is it set up anew,
 /// from the last good one.
 SetupResult set_up_host();
+
+struct Preview {
+  Strings changes;
+  Strings warnings;
+};
+
+/// What `setup` would change, with this configuration file or with "" the host's. It changes nothing, and works for any
+/// user. Throws if the configuration is broken.
+Preview preview_setup(const std::string& config_file);
+
+/// For root: whether cards have been split another way or bound to vfio-pci, a file that the CDI spec mounts has gone,
+/// or a slot's `users` stand for others by now.
+bool host_has_changed();
+
+/// For a host with no systemd, in place of the path unit: a child that runs `setup` whenever a pick asks for it.
+/// It ends with this process.
+void set_up_on_request();
 
 }  // namespace gpuslot

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "hardware/accel.hpp"
 #include "hardware/drm.hpp"
 #include "hardware/vendor_tools.hpp"
 #include "hardware/vfio.hpp"

@@ -4,7 +4,6 @@
 
 #include "../unit/hosts.hpp"
 #include "cdi/spec.hpp"
-#include "cdi/validate.hpp"
 #include "confine/protocol.hpp"
 #include "faults/protocol.hpp"
 #include "hardware/kernel_log.hpp"

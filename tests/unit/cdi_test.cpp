@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "cdi/spec.hpp"
-#include "cdi/validate.hpp"
 #include "random_host.hpp"
 #include "sys/yaml.hpp"
 

@@ -1,11 +1,10 @@
-#include "schedulers/htcondor/export.hpp"
-
 #include <gmock/gmock.h>
 
 #include "hosts.hpp"
 #include "schedulers/allocation.hpp"
-#include "schedulers/slurm/export.hpp"
+#include "schedulers/htcondor/htcondor.hpp"
 #include "schedulers/slurm/files.hpp"
+#include "schedulers/slurm/tools.hpp"
 
 namespace gpuslot::testing {
 namespace {

@@ -1,5 +1,5 @@
 // The GPUs that HTCondor has given to a job.
-#include "schedulers/htcondor/export.hpp"
+#include "schedulers/htcondor/htcondor.hpp"
 #include "schedulers/scheduler.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"

@@ -1,9 +1,8 @@
-#include "schedulers/htcondor/export.hpp"
-
 #include <algorithm>
 
 #include "hardware/vendor.hpp"
 #include "inventory/request.hpp"
+#include "schedulers/htcondor/htcondor.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 

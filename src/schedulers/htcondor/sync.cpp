@@ -1,9 +1,10 @@
-#include "schedulers/htcondor/sync.hpp"
+// `sync htcondor`. It keeps no state of its own: each round compares the slots with what the startd says that it has.
+
+#include "schedulers/sync.hpp"
 
 #include <algorithm>
 
-#include "schedulers/htcondor/export.hpp"
-#include "schedulers/sync.hpp"
+#include "schedulers/htcondor/htcondor.hpp"
 #include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"

@@ -1,5 +1,4 @@
-#include "schedulers/htcondor/export.hpp"
-#include "schedulers/htcondor/sync.hpp"
+#include "schedulers/htcondor/htcondor.hpp"
 #include "schedulers/scheduler.hpp"
 #include "schedulers/scheduler_tools.hpp"
 #include "sys/file.hpp"

@@ -1,9 +1,9 @@
-#include "schedulers/slurm/export.hpp"
-
+// The inventory in Slurm's words.
 #include <algorithm>
 
 #include "hardware/vendor.hpp"
 #include "inventory/request.hpp"
+#include "schedulers/slurm/tools.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 

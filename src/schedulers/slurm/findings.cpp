@@ -1,12 +1,11 @@
-#include "schedulers/slurm/findings.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "hardware/vendor.hpp"
 #include "inventory/request.hpp"
-#include "schedulers/slurm/export.hpp"
 #include "schedulers/slurm/gres.hpp"
+#include "schedulers/slurm/tools.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 

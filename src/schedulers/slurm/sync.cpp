@@ -1,8 +1,7 @@
-#include "schedulers/slurm/sync.hpp"
-
 #include <cstdlib>
 
 #include "schedulers/slurm/gres.hpp"
+#include "schedulers/slurm/tools.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"

@@ -1,9 +1,8 @@
+#include "schedulers/slurm/tools.hpp"
+
 #include "schedulers/scheduler.hpp"
 #include "schedulers/scheduler_tools.hpp"
-#include "schedulers/slurm/export.hpp"
 #include "schedulers/slurm/files.hpp"
-#include "schedulers/slurm/findings.hpp"
-#include "schedulers/slurm/sync.hpp"
 #include "sys/error.hpp"
 
 namespace gpuslot::slurm {

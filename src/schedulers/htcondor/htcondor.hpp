@@ -1,5 +1,8 @@
-// The inventory in HTCondor's words.
+// The inventory in HTCondor's words, and `sync htcondor`.
 #pragma once
+
+#include <functional>
+#include <string>
 
 #include "inventory/inventory.hpp"
 
@@ -26,5 +29,8 @@ Selection gpus_called(const Inventory& inventory, const std::string& ids);
 
 /// The entries of a list with commas or blanks between.
 Strings split_ids(const std::string& ids);
+
+/// Keeps the list of GPUs that HTCondor may not use in `output`, or with "" in a file of its LOCAL_CONFIG_DIR.
+void sync(bool watch, const std::string& output, const std::function<void(const std::string&)>& report);
 
 }  // namespace gpuslot::htcondor
