@@ -13,7 +13,7 @@
 
 namespace gpuslot::cli {
 
-int cdi_generate(const std::string& output, std::string format) {
+void cdi_generate(const std::string& output, std::string format) {
   const HostPlan plan = plan_this_host();
   if (plan.is_stored) require_no_fence("cdi generate");
   if (!plan.config_error.empty()) throw Error(plan.config_error);
@@ -21,7 +21,6 @@ int cdi_generate(const std::string& output, std::string format) {
   if (format.empty()) format = output.ends_with(".yaml") || output.ends_with(".yml") ? "yaml" : "json";
   const Json spec = cdi_spec(plan.compiled.inventory, spec_files());
   print_to(output, format == "yaml" ? dump_yaml(spec) : dump_json(spec, 2));
-  return 0;
 }
 
 int cdi_check(const Strings& files) {

@@ -18,7 +18,7 @@
 namespace gpuslot::cli {
 namespace {
 
-int show_slots(const std::vector<GpuId>& gpus) {
+void show_slots(const std::vector<GpuId>& gpus) {
   const HostStatus host = observe_host();
   const Overview overview = host.overview();
   for (const Slot* slot : host.inventory.slots_of(host.inventory.find(gpus))) {
@@ -27,27 +27,25 @@ int show_slots(const std::vector<GpuId>& gpus) {
     for (const Lease* lease : status.holders) line += fmt::format("; {} still holds it", lease->describe());
     print_line(line);
   }
-  return 0;
 }
 
 }  // namespace
 
-int offline(const Strings& slots, const std::string& reason) { return show_slots(take_offline(slots, reason)); }
+void offline(const Strings& slots, const std::string& reason) { show_slots(take_offline(slots, reason)); }
 
-int online(const Strings& slots) { return show_slots(put_online(slots)); }
+void online(const Strings& slots) { show_slots(put_online(slots)); }
 
-int drain_slots(const Strings& slots, std::optional<Duration> wait) {
+void drain_slots(const Strings& slots, std::optional<Duration> wait) {
   drain(slots, wait, print_line);
   print_line(fmt::format("{} idle, and admits nobody until: sudo gpuslot resume",
                          slots.empty() ? "The host is" : "Each slot is"));
-  return 0;
 }
 
-int resume_slots(const Strings& slots) {
+void resume_slots(const Strings& slots) {
   resume(slots);
   const Inventory inventory = load_inventory();
-  return show_slots(mapped(slots.empty() ? inventory.offered() : named_gpus(inventory, slots),
-                           [&](std::size_t gpu) { return inventory.gpus[gpu].id; }));
+  show_slots(mapped(slots.empty() ? inventory.offered() : named_gpus(inventory, slots),
+                    [&](std::size_t gpu) { return inventory.gpus[gpu].id; }));
 }
 
 int check_health(const std::string& slot, std::optional<Duration> wait) {

@@ -32,7 +32,7 @@ Json gpu_json(const Gpu& gpu) {
           {"uuid", text_or_null(gpu.own_uuid())},
           {"render", text_or_null(path_of(gpu.render))},
           {"card", text_or_null(path_of(gpu.card))},
-          {"nodes", mapped(gpu.nodes(), [](const Node& node) { return node.path; })},
+          {"nodes", mapped(gpu.nodes(), std::mem_fn(&Node::path))},
           {"npu", gpu.npu},
           {"vfio", gpu.vfio},
           {"host_index", json_of(gpu.host_index)},
@@ -104,13 +104,12 @@ std::string as_table(const Inventory& inventory) {
 
 }  // namespace
 
-int list(bool json, const std::string& snapshot) {
+void list(bool json, const std::string& snapshot) {
   const HostPlan plan = snapshot.empty() ? seen_past_fence(plan_host(LiveFiles())) : plan_host(read_snapshot(snapshot));
   for (const auto& warning : plan.compiled.warnings) warn("warning: " + warning);
   // Even with a broken configuration, as this is where to look up what it should say.
   print(json ? as_json(plan.compiled.inventory) : as_table(plan.compiled.inventory));
   if (!plan.config_error.empty()) throw Error(plan.config_error);
-  return 0;
 }
 
 }  // namespace gpuslot::cli

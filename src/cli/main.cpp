@@ -4,6 +4,7 @@
 #include "cli/output.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
+#include "jobs/cancel.hpp"
 #include "jobs/run.hpp"
 #include "leases/log.hpp"
 #include "leases/report.hpp"
@@ -112,22 +113,30 @@ class CommandLine {
     return 0;
   }
 
-  int help() {
+  void help() {
     const CLI::App* reached = &app_;
-    std::string path;
+    std::string path = app_.get_name();
     for (const auto& word : given_.words) {
       const auto found = reached->get_subcommands([&](const CLI::App* each) { return each->get_name() == word; });
       if (found.empty()) throw Error(quote(word) + " is not a command. See: gpuslot help", Exit::usage);
-      path += (path.empty() ? "" : " ") + reached->get_name();
+      path += " " + word;
       reached = found[0];
     }
-    print(reached->get_formatter()->make_help(reached, path + (path.empty() ? "" : " ") + reached->get_name(),
-                                              CLI::AppFormatMode::Normal));
-    return 0;
+    print(reached->get_formatter()->make_help(reached, path, CLI::AppFormatMode::Normal));
   }
 
-  CLI::App* command(CLI::App& parent, const char* name, const char* help, const std::function<int()>& action) {
-    return parent.add_subcommand(name, help)->callback([this, action] { action_ = action; });
+  /// If this command is given, `action` gets `values` as they are once the whole line has been read.
+  template <typename Action, typename... Values>
+  CLI::App* command(CLI::App& parent, const char* name, const char* help, Action action, Values&... values) {
+    const std::function<int()> bound = [action, &values...] {
+      if constexpr (std::is_void_v<decltype(action(values...))>) {
+        action(values...);
+        return 0;
+      } else {
+        return action(values...);
+      }
+    };
+    return parent.add_subcommand(name, help)->callback([this, bound] { action_ = bound; });
   }
 
   static void duration_option(CLI::App* command, const char* name, std::optional<Duration>& value, const char* help) {
@@ -199,29 +208,27 @@ class CommandLine {
         ->type_name("FILE")
         ->needs(only_check);
     command(app_, "help", "Describe a command", [this] {
-      return help();
+      help();
     })->add_option("COMMAND", given_.words, "Such as: export ctest");
     command(app_, "fence-service", "Fence jobs and rootless containers, in the foreground", fence_service);
     command(app_, "health-service", "Probe GPUs and read the kernel's log for members, in the foreground",
             health_service);
-    with_json(command(app_, "list", "Show the slots and their GPUs", [this] { return list(given_.json, given_.file); }))
+    with_json(command(app_, "list", "Show the slots and their GPUs", list, given_.json, given_.file))
         ->add_option("--snapshot", given_.file, "Show the host in this snapshot instead")
         ->type_name("FILE");
     auto* cdi = app_.add_subcommand("cdi", "Print or check CDI specs")->require_subcommand(1);
-    auto* generate = command(*cdi, "generate", "Print this host's spec",
-                             [this] { return cdi_generate(given_.file, given_.format); });
+    auto* generate = command(*cdi, "generate", "Print this host's spec", cdi_generate, given_.file, given_.format);
     with_output(generate)
         ->add_option("--format", given_.format, "By default, as the file's name ends; else json")
         ->check(CLI::IsMember({"json", "yaml"}));
-    command(*cdi, "check", "Say why an engine would not load a spec", [this] {
-      return cdi_check(given_.words);
-    })->add_option("FILE", given_.words, "By default, all in /etc/cdi and /run/cdi");
+    command(*cdi, "check", "Say why an engine would not load a spec", cdi_check, given_.words)
+        ->add_option("FILE", given_.words, "By default, all in /etc/cdi and /run/cdi");
   }
 
   void add_job_commands() {
     JobOptions& job = given_.gpu;
-    auto* run = with_gpu_options(command(app_, "run", "Hold GPUs for a command and all that it starts",
-                                         [this] { return run_job(given_.gpu, given_.words); }));
+    auto* run = with_gpu_options(
+        command(app_, "run", "Hold GPUs for a command and all that it starts", run_job, given_.gpu, given_.words));
     run->footer("After the options: -- COMMAND [ARG...]. It exits as the command does, or with 124 at the time limit.");
     auto* insist = run->add_flag("--fence", job.fence, "Refuse to start without a fence or without the slot's limits");
     run->add_flag("--no-fence", job.no_fence, "Give the job variables only; it can then open every GPU")
@@ -230,7 +237,7 @@ class CommandLine {
         ->check(CLI::Range(1, 255).description(""))
         ->type_name("N");
     auto* hold = with_json(with_gpu_options(command(app_, "acquire", "Hold GPUs for a process, and print its variables",
-                                                    [this] { return acquire(given_.gpu, given_.pid, given_.json); })));
+                                                    acquire, given_.gpu, given_.pid, given_.json)));
     with_pid(hold);
     hold->add_flag("--standby", job.standby, "For a worker: swap its last GPU for one to run its next job on");
     for (auto* each : {run, hold}) {
@@ -239,8 +246,7 @@ class CommandLine {
       each->add_flag("--exclusive", job.exclusive, "Inside a job: wait for GPUs that nothing else in that job has");
       duration_option(each, "--time-limit", job.time_limit, "End all of the job after this long");
     }
-    auto* give_back = command(app_, "release", "Give back what acquire took",
-                              [this] { return release(given_.pid, given_.exit_code); });
+    auto* give_back = command(app_, "release", "Give back what acquire took", release, given_.pid, given_.exit_code);
     auto* judge = with_json(command(app_, "verdict", "Say whether a job's GPUs are faulty, and keep them",
                                     [this] { return verdict(given_.pid, given_.exit_code.value_or(1), given_.json); }));
     for (auto* each : {give_back, judge}) {
@@ -249,51 +255,45 @@ class CommandLine {
           ->check(CLI::Range(0, 255).description(""))
           ->type_name("N");
     }
-    command(app_, "cancel", "End a holder or a waiter, and return when it has gone",
-            [this] { return cancel_holder(given_.slot); })
+    command(app_, "cancel", "End a holder or a waiter, and return when it has gone", cancel, given_.slot, print_line)
         ->add_option("TARGET", given_.slot, "A slot, an id from status, a container or a pid")
         ->required();
-    with_gpu_options(command(app_, "wait", "Block until GPUs are free and healthy; take none", [this] {
-      wait_for_gpus(given_.gpu);
-      return 0;
-    }));
+    with_gpu_options(
+        command(app_, "wait", "Block until GPUs are free and healthy; take none", wait_for_gpus, given_.gpu));
   }
 
   void add_health_commands() {
-    auto* mark = command(app_, "offline", "Let a slot's jobs finish, and give it no more",
-                         [this] { return offline(given_.words, given_.reason); });
+    auto* mark =
+        command(app_, "offline", "Let a slot's jobs finish, and give it no more", offline, given_.words, given_.reason);
     mark->add_option("--reason", given_.reason, "Shown by status");
-    auto* restore =
-        command(app_, "online", "Clear a slot's offline and unhealthy marks", [this] { return online(given_.words); });
+    auto* restore = command(app_, "online", "Clear a slot's offline and unhealthy marks", online, given_.words);
     for (auto* each : {mark, restore}) {
       each->add_option("SLOT", given_.words, "A slot, address or UUID, or all")->required();
     }
     auto* drain = command(app_, "drain", "Admit nobody until resume or the next boot, and return when idle",
-                          [this] { return drain_slots(given_.words, given_.gpu.wait); });
+                          drain_slots, given_.words, given_.gpu.wait);
     duration_option(drain, "--wait", given_.gpu.wait, "Give up waiting after this long, and stay drained");
-    for (auto* each : {drain, command(app_, "resume", "Undo drain; offline slots stay so",
-                                      [this] { return resume_slots(given_.words); })}) {
+    for (auto* each :
+         {drain, command(app_, "resume", "Undo drain; offline slots stay so", resume_slots, given_.words)}) {
       each->add_option("SLOT", given_.words, "By default, the whole host");
     }
-    auto* probe = command(app_, "check", "Probe a slot, or every idle one",
-                          [this] { return check_health(given_.slot, given_.gpu.wait); });
+    auto* probe = command(app_, "check", "Probe a slot, or every idle one", check_health, given_.slot, given_.gpu.wait);
     probe->add_option("SLOT", given_.slot, "A slot, address or UUID, or all");
     duration_option(probe, "--wait", given_.gpu.wait, "How long to wait for a named slot; by default, as a container");
 
     auto* prove = with_json(command(app_, "verify", "Prove on this hardware that each idle slot works and is isolated",
-                                    [this] { return verify(given_.words, given_.user, given_.json); }));
+                                    verify, given_.words, given_.user, given_.json));
     prove->add_option("SLOT", given_.words, "By default, every slot");
     prove->add_option("--user", given_.user, "Start the containers rootless, as this user")->type_name("USER");
   }
 
   void add_report_commands() {
-    with_json(command(app_, "status", "Show who holds each slot and who waits", [this] {
-      return status(given_.json, given_.watch);
-    }))->add_flag("--watch", given_.watch, "Keep showing it as it changes");
+    with_json(command(app_, "status", "Show who holds each slot and who waits", status, given_.json, given_.watch))
+        ->add_flag("--watch", given_.watch, "Keep showing it as it changes");
     command(app_, "doctor", "Say what is wrong for this user, and how to fix it", doctor);
     LogFilter& filter = given_.filter;
-    auto* history = with_json(
-        command(app_, "log", "Show leases, refusals and faults", [this] { return log(given_.filter, given_.json); }));
+    auto* history =
+        with_json(command(app_, "log", "Show leases, refusals and faults", log, given_.filter, given_.json));
     history->add_option("--slot", filter.slot, "Only this slot or PCI address");
     history->add_option("--user", filter.user, "Only this user");
     history->add_option("--container", filter.container, "Only the container whose id starts so");
@@ -302,35 +302,31 @@ class CommandLine {
     with_since(history);
     history->add_option("--last,-n", filter.last, "Only the last so many")
         ->check(CLI::NonNegativeNumber.description(""));
-    auto* usage = with_json(command(app_, "report", "Add up jobs, GPU time, waits, failures and faults",
-                                    [this] { return report(given_.by, given_.filter.since, given_.json); }));
+    auto* usage = with_json(command(app_, "report", "Add up jobs, GPU time, waits, failures and faults", report,
+                                    given_.by, given_.filter.since, given_.json));
     usage->add_option("--by", given_.by, "One row for each")
         ->check(CLI::IsMember(Strings(report_by_names.begin(), report_by_names.end())))
         ->capture_default_str();
     with_since(usage);
     command(app_, "metrics", "Print metrics for Prometheus", metrics);
-    with_output(command(app_, "snapshot", "Capture this host's GPUs for a bug report",
-                        [this] { return snapshot(given_.file); }));
+    with_output(command(app_, "snapshot", "Capture this host's GPUs for a bug report", snapshot, given_.file));
   }
 
   void add_scheduler_commands() {
-    with_json(
-        command(app_, "env", "Print the nodes and variables of this job's GPUs", [this] { return env(given_.json); }));
+    with_json(command(app_, "env", "Print the nodes and variables of this job's GPUs", env, given_.json));
     auto* to = app_.add_subcommand("export", "Describe the GPUs to a scheduler")->require_subcommand(1);
     auto* with = app_.add_subcommand("sync", "Keep a scheduler off the GPUs that are not free")->require_subcommand(1);
-    with_output(command(*to, "ctest", "Print CTest's resource file for this job's GPUs",
-                        [this] { return export_ctest(given_.file); }));
+    with_output(command(*to, "ctest", "Print CTest's resource file for this job's GPUs", export_ctest, given_.file));
     for (const SchedulerTools& each : scheduler_tools()) {
-      with_output(scheduler_command(*to, each.name, each.export_command,
-                                    [this, &each] { return export_to(each, given_.options, given_.file); }));
+      auto* exporting = command(*to, each.name, each.export_command.help, export_to, each, given_.options, given_.file);
+      with_output(with_options(exporting, each.export_command));
       if (each.sync == nullptr) continue;
-      scheduler_command(*with, each.name, each.sync_command, [this, &each] { return sync_with(each, given_.options); });
+      auto* syncing = command(*with, each.name, each.sync_command.help, each.sync, given_.options, print_line);
+      with_options(syncing, each.sync_command);
     }
   }
 
-  CLI::App* scheduler_command(CLI::App& parent, const char* name, const SchedulerCommand& described,
-                              const std::function<int()>& action) {
-    CLI::App* added = command(parent, name, described.help, action);
+  CLI::App* with_options(CLI::App* added, const SchedulerCommand& described) {
     for (const SchedulerOption& option : described.options) {
       const auto store = [this, key = split(option.names, ',')[0]](const std::string& value) {
         given_.options[key] = value;

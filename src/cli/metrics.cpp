@@ -1,3 +1,5 @@
+#include <nlohmann/json.hpp>
+
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "leases/totals.hpp"
@@ -5,6 +7,7 @@
 #include "observe/readings.hpp"
 #include "policy/tree.hpp"
 #include "sys/clock.hpp"
+#include "sys/json.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot::cli {
@@ -21,8 +24,9 @@ class Exposition {
   }
 
   void sample(const Labels& labels, double value, const std::string& suffix = "") {
+    // For printable text, its quoting is that of JSON.
     const Strings pairs =
-        mapped(labels, [](const auto& label) { return fmt::format("{}=\"{}\"", label.first, escape(label.second)); });
+        mapped(labels, [](const auto& label) { return label.first + "=" + Json(printable(label.second)).dump(); });
     const std::string braces = pairs.empty() ? "" : fmt::format("{{{}}}", join(pairs, ","));
     text_ += fmt::format("{}{}{} {}\n", name_, suffix, braces, value);
   }
@@ -30,15 +34,6 @@ class Exposition {
   [[nodiscard]] const std::string& text() const { return text_; }
 
  private:
-  static std::string escape(const std::string& value) {
-    std::string escaped;
-    for (const char letter : printable(value)) {
-      if (letter == '\\' || letter == '"') escaped += '\\';
-      escaped += letter;
-    }
-    return escaped;
-  }
-
   std::string name_;
   std::string text_;
 };
@@ -98,7 +93,7 @@ void add_totals(Exposition& out, const Inventory& inventory, Totals totals) {
 
 }  // namespace
 
-int metrics() {
+void metrics() {
   const HostStatus host = observe_host();
   Exposition out;
   add_slots(out, host.inventory, host.overview(), host.table.leases);
@@ -110,7 +105,6 @@ int metrics() {
              host.queue.empty() ? 0 : in_seconds(uptime() - std::ranges::min(host.queue, {}, &Waiter::since).since));
   add_totals(out, host.inventory, current_totals(host.table));
   print(out.text());
-  return 0;
 }
 
 }  // namespace gpuslot::cli

@@ -1,3 +1,4 @@
+// `report` and `log`.
 #include "leases/report.hpp"
 
 #include <cmath>
@@ -36,7 +37,7 @@ Row usage_row(const std::string& key, const Usage& usage) {
 
 }  // namespace
 
-int report(const std::string& by, std::optional<Duration> since, bool json) {
+void report(const std::string& by, std::optional<Duration> since, bool json) {
   const Report made = make_report(named(report_by_names, by, ReportBy::user), since.value_or(Duration(0)));
   auto rows = mapped(made.rows, [](const auto& row) { return &row; });
   std::ranges::stable_sort(rows, std::greater(), [](const auto* row) { return row->second.gpu_seconds; });
@@ -46,8 +47,7 @@ int report(const std::string& by, std::optional<Duration> since, bool json) {
       object.update(usage_json(row->second));
       return object;
     };
-    print(dump_json({{"rows", mapped(rows, row_json)}, {"total", usage_json(made.total)}}, 2));
-    return 0;
+    return print(dump_json({{"rows", mapped(rows, row_json)}, {"total", usage_json(made.total)}}, 2));
   }
   std::vector<Row> lines{{by == "user"   ? "USER"
                           : by == "slot" ? "SLOT"
@@ -56,7 +56,14 @@ int report(const std::string& by, std::optional<Duration> since, bool json) {
   for (const auto* row : rows) lines.push_back(usage_row(row->first, row->second));
   lines.push_back(usage_row("(total)", made.total));
   print(table(lines));
-  return 0;
+}
+
+void log(const LogFilter& filter, bool json) {
+  std::string text;
+  for (const Event& event : find_events(filter)) {
+    text += json ? dump_json(event_json(event)) : printable(event_text(event)) + "\n";
+  }
+  print(text);
 }
 
 }  // namespace gpuslot::cli

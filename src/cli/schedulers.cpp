@@ -1,4 +1,4 @@
-// `export` and `sync`.
+// `export`, for each scheduler.
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "setup/host.hpp"
@@ -6,7 +6,7 @@
 
 namespace gpuslot::cli {
 
-int export_to(const SchedulerTools& scheduler, const OptionValues& options, const std::string& output) {
+void export_to(const SchedulerTools& scheduler, const OptionValues& options, const std::string& output) {
   Strings warnings;
   const auto show_warnings = [&] {
     for (const auto& warning : std::exchange(warnings, {})) warn("warning: " + warning);
@@ -16,12 +16,6 @@ int export_to(const SchedulerTools& scheduler, const OptionValues& options, cons
   const std::string text = scheduler.export_text(inventory, options, warnings);
   show_warnings();
   print_to(output, text);
-  return 0;
-}
-
-int sync_with(const SchedulerTools& scheduler, const OptionValues& options) {
-  scheduler.sync(options, print_line);
-  return 0;
 }
 
 }  // namespace gpuslot::cli

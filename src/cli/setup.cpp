@@ -38,10 +38,9 @@ int fence_service() {
   execute({installed_helper("gpuslot-fence-service")});
 }
 
-int snapshot(const std::string& output) {
+void snapshot(const std::string& output) {
   require_no_fence("snapshot");
   print_to(output, snapshot_text(capture(LiveFiles())));
-  return 0;
 }
 
 }  // namespace gpuslot::cli

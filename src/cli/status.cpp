@@ -188,7 +188,7 @@ std::string as_text(const HostStatus& host, const Readings& readings, const std:
 
 }  // namespace
 
-int status(bool json, bool watch) {
+void status(bool json, bool watch) {
   const bool redraw = watch && !json && isatty(STDOUT_FILENO) != 0;
   Sleeper sleeper;
   for (Json shown;; sleeper.sleep({.table = true, .time = uptime() + std::chrono::seconds(1)})) {
@@ -203,7 +203,7 @@ int status(bool json, bool watch) {
     } else {
       print((redraw ? "\x1b[H\x1b[2J" : shown.is_null() ? "" : "\n") + as_text(host, readings, stuck));
     }
-    if (!watch) return 0;
+    if (!watch) return;
     shown = ageless;
   }
 }
