@@ -19,9 +19,7 @@ Findings examine() {
   HostPlan plan;
   attempt([&] {
     plan = plan_this_host();
-    if (!plan.config_error.empty()) {
-      findings.push_back({plan.config_error, fmt::format("sudoedit {} && sudo gpuslot setup", paths::config)});
-    }
+    if (!plan.config_error.empty()) findings.push_back({plan.config_error, config_fix});
     if (plan.is_stored)
       findings.push_back(
           {"a fence hides some GPUs from this process, so they and the configuration are not examined; outside any "
@@ -40,15 +38,11 @@ Findings examine() {
   attempt([&] { examine_health(inventory, findings); });
   attempt([&] { examine_bypasses(for_containers, findings); });
   const HealthSettings& health = inventory.settings.health;
+  const UseQuery in_slots{inventory.gpus, inventory.offered(), health.foreign_memory};
   for (const VendorTools& vendor : vendor_tools()) {
-    if (vendor.examine == nullptr || plan.is_stored) continue;
-    attempt([&] {
-      vendor.examine({inventory.gpus, inventory.offered(), health.foreign_memory}, health.foreign, findings);
-    });
+    if (!plan.is_stored) attempt([&] { vendor.examine(in_slots, health.foreign, findings); });
   }
-  for (const SchedulerTools& scheduler : scheduler_tools()) {
-    if (scheduler.examine != nullptr) attempt([&] { scheduler.examine(inventory, findings); });
-  }
+  for (const SchedulerTools& scheduler : scheduler_tools()) attempt([&] { scheduler.examine(inventory, findings); });
   attempt([&] { examine_jobs(findings); });
   return findings;
 }

@@ -14,21 +14,19 @@ void examine_any(const Inventory& inventory, Findings& findings) {
   if (!contains(offered_requests(inventory), "any")) return;
   if (std::ranges::any_of(inventory.pools,
                           [](const NamedPool& pool) { return pool.name == "any" && pool.slots.empty(); })) {
-    return findings.push_back(
-        {"no slot fits the pool 'any'", "sudoedit /etc/gpuslot/config.yaml && sudo gpuslot setup"});
+    return findings.push_back({"no slot fits the pool 'any'", config_fix});
   }
   const Selection gpus = resolve(inventory, {"any"}).candidates(inventory);
   Strings sorts;
   for (const std::size_t gpu : gpus)
     add_once(sorts, std::string(trim(inventory.gpus[gpu].vendor + " " + inventory.gpus[gpu].arch)));
-  const std::string edit = "sudoedit /etc/gpuslot/config.yaml && sudo gpuslot setup";
   if (sorts.size() > 1) {
     findings.push_back(
         {fmt::format("`any` mixes GPUs of several sorts ({}), and a job that is built for one may skip its tests on "
                      "another. Ask for a vendor or an "
                      "architecture, or configure the pool 'any'",
                      join(sorts, ", ")),
-         edit, false});
+         config_fix, false});
   }
   Selection passed_over = inventory.offered();
   std::erase_if(passed_over, [&](std::size_t gpu) {
@@ -78,7 +76,7 @@ void examine_bypasses(const Inventory& inventory, Findings& findings) {
     findings.push_back(
         {"the configuration gives a job of `gpuslot run` variables only, so it can open every GPU unless it has "
          "--fence",
-         "sudoedit /etc/gpuslot/config.yaml && sudo gpuslot setup", false});
+         config_fix, false});
   }
   const auto is_open_to_all = [&](std::size_t gpu) {
     struct stat status {};

@@ -13,12 +13,11 @@ namespace gpuslot {
 void examine_health(const Inventory& inventory, Findings& findings) {
   if (inventory.slots.empty()) return;
   const HealthSettings& health = inventory.settings.health;
-  const std::string edit = fmt::format("sudoedit {} && sudo gpuslot setup", paths::config);
-  for (const auto& error : unstartable_commands(health)) findings.push_back({error, edit});
+  for (const auto& error : unstartable_commands(health)) findings.push_back({error, config_fix});
   if (health.probe.empty() && !without_vfio(inventory).slots.empty()) {
     findings.push_back(
-        {"health.probe is not set, so a hung card that still answers on the bus stays in use, and its jobs fail", edit,
-         false});
+        {"health.probe is not set, so a hung card that still answers on the bus stays in use, and its jobs fail",
+         config_fix, false});
   }
   // Who may not connect is not in the group, which is a finding of its own.
   if (!connect_to(paths::health_socket, SOCK_STREAM, std::chrono::seconds(5)) && errno != EACCES) {

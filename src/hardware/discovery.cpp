@@ -11,9 +11,7 @@ namespace gpuslot {
 Discovered discover(const HostFiles& host) {
   Discovered found = discover_drm(host);
   discover_accel(host, found);
-  for (const Vendor& vendor : vendors()) {
-    if (vendor.discover != nullptr) vendor.discover(host, found);
-  }
+  for (const Vendor& vendor : vendors()) vendor.discover(host, found);
   discover_vfio(host, found);
   std::ranges::stable_sort(found.gpus, {}, &Gpu::id);
   // One device with two render nodes would be two slots that share a GPU.

@@ -7,36 +7,27 @@
 #include "sys/units.hpp"
 
 namespace gpuslot {
-namespace {
 
-struct Descriptor {
-  std::string number;
-  std::string path;
-};
-
-/// Those on DRM nodes; nothing if we may not look.
-std::optional<std::vector<Descriptor>> drm_descriptors(pid_t pid) {
+std::optional<Variables> open_nodes(pid_t pid, std::string_view prefix) {
   const std::string path = fmt::format("/proc/{}/fd", pid);
   const Strings numbers = list_directory(path);
   if (numbers.empty()) return std::nullopt;
   const Fd directory(open(path.c_str(), O_PATH | O_CLOEXEC));
-  std::vector<Descriptor> found;
+  Variables found;
   for (const auto& number : numbers) {
     // Not stat: it would follow the link into whatever file system is behind it, which may hang.
     std::array<char, 64> target{};
     if (readlinkat(directory.get(), number.c_str(), target.data(), target.size() - 1) < 0) continue;
-    if (std::string_view(target.data()).starts_with("/dev/dri/")) found.push_back({number, target.data()});
+    if (std::string_view(target.data()).starts_with(prefix)) found[number] = target.data();
   }
   return found;
 }
-
-}  // namespace
 
 std::vector<DrmClient> find_drm_clients(const std::vector<Gpu>& gpus, const Selection& wanted) {
   std::vector<DrmClient> clients;
   for (const auto& name : wanted.empty() ? Strings{} : list_directory("/proc")) {
     const auto pid = parse_number<pid_t>(name);
-    const auto open = pid ? drm_descriptors(*pid) : std::nullopt;
+    const auto open = pid ? open_nodes(*pid, "/dev/dri/") : std::nullopt;
     if (!open) continue;
     for (const std::size_t index : wanted) {
       const Gpu& gpu = gpus[index];
@@ -54,9 +45,8 @@ std::vector<DrmClient> find_drm_clients(const std::vector<Gpu>& gpus, const Sele
 }
 
 bool is_no_display_server(pid_t pid) {
-  const auto open = drm_descriptors(pid);
-  const auto is_card = [](const Descriptor& each) { return each.path.starts_with("/dev/dri/card"); };
-  return open && std::ranges::none_of(*open, is_card) && read_proc(pid, "comm") != "Xorg";
+  const auto cards = open_nodes(pid, "/dev/dri/card");
+  return cards && cards->empty() && read_proc(pid, "comm") != "Xorg";
 }
 
 std::uint64_t resident_vram(std::string_view fdinfo) {

@@ -12,6 +12,9 @@ struct DrmClient {
   bool display_server = false;  ///< it has the card node open
 };
 
+/// The paths that a process has open and that start so, by descriptor; nothing if we may not look.
+std::optional<Variables> open_nodes(pid_t pid, std::string_view prefix);
+
 /// The processes that hold memory on these GPUs, as far as we may see them.
 /// It reads every descriptor of every process, which takes a second on a busy host.
 std::vector<DrmClient> find_drm_clients(const std::vector<Gpu>& gpus, const Selection& wanted);

@@ -21,6 +21,10 @@ class HostFiles {
   [[nodiscard]] virtual std::optional<std::string> resolve(const std::string& path) const = 0;
   /// The number of a character device, which is not opened.
   [[nodiscard]] virtual std::optional<DeviceNumber> device(const std::string& path) const = 0;
+  /// The decimal number in a file; 0 if there is none.
+  [[nodiscard]] std::uint64_t number(const std::string& path) const {
+    return parse_number<std::uint64_t>(read(path).value_or("")).value_or(0);
+  }
 };
 
 class LiveFiles final : public HostFiles {

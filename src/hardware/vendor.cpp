@@ -18,6 +18,12 @@ std::size_t vendor_order(const Gpu& gpu) {
   return static_cast<std::size_t>(std::ranges::find(vendors(), gpu.vendor, &Vendor::name) - vendors().begin());
 }
 
+bool has_arch_prefix(std::string_view name) {
+  return std::ranges::any_of(vendors(), [&](const Vendor& vendor) {
+    return !vendor.arch_prefix.empty() && name.starts_with(vendor.arch_prefix);
+  });
+}
+
 bool are_peers(const Gpu& one, const Gpu& other) {
   return one.host_index && other.host_index && one.vendor == other.vendor && vendor_of(one).opens_every_gpu;
 }

@@ -67,7 +67,7 @@ struct Vendor {
   Strings directories;
 
   /// Adds what the vendor's driver knows to the DRM devices found.
-  void (*discover)(const HostFiles& host, Discovered& found) = nullptr;
+  void (*discover)(const HostFiles& host, Discovered& found) = [](const HostFiles&, Discovered&) {};
 
   /// A text that changes when the card is split another way, which sends no event. It must be quick.
   std::string (*read_layout)(const HostFiles& host, const Gpu& gpu) = nullptr;
@@ -110,6 +110,8 @@ const Vendor& vendor_named(std::string_view name);
 inline const Vendor& vendor_of(const Gpu& gpu) { return vendor_named(gpu.vendor); }
 /// Its vendor's place in the list.
 std::size_t vendor_order(const Gpu& gpu);
+/// Whether it starts as some vendor's architectures do.
+bool has_arch_prefix(std::string_view name);
 
 /// Whether both belong to one compute runtime that opens every GPU.
 bool are_peers(const Gpu& one, const Gpu& other);

@@ -23,6 +23,7 @@ struct RuntimeView {
   bool obeys_variables = false;  ///< false if it shows all that the process can reach
   std::string error;
   bool installed = true;  ///< false if there was nothing to ask
+  std::string vendor;     ///< filled in by whoever asks
 };
 
 /// How a whole card is doing. What its driver does not tell is left out.
@@ -35,24 +36,24 @@ struct Reading {
 
 struct VendorTools {
   /// Adds what the vendor's own CDI spec knows to the GPUs found.
-  void (*read_spec)(const HostFiles& host, Discovered& found) = nullptr;
+  void (*read_spec)(const HostFiles& host, Discovered& found) = [](const HostFiles&, Discovered&) {};
   /// For `setup`: makes the nodes that the kernel does not.
-  void (*make_nodes)(const std::vector<Gpu>& gpus) = nullptr;
+  void (*make_nodes)(const std::vector<Gpu>& gpus) = [](const std::vector<Gpu>&) {};
   /// For root: notes down what only its library can tell of the cards, for read_spec. Returns whether that is news.
-  bool (*note_facts)(const std::vector<Gpu>& gpus) = nullptr;
+  bool (*note_facts)(const std::vector<Gpu>& gpus) = [](const std::vector<Gpu>&) { return false; };
   /// Adds the use that only its library can see. It may take seconds.
   void (*ask_library)(const UseQuery& query, VendorUsage& usage) = nullptr;
   /// For `snapshot`: copies the files that its discovery reads.
-  void (*capture)(Capture& capture) = nullptr;
+  void (*capture)(Capture& capture) = [](Capture&) {};
   /// For `doctor`. The query wants the GPUs that are in slots.
-  void (*examine)(const UseQuery& query, bool watches_use, Findings& findings) = nullptr;
+  void (*examine)(const UseQuery& query, bool watches_use, Findings& found) = [](const UseQuery&, bool, Findings&) {};
 
   /// For `verify`, in a process of its own, which may hang or crash: asks its driver and its runtime.
-  std::vector<RuntimeView> (*ask_runtime)() = nullptr;
+  std::vector<RuntimeView> (*ask_runtime)() = [] { return std::vector<RuntimeView>(); };
   /// The name that they know a GPU by; "" if they do not offer it.
-  std::string (*runtime_name)(const Gpu& gpu) = nullptr;
+  std::string (*runtime_name)(const Gpu& gpu) = [](const Gpu&) { return std::string(); };
   /// Loads the libraries that ask_runtime needs and that an image would bring.
-  void (*load_image_libraries)() = nullptr;
+  void (*load_image_libraries)() = [] {};
 
   /// One for each of these cards, which are awake. It runs in a process of its own, as a faulty card can hang it.
   std::vector<Reading> (*take_readings)(const GpuRefs& cards) = nullptr;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "hardware/drm.hpp"
+#include "hardware/drm_clients.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
@@ -60,9 +61,8 @@ Gpu describe_vfio_card(const HostFiles& host, const PciAddress& address, const S
 
 /// We may not look at another user's descriptors, but QEMU's arguments name the card.
 bool has_card(pid_t pid, const Gpu& gpu) {
-  const std::string directory = fmt::format("/proc/{}/fd", pid);
-  const Strings numbers = list_directory(directory);
-  if (numbers.empty()) {
+  const auto open = open_nodes(pid, "/dev/vfio/");
+  if (!open) {
     const Strings words = command_line(pid);
     const auto names_card = [&](const std::string& word) {
       return word.find("vfio-pci") != std::string::npos &&
@@ -75,11 +75,7 @@ bool has_card(pid_t pid, const Gpu& gpu) {
   Strings nodes = mapped(list_directory(gpu.sysfs + "/vfio-dev"),
                          [](const std::string& name) { return "/dev/vfio/devices/" + name; });
   nodes.push_back(gpu.compute.back().path);
-  return std::ranges::any_of(numbers, [&](const std::string& number) {
-    std::array<char, 64> target{};
-    return readlink(fmt::format("{}/{}", directory, number).c_str(), target.data(), target.size() - 1) > 0 &&
-           contains(nodes, target.data());
-  });
+  return std::ranges::any_of(*open, [&](const auto& each) { return contains(nodes, each.second); });
 }
 
 }  // namespace

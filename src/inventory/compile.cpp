@@ -17,9 +17,7 @@ class Compiler {
 
   Compiled run(const std::vector<Gpu>& remembered) {
     Discovered found = discover(host_);
-    for (const VendorTools& vendor : vendor_tools()) {
-      if (vendor.read_spec != nullptr) vendor.read_spec(host_, found);
-    }
+    for (const VendorTools& vendor : vendor_tools()) vendor.read_spec(host_, found);
     result_.warnings = std::move(found.warnings);
     result_.remembered = recognise(std::move(found.gpus), remembered);
     result_.inventory.settings = config_.settings;
@@ -97,8 +95,7 @@ class Compiler {
     for (const std::size_t index : members) {
       Gpu& gpu = gpus()[index];
       if (!gpu.vfio) continue;
-      gpu = as_missing(gpu, Finding{"it is bound to vfio-pci, and other GPUs of its slot are not",
-                                    "sudoedit /etc/gpuslot/config.yaml && sudo gpuslot setup"});
+      gpu = as_missing(gpu, Finding{"it is bound to vfio-pci, and other GPUs of its slot are not", config_fix});
       gpu.vfio = false;
     }
   }

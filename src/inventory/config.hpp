@@ -38,6 +38,7 @@ struct Config {
   std::vector<PoolConfig> pools;
 };
 
+constexpr const char* config_fix = "sudoedit /etc/gpuslot/config.yaml && sudo gpuslot setup";
 constexpr std::size_t largest_config = std::size_t{256} << 10;
 
 /// Throws an Error that gives `source`, the line and the cause.

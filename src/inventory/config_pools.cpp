@@ -21,10 +21,7 @@ Strings read_words(const Entry& entry, const std::function<bool(const std::strin
 }
 
 bool is_architecture(const std::string& name) {
-  return name.find('-') == std::string::npos && PoolName::parse(name) &&
-         std::ranges::any_of(vendors(), [&](const Vendor& vendor) {
-           return !vendor.arch_prefix.empty() && name.starts_with(vendor.arch_prefix);
-         });
+  return name.find('-') == std::string::npos && PoolName::parse(name) && has_arch_prefix(name);
 }
 
 PoolConfig read_pool(const Entry& entry) {

@@ -1,4 +1,3 @@
-gpuslot_library(scheduler SOURCES scheduler NEEDS inventory)
 gpuslot_library(allocation SOURCES allocation NEEDS leases schedulers)
 gpuslot_library(scheduler_sync SOURCES sync NEEDS allocation observe_tools)
 

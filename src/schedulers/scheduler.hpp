@@ -33,6 +33,9 @@ std::span<const Scheduler> schedulers();
 inline std::string value_of(const Variables& env, const char* name) { return env.contains(name) ? env.at(name) : ""; }
 
 /// For gpus_of_job: says which variable could not be understood, and what to look at.
-Error unknown_gpus(const Variables& env, const char* name, const Error& cause, std::string_view see);
+inline Error unknown_gpus(const Variables& env, const char* name, const Error& cause, std::string_view see) {
+  return Error(fmt::format("cannot tell which GPUs {}={} means: {}. See: {}", name, value_of(env, name).substr(0, 200),
+                           cause.what(), see));
+}
 
 }  // namespace gpuslot

@@ -24,6 +24,7 @@ struct SchedulerCommand {
 
 /// The options that were given, by their first name.
 using OptionValues = Variables;
+using SyncReport = std::function<void(const std::string&)>;
 
 struct SchedulerTools {
   const char* name;  ///< on the command line
@@ -32,10 +33,10 @@ struct SchedulerTools {
   std::string (*export_text)(const Inventory& inventory, const OptionValues& options, Strings& warnings) = nullptr;
 
   SchedulerCommand sync_command;
-  void (*sync)(const OptionValues& options, const std::function<void(const std::string&)>& report) = nullptr;
+  void (*sync)(const OptionValues& options, const SyncReport& report) = nullptr;
 
   /// For `doctor`.
-  void (*examine)(const Inventory& inventory, Findings& findings) = nullptr;
+  void (*examine)(const Inventory& inventory, Findings& findings) = [](const Inventory&, Findings&) {};
 };
 
 /// In the order of schedulers().

@@ -42,8 +42,9 @@ std::string reason_to_withhold(const HostStatus& host, std::size_t gpu, std::str
   return "";
 }
 
-void run_sync(std::string_view scheduler, bool watch, const SyncReport& report,
+void run_sync(std::string_view scheduler, const OptionValues& options, const SyncReport& report,
               const std::function<bool(const HostStatus&)>& round) {
+  const bool watch = options.contains("--watch");
   Sleeper sleeper;
   for (std::string last_error;;) {
     // Foreign use, a fault and a restart of the scheduler send no event.

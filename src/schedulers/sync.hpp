@@ -5,16 +5,15 @@
 #include <functional>
 
 #include "observe/host_status.hpp"
+#include "schedulers/scheduler_tools.hpp"
 
 namespace gpuslot {
-
-using SyncReport = std::function<void(const std::string&)>;
 
 /// Why the scheduler with this name may not have the GPU; "" if it may.
 std::string reason_to_withhold(const HostStatus& host, std::size_t gpu, std::string_view scheduler);
 
-/// Calls `round` once, or with `watch` whenever a slot may have changed. It returns whether it changed anything.
-void run_sync(std::string_view scheduler, bool watch, const SyncReport& report,
+/// Calls `round` once, or with --watch whenever a slot may have changed. It returns whether it changed anything.
+void run_sync(std::string_view scheduler, const OptionValues& options, const SyncReport& report,
               const std::function<bool(const HostStatus&)>& round);
 
 }  // namespace gpuslot

@@ -35,9 +35,7 @@ std::optional<std::string> read_last_good(const HostFiles& host) {
 bool note_vendors_facts() {
   const std::vector<Gpu> gpus = discover(LiveFiles()).gpus;
   bool news = false;
-  for (const VendorTools& vendor : vendor_tools()) {
-    if (vendor.note_facts != nullptr && vendor.note_facts(gpus)) news = true;
-  }
+  for (const VendorTools& vendor : vendor_tools()) news = vendor.note_facts(gpus) || news;
   return news;
 }
 

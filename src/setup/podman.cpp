@@ -28,10 +28,12 @@ std::string users_file() {
   return (home.empty() ? variable("HOME") + "/.config" : home) + "/containers/containers.conf";
 }
 
-Strings drop_ins_in(const std::string& directory) {
-  Strings files;
-  for (const auto& name : list_directory(directory)) {
-    if (name.ends_with(".conf")) files.push_back(fmt::format("{}/{}", directory, name));
+/// These files, and then the drop-ins in these directories.
+Strings with_drop_ins(Strings files, const Strings& directories) {
+  for (const auto& directory : directories) {
+    for (const auto& name : list_directory(directory)) {
+      if (name.ends_with(".conf")) files.push_back(fmt::format("{}/{}", directory, name));
+    }
   }
   return files;
 }
@@ -44,24 +46,16 @@ Strings directories_by_user(const std::string& main_file) {
 }
 
 /// As every podman before 6 reads them for every user, the last one winning.
-Strings system_files() {
-  Strings files{vendors_file, operators_file};
-  for (const auto& file : drop_ins_in(operators_file + ".d")) files.push_back(file);
-  return files;
-}
+Strings system_files() { return with_drop_ins({vendors_file, operators_file}, {operators_file + ".d"}); }
 
 Strings files_before_podman_6(const std::vector<unsigned>& version) {
   Strings files = system_files();
-  const auto add = [&](const std::string& directory) {
-    for (const auto& file : drop_ins_in(directory)) files.push_back(file);
-  };
   if (version >= std::vector<unsigned>{5, 7} && geteuid() != 0) {
     files.push_back(dirname(operators_file) + "/containers.rootless.conf");
-    for (const auto& directory : directories_by_user(operators_file)) add(directory);
+    files = with_drop_ins(files, directories_by_user(operators_file));
   }
   files.push_back(users_file());
-  add(users_file() + ".d");
-  return files;
+  return with_drop_ins(files, {users_file() + ".d"});
 }
 
 /// One main file, then all drop-ins by name. Of two with one name, only that in the later directory is read.
@@ -72,9 +66,7 @@ Strings files_from_podman_6() {
     if (exists(main_file)) files[0] = main_file;
     Strings directories = main_file == users_file() ? Strings{} : directories_by_user(main_file);
     directories.insert(directories.begin(), main_file + ".d");
-    for (const auto& directory : directories) {
-      for (const auto& file : drop_ins_in(directory)) by_name[basename(file)] = file;
-    }
+    for (const auto& file : with_drop_ins({}, directories)) by_name[basename(file)] = file;
   }
   for (const auto& entry : by_name) files.push_back(entry.second);
   return files;
@@ -88,23 +80,27 @@ Strings appending_drop_ins() {
   });
 }
 
-/// `append`, once set, holds for the later files too.
-void read_hook_directories(const std::string& path, Strings& directories, bool& append) {
-  if (!exists(path)) return;  // podman passes over a link to nowhere
-  try {
-    const toml::table config = toml::parse(read_file(path, mebibyte).value_or(""));
-    const toml::array* entries = config["engine"]["hooks_dir"].as_array();
-    if (entries == nullptr) return;
-    Strings named;
-    for (const toml::node& entry : *entries) {
-      if (const auto directory = entry.value<std::string>()) named.push_back(*directory);
-      if (const toml::table* options = entry.as_table()) append = (*options)["append"].value_or(false);
+Strings hook_directories_in(const Strings& files) {
+  Strings directories{default_directory};
+  bool append = false;  // once set, it holds for the later files too
+  for (const auto& path : files) {
+    if (!exists(path)) continue;  // podman passes over a link to nowhere
+    try {
+      const toml::table config = toml::parse(read_file(path, mebibyte).value_or(""));
+      const toml::array* entries = config["engine"]["hooks_dir"].as_array();
+      if (entries == nullptr) continue;
+      Strings named;
+      for (const toml::node& entry : *entries) {
+        if (const auto directory = entry.value<std::string>()) named.push_back(*directory);
+        if (const toml::table* options = entry.as_table()) append = (*options)["append"].value_or(false);
+      }
+      if (!append) directories.clear();
+      directories.insert(directories.end(), named.begin(), named.end());
+    } catch (const toml::parse_error& error) {
+      throw Error(fmt::format("{}: line {}: {}", path, error.source().begin.line, error.description()));
     }
-    if (!append) directories.clear();
-    directories.insert(directories.end(), named.begin(), named.end());
-  } catch (const toml::parse_error& error) {
-    throw Error(fmt::format("{}: line {}: {}", path, error.source().begin.line, error.description()));
   }
+  return directories;
 }
 
 }  // namespace
@@ -113,10 +109,7 @@ Strings users_hook_directories(const std::vector<unsigned>& version) {
   Strings files = version < std::vector<unsigned>{6} ? files_before_podman_6(version) : files_from_podman_6();
   if (!variable("CONTAINERS_CONF").empty()) files = {variable("CONTAINERS_CONF")};
   if (!variable("CONTAINERS_CONF_OVERRIDE").empty()) files.push_back(variable("CONTAINERS_CONF_OVERRIDE"));
-  Strings directories{default_directory};
-  bool append = false;
-  for (const auto& path : files) read_hook_directories(path, directories, append);
-  return directories;
+  return hook_directories_in(files);
 }
 
 std::string drop_in_with(Strings directories) {
@@ -125,11 +118,9 @@ std::string drop_in_with(Strings directories) {
 }
 
 std::string system_drop_in() {
-  Strings directories{default_directory};
-  bool append = false;
-  for (const auto& path : system_files()) {
-    if (path != paths::podman_drop_in) read_hook_directories(path, directories, append);
-  }
+  Strings files = system_files();
+  std::erase(files, paths::podman_drop_in);
+  const Strings directories = hook_directories_in(files);
   // Rootful podman reads an empty list as two directories, and rootless podman as none. No longer list says both.
   if (directories.empty())
     throw Error("'hooks_dir' in containers.conf is empty", "remove that key, or give it a folder");

@@ -100,9 +100,7 @@ void mend_leases(const Table& table) {
 HostPlan plan_with_nodes_made() {
   note_vendors_facts();
   const HostPlan found = plan_host(LiveFiles());
-  for (const VendorTools& vendor : vendor_tools()) {
-    if (vendor.make_nodes != nullptr) vendor.make_nodes(found.compiled.inventory.gpus);
-  }
+  for (const VendorTools& vendor : vendor_tools()) vendor.make_nodes(found.compiled.inventory.gpus);
   return with_nodes_checked(found);
 }
 

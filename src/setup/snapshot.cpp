@@ -28,9 +28,7 @@ CapturedFiles capture(const HostFiles& host) {
   // Without its other files, a device says only that its address is on the bus.
   for (const auto& name : host.list("/sys/bus/pci/devices")) copy.link("/sys/bus/pci/devices/" + name);
   capture_vfio(copy);
-  for (const VendorTools& vendor : vendor_tools()) {
-    if (vendor.capture != nullptr) vendor.capture(copy);
-  }
+  for (const VendorTools& vendor : vendor_tools()) vendor.capture(copy);
   const std::string cpus = "/sys/devices/system/cpu/";
   copy.file(cpus + "online");
   for (const auto& name : host.list(cpus)) copy.file(fmt::format("{}{}/topology/thread_siblings_list", cpus, name));

@@ -35,19 +35,18 @@ Json try_node(const std::string& path) {
   return {path, 0, fmt::format("{} {}.{}.{}", name.data(), major, minor, patch)};
 }
 
-Json view_json(const RuntimeView& view) {
-  return {view.api, view.version, view.gpus, view.obeys_variables, view.error, view.installed};
-}
+NodeAccess read_access(const Json& json) { return {json.at(0), json.at(1), json.at(2)}; }
 
 RuntimeView read_view(const Json& json) {
-  return {json.at(0), json.at(1), json.at(2).get<std::vector<Strings>>(), json.at(3), json.at(4), json.at(5)};
+  return {json.at(0), json.at(1), json.at(2).get<std::vector<Strings>>(), json.at(3), json.at(4),
+          json.at(5), json.at(6)};
 }
 
 }  // namespace
 
 int inspect(const Strings& words) {
   const bool for_libraries = contains(words, "libraries");
-  Json result{{"nodes", Json::array()}, {"views", Json::object()}};
+  Json result{{"nodes", Json::array()}, {"views", Json::array()}};
   for (const auto& word : words) {
     if (word.starts_with("/dev/")) result["nodes"].push_back(try_node(word));
   }
@@ -55,9 +54,11 @@ int inspect(const Strings& words) {
     const std::string vendor(vendors()[index].name);
     const VendorTools& tools = vendor_tools()[index];
     if (!contains(words, vendor)) continue;
-    if (for_libraries && tools.load_image_libraries != nullptr) tools.load_image_libraries();
-    if (!for_libraries && tools.ask_runtime != nullptr)
-      result["views"][vendor] = mapped(tools.ask_runtime(), view_json);
+    if (for_libraries) tools.load_image_libraries();
+    for (const RuntimeView& view : for_libraries ? std::vector<RuntimeView>{} : tools.ask_runtime()) {
+      result["views"].push_back(
+          {view.api, view.version, view.gpus, view.obeys_variables, view.error, view.installed, vendor});
+    }
   }
   write_all(STDOUT_FILENO,
             for_libraries ? join(loaded_libraries(), "\n") : fmt::format("\n{}{}", result_prefix, dump_json(result)),
@@ -69,11 +70,7 @@ std::optional<Inspection> parse_inspection(const std::string& output) {
   for (const auto& line : split(output, '\n')) {
     if (!line.starts_with(result_prefix)) continue;
     const Json json = parse_json(line.substr(result_prefix.size()), "the inspection");
-    Inspection inspection{mapped(json.at("nodes"), [](const Json& node) {
-      return NodeAccess{node.at(0), node.at(1), node.at(2)};
-    })};
-    for (const auto& [vendor, views] : json.at("views").items()) inspection.views[vendor] = mapped(views, read_view);
-    return inspection;
+    return Inspection{mapped(json.at("nodes"), read_access), mapped(json.at("views"), read_view)};
   }
   return std::nullopt;
 }

@@ -17,8 +17,8 @@ struct NodeAccess {
 /// What one process could reach.
 struct Inspection {
   std::vector<NodeAccess> nodes;
-  std::map<std::string, std::vector<RuntimeView>> views;  ///< by vendor
-  std::string error;                                      ///< why there is no result
+  std::vector<RuntimeView> views;
+  std::string error;  ///< why there is no result
 };
 
 /// Tries each node and asks each vendor's runtime, and prints the result. With "libraries" in the place of the nodes,

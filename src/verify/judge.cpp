@@ -10,8 +10,7 @@ namespace {
 
 std::string runtime_name(const Gpu& gpu) {
   const std::size_t vendor = vendor_order(gpu);
-  const bool has_runtime = vendor < vendors().size() && vendor_tools()[vendor].runtime_name != nullptr;
-  return has_runtime ? vendor_tools()[vendor].runtime_name(gpu) : "";
+  return vendor < vendors().size() ? vendor_tools()[vendor].runtime_name(gpu) : "";
 }
 
 Judgement failure_of(const RuntimeView& view) {
@@ -51,12 +50,12 @@ Strings Judge::all_nodes() const {
   return paths;
 }
 
-Judge::Comparison Judge::compare(const std::string& vendor, const RuntimeView& view) const {
+Judge::Comparison Judge::compare(const RuntimeView& view) const {
   Comparison comparison;
   std::vector<Strings> left = view.gpus;
   for (const std::size_t index : gpus_) {
     const Gpu& gpu = inventory_.gpus[index];
-    if (gpu.vendor != vendor || runtime_name(gpu).empty()) continue;
+    if (gpu.vendor != view.vendor || runtime_name(gpu).empty()) continue;
     const auto found =
         std::ranges::find_if(left, [&](const Strings& names) { return contains(names, runtime_name(gpu)); });
     found == left.end() ? comparison.lacking.push_back(gpu.id.str()) : void(left.erase(found));
@@ -73,14 +72,12 @@ Judgement Judge::works(const Inspection& inspection) const {
     if (node.error != 0) judgement.add({Result::failed, fmt::format("{}: {}", node.path, std::strerror(node.error))});
     if (!node.driver.empty()) judgement.add({Result::passed, "DRM"});
   }
-  for (const auto& [vendor, views] : inspection.views) {
-    for (const RuntimeView& view : views) {
-      const Strings lacking = compare(vendor, view).lacking;
-      if (!view.error.empty()) judgement.add(failure_of(view));
-      if (view.error.empty() && !lacking.empty())
-        judgement.add({Result::failed, fmt::format("{} does not offer {}", view.api, join(lacking, ", "))});
-      judgement.add({Result::passed, view.api});
-    }
+  for (const RuntimeView& view : inspection.views) {
+    const Strings lacking = compare(view).lacking;
+    if (!view.error.empty()) judgement.add(failure_of(view));
+    if (view.error.empty() && !lacking.empty())
+      judgement.add({Result::failed, fmt::format("{} does not offer {}", view.api, join(lacking, ", "))});
+    judgement.add({Result::passed, view.api});
   }
   return judgement.result == Result::not_applicable ? Judgement{Result::not_checked, "there is no driver to ask"}
                                                     : judgement;
@@ -93,12 +90,10 @@ Judgement Judge::is_isolated(const Inspection& inspection) const {
     if (contains(own_nodes_, node.path) || node.error == EPERM || node.error == ENOENT) continue;
     judgement.add({Result::failed, fmt::format("{} is another GPU's, and is not denied", node.path)});
   }
-  for (const auto& [vendor, views] : inspection.views) {
-    for (const RuntimeView& view : views) {
-      const Strings surplus = compare(vendor, view).surplus;
-      if (!surplus.empty())
-        judgement.add({Result::failed, fmt::format("{} also offers {}", view.api, join(surplus, ", "))});
-    }
+  for (const RuntimeView& view : inspection.views) {
+    const Strings surplus = compare(view).surplus;
+    if (!surplus.empty())
+      judgement.add({Result::failed, fmt::format("{} also offers {}", view.api, join(surplus, ", "))});
   }
   return judgement;
 }
@@ -106,19 +101,17 @@ Judgement Judge::is_isolated(const Inspection& inspection) const {
 Judgement Judge::selects(const Inspection& inspection) const {
   if (!inspection.error.empty()) return {Result::failed, inspection.error};
   Judgement judgement;
-  for (const auto& [vendor, views] : inspection.views) {
-    for (const RuntimeView& view : views) {
-      if (!view.obeys_variables) continue;
-      const Comparison found = compare(vendor, view);
-      if (!view.error.empty()) {
-        judgement.add(failure_of(view));
-      } else if (!found.lacking.empty() || !found.surplus.empty()) {
-        const Strings offered = mapped(view.gpus, [](const Strings& names) { return names.at(0); });
-        judgement.add(
-            {Result::failed, fmt::format("{} offers {}", view.api, offered.empty() ? "no GPU" : join(offered, ", "))});
-      }
-      judgement.add({Result::passed, view.api});
+  for (const RuntimeView& view : inspection.views) {
+    if (!view.obeys_variables) continue;
+    const Comparison found = compare(view);
+    if (!view.error.empty()) {
+      judgement.add(failure_of(view));
+    } else if (!found.lacking.empty() || !found.surplus.empty()) {
+      const Strings offered = mapped(view.gpus, [](const Strings& names) { return names.at(0); });
+      judgement.add(
+          {Result::failed, fmt::format("{} offers {}", view.api, offered.empty() ? "no GPU" : join(offered, ", "))});
     }
+    judgement.add({Result::passed, view.api});
   }
   return judgement;
 }

@@ -38,7 +38,7 @@ class Judge {
     Strings lacking;
     Strings surplus;
   };
-  [[nodiscard]] Comparison compare(const std::string& vendor, const RuntimeView& view) const;
+  [[nodiscard]] Comparison compare(const RuntimeView& view) const;
 
   const Inventory& inventory_;
   Selection gpus_;

@@ -70,6 +70,7 @@ class Verifier {
     SlotReport report{slot.name,
                       join(mapped(slot.gpus, [&](std::size_t gpu) { return inventory_.gpus[gpu].id.str(); }), ","),
                       model_of(first)};
+    std::string lease_file;
     try {
       if (uptime() > start_ + time_for_all)
         throw Error("there was no time left", "sudo gpuslot verify " + slot.name, Exit::timed_out);
@@ -78,12 +79,18 @@ class Verifier {
         if (cards[gpu].state != State::free)
           throw Error(fmt::format("{}: {}", state_name(cards[gpu].state), cards[gpu].reason));
       }
-      hold_and_inspect(slot, report);
+      const Holder holder{.kind = HolderKind::probe, .name = "verify", .processes = {identify(getpid())}};
+      const Needs needs{.requests = {slot.name}, .for_probe = true};
+      const Acquired held = acquire(table_, load_stored_inventory(), new_request(holder, needs, Duration(0)),
+                                    {.search = {ask_libraries}});
+      lease_file = held.lease.file;
+      inspect_slot(held, slot.name, report);
     } catch (const Error& error) {
       report.driver = {error.code() == Exit::timed_out ? Result::not_checked : Result::failed, error.what()};
       report.fence = report.variables = {Result::not_checked};
       if (root_) report.container = {Result::not_checked};
     }
+    table_.remove(lease_file);
     return report;
   }
 
@@ -92,20 +99,6 @@ class Verifier {
   std::string model_of(const Gpu& gpu) const {
     const auto found = std::ranges::find(discovered_, gpu.sysfs, &Gpu::sysfs);
     return found == discovered_.end() ? gpu.model : model_name(*found);
-  }
-
-  void hold_and_inspect(const Slot& slot, SlotReport& report) {
-    const Holder holder{.kind = HolderKind::probe, .name = "verify", .processes = {identify(getpid())}};
-    const Needs needs{.requests = {slot.name}, .for_probe = true};
-    const Acquired held =
-        acquire(table_, load_stored_inventory(), new_request(holder, needs, Duration(0)), {.search = {ask_libraries}});
-    try {
-      inspect_slot(held, slot.name, report);
-    } catch (const Error&) {
-      table_.remove(held.lease.file);
-      throw;
-    }
-    table_.remove(held.lease.file);
   }
 
   /// The inspections run side by side, as a runtime can take seconds to start.
@@ -179,10 +172,8 @@ class Verifier {
       if (const Strings words = split(node.driver, ' '); words.size() == 2)
         report_.versions.emplace(words[0], words[1]);
     }
-    for (const auto& entry : inspection.views) {
-      for (const RuntimeView& view : entry.second) {
-        if (!view.version.empty()) report_.versions.emplace(view.api, view.version);
-      }
+    for (const RuntimeView& view : inspection.views) {
+      if (!view.version.empty()) report_.versions.emplace(view.api, view.version);
     }
   }
 

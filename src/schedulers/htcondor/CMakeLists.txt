@@ -1,2 +1,2 @@
-gpuslot_library(scheduler_htcondor SOURCES allocation export NEEDS scheduler)
+gpuslot_library(scheduler_htcondor SOURCES allocation export NEEDS inventory)
 gpuslot_library(scheduler_htcondor_tools SOURCES sync tools NEEDS installed scheduler_sync)

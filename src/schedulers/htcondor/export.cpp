@@ -1,21 +1,18 @@
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "hardware/vendor.hpp"
 #include "inventory/request.hpp"
 #include "schedulers/htcondor/htcondor.hpp"
 #include "sys/error.hpp"
+#include "sys/json.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot::htcondor {
 namespace {
 
 std::string as_name(std::string text) {
-  std::ranges::replace_if(
-      text,
-      [](char letter) {
-        return !is_made_of({&letter, 1}, "");
-      },
-      '_');
+  for (char& letter : text) letter = is_made_of({&letter, 1}, "") ? letter : '_';
   return text;
 }
 
@@ -25,14 +22,8 @@ std::string id_of(const Gpu& gpu, const std::vector<Gpu>& host) {
   return gpu.host_index ? vendor_of(gpu).selector_name(gpu, host) : "DRM_" + as_name(gpu.id.str());
 }
 
-std::string string_literal(const std::string& text) {
-  std::string literal = "\"";
-  for (const char letter : printable(text)) {
-    if (letter == '"' || letter == '\\') literal += '\\';
-    literal += letter;
-  }
-  return literal + '"';
-}
+/// For printable text, a ClassAd's quoting is that of JSON.
+std::string string_literal(const std::string& text) { return Json(printable(text)).dump(); }
 
 std::string ad_of(const Inventory& inventory, std::size_t index, const std::string& id) {
   const Gpu& gpu = inventory.gpus[index];

@@ -1,10 +1,9 @@
 // The inventory in HTCondor's words, and `sync htcondor`.
 #pragma once
 
-#include <functional>
 #include <string>
 
-#include "inventory/inventory.hpp"
+#include "schedulers/scheduler_tools.hpp"
 
 namespace gpuslot::htcondor {
 
@@ -30,7 +29,7 @@ Selection gpus_called(const Inventory& inventory, const std::string& ids);
 /// The entries of a list with commas or blanks between.
 Strings split_ids(const std::string& ids);
 
-/// Keeps the list of GPUs that HTCondor may not use in `output`, or with "" in a file of its LOCAL_CONFIG_DIR.
-void sync(bool watch, const std::string& output, const std::function<void(const std::string&)>& report);
+/// Keeps the list of GPUs that HTCondor may not use in the file of --output, or else in one of its LOCAL_CONFIG_DIR.
+void sync(const OptionValues& options, const SyncReport& report);
 
 }  // namespace gpuslot::htcondor

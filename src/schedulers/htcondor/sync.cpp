@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "schedulers/htcondor/htcondor.hpp"
+#include "schedulers/scheduler.hpp"
 #include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
@@ -100,9 +101,10 @@ bool sync_once(const std::string& file, const HostStatus& host, const SyncReport
 
 }  // namespace
 
-void sync(bool watch, const std::string& output, const std::function<void(const std::string&)>& report) {
+void sync(const OptionValues& options, const SyncReport& report) {
+  const std::string output = value_of(options, "--output");
   const std::string file = output.empty() ? default_file() : output;
-  run_sync(scheduler_name, watch, report, [&](const HostStatus& host) { return sync_once(file, host, report); });
+  run_sync(scheduler_name, options, report, [&](const HostStatus& host) { return sync_once(file, host, report); });
 }
 
 }  // namespace gpuslot::htcondor

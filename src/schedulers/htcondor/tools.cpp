@@ -12,10 +12,6 @@ std::string export_text(const Inventory& inventory, const OptionValues& options,
   return configuration(inventory, real_path("/proc/self/exe").value_or("gpuslot"), installed_helper("htcondor-job"));
 }
 
-void sync_with(const OptionValues& options, const std::function<void(const std::string&)>& report) {
-  sync(options.contains("--watch"), value_of(options, "--output"), report);
-}
-
 /// The configuration that release 0.2 exported lacks the knob.
 void examine(const Inventory& /*inventory*/, Findings& findings) {
   const std::string directory = "/etc/condor/config.d/";
@@ -42,7 +38,7 @@ SchedulerTools tools() {
       .sync_command = {"Take GPUs away and give them back, by reconfig",
                        {{"--watch", nullptr, "Keep doing so"},
                         {"--output,-o", "FILE", "The file to keep the list in; by default, one in LOCAL_CONFIG_DIR"}}},
-      .sync = sync_with,
+      .sync = sync,
       .examine = examine};
 }
 

@@ -101,12 +101,7 @@ std::string flags_of(const Inventory& inventory, const Selection& gpus) {
 
 std::string type_of(const Gpu& gpu) {
   std::string type = lower(gpu.arch.empty() ? gpu.model : gpu.arch);
-  std::ranges::replace_if(
-      type,
-      [](char letter) {
-        return !is_made_of({&letter, 1}, "-.");
-      },
-      '_');
+  for (char& letter : type) letter = is_made_of({&letter, 1}, "-.") ? letter : '_';
   // One that starts with a digit would be read as a count.
   if (type.find_first_of("abcdefghijklmnopqrstuvwxyz") != 0) type.insert(0, gpu.vendor + "_");
   return gpu.id.partition ? type + "_part" : type;

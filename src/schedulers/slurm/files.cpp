@@ -92,7 +92,7 @@ std::vector<Line> read_lines(const HostFiles& host, const std::string& path) {
   return lines;
 }
 
-std::string setting(const std::vector<Line>& lines, const std::string& key) {
+std::string setting(const std::vector<Line>& lines, const char* key) {
   const auto last =
       std::find_if(lines.rbegin(), lines.rend(), [&](const Line& line) { return line.words.contains(key); });
   return last == lines.rend() ? "" : lower((*last)[key]);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hardware/host_files.hpp"
-#include "sys/environment.hpp"
+#include "schedulers/scheduler.hpp"
 
 namespace gpuslot::slurm {
 
@@ -11,9 +11,7 @@ struct Line {
   std::string place;  ///< "/etc/slurm/gres.conf: line 3"
   Variables words;
 
-  [[nodiscard]] std::string operator[](const std::string& key) const {
-    return words.contains(key) ? words.at(key) : "";
-  }
+  [[nodiscard]] std::string operator[](const char* key) const { return value_of(words, key); }
 };
 
 /// The directory of `slurm_conf`, which is $SLURM_CONF; failing that, the first usual one with a slurm.conf or
@@ -24,7 +22,7 @@ std::optional<std::string> config_directory(const HostFiles& host, const std::st
 std::vector<Line> read_lines(const HostFiles& host, const std::string& path);
 
 /// The last value of a key, in lower case; or "".
-std::string setting(const std::vector<Line>& lines, const std::string& key);
+std::string setting(const std::vector<Line>& lines, const char* key);
 
 /// "n[01-03,7],x" is n01, n02, n03, n7 and x. Throws on a malformed list.
 Strings expand(const std::string& list);

@@ -12,12 +12,6 @@
 namespace gpuslot::slurm {
 namespace {
 
-bool is_architecture(const std::string& type) {
-  return std::ranges::any_of(vendors(), [&](const Vendor& vendor) {
-    return !vendor.arch_prefix.empty() && type.starts_with(vendor.arch_prefix);
-  });
-}
-
 /// How a line differs from the GPU that its files are today; "" if it does not.
 std::string difference(const Inventory& inventory, const Gres& gres, std::size_t index) {
   const Gpu& gpu = inventory.gpus[index];
@@ -31,9 +25,7 @@ std::string difference(const Inventory& inventory, const Gres& gres, std::size_t
   }
   // Another GPU's values, where a type or cores of the operator's own choosing are no mistake.
   const std::string type = lower(gres.line["type"]);
-  const bool is_our_type = is_architecture(type) || std::ranges::any_of(inventory.gpus, [&](const Gpu& other) {
-                             return type_of(other) == type;
-                           });
+  const bool is_our_type = has_arch_prefix(type) || contains(mapped(inventory.gpus, type_of), type);
   if (is_our_type && type != type_of(gpu)) return "its files are now of type " + type_of(gpu);
   const auto given = parse_cpus(gres.line["cores"]).value_or(CpuSet{});
   const std::string cores = cores_of(gpu, LiveFiles());

@@ -63,6 +63,8 @@ std::string reason_to_drain(HostStatus host, const std::string& node) {
   return "";
 }
 
+}  // namespace
+
 bool sync_node(const HostStatus& host, const std::string& node, const SyncReport& report) {
   std::string reason = printable(reason_to_drain(host, node)).substr(0, 200);
   std::erase(reason, '"');  // scontrol would read it as a quote
@@ -80,12 +82,6 @@ bool sync_node(const HostStatus& host, const std::string& node, const SyncReport
   ask_slurm(command);
   report(reason.empty() ? node + " is given back" : fmt::format("{} is drained: {}", node, reason));
   return true;
-}
-
-}  // namespace
-
-void sync(bool watch, const std::string& node, const SyncReport& report) {
-  run_sync(scheduler_name, watch, report, [&](const HostStatus& host) { return sync_node(host, node, report); });
 }
 
 }  // namespace gpuslot::slurm

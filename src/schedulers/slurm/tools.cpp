@@ -2,7 +2,7 @@
 
 #include "schedulers/scheduler.hpp"
 #include "schedulers/scheduler_tools.hpp"
-#include "schedulers/slurm/files.hpp"
+#include "schedulers/slurm/gres.hpp"
 #include "sys/error.hpp"
 
 namespace gpuslot::slurm {
@@ -22,8 +22,8 @@ std::string node_option(const OptionValues& options) {
 }
 
 void sync_with(const OptionValues& options, const SyncReport& report) {
-  const std::string node = node_option(options);
-  sync(options.contains("--watch"), node.empty() ? short_hostname() : node, report);
+  const std::string node = node_option(options).empty() ? short_hostname() : node_option(options);
+  run_sync(scheduler_name, options, report, [&](const HostStatus& host) { return sync_node(host, node, report); });
 }
 
 std::string export_text(const Inventory& inventory, const OptionValues& options, Strings& warnings) {

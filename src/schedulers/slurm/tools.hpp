@@ -23,7 +23,8 @@ std::string type_of(const Gpu& gpu);
 std::string cores_of(const Gpu& gpu, const HostFiles& host);
 
 /// Slurm cannot be kept off one GPU, so this drains the whole node while any of its GPUs is not free for it.
-void sync(bool watch, const std::string& node, const SyncReport& report);
+/// Returns whether it changed anything.
+bool sync_node(const HostStatus& host, const std::string& node, const SyncReport& report);
 
 /// Whether Slurm, if it hands out GPUs here, has the right ones and keeps jobs to theirs.
 void examine(const Inventory& inventory, Findings& findings);
