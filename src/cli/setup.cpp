@@ -4,8 +4,6 @@
 #include "admin/leave_fence.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "setup/changes.hpp"
-#include "setup/preview.hpp"
 #include "setup/snapshot.hpp"
 #include "sys/command.hpp"
 #include "sys/installed.hpp"
@@ -40,10 +38,9 @@ int fence_service() {
   execute({installed_helper("gpuslot-fence-service")});
 }
 
-int snapshot(const std::string& output) {
+void snapshot(const std::string& output) {
   require_no_fence("snapshot");
   print_to(output, snapshot_text(capture(LiveFiles())));
-  return 0;
 }
 
 }  // namespace gpuslot::cli

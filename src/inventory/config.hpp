@@ -1,6 +1,7 @@
 // config.yaml as plain data, before it meets the hardware.
 #pragma once
 
+#include "inventory/config_entry.hpp"
 #include "inventory/inventory.hpp"
 #include "sys/error.hpp"
 
@@ -37,6 +38,7 @@ struct Config {
   std::vector<PoolConfig> pools;
 };
 
+constexpr const char* config_fix = "sudoedit /etc/gpuslot/config.yaml && sudo gpuslot setup";
 constexpr std::size_t largest_config = std::size_t{256} << 10;
 
 /// Throws an Error that gives `source`, the line and the cause.
@@ -45,5 +47,8 @@ Config parse_config(const std::string& text, const std::string& source);
 inline Error config_error(const std::string& source, int line, const std::string& cause) {
   return Error(fmt::format("{}: line {}: {}", source, line, cause));
 }
+
+/// The value of the key `pools`.
+std::vector<PoolConfig> read_pools(const Entry& map);
 
 }  // namespace gpuslot

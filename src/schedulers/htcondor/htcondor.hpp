@@ -1,7 +1,9 @@
-// The inventory in HTCondor's words.
+// The inventory in HTCondor's words, and `sync htcondor`.
 #pragma once
 
-#include "inventory/inventory.hpp"
+#include <string>
+
+#include "schedulers/scheduler_tools.hpp"
 
 namespace gpuslot::htcondor {
 
@@ -26,5 +28,8 @@ Selection gpus_called(const Inventory& inventory, const std::string& ids);
 
 /// The entries of a list with commas or blanks between.
 Strings split_ids(const std::string& ids);
+
+/// Keeps the list of GPUs that HTCondor may not use in the file of --output, or else in one of its LOCAL_CONFIG_DIR.
+void sync(const OptionValues& options, const SyncReport& report);
 
 }  // namespace gpuslot::htcondor
