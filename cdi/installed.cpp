@@ -1,9 +1,8 @@
 #include "cdi/installed.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/yaml.hpp"
 
 namespace gpuslot {

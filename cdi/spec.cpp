@@ -1,12 +1,11 @@
 #include "cdi/spec.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "hardware/vendor.hpp"
 #include "inventory/access.hpp"
 #include "inventory/hook_call.hpp"
 #include "inventory/request.hpp"
 #include "sys/error.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 

@@ -1,8 +1,7 @@
-#include <nlohmann/json.hpp>
-
 #include "cdi/spec.hpp"
 #include "hardware/gpu.hpp"
 #include "inventory/names.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {

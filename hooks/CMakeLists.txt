@@ -1,4 +1,4 @@
-gpuslot_library(hooks SOURCES container_lease dev_directory isolation oci overrides podman poststop precreate prestart rewrite
+gpuslot_library(hooks SOURCES dev_directory isolation oci overrides podman poststop precreate prestart rewrite
                 NEEDS grants sandbox)
 
 add_executable(gpuslot-hook main.cpp)

@@ -6,16 +6,20 @@
 #include <sys/sysmacros.h>
 
 #include <cerrno>
-#include <nlohmann/json.hpp>
 
 #include "hardware/vendor.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/sandbox.hpp"
 
 namespace gpuslot {
+
+GPUSLOT_JSON_FIELDS(Link, name, target)
+GPUSLOT_JSON_FIELDS(DevContents, root, nodes, other_nodes, links, variables, use_twins, own_dev)
+
 namespace {
 
 constexpr int as_directory = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
@@ -170,20 +174,6 @@ void cover_hosts_nodes(const DevContents& contents, const Fd& proc) {
   }
 }
 
-Json nodes_json(const std::vector<Node>& nodes) { return mapped(nodes, std::mem_fn(&Node::str)); }
-
-DevContents parse_contents(const Json& json) {
-  const auto node = [](const Json& text) { return Node::parse(text.get<std::string>()).value(); };
-  const auto link = [](const Json& each) { return Link{each["name"], each["target"]}; };
-  return {json["root"],
-          mapped(json["nodes"], node),
-          mapped(json["other_nodes"], node),
-          mapped(json["links"], link),
-          json["variables"],
-          json["use_twins"],
-          json["own_dev"]};
-}
-
 int run_child(const ProcessId& container, const Channel& parent) {
   const Fd pidfd = check_liveness(container).pidfd;
   if (!pidfd) throw Error("the container ended before it started");
@@ -198,7 +188,7 @@ int run_child(const ProcessId& container, const Channel& parent) {
                          "statx",   "symlinkat", "umount2",    "unlinkat",   "send",       "sendto"});
   const auto orders = parent.receive();
   if (!orders) return 0;
-  const DevContents contents = parse_contents(*orders);
+  const DevContents contents = orders->get<DevContents>();
   check(setns(pidfd.get(), namespaces), "enter the container's mount namespace");
   contents.own_dev ? fill(contents, host_mounts) : cover_hosts_nodes(contents, proc);
   parent.send({{"done", true}});  // well before the kernel has finished ending us
@@ -210,16 +200,7 @@ int run_child(const ProcessId& container, const Channel& parent) {
 DevFiller::DevFiller(const ProcessId& container)
     : child_(fork_child([&](const Channel& parent) { return run_child(container, parent); })) {}
 
-void DevFiller::start(const DevContents& contents) const {
-  const auto link = [](const Link& each) { return Json{{"name", each.name}, {"target", each.target}}; };
-  child_.channel.send({{"root", contents.root},
-                       {"nodes", nodes_json(contents.nodes)},
-                       {"other_nodes", nodes_json(contents.other_nodes)},
-                       {"links", mapped(contents.links, link)},
-                       {"variables", contents.variables},
-                       {"use_twins", contents.use_twins},
-                       {"own_dev", contents.own_dev}});
-}
+void DevFiller::start(const DevContents& contents) const { child_.channel.send(contents); }
 
 void DevFiller::finish() const {
   if (!child_.channel.receive())

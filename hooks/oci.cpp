@@ -1,10 +1,9 @@
 #include "hooks/oci.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "leases/job_search.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 

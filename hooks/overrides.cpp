@@ -1,5 +1,4 @@
-#include "hooks/overrides.hpp"
-
+#include "hooks/rewrite.hpp"
 #include "inventory/access.hpp"
 #include "inventory/request.hpp"
 #include "sys/lists.hpp"

@@ -1,10 +1,12 @@
-// What the hooks can learn of the podman command that a container comes from.
+// A container's request, and what the hooks can learn of the podman command that it comes from.
 #pragma once
 
 #include <termios.h>
 
 #include <functional>
 
+#include "grants/acquire.hpp"
+#include "hooks/oci.hpp"
 #include "leases/sleeper.hpp"
 
 namespace gpuslot {
@@ -36,5 +38,19 @@ class PodmanWatch {
   Fd events_;
   int typed_before_ = 0;
 };
+
+struct ContainerRequest {
+  Holder holder;
+  std::optional<Duration> wait;
+  std::string starting_lease;          ///< the one that precreate took
+  std::function<pid_t()> find_podman;  ///< asked only if the container has to wait; 0 for none
+  /// May throw: a container that cannot start is better refused now than after the wait.
+  std::function<void()> before_waiting;
+  bool announce = false;
+};
+
+/// The hook's ancestors tell the container's job and allocation.
+Acquired acquire_for_container(const Table& table, StoredInventory stored, const ContainerConfig& config,
+                               const ContainerRequest& container);
 
 }  // namespace gpuslot

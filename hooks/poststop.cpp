@@ -5,6 +5,7 @@
 #include "leases/table.hpp"
 #include "leases/trust.hpp"
 #include "monitor/end.hpp"
+#include "sys/error.hpp"
 #include "sys/process.hpp"
 
 namespace gpuslot {
@@ -29,7 +30,8 @@ bool await_monitor(const Leases& leases, const std::string& container) {
 // repeated poststop cannot free the GPU of a container that has been started again under the same id.
 void poststop(const HookCall& call) {
   const ContainerState state = ContainerState::parse(read_hook_input());
-  try {
+  // autopkgtest fails a testbed on any word from `podman rm`, and there is nothing here to be done.
+  attempt([&] {
     const Table table(Table::Access::read);
     TableContents contents = table.read();
     if (await_monitor(contents.leases, state.id)) contents = table.read();
@@ -39,9 +41,7 @@ void poststop(const HookCall& call) {
     for (const Lease& lease : contents.leases) {
       if (lease.holder.kind == HolderKind::starting && lease.id == call.lease) table.remove(lease.file);
     }
-  } catch (const std::exception&) {
-    return;  // autopkgtest fails a testbed on any word from `podman rm`, and there is nothing here to be done
-  }
+  });
 }
 
 }  // namespace gpuslot

@@ -1,21 +1,19 @@
 #include <csignal>
-#include <nlohmann/json.hpp>
 
 #include "confine/cgroup.hpp"
 #include "confine/fence.hpp"
-#include "hooks/container_lease.hpp"
 #include "hooks/isolation.hpp"
-#include "hooks/overrides.hpp"
+#include "hooks/podman.hpp"
 #include "hooks/rewrite.hpp"
 #include "hooks/stages.hpp"
 #include "inventory/access.hpp"
 #include "leases/log.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

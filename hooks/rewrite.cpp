@@ -1,13 +1,11 @@
 #include "hooks/rewrite.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "confine/limits.hpp"
 #include "hardware/vendor.hpp"
 #include "hooks/oci.hpp"
-#include "hooks/overrides.hpp"
 #include "inventory/access.hpp"
 #include "leases/job_search.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {

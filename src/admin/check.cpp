@@ -5,7 +5,6 @@
 #include "admin/recovery.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
-#include "faults/operator_lock.hpp"
 #include "faults/probe.hpp"
 #include "faults/protocol.hpp"
 #include "grants/acquire.hpp"
@@ -13,14 +12,13 @@
 #include "leases/log.hpp"
 #include "monitor/end.hpp"
 #include "monitor/termination.hpp"
-#include "observe/host_status.hpp"
 #include "observe/observe.hpp"
+#include "observe/readings.hpp"
 #include "policy/subset.hpp"
 #include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
@@ -105,14 +103,8 @@ class Checker {
   [[nodiscard]] bool is_awaited(const Slot& slot) const {
     if (unhealthy_mark(inventory_, slot.gpus)) return false;  // the job could not have it anyway
     return std::ranges::any_of(table_.read_queue(table_.read()), [&](const Waiter& waiter) {
-      try {
-        return !waiter.paused &&
-               contains(
-                   inventory_.slots_of(demand_of(inventory_, waiter.needs, waiter.holder.uid).candidates(inventory_)),
-                   &slot);
-      } catch (const Error&) {
-        return false;
-      }
+      const auto demand = attempt([&] { return demand_of(inventory_, waiter.needs, waiter.holder.uid); });
+      return demand && !waiter.paused && contains(inventory_.slots_of(demand->candidates(inventory_)), &slot);
     });
   }
 
@@ -149,10 +141,7 @@ Exit check_slots(const std::string& name, std::optional<Duration> wait,
   end_abandoned(inventory, contents.leases);
   sweep(contents.ended);
   table.sweep_queue(contents);
-  report_errors([&] {
-    with_operator_lock([&] { trim_ledger(inventory.settings.jobs.history); });
-    return 0;
-  });
+  warn_on_error([&] { with_operator_lock([&] { trim_ledger(inventory.settings.jobs.history); }); });
 
   const bool named = !name.empty();
   Checker checker(inventory, named, wait.value_or(named ? inventory.settings.wait : Duration(0)));
@@ -172,7 +161,7 @@ Verdict examine_idle_slot(const std::string& name, uid_t user) {
   const auto slot = std::ranges::find(inventory.slots, name, &Slot::name);
   if (slot == inventory.slots.end() || !slot->admits(user))
     throw Error(fmt::format("'{}' is no slot that you may use. See: gpuslot list", name), Exit::never);
-  for (const Lease& lease : Table(Table::Access::read).read().leases) {
+  for (const Lease& lease : live_leases()) {
     if (!contains(inventory.slots_of(held_gpus(inventory, lease)), &*slot)) continue;
     throw Error(fmt::format("{} is held by {}. To wait for it: sudo gpuslot check {}", name, lease.describe(), name),
                 Exit::timed_out);

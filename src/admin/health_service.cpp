@@ -13,13 +13,13 @@
 #include "leases/trust.hpp"
 #include "monitor/end.hpp"
 #include "sys/command.hpp"
+#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/listener.hpp"
 #include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
@@ -35,7 +35,7 @@ struct Handler {
 
 Verdict examine_for(const ucred& peer, const HealthRequest& request) {
   if (request.examination == Examination::idle) return examine_idle_slot(request.subject, peer.uid);
-  const Leases leases = Table(Table::Access::read).read().leases;
+  const Leases leases = live_leases();
   if (request.examination == Examination::end) return {.busy = !end_abandoned(load_inventory(), leases)};
   // Root may ask about anybody's, but a copy of an id comes after the original.
   Leases found;

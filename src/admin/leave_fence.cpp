@@ -8,12 +8,8 @@
 namespace gpuslot {
 
 std::optional<Inventory> inventory_behind_fence() {
-  try {
-    Inventory stored = load_inventory();
-    return std::ranges::any_of(stored.gpus, is_hidden) ? std::optional(std::move(stored)) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;  // not set up, so none of ours
-  }
+  auto stored = attempt(load_inventory);
+  return stored && std::ranges::any_of(stored->gpus, is_hidden) ? stored : std::nullopt;
 }
 
 void require_no_fence(const std::string& command) {

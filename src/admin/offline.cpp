@@ -3,7 +3,6 @@
 #include "admin/recovery.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
-#include "faults/operator_lock.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
 #include "leases/log.hpp"

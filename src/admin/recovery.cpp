@@ -1,16 +1,15 @@
 #include "admin/recovery.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
-#include "faults/operator_lock.hpp"
 #include "faults/probe.hpp"
 #include "leases/log.hpp"
 #include "leases/table.hpp"
-#include "observe/host_status.hpp"
 #include "observe/observe.hpp"
+#include "observe/readings.hpp"
+#include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
@@ -41,18 +40,15 @@ using AttemptsByCard = std::map<std::string, Attempts>;
 
 AttemptsByCard load_attempts() {
   AttemptsByCard cards;
-  try {
-    const Json json =
-        parse_stored(read_file(paths::recoveries, mebibyte).value_or(""), paths::recoveries, recoveries_format);
+  attempt([&] {
+    const Json json = load_stored(paths::recoveries, recoveries_format);
     for (const auto& [card, each] : json.at("cards").items()) {
       const Attempts attempts{std::clamp(each.at("attempts").get<int>(), 0, 1000),
                               Duration(each.at("last_ms").get<std::uint64_t>() % (1ULL << 50))};
       // A card that fails again soon after it was mended keeps its count.
       if (unix_time() < attempts.next() + longest_pause) cards[card] = attempts;
     }
-  } catch (const std::exception&) {
-    return {};
-  }
+  });
   return cards;
 }
 

@@ -1,5 +1,3 @@
-#include <nlohmann/json.hpp>
-
 #include "admin/leave_fence.hpp"
 #include "cdi/installed.hpp"
 #include "cli/commands.hpp"
@@ -7,8 +5,8 @@
 #include "doctor/examine.hpp"
 #include "setup/host.hpp"
 #include "sys/error.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
-#include "sys/warn.hpp"
 #include "sys/yaml.hpp"
 
 namespace gpuslot::cli {

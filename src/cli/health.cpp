@@ -1,19 +1,18 @@
 // `offline`, `online`, `drain`, `resume` and `check`.
 #include "admin/check.hpp"
-#include "admin/drain.hpp"
 #include "admin/leave_fence.hpp"
 #include "admin/offline.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "faults/operator_lock.hpp"
+#include "faults/marking.hpp"
 #include "inventory/request.hpp"
-#include "observe/host_status.hpp"
+#include "observe/readings.hpp"
 #include "setup/setup.hpp"
 #include "sys/command.hpp"
+#include "sys/error.hpp"
 #include "sys/installed.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 namespace {
@@ -55,9 +54,8 @@ int check_health(const std::string& slot, std::optional<Duration> wait) {
   if (!is_real_root() && !slot.empty()) return static_cast<int>(check_as_member(slot, show));
   require_root("check");
   leave_fence("check");
-  report_errors([] {
+  warn_on_error([] {
     if (host_has_changed()) set_up_host();
-    return 0;
   });
   return static_cast<int>(check_slots(slot, wait, show));
 }

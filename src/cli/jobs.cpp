@@ -1,5 +1,4 @@
 // `acquire`, `release`, `verdict`, `env` and `export ctest`.
-#include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -7,8 +6,9 @@
 #include "jobs/own_gpus.hpp"
 #include "jobs/running_process.hpp"
 #include "observe/readings.hpp"
+#include "sys/error.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 
@@ -20,7 +20,7 @@ void acquire(const JobOptions& options, pid_t pid, bool json) {
                    {"description", job.gpus.description},
                    {"hardware", mapped(job.held.gpus, versions)},
                    {"devices", job.gpus.devices},
-                   {"variables", environment_json(job.gpus.variables)}},
+                   {"variables", job.gpus.variables}},
                   2));
 }
 
@@ -53,7 +53,7 @@ void env(bool json) {
        {"machine", gpus.machine ? Json{{"cpus", gpus.machine->cpus}, {"memory", gpus.machine->memory}} : Json()},
        {"nodes", gpus.nodes},
        {"devices", gpus.devices},
-       {"variables", environment_json(gpus.variables)}},
+       {"variables", gpus.variables}},
       2));
 }
 

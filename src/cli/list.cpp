@@ -1,5 +1,3 @@
-#include <nlohmann/json.hpp>
-
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "hardware/drm.hpp"
@@ -9,24 +7,21 @@
 #include "setup/snapshot.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/json.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 namespace {
 
 std::string path_of(const std::optional<Node>& node) { return node ? node->path : ""; }
 std::string text_of(const std::optional<unsigned>& number) { return number ? std::to_string(*number) : ""; }
-Json json_of(const std::optional<unsigned>& number) { return number ? Json(*number) : Json(); }
-
 std::string vram_text(std::uint64_t bytes) {
   return bytes == 0 ? "" : fmt::format("{:.1f}G", static_cast<double>(bytes) / (1 << 30));
 }
 
 Json gpu_json(const Gpu& gpu) {
-  return {{"pci", gpu.id.pci ? Json(gpu.id.pci->str()) : Json()},
-          {"partition", json_of(gpu.id.partition)},
+  return {{"pci", gpu.id.pci},
+          {"partition", gpu.id.partition},
           {"vendor", gpu.vendor},
           {"arch", text_or_null(gpu.arch)},
           {"uuid", text_or_null(gpu.own_uuid())},
@@ -35,12 +30,12 @@ Json gpu_json(const Gpu& gpu) {
           {"nodes", mapped(gpu.nodes(), std::mem_fn(&Node::path))},
           {"npu", gpu.npu},
           {"vfio", gpu.vfio},
-          {"host_index", json_of(gpu.host_index)},
+          {"host_index", gpu.host_index},
           {"model", text_or_null(model_name(gpu))},
           {"pci_id", text_or_null(gpu.pci_id == 0 ? "" : pci_id_text(gpu.pci_id))},
           {"integrated", gpu.kind == GpuKind::unknown ? Json() : Json(gpu.kind == GpuKind::integrated)},
           {"vram", gpu.vram == 0 ? Json() : Json(gpu.vram)},
-          {"numa_node", json_of(gpu.numa_node)},
+          {"numa_node", gpu.numa_node},
           {"missing", gpu.missing}};
 }
 

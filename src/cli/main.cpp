@@ -13,7 +13,6 @@
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
-#include "sys/warn.hpp"
 #include "verify/inspect.hpp"
 
 namespace gpuslot::cli {

@@ -1,13 +1,10 @@
-#include <nlohmann/json.hpp>
-
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "leases/totals.hpp"
-#include "observe/host_status.hpp"
+#include "leases/log.hpp"
 #include "observe/readings.hpp"
 #include "policy/tree.hpp"
 #include "sys/clock.hpp"
-#include "sys/json.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot::cli {

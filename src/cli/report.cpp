@@ -2,10 +2,10 @@
 #include "leases/report.hpp"
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot::cli {

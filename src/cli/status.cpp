@@ -1,13 +1,11 @@
-#include <nlohmann/json.hpp>
-
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "leases/sleeper.hpp"
 #include "leases/stuck_lock.hpp"
 #include "monitor/monitor.hpp"
-#include "observe/host_status.hpp"
 #include "observe/readings.hpp"
 #include "sys/clock.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
 
@@ -32,16 +30,15 @@ Reading reading_of(const Inventory& inventory, const Slot& slot, const Readings&
 }
 
 Json readings_json(const Inventory& inventory, const Slot& slot, const Readings& readings) {
-  const auto number = [](const std::optional<double>& value) { return value ? Json(*value) : Json(); };
   const auto bytes = [](const std::optional<double>& value) { return value ? Json(std::llround(*value)) : Json(); };
   return mapped(slot.gpus, [&](std::size_t gpu) {
     const auto found = readings.find(inventory.gpus[gpu].id.card());
     const Reading reading = found == readings.end() ? Reading{} : found->second;
     return Json{{"gpu", inventory.gpus[gpu].id.str()},
-                {"busy_ratio", number(reading.busy)},
+                {"busy_ratio", reading.busy},
                 {"memory_used_bytes", bytes(reading.memory_used)},
                 {"memory_total_bytes", bytes(reading.memory_total)},
-                {"temperature_celsius", number(reading.celsius)}};
+                {"temperature_celsius", reading.celsius}};
   });
 }
 

@@ -1,10 +1,8 @@
 #include "verify/verify.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "sys/json.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot::cli {

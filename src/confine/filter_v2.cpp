@@ -5,6 +5,7 @@
 
 #include "confine/filter.hpp"
 #include "sys/error.hpp"
+#include "sys/lists.hpp"
 
 namespace gpuslot {
 namespace {
@@ -42,8 +43,8 @@ Program device_program(const Allowed& allowed) {
   skip_if(BPF_JEQ, type, BPF_DEVCG_DEV_CHAR, 2);
   answer(true);
   for (const unsigned gpu_major : allowed.denied_majors()) {
-    std::vector<DeviceNumber> here = allowed.nodes;
-    std::erase_if(here, [&](const DeviceNumber& device) { return device.major != gpu_major; });
+    std::vector<DeviceNumber> here =
+        without(allowed.nodes, [&](const DeviceNumber& device) { return device.major != gpu_major; });
     skip_if(BPF_JNE, major, gpu_major, 3 * here.size() + 2);
     for (const DeviceNumber& device : here) {
       skip_if(BPF_JNE, minor, device.minor, 2);
@@ -58,8 +59,7 @@ Program device_program(const Allowed& allowed) {
 /// The kernel may lack device programs, and a scheduler may attach its own in a way that allows no other below it.
 long call_bpf(bpf_cmd command, bpf_attr& request, const char* operation) {
   const long result = syscall(SYS_bpf, command, &request, sizeof request);
-  if (result < 0 && contains(std::array{ENOSYS, EINVAL, EPERM}, errno))
-    throw Error(SystemError(operation, errno).what(), Exit::never);
+  if (result < 0 && contains(std::array{ENOSYS, EINVAL, EPERM}, errno)) throw Error(errno_text(operation), Exit::never);
   return check(result, operation);
 }
 

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "confine/cgroup.hpp"
-#include "confine/service.hpp"
+#include "confine/protocol.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/listener.hpp"
@@ -15,7 +15,6 @@
 #include "sys/process.hpp"
 #include "sys/sandbox.hpp"
 #include "sys/users.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

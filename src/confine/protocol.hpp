@@ -3,8 +3,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "confine/filter.hpp"
+#include "sys/fd.hpp"
+#include "sys/units.hpp"
 
 namespace gpuslot {
 
@@ -30,5 +33,8 @@ struct FenceRequest {
   [[nodiscard]] std::string str() const;
   static FenceRequest parse(std::string_view packet);
 };
+
+/// Answers fence requests on a listening socket, until it has been idle for the given time.
+void serve_fences(const Fd& listener, const Fd& cgroups, std::optional<Duration> idle_time);
 
 }  // namespace gpuslot

@@ -1,4 +1,3 @@
-#include "confine/service.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -14,7 +13,6 @@
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

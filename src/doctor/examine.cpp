@@ -2,6 +2,7 @@
 
 #include "hardware/vendor_tools.hpp"
 #include "schedulers/scheduler_tools.hpp"
+#include "sys/error.hpp"
 #include "sys/paths.hpp"
 
 namespace gpuslot {

@@ -28,8 +28,7 @@ void examine_any(const Inventory& inventory, Findings& findings) {
                      join(sorts, ", ")),
          config_fix, false});
   }
-  Selection passed_over = inventory.offered();
-  std::erase_if(passed_over, [&](std::size_t gpu) {
+  Selection passed_over = without(inventory.offered(), [&](std::size_t gpu) {
     return contains(gpus, gpu) || inventory.gpus[gpu].kind != GpuKind::integrated;
   });
   if (!passed_over.empty()) {

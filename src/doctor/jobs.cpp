@@ -54,7 +54,7 @@ bool is_abandoned_testbed(const Lease& lease) {
 void examine_leases(Findings& findings) {
   if (!exists(paths::leases)) return;
   if (const auto stuck = find_stuck_lock()) findings.push_back({stuck->what + ", so no GPU is handed out", stuck->fix});
-  const Leases leases = Table(Table::Access::read).read().leases;
+  const Leases leases = live_leases();
   for (const Lease& lease : leases) {
     if (lease.damaged) {
       findings.push_back({fmt::format("{} cannot be read, so its GPUs are not handed out until process {} ends. Where "

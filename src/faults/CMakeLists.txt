@@ -1,1 +1,1 @@
-gpuslot_library(faults SOURCES examination kernel_faults marking operator_lock probe protocol startable verdict NEEDS confine observe)
+gpuslot_library(faults SOURCES examination kernel_faults marking probe protocol startable verdict NEEDS confine observe)

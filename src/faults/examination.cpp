@@ -4,7 +4,6 @@
 
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
-#include "faults/operator_lock.hpp"
 #include "faults/probe.hpp"
 #include "hardware/vfio.hpp"
 #include "inventory/store.hpp"
@@ -56,7 +55,7 @@ void probe_within(const Inventory& inventory, const Slot& slot, const Lease& lea
 Verdict examine_holder(const Lease& lease, Examination examination, Probe::Role role) {
   const Inventory inventory = load_inventory();
   const Selection gpus = inventory.find(lease.held.gpus);
-  const Leases leases = Table(Table::Access::read).read().leases;
+  const Leases leases = live_leases();
   const uid_t owner = lease.holder.uid;
   for (const std::size_t gpu : owner == 0 ? Selection{} : gpus) {
     const auto admits_owner = [&](const Slot* slot) { return slot->admits(owner); };

@@ -1,16 +1,14 @@
 #include "faults/kernel_faults.hpp"
 
 #include <cerrno>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "faults/marking.hpp"
-#include "faults/operator_lock.hpp"
+#include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/json.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
@@ -21,13 +19,9 @@ constexpr std::size_t longest_kernel_message = 400;
 
 /// The number of the last record that has counted, by card.
 Json load_counted_records() {
-  try {
-    return parse_stored(read_file(paths::kernel_records, mebibyte).value_or(""), paths::kernel_records, counted_format)
-        .at("cards")
-        .get<std::map<std::string, std::uint64_t>>();
-  } catch (const std::exception&) {
-    return Json::object();
-  }
+  using Counted = std::map<std::string, std::uint64_t>;
+  return attempt([] { return load_stored(paths::kernel_records, counted_format).at("cards").get<Counted>(); })
+      .value_or(Counted{});
 }
 
 }  // namespace
@@ -67,9 +61,8 @@ std::vector<KernelRecord> KernelLog::take_new(const GpuId& card) {
   });
   if (records_.empty() || (fresh.empty() && !last.is_null())) return {};
   counted[card.str()] = records_.back().number;
-  report_errors([&] {
+  warn_on_error([&] {
     replace_file(paths::kernel_records, dump_json({{"format", counted_format}, {"cards", counted}}));
-    return 0;
   });
   return fresh;
 }

@@ -3,9 +3,11 @@
 #include <cstdio>
 
 #include "sys/error.hpp"
+#include "sys/file.hpp"
 #include "sys/lists.hpp"
+#include "sys/lock.hpp"
 #include "sys/paths.hpp"
-#include "sys/warn.hpp"
+#include "sys/users.hpp"
 
 namespace gpuslot {
 namespace {
@@ -33,6 +35,18 @@ void store(const Marks& marks) {
 }
 
 }  // namespace
+
+void require_root(const std::string& command) {
+  if (!is_real_root()) throw Error("only root can do this", "sudo gpuslot " + command);
+}
+
+void with_operator_lock(const std::function<void()>& action) {
+  make_directories(paths::run);
+  const Fd file = open_path(paths::operator_lock, O_RDWR | O_CREAT, 0600);
+  while (true) {
+    if (const FileLock lock = FileLock::whole(file, std::chrono::seconds(1))) return action();
+  }
+}
 
 bool change_marks(const Inventory& inventory, const Selection& gpus, State state,
                   const std::optional<std::string>& reason) {
@@ -64,7 +78,7 @@ bool change_marks(const Inventory& inventory, const Selection& gpus, State state
 }
 
 void mark_unhealthy(const Inventory& inventory, const Selection& gpus, const std::string& reason) {
-  report_errors([&] { return static_cast<int>(change_marks(inventory, gpus, State::unhealthy, reason)); });
+  warn_on_error([&] { change_marks(inventory, gpus, State::unhealthy, reason); });
 }
 
 void publish_marks() {

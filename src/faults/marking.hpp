@@ -1,9 +1,18 @@
-// Changing the offline and unhealthy marks.
+// Changing the offline and unhealthy marks, which is root's to do, under the operator's lock.
 #pragma once
+
+#include <functional>
+#include <string>
 
 #include "observe/marks.hpp"
 
 namespace gpuslot {
+
+/// `command` is for the message.
+void require_root(const std::string& command);
+
+/// For root. Keeps the operator's other commands out while `action` runs.
+void with_operator_lock(const std::function<void()>& action);
 
 /// Sets the mark of this state on each GPU, or with no reason clears it. Returns whether any GPU changed state.
 /// For root, under the operator's lock.

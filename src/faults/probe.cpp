@@ -30,8 +30,7 @@ constexpr int time_to_die_ms = 2000;
 void detach(const Fd& output) {
   check(setsid(), "setsid");  // so that what it starts can be killed with it
   check(prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl");
-  sigset_t none;
-  sigemptyset(&none);
+  const sigset_t none = signal_set({});
   sigprocmask(SIG_SETMASK, &none, nullptr);
   check(dup2(open_path("/dev/null", O_RDONLY).get(), STDIN_FILENO), "dup2");
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) check(dup2(output.get(), stream), "dup2");
@@ -40,13 +39,10 @@ void detach(const Fd& output) {
 /// A runtime may open every GPU that it can reach, and one dead card would then fail the probes of all the others.
 /// Where root has no cgroup to write to, as in a container, the probe runs with its variables alone.
 bool try_to_fence(pid_t pid, const Inventory& inventory, const Selection& gpus, std::optional<ScratchCgroup>& cgroup) {
-  try {
+  return attempt([&] {
     fence(cgroup.emplace().cgroup(), allowing(container_nodes(as_fenced(inventory), gpus), inventory));
     cgroup->enter(pid);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
+  });
 }
 
 /// What the command would inherit from us that could fail it on a sound card, or "". It gets init's limits if it can.

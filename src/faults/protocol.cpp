@@ -2,7 +2,9 @@
 
 #include <sys/socket.h>
 
+#include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
@@ -11,8 +13,6 @@ namespace gpuslot {
 namespace {
 
 constexpr std::array examination_names{"look", "after", "before", "idle", "busy", "end"};
-constexpr std::array<std::pair<char, Strings Verdict::*>, 3> verdict_parts{
-    {{'F', &Verdict::faults}, {'K', &Verdict::messages}, {'N', &Verdict::notes}}};
 
 }  // namespace
 
@@ -29,32 +29,22 @@ HealthRequest HealthRequest::parse(std::string_view text) {
   return {named(examination_names, words[2], Examination::look), words[3]};
 }
 
+GPUSLOT_JSON_FIELDS(Verdict, faults, messages, notes, busy)
+
 std::string verdict_text(const Verdict& verdict) {
-  std::string text;
-  for (const auto& [letter, part] : verdict_parts) {
-    for (const auto& line : verdict.*part) text += fmt::format("{}{}\n", letter, printable(line));
-  }
-  return text + (verdict.busy ? "B\n." : ".");
+  return dump_json(Verdict{mapped(verdict.faults, printable), mapped(verdict.messages, printable),
+                           mapped(verdict.notes, printable), verdict.busy});
 }
 
 std::string refusal_text(const std::exception& error) {
-  return fmt::format("E{} {}\n.", static_cast<int>(exit_code_of(error)), printable(error.what()));
+  return dump_json({{"refused", printable(error.what())}, {"code", exit_code_of(error)}});
 }
 
 Verdict parse_verdict(std::string_view text) {
-  const Strings lines = split(text, '\n');
-  if (lines.empty() || lines.back() != ".")
-    throw Error("the health service did not answer. See: journalctl -u gpuslot-health");
-  Verdict verdict{.busy = contains(lines, "B")};
-  for (const auto& line : lines) {
-    if (const std::size_t space = line.find(' '); line.starts_with('E')) {
-      throw Error(line.substr(space + 1), static_cast<Exit>(parse_number<int>(line.substr(1, space - 1)).value_or(1)));
-    }
-    for (const auto& [letter, part] : verdict_parts) {
-      if (line.starts_with(letter)) (verdict.*part).push_back(line.substr(1));
-    }
-  }
-  return verdict;
+  const Json json = attempt([&] { return parse_json(text, ""); }).value_or(Json());
+  if (member(json, "code").is_number_unsigned()) throw Error(text_member(json, "refused"), json["code"].get<Exit>());
+  if (auto verdict = attempt([&] { return json.get<Verdict>(); })) return *verdict;
+  throw Error("the health service did not answer. See: journalctl -u gpuslot-health");
 }
 
 std::optional<Verdict> ask_health_service(const HealthRequest& request, Duration timeout) {

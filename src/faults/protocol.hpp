@@ -26,7 +26,7 @@ struct HealthRequest {
   static HealthRequest parse(std::string_view text);
 };
 
-/// Each line starts with a letter for its kind, and a last line shows that the reply is whole.
+/// The reply is one JSON object.
 std::string verdict_text(const Verdict& verdict);
 std::string refusal_text(const std::exception& error);
 /// Throws the refusal, if it is one.

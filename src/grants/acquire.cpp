@@ -11,7 +11,7 @@
 #include "leases/queue.hpp"
 #include "leases/stuck_lock.hpp"
 #include "monitor/end.hpp"
-#include "observe/layout.hpp"
+#include "observe/card.hpp"
 #include "observe/observe.hpp"
 #include "policy/capacity.hpp"
 #include "policy/overview.hpp"
@@ -24,7 +24,6 @@
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

@@ -112,8 +112,7 @@ void capture_vfio(Capture& copy) {
 std::vector<GpuUse> find_vfio_use(const UseQuery& query) {
   // vfio-pci enables a card only while it is open. The driver before it may have left it enabled, so that alone is no
   // proof.
-  Selection enabled = query.wanted;
-  std::erase_if(enabled, [&](std::size_t index) {
+  Selection enabled = without(query.wanted, [&](std::size_t index) {
     const Gpu& gpu = query.gpus[index];
     return !gpu.vfio || gpu.missing || read_attribute(gpu.sysfs + "/enable") == "0";
   });

@@ -1,13 +1,13 @@
 #include "inventory/config.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "hardware/vendor.hpp"
 #include "inventory/config_entry.hpp"
 #include "inventory/keys.hpp"
 #include "inventory/names.hpp"
 #include "inventory/request.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
@@ -112,7 +112,7 @@ Json read_value(const Entry& entry, const Key& key, const Config& config) {
       if (entry.names().empty()) entry.reject("names of users, or of groups after an @, or all");
       return word == "all" ? Strings{} : texts_of(entry.names());
     case KeyType::env:
-      return environment_json(read_env(entry, config.settings.isolation, parse_environment(key.get())));
+      return read_env(entry, config.settings.isolation, key.get().get<Environment>());
   }
   return {};
 }

@@ -53,8 +53,7 @@ void assign_cpus(Inventory& inventory, const std::vector<std::size_t>& local, co
     for (const CpuSet& place : places) neighbours[place].push_back(&slot);
   }
   for (const auto& [place, slots] : neighbours) {
-    CpuSet rest = place;
-    std::erase_if(rest, [&](unsigned cpu) { return spoken_for.contains(cpu); });
+    CpuSet rest = without(place, [&](unsigned cpu) { return spoken_for.contains(cpu); });
     const std::vector<CpuSet> cores = cores_of(rest.empty() ? place : rest, host);
     for (std::size_t turn = 0; turn < slots.size() && !cores.empty(); ++turn) {
       // With more slots than cores, each still gets one.

@@ -1,8 +1,7 @@
 #include "inventory/hook_call.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "sys/error.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {

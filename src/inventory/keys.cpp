@@ -1,7 +1,6 @@
 #include "inventory/keys.hpp"
 
-#include <nlohmann/json.hpp>
-
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
@@ -14,7 +13,6 @@ Json stored_form(const Value& value) {
 Json stored_form(Duration time) { return time.count(); }
 Json stored_form(const std::optional<Duration>& time) { return time ? Json(time->count()) : Json(); }
 Json stored_form(const CpuSet& cpus) { return format_cpus(cpus); }
-Json stored_form(const Environment& environment) { return environment_json(environment); }
 
 template <typename Value>
 void assign(const Json& json, Value& value) {
@@ -23,7 +21,6 @@ void assign(const Json& json, Value& value) {
 void assign(const Json& json, Duration& time) { time = Duration(json.get<std::int64_t>()); }
 void assign(const Json& json, std::optional<Duration>& time) { assign(json, time.emplace()); }
 void assign(const Json& json, CpuSet& cpus) { cpus = parse_cpus(json.get<std::string>()).value(); }
-void assign(const Json& json, Environment& environment) { environment = parse_environment(json); }
 
 template <typename Value>
 Key key(std::string_view name, const char* stored, Value& value, KeyRule rule) {
@@ -104,7 +101,7 @@ std::string value_text(const Key& key) {
     case KeyType::size:
       return format_size(value);
     case KeyType::env:
-      return join(mapped(parse_environment(value),
+      return join(mapped(value.get<Environment>(),
                          [](const auto& each) { return each.first + "=" + each.second.value_or("null"); }),
                   " ");
     default:

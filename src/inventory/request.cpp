@@ -174,9 +174,7 @@ Selection Demand::candidates(const Inventory& inventory) const {
       for (const std::size_t gpu : inventory.slots[slot].gpus) wanted[gpu] = true;
     }
   }
-  Selection all = inventory.offered();
-  std::erase_if(all, [&](std::size_t gpu) { return !wanted[gpu]; });
-  return all;
+  return without(inventory.offered(), [&](std::size_t gpu) { return !wanted[gpu]; });
 }
 
 Demand resolve(const Inventory& inventory, const Strings& requests, std::uint64_t min_vram, unsigned uid) {

@@ -1,13 +1,12 @@
 #include "inventory/store.hpp"
 
 #include <functional>
-#include <nlohmann/json.hpp>
 
 #include "hardware/vendor.hpp"
 #include "inventory/keys.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/json.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 
@@ -16,21 +15,6 @@ namespace {
 
 constexpr int inventory_format = 2;
 constexpr int numbers_format = 1;
-
-template <typename Value>
-Value required(const std::optional<Value>& value) {
-  if (!value) throw Error("a value is malformed");
-  return *value;
-}
-
-std::optional<unsigned> optional_number(const Json& value) {
-  return value.is_null() ? std::nullopt : std::optional(value.get<unsigned>());
-}
-
-/// The hook parses this file at each start, and one string is quicker than an object.
-std::string node_text(const Node& node) { return node.str(); }
-
-Node read_node(const Json& value) { return required(Node::parse(value.get<std::string>())); }
 
 Json identity_json(const Gpu& gpu) {
   Json json{{"id", gpu.id.str()}, {"vendor", gpu.vendor}, {"arch", gpu.arch}, {"uuid", gpu.uuid}, {"model", gpu.model}};
@@ -44,7 +28,7 @@ Json identity_json(const Gpu& gpu) {
 }
 
 Gpu read_identity(const Json& json) {
-  return {.id = required(GpuId::parse(text_member(json, "id"))),
+  return {.id = json.at("id").get<GpuId>(),
           .vendor = std::string(vendor_named(text_member(json, "vendor")).name),
           .arch = text_member(json, "arch"),
           .uuid = text_member(json, "uuid"),
@@ -54,7 +38,7 @@ Gpu read_identity(const Json& json) {
           .vram = json.value("vram", std::uint64_t{0}),
           .npu = json.contains("npu"),
           .vfio = json.contains("vfio"),
-          .number = optional_number(member(json, "number"))};
+          .number = member(json, "number").get<std::optional<unsigned>>()};
 }
 
 Json gpu_json(const Gpu& gpu) {
@@ -63,12 +47,12 @@ Json gpu_json(const Gpu& gpu) {
   if (gpu.problem) json["problem"] = gpu.problem->what;
   if (!gpu.layout.empty()) json["layout"] = gpu.layout;
   json["sysfs"] = gpu.sysfs;
-  if (gpu.render) json["render"] = node_text(*gpu.render);
-  if (gpu.card) json["card"] = node_text(*gpu.card);
+  if (gpu.render) json["render"] = *gpu.render;
+  if (gpu.card) json["card"] = *gpu.card;
   if (!gpu.presence_file.empty()) json["witness"] = gpu.presence_file;
-  if (!gpu.compute.empty()) json["compute"] = mapped(gpu.compute, node_text);
-  if (!gpu.companions.empty()) json["companions"] = mapped(gpu.companions, std::mem_fn(&PciAddress::str));
-  json["control"] = mapped(gpu.control, node_text);
+  if (!gpu.compute.empty()) json["compute"] = gpu.compute;
+  if (!gpu.companions.empty()) json["companions"] = gpu.companions;
+  json["control"] = gpu.control;
   if (gpu.host_index) json["host_index"] = *gpu.host_index;
   json["kfd_id"] = gpu.driver_id;
   json["hive"] = gpu.hive;
@@ -82,17 +66,16 @@ Gpu read_gpu(const Json& json) {
   if (json.contains("problem")) gpu.problem = Finding{json["problem"]};
   gpu.layout = text_member(json, "layout");
   gpu.sysfs = json.at("sysfs");
-  if (json.contains("render")) gpu.render = read_node(json["render"]);
-  if (json.contains("card")) gpu.card = read_node(json["card"]);
+  if (json.contains("render")) gpu.render = json["render"].get<Node>();
+  if (json.contains("card")) gpu.card = json["card"].get<Node>();
   gpu.presence_file = text_member(json, "witness");
-  gpu.compute = mapped(member(json, "compute"), read_node);
-  gpu.companions = mapped(member(json, "companions"),
-                          [](const Json& text) { return required(PciAddress::parse(text.get<std::string>())); });
-  gpu.control = mapped(json.at("control"), read_node);
-  gpu.host_index = optional_number(member(json, "host_index"));
+  gpu.compute = json.value("compute", gpu.compute);
+  gpu.companions = json.value("companions", gpu.companions);
+  json.at("control").get_to(gpu.control);
+  gpu.host_index = member(json, "host_index").get<std::optional<unsigned>>();
   gpu.driver_id = json.at("kfd_id");
   gpu.hive = json.at("hive");
-  gpu.numa_node = optional_number(member(json, "numa_node"));
+  gpu.numa_node = member(json, "numa_node").get<std::optional<unsigned>>();
   return gpu;
 }
 
@@ -120,6 +103,8 @@ Slot read_slot(const Json& json, std::size_t gpu_count) {
 
 }  // namespace
 
+GPUSLOT_JSON_FIELDS(NamedPool, name, slots)
+
 std::string inventory_text(const Inventory& inventory) {
   Settings settings = inventory.settings;
   Json values;
@@ -128,9 +113,7 @@ std::string inventory_text(const Inventory& inventory) {
                     {"settings", values},
                     {"gpus", mapped(inventory.gpus, gpu_json)},
                     {"slots", mapped(inventory.slots, slot_json)},
-                    {"pools", mapped(inventory.pools, [](const NamedPool& pool) {
-                       return Json{{"name", pool.name}, {"slots", pool.slots}};
-                     })}});
+                    {"pools", inventory.pools}});
 }
 
 Inventory parse_inventory(std::string_view text) {
@@ -141,9 +124,7 @@ Inventory parse_inventory(std::string_view text) {
     const auto slot = [&](const Json& each) { return read_slot(each, inventory.gpus.size()); };
     inventory.slots = mapped(json.at("slots"), slot);
     for (const Json& each : member(json, "vfio_slots")) inventory.slots.push_back(slot(each));  // of format 1
-    inventory.pools = mapped(member(json, "pools"), [](const Json& pool) {
-      return NamedPool{pool.at("name"), pool.at("slots").get<Strings>()};
-    });
+    inventory.pools = json.value("pools", inventory.pools);
     return inventory;
   } catch (const std::exception& error) {
     throw Error(fmt::format("the inventory is damaged: {}", error.what()), "sudo gpuslot setup");

@@ -6,12 +6,9 @@
 namespace gpuslot {
 namespace {
 
+/// None where no job can have this slot outside a container.
 Environment selectors_or_none(const Inventory& inventory, const Slot& slot, Reach reach) {
-  try {
-    return selector_variables(inventory, slot.gpus, reach);
-  } catch (const Error&) {
-    return {};  // no job can have this slot outside a container
-  }
+  return attempt([&] { return selector_variables(inventory, slot.gpus, reach); }).value_or(Environment{});
 }
 
 void warn_of_env(const Inventory& inventory, Strings& warnings) {

@@ -8,13 +8,12 @@
 #include "schedulers/allocation.hpp"
 #include "sys/error.hpp"
 #include "sys/users.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
 
 Strings cgroups_around(const Lease& lease) {
-  const Leases leases = lease.nesting.parent.empty() ? Leases{} : Table(Table::Access::read).read().leases;
+  const Leases leases = lease.nesting.parent.empty() ? Leases{} : live_leases();
   Strings cgroups;
   for (const Lease& job : leases) {
     if (is_inside(lease, job, leases)) cgroups.push_back(job.cgroup);

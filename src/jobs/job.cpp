@@ -5,11 +5,10 @@
 #include "inventory/request.hpp"
 #include "leases/job_search.hpp"
 #include "leases/log.hpp"
-#include "observe/host_status.hpp"
+#include "observe/readings.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

@@ -15,9 +15,8 @@ namespace {
 std::vector<NumberedGpu> number_gpus(const Inventory& inventory, const Selection& gpus, Environment ours) {
   std::vector<NumberedGpu> numbered;
   for (const Vendor& vendor : vendors()) {
-    Selection theirs = gpus;
-    std::erase_if(
-        theirs, [&](std::size_t gpu) { return inventory.gpus[gpu].vendor != vendor.name || inventory.gpus[gpu].npu; });
+    Selection theirs = without(
+        gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].vendor != vendor.name || inventory.gpus[gpu].npu; });
     const char* given = std::getenv(vendor.selector.c_str());
     if (given == nullptr || ours[vendor.selector] != given || given == first_indices(theirs.size())) {
       std::ranges::stable_sort(theirs, {}, [&](std::size_t gpu) { return inventory.gpus[gpu].host_index; });

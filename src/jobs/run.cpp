@@ -13,20 +13,9 @@
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
-
-sigset_t block_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE}) {
-    sigaddset(&signals, number);
-  }
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
-  return signals;
-}
 
 /// Passes signals on to the command, and returns whether there were any.
 bool forward_signals(const Fd& signals, const Process& command) {
@@ -49,7 +38,8 @@ struct Outcome {
 Outcome supervise(const Monitor& monitor, Job& job) {
   const Lease& lease = job.held.lease;
   const Process command{lease.holder.processes.main.pid, check_liveness(lease.holder.processes.main).pidfd};
-  const sigset_t blocked = block_signals();
+  const sigset_t blocked = signal_set({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE});
+  sigprocmask(SIG_BLOCK, &blocked, nullptr);
   const Fd signals(check(signalfd(-1, &blocked, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
   monitor.start(lease, job.gpus.variables);
   job.held.sleeper = Sleeper();
@@ -74,7 +64,8 @@ Outcome supervise(const Monitor& monitor, Job& job) {
   const int code = end.value_or(own).exit_code();
   const auto verdict = end_lease(job.held.inventory, lease, {work_of(code), code});
   return {end.value_or(own),
-          {verdict.value_or(Verdict{}), !verdict, mapped(remaining_processes(lease), describe_process)}};
+          {verdict ? verdict->lines() : Strings{}, verdict && verdict->is_faulty(), !verdict,
+           mapped(remaining_processes(lease), describe_process)}};
 }
 
 void tell_of_leftovers(const Aftermath& aftermath, const Lease& lease) {
@@ -121,9 +112,7 @@ int exit_as(int status) {
   if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
   prctl(PR_SET_DUMPABLE, 0);
   std::signal(WTERMSIG(status), SIG_DFL);
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, WTERMSIG(status));
+  const sigset_t only = signal_set({WTERMSIG(status)});
   sigprocmask(SIG_UNBLOCK, &only, nullptr);
   raise(WTERMSIG(status));
   return 128 + WTERMSIG(status);
@@ -147,9 +136,9 @@ int run_job(const JobOptions& options, const Strings& command) {
   if (end.timed_out)
     warn(fmt::format("the job was ended at its time limit of {}",
                      format_duration(job.held.lease.ends.value() - job.held.lease.since)));
-  for (const auto& line : aftermath.verdict.lines()) warn(line);
+  for (const auto& line : aftermath.verdict) warn(line);
   tell_of_leftovers(aftermath, job.held.lease);
-  if (options.fault_code && aftermath.verdict.is_faulty() && end.exit_code() != 0) return *options.fault_code;
+  if (options.fault_code && aftermath.is_faulty && end.exit_code() != 0) return *options.fault_code;
   // Since the fork, each page that a destructor touches would cost a fault.
   _exit(end.timed_out ? end.exit_code() : exit_as(end.status));
 }

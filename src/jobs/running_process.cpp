@@ -5,7 +5,6 @@
 #include "monitor/termination.hpp"
 #include "sys/error.hpp"
 #include "sys/users.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 
@@ -46,8 +45,8 @@ bool release_for(pid_t pid, std::optional<int> exit_code) {
       continue;
     }
     dismiss_monitor(lease);
-    const auto verdict = end_lease(exists(paths::inventory) ? load_inventory() : Inventory{}, lease,
-                                   {work_of(exit_code.value_or(0)), exit_code});
+    const auto verdict =
+        end_lease(attempt(load_inventory).value_or(Inventory{}), lease, {work_of(exit_code.value_or(0)), exit_code});
     for (const auto& line : verdict.value().lines()) warn(line);
     released = true;
   }
@@ -60,7 +59,7 @@ bool release_for(pid_t pid, std::optional<int> exit_code) {
 }
 
 Verdict verdict_for(pid_t pid, int exit_code) {
-  for (const Lease& lease : Table(Table::Access::read).read().leases) {
+  for (const Lease& lease : live_leases()) {
     if (lease.is_job() && is_same_process(lease.holder.processes.main, pid) && may_end(lease.holder))
       return verdict_after(lease, exit_code != 0);
   }

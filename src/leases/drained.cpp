@@ -1,10 +1,8 @@
 #include "leases/drained.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/json.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 
@@ -16,16 +14,11 @@ constexpr int drained_format = 1;
 }  // namespace
 
 Selection drained_gpus(const Inventory& inventory) {
-  const auto text = read_file(paths::drained, mebibyte);
-  if (!text) return {};
-  try {
-    const Json json = parse_stored(*text, paths::drained, drained_format);
-    if (json.at("all") == true) return inventory.offered();
-    return inventory.find(
-        mapped(json.at("gpus"), [](const Json& id) { return GpuId::parse(id.get<std::string>()).value(); }));
-  } catch (const std::exception&) {
-    return inventory.offered();  // until `resume` writes it again
-  }
+  if (!exists(paths::drained)) return {};
+  const auto named = attempt([] { return load_stored(paths::drained, drained_format); }).value_or(Json());
+  const auto gpus = attempt([&] { return named.at("gpus").get<std::vector<GpuId>>(); });
+  // A damaged file closes them all, until `resume` writes it again.
+  return gpus && member(named, "all") == false ? inventory.find(*gpus) : inventory.offered();
 }
 
 void set_drained(const Inventory& inventory, const std::optional<Selection>& gpus, bool drained) {

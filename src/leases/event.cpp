@@ -1,7 +1,6 @@
 #include "leases/event.hpp"
 
-#include <nlohmann/json.hpp>
-
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
 

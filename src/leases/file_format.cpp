@@ -1,12 +1,11 @@
 #include "leases/file_format.hpp"
 
 #include <climits>
-#include <nlohmann/json.hpp>
 #include <span>
 
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/json.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 
@@ -14,20 +13,6 @@ namespace gpuslot {
 namespace {
 
 constexpr int lease_format = 1;
-
-template <typename Item>
-Strings texts_of(const std::vector<Item>& items) {
-  return mapped(items, [](const Item& item) { return item.str(); });
-}
-
-template <typename Item>
-std::vector<Item> parse_each(const Json& texts) {
-  return mapped(texts.get<Strings>(), [](const std::string& text) {
-    const auto item = Item::parse(text);
-    if (!item) throw Error(quote(text) + " is malformed");
-    return *item;
-  });
-}
 
 Duration parse_milliseconds(const Json& value) {
   return Duration(std::clamp<std::int64_t>(value.get<std::int64_t>(), 0, std::int64_t{1} << 50));
@@ -63,7 +48,7 @@ Json entry_json(const Entry& entry) {
   if (holder.processes.monitor) json["watcher"] = holder.processes.monitor->str();
   if (needs.allocation) {
     json["scheduler"] = needs.allocation->scheduler;
-    json["allocation"] = texts_of(needs.allocation->gpus);
+    json["allocation"] = needs.allocation->gpus;
     if (!needs.allocation->sharing_job.empty()) json["sharing_job"] = needs.allocation->sharing_job;
   }
   if (needs.min_vram != 0) json["min_vram"] = needs.min_vram;
@@ -75,7 +60,7 @@ Json entry_json(const Entry& entry) {
 
 /// The list has the main process first and the caller last. Release 0.3 has the monitor of `run` in between.
 Processes parse_processes(const Json& json) {
-  const auto listed = parse_each<ProcessId>(json.at("processes"));
+  const auto listed = json.at("processes").get<std::vector<ProcessId>>();
   if (listed.empty() || listed.size() > 3) throw Error("the processes are malformed");
   return {listed.front(), listed.size() == 3 ? listed[1] : ProcessId::parse(text_member(json, "watcher")),
           listed.size() > 1 ? std::optional(listed.back()) : std::nullopt};
@@ -98,7 +83,7 @@ Entry parse_entry(const Json& json) {
               .since = parse_milliseconds(json.at("since_ms")),
               .deadline = json.at("boot") == boot_id() ? optional_time(json, "deadline_ms") : Duration(0)};
   if (json.contains("scheduler")) {
-    entry.needs.allocation = {json["scheduler"], parse_each<GpuId>(json.at("allocation")),
+    entry.needs.allocation = {json["scheduler"], json.at("allocation").get<std::vector<GpuId>>(),
                               text_member(json, "sharing_job")};
   }
   return entry;
@@ -112,8 +97,8 @@ std::string lease_text(const Lease& lease) {
   json["parent"] = nesting.parent;
   json["root"] = nesting.root;
   json["slots"] = lease.held.slots;
-  json["gpus"] = texts_of(lease.held.gpus);
-  json["nodes"] = texts_of(lease.held.nodes);
+  json["gpus"] = lease.held.gpus;
+  json["nodes"] = lease.held.nodes;
   json["waited_ms"] = lease.waited.count();
   json["isolation"] = isolation_name(lease.isolation);
   for (const auto& [card, count] : lease.held.partitions) json["partitions"][card.str()] = count;
@@ -133,12 +118,11 @@ Lease parse_lease(std::string_view text) {
   lease.nesting = {parse_id(json.at("parent"), true), parse_id(json.at("root"), true), json.value("member", 0U),
                    parse_id(json.value("counted_in", json.at("root")), true)};
   lease.held = {.slots = json.at("slots").get<Strings>(),
-                .gpus = parse_each<GpuId>(json.at("gpus")),
-                .nodes = parse_each<DeviceNumber>(json.at("nodes")),
+                .gpus = json.at("gpus").get<std::vector<GpuId>>(),
+                .nodes = json.at("nodes").get<std::vector<DeviceNumber>>(),
                 .shares = json.value("shares", 1U)};
-  for (const auto& [card, count] : member(json, "partitions").items()) {
-    lease.held.partitions[parse_each<GpuId>(Json::array({card}))[0]] = count;
-  }
+  for (const auto& [card, count] : member(json, "partitions").items())
+    lease.held.partitions[GpuId::parse(card).value()] = count;
   lease.isolation = named(isolation_names, text_member(json, "isolation"), Isolation::none);
   lease.cgroup = text_member(json, "cgroup");
   lease.waited = parse_milliseconds(json.at("waited_ms"));

@@ -47,11 +47,7 @@ std::string_view take(std::string_view& text, char end) {
 }  // namespace
 
 void add_to_ledger(const Event& event) noexcept {
-  try {
-    append_line(line_of(event.type == "fault" ? Type::fault : Type::refusal, event, event.id, {}));
-  } catch (const std::exception&) {
-    return;
-  }
+  attempt([&] { append_line(line_of(event.type == "fault" ? Type::fault : Type::refusal, event, event.id, {})); });
 }
 
 std::string ledger_line(const Event& event, const Lease& lease, const Leases& live) {
@@ -63,13 +59,10 @@ std::string ledger_line(const Event& event, const Lease& lease, const Leases& li
 }
 
 void add_job_to_ledger(const Event& event, const Lease& lease) noexcept {
-  try {
-    const std::string line = ledger_line(
-        event, lease, lease.nesting.counted_in.empty() ? Leases{} : Table(Table::Access::read).read().leases);
+  attempt([&] {
+    const std::string line = ledger_line(event, lease, lease.nesting.counted_in.empty() ? Leases{} : live_leases());
     if (!line.empty()) append_line(line);
-  } catch (const std::exception&) {
-    return;
-  }
+  });
 }
 
 std::string read_ledger() {

@@ -1,6 +1,6 @@
 #include "leases/log.hpp"
 
-#include <nlohmann/json.hpp>
+#include <set>
 
 #include "leases/file_format.hpp"
 #include "leases/ledger.hpp"
@@ -8,6 +8,7 @@
 #include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/users.hpp"
@@ -32,19 +33,13 @@ void count(const Event& event, Totals& totals) {
 
 /// Adds a log's lines to `history`. A "totals" line stands for all that came before it.
 void replay(std::string_view text, History& history) {
-  for (const auto& line : split(text, '\n')) {
-    try {
-      if (line.empty()) continue;
+  for (const auto& line :
+       without(split(text, '\n'), &std::string::empty)) {  // It may have been cut short by a full disk or a crash.
+    attempt([&] {
       const Json json = parse_stored(line, paths::history, history_format);
-      if (json.contains("totals")) {
-        history.totals = json["totals"].get<Totals>();
-
-        continue;
-      }
+      if (json.contains("totals")) return void(history.totals = json["totals"].get<Totals>());
       count(history.events.emplace_back(parse_event(json)), history.totals);
-    } catch (const std::exception&) {
-      continue;  // cut short by a full disk or a crash
-    }
+    });
   }
 }
 
@@ -100,7 +95,7 @@ bool matches(const Event& event, const LogFilter& filter) {
 }  // namespace
 
 void record(const Event& event) noexcept {
-  try {
+  attempt([&] {
     Json json = event_json(event);
     json["format"] = history_format;
     const std::string line = dump_json(json);
@@ -111,9 +106,7 @@ void record(const Event& event) noexcept {
     };
     if (event.type == "refused" || event.type == "fault") add_to_ledger(event);
     if (!append_to_log(line, summarize) && event.type == "refused") record_outsider(line);
-  } catch (const std::exception&) {
-    return;
-  }
+  });
 }
 
 void record_lease(const Lease& lease, Strings warnings) {
@@ -155,11 +148,28 @@ History read_history() {
 }
 
 std::vector<Event> find_events(const LogFilter& filter) {
-  std::vector<Event> events = read_history().events;
-  std::erase_if(events, [&](const Event& event) { return !matches(event, filter); });
+  std::vector<Event> events =
+      without(read_history().events, [&](const Event& event) { return !matches(event, filter); });
   const std::size_t kept = std::min(events.size(), filter.last.value_or(events.size()));
   events.erase(events.begin(), events.end() - static_cast<std::ptrdiff_t>(kept));
   return events;
+}
+
+Totals current_totals(const TableContents& contents) {
+  History history = read_history();
+  // A lease's end is logged before it leaves the table, and may have been since the table was read.
+  std::set<std::string> counted;
+  for (const Event& event : history.events) {
+    if (event.type == "released") counted.insert(event.id);
+  }
+  for (const Leases* list : {&contents.leases, &contents.ended}) {
+    for (const Lease& lease : *list) {
+      if (!is_logged(lease) || !lease.nesting.root.empty() || !counted.insert(lease.id).second) continue;
+      for (const auto& slot : lease.held.slots)
+        history.totals["busy_seconds"][slot] += in_seconds(uptime() - lease.since);
+    }
+  }
+  return std::move(history.totals);
 }
 
 }  // namespace gpuslot

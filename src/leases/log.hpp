@@ -5,6 +5,8 @@
 #include <map>
 
 #include "leases/event.hpp"
+#include "leases/log.hpp"
+#include "leases/table.hpp"
 
 namespace gpuslot {
 
@@ -39,5 +41,8 @@ struct LogFilter {
   std::optional<std::size_t> last;
 };
 std::vector<Event> find_events(const LogFilter& filter);
+
+/// The log's totals, with the time of the leases whose end it does not have yet. `contents` must have been read first.
+Totals current_totals(const TableContents& contents);
 
 }  // namespace gpuslot

@@ -77,7 +77,7 @@ void Presence::start() {
   if (rename(draft.c_str(), path_.c_str()) == 0) return;
   const int cause = errno;
   stop(std::move(thread_), watch_);
-  throw SystemError(fmt::format("make '{}'", path_), cause);
+  fail_errno("make", path_, cause);
 }
 
 void Presence::stop(std::thread thread, const Fd& watch) {

@@ -24,7 +24,7 @@ void add(Usage& usage, const LedgerEntry& entry, double gpu_seconds) {
 }
 
 std::string lines_of_live_leases() {
-  const Leases leases = Table(Table::Access::read).read().leases;
+  const Leases leases = live_leases();
   std::string lines;
   for (const Lease& lease : leases) {
     Event event = lease_event("released", lease);

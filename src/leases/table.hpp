@@ -61,6 +61,7 @@ class Table {
   Fd lock_;
 };
 
+inline Leases live_leases() { return Table(Table::Access::read).read().leases; }
 /// Whether it has neither lapsed, nor lost all its processes, nor been given back.
 bool still_holds(const Lease& lease);
 

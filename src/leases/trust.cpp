@@ -64,13 +64,11 @@ std::optional<Lease> read_lease_file(const Fd& directory, const std::string& nam
   std::optional<Lease> lease = lease_named(name);
   const auto opened = lease ? open_members_file(directory, name) : std::nullopt;
   if (!opened) return std::nullopt;
-  try {
-    Lease parsed = parse_lease(opened->text());
-    parsed.held.numbers = std::move(lease->held.numbers);
-    parsed.file = name;
+  lease->holder.uid = nobody;
+  if (auto parsed = attempt([&] { return parse_lease(opened->text()); })) {
+    parsed->held.numbers = std::move(lease->held.numbers);
+    parsed->file = name;
     lease = std::move(parsed);
-  } catch (const std::exception&) {
-    lease->holder.uid = nobody;
   }
   lease->holder.uid = opened->owner(lease->holder.uid);
   lease->written_ns = std::int64_t{opened->status.st_ctim.tv_sec} * 1000000000 + opened->status.st_ctim.tv_nsec;
@@ -80,13 +78,9 @@ std::optional<Lease> read_lease_file(const Fd& directory, const std::string& nam
 std::optional<Waiter> read_waiter_file(const Fd& directory, const std::string& name) {
   const auto opened = open_members_file(directory, name);
   if (!opened) return std::nullopt;
-  try {
-    Waiter waiter = parse_waiter(opened->text());
-    waiter.holder.uid = opened->owner(waiter.holder.uid);
-    return waiter;
-  } catch (const std::exception&) {
-    return std::nullopt;
-  }
+  auto waiter = attempt([&] { return parse_waiter(opened->text()); });
+  if (waiter) waiter->holder.uid = opened->owner(waiter->holder.uid);
+  return waiter;
 }
 
 void drop_false_claims(Lease& lease, const Leases& leases, bool even_containers) {

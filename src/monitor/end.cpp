@@ -10,6 +10,7 @@
 #include "leases/trust.hpp"
 #include "policy/end.hpp"
 #include "policy/tree.hpp"
+#include "sys/error.hpp"
 #include "sys/paths.hpp"
 #include "sys/users.hpp"
 
@@ -18,16 +19,13 @@ namespace {
 
 /// Nothing if the service is down or slow, and for root, which has no more to learn from it.
 std::optional<Verdict> ask_root(Examination examination, const Lease& lease) {
-  try {
-    return is_real_root() ? std::nullopt : ask_health_service({examination, lease.id}, std::chrono::seconds(2));
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+  if (is_real_root()) return std::nullopt;
+  return attempt([&] { return ask_health_service({examination, lease.id}, std::chrono::seconds(2)).value(); });
 }
 
 /// Closing the job's fence would also cut off a lease inside it whose processes are in its cgroup.
 bool encloses_a_lease(const Lease& job) {
-  const Leases leases = Table(Table::Access::read).read().leases;
+  const Leases leases = live_leases();
   return std::ranges::any_of(leases, [&](const Lease& other) {
     const ProcessId& main = other.holder.processes.main;
     return is_inside(other, job, leases) && (is_in_cgroup(main.pid, job.cgroup) || !is_alive(main));

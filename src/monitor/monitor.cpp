@@ -3,16 +3,18 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include <nlohmann/json.hpp>
-
 #include "confine/fence.hpp"
 #include "leases/file_format.hpp"
 #include "monitor/supervision.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 
 namespace gpuslot {
+
+GPUSLOT_JSON_FIELDS(CommandEnd, status, timed_out)
+GPUSLOT_JSON_FIELDS(Aftermath, verdict, is_faulty, is_held, leftovers, is_terminating, monitor_stays)
 
 namespace {
 
@@ -58,7 +60,7 @@ std::optional<Lease> start_command(Channel& caller, const Strings& words, const 
   caller.send({{"pid", command.pid()}});
   while (const auto orders = caller.receive()) {
     if (orders->contains("lease")) {
-      command.start(parse_environment(orders->at("variables")));
+      command.start(orders->at("variables").get<Environment>());
       return lease_in(*orders);
     }
     caller.send(command.access_errors(orders->at("nodes")));
@@ -74,21 +76,16 @@ int monitor_command(Channel& caller, const Inventory& inventory, const Strings& 
   if (!lease) return cgroup == nullptr || cgroup->path().empty() || close_fence(cgroup->path(), inventory) ? 0 : 1;
   Supervision supervision(inventory, *lease);
   const CommandEnd end = supervision.await_main();
-  caller.send({{"status", end.status}, {"timed_out", end.timed_out}});
-  const Aftermath after = supervision.try_to_end(end.exit_code());
+  caller.send(end);
+  Aftermath after = supervision.try_to_end(end.exit_code());
   const std::string directory = cgroup_directory(lease->cgroup);
-  const bool stays = after.is_held || (!lease->cgroup.empty() && exists(directory));
-  caller.send({{"faults", after.verdict.faults},
-               {"messages", after.verdict.messages},
-               {"notes", after.verdict.notes},
-               {"is_held", after.is_held},
-               {"leftovers", after.leftovers},
-               {"is_terminating", after.is_terminating},
-               {"monitor_stays", stays}});
+  after.monitor_stays = after.is_held || (!lease->cgroup.empty() && exists(directory));
+  caller.send(after);
   if (after.is_held) supervision.await_the_rest(end.exit_code());
   // podman's helpers take a moment to tidy up after a container. A cgroup that outlasts us goes with a later job's
   // start.
-  for (int tries = 0; stays && !lease->cgroup.empty() && tries < 50 && !remove_cgroup(directory) && exists(directory);
+  for (int tries = 0;
+       after.monitor_stays && !lease->cgroup.empty() && tries < 50 && !remove_cgroup(directory) && exists(directory);
        ++tries)
     usleep(100000);
   return 0;
@@ -124,23 +121,15 @@ std::vector<int> Monitor::access_errors(const Strings& nodes) const {
 }
 
 void Monitor::start(const Lease& lease, const Environment& variables) const {
-  child_.channel.send({{"lease", lease_text(lease)}, {"file", lease.file}, {"variables", environment_json(variables)}});
+  child_.channel.send({{"lease", lease_text(lease)}, {"file", lease.file}, {"variables", variables}});
 }
 
 std::optional<CommandEnd> Monitor::read_end() const {
-  const auto news = child_.channel.receive();
-  return news ? std::optional(CommandEnd{news->at("status"), news->at("timed_out")}) : std::nullopt;
+  return child_.channel.receive().value_or(Json()).get<std::optional<CommandEnd>>();
 }
 
 std::optional<Aftermath> Monitor::read_aftermath() const {
-  const auto news = child_.channel.receive();
-  if (!news) return std::nullopt;
-  const auto texts = [&](const char* key) { return news->at(key).get<Strings>(); };
-  return Aftermath{{texts("faults"), texts("messages"), texts("notes")},
-                   news->at("is_held"),
-                   texts("leftovers"),
-                   news->at("is_terminating"),
-                   news->at("monitor_stays")};
+  return child_.channel.receive().value_or(Json()).get<std::optional<Aftermath>>();
 }
 
 std::vector<Process> remaining_processes(const Lease& lease) {

@@ -64,9 +64,10 @@ void ProcessSet::add(Process process) {
   const bool is_ours = process.pid == getpid() || name == monitor_name;
   const bool is_engine =
       is_podmans_helper(process.pid, name) || (scope_ == Scope::unattached && (name == "podman" || name == "docker"));
+  const auto place = std::ssize(processes);
   if (!is_engine || (scope_ == Scope::everything && name == "conmon")) add_children(process);
   has_spared = has_spared || is_ours || is_engine;
-  if (!is_ours && !is_engine) processes.push_back(std::move(process));
+  if (!is_ours && !is_engine) processes.insert(processes.begin() + place, std::move(process));
 }
 
 // A pid that is read from a list may be another's by the time that it is opened, so each is checked after that.

@@ -28,6 +28,7 @@ class ProcessSet {
   /// as descent no longer leads to it when its parent has ended.
   void refresh();
 
+  /// Parents come first, so that a script does not see its command die and go on to the next.
   std::vector<Process> processes;
   bool has_spared = false;
   bool is_unsettled = false;  ///< one ended while we looked, and may have forked first

@@ -12,7 +12,6 @@
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
@@ -25,7 +24,7 @@ constexpr Duration time_to_settle(100);
 /// A job that still has its command gets one verdict for all that is inside it, when it ends.
 bool is_judged_with_its_job(const Lease& lease) {
   if (lease.is_run() || lease.nesting.counted_in.empty()) return false;
-  const Leases leases = Table(Table::Access::read).read().leases;
+  const Leases leases = live_leases();
   return std::ranges::any_of(leases, [&](const Lease& job) {
     return !job.standby && is_inside(lease, job, leases) && is_alive(job.holder.processes.main);
   });
@@ -33,20 +32,10 @@ bool is_judged_with_its_job(const Lease& lease) {
 
 /// The lease is older than any commit that is under way, so this needs no lock.
 void store_again(Lease& lease) {
-  report_errors([&] {
-    Table(Table::Access::read).store(lease);
-    return 0;
-  });
+  warn_on_error([&] { Table(Table::Access::read).store(lease); });
 }
 
 }  // namespace
-
-sigset_t supervision_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGCHLD, termination_notice, restore_notice}) sigaddset(&signals, number);
-  return signals;
-}
 
 Supervision::Supervision(const Inventory& inventory, Lease lease)
     : inventory_(inventory),
@@ -69,14 +58,14 @@ Aftermath Supervision::try_to_end(std::optional<int> exit_code) {
   bool held = is_held();
   for (; held && uptime() < main_ended_ + time_to_settle; held = is_held()) sleep(Duration(10));
   if (const auto verdict = held ? std::nullopt : end_lease(inventory_, lease_, how_it_ended(exit_code)))
-    return {*verdict};
+    return {verdict->lines(), verdict->is_faulty()};
   if (!lease_.is_run()) return {.is_held = true};
-  Aftermath aftermath{.is_held = true, .leftovers = mapped(remaining_processes(lease_), describe_process)};
+  const Strings leftovers = mapped(remaining_processes(lease_), describe_process);
   if (inventory_.settings.jobs.end_leftovers && !termination_) terminate(Scope::unattached, true);
-  aftermath.is_terminating = is_terminating_;
   // The caller wants to know now whose fault a failure was.
-  if (needs_verdict(inventory_, lease_, exit_code != 0)) aftermath.verdict = verdict_after(lease_, exit_code != 0);
-  return aftermath;
+  const Verdict verdict =
+      needs_verdict(inventory_, lease_, exit_code != 0) ? verdict_after(lease_, exit_code != 0) : Verdict{};
+  return {verdict.lines(), verdict.is_faulty(), true, leftovers, is_terminating_};
 }
 
 void Supervision::await_the_rest(std::optional<int> exit_code) {
@@ -142,11 +131,10 @@ void Supervision::step_termination() {
   if (lease_.is_run() || is_main_there() || !termination_->is_overdue() || termination_->left().empty()) return;
   // With no cgroup and no common parent, only the lease can say what still holds the GPU.
   const Process& stuck = termination_->left().front();
-  report_errors([&] {
+  warn_on_error([&] {
     lease_.holder.processes.main = identify(stuck.pid);
     main_ = {stuck.pid, open_pidfd(stuck.pid)};
     store_again(lease_);
-    return 0;
   });
 }
 

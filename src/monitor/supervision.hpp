@@ -10,7 +10,7 @@ namespace gpuslot {
 constexpr int restore_notice = SIGWINCH;
 
 /// These must be blocked before a lease names the monitor.
-sigset_t supervision_signals();
+inline sigset_t supervision_signals() { return signal_set({SIGCHLD, termination_notice, restore_notice}); }
 
 class Supervision {
  public:

@@ -11,7 +11,6 @@
 #include "monitor/end.hpp"
 #include "policy/tree.hpp"
 #include "sys/error.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
@@ -21,7 +20,7 @@ constexpr Duration time_to_die = std::chrono::seconds(20);
 
 /// The lease, in whatever file it is by now, and those inside it.
 Leases with_nested(const Lease& lease) {
-  const Leases live = Table(Table::Access::read).read().leases;
+  const Leases live = live_leases();
   Leases found;
   std::ranges::copy_if(live, std::back_inserter(found), [&](const Lease& other) {
     return is_same_lease(other, lease) || is_inside(other, lease, live);
@@ -55,6 +54,7 @@ bool Termination::step() {
   if (kills && !found_.has_spared && !lease_.cgroup.empty())
     std::ignore =
         write(Fd(open((cgroup_directory(lease_.cgroup) + "/cgroup.kill").c_str(), O_WRONLY | O_CLOEXEC)).get(), "1", 1);
+
   for (const Process& process : found_.processes) {
     if (kills) process.signal(SIGKILL);
     if (!is_first || !sends_term_) continue;
@@ -101,7 +101,7 @@ void terminate_holder(const Lease& lease, const std::string& why) {
     }
     if (const auto monitor = monitor_of(each)) monitor->notify(termination_notice);
   }
-  const Inventory inventory = exists(paths::inventory) ? load_inventory() : Inventory{};
+  const Inventory inventory = attempt(load_inventory).value_or(Inventory{});
   const Duration deadline =
       uptime() + time_to_end + time_to_die + inventory.settings.health.time_to_probe(lease.held.slots.size());
   for (Termination termination(lease, Scope::everything); uptime() < deadline; poll(nullptr, 0, 20)) {
@@ -121,12 +121,9 @@ void terminate_holder(const Lease& lease, const std::string& why) {
 }
 
 void terminate_overdue_holders() {
-  for (const Lease& lease : Table(Table::Access::read).read().leases) {
+  for (const Lease& lease : live_leases()) {
     if (!lease.ends || uptime() < *lease.ends + 2 * time_to_end || !still_holds(lease)) continue;
-    report_errors([&] {
-      terminate_holder(lease, time_is_up);
-      return 0;
-    });
+    warn_on_error([&] { terminate_holder(lease, time_is_up); });
   }
 }
 

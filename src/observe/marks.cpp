@@ -1,10 +1,8 @@
 #include "observe/marks.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/json.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 

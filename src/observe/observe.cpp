@@ -3,7 +3,6 @@
 #include "leases/drained.hpp"
 #include "leases/job_search.hpp"
 #include "observe/card.hpp"
-#include "observe/layout.hpp"
 #include "observe/marks.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"

@@ -6,42 +6,23 @@
 
 #include "hardware/drm.hpp"
 #include "hardware/pci_names.hpp"
+#include "inventory/store.hpp"
 #include "observe/card.hpp"
+#include "observe/observe.hpp"
 #include "sys/child.hpp"
 #include "sys/clock.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
 namespace {
 
 constexpr Duration time_to_read = std::chrono::seconds(10);
-constexpr std::array reading_values{std::pair("busy", &Reading::busy), std::pair("used", &Reading::memory_used),
-                                    std::pair("total", &Reading::memory_total),
-                                    std::pair("celsius", &Reading::celsius)};
-
-int send_readings(const VendorTools& vendor, const GpuRefs& cards, const Channel& parent) {
-  const std::vector<Reading> readings = vendor.take_readings(cards);
-  for (std::size_t card = 0; card < cards.size(); ++card) {
-    Json message{{"card", cards[card]->id.card().str()}};
-    for (const auto& [name, value] : reading_values) {
-      if (readings[card].*value) message[name] = *(readings[card].*value);
-    }
-    parent.send(message);
-  }
-  return 0;
-}
-
-void add_readings(const ChildResult& result, Readings& readings) {
-  for (const Json& message : result.messages) {
-    for (const auto& [name, value] : reading_values) {
-      if (message.contains(name))
-        readings[GpuId::parse(text_member(message, "card")).value()].*value = message[name].get<double>();
-    }
-  }
-}
 
 }  // namespace
+
+GPUSLOT_JSON_FIELDS(Reading, busy, memory_used, memory_total, celsius)
 
 Readings take_readings(const Inventory& inventory) {
   Readings readings;
@@ -59,11 +40,19 @@ Readings take_readings(const Inventory& inventory) {
     }
   }
   std::list<Child> children;
-  for (const auto& each : awake)
-    children.emplace_back(
-        [&](const Channel& parent) { return send_readings(vendor_tools()[each.first], each.second, parent); });
+  for (const auto& each : awake) {
+    children.emplace_back([&](const Channel& parent) {
+      const std::vector<Reading> taken = vendor_tools()[each.first].take_readings(each.second);
+      for (std::size_t card = 0; card < taken.size(); ++card)
+        parent.send({{"card", each.second[card]->id.card()}, {"reading", taken[card]}});
+      return 0;
+    });
+  }
   const Duration deadline = uptime() + time_to_read;
-  for (Child& child : children) add_readings(child.finish(deadline), readings);
+  for (Child& child : children) {
+    for (const Json& message : child.finish(deadline).messages)
+      message["reading"].get_to(readings[message["card"].get<GpuId>()]);
+  }
   return readings;
 }
 
@@ -81,6 +70,23 @@ std::string describe_versions(const Gpu& gpu) {
   return fmt::format("{}: {}{}; driver {}; kernel {}; firmware {}", gpu.id.str(), model_name(named),
                      gpu.arch.empty() ? "" : ", " + gpu.arch, trim(fmt::format("{} {}", driver, version)),
                      system.release, firmware.empty() ? "not known" : join(firmware, ", "));
+}
+
+VendorUsage ask_libraries(const UseQuery& query) {
+  VendorUsage usage;
+  for (const VendorTools& vendor : vendor_tools()) {
+    if (vendor.ask_library != nullptr) vendor.ask_library(query, usage);
+  }
+  return usage;
+}
+
+HostStatus observe_host() {
+  const Table table(Table::Access::read);
+  HostStatus host{load_inventory()};
+  host.conditions = observe_conditions(table, host.inventory, host.inventory.offered(), {ask_libraries});
+  host.table = table.read();
+  host.queue = in_order(host.inventory, host.table.leases, host.table.served, table.read_queue(host.table));
+  return host;
 }
 
 }  // namespace gpuslot

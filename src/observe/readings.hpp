@@ -5,6 +5,9 @@
 
 #include "hardware/vendor_tools.hpp"
 #include "inventory/inventory.hpp"
+#include "leases/table.hpp"
+#include "observe/use.hpp"
+#include "policy/overview.hpp"
 
 namespace gpuslot {
 
@@ -15,5 +18,21 @@ Readings take_readings(const Inventory& inventory);
 
 /// "0000:09:00.0: MODEL; driver NAME; kernel VERSION; firmware VERSIONS".
 std::string describe_versions(const Gpu& gpu);
+
+/// Asks every vendor's library who uses its GPUs.
+VendorUsage ask_libraries(const UseQuery& query);
+
+/// The whole host, for a report.
+struct HostStatus {
+  Inventory inventory;
+  TableContents table;
+  std::vector<Waiter> queue;
+  Conditions conditions;
+
+  [[nodiscard]] Overview overview() const { return {inventory, conditions, table.leases}; }
+};
+
+/// For any user. It takes no lock.
+HostStatus observe_host();
 
 }  // namespace gpuslot

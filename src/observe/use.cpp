@@ -1,14 +1,11 @@
 #include "observe/use.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "hardware/drm_clients.hpp"
 #include "hardware/vendor.hpp"
 #include "hardware/vfio.hpp"
-#include "observe/idle_memory.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/json.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
@@ -20,6 +17,27 @@ namespace {
 constexpr int graphics_use_format = 1;
 /// More than this that no process accounts for is not the driver's own, but a finished job's that is yet to be freed.
 constexpr std::uint64_t most_driver_memory = std::uint64_t{1} << 30;
+
+/// The memory that each card has in use while nobody works on it: its driver's own, and a desktop's. That is 285 MiB on
+/// some idle compute cards, so only a rise above it is worth reading every process's descriptors for.
+/// Losing its file costs only time.
+struct IdleMemory {
+  int format = 1;
+  std::uint64_t pid_namespace = 0;             ///< that of `setup`, where a pid means what it does to the drivers
+  std::map<std::string, std::uint64_t> bytes;  ///< by the GPU's id
+
+  [[nodiscard]] bool is_of_our_namespace() const { return pid_namespace == 0 || pid_namespace == our_namespace("pid"); }
+};
+GPUSLOT_JSON_FIELDS(IdleMemory, format, pid_namespace, bytes)
+
+IdleMemory load_idle_memory() {
+  return attempt([] { return load_stored(paths::idle_memory, IdleMemory{}.format).get<IdleMemory>(); })
+      .value_or(IdleMemory{});
+}
+
+void store_idle_memory(const IdleMemory& idle) {
+  attempt([&] { replace_file(paths::idle_memory, dump_json(idle)); });
+}
 
 /// The memory in use, by GPU.
 using CardMemory = std::map<std::size_t, std::uint64_t>;
@@ -99,53 +117,52 @@ std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted
   std::vector<GpuUse> uses = find_compute_use(query);
   const CardMemory cards = loaded_cards(query, uses);
   if (!cards.empty()) {
-    IdleMemory idle = IdleMemory::load();
+    IdleMemory idle = load_idle_memory();
     const auto before = idle.bytes;
     for (GpuUse& use : find_graphics_use(query, cards, idle)) uses.push_back(std::move(use));
-    if (search.may_note && idle.bytes != before && is_real_root() && idle.is_of_our_namespace()) idle.store();
+    if (search.may_note && idle.bytes != before && is_real_root() && idle.is_of_our_namespace())
+      store_idle_memory(idle);
   }
   uses.insert(uses.end(), usage.uses.begin(), usage.uses.end());
   std::ranges::move(find_vfio_use(query), std::back_inserter(uses));
-  Selection noted = wanted;
-  std::erase_if(noted, [&](std::size_t gpu) {
+  Selection noted = without(wanted, [&](std::size_t gpu) {
     return !cards.contains(gpu) && !inventory.gpus[gpu].vfio && !vendor_of(inventory.gpus[gpu]).use_needs_library;
   });
   add_published_use(inventory, noted, usage.asked, uses);
   return uses;
 }
 
-bool has_finished(pid_t pid) { return is_ending(pid) && IdleMemory::load().is_of_our_namespace(); }
+bool has_finished(pid_t pid) { return is_ending(pid) && load_idle_memory().is_of_our_namespace(); }
 
 void note_idle_memory(const Inventory& inventory) {
-  IdleMemory idle = IdleMemory::load();
+  IdleMemory idle = load_idle_memory();
   idle.pid_namespace = our_namespace("pid");
   const UseQuery query = query_for(inventory, inventory.settings.health.foreign ? inventory.offered() : Selection{});
   find_graphics_use(query, loaded_cards(query, find_compute_use(query)), idle);
-  idle.store();
+  store_idle_memory(idle);
 }
 
 void publish_use(const Inventory& inventory, const VendorUsage& usage) {
   const UseQuery query = query_for(inventory, inventory.offered());
   const std::vector<GpuUse> compute = find_compute_use(query);
   // Afresh, so that a level can fall. That of a busy card cannot be measured now, and stays.
-  IdleMemory idle = IdleMemory::load();
+  IdleMemory idle = load_idle_memory();
   for (const std::size_t gpu : query.wanted) {
     if (std::ranges::count(compute, gpu, &GpuUse::gpu) == 0) idle.bytes.erase(inventory.gpus[gpu].id.str());
   }
   std::vector<GpuUse> found = find_graphics_use(query, loaded_cards(query, compute), idle);
-  idle.store();
+  store_idle_memory(idle);
   found.insert(found.end(), usage.uses.begin(), usage.uses.end());
   std::ranges::move(find_vfio_use(query), std::back_inserter(found));
   Json uses = Json::array();
   for (const GpuUse& use : found) {
-    try {
+    // The process may have just ended.
+    attempt([&] {
       uses.push_back({{"gpu", inventory.gpus[use.gpu].id.str()},
                       {"process", identify(use.pid).str()},
                       {"what", use.what},
                       {"from_library", use.from_library}});
-    } catch (const Error&) {
-      continue;  // it has just ended
-    }
+    });
   }
   replace_file(paths::graphics_use, dump_json({{"format", graphics_use_format}, {"uses", uses}}));
 }

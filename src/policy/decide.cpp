@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "policy/order.hpp"
 #include "policy/overview.hpp"
 #include "policy/subset.hpp"
 #include "policy/tree.hpp"
-#include "policy/turn.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 
@@ -129,14 +129,13 @@ Selection reserved_within_job(const Situation& situation, const Lease& job) {
   Selection reserved;
   for (const Waiter& waiter : situation.earlier) {
     if (waiter.paused || waiter.needs.exclusive_in != job.id) continue;
-    try {
+    // A waiter for which this fails is about to find that out.
+    attempt([&] {
       const auto gpus = pick_within_job(inventory, situation.conditions, situation.leases, job, waiter.needs, reserved);
       for (const std::size_t gpu :
            gpus ? *gpus : resolve_widely(inventory, waiter.needs.requests).candidates(inventory))
         add_once(reserved, gpu);
-    } catch (const Error&) {
-      continue;  // it is about to find that out
-    }
+    });
   }
   return reserved;
 }

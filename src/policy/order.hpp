@@ -4,8 +4,10 @@
 #include <map>
 #include <span>
 
+#include "inventory/request.hpp"
 #include "policy/condition.hpp"
 #include "policy/lease.hpp"
+#include "policy/order.hpp"
 
 namespace gpuslot {
 
@@ -36,5 +38,19 @@ std::vector<Waiter> in_order(const Inventory& inventory, const Leases& leases, c
 
 /// How many slots a user holds, for requests that had arrived by then. A job and what is inside it count once.
 std::size_t slots_held(const Leases& leases, uid_t user, Duration arrived_by = Duration::max());
+
+/// What the queue and the limit for each user leave for a request.
+struct Turn {
+  std::optional<Selection> gpus;
+  std::vector<const Waiter*> reservers;  ///< none if too few GPUs are free in any case
+  Selection reserved;                    ///< by the last of them
+  bool over_limit = false;               ///< its user would hold more slots than one may
+};
+
+Turn take_turn(const Situation& situation, const std::vector<const Waiter*>& ahead, const LeaseRequest& request,
+               const Demand& demand);
+
+/// Whether two requests of these users, with the same needs, can have the same GPUs.
+bool are_treated_alike(const Inventory& inventory, uid_t one, uid_t other);
 
 }  // namespace gpuslot

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "policy/placement.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
@@ -85,8 +84,8 @@ Share share_for(const Inventory& inventory, Capacities capacities, const Demand&
   const auto matched =
       pools_cross(demand.pools) ? Matching(inventory, capacities, demand.pools).pools() : std::vector<Pool>{};
   for (const Pool& pool : matched.empty() ? demand.pools : matched) {
-    std::vector<std::size_t> slots = pool.slots;
-    std::erase_if(slots, [&](std::size_t slot) { return !is_free(inventory, capacities, slot); });
+    std::vector<std::size_t> slots =
+        without(pool.slots, [&](std::size_t slot) { return !is_free(inventory, capacities, slot); });
     // A pool that falls short takes even the free part of a slot, or requests by address could starve it.
     const bool enough = slots.size() >= pool.count;
     for (const std::size_t slot : enough ? best_slots(inventory, capacities, slots, pool.count) : pool.slots) {
@@ -98,9 +97,7 @@ Share share_for(const Inventory& inventory, Capacities capacities, const Demand&
 }
 
 Selection in_slot_order(const Inventory& inventory, const Share& share) {
-  Selection selection = inventory.offered();
-  std::erase_if(selection, [&](std::size_t gpu) { return !share.taken[gpu]; });
-  return selection;
+  return without(inventory.offered(), [&](std::size_t gpu) { return !share.taken[gpu]; });
 }
 
 }  // namespace

@@ -15,4 +15,9 @@ bool only_holders_stand_in_the_way(const Inventory& inventory, Capacities capaci
 /// The free GPUs that a demand would take, whether or not they are enough.
 Selection partial_pick(const Inventory& inventory, const Capacities& capacities, const Demand& demand);
 
+/// The best `count` of the free slots. In order of weight: the least shared; in one hive; on one NUMA node; leaving
+/// whole hives, then whole partitioned cards, for larger requests; on the fewest cards; the tightest fit; the first.
+std::vector<std::size_t> best_slots(const Inventory& inventory, const Capacities& capacities,
+                                    const std::vector<std::size_t>& free, unsigned count);
+
 }  // namespace gpuslot

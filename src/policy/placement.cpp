@@ -1,8 +1,8 @@
-#include "policy/placement.hpp"
-
 #include <algorithm>
 #include <map>
 #include <tuple>
+
+#include "policy/picker.hpp"
 
 namespace gpuslot {
 namespace {

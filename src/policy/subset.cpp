@@ -30,11 +30,8 @@ std::optional<Selection> pick_among(const Inventory& inventory, const Capacities
     if (!std::ranges::all_of(named, [&](std::size_t gpu) { return contains(gpus, gpu); })) return std::nullopt;
   }
   const Inventory within = cut_down(inventory, gpus);
-  try {
-    return pick(within, capacities, resolve(within, needs.requests, needs.min_vram));
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+  const auto demand = attempt([&] { return resolve(within, needs.requests, needs.min_vram); });
+  return demand ? pick(within, capacities, *demand) : std::nullopt;
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
-#include "policy/turn.hpp"
-
+#include "policy/order.hpp"
 #include "policy/subset.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
@@ -24,12 +23,9 @@ std::optional<Demand> claim_of(const Situation& situation, const Waiter& waiter)
   const Inventory& inventory = situation.inventory;
   if (waiter.paused || !waiter.needs.exclusive_in.empty() || is_served(situation, waiter)) return std::nullopt;
 
-  try {
-    Demand demand = demand_of(inventory, waiter.needs, waiter.holder.uid);
-    return can_be_met(situation, waiter.needs, demand) ? std::optional(std::move(demand)) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;  // the slots have changed, and it is about to find that out
-  }
+  // This fails if the slots have changed, which the waiter is about to find out.
+  auto demand = attempt([&] { return demand_of(inventory, waiter.needs, waiter.holder.uid); });
+  return demand && can_be_met(situation, waiter.needs, *demand) ? std::move(demand) : std::nullopt;
 }
 
 /// `queue.per_user`. A user's oldest waiter keeps its part of the limit, or their later and smaller ones could starve

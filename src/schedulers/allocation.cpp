@@ -84,7 +84,7 @@ std::optional<Allocation> find_allocation_in_job(const std::vector<pid_t>& pids,
   try {
     return find_allocation(pids, inventory);
   } catch (const Error&) {
-    const Leases leases = Table(Table::Access::read).read().leases;
+    const Leases leases = live_leases();
     const Lease* job = find_job(leases, pids, named_job);
     if (job == nullptr || !job->needs.allocation) throw;
     return job->needs.allocation;

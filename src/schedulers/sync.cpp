@@ -3,9 +3,9 @@
 #include "leases/sleeper.hpp"
 #include "schedulers/allocation.hpp"
 #include "sys/clock.hpp"
+#include "sys/error.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
@@ -14,13 +14,9 @@ constexpr Duration between_looks = std::chrono::seconds(5);
 
 /// A job of the scheduler's that strays onto another GPU is foreign there.
 bool is_schedulers_use(const Inventory& inventory, std::size_t gpu, pid_t pid, std::string_view scheduler) {
-  try {
-    const auto given = find_allocation(lineage(pid), inventory);
-    if (given) return given->scheduler == scheduler && contains(inventory.find(given->gpus), gpu);
-  } catch (const Error&) {
-    return runs_under_scheduler(scheduler, pid);  // only its own cgroup could tell its GPUs
-  }
-  return runs_under_scheduler(scheduler, pid);  // it may have cleared its environment
+  const auto given = attempt([&] { return find_allocation(lineage(pid), inventory).value(); });
+  if (given) return given->scheduler == scheduler && contains(inventory.find(given->gpus), gpu);
+  return runs_under_scheduler(scheduler, pid);  // it may have cleared its environment, or only its cgroup can tell
 }
 
 }  // namespace

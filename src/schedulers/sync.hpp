@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "observe/host_status.hpp"
+#include "observe/readings.hpp"
 #include "schedulers/scheduler_tools.hpp"
 
 namespace gpuslot {

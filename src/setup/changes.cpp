@@ -3,20 +3,18 @@
 #include <sys/prctl.h>
 
 #include <csignal>
-#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "hardware/vfio.hpp"
 #include "inventory/compile.hpp"
 #include "inventory/store.hpp"
-#include "observe/layout.hpp"
+#include "observe/card.hpp"
 #include "observe/observe.hpp"
 #include "setup/host.hpp"
 #include "setup/setup.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
-#include "sys/json.hpp"
-#include "sys/warn.hpp"
+#include "sys/json_fields.hpp"
 
 namespace gpuslot {
 namespace {

@@ -3,11 +3,11 @@
 #include <toml++/toml.h>
 
 #include <cstdlib>
-#include <nlohmann/json.hpp>
 
 #include "inventory/hook_call.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 

@@ -1,5 +1,3 @@
-#include <nlohmann/json.hpp>
-
 #include "admin/leave_fence.hpp"
 #include "faults/startable.hpp"
 #include "inventory/keys.hpp"
@@ -8,7 +6,7 @@
 #include "leases/table.hpp"
 #include "setup/host.hpp"
 #include "setup/setup.hpp"
-#include "sys/json.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
@@ -65,7 +63,7 @@ Preview preview_setup(const std::string& config_file) {
   if (preview.changes.empty() && stored != inventory_text(after))
     preview.changes.push_back(fmt::format("write {}", paths::inventory));
   const Selection offered = after.offered();
-  for (const Lease& lease : stored ? Table(Table::Access::read).read().leases : Leases{}) {
+  for (const Lease& lease : stored ? live_leases() : Leases{}) {
     if (std::ranges::all_of(held_gpus(after, lease), [&](std::size_t gpu) { return contains(offered, gpu); })) continue;
     preview.warnings.push_back(lease.describe() + " holds a GPU that would be in no slot, and keeps it until it ends");
   }

@@ -5,7 +5,6 @@
 
 #include "admin/leave_fence.hpp"
 #include "faults/marking.hpp"
-#include "faults/operator_lock.hpp"
 #include "faults/startable.hpp"
 #include "hardware/vendor_tools.hpp"
 #include "inventory/access.hpp"
@@ -22,18 +21,9 @@
 #include "setup/podman.hpp"
 #include "sys/error.hpp"
 #include "sys/paths.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
-
-Inventory previous_inventory() {
-  try {
-    return load_inventory();
-  } catch (const Error&) {
-    return {};  // absent or damaged, and about to be replaced
-  }
-}
 
 void record_losses(const Inventory& before, const Inventory& now) {
   for (const std::size_t index : now.offered()) {
@@ -44,19 +34,12 @@ void record_losses(const Inventory& before, const Inventory& now) {
   }
 }
 
-/// A full disk must not keep the GPUs from working after a boot. Returns whether the step was done.
-bool on_disk(const std::function<void()>& step) {
-  return 0 == report_errors([&] {
-           step();
-           return 0;
-         });
-}
-
 /// All that can fail for want of space comes before the first change to what is handed out.
 /// Returns whether the state on disk is up to date too.
 bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
   const Inventory& inventory = plan.compiled.inventory;
-  const Inventory before = previous_inventory();
+  const Inventory before =
+      attempt(load_inventory).value_or(Inventory{});  // absent or damaged, and about to be replaced
   publish_marks();
   Draft inventory_file(paths::inventory, inventory_text(inventory));
   std::optional<Draft> spec_file;
@@ -67,7 +50,8 @@ bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
   const std::vector<Node> nodes = container_nodes(inventory, without_vfio(inventory).offered());
   make_twins(nodes, group);
 
-  const bool stored = on_disk([&] {
+  // A full disk must not keep the GPUs from working after a boot.
+  const bool stored = warn_on_error([&] {
     make_state_directory(group);
     replace_file(paths::numbers, remembered_text(plan.compiled.remembered));
     replace_file(paths::last_good_config, last_good_text(plan.config_text));
@@ -78,7 +62,7 @@ bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
   spec_file ? spec_file->commit() : void(unlink(paths::cdi_spec));
   remove_twins_except(nodes);
   record_losses(before, inventory);
-  return on_disk(store_marks) && stored;
+  return warn_on_error(store_marks) && stored;
 }
 
 void mend_leases(const Table& table) {

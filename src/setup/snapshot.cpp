@@ -1,13 +1,11 @@
 #include "setup/snapshot.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "hardware/drm.hpp"
 #include "hardware/vendor_tools.hpp"
 #include "hardware/vfio.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/json.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 

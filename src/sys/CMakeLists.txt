@@ -1,5 +1,5 @@
 gpuslot_library(sys SOURCES channel child clock command error file fmt json local_socket lock process process_id text
-                units users warn NEEDS nlohmann_json::nlohmann_json)
+                units users NEEDS nlohmann_json::nlohmann_json)
 target_include_directories(sys PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 target_include_directories(sys SYSTEM PUBLIC ${FMT_INCLUDE_DIR})
 

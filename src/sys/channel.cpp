@@ -5,10 +5,10 @@
 #include <sys/syscall.h>
 
 #include <csignal>
-#include <nlohmann/json.hpp>
 
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/local_socket.hpp"
 
 namespace gpuslot {
@@ -44,7 +44,7 @@ std::optional<Json> Channel::receive() const {
   if (!read_exactly(socket_, bytes.data(), size)) return std::nullopt;
   Json message = Json::from_cbor(bytes);
   if (message.contains("thrown")) throw Error(message["thrown"], message["fix"], message["code"].get<Exit>());
-  return message;
+  return std::make_optional(std::move(message));
 }
 
 void Channel::keep_only_this(int output) const {

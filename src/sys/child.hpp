@@ -1,9 +1,9 @@
 #pragma once
 
 #include <functional>
-#include <nlohmann/json.hpp>
 
 #include "sys/command.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/units.hpp"
 
 namespace gpuslot {

@@ -6,12 +6,11 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
-#include <nlohmann/json.hpp>
 
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
-#include "sys/warn.hpp"
 
 namespace gpuslot {
 
@@ -72,7 +71,7 @@ PendingCommand::PendingCommand(const Strings& command, const std::function<void(
             prepare();
             while (const auto order = parent.receive()) {
               if (order->contains("variables")) {
-                change_environment(parse_environment(order->at("variables")));
+                change_environment(order->at("variables").get<Environment>());
                 execute(command);
               }
               parent.send(mapped(order->at("nodes").get<Strings>(), access_error));
@@ -86,8 +85,6 @@ std::vector<int> PendingCommand::access_errors(const Strings& nodes) const {
   return child_.channel.receive().value_or(Json::array());
 }
 
-void PendingCommand::start(const Environment& changes) const {
-  child_.channel.send({{"variables", environment_json(changes)}});
-}
+void PendingCommand::start(const Environment& changes) const { child_.channel.send({{"variables", changes}}); }
 
 }  // namespace gpuslot

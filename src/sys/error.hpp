@@ -1,8 +1,11 @@
 // Errors are lower case and name the operation and the quoted path. One that a user can fix has the next step too.
 #pragma once
 
+#include <cerrno>
+#include <functional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 #include "sys/text.hpp"
 
@@ -26,17 +29,11 @@ class Error : public std::runtime_error {
   Exit code_;
 };
 
-class SystemError : public Error {
- public:
-  SystemError(const std::string& operation, int number);
-  [[nodiscard]] int number() const { return number_; }
-
- private:
-  int number_;
-};
-
-/// Throws a SystemError for the current errno.
-[[noreturn]] void fail_errno(std::string_view operation, std::string_view subject = {});
+/// "open 'x': No such file or directory".
+std::string errno_text(std::string_view operation, std::string_view subject = {}, int number = errno);
+[[noreturn]] inline void fail_errno(std::string_view operation, std::string_view subject = {}, int number = errno) {
+  throw Error(errno_text(operation, subject, number));
+}
 
 /// Returns a system call's result, or throws if it is negative.
 template <typename Result>
@@ -46,5 +43,32 @@ Result check(Result result, std::string_view operation, std::string_view subject
 }
 
 Exit exit_code_of(const std::exception& error);
+
+/// Writes one line to standard error, safe for a terminal.
+void warn(std::string_view message);
+
+/// Reports what escapes `body`, and returns the exit code.
+int report_errors(const std::function<int()>& body);
+
+/// For a step whose failure is to be reported, but must not stop the rest. Returns whether it was done.
+bool warn_on_error(const std::function<void()>& step);
+
+/// For a step whose failure is no news. Returns its result or nothing; or if it has none, whether it was done.
+template <typename Step>
+auto attempt(const Step& step) noexcept {
+  if constexpr (std::is_void_v<decltype(step())>) {
+    return attempt([&] { return step(), true; }).has_value();
+  } else {
+    try {
+      return std::optional(step());
+    } catch (const std::exception&) {
+      return decltype(std::optional(step())){};
+    }
+  }
+}
+
+/// As report_errors, for the body of a main function. A standard stream that is closed first gets a placeholder, or the
+/// next file that we open would take its number, and our messages with it.
+int run_main(const std::function<int()>& body);
 
 }  // namespace gpuslot

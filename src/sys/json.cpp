@@ -1,8 +1,8 @@
 #include "sys/json.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/text.hpp"
 
 namespace gpuslot {
@@ -56,6 +56,8 @@ Json parse_stored(std::string_view text, std::string_view source, int format) {
   return value;
 }
 
+Json load_stored(const char* path, int format) { return parse_stored(read_file(path, mebibyte).value(), path, format); }
+
 std::string dump_json(const Json& value, int indent) {
   return value.dump(indent, ' ', true, Json::error_handler_t::replace) + "\n";
 }
@@ -72,18 +74,5 @@ std::string text_member(const Json& value, const char* key) {
 }
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-Json environment_json(const Environment& environment) {
-  Json object = Json::object();
-  for (const auto& [name, value] : environment) object[name] = value ? Json(*value) : Json();
-  return object;
-}
-
-Environment parse_environment(const Json& object) {
-  Environment environment;
-  for (const auto& [name, value] : object.items())
-    environment[name] = value.is_null() ? std::nullopt : std::optional(value.get<std::string>());
-  return environment;
-}
 
 }  // namespace gpuslot

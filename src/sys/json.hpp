@@ -1,4 +1,4 @@
-// Only the declarations of nlohmann-json: the library itself is slow to compile, so sources include it as needed.
+// Only the declarations of nlohmann-json. Sources get the library itself from json_fields.hpp.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,8 @@ using Json = nlohmann::ordered_json;
 Json parse_json(std::string_view text, std::string_view source, std::size_t most_values = SIZE_MAX);
 /// As parse_json, for one of our own files: it must be an object whose "format" is this version or an earlier one.
 Json parse_stored(std::string_view text, std::string_view source, int format);
+/// The same from its file, which must be there.
+Json load_stored(const char* path, int format);
 /// ASCII only, so that any text is safe on a terminal; ends in a newline.
 std::string dump_json(const Json& value, int indent = -1);
 
@@ -23,9 +25,5 @@ const Json& member(const Json& value, const char* key);
 /// The member if it is a string, else "".
 std::string text_member(const Json& value, const char* key);
 Json text_or_null(const std::string& text);
-
-/// A variable that is to be unset is null.
-Json environment_json(const Environment& environment);
-Environment parse_environment(const Json& object);
 
 }  // namespace gpuslot

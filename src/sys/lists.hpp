@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <type_traits>
 #include <vector>
 
@@ -19,6 +20,12 @@ bool overlap(const Range& one, const Other& other) {
 template <typename Item>
 void add_once(std::vector<Item>& list, const std::type_identity_t<Item>& item) {
   if (!contains(list, item)) list.push_back(item);
+}
+
+template <typename List, typename Test>
+List without(List list, const Test& unwanted) {
+  erase_if(list, [&](const auto& item) { return std::invoke(unwanted, item); });
+  return list;
 }
 
 /// The value of an enum that has this name in the list of its values' names.

@@ -5,6 +5,7 @@
 #include <sys/time.h>
 
 #include "sys/file.hpp"
+#include "sys/process.hpp"
 
 namespace gpuslot {
 namespace {
@@ -15,10 +16,8 @@ bool call_within(Duration timeout, const std::function<bool()>& call) {
   struct sigaction previous {};
   interrupt.sa_handler = [](int) {};
   sigaction(SIGALRM, &interrupt, &previous);
-  sigset_t only_alarm;
+  const sigset_t only_alarm = signal_set({SIGALRM});
   sigset_t mask;
-  sigemptyset(&only_alarm);
-  sigaddset(&only_alarm, SIGALRM);
   sigprocmask(SIG_UNBLOCK, &only_alarm, &mask);
   const itimerval alarm{{0, 10000}, {timeout.count() / 1000, timeout.count() % 1000 * 1000 + 1}};
   setitimer(ITIMER_REAL, &alarm, nullptr);
@@ -37,9 +36,7 @@ struct flock byte_range(int type, off_t offset) {
 }  // namespace
 
 FileLock::FileLock(std::function<bool(Step)> call, Duration timeout) : call_(std::move(call)) {
-  sigset_t stops;
-  sigemptyset(&stops);
-  for (const int number : {SIGTSTP, SIGTTIN, SIGTTOU}) sigaddset(&stops, number);
+  const sigset_t stops = signal_set({SIGTSTP, SIGTTIN, SIGTTOU});
   sigprocmask(SIG_BLOCK, &stops, &earlier_mask_);
   held_ = call_(Step::try_lock) || (timeout > Duration(0) && call_within(timeout, [&] { return call_(Step::lock); }));
 }

@@ -104,6 +104,13 @@ std::optional<Process> process_of_user(const ProcessId& id, uid_t user) {
   return process;
 }
 
+sigset_t signal_set(std::initializer_list<int> numbers) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : numbers) sigaddset(&signals, number);
+  return signals;
+}
+
 Fd open_pidfd(pid_t pid) { return Fd(syscall(SYS_pidfd_open, pid, 0)); }
 
 ProcessId identify(pid_t pid) {

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <optional>
 #include <string>
 #include <vector>
@@ -54,6 +55,8 @@ bool is_at_work(pid_t pid);
 
 /// Whether `pid`, as this process counts pids, is that process.
 bool is_same_process(const ProcessId& process, pid_t pid);
+
+sigset_t signal_set(std::initializer_list<int> numbers);
 
 Fd open_pidfd(pid_t pid);
 std::optional<pid_t> parent_pid(pid_t pid);

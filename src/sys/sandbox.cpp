@@ -12,7 +12,7 @@ namespace gpuslot {
 void restrict_system_calls(std::initializer_list<const char*> allowed) {
   const std::unique_ptr<void, decltype(&seccomp_release)> filter(seccomp_init(SCMP_ACT_ERRNO(EPERM)), seccomp_release);
   const auto expect = [](int result) {
-    if (result < 0) throw SystemError("install the seccomp filter", -result);
+    if (result < 0) fail_errno("install the seccomp filter", {}, -result);
   };
   expect(filter ? 0 : -ENOMEM);
   const auto basics = {"brk", "mmap", "mmap2", "munmap", "futex", "write", "close", "exit_group"};

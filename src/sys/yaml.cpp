@@ -2,9 +2,8 @@
 
 #include <yaml-cpp/yaml.h>
 
-#include <nlohmann/json.hpp>
-
 #include "sys/error.hpp"
+#include "sys/json_fields.hpp"
 
 namespace gpuslot {
 namespace {

@@ -2,10 +2,8 @@
 
 #include <sys/ioctl.h>
 
-#include <nlohmann/json.hpp>
-
 #include "sys/file.hpp"
-#include "sys/json.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/library.hpp"
 #include "sys/lists.hpp"
 
@@ -22,7 +20,7 @@ struct DrmVersion {
   std::array<std::size_t, 4> date_and_description;
 };
 
-Json try_node(const std::string& path) {
+NodeAccess try_node(const std::string& path) {
   // To open a card node can make us its display's master, which a display server that starts just then would fail on.
   // Capability nodes can only be read. access() asks the device cgroup all the same.
   const bool takes_work = basename(path).starts_with("renderD") || number_after("accel", basename(path));
@@ -35,30 +33,25 @@ Json try_node(const std::string& path) {
   return {path, 0, fmt::format("{} {}.{}.{}", name.data(), major, minor, patch)};
 }
 
-NodeAccess read_access(const Json& json) { return {json.at(0), json.at(1), json.at(2)}; }
-
-RuntimeView read_view(const Json& json) {
-  return {json.at(0), json.at(1), json.at(2).get<std::vector<Strings>>(), json.at(3), json.at(4),
-          json.at(5), json.at(6)};
-}
-
 }  // namespace
+
+GPUSLOT_JSON_FIELDS(NodeAccess, path, error, driver)
+GPUSLOT_JSON_FIELDS(RuntimeView, api, version, gpus, obeys_variables, error, installed, vendor)
+GPUSLOT_JSON_FIELDS(Inspection, nodes, views)
 
 int inspect(const Strings& words) {
   const bool for_libraries = contains(words, "libraries");
-  Json result{{"nodes", Json::array()}, {"views", Json::array()}};
+  Inspection result;
   for (const auto& word : words) {
-    if (word.starts_with("/dev/")) result["nodes"].push_back(try_node(word));
+    if (word.starts_with("/dev/")) result.nodes.push_back(try_node(word));
   }
   for (std::size_t index = 0; index < vendors().size(); ++index) {
     const std::string vendor(vendors()[index].name);
     const VendorTools& tools = vendor_tools()[index];
     if (!contains(words, vendor)) continue;
     if (for_libraries) tools.load_image_libraries();
-    for (const RuntimeView& view : for_libraries ? std::vector<RuntimeView>{} : tools.ask_runtime()) {
-      result["views"].push_back(
-          {view.api, view.version, view.gpus, view.obeys_variables, view.error, view.installed, vendor});
-    }
+    for (const RuntimeView& view : for_libraries ? std::vector<RuntimeView>{} : tools.ask_runtime())
+      result.views.emplace_back(view).vendor = vendor;
   }
   write_all(STDOUT_FILENO,
             for_libraries ? join(loaded_libraries(), "\n") : fmt::format("\n{}{}", result_prefix, dump_json(result)),
@@ -68,9 +61,8 @@ int inspect(const Strings& words) {
 
 std::optional<Inspection> parse_inspection(const std::string& output) {
   for (const auto& line : split(output, '\n')) {
-    if (!line.starts_with(result_prefix)) continue;
-    const Json json = parse_json(line.substr(result_prefix.size()), "the inspection");
-    return Inspection{mapped(json.at("nodes"), read_access), mapped(json.at("views"), read_view)};
+    if (line.starts_with(result_prefix))
+      return parse_json(line.substr(result_prefix.size()), "the inspection").get<Inspection>();
   }
   return std::nullopt;
 }

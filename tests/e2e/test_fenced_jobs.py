@@ -154,7 +154,7 @@ def test_a_command_inside_a_fence_takes_no_hidden_gpu_for_a_missing_one(world, h
     assert member.type("gpuslot status | grep -c missing")[1] == [str(before[0].count("missing"))]
     for command in ("cdi generate", "setup --check", "snapshot"):
         assert member.type(f"gpuslot {command}") == (1, [f"gpuslot: a fence hides some of the host's GPUs from this process. Fix: run gpuslot {command} outside any job"])
-    assert [root.type(f"gpuslot {command}")[0] for command in ("setup", "check")] == [0, 0]
+    assert [root.type(f"gpuslot {command}")[0] for command in ("setup", "check")] == [0, int("missing" in before[0])]
     member.communicate()
     root.communicate()
     assert (world.states(), world.slots(), Path("/run/cdi/gpuslot.json").read_text()) == before

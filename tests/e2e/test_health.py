@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from manual import PAGES
-from world import AGENT, GATE, IMAGE, LEASES, card_file, described, devices, kill, processes_with, stranger, until, use_kfd
+from world import AGENT, GATE, IMAGE, LEASES, card_file, described, devices, is_running, kill, processes_with, stranger, until, use_kfd
 
 
 def configure_probe(world, script, **more):
@@ -71,7 +71,7 @@ def test_an_open_gpu_is_not_in_use_and_the_search_can_be_turned_off(world):
 def test_a_holders_use_is_not_foreign_but_what_it_leaves_behind_is(world):
     job = world.spawn("gpuslot", "run", "--gpu=slot0", "sh", "-c", "setsid -f sh -c 'echo $$; exec sleep 600'; read end", user="ci1")
     leftover = int(job.stdout.readline())
-    world.undo.append(lambda: kill(leftover))
+    world.undo.append(lambda: is_running(leftover) and kill(leftover))
     use_kfd(leftover, queue_on="slot0")
     container = world.hold("slot1")
     world.run("podman", "exec", "-d", container, "sleep", "601", user="ci1")

@@ -23,7 +23,7 @@ def service(world, folder):
 
 
 def ask(world, text, user="ci1", **options):
-    return world.run("python3", "-c", ASK, text, user=user, **options).stdout
+    return json.loads(world.run("python3", "-c", ASK, text, user=user, **options).stdout)
 
 
 def test_a_member_checks_an_idle_slot_and_no_other(service, folder):
@@ -39,8 +39,8 @@ def test_a_member_checks_an_idle_slot_and_no_other(service, folder):
 
 @pytest.mark.parametrize("text", ["health 1 after", "health 2 look x", "health 1 run /bin/sh", "health 1 idle ../x", "health 1 idle slot0 x", "x" * 300])
 def test_it_takes_no_command_or_path(service, folder, text):
-    assert ask(service, text).startswith("E") and not (folder / "probed").exists()
-    assert ask(service, "health 1 idle slot0") == "Nok\n.\n"
+    assert "refused" in ask(service, text) and not (folder / "probed").exists()
+    assert ask(service, "health 1 idle slot0")["notes"] == ["ok"]
 
 
 @pytest.mark.parametrize("user", ["ci2", "root"])
@@ -49,10 +49,10 @@ def test_a_lease_that_was_not_granted_gives_no_right_to_anothers_card(service, f
     service.running_job("slot0", user=user)
     amdgpu_says("slot0", "a secret")
     lease = json.loads(next(LEASES.glob("lease-*")).read_text())
-    assert "you hold no such lease" in ask(service, f"health 1 after {lease['id']}")
+    assert "you hold no such lease" in ask(service, f"health 1 after {lease['id']}")["refused"]
     copy = lease | {"id": "c" * 32, "since_ms": 0} | ({"parent": lease["id"], "root": lease["id"]} if nested else {})
     service.run("tee", LEASES / "lease-1-copy", input=json.dumps(copy), user="ci1")
-    assert "is not ci1's to examine" in ask(service, "health 1 after " + "c" * 32) and not (folder / "probed").exists()
+    assert "is not ci1's to examine" in ask(service, "health 1 after " + "c" * 32)["refused"] and not (folder / "probed").exists()
 
 
 def test_a_client_that_says_nothing_holds_nobody_up(service):
@@ -60,7 +60,7 @@ def test_a_client_that_says_nothing_holds_nobody_up(service):
     silent.stdout.readline()
     service.gpuslot("check", "slot0", user="ci1")
     # A service that took one client at a time would have had to drop this one first.
-    assert silent.communicate("\n")[0] == "Nok\n.\n"
+    assert json.loads(silent.communicate("\n")[0])["notes"] == ["ok"]
 
 
 def test_only_root_runs_it_and_only_once(service):
@@ -71,4 +71,4 @@ def test_only_root_runs_it_and_only_once(service):
 def test_it_takes_systemds_socket(world):
     world.spawn("systemd-socket-activate", "--listen", HEALTH_SOCKET, "gpuslot", "health-service")
     until(HEALTH_SOCKET.exists)
-    assert ask(world, "health 1 idle slot0", user="root") == "Nok; no probe is configured\n.\n"
+    assert ask(world, "health 1 idle slot0", user="root")["notes"] == ["ok; no probe is configured"]

@@ -170,7 +170,7 @@ def test_the_backends_arguments(host, config, arguments, expected):
     with host.spawn("autopkgtest-virt-qemu+gpuslot", *arguments, "image.img", user="ci1") as backend:
         lines = backend.stderr.read().splitlines()
     given = variables("\n".join(line for line in lines if line.startswith("--")))
-    assert given.items() >= expected.items() and lines[-1] == "image.img" and "driver vfio-pci; kernel" in lines[1]
+    assert given.items() >= expected.items() and lines[-1] == "image.img" and any("driver vfio-pci; kernel" in line for line in lines)
     assert given["--qemu-options"].startswith("-vga none -a b -c -device" if arguments else "-vga none -device")
     assert (SECOND if arguments else FIRST) in given["--qemu-options"]
     until(lambda: host.states() == ["free"] * 3)

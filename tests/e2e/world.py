@@ -372,7 +372,8 @@ class World:
             process.wait()
         for user in sorted(self.podman_users):
             self.run("podman", "rm", "--all", "--force", "--time=0", user=user, code=None)
-        for cgroup in Path("/sys/fs/cgroup").glob("**/gpuslot-job-*"):  # What a job has left behind, but for podman's pause process.
+        # What a job has left behind, but for podman's pause process.
+        for cgroup in [Path(found) for found, _, _ in os.walk("/sys/fs/cgroup") if "/gpuslot-job-" in found]:
             with contextlib.suppress(OSError):
                 for pid in (cgroup / "cgroup.procs").read_text().split():
                     if Path(f"/proc/{pid}/comm").read_text() != "catatonit\n":

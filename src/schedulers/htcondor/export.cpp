@@ -1,11 +1,10 @@
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "hardware/vendor.hpp"
 #include "inventory/request.hpp"
 #include "schedulers/htcondor/htcondor.hpp"
 #include "sys/error.hpp"
-#include "sys/json.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot::htcondor {

@@ -34,10 +34,9 @@ bool is_denied(const Gpu& gpu) {
 /// Slurm gives each task a cgroup that allows its own GPUs alone, while its variables may be those of the first task.
 Selection gpus_of_task(const Variables& env, const Inventory& inventory, const GresFile& gres,
                        const std::string& indices) {
-  Selection managed = managed_gpus(inventory, gres);
-  std::erase_if(managed, [&](std::size_t gpu) { return inventory.gpus[gpu].missing; });
-  Selection allowed = managed;
-  std::erase_if(allowed, [&](std::size_t gpu) { return is_denied(inventory.gpus[gpu]); });
+  Selection managed =
+      without(managed_gpus(inventory, gres), [&](std::size_t gpu) { return inventory.gpus[gpu].missing; });
+  Selection allowed = without(managed, [&](std::size_t gpu) { return is_denied(inventory.gpus[gpu]); });
   const std::size_t listed = split(indices, ',').size();
   // A cgroup that allows more than the job has is not Slurm's.
   const std::size_t most = std::max(listed, parse_number<std::size_t>(value_of(env, "SLURM_GPUS_ON_NODE")).value_or(0));

@@ -74,11 +74,8 @@ std::size_t gpu_of(const Inventory& inventory, const Gres& gres) {
 Selection managed_gpus(const Inventory& inventory, const GresFile& file) {
   Selection gpus;
   for (const Gres& gres : file.gpus) {
-    try {
-      add_once(gpus, gpu_of(inventory, gres));
-    } catch (const Error&) {
-      continue;  // `doctor` and `sync` say so
-    }
+    // Where this fails, `doctor` and `sync` say so.
+    attempt([&] { add_once(gpus, gpu_of(inventory, gres)); });
   }
   for (std::size_t index = 0; file.detects && index < inventory.gpus.size(); ++index) {
     const Gpu& gpu = inventory.gpus[index];
