@@ -2,7 +2,6 @@
 
 #include "confine/fence.hpp"
 #include "confine/limits.hpp"
-#include "hardware/vendor.hpp"
 #include "hooks/dev_directory.hpp"
 #include "hooks/isolation.hpp"
 #include "hooks/podman.hpp"

@@ -2,7 +2,6 @@
 
 #include "confine/limits.hpp"
 #include "hardware/vendor.hpp"
-#include "hooks/oci.hpp"
 #include "inventory/access.hpp"
 #include "leases/job_search.hpp"
 #include "sys/json_fields.hpp"

@@ -16,9 +16,7 @@
 #include "observe/readings.hpp"
 #include "policy/subset.hpp"
 #include "sys/clock.hpp"
-#include "sys/error.hpp"
 #include "sys/lists.hpp"
-#include "sys/process.hpp"
 
 namespace gpuslot {
 namespace {

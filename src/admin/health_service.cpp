@@ -12,7 +12,6 @@
 #include "leases/table.hpp"
 #include "leases/trust.hpp"
 #include "monitor/end.hpp"
-#include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/listener.hpp"

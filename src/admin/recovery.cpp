@@ -12,7 +12,6 @@
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
-#include "sys/process.hpp"
 
 namespace gpuslot {
 namespace {

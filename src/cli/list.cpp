@@ -2,7 +2,6 @@
 #include "cli/output.hpp"
 #include "hardware/drm.hpp"
 #include "hardware/pci_names.hpp"
-#include "hardware/vendor.hpp"
 #include "setup/host.hpp"
 #include "setup/snapshot.hpp"
 #include "sys/error.hpp"

@@ -9,7 +9,6 @@
 #include "leases/log.hpp"
 #include "leases/report.hpp"
 #include "sys/clock.hpp"
-#include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"

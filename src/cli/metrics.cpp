@@ -1,6 +1,5 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "leases/log.hpp"
 #include "observe/readings.hpp"
 #include "policy/tree.hpp"
 #include "sys/clock.hpp"

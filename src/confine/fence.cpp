@@ -6,7 +6,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "confine/protocol.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/local_socket.hpp"

@@ -1,9 +1,7 @@
 // cgroup v1 has no filters to stack: it has a default, and a list of exceptions that only an exact match can remove.
 #include "confine/filter.hpp"
-#include "hardware/vendor.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/lists.hpp"
 
 namespace gpuslot {
 namespace {

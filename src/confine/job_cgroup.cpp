@@ -10,7 +10,6 @@
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
-#include "sys/process.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {

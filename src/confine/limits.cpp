@@ -5,7 +5,6 @@
 #include "confine/cgroup.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/process.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {

@@ -12,7 +12,6 @@
 #include "sys/file.hpp"
 #include "sys/listener.hpp"
 #include "sys/paths.hpp"
-#include "sys/process.hpp"
 #include "sys/sandbox.hpp"
 #include "sys/users.hpp"
 

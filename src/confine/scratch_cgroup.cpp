@@ -1,9 +1,7 @@
 #include "confine/scratch_cgroup.hpp"
 
-#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
-#include "sys/process.hpp"
 
 namespace gpuslot {
 namespace {

@@ -13,7 +13,6 @@
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
-#include "sys/process.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {

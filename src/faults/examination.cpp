@@ -4,7 +4,6 @@
 
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
-#include "faults/probe.hpp"
 #include "hardware/vfio.hpp"
 #include "inventory/store.hpp"
 #include "leases/log.hpp"

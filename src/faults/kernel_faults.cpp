@@ -7,7 +7,6 @@
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
-#include "sys/lists.hpp"
 #include "sys/paths.hpp"
 
 namespace gpuslot {

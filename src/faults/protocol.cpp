@@ -2,7 +2,6 @@
 
 #include <sys/socket.h>
 
-#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "inventory/store.hpp"
 #include "leases/drained.hpp"
 #include "leases/job_search.hpp"
 #include "leases/presence.hpp"

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "hardware/vendor.hpp"
 #include "hardware/vfio.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"

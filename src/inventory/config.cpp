@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "hardware/vendor.hpp"
-#include "inventory/config_entry.hpp"
 #include "inventory/keys.hpp"
 #include "inventory/names.hpp"
 #include "inventory/request.hpp"

@@ -8,7 +8,6 @@
 
 #include "inventory/config.hpp"
 #include "sys/file.hpp"
-#include "sys/lists.hpp"
 
 namespace gpuslot {
 namespace {

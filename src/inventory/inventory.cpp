@@ -1,8 +1,5 @@
 #include "inventory/inventory.hpp"
 
-#include <algorithm>
-#include <utility>
-
 #include "sys/lists.hpp"
 
 namespace gpuslot {

@@ -1,5 +1,4 @@
 // A number, once given, stays with its card.
-#include <algorithm>
 
 #include "inventory/compile.hpp"
 

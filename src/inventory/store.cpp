@@ -1,14 +1,10 @@
 #include "inventory/store.hpp"
 
-#include <functional>
-
 #include "hardware/vendor.hpp"
 #include "inventory/keys.hpp"
 #include "sys/error.hpp"
-#include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
-#include "sys/paths.hpp"
 
 namespace gpuslot {
 namespace {

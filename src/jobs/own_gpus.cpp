@@ -1,6 +1,5 @@
 #include "jobs/own_gpus.hpp"
 
-#include "inventory/access.hpp"
 #include "leases/job_search.hpp"
 #include "observe/observe.hpp"
 #include "schedulers/allocation.hpp"

@@ -4,7 +4,6 @@
 #include "policy/tree.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/lists.hpp"
 #include "sys/lock.hpp"
 #include "sys/paths.hpp"
 

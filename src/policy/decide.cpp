@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "policy/order.hpp"
 #include "policy/overview.hpp"
 #include "policy/subset.hpp"
 #include "policy/tree.hpp"
-#include "sys/error.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {

@@ -6,7 +6,6 @@
 #include <sys/xattr.h>
 
 #include <array>
-#include <cerrno>
 
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"

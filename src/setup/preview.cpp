@@ -1,7 +1,6 @@
 #include "admin/leave_fence.hpp"
 #include "faults/startable.hpp"
 #include "inventory/keys.hpp"
-#include "inventory/request.hpp"
 #include "inventory/store.hpp"
 #include "leases/table.hpp"
 #include "setup/host.hpp"

@@ -8,7 +8,6 @@
 
 #include <array>
 #include <cerrno>
-#include <csignal>
 
 #include "sys/error.hpp"
 #include "sys/file.hpp"

@@ -2,8 +2,6 @@
 
 #include "schedulers/sync.hpp"
 
-#include <algorithm>
-
 #include "schedulers/htcondor/htcondor.hpp"
 #include "schedulers/scheduler.hpp"
 #include "sys/clock.hpp"

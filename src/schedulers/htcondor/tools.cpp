@@ -1,6 +1,4 @@
 #include "schedulers/htcondor/htcondor.hpp"
-#include "schedulers/scheduler.hpp"
-#include "schedulers/scheduler_tools.hpp"
 #include "sys/file.hpp"
 #include "sys/installed.hpp"
 

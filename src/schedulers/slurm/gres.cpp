@@ -1,7 +1,6 @@
 #include "schedulers/slurm/gres.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
