@@ -5,7 +5,7 @@
 
 #include "inventory/hook_call.hpp"
 #include "sys/device.hpp"
-#include "sys/environment.hpp"
+#include "sys/text.hpp"
 
 namespace gpuslot {
 

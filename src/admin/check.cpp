@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
-#include "admin/recovery.hpp"
+#include "faults/examination.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
 #include "faults/probe.hpp"
-#include "faults/protocol.hpp"
 #include "grants/acquire.hpp"
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"
@@ -15,8 +14,8 @@
 #include "observe/observe.hpp"
 #include "observe/readings.hpp"
 #include "policy/subset.hpp"
-#include "sys/clock.hpp"
 #include "sys/lists.hpp"
+#include "sys/units.hpp"
 
 namespace gpuslot {
 namespace {

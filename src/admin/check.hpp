@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "faults/verdict.hpp"
+#include "inventory/inventory.hpp"
 #include "sys/error.hpp"
 #include "sys/units.hpp"
 
@@ -23,5 +24,19 @@ Exit check_as_member(const std::string& name,
                      const std::function<void(const std::string& slot, const CheckResult&)>& report);
 /// The health service's side of that. It runs no recovery.
 Verdict examine_idle_slot(const std::string& name, uid_t user);
+
+/// What came of the operator's command that mends a faulty card.
+struct Recovery {
+  Selection gpus;  ///< all of those cards
+  bool succeeded = false;
+  std::string text;
+};
+
+/// For root: runs health.recover on each of the slot's cards that is unhealthy, if nothing holds or uses any part
+/// of that card and its pause since the last attempt is over. Nothing if there is no such command or card.
+std::optional<Recovery> recover(const Inventory& inventory, const Slot& slot, bool at_once);
+
+/// Under the operator's lock: these GPUs' next fault gets its attempt with no pause.
+void forget_recoveries(const Inventory& inventory, const Selection& gpus);
 
 }  // namespace gpuslot

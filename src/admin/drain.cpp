@@ -2,15 +2,15 @@
 #include "faults/marking.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
-#include "leases/drained.hpp"
 #include "leases/log.hpp"
 #include "leases/sleeper.hpp"
 #include "leases/stuck_lock.hpp"
+#include "observe/marks.hpp"
 #include "observe/readings.hpp"
 #include "policy/tree.hpp"
-#include "sys/clock.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
+#include "sys/units.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {

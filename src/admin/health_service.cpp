@@ -14,7 +14,6 @@
 #include "monitor/end.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/listener.hpp"
 #include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"

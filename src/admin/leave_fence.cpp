@@ -22,8 +22,7 @@ void leave_fence(const std::string& command) {
   std::string path = host_has_cgroup_v2() ? cgroup_path_of(getpid(), "") : "/";
   while (path.size() > 1 && (path.find(paths::job_cgroup) != std::string::npos || inventory_behind_fence())) {
     path = dirname(path);
-    std::ignore =
-        write(Fd(open((cgroup_directory(path) + "/cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC)).get(), "0", 1);
+    write_to_cgroup(path, "cgroup.procs", "0");
   }
   require_no_fence(command);
 }

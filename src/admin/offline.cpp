@@ -1,6 +1,6 @@
 #include "admin/offline.hpp"
 
-#include "admin/recovery.hpp"
+#include "admin/check.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
 #include "inventory/request.hpp"

@@ -1,5 +1,4 @@
-#include "admin/recovery.hpp"
-
+#include "admin/check.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
 #include "faults/probe.hpp"

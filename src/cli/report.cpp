@@ -8,18 +8,12 @@
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 
+namespace gpuslot {
+GPUSLOT_JSON_FIELDS(Usage, jobs, gpu_seconds, wait_seconds, longest_wait_seconds, failures, refusals, faults)
+}
+
 namespace gpuslot::cli {
 namespace {
-
-Json usage_json(const Usage& usage) {
-  return {{"jobs", usage.jobs},
-          {"gpu_seconds", usage.gpu_seconds},
-          {"wait_seconds", usage.wait_seconds},
-          {"longest_wait_seconds", usage.longest_wait_seconds},
-          {"failures", usage.failures},
-          {"refusals", usage.refusals},
-          {"faults", usage.faults}};
-}
 
 Row usage_row(const std::string& key, const Usage& usage) {
   const auto time = [](double seconds) {
@@ -44,10 +38,10 @@ void report(const std::string& by, std::optional<Duration> since, bool json) {
   if (json) {
     const auto row_json = [&](const auto* row) {
       Json object{{by, text_or_null(row->first)}};
-      object.update(usage_json(row->second));
+      object.update(Json(row->second));
       return object;
     };
-    return print(dump_json({{"rows", mapped(rows, row_json)}, {"total", usage_json(made.total)}}, 2));
+    return print(dump_json({{"rows", mapped(rows, row_json)}, {"total", made.total}}, 2));
   }
   std::vector<Row> lines{{by == "user"   ? "USER"
                           : by == "slot" ? "SLOT"

@@ -11,6 +11,25 @@
 #include "sys/users.hpp"
 
 namespace gpuslot {
+namespace {
+
+constexpr std::string_view scratch_prefix = "gpuslot-scratch-";
+
+/// What is still in them, such as podman's pause process, moves to the cgroup `outer`.
+void remove_cgroups(const std::string& directory, const std::string& outer) {
+  for (const auto& name : list_directory(directory)) {
+    const std::string below = fmt::format("{}/{}", directory, name);
+    if (exists(below + "/cgroup.procs")) remove_cgroups(below, outer);
+  }
+  const Fd processes(open((outer + "/cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC));
+  for (const auto& pid : split(read_attribute(directory + "/cgroup.procs").value_or(""), '\n')) {
+    if (write(processes.get(), pid.data(), pid.size()) < 0) continue;  // it has ended
+  }
+  // A process that has been killed can no longer be moved, and takes a moment to leave.
+  for (int tries = 0; rmdir(directory.c_str()) != 0 && errno == EBUSY && tries < 100; ++tries) usleep(10000);
+}
+
+}  // namespace
 
 bool host_has_cgroup_v2() {
   struct statfs filesystem {};
@@ -38,9 +57,12 @@ Cgroup own_cgroup_of(pid_t container, std::string_view controller) {
   const std::string mount = unified ? paths::cgroups : fmt::format("{}/{}", paths::cgroups, controller);
   cgroup.directory = open_path(mount + cgroup.path, O_RDONLY | O_DIRECTORY);
   if (only_process_in(cgroup.directory) != container) {
-    throw Error(fmt::format("the container has no cgroup of its own: it shares '{}'", cgroup.path),
-                fmt::format("do not pass --cgroups=disabled{}",
-                            is_real_root() ? "" : "; " + delegation_fix(user_name(host_uid()))));
+    throw Error(
+        fmt::format("the container has no cgroup of its own: it shares '{}'", cgroup.path),
+        is_real_root()
+            ? "do not pass --cgroups=disabled"
+            : "do not pass --cgroups=disabled; give the worker a delegated cgroup with: sudo loginctl enable-linger " +
+                  user_name(host_uid()));
   }
   return cgroup;
 }
@@ -51,6 +73,10 @@ pid_t only_process_in(const Fd& cgroup) {
 }
 
 std::string cgroup_directory(const std::string& path) { return paths::cgroups + (path == "/" ? "" : path); }
+
+bool write_to_cgroup(const std::string& path, const char* file, std::string_view text) {
+  return attempt([&] { write_attribute(AT_FDCWD, cgroup_directory(path) + "/" + file, text); });
+}
 
 Fd make_cgroup(const std::string& directory, std::string_view prefix) {
   for (const auto& name : list_directory(dirname(directory))) {
@@ -87,8 +113,17 @@ Strings controllers_of(const std::string& path) {
   return split(read_attribute(fmt::format("{}{}/cgroup.controllers", paths::cgroups, path)).value_or(""), ' ');
 }
 
-std::string delegation_fix(const std::string& user) {
-  return "give the worker a delegated cgroup with: sudo loginctl enable-linger " + user;
+ScratchCgroup::ScratchCgroup() {
+  const std::string own = cgroup_path_of(getpid(), "devices");
+  cgroup_.path = fmt::format("{}/{}{}-{}", own == "/" ? "" : own, scratch_prefix, getpid(), random_id().substr(0, 8));
+  directory_ = fmt::format("{}{}{}", paths::cgroups, host_has_cgroup_v2() ? "" : "/devices", cgroup_.path);
+  cgroup_.directory = make_cgroup(directory_, scratch_prefix);
+}
+
+ScratchCgroup::~ScratchCgroup() { remove_cgroups(directory_, dirname(directory_)); }
+
+void ScratchCgroup::enter(pid_t pid) const {
+  write_attribute(AT_FDCWD, directory_ + "/cgroup.procs", std::to_string(pid));
 }
 
 }  // namespace gpuslot

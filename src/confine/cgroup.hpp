@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "confine/cgroup.hpp"
 #include "sys/fd.hpp"
 #include "sys/text.hpp"
 
@@ -28,6 +29,8 @@ pid_t only_process_in(const Fd& cgroup);
 
 /// The directory of the cgroup v2 with this path.
 std::string cgroup_directory(const std::string& path);
+/// Returns whether the kernel took it.
+bool write_to_cgroup(const std::string& path, const char* file, std::string_view text);
 /// Makes a cgroup whose name is the prefix, its maker's pid and more. It first removes the empty ones of that kind
 /// whose makers have gone.
 Fd make_cgroup(const std::string& directory, std::string_view prefix);
@@ -41,7 +44,22 @@ std::string user_manager_cgroup(uid_t uid);
 /// The controllers that a cgroup v2 can use.
 Strings controllers_of(const std::string& path);
 
-/// How a worker gets a cgroup of its own, for messages.
-std::string delegation_fix(const std::string& user);
+/// For root: a new cgroup below this process's own, which is removed again. On cgroup v1 it is in the devices
+/// hierarchy.
+class ScratchCgroup {
+ public:
+  ScratchCgroup();
+  ScratchCgroup(const ScratchCgroup&) = delete;
+  ScratchCgroup& operator=(const ScratchCgroup&) = delete;
+  ~ScratchCgroup();
+
+  [[nodiscard]] const Cgroup& cgroup() const { return cgroup_; }
+  /// Moves a process into it; by default, the caller.
+  void enter(pid_t pid = 0) const;
+
+ private:
+  std::string directory_;
+  Cgroup cgroup_;
+};
 
 }  // namespace gpuslot

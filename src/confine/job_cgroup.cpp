@@ -3,21 +3,22 @@
 #include <poll.h>
 
 #include "confine/fence.hpp"
+#include "confine/limits.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
-#include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
+#include "sys/units.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {
 namespace {
 
 bool is_ours(const std::string& cgroup) {
-  struct stat status {};
-  return stat(cgroup_directory(cgroup).c_str(), &status) == 0 && (status.st_uid == geteuid() || geteuid() == 0);
+  const auto owner = owner_of(cgroup_directory(cgroup));
+  return owner == geteuid() || (owner && geteuid() == 0);
 }
 
 /// The address of the bus of the systemd that would make a scope for this user; "" if there is none.
@@ -30,21 +31,16 @@ std::string systemd_bus() {
 
 /// The nearest of our cgroups, from `own` up, whose children can have the controllers that the slots' limits need.
 std::optional<std::string> parent_for_limits(const Inventory& inventory, const std::string& own) {
-  Strings needed;
-  for (const Slot& slot : inventory.slots) {
-    if (!slot.limits.cpus.empty()) add_once(needed, "+cpuset");
-    if (slot.limits.memory != 0) add_once(needed, "+memory");
-  }
+  const Strings needed = controllers_needed(inventory);
   if (needed.empty()) return is_ours(own) ? std::optional(own) : std::nullopt;
   // The cgroups of a user's systemd are theirs too, but only that systemd may give them controllers.
   if ((geteuid() == 0 || own.starts_with(user_manager_cgroup(geteuid()))) && !systemd_bus().empty())
     return std::nullopt;
-  const std::string text = join(needed, " ");
+  const std::string text = "+" + join(needed, " +");
   for (std::string path = own; is_ours(path); path = dirname(path)) {
     const bool is_root = path.size() <= 1;
     const bool is_empty = read_attribute(cgroup_directory(path) + "/cgroup.procs") == "";
-    const Fd control(open((cgroup_directory(path) + "/cgroup.subtree_control").c_str(), O_WRONLY | O_CLOEXEC));
-    if ((is_empty || is_root) && write(control.get(), text.data(), text.size()) > 0) return path;
+    if ((is_empty || is_root) && write_to_cgroup(path, "cgroup.subtree_control", text)) return path;
     if (is_root) break;
   }
   return std::nullopt;

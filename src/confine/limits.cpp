@@ -5,6 +5,7 @@
 #include "confine/cgroup.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/lists.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {
@@ -51,6 +52,15 @@ void apply_limits(pid_t container, const Limits& limits) {
     const auto own = parse_number<std::uint64_t>(read_limit(cgroup, "memory", file)).value_or(0);
     write_attribute(cgroup.directory.get(), file, std::to_string(tighten(limits, {.memory = own}).memory));
   }
+}
+
+Strings controllers_needed(const Inventory& inventory) {
+  Strings needed;
+  for (const Slot& slot : inventory.slots) {
+    if (!slot.limits.cpus.empty()) add_once(needed, "cpuset");
+    if (slot.limits.memory != 0) add_once(needed, "memory");
+  }
+  return needed;
 }
 
 std::string controllers_fix(uid_t user) {

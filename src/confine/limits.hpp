@@ -11,6 +11,7 @@ Limits tighten(const Limits& slot, const Limits& own);
 /// Throws, with the fix, if a controller is not delegated.
 void apply_limits(pid_t container, const Limits& limits);
 
+Strings controllers_needed(const Inventory& inventory);
 /// How to delegate the controllers, for messages.
 std::string controllers_fix(uid_t user);
 

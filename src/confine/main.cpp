@@ -10,7 +10,7 @@
 #include "confine/protocol.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/listener.hpp"
+#include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 #include "sys/sandbox.hpp"
 #include "sys/users.hpp"

@@ -8,11 +8,11 @@
 
 #include "confine/cgroup.hpp"
 #include "confine/protocol.hpp"
-#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
+#include "sys/units.hpp"
 
 namespace gpuslot {
 namespace {
@@ -28,9 +28,7 @@ struct Client {
 
 /// Whether it is a job's cgroup that belongs to this user.
 bool is_job_cgroup_of(const std::string& path, uid_t uid) {
-  struct stat status {};
-  return basename(path).starts_with(paths::job_cgroup) && stat(cgroup_directory(path).c_str(), &status) == 0 &&
-         status.st_uid == uid;
+  return basename(path).starts_with(paths::job_cgroup) && owner_of(cgroup_directory(path)) == uid;
 }
 
 /// Walks down from the root in our own mount namespace, which the caller cannot rearrange.
@@ -55,9 +53,8 @@ void require_same_namespace(const Fd& cgroup, const FenceRequest& request) {
 /// The name of a lease's file has its main process, so no text of a member's has to be parsed.
 Process leaseholder(const std::string& file, uid_t uid) {
   const Strings words = split(file, '-');
-  struct stat status {};
   if (words.size() != 3 || words[0] != "lease" || !is_made_of(file, "-.") ||
-      lstat(fmt::format("{}/{}", paths::leases, file).c_str(), &status) < 0 || status.st_uid != uid)
+      owner_of(fmt::format("{}/{}", paths::leases, file)) != uid)
     throw Error("you hold no such lease");
   const pid_t pid = parse_number<pid_t>(words[1]).value_or(0);
   Process process{pid, open_pidfd(pid)};

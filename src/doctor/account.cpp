@@ -46,10 +46,7 @@ bool examine_group(const std::string& user, Findings& findings) {
   return false;
 }
 
-bool belongs_to_this_user(const std::string& cgroup) {
-  struct stat status {};
-  return stat((paths::cgroups + cgroup).c_str(), &status) == 0 && status.st_uid == geteuid();
-}
+bool belongs_to_this_user(const std::string& cgroup) { return owner_of(cgroup_directory(cgroup)) == geteuid(); }
 
 std::optional<std::string> delegated_cgroup() {
   if (const std::string managed = user_manager_cgroup(geteuid()); belongs_to_this_user(managed)) return managed;
@@ -80,13 +77,8 @@ void examine_cgroup(const Inventory& inventory, const std::string& user, Finding
     findings.push_back(
         {user + " does not linger, so a worker has a delegated cgroup only during a login", linger, false});
   }
-  Strings lacking;
-  for (const Slot& slot : inventory.slots) {
-    if (!slot.limits.cpus.empty()) add_once(lacking, "cpuset");
-    if (slot.limits.memory != 0) add_once(lacking, "memory");
-  }
-  const Strings controllers = controllers_of(*cgroup);
-  std::erase_if(lacking, [&](const std::string& name) { return contains(controllers, name); });
+  const Strings lacking = without(controllers_needed(inventory),
+                                  [&](const std::string& name) { return contains(controllers_of(*cgroup), name); });
   if (!lacking.empty()) {
     findings.push_back(
         {fmt::format("the slots' limits need controllers that are not delegated to {}: {}", user, join(lacking, ", ")),
@@ -98,9 +90,7 @@ void examine_fence_service(const Inventory& inventory, Findings& findings) {
   if ((inventory.settings.isolation != Isolation::fenced && !inventory.settings.jobs.fenced) || !host_has_cgroup_v2() ||
       inventory.slots.empty())
     return;
-  try {
-    connect_to_fence_service();
-  } catch (const Error&) {
+  if (!attempt(connect_to_fence_service)) {
     findings.push_back({"the fence service, which jobs and rootless containers need, is not listening",
                         has_systemd() ? "sudo systemctl start gpuslot-fence.socket" : "sudo -b gpuslot fence-service"});
   }

@@ -3,7 +3,7 @@
 #include <cerrno>
 
 #include "doctor/examine.hpp"
-#include "faults/startable.hpp"
+#include "faults/probe.hpp"
 #include "sys/file.hpp"
 #include "sys/local_socket.hpp"
 #include "sys/paths.hpp"

@@ -42,12 +42,10 @@ bool is_abandoned_testbed(const Lease& lease) {
   const std::string mounts = read_proc(lease.holder.processes.main.pid, "mountinfo").value_or("");
   if (mounts.find("/autopkgtest-virt-docker.shared.") == std::string::npos) return false;
   return std::ranges::none_of(list_directory("/proc"), [&](const std::string& name) {
-    struct stat status {};
-    if (!parse_number<pid_t>(name) || stat(("/proc/" + name).c_str(), &status) < 0) return false;
+    if (lease.holder.uid != 0 && owner_of("/proc/" + name) != lease.holder.uid) return false;
     const Strings words = command_line(parse_number<pid_t>(name).value_or(0));
     const auto is_backend = [](const std::string& word) { return basename(word).starts_with("autopkgtest-virt-"); };
-    return (status.st_uid == lease.holder.uid || lease.holder.uid == 0) &&
-           std::ranges::any_of(std::span(words).first(std::min<std::size_t>(words.size(), 3)), is_backend);
+    return std::ranges::any_of(std::span(words).first(std::min<std::size_t>(words.size(), 3)), is_backend);
   });
 }
 

@@ -9,17 +9,16 @@
 #include <array>
 #include <csignal>
 
+#include "confine/cgroup.hpp"
 #include "confine/fence.hpp"
-#include "confine/scratch_cgroup.hpp"
-#include "faults/startable.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
 #include "leases/job_search.hpp"
-#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
+#include "sys/units.hpp"
 
 namespace gpuslot {
 namespace {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "inventory/inventory.hpp"
 #include "policy/lease.hpp"
 #include "sys/command.hpp"
 #include "sys/units.hpp"
@@ -42,5 +43,14 @@ class Probe {
 
 /// A lease that a probe takes without queueing, on GPUs that its caller knows to be its own. Not yet stored.
 Lease lease_for(const Probe& probe, const Inventory& inventory, const Selection& gpus);
+
+/// The PATH that systemd gives a service.
+constexpr const char* service_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// What is sure to keep root from starting the command, or "". It runs nothing of the command.
+std::string why_not_startable(const Strings& command, const std::string& path = service_path);
+
+/// The same for each command of the configuration, as sentences.
+Strings unstartable_commands(const HealthSettings& health);
 
 }  // namespace gpuslot

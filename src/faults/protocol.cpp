@@ -1,7 +1,6 @@
-#include "faults/protocol.hpp"
-
 #include <sys/socket.h>
 
+#include "faults/examination.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"

@@ -1,11 +1,11 @@
-#include "faults/startable.hpp"
-
 #include <cerrno>
 
-#include "sys/child.hpp"
-#include "sys/clock.hpp"
+#include "faults/probe.hpp"
+#include "sys/command.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
+#include "sys/units.hpp"
 
 namespace gpuslot {
 namespace {

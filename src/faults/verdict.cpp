@@ -3,7 +3,6 @@
 #include <functional>
 
 #include "faults/examination.hpp"
-#include "faults/protocol.hpp"
 #include "inventory/store.hpp"
 #include "observe/card.hpp"
 #include "sys/lists.hpp"

@@ -4,24 +4,24 @@
 
 #include <algorithm>
 
-#include "leases/drained.hpp"
 #include "leases/job_search.hpp"
 #include "leases/presence.hpp"
 #include "leases/queue.hpp"
 #include "leases/stuck_lock.hpp"
 #include "monitor/end.hpp"
 #include "observe/card.hpp"
+#include "observe/marks.hpp"
 #include "observe/observe.hpp"
 #include "policy/capacity.hpp"
 #include "policy/overview.hpp"
 #include "policy/tree.hpp"
 #include "schedulers/allocation.hpp"
-#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
+#include "sys/units.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {

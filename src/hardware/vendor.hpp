@@ -6,7 +6,7 @@
 #include <span>
 
 #include "hardware/gpu.hpp"
-#include "sys/environment.hpp"
+#include "sys/text.hpp"
 
 namespace gpuslot {
 

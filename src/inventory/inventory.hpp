@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "hardware/gpu.hpp"
-#include "sys/environment.hpp"
+#include "sys/text.hpp"
 #include "sys/units.hpp"
 
 namespace gpuslot {

@@ -1,8 +1,7 @@
-#include "jobs/cancel.hpp"
-
 #include <poll.h>
 
 #include "inventory/store.hpp"
+#include "jobs/commands.hpp"
 #include "leases/log.hpp"
 #include "leases/table.hpp"
 #include "leases/trust.hpp"

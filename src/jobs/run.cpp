@@ -1,5 +1,3 @@
-#include "jobs/run.hpp"
-
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -7,6 +5,7 @@
 
 #include <csignal>
 
+#include "jobs/commands.hpp"
 #include "jobs/isolation.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"

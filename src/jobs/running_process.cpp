@@ -1,5 +1,4 @@
-#include "jobs/running_process.hpp"
-
+#include "jobs/commands.hpp"
 #include "leases/trust.hpp"
 #include "monitor/monitor.hpp"
 #include "monitor/termination.hpp"

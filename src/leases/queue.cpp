@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sys/clock.hpp"
+#include "sys/units.hpp"
 
 namespace gpuslot {
 

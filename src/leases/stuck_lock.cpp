@@ -13,9 +13,8 @@ std::optional<StuckLock> find_stuck_lock() {
   // None of ours sleeps with the lock. The second look rules out one that has just let go.
   if (!pid || is_at_work(*pid) || flock_holder(paths::lease_lock) != pid) return std::nullopt;
   std::string who = fmt::format("process {}", *pid);
-  if (struct stat owner{}; stat(fmt::format("/proc/{}", *pid).c_str(), &owner) == 0) {
-    who += fmt::format(" ({}) of {}", read_proc(*pid, "comm").value_or(""), user_name(owner.st_uid));
-  }
+  if (const auto owner = owner_of(fmt::format("/proc/{}", *pid)))
+    who += fmt::format(" ({}) of {}", read_proc(*pid, "comm").value_or(""), user_name(*owner));
   const bool frozen = is_frozen(*pid);
   const bool stopped = !frozen && is_stopped(*pid);
   return StuckLock{*pid,

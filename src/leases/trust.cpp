@@ -51,11 +51,11 @@ std::optional<MembersFile> open_members_file(const Fd& directory, const std::str
 }
 
 bool is_cgroup_of(const std::string& path, uid_t owner) {
-  struct stat status {};
+  const auto found = owner_of(paths::cgroups + path);
   // In a user namespace we can act on no cgroup but our own in any case.
   return path.starts_with('/') && is_made_of(basename(path), "-.") && basename(path).starts_with(paths::job_cgroup) &&
-         path.find("/..") == std::string::npos && !contains(path, '\0') &&
-         stat((paths::cgroups + path).c_str(), &status) == 0 && (status.st_uid == owner || !in_first_user_namespace());
+         path.find("/..") == std::string::npos && !contains(path, '\0') && found &&
+         (found == owner || !in_first_user_namespace());
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 
 #include "confine/fence.hpp"
-#include "faults/protocol.hpp"
+#include "faults/examination.hpp"
 #include "leases/file_format.hpp"
 #include "leases/log.hpp"
 #include "leases/table.hpp"

@@ -51,10 +51,7 @@ bool Termination::step() {
   for (const Lease& each : scope_ == Scope::everything ? with_nested(lease_) : Leases{}) found_.add(each);
   const bool kills = uptime() >= start_ + time_to_end;
   // This also gets a process that forks faster than we can look, and one of root's under sudo. It needs Linux 5.14.
-  if (kills && !found_.has_spared && !lease_.cgroup.empty())
-    std::ignore =
-        write(Fd(open((cgroup_directory(lease_.cgroup) + "/cgroup.kill").c_str(), O_WRONLY | O_CLOEXEC)).get(), "1", 1);
-
+  if (kills && !found_.has_spared && !lease_.cgroup.empty()) write_to_cgroup(lease_.cgroup, "cgroup.kill", "1");
   for (const Process& process : found_.processes) {
     if (kills) process.signal(SIGKILL);
     if (!is_first || !sends_term_) continue;

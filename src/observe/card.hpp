@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hardware/gpu.hpp"
-#include "policy/condition.hpp"
+#include "policy/capacity.hpp"
 
 namespace gpuslot {
 

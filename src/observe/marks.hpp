@@ -1,10 +1,11 @@
-// Offline and unhealthy marks. They name a GPU by its number, and so follow the card as its slot does.
+// What root has marked GPUs as. Offline and unhealthy marks name a GPU by its number, and so follow the card as its
+// slot does.
 #pragma once
 
 #include "inventory/inventory.hpp"
-#include "policy/condition.hpp"
-#include "sys/clock.hpp"
+#include "policy/capacity.hpp"
 #include "sys/file.hpp"
+#include "sys/units.hpp"
 
 namespace gpuslot {
 
@@ -31,5 +32,11 @@ Marks load_marks();
 
 /// The reason of the first unhealthy mark on any of these GPUs.
 std::optional<std::string> unhealthy_mark(const Inventory& inventory, const Selection& gpus);
+
+/// Those that `drain` has closed to new holders. Unlike the other marks, this ends with the boot.
+Selection drained_gpus(const Inventory& inventory);
+
+/// For root, under the operator's lock. With no GPUs it means the whole host, cards that come later included.
+void set_drained(const Inventory& inventory, const std::optional<Selection>& gpus, bool drained);
 
 }  // namespace gpuslot

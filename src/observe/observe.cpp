@@ -1,6 +1,5 @@
 #include "observe/observe.hpp"
 
-#include "leases/drained.hpp"
 #include "leases/job_search.hpp"
 #include "observe/card.hpp"
 #include "observe/marks.hpp"

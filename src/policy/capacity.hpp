@@ -1,9 +1,44 @@
+// Whether each GPU may be handed out, and to how many more.
 #pragma once
 
-#include "policy/condition.hpp"
+#include <sys/types.h>
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "inventory/inventory.hpp"
 #include "policy/lease.hpp"
 
 namespace gpuslot {
+
+/// A slot shows the last of these that holds for any of its GPUs.
+enum class State { free, leased, foreign, drained, unhealthy, offline, missing };
+inline constexpr std::array all_states{State::free,      State::leased,  State::foreign, State::drained,
+                                       State::unhealthy, State::offline, State::missing};
+
+inline std::string state_name(State state) {
+  constexpr std::array names{"free", "leased", "foreign", "drained", "unhealthy", "offline", "missing"};
+  return names.at(static_cast<std::size_t>(state));
+}
+
+/// Whether a GPU may be handed out, leases aside.
+struct Condition {
+  State state = State::free;
+  std::string reason;
+  bool ends_silently = false;            ///< it can end with no event to wait on, as sysfs sends none
+  bool left_its_driver = false;          ///< since the inventory was made
+  std::vector<pid_t> foreign_processes;  ///< those that use it with no lease
+  bool needs_setup = false;              ///< its vendor's cards are no longer as the inventory has them
+  std::optional<unsigned> host_index;    ///< with needs_setup: the index that it has now
+  bool drained = false;                  ///< whatever its state
+};
+
+/// One for each GPU of the inventory.
+using Conditions = std::vector<Condition>;
+
+/// The inventory with what has changed since it was made. A runtime counts only the GPUs that are there now.
+Inventory as_observed(Inventory inventory, const Conditions& conditions);
 
 /// One GPU, as the picker sees it.
 struct Capacity {

@@ -5,7 +5,7 @@
 #include <span>
 #include <variant>
 
-#include "policy/condition.hpp"
+#include "policy/capacity.hpp"
 #include "policy/lease.hpp"
 #include "policy/order.hpp"
 #include "sys/error.hpp"

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "inventory/request.hpp"
-#include "policy/condition.hpp"
+#include "policy/capacity.hpp"
 #include "policy/lease.hpp"
 #include "policy/order.hpp"
 

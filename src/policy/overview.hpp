@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "policy/condition.hpp"
+#include "policy/capacity.hpp"
 #include "policy/lease.hpp"
 
 namespace gpuslot {

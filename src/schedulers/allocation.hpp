@@ -5,7 +5,7 @@
 
 #include "hardware/host_files.hpp"
 #include "inventory/inventory.hpp"
-#include "policy/condition.hpp"
+#include "policy/capacity.hpp"
 #include "policy/request.hpp"
 
 namespace gpuslot {

@@ -1,5 +1,5 @@
 #include "admin/leave_fence.hpp"
-#include "faults/startable.hpp"
+#include "faults/probe.hpp"
 #include "inventory/keys.hpp"
 #include "inventory/store.hpp"
 #include "leases/table.hpp"

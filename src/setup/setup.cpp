@@ -5,7 +5,7 @@
 
 #include "admin/leave_fence.hpp"
 #include "faults/marking.hpp"
-#include "faults/startable.hpp"
+#include "faults/probe.hpp"
 #include "hardware/vendor_tools.hpp"
 #include "inventory/access.hpp"
 #include "inventory/store.hpp"

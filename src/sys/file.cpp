@@ -66,6 +66,11 @@ struct stat stat_of(const Fd& file) {
   return status;
 }
 
+std::optional<uid_t> owner_of(const std::string& path) {
+  struct stat status {};
+  return lstat(path.c_str(), &status) == 0 ? std::optional(status.st_uid) : std::nullopt;
+}
+
 // A device cgroup refuses even this question about a node that it hides.
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0 || errno == EPERM; }
 

@@ -19,6 +19,7 @@ inline Fd open_path(const std::string& path, int flags, mode_t mode = 0) {
   return open_at(AT_FDCWD, path, flags, mode);
 }
 struct stat stat_of(const Fd& file);
+std::optional<uid_t> owner_of(const std::string& path);
 bool exists(const std::string& path);
 /// The errno that opening it to read and write would give, or 0. A device cgroup gives EPERM. It wakes no device.
 int access_error(const std::string& path);

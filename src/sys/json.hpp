@@ -5,7 +5,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include "sys/environment.hpp"
+#include "sys/text.hpp"
 
 namespace gpuslot {
 

@@ -1,4 +1,3 @@
-#include "sys/listener.hpp"
 
 #include <grp.h>
 #include <sys/socket.h>

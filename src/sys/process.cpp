@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cerrno>
+#include <map>
 
 #include "sys/error.hpp"
 #include "sys/file.hpp"
@@ -36,16 +37,6 @@ std::optional<Stat> read_stat(pid_t pid, std::string_view file = "stat") {
   constexpr std::uint64_t kill_pending = 1U << (SIGKILL - 1);
   return Stat{fields[0][0], static_cast<pid_t>(number(1)), number(19),
               (number(6) & exiting_flag) != 0 || (number(28) & kill_pending) != 0};
-}
-
-std::uint64_t our_pid_namespace() {
-  static const std::uint64_t id = our_namespace("pid");
-  return id;
-}
-
-std::uint64_t our_time_namespace() {
-  static const std::uint64_t id = our_namespace("time");
-  return id;
 }
 
 std::uint64_t pidfs_id(const Fd& pidfd) {
@@ -96,7 +87,7 @@ void Process::notify(int number) const {
 
 std::optional<Process> process_of_user(const ProcessId& id, uid_t user) {
   // With a pid alone, or a start time that cannot be compared, the process may be a later one.
-  const bool is_exact = id.pidfs_id != 0 || (id.start != 0 && id.time_namespace == our_time_namespace());
+  const bool is_exact = id.pidfs_id != 0 || (id.start != 0 && id.time_namespace == our_namespace("time"));
   Process process{id.pid, check_liveness(id).pidfd};
   if (!is_exact || !process.pidfd || id.pid == 1 || !belongs_to(id.pid, user) || process.has_ended())
     return std::nullopt;
@@ -117,13 +108,13 @@ ProcessId identify(pid_t pid) {
   if (!pidfd) fail_errno(fmt::format("find process {}", pid));
   const auto stat = read_stat(pid);
   if (is_readable(pidfd)) throw Error(fmt::format("process {} has ended", pid));
-  return {pid, our_pid_namespace(), stat ? stat->start : 0, our_time_namespace(), pidfs_id(pidfd)};
+  return {pid, our_namespace("pid"), stat ? stat->start : 0, our_namespace("time"), pidfs_id(pidfd)};
 }
 
-ProcessId with_pid_alone(pid_t pid) { return {pid, our_pid_namespace()}; }
+ProcessId with_pid_alone(pid_t pid) { return {pid, our_namespace("pid")}; }
 
 Liveness check_liveness(const ProcessId& process) {
-  if (process.pid_namespace != our_pid_namespace()) return {};
+  if (process.pid_namespace != our_namespace("pid")) return {};
   Fd pidfd = open_pidfd(process.pid);
   if (!pidfd) {
     // EINVAL, or ENOENT on newer kernels: the number now belongs to a thread, so not to the process.
@@ -132,7 +123,7 @@ Liveness check_liveness(const ProcessId& process) {
   const std::uint64_t id = pidfs_id(pidfd);
   if (is_readable(pidfd) || (id != 0 && process.pidfs_id != 0 && id != process.pidfs_id)) return {.alive = false};
   const auto stat = read_stat(process.pid);
-  if (stat && process.start != 0 && process.time_namespace == our_time_namespace() && stat->start != process.start) {
+  if (stat && process.start != 0 && process.time_namespace == our_namespace("time") && stat->start != process.start) {
     return {.alive = false};
   }
   return {.pidfd = std::move(pidfd)};
@@ -161,7 +152,7 @@ bool is_frozen(pid_t pid) {
 }
 
 bool is_same_process(const ProcessId& process, pid_t pid) {
-  return process.pid == pid && process.pid_namespace == our_pid_namespace() && is_alive(process);
+  return process.pid == pid && process.pid_namespace == our_namespace("pid") && is_alive(process);
 }
 
 std::optional<pid_t> parent_pid(pid_t pid) {
@@ -234,8 +225,10 @@ const std::string& boot_id() {
 }
 
 std::uint64_t our_namespace(std::string_view name) {
-  struct stat status {};
-  return stat(fmt::format("/proc/self/ns/{}", name).c_str(), &status) == 0 ? status.st_ino : 0;
+  static std::map<std::string, std::uint64_t> known;
+  const auto [id, is_new] = known.try_emplace(std::string(name));
+  if (is_new) id->second = version_of(fmt::format("/proc/self/ns/{}", name).c_str()).inode;
+  return id->second;
 }
 
 }  // namespace gpuslot

@@ -77,7 +77,7 @@ bool is_in_cgroup(pid_t pid, const std::string& cgroup);
 bool is_populated(const std::string& cgroup);
 const std::string& boot_id();
 
-/// The inode of "/proc/self/ns/NAME".
+/// The inode of "/proc/self/ns/NAME", as it was when first asked for.
 std::uint64_t our_namespace(std::string_view name);
 
 }  // namespace gpuslot

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -42,5 +43,10 @@ std::string quote(std::string_view text);
 std::string printable(std::string_view text);
 /// One word that a POSIX shell reads back as exactly this text.
 std::string shell_word(std::string_view text);
+
+using Variables = std::map<std::string, std::string>;
+
+/// Variables to set; one with no value is to be unset.
+using Environment = std::map<std::string, std::optional<std::string>>;
 
 }  // namespace gpuslot

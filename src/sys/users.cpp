@@ -12,8 +12,7 @@ namespace gpuslot {
 
 bool in_first_user_namespace() {
   constexpr std::uint64_t initial_id = 0xEFFFFFFD;  // PROC_USER_INIT_INO
-  static const bool first = our_namespace("user") == initial_id;
-  return first;
+  return our_namespace("user") == initial_id;
 }
 
 uid_t host_uid() {

@@ -5,8 +5,8 @@
 #include <list>
 
 #include "admin/leave_fence.hpp"
+#include "confine/cgroup.hpp"
 #include "confine/fence.hpp"
-#include "confine/scratch_cgroup.hpp"
 #include "faults/marking.hpp"
 #include "grants/acquire.hpp"
 #include "hardware/pci_names.hpp"
@@ -16,11 +16,12 @@
 #include "leases/log.hpp"
 #include "observe/observe.hpp"
 #include "observe/readings.hpp"
-#include "sys/child.hpp"
-#include "sys/clock.hpp"
+#include "sys/command.hpp"
 #include "sys/error.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
+#include "sys/units.hpp"
 #include "verify/container.hpp"
 
 namespace gpuslot {

@@ -330,6 +330,7 @@ class World:
 
     def start_fence(self, as_command=False):
         """As systemd starts it; or with the command, which also runs setup when a pick asks for that."""
+        Path("/run/gpuslot/fence.sock").unlink(missing_ok=True)
         self.fence = self.spawn(*(["gpuslot", "fence-service"] if as_command else [Path(HOOK).with_name("gpuslot-fence-service")]))
         until(Path("/run/gpuslot/fence.sock").exists, "the fence service")
 

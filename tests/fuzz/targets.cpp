@@ -5,7 +5,7 @@
 #include "../unit/hosts.hpp"
 #include "cdi/spec.hpp"
 #include "confine/protocol.hpp"
-#include "faults/protocol.hpp"
+#include "faults/examination.hpp"
 #include "hardware/kernel_log.hpp"
 #include "hooks/oci.hpp"
 #include "hooks/rewrite.hpp"
