@@ -1,5 +1,5 @@
 #include "hooks/stages.hpp"
-#include "sys/error.hpp"
+#include "sys/warn.hpp"
 
 int main(int argc, char** argv) {
   using namespace gpuslot;

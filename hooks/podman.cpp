@@ -6,10 +6,10 @@
 #include <sys/socket.h>
 
 #include "monitor/monitor.hpp"
+#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/process.hpp"
-#include "sys/units.hpp"
 
 namespace gpuslot {
 namespace {

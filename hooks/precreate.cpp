@@ -8,12 +8,12 @@
 #include "hooks/stages.hpp"
 #include "inventory/access.hpp"
 #include "leases/log.hpp"
-#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

@@ -55,7 +55,7 @@ gpuslot setup || echo "gpuslot: the package is installed. Mend the above, then r
 if [ -d /run/systemd/system ]; then
   systemctl daemon-reload || :
   systemctl start %{triggers} || :
-  systemctl try-restart gpuslot-fence.service || :
+  systemctl try-restart gpuslot-fence.service gpuslot-health.service || :
 fi
 
 # Before the hook goes: podman would fail on it for every container. The leases stay, for a later installation.
@@ -82,7 +82,7 @@ fi
 
 %files
 %license LICENSE
-%doc README.md SECURITY.md docs examples
+%doc README.md CHANGELOG.md SECURITY.md docs examples
 %dir %{_sysconfdir}/gpuslot
 %{_bindir}/*gpuslot*
 %{_prefix}/libexec/gpuslot/

@@ -14,8 +14,9 @@
 #include "observe/observe.hpp"
 #include "observe/readings.hpp"
 #include "policy/subset.hpp"
+#include "sys/clock.hpp"
 #include "sys/lists.hpp"
-#include "sys/units.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

@@ -8,9 +8,9 @@
 #include "observe/marks.hpp"
 #include "observe/readings.hpp"
 #include "policy/tree.hpp"
+#include "sys/clock.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
-#include "sys/units.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {

@@ -12,12 +12,12 @@
 #include "leases/table.hpp"
 #include "leases/trust.hpp"
 #include "monitor/end.hpp"
-#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

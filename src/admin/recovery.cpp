@@ -6,7 +6,6 @@
 #include "leases/table.hpp"
 #include "observe/observe.hpp"
 #include "observe/readings.hpp"
-#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"

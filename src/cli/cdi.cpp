@@ -4,9 +4,9 @@
 #include "cli/output.hpp"
 #include "doctor/examine.hpp"
 #include "setup/host.hpp"
-#include "sys/error.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
+#include "sys/warn.hpp"
 #include "sys/yaml.hpp"
 
 namespace gpuslot::cli {

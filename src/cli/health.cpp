@@ -9,10 +9,10 @@
 #include "observe/readings.hpp"
 #include "setup/setup.hpp"
 #include "sys/command.hpp"
-#include "sys/error.hpp"
 #include "sys/installed.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 namespace {

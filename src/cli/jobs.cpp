@@ -6,9 +6,9 @@
 #include "jobs/commands.hpp"
 #include "jobs/own_gpus.hpp"
 #include "observe/readings.hpp"
-#include "sys/error.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 

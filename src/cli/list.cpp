@@ -4,10 +4,10 @@
 #include "hardware/pci_names.hpp"
 #include "setup/host.hpp"
 #include "setup/snapshot.hpp"
-#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 namespace {

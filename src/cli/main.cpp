@@ -7,10 +7,10 @@
 #include "jobs/commands.hpp"
 #include "leases/log.hpp"
 #include "leases/report.hpp"
-#include "sys/error.hpp"
+#include "sys/clock.hpp"
 #include "sys/lists.hpp"
-#include "sys/units.hpp"
 #include "sys/users.hpp"
+#include "sys/warn.hpp"
 #include "verify/inspect.hpp"
 
 namespace gpuslot::cli {

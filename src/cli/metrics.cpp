@@ -2,9 +2,9 @@
 #include "cli/output.hpp"
 #include "observe/readings.hpp"
 #include "policy/tree.hpp"
+#include "sys/clock.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
-#include "sys/units.hpp"
 
 namespace gpuslot::cli {
 namespace {

@@ -2,7 +2,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "setup/host.hpp"
-#include "sys/error.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 

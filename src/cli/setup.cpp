@@ -6,9 +6,9 @@
 #include "cli/output.hpp"
 #include "setup/snapshot.hpp"
 #include "sys/command.hpp"
-#include "sys/error.hpp"
 #include "sys/installed.hpp"
 #include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 

@@ -4,9 +4,9 @@
 #include "leases/stuck_lock.hpp"
 #include "monitor/monitor.hpp"
 #include "observe/readings.hpp"
+#include "sys/clock.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
-#include "sys/units.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot::cli {

@@ -6,11 +6,11 @@
 #include "confine/limits.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
+#include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
-#include "sys/units.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {

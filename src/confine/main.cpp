@@ -8,12 +8,12 @@
 
 #include "confine/cgroup.hpp"
 #include "confine/protocol.hpp"
-#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 #include "sys/sandbox.hpp"
 #include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

@@ -8,11 +8,11 @@
 
 #include "confine/cgroup.hpp"
 #include "confine/protocol.hpp"
-#include "sys/error.hpp"
+#include "sys/clock.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
-#include "sys/units.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

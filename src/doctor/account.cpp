@@ -1,7 +1,6 @@
 #include <grp.h>
 #include <pwd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <climits>
 

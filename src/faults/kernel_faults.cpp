@@ -4,10 +4,10 @@
 #include <set>
 
 #include "faults/marking.hpp"
-#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/paths.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <cstdio>
 
-#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/lock.hpp"
 #include "sys/paths.hpp"
 #include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

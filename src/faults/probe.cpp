@@ -14,11 +14,11 @@
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
 #include "leases/job_search.hpp"
+#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
-#include "sys/units.hpp"
 
 namespace gpuslot {
 namespace {

@@ -1,11 +1,11 @@
 #include <cerrno>
 
 #include "faults/probe.hpp"
+#include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
-#include "sys/units.hpp"
 
 namespace gpuslot {
 namespace {

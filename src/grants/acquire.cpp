@@ -16,13 +16,13 @@
 #include "policy/overview.hpp"
 #include "policy/tree.hpp"
 #include "schedulers/allocation.hpp"
-#include "sys/error.hpp"
+#include "sys/clock.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
-#include "sys/units.hpp"
 #include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

@@ -6,8 +6,8 @@
 #include "inventory/host_variables.hpp"
 #include "policy/tree.hpp"
 #include "schedulers/allocation.hpp"
-#include "sys/error.hpp"
 #include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

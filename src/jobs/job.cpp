@@ -6,9 +6,9 @@
 #include "leases/job_search.hpp"
 #include "leases/log.hpp"
 #include "observe/readings.hpp"
-#include "sys/error.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

@@ -8,10 +8,10 @@
 #include "jobs/commands.hpp"
 #include "jobs/isolation.hpp"
 #include "sys/command.hpp"
-#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

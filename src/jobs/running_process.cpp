@@ -2,8 +2,8 @@
 #include "leases/trust.hpp"
 #include "monitor/monitor.hpp"
 #include "monitor/termination.hpp"
-#include "sys/error.hpp"
 #include "sys/users.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "policy/lease.hpp"
+#include "sys/clock.hpp"
 #include "sys/json.hpp"
-#include "sys/units.hpp"
 
 namespace gpuslot {
 

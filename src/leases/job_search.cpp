@@ -24,7 +24,7 @@ const Lease* job_with_id(const std::vector<const Lease*>& jobs, const std::strin
 bool is_job_of(const Lease& job, pid_t ancestor) {
   return std::ranges::any_of(job.holder.processes.all(), [&](const ProcessId& process) {
     // Our own word is good for any process, such as the script of root's that has run us.
-    return process.pid == ancestor &&
+    return process.pid == ancestor && ancestor != 1 &&
            (job.holder.uid == host_uid() ? is_surely_alive(process)
                                          : process_of_user(process, job.holder.uid).has_value());
   });

@@ -5,12 +5,12 @@
 #include "leases/file_format.hpp"
 #include "leases/ledger.hpp"
 #include "leases/log_files.hpp"
+#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
-#include "sys/units.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sys/units.hpp"
+#include "sys/clock.hpp"
 
 namespace gpuslot {
 

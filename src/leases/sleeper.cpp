@@ -8,10 +8,10 @@
 #include <cerrno>
 
 #include "leases/presence.hpp"
+#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
-#include "sys/units.hpp"
 
 namespace gpuslot {
 namespace {

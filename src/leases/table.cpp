@@ -10,12 +10,12 @@
 #include "leases/stuck_lock.hpp"
 #include "leases/trust.hpp"
 #include "policy/end.hpp"
+#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
-#include "sys/units.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {

@@ -7,11 +7,11 @@
 #include "leases/file_format.hpp"
 #include "leases/table.hpp"
 #include "policy/tree.hpp"
-#include "sys/error.hpp"
+#include "sys/clock.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
-#include "sys/units.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

@@ -10,7 +10,7 @@
 #include "leases/table.hpp"
 #include "monitor/end.hpp"
 #include "policy/tree.hpp"
-#include "sys/error.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

@@ -1,7 +1,6 @@
 #include "observe/marks.hpp"
 
 #include "sys/error.hpp"
-#include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"

@@ -4,8 +4,8 @@
 
 #include "inventory/inventory.hpp"
 #include "policy/capacity.hpp"
+#include "sys/clock.hpp"
 #include "sys/file.hpp"
-#include "sys/units.hpp"
 
 namespace gpuslot {
 

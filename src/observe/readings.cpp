@@ -9,11 +9,11 @@
 #include "inventory/store.hpp"
 #include "observe/card.hpp"
 #include "observe/observe.hpp"
+#include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
-#include "sys/units.hpp"
 
 namespace gpuslot {
 namespace {

@@ -2,10 +2,10 @@
 
 #include "leases/sleeper.hpp"
 #include "schedulers/allocation.hpp"
-#include "sys/error.hpp"
+#include "sys/clock.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
-#include "sys/units.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

@@ -13,8 +13,8 @@
 #include "setup/host.hpp"
 #include "setup/setup.hpp"
 #include "sys/command.hpp"
-#include "sys/error.hpp"
 #include "sys/json_fields.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

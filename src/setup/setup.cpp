@@ -19,8 +19,8 @@
 #include "setup/directories.hpp"
 #include "setup/host.hpp"
 #include "setup/podman.hpp"
-#include "sys/error.hpp"
 #include "sys/paths.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {

@@ -10,12 +10,12 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "sys/error.hpp"
+#include "sys/clock.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
-#include "sys/units.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 

@@ -1,9 +1,5 @@
 #include "sys/error.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cstdio>
 #include <cstring>
 
 namespace gpuslot {
@@ -15,30 +11,6 @@ std::string errno_text(std::string_view operation, std::string_view subject, int
 Exit exit_code_of(const std::exception& error) {
   const auto* ours = dynamic_cast<const Error*>(&error);
   return ours != nullptr ? ours->code() : Exit::failed;
-}
-
-void warn(std::string_view message) { std::fputs((fmt::format("gpuslot: {}\n", printable(message))).c_str(), stderr); }
-
-int report_errors(const std::function<int()>& body) {
-  try {
-    return body();
-  } catch (const std::exception& error) {
-    warn(error.what());
-    return static_cast<int>(exit_code_of(error));
-  }
-}
-
-bool warn_on_error(const std::function<void()>& step) {
-  return report_errors([&] { return step(), 0; }) == 0;
-}
-
-int run_main(const std::function<int()>& body) {
-  return report_errors([&] {
-    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-      if (fcntl(stream, F_GETFD) < 0) check(open("/", O_PATH | O_CLOEXEC), "reserve a closed stream");
-    }
-    return body();
-  });
 }
 
 }  // namespace gpuslot

@@ -2,10 +2,8 @@
 #pragma once
 
 #include <cerrno>
-#include <functional>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 
 #include "sys/text.hpp"
 
@@ -44,15 +42,6 @@ Result check(Result result, std::string_view operation, std::string_view subject
 
 Exit exit_code_of(const std::exception& error);
 
-/// Writes one line to standard error, safe for a terminal.
-void warn(std::string_view message);
-
-/// Reports what escapes `body`, and returns the exit code.
-int report_errors(const std::function<int()>& body);
-
-/// For a step whose failure is to be reported, but must not stop the rest. Returns whether it was done.
-bool warn_on_error(const std::function<void()>& step);
-
 /// For a step whose failure is no news. Returns its result or nothing; or if it has none, whether it was done.
 template <typename Step>
 auto attempt(const Step& step) noexcept {
@@ -66,9 +55,5 @@ auto attempt(const Step& step) noexcept {
     }
   }
 }
-
-/// As report_errors, for the body of a main function. A standard stream that is closed first gets a placeholder, or the
-/// next file that we open would take its number, and our messages with it.
-int run_main(const std::function<int()>& body);
 
 }  // namespace gpuslot

@@ -3,7 +3,6 @@
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
-#include "sys/text.hpp"
 
 namespace gpuslot {
 

@@ -1,10 +1,8 @@
 #include "sys/units.hpp"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <ctime>
-#include <limits>
 
 #include "sys/lists.hpp"
 #include "sys/text.hpp"
@@ -40,12 +38,6 @@ std::optional<double> milliseconds_in(const std::string& unit) {
     if (contains(split(names, ' '), unit)) return factor;
   }
   return std::nullopt;
-}
-
-Duration read_clock(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return Duration(std::int64_t{now.tv_sec} * 1000 + now.tv_nsec / 1000000);
 }
 
 }  // namespace
@@ -146,15 +138,6 @@ std::string format_time(Duration since_1970) {
   return fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}Z", static_cast<int>(date.year()),
                      static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()), time.hours().count(),
                      time.minutes().count(), time.seconds().count());
-}
-
-Duration uptime() { return read_clock(CLOCK_BOOTTIME); }
-
-Duration unix_time() { return read_clock(CLOCK_REALTIME); }
-
-int poll_timeout(std::optional<Duration> deadline) {
-  if (!deadline) return -1;
-  return static_cast<int>(std::clamp<std::int64_t>((*deadline - uptime()).count(), 0, std::numeric_limits<int>::max()));
 }
 
 }  // namespace gpuslot

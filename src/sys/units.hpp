@@ -1,4 +1,4 @@
-// Times, sizes and CPU lists, and how people type and read them.
+// Durations, sizes and CPU lists, as people type and read them.
 #pragma once
 
 #include <chrono>
@@ -6,8 +6,6 @@
 #include <optional>
 #include <set>
 #include <string>
-
-#include "sys/units.hpp"
 
 namespace gpuslot {
 
@@ -33,13 +31,5 @@ std::optional<Duration> parse_date(std::string_view text);
 
 /// "2026-01-31T08:00:00Z".
 std::string format_time(Duration since_1970);
-
-/// Time since boot, for deadlines: setting the clock does not move it.
-Duration uptime();
-/// Time since 1970, for people.
-Duration unix_time();
-
-/// The milliseconds from now to a deadline, as poll takes them: -1 for no deadline.
-int poll_timeout(std::optional<Duration> deadline);
 
 }  // namespace gpuslot

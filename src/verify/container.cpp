@@ -7,12 +7,12 @@
 #include <filesystem>
 
 #include "leases/job_search.hpp"
+#include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
-#include "sys/units.hpp"
 #include "verify/inspect.hpp"
 
 namespace gpuslot {

@@ -16,12 +16,12 @@
 #include "leases/log.hpp"
 #include "observe/observe.hpp"
 #include "observe/readings.hpp"
+#include "sys/clock.hpp"
 #include "sys/command.hpp"
-#include "sys/error.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
-#include "sys/units.hpp"
+#include "sys/warn.hpp"
 #include "verify/container.hpp"
 
 namespace gpuslot {

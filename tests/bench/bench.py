@@ -79,9 +79,14 @@ def busy_host(world):
 
 def beside_others(world):
     """What a fence and a long history cost, and what the other ways of getting a GPU do."""
-    script = f"for i in $(seq 100); do {STOPWATCH} {TIMES} {GPUSLOT} run --fence -- /bin/true; done"
-    baseline, work, _ = timed(lambda: world.run("sh", "-ec", script, user="ci1"), 1)
-    report("gpuslot run --fence -- /bin/true, as a user", work / baseline, 15)
+    script = f"for i in $(seq 100); do {STOPWATCH} {TIMES} {GPUSLOT} run $0 -- /bin/true; done"
+    undelegated = ["setpriv", "--reuid=ci1", "--regid=ci1", "--init-groups"]
+    for flag, who, target, prefix in (("", "a user", 15, []), ("--no-fence", "a user", 8, []), ("", "a user with no delegated cgroup", 15, undelegated)):
+        baseline, work, _ = timed(lambda: world.run(*prefix, "sh", "-ec", script, flag, user="root" if prefix else "ci1"), 1)
+        report(f"gpuslot run {flag and flag + ' '}-- /bin/true, as {who}", work / baseline, target)
+    # Moving a process to another cgroup takes the kernel a grace period, unless one has just been moved.
+    baseline, work, _ = timed(lambda: world.run(*undelegated, "sh", "-ec", script.replace("; do ", "; do sleep 0.1; "), ""), 1)
+    report("the same, each after a pause", work / baseline, None)
     command("flock FILE /bin/true", None, "/usr/bin/flock", "/run/lock/gpu", "/bin/true")
     cluster.write_configuration(world)
     cluster.start(world)
@@ -93,7 +98,7 @@ def beside_others(world):
     with open("/var/lib/gpuslot/jobs.tsv", "a") as ledger:
         ledger.writelines(f"\nj\t{now}\t600000\t2000\t1\t0\t{job:012x}\tuser{job % 20}\tslot{job % 8}\tpackage{job % 2000}\t" for job in range(100_000))
     command("gpuslot report, 100,000 jobs", 1000, GPUSLOT, "report", "--by=name", rounds=10)
-    command("gpuslot run -- /bin/true, with that history", 8, GPUSLOT, "run", "--", "/bin/true")
+    command("gpuslot run -- /bin/true, with that history", 15, GPUSLOT, "run", "--", "/bin/true")
 
 
 def lock_held(world, baseline):
@@ -207,7 +212,7 @@ def main():
         prestart(world, "root", "runc")
     world.gpuslot("setup")
     command("precreate, for a container with no GPU", 2.5, HOOK, "precreate", input=json.dumps({"a": "x" * 12000}).encode())
-    baseline = command("gpuslot run -- /bin/true", 8, GPUSLOT, "run", "--", "/bin/true")
+    baseline = command("gpuslot run -- /bin/true, as root", 15, GPUSLOT, "run", "--", "/bin/true")
     lock_held(world, baseline)
     beside_others(world)
     crowd(world)

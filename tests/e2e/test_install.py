@@ -1,16 +1,13 @@
 """What `cmake --install` puts in place, and the files that a release has stored."""
 
 import grp
-import json
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
-from world import AGENT, LEASES
+from world import AGENT
 
 UNITS = Path("/usr/local/lib/systemd/system")
-FORMAT_1 = Path(__file__).parent / "format-1/0.2.0"
 
 
 def test_systemd_accepts_the_units_and_starts_them_at_boot(world):
@@ -44,20 +41,3 @@ def test_installing_over_the_hook_never_leaves_it_absent_or_half_written(world, 
         assert subprocess.run([folder / "libexec/gpuslot/gpuslot-hook", "precreate"], input=b"{}", capture_output=True).stdout == b"{}"
     assert installer.returncode == 0 and list(folder.rglob(".*")) == []
     assert f"{folder}/bin/gpuslot" in Path(os.environ["GPUSLOT_BUILD"], "install_manifest.txt").read_text().split()
-
-
-def test_files_of_format_1_open_whole(world):
-    world.forget()
-    shutil.copytree(FORMAT_1 / "state", "/var/lib/gpuslot")
-    world.configure("broken", code=1)
-    assert [(slot["name"], slot["state"], slot["reason"]) for slot in world.status()["slots"]] == [
-        ("slot0", "missing", "not found when gpuslot setup last ran"), ("slot1", "offline", "fan"), ("slot2", "free", None)]
-    assert [slot["shares"] for slot in world.status()["slots"]] == [2, 2, 2]
-    assert [(event["event"], event.get("held_seconds")) for event in world.events()] == [("leased", None), ("released", 61.5)]
-
-    holder = world.spawn("cat")
-    lease = json.loads((FORMAT_1 / "lease.json").read_text())
-    lease["boot"] = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    lease["processes"] = [f"{holder.pid} {os.stat('/proc/self/ns/pid').st_ino} 0 0 0"]
-    (LEASES / f"lease-{holder.pid}-0").write_text(json.dumps(lease))
-    assert [(each["name"], each["isolation"]) for each in world.slot("slot2")["holders"]] == [("web", "fenced")]

@@ -26,5 +26,15 @@ def test_the_policy_includes_nothing_that_does_io():
             pending += [ROOT / "src" / header] if header.endswith(".hpp") else []
     assert {header for header in reached if "." in header and not header.startswith("policy/")} == {
         "fmt/core.h", "sys/types.h", "hardware/gpu.hpp", "hardware/vendor.hpp", "inventory/inventory.hpp", "inventory/request.hpp",
-        *(f"sys/{name}.hpp" for name in ("device", "environment", "error", "lists", "finding", "process_id", "text", "units"))}
+        *(f"sys/{name}.hpp" for name in ("device", "error", "lists", "finding", "process_id", "text", "units"))}
     assert not reached & {"cstdio", "cstdlib", "ctime", "filesystem", "fstream", "iostream", "random", "thread"}
+
+
+def test_a_folder_includes_only_those_below_it():
+    layers = ("sys hardware vendors inventory policy leases confine observe schedulers faults monitor grants jobs admin "
+              "cdi setup doctor verify cli hooks").split()
+    upward = set()
+    for path in sources("src", "cdi", "hooks"):
+        own = next(part for part in path.relative_to(ROOT).parts if part != "src")
+        upward |= {(path.name, used) for used in re.findall(r'#include "(\w+)/', path.read_text()) if layers.index(used) > layers.index(own)}
+    assert upward == set()

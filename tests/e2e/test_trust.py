@@ -7,7 +7,7 @@ import random
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, LEASES, RENDER, devices, is_running, lease_of, reachable, until
+from world import AGENT, IMAGE, LEASES, RENDER, devices, identity, is_running, lease_of, reachable, until
 
 FORGER = pwd.getpwnam("ci1").pw_uid if "LAB_SCRATCH" in os.environ else None
 # It notes every signal that can be noted, and runs each line of its input.
@@ -30,11 +30,6 @@ def victim(world, user, *prefix):
 
     process.ask = ask
     return process
-
-
-def identity(pid):
-    start = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[19]
-    return f"{pid} {os.stat('/proc/self/ns/pid').st_ino} {start} {os.stat('/proc/self/ns/time').st_ino} 0"
 
 
 def plant(name, content):

@@ -111,6 +111,11 @@ def reachable(pattern="renderD*"):
     return f'for node in /run/lab/host/lab/probe/{pattern}; do (: <$node) 2>&1 | grep -q "not permitted" || basename $node; done'
 
 
+def identity(pid):
+    start = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[19]
+    return f"{pid} {os.stat('/proc/self/ns/pid').st_ino} {start} {os.stat('/proc/self/ns/time').st_ino} 0"
+
+
 def lease_of(pid):
     """The file of the lease whose main process this is."""
     [path] = LEASES.glob(f"lease-{pid}-*")

@@ -2,8 +2,8 @@
 #include <cstdio>
 
 #include "simulation.hpp"
+#include "sys/clock.hpp"
 #include "sys/lists.hpp"
-#include "sys/units.hpp"
 
 int main(int argc, char** argv) {
   using namespace gpuslot;

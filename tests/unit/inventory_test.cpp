@@ -119,5 +119,36 @@ TEST(Grant, OneSlotWithoutALimitLiftsIt) {
   EXPECT_EQ(limits(inventory, {0, 1}).memory, 0);
 }
 
+TEST(Grant, AFencedJobHasUuidsOnlyIfEachOfItsCardsHasItsOwn) {
+  const Inventory inventory = inventory_of(cards(4, [](Card& card, unsigned index) {
+    card.unique_id = std::array{0xaU, 0xbU, 0xbU, 0U}.at(index);
+  }));
+  const auto listed = [&](const Selection& gpus) {
+    return variables(inventory, gpus, Reach::fenced_job)["ROCR_VISIBLE_DEVICES"];
+  };
+  EXPECT_EQ(listed({0}), "GPU-000000000000000a");
+  EXPECT_EQ(listed({1}), "0");
+  EXPECT_EQ(listed({0, 3}), "0,1");
+}
+
+TEST(Keys, JobsAreFencedUnlessTheConfigurationSaysOtherwise) {
+  for (const auto& [config, fenced] : {std::pair("", true),
+                                       {"jobs: {isolation: none}", false},
+                                       {"isolation: cooperative", false},
+                                       {"isolation: cooperative\njobs: {isolation: fenced}", true}})
+    EXPECT_EQ(parse_inventory(inventory_text(inventory_of(cards(1), config))).settings.jobs.fenced, fenced) << config;
+}
+
+TEST(Keys, TheStoredInventoryKeepsWhatWasConfigured) {
+  const Inventory read = parse_inventory(inventory_text(inventory_of(
+      cards(1),
+      "wait: 9s\nqueue: {per_user: 2}\ndefaults: {shares: 3, memory: 1G, time_limit: 1m, env: {A: b, C: null}}")));
+  EXPECT_EQ(read.settings.wait, Duration(9000));
+  EXPECT_EQ(read.settings.queue.per_user, 2U);
+  const Slot& slot = read.slots.at(0);
+  EXPECT_EQ(std::tuple(slot.shares, slot.limits.memory, slot.time_limit), std::tuple(3U, 1U << 30, Duration(60000)));
+  EXPECT_EQ(slot.env, (Environment{{"A", "b"}, {"C", std::nullopt}}));
+}
+
 }  // namespace
 }  // namespace gpuslot::testing

@@ -13,10 +13,10 @@
 #include "random_host.hpp"
 #include "setup/directories.hpp"
 #include "sys/command.hpp"
-#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot::testing {
 namespace {

@@ -10,15 +10,15 @@ PROBE = OPENS.format("/srv/probe")
 
 
 def fenced(script, options=""):
-    return f"gpuslot run --fence --gpu slot1 {options} -- sh -ec {quote(script)}"
+    return f"gpuslot run --gpu slot1 {options} -- sh -ec {quote(script)}"
 
 
-def test_a_fenced_job_has_a_scope_that_outlasts_a_reload_and_its_caller_is_not_fenced(host, user):
+def test_a_fenced_job_has_a_cgroup_that_outlasts_a_reload_and_its_caller_is_not_fenced(host, user):
     reload = "systemctl daemon-reload" if user == "root" else "systemctl --user daemon-reload"
     cgroup, inside, outside = host.output(f"{fenced(f'cat /proc/self/cgroup; echo; {reload}; {PROBE}')}; echo; {PROBE}", user=user).split("\n\n")
-    assert "/gpuslot-job-" in cgroup and cgroup.endswith(".scope") and ("user@" in cgroup) == (user != "root")
+    assert "/gpuslot-job-" in cgroup
     assert inside.split() == host.nodes("slot1") and len(outside.split()) == 7
-    until(lambda: not host.output("find /sys/fs/cgroup -name 'gpuslot-job-*'"), "the scope to go")
+    until(lambda: not host.output("find /sys/fs/cgroup -name 'gpuslot-job-*'"), "the cgroup to go")
 
 
 def test_a_fenced_job_has_its_slots_limits(host, user):
@@ -27,9 +27,10 @@ def test_a_fenced_job_has_its_slots_limits(host, user):
     assert host.output(fenced("nproc"), user=user) == ("1" if user == "root" else "2")
 
 
-def test_a_controller_that_is_not_delegated_refuses_the_job(host):
+def test_a_controller_that_is_not_delegated_refuses_a_job_that_insists(host):
     host.configure("defaults: {cpus: 1}")
-    assert "cpuset controller, which is not delegated" in host.run(fenced("true"), user="ci1", code=1).stderr
+    assert "cpuset controller, which is not delegated" in host.run(fenced("true", "--fence"), user="ci1", code=1).stderr
+    assert "without its slot's limits" in host.run(fenced("true"), user="ci1").stderr
 
 
 def test_a_fenced_jobs_container_works(host, user):
@@ -41,7 +42,7 @@ def test_a_fenced_jobs_container_works(host, user):
 def test_a_system_services_job_is_fenced(host, delegate):
     service = f"systemd-run --quiet --wait --pipe --uid=ci1 --property=Delegate={delegate} --expand-environment=no --unit=worker-{delegate}"
     cgroup, nodes = host.output(f"{service} {fenced(f'cat /proc/self/cgroup; echo; {PROBE}')}").split("\n\n")
-    assert ("/worker-yes.service/" if delegate == "yes" else "/user@") in cgroup and nodes.split() == host.nodes("slot1")
+    assert f"/worker-{delegate}.service/gpuslot-job-" in cgroup and nodes.split() == host.nodes("slot1")
 
 
 def test_cancel_and_a_time_limit_end_a_rootless_container(host):

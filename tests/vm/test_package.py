@@ -66,7 +66,7 @@ def test_an_upgrade_from_the_last_release_with_leases_held_and_jobs_waiting(new_
     host = new_host
     host.boot()
     host.install("/srv/share/last-release.deb")
-    assert not host.succeeds("gpuslot report")
+    assert "--no-fence" not in host.output("gpuslot run --help")
     host.add_worker("ci1")
     host.give_image("ci1")
     host.run("gpuslot offline slot2 --reason fan")
@@ -82,10 +82,10 @@ def test_an_upgrade_from_the_last_release_with_leases_held_and_jobs_waiting(new_
     assert host.states() == ["leased", "leased", "offline"] and host.slots()["slot2"]["reason"] == "fan"
     assert host.output(f"systemctl is-active {TRIGGERS}").split() == ["active"] * 4 and holder.opens() == host.nodes("slot0")
     start_job("later", "slot0")
-    until(lambda: host.output("gpuslot status").count("(sh)") == 3, "the new waiter")
+    until(lambda: host.output("gpuslot status").count("(sh)") == 2, "the new waiter, in the place of the old one")
     assert holder.command("rm --force").stderr == ""
     host.run("touch end", user="ci1")
-    until(lambda: host.states() == ["free", "free", "offline"] and host.output("cat order", user="ci1").split() == ["holds", "waits", "later"], "the jobs")
+    until(lambda: host.states() == ["free", "free", "offline"] and host.output("cat order", user="ci1").split() == ["holds", "later"], "the jobs")
     assert json.loads(host.output("gpuslot report --json"))["total"]["jobs"] >= 1
 
 

@@ -4,10 +4,10 @@
 
 #include "schedulers/htcondor/htcondor.hpp"
 #include "schedulers/scheduler.hpp"
+#include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/units.hpp"
 
 namespace gpuslot::htcondor {
 namespace {

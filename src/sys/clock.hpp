@@ -1,0 +1,15 @@
+#pragma once
+
+#include "sys/units.hpp"
+
+namespace gpuslot {
+
+/// Time since boot, for deadlines: setting the clock does not move it.
+Duration uptime();
+/// Time since 1970, for people.
+Duration unix_time();
+
+/// The milliseconds from now to a deadline, as poll takes them: -1 for no deadline.
+int poll_timeout(std::optional<Duration> deadline);
+
+}  // namespace gpuslot
