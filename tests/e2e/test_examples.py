@@ -25,7 +25,7 @@ def reader(world, folder):
     ("first-job", "podman run", "card2\nrenderD129\n"),
     ("first-job", "gpuslot run", "slot0\n"),
     ("first-job", "gpuslot status", "slot1  free"),
-    ("jobs", "gpuslot run --fence", "Name:gfx1032\n"),
+    ("jobs", "gpuslot run --gpu any --name", "Name:gfx1032\n"),
     ("faults", "sudo gpuslot check", "slot1: ok; no probe is configured\nslot0: ok"),
     ("sharing", "gpuslot report", "GPU TIME"),
     ("troubleshooting", "gpuslot doctor", "No problem found"),
