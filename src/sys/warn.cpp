@@ -1,6 +1,7 @@
 #include "sys/warn.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <cstdio>
 
