@@ -13,6 +13,7 @@
 #include "leases/trust.hpp"
 #include "monitor/end.hpp"
 #include "sys/file.hpp"
+#include "sys/lists.hpp"
 #include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
@@ -36,17 +37,14 @@ Verdict examine_for(const ucred& peer, const HealthRequest& request) {
   const Leases leases = live_leases();
   if (request.examination == Examination::end) return {.busy = !end_abandoned(load_inventory(), leases)};
   // Root may ask about anybody's, but a copy of an id comes after the original.
-  Leases found;
-  std::ranges::copy_if(leases, std::back_inserter(found), [&](const Lease& lease) {
-    return !lease.damaged && lease.id == request.subject && (lease.holder.uid == peer.uid || peer.uid == 0);
+  const Leases found = without(leases, [&](const Lease& lease) {
+    return lease.damaged || lease.id != request.subject || (lease.holder.uid != peer.uid && peer.uid != 0);
   });
-  if (!found.empty()) {
-    Lease lease = std::ranges::min(found, {}, &Lease::written_ns);
-    if (request.examination == Examination::busy) return {.busy = is_held_by_leftovers(load_inventory(), lease)};
-    drop_false_claims(lease, leases, true);
-    return examine_holder(lease, request.examination, Probe::Role::probe);
-  }
-  throw Error("you hold no such lease");
+  if (found.empty()) throw Error("you hold no such lease");
+  Lease lease = std::ranges::min(found, {}, &Lease::written_ns);
+  if (request.examination == Examination::busy) return {.busy = is_held_by_leftovers(load_inventory(), lease)};
+  drop_false_claims(lease, leases, true);
+  return examine_holder(lease, request.examination, Probe::Role::probe);
 }
 
 int answer(const Fd& client, const ucred& peer) {

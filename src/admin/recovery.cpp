@@ -24,36 +24,26 @@ constexpr Duration longest_pause = hours(24);
 
 /// On disk, as the command may be one that reboots the host.
 struct Attempts {
-  int count = 0;
-  Duration last{};  ///< time since 1970
+  int attempts = 0;
+  Duration last_ms{};  ///< time since 1970
 
   [[nodiscard]] Duration next() const {
-    return count == 0
-               ? Duration(0)
-               : std::min(last, unix_time()) + std::min(first_pause * (1 << std::min(count - 1, 10)), longest_pause);
+    if (attempts <= 0) return {};
+    return std::min(last_ms, unix_time()) + std::min(first_pause * (1 << std::min(attempts - 1, 10)), longest_pause);
   }
 };
+GPUSLOT_JSON_FIELDS(Attempts, attempts, last_ms)
 using AttemptsByCard = std::map<std::string, Attempts>;
 
 AttemptsByCard load_attempts() {
-  AttemptsByCard cards;
-  attempt([&] {
-    const Json json = load_stored(paths::recoveries, recoveries_format);
-    for (const auto& [card, each] : json.at("cards").items()) {
-      const Attempts attempts{std::clamp(each.at("attempts").get<int>(), 0, 1000),
-                              Duration(each.at("last_ms").get<std::uint64_t>() % (1ULL << 50))};
-      // A card that fails again soon after it was mended keeps its count.
-      if (unix_time() < attempts.next() + longest_pause) cards[card] = attempts;
-    }
-  });
-  return cards;
+  const auto load = [] { return load_stored(paths::recoveries, recoveries_format).at("cards").get<AttemptsByCard>(); };
+  // A card that fails again soon after it was mended keeps its count.
+  return without(attempt(load).value_or(AttemptsByCard{}),
+                 [](const auto& card) { return unix_time() >= card.second.next() + longest_pause; });
 }
 
 void store_attempts(const AttemptsByCard& cards) {
-  Json json{{"format", recoveries_format}, {"cards", Json::object()}};
-  for (const auto& [card, attempts] : cards)
-    json["cards"][card] = {{"attempts", attempts.count}, {"last_ms", attempts.last.count()}};
-  replace_file(paths::recoveries, dump_json(json, 2));
+  replace_file(paths::recoveries, dump_json({{"format", recoveries_format}, {"cards", cards}}, 2));
 }
 
 /// What keeps the command from running, leases aside; or "".
@@ -90,7 +80,7 @@ Recovery recover_card(const Inventory& inventory, const GpuId& card, bool at_onc
 
   with_operator_lock([&] {
     AttemptsByCard cards = load_attempts();
-    cards[card.str()] = {cards[card.str()].count + 1, unix_time()};
+    cards[card.str()] = {std::min(cards[card.str()].attempts, 1000) + 1, unix_time()};
     store_attempts(cards);
     // A fault of the quick checks has no mark, and only the probe is to put the card back.
     if (!unhealthy_mark(inventory, gpus))

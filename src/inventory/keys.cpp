@@ -7,25 +7,15 @@ namespace gpuslot {
 namespace {
 
 template <typename Value>
-Json stored_form(const Value& value) {
-  return value;
-}
-Json stored_form(Duration time) { return time.count(); }
-Json stored_form(const std::optional<Duration>& time) { return time ? Json(time->count()) : Json(); }
-Json stored_form(const CpuSet& cpus) { return format_cpus(cpus); }
-
-template <typename Value>
-void assign(const Json& json, Value& value) {
-  json.get_to(value);
-}
-void assign(const Json& json, Duration& time) { time = Duration(json.get<std::int64_t>()); }
-void assign(const Json& json, std::optional<Duration>& time) { assign(json, time.emplace()); }
-void assign(const Json& json, CpuSet& cpus) { cpus = parse_cpus(json.get<std::string>()).value(); }
-
-template <typename Value>
 Key key(std::string_view name, const char* stored, Value& value, KeyRule rule) {
-  return {name, stored, std::move(rule), [&value] { return stored_form(value); },
-          [&value](const Json& json) { json.is_null() ? void(value = {}) : assign(json, value); }};
+  return {name, stored, std::move(rule), [&value] { return Json(value); },
+          [&value](const Json& json) { value = json.is_null() ? Value{} : json.get<Value>(); }};
+}
+
+Key key(std::string_view name, const char* stored, CpuSet& cpus, KeyRule rule) {
+  return {
+      name, stored, std::move(rule), [&cpus] { return Json(format_cpus(cpus)); },
+      [&cpus](const Json& json) { cpus = json.is_null() ? CpuSet{} : parse_cpus(json.get<std::string>()).value(); }};
 }
 
 /// An enum or a bool, whose values have these names in order. Format 1 stores a bool as it is.
@@ -84,11 +74,8 @@ Keys keys_of(Slot& slot) {
 Keys changed_keys_of(Slot& slot) {
   static Slot plain;
   static const std::vector<Json> defaults = mapped(keys_of(plain), [](const Key& each) { return each.get(); });
-  Keys changed;
   const Json* usual = defaults.data();
-  std::ranges::copy_if(keys_of(slot), std::back_inserter(changed),
-                       [&](const Key& each) { return each.get() != *usual++; });
-  return changed;
+  return without(keys_of(slot), [&](const Key& each) { return each.get() == *usual++; });
 }
 
 std::string value_text(const Key& key) {
@@ -97,7 +84,7 @@ std::string value_text(const Key& key) {
   switch (key.rule.type) {
     case KeyType::time:
     case KeyType::positive_time:
-      return format_duration(Duration(value.get<std::int64_t>()));
+      return format_duration(value.get<Duration>());
     case KeyType::size:
       return format_size(value);
     case KeyType::env:

@@ -14,14 +14,6 @@ namespace {
 
 constexpr int lease_format = 1;
 
-Duration parse_milliseconds(const Json& value) {
-  return Duration(std::clamp<std::int64_t>(value.get<std::int64_t>(), 0, std::int64_t{1} << 50));
-}
-
-std::optional<Duration> optional_time(const Json& json, const char* key) {
-  return json.contains(key) ? std::optional(parse_milliseconds(json[key])) : std::nullopt;
-}
-
 /// It becomes part of file names, and an empty one would match every lease that names no job.
 std::string parse_id(const Json& value, bool may_be_empty = false) {
   std::string id = value;
@@ -80,8 +72,9 @@ Entry parse_entry(const Json& json) {
                         .even_offline = json.contains("even_offline"),
                         .min_vram = json.value("min_vram", std::uint64_t{0}),
                         .exclusive_in = text_member(json, "exclusive_in")},
-              .since = parse_milliseconds(json.at("since_ms")),
-              .deadline = json.at("boot") == boot_id() ? optional_time(json, "deadline_ms") : Duration(0)};
+              .since = json.at("since_ms").get<Duration>(),
+              .deadline = json.at("boot") == boot_id() ? member(json, "deadline_ms").get<std::optional<Duration>>()
+                                                       : Duration(0)};
   if (json.contains("scheduler")) {
     entry.needs.allocation = {json["scheduler"], json.at("allocation").get<std::vector<GpuId>>(),
                               text_member(json, "sharing_job")};
@@ -125,8 +118,8 @@ Lease parse_lease(std::string_view text) {
     lease.held.partitions[GpuId::parse(card).value()] = count;
   lease.isolation = named(isolation_names, text_member(json, "isolation"), Isolation::none);
   lease.cgroup = text_member(json, "cgroup");
-  lease.waited = parse_milliseconds(json.at("waited_ms"));
-  lease.ends = optional_time(json, "ends_ms");
+  lease.waited = json.at("waited_ms").get<Duration>();
+  lease.ends = member(json, "ends_ms").get<std::optional<Duration>>();
   lease.standby = json.contains("standby");
   lease.passed_over = text_member(json, "passed_over");
   if (lease.nesting.parent.empty() != lease.nesting.root.empty()) throw Error("the jobs around it are malformed");

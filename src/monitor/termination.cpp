@@ -10,6 +10,7 @@
 #include "leases/table.hpp"
 #include "monitor/end.hpp"
 #include "policy/tree.hpp"
+#include "sys/lists.hpp"
 #include "sys/warn.hpp"
 
 namespace gpuslot {
@@ -21,11 +22,8 @@ constexpr Duration time_to_die = std::chrono::seconds(20);
 /// The lease, in whatever file it is by now, and those inside it.
 Leases with_nested(const Lease& lease) {
   const Leases live = live_leases();
-  Leases found;
-  std::ranges::copy_if(live, std::back_inserter(found), [&](const Lease& other) {
-    return is_same_lease(other, lease) || is_inside(other, lease, live);
-  });
-  return found;
+  return without(live,
+                 [&](const Lease& other) { return !is_same_lease(other, lease) && !is_inside(other, lease, live); });
 }
 
 std::optional<Process> monitor_of(const Lease& lease) {

@@ -31,8 +31,7 @@ std::optional<Variables> job_variables_of(pid_t pid) {
   }
   if (!names_a_job([&](const std::string& name) { return env.contains(name); })) return std::nullopt;
   // Root, in a prolog or under sudo, opens no file that another user's process names.
-  struct stat owner {};
-  if (is_real_root() && (stat(fmt::format("/proc/{}", pid).c_str(), &owner) < 0 || owner.st_uid != 0)) {
+  if (is_real_root() && owner_of(fmt::format("/proc/{}", pid)) != 0) {
     for (const Scheduler& scheduler : schedulers()) {
       for (const auto& name : scheduler.file_variables) env[name] = variable_of(getpid(), name);
     }

@@ -1,6 +1,7 @@
 // nlohmann-json itself, and how our types become JSON. For sources only, as it is slow to compile.
 #pragma once
 
+#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "sys/json.hpp"
@@ -23,6 +24,15 @@ struct nlohmann::adl_serializer<Value> {
   static void to_json(ordered_json& json, const Value& value) { json = value.str(); }
   static void from_json(const ordered_json& json, Value& value) {
     value = Value::parse(json.get_ref<const std::string&>()).value();
+  }
+};
+
+/// A time is its milliseconds, within bounds that no sum of a few can overflow.
+template <>
+struct nlohmann::adl_serializer<std::chrono::milliseconds> {
+  static void to_json(ordered_json& json, std::chrono::milliseconds time) { json = time.count(); }
+  static void from_json(const ordered_json& json, std::chrono::milliseconds& time) {
+    time = std::chrono::milliseconds(std::clamp<std::int64_t>(json.get<std::int64_t>(), 0, std::int64_t{1} << 50));
   }
 };
 

@@ -48,11 +48,12 @@ def test_a_job_keeps_to_its_gpus_and_one_with_none_gets_none(slurm):
     slurm.run("srun gpuslot run true", user="ci1", code=69)
 
 
-def test_a_fenced_job_stays_behind_slurms_filter(slurm, user):
+def test_a_fenced_job_stays_behind_slurms_filter_or_says_that_it_has_none(slurm, user):
     lines = slurm.output(f"srun --gres=gpu:1 gpuslot run --fence -- sh -c 'cat /proc/self/cgroup; {OPENS.format('/srv/probe')}'", user=user).split()
     assert "/job_" in lines[0] and lines[1:] == slurm.nodes("slot0")
-    lines = slurm.output(f"srun --gres=gpu:2 gpuslot run -- sh -c 'cat /proc/self/cgroup; {OPENS.format('/srv/probe')}'", user=user).split()
-    assert "/job_" in lines[0] and lines[1:] == slurm.nodes("slot0")
+    # Slurm's filter allows no other below it, so a job that has only a part of Slurm's GPUs gets variables alone.
+    assert "--gpu all" in slurm.run("srun --gres=gpu:2 gpuslot run --fence true", user=user, code=1).stderr
+    assert slurm.output("srun --gres=gpu:2 gpuslot run -- gpuslot status --json", user=user).count('"isolation": "none"') == 1
 
 
 def test_shards_of_one_gpu_run_together(slurm):
