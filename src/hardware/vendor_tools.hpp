@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hardware/capture.hpp"
+#include "hardware/card_probe.hpp"
 #include "hardware/discovery.hpp"
 #include "hardware/vendor.hpp"
 #include "sys/finding.hpp"
@@ -59,6 +60,11 @@ struct VendorTools {
   std::vector<Reading> (*take_readings)(const GpuRefs& cards) = nullptr;
   /// Such as "VBIOS 113-D412". It wakes no card.
   Strings (*firmware)(const Gpu& gpu) = nullptr;
+
+  /// The built-in probe. It runs as root in a process of its own, with the variables of that one GPU, and as a rule
+  /// behind a fence. It returns `worked` or `answered`, or throws. Nothing leaves the GPU to the query that suits any
+  /// driver.
+  std::optional<ProbeOutcome> (*probe)(const Gpu& gpu) = [](const Gpu&) { return std::optional<ProbeOutcome>(); };
 };
 
 /// In the order of vendors().
