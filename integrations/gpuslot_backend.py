@@ -125,13 +125,16 @@ class Session:
                 say(line)
         self.told.update(lines)
 
-    def get_verdict(self, exit_code: int) -> None:
+    def get_verdict(self, exit_code: int) -> list[int]:
+        """Returns the processes that have the GPU open, and so have kept it from being probed."""
         command = [GPUSLOT, "verdict", f"--pid={os.getpid()}", f"--exit-code={exit_code}"]
         result = subprocess.run([*command, "--json"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False)
         if result.stdout:
             verdict = json.loads(result.stdout)
             self.tell([*(f"kernel: {line}" for line in verdict["kernel"]), *verdict["notes"], *verdict["faults"]])
             self.is_faulty = verdict["faulty"]
+            return list(verdict["working"])
+        return []
 
     def stop(self, number: int, _frame: object) -> None:
         self.received.append(number)
@@ -144,7 +147,14 @@ class Session:
         noted = code_file.read_text().strip()
         code = (int(noted) if noted.isdigit() else 0) or int(errors.exists() and errors.stat().st_size > 0)
         self.failure = code or self.failure
-        self.get_verdict(code)
+        working = self.get_verdict(code)
+        if working and code == TIMED_OUT:
+            # autopkgtest has given the test up, but has not ended what it ran in the testbed.
+            for pid in working:
+                with contextlib.suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+            time.sleep(1)
+            self.get_verdict(code)
         code_file.write_text("faulty\n" if self.is_faulty else "")
         # After a timeout, autopkgtest would ignore that and blame the package. Its next command fails instead.
         return self.is_faulty and code != TIMED_OUT

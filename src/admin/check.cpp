@@ -5,7 +5,8 @@
 #include "faults/examination.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
-#include "faults/probe.hpp"
+#include "faults/probe_record.hpp"
+#include "faults/slot_probe.hpp"
 #include "grants/acquire.hpp"
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"
@@ -21,14 +22,20 @@
 namespace gpuslot {
 namespace {
 
+using Purpose = SlotProbing::Purpose;
+
 class Checker {
  public:
-  Checker(const Inventory& inventory, bool named, Duration wait) : inventory_(inventory), named_(named), wait_(wait) {}
+  Checker(const Inventory& inventory, Purpose purpose, Duration wait)
+      : inventory_(inventory), purpose_(purpose), named_(purpose == Purpose::named), wait_(wait) {}
 
-  void read_kernel_log(const Selection& gpus) {
-    condemned_ = KernelLog().mark_faults(inventory_, gpus);
+  /// Returns the GPUs that it has marked.
+  const Selection& read_kernel_log() {
+    condemned_ = log_.count(inventory_);
+    earlier_ = read_history().events;
     for (const Slot* slot : inventory_.slots_of(condemned_))
-      note("fault", *slot, unhealthy_mark(inventory_, slot->gpus).value_or(""));
+      note("fault", *slot, unhealthy_mark(inventory_, slot->gpus).value_or(Mark{}).reason);
+    return condemned_;
   }
 
   /// Runs health.recover on the slot's faulty cards where it is due, and checks the slot again.
@@ -43,7 +50,8 @@ class Checker {
     return {again.code, fmt::format("{}\n{}", result.text, again.text)};
   }
 
-  CheckResult check(const Slot& slot) {
+  /// With `on_demand`, it wakes a sleeping card even if nothing is known against it.
+  CheckResult check(const Slot& slot, bool on_demand = false) {
     const Conditions cards = check_cards(inventory_);
     for (const std::size_t gpu : slot.gpus) {
       const Condition& card = cards[gpu];
@@ -53,49 +61,79 @@ class Checker {
     }
     const auto mark = unhealthy_mark(inventory_, slot.gpus);
     // A probe may well pass on a card whose reset has just failed, so it has to wait for the next round.
-    if (mark && overlap(condemned_, slot.gpus)) return {Exit::failed, "unhealthy: " + *mark};
-    if (inventory_.probe_of(slot).empty()) {
-      if (mark)
-        return {Exit::failed,
-                fmt::format("unhealthy: {}\nno probe is configured, so it stays out until: sudo gpuslot online {}",
-                            *mark, slot.name)};
+    if (mark && overlap(condemned_, slot.gpus) && purpose_ != Purpose::trial) return unhealthy(slot, mark->reason);
+    if (mark && (is_given_up(inventory_, slot.gpus) || !inventory_.has_probe(slot.gpus))) {
+      return unhealthy(
+          slot, fmt::format("{}\n{}, so it stays out until: sudo gpuslot online {}", mark->reason,
+                            inventory_.has_probe(slot.gpus) ? "the kernel has given it up" : "no probe is configured",
+                            slot.name));
+    }
+    if (!inventory_.has_probe(slot.gpus) || (!mark && !named_ && !on_demand && may_sleep_on(slot))) {
       note("recovered", slot, "");
-      return {Exit::done, "ok; no probe is configured"};
+      return {Exit::done, inventory_.has_probe(slot.gpus) ? "ok; it sleeps, and is not woken for the probe"
+                                                          : "ok; no probe is configured"};
     }
     try {
-      return probe(slot);
+      return probe(slot, new_request({}, {.even_offline = named_}, wait_),
+                   {.announce = named_ && isatty(STDERR_FILENO) != 0});
     } catch (const Error& error) {
-      if (error.code() != Exit::timed_out) throw;
-      return {named_ ? Exit::timed_out : Exit::done, fmt::format("not probed: {}", error.what()), true};
+      const bool is_busy = error.code() == Exit::timed_out;
+      if (mark && !is_busy) return unhealthy(slot, fmt::format("{}\nnot probed: {}", mark->reason, error.what()));
+      return {named_ || !is_busy ? error.code() : Exit::done, fmt::format("not probed: {}", error.what()), true};
     }
   }
 
+  /// Takes the slot for its probe, as this request would.
+  CheckResult probe(const Slot& slot, LeaseRequest request, const FrontEnd& front_end) {
+    Probe probe(probe_name(inventory_, slot));
+    SlotProbing how{purpose_, request.arrival};
+    const bool gives_way = !named_ && !request.goes_first;
+    request.holder = probe.holder();
+    request.needs.requests = {slot.name};
+    request.needs.for_probe = true;
+    const Acquired held = acquire(table_, load_stored_inventory(), std::move(request), front_end);
+    const Duration patience = uptime() + inventory_.settings.health.give_way;
+    how.give_way = [&] { return gives_way && uptime() >= patience && is_awaited(slot); };
+    CheckResult result = told(slot, probe_slot(probe, held.inventory, held.gpus, held.lease, log_, how));
+    if (!probe.is_stuck()) table_.remove(held.lease.file);
+    return result;
+  }
+
  private:
-  CheckResult probe(const Slot& slot) {
-    const HealthSettings& health = inventory_.settings.health;
-    Probe probe(inventory_.probe_of(slot));
-    const FrontEnd front_end{.announce = isatty(STDERR_FILENO) != 0};
-    const Needs needs{.requests = {slot.name}, .for_probe = true, .even_offline = named_};
-    const Acquired held =
-        acquire(table_, load_stored_inventory(), new_request(probe.holder(), needs, wait_), front_end);
-    const Duration start = uptime();
-    const ProbeResult result = probe.run(held.inventory, held.gpus, held.lease, health.timeout, [&] {
-      return !named_ && uptime() - start >= health.give_way && is_awaited(slot);
+  CheckResult told(const Slot& slot, const SlotResult& result) {
+    using End = SlotResult::End;
+    const auto mark = unhealthy_mark(inventory_, slot.gpus);
+    CheckResult said{Exit::done, "ok"};
+    if (result.end == End::unusable)
+      said.text = "the built-in probe is unusable here, and takes no card out\n" + result.text;
+    if (result.end == End::misconfigured) said = {Exit::failed, result.text};
+    if (result.end == End::no_result || result.end == End::put_off)
+      said = {Exit::done, "not probed to the end: " + result.text, true};
+    if (mark)
+      said = unhealthy(slot,
+                       result.end == End::faulty && !mark->by_kernel
+                           ? mark->reason
+                           : fmt::format("{}\n{}", mark->reason, result.end == End::faulty ? result.text : said.text));
+    if (!mark && result.end == End::passed) note("recovered", slot, "");
+    for (const auto& line : result.notes) said.text += "\n" + line;
+    return said;
+  }
+
+  CheckResult unhealthy(const Slot& slot, const std::string& text) {
+    note("fault", slot, text);
+    return {Exit::failed, "unhealthy: " + text};
+  }
+
+  /// To wake a card every five minutes costs power, and is itself what some cards die of. An operator's probe is their
+  /// choice.
+  [[nodiscard]] bool may_sleep_on(const Slot& slot) const {
+    const ProbeRecord record = load_probe_record();
+    return std::ranges::all_of(slot.gpus, [&](std::size_t index) {
+      const Gpu& gpu = inventory_.gpus[index];
+      return read_attribute(gpu.sysfs + "/power/runtime_status") == "suspended" &&
+             is_builtin(record.probe_of(inventory_.settings.health, gpu)) &&
+             record.builtin_on(gpu).passed_with == versions_for(gpu);
     });
-    // The verdict goes in before the lease ends, or a waiter could slip onto a card that has just failed.
-    if (result.end == ProbeResult::End::passed || result.end == ProbeResult::End::failed) {
-      const bool passed = result.end == ProbeResult::End::passed;
-      with_operator_lock([&] {
-        change_marks(held.inventory, held.gpus, State::unhealthy, passed ? std::nullopt : std::optional(result.text));
-        note(passed ? "recovered" : "fault", slot, result.text);
-      });
-    }
-    // One that cannot be killed keeps the slot until it dies, so that stuck probes do not pile up.
-    if (!result.still_running) table_.remove(held.lease.file);
-    if (result.end == ProbeResult::End::not_started) return {Exit::failed, result.text};
-    if (result.end == ProbeResult::End::gave_way) return {Exit::done, "not probed to the end: a job is waiting", true};
-    return result.end == ProbeResult::End::passed ? CheckResult{Exit::done, "ok"}
-                                                  : CheckResult{Exit::failed, "unhealthy: " + result.text};
   }
 
   [[nodiscard]] bool is_awaited(const Slot& slot) const {
@@ -118,14 +156,64 @@ class Checker {
   }
 
   const Inventory& inventory_;
+  const Purpose purpose_;
   const bool named_;
   const Duration wait_;
   const Table table_{Table::Access::change};
-  std::vector<Event> earlier_ = read_history().events;
+  KernelLog log_;
+  std::vector<Event> earlier_;
   Selection condemned_;  ///< by the kernel's log, in this round
 };
 
+/// Whether a probe that the slot may get has yet to show that it can pass there.
+bool needs_trial(const Inventory& inventory, const Slot& slot, bool builtin_too) {
+  const ProbeRecord record = load_probe_record();
+  return std::ranges::any_of(slot.gpus, [&](std::size_t index) {
+    const Gpu& gpu = inventory.gpus[index];
+    const BuiltinRecord own = record.builtin_on(gpu);
+    return record.is_command_untried(inventory, gpu) ||
+           (builtin_too && is_builtin(record.probe_of(inventory.settings.health, gpu)) &&
+            own.passed_with != versions_for(gpu) && own.tried_with != versions_in_this_boot(gpu));
+  });
+}
+
 }  // namespace
+
+void try_out_probes() {
+  const Inventory inventory = load_inventory();
+  Checker checker(inventory, Purpose::trial, Duration(0));
+  const Selection condemned = checker.read_kernel_log();
+  // Only when the operator's probe has been tried on each vendor's cards is it known which get the built-in one.
+  for (const bool builtin_too : {false, true}) {
+    for (const Slot& slot : inventory.slots) {
+      const bool is_condemned = builtin_too && overlap(condemned, slot.gpus);
+      if (!is_condemned && !needs_trial(inventory, slot, builtin_too)) continue;
+      const CheckResult result = checker.check(slot, true);
+      for (const auto& line : is_condemned ? split(result.text, '\n') : Strings{})
+        warn(fmt::format("{}: {}", slot.name, line));
+    }
+  }
+}
+
+void probe_when_idle(const std::string& name, const std::function<void()>& is_queued) {
+  const Inventory inventory = load_inventory();
+  const auto slot = std::ranges::find(inventory.slots, name, &Slot::name);
+  const Table table(Table::Access::read);
+  const auto is_its_probe = [&](const Waiter& waiter) {
+    return waiter.holder.uid == 0 && waiter.needs.for_probe && waiter.needs.requests == Strings{name} &&
+           !waiter.paused && !waiter.deadline;
+  };
+  if (slot == inventory.slots.end() || std::ranges::any_of(table.read_queue(table.read()), is_its_probe)) return;
+  LeaseRequest request = new_request({}, {.even_offline = true}, std::nullopt);
+  request.goes_first = true;
+  const auto is_still_owed = [&, asked = request.arrival] {
+    if (is_probed_since(inventory, slot->gpus, asked) || unhealthy_mark(inventory, slot->gpus))
+      throw Error("it has its verdict");
+  };
+  Checker checker(inventory, Purpose::verdict, Duration(0));
+  checker.read_kernel_log();
+  attempt([&] { checker.probe(*slot, request, {.after_sleeping = is_still_owed, .queued = is_queued}); });
+}
 
 Exit check_slots(const std::string& name, std::optional<Duration> wait,
                  const std::function<void(const std::string& slot, const CheckResult&)>& report) {
@@ -142,9 +230,14 @@ Exit check_slots(const std::string& name, std::optional<Duration> wait,
   warn_on_error([&] { with_operator_lock([&] { trim_ledger(inventory.settings.jobs.history); }); });
 
   const bool named = !name.empty();
-  Checker checker(inventory, named, wait.value_or(named ? inventory.settings.wait : Duration(0)));
+  Checker checker(inventory, named ? Purpose::named : Purpose::verdict,
+                  wait.value_or(named ? inventory.settings.wait : Duration(0)));
   const Selection gpus = named ? named_gpus(inventory, {name}) : inventory.offered();
-  checker.read_kernel_log(gpus);
+  checker.read_kernel_log();
+  Checker trials(inventory, Purpose::trial, Duration(0));
+  for (const Slot& slot : inventory.slots) {
+    if (needs_trial(inventory, slot, false) && !unhealthy_mark(inventory, slot.gpus)) trials.check(slot);
+  }
   Exit code = Exit::done;
   for (const Slot* slot : inventory.slots_of(gpus)) {
     const CheckResult result = checker.check_and_recover(*slot);
@@ -164,9 +257,9 @@ Verdict examine_idle_slot(const std::string& name, uid_t user) {
     throw Error(fmt::format("{} is held by {}. To wait for it: sudo gpuslot check {}", name, lease.describe(), name),
                 Exit::timed_out);
   }
-  Checker checker(inventory, false, Duration(0));
-  checker.read_kernel_log(slot->gpus);
-  const CheckResult result = checker.check(*slot);
+  Checker checker(inventory, Purpose::verdict, Duration(0));
+  checker.read_kernel_log();
+  const CheckResult result = checker.check(*slot, true);
   if (result.put_off) throw Error(fmt::format("{}: {}", name, result.text), Exit::timed_out);
   Verdict verdict;
   (result.code == Exit::failed ? verdict.faults : verdict.notes) = split(result.text, '\n');
@@ -178,8 +271,8 @@ Exit check_as_member(const std::string& name,
   const Inventory inventory = load_inventory();
   Exit code = Exit::done;
   for (const Slot* slot : inventory.slots_of(named_gpus(inventory, {name}))) {
-    const auto verdict = ask_health_service({Examination::idle, slot->name},
-                                            std::chrono::seconds(20) + inventory.settings.health.time_to_probe(1));
+    const auto verdict =
+        ask_health_service({Examination::idle, slot->name}, time_for_verdict(inventory, slot->gpus.size()));
     if (!verdict)
       throw Error("only root can do this, or a member of the group gpuslot through the health service",
                   fmt::format("sudo gpuslot check {}", name));

@@ -25,6 +25,14 @@ Exit check_as_member(const std::string& name,
 /// The health service's side of that. It runs no recovery.
 Verdict examine_idle_slot(const std::string& name, uid_t user);
 
+/// For root: reads the kernel's log, and runs each probe on the idle slots where it has yet to show that it can pass.
+/// A failure sets no mark.
+void try_out_probes();
+
+/// For root, after work has failed on a slot that cannot be probed yet: goes to the front of the queue, so that the
+/// slot admits nobody new, and probes it when its holders have left. If this process dies, the slot is open again.
+void probe_when_idle(const std::string& name, const std::function<void()>& is_queued);
+
 /// What came of the operator's command that mends a faulty card.
 struct Recovery {
   Selection gpus;  ///< all of those cards
@@ -35,6 +43,9 @@ struct Recovery {
 /// For root: runs health.recover on each of the slot's cards that is unhealthy, if nothing holds or uses any part
 /// of that card and its pause since the last attempt is over. Nothing if there is no such command or card.
 std::optional<Recovery> recover(const Inventory& inventory, const Slot& slot, bool at_once);
+
+/// Under the operator's lock: sets space aside, so that an attempt can be counted on a full disk.
+void prepare_recoveries();
 
 /// Under the operator's lock: these GPUs' next fault gets its attempt with no pause.
 void forget_recoveries(const Inventory& inventory, const Selection& gpus);

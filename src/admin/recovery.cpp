@@ -2,6 +2,7 @@
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
 #include "faults/probe.hpp"
+#include "faults/probe_record.hpp"
 #include "leases/log.hpp"
 #include "leases/table.hpp"
 #include "observe/observe.hpp"
@@ -43,7 +44,7 @@ AttemptsByCard load_attempts() {
 }
 
 void store_attempts(const AttemptsByCard& cards) {
-  replace_file(paths::recoveries, dump_json({{"format", recoveries_format}, {"cards", cards}}, 2));
+  replace_from_reserve(paths::recoveries, dump_json({{"format", recoveries_format}, {"cards", cards}}, 2));
 }
 
 /// What keeps the command from running, leases aside; or "".
@@ -61,13 +62,24 @@ std::string find_obstacle(const Inventory& inventory, const Selection& gpus, con
   return "";
 }
 
+/// Whether there is a probe whose failure would count.
+bool can_condemn(const Inventory& inventory, const Selection& gpus) {
+  const ProbeRecord record = load_probe_record();
+  return std::ranges::any_of(gpus, [&](std::size_t index) {
+    const Gpu& gpu = inventory.gpus[index];
+    const Strings probe = record.probe_of(inventory.settings.health, gpu);
+    return is_builtin(probe) ? record.builtin_on(gpu).passed_with == versions_for(gpu) : !probe.empty();
+  });
+}
+
 Recovery recover_card(const Inventory& inventory, const GpuId& card, bool at_once) {
   const Selection gpus = with_groups(inventory.gpus, inventory.find({card}));
   std::string obstacle = find_obstacle(inventory, gpus, load_attempts()[card.str()], at_once);
   if (!obstacle.empty()) return {gpus, false, "not recovered: " + obstacle};
 
   const Table table(Table::Access::change);
-  Probe command(inventory.settings.health.recover, Probe::Role::recovery);
+  const Strings& words = inventory.settings.health.recover;
+  Probe command(basename(words[0]));
   Lease lease = lease_for(command, inventory, gpus);
   table.with_lock(std::chrono::seconds(10), [&] {
     for (const Lease& other : table.read().leases) {
@@ -78,24 +90,40 @@ Recovery recover_card(const Inventory& inventory, const GpuId& card, bool at_onc
   });
   if (!obstacle.empty()) return {gpus, false, "not recovered: " + obstacle};
 
+  KernelLog log;
   with_operator_lock([&] {
     AttemptsByCard cards = load_attempts();
     cards[card.str()] = {std::min(cards[card.str()].attempts, 1000) + 1, unix_time()};
     store_attempts(cards);
     // A fault of the quick checks has no mark, and only the probe is to put the card back.
     if (!unhealthy_mark(inventory, gpus))
-      mark_unhealthy(inventory, gpus, "it has not passed the probe since its recovery");
+      set_unhealthy(inventory, gpus, "it has not passed the probe since its recovery");
   });
-  const ProbeResult result = command.run(inventory, gpus, lease, time_to_recover);
-  Recovery recovery{gpus, result.end == ProbeResult::End::passed, result.text};
-  if (recovery.succeeded) recovery.text = "the recovery command succeeded";
-  with_operator_lock([&] {
-    KernelLog().forgive(inventory, gpus);
-    if (recovery.succeeded && inventory.probe_of(*inventory.slots_of(gpus).front()).empty())
-      change_marks(inventory, gpus, State::unhealthy, std::nullopt);
-  });
+  log.count(inventory);
+  const ProbeResult result = command.run(inventory, {.command = words,
+                                                     .title = "the recovery command",
+                                                     .gpus = gpus,
+                                                     .job = lease.id,
+                                                     .timeout = time_to_recover,
+                                                     .is_recovery = true});
+  Recovery recovery{gpus, result.end == ProbeResult::End::passed, result.text()};
+  // A command may succeed though the reset that it has asked for fails.
+
+  log.await_resets(inventory, gpus);
+  if (overlap(log.count(inventory), gpus) && recovery.succeeded) {
+    recovery = {gpus, false,
+                "the recovery command ended, but " + unhealthy_mark(inventory, gpus).value_or(Mark{}).reason};
+  } else if (recovery.succeeded) {
+    recovery.text = "the recovery command succeeded";
+    with_operator_lock([&] {
+      log.forgive(inventory, gpus);
+      set_unhealthy(inventory, gpus,
+                    can_condemn(inventory, gpus) ? std::optional("it has not passed the probe since its recovery")
+                                                 : std::nullopt);
+    });
+  }
   record(gpu_event("recovery", inventory, gpus, recovery.text));
-  if (!result.still_running) table.remove(lease.file);
+  if (!command.is_stuck()) table.remove(lease.file);
   return recovery;
 }
 
@@ -110,7 +138,14 @@ std::optional<Recovery> recover(const Inventory& inventory, const Slot& slot, bo
     const bool is_unhealthy =
         cards[gpu].state == State::unhealthy || (cards[gpu].state == State::free && unhealthy_mark(inventory, {gpu}));
     if (!is_unhealthy || (recovery && contains(recovery->gpus, gpu))) continue;
-    const Recovery next = recover_card(inventory, inventory.gpus[gpu].id.card(), at_once);
+    const GpuId card = inventory.gpus[gpu].id.card();
+    Recovery next{inventory.find({card})};
+    // An attempt that cannot be counted is not made, as the command may be one that reboots.
+    try {
+      next = recover_card(inventory, card, at_once);
+    } catch (const Error& error) {
+      next.text = fmt::format("not recovered: {}", error.what());
+    }
     if (!recovery) {
       recovery = next;
       continue;
@@ -121,6 +156,8 @@ std::optional<Recovery> recover(const Inventory& inventory, const Slot& slot, bo
   }
   return recovery;
 }
+
+void prepare_recoveries() { store_attempts(load_attempts()); }
 
 void forget_recoveries(const Inventory& inventory, const Selection& gpus) {
   AttemptsByCard cards = load_attempts();

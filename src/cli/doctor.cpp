@@ -15,9 +15,9 @@ int doctor() {
   int problems = 0;
   for (const Finding& finding : examine()) {
     problems += finding.blocks ? 1 : 0;
-    print(fmt::format("{}: {}\n  fix: {}\n",
-                      finding.blocks ? paint("problem", Colour::red) : paint("note", Colour::yellow),
-                      printable(finding.what), printable(finding.fix)));
+    print(fmt::format("{}: {}\n", finding.blocks ? paint("problem", Colour::red) : paint("note", Colour::yellow),
+                      printable(finding.what)));
+    if (!finding.fix.empty()) print(fmt::format("  fix: {}\n", printable(finding.fix)));
   }
   if (problems == 0) print("No problem found.\n");
   return problems == 0 ? 0 : 1;

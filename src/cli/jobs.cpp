@@ -31,9 +31,12 @@ void release(pid_t pid, std::optional<int> exit_code) {
 int verdict(pid_t pid, int exit_code, bool json) {
   const Verdict found = verdict_for(pid, exit_code);
   if (json)
-    print(dump_json(
-        {{"faulty", found.is_faulty()}, {"faults", found.faults}, {"kernel", found.messages}, {"notes", found.notes}},
-        2));
+    print(dump_json({{"faulty", found.is_faulty()},
+                     {"faults", found.faults},
+                     {"kernel", found.messages},
+                     {"notes", found.notes},
+                     {"working", found.working}},
+                    2));
   for (const auto& line : json ? Strings{} : found.lines()) print_line(line);
   return found.is_faulty() ? 1 : 0;
 }

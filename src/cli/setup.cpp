@@ -1,6 +1,7 @@
 // `setup`, `fence-service` and `snapshot`.
 #include "setup/setup.hpp"
 
+#include "admin/check.hpp"
 #include "admin/leave_fence.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -22,6 +23,7 @@ int setup() {
     print_line(fmt::format("{}: podman run --device {}=any IMAGE", slots(count), result.inventory.settings.kind));
   if (for_machines > 0)
     print_line(slots(for_machines) + " for virtual machines: autopkgtest PKG -- qemu+gpuslot IMAGE");
+  warn_on_error(try_out_probes);
   return result.stored ? 0 : 1;
 }
 

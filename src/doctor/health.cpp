@@ -3,21 +3,83 @@
 #include <cerrno>
 
 #include "doctor/examine.hpp"
+#include "faults/kernel_faults.hpp"
 #include "faults/probe.hpp"
+#include "faults/probe_record.hpp"
+#include "hardware/vendor.hpp"
 #include "sys/file.hpp"
+#include "sys/lists.hpp"
 #include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 
 namespace gpuslot {
+namespace {
+
+/// What is to be said of a GPU's probe, after the names of all the slots of which it holds.
+std::optional<Finding> probe_finding(const HealthSettings& health, const ProbeRecord& record, const Gpu& gpu) {
+  const Strings probe = record.probe_of(health, gpu);
+  if (probe.empty())
+    return Finding{"health.probe is none, so a hung card that still answers on the bus stays in use, and its jobs fail",
+                   config_fix, false};
+  if (!is_builtin(probe)) return std::nullopt;
+  const BuiltinRecord own = record.builtin_on(gpu);
+  if (own.tried_with == versions_in_this_boot(gpu))
+    return Finding{
+        "the built-in probe is unusable, so a hung card stays in use; or the card does not work. " + own.problem,
+        "sudo gpuslot check all"};
+  if (own.passed_with != versions_for(gpu))
+    return Finding{"the built-in probe has not passed with this driver yet, so its failure would not count",
+                   "sudo gpuslot check", false};
+  if (own.does_work) return Finding{"the built-in probe gives the card work, and checks the result", "", false};
+  return Finding{"the built-in probe only opens and queries the card, as its driver offers no work", "", false};
+}
+
+void examine_probes(const Inventory& inventory, Findings& findings) {
+  const HealthSettings& health = inventory.settings.health;
+  const ProbeRecord record = load_probe_record();
+  std::vector<std::pair<Finding, Strings>> found;
+  const auto add = [&](const Finding& finding, const Slot& slot) {
+    const auto same = std::ranges::find(found, finding, &std::pair<Finding, Strings>::first);
+    add_once(same == found.end() ? found.emplace_back(finding, Strings{}).second : same->second, slot.name);
+  };
+  for (const Slot& slot : inventory.slots) {
+    for (const std::size_t index : slot.gpus) {
+      const Gpu& gpu = inventory.gpus[index];
+      if (gpu.vfio || gpu.missing) continue;
+      if (record.is_misfit(health, gpu)) {
+        add({fmt::format("health.probe passes on {} cards and has never passed on {} cards, so these get the built-in "
+                         "probe. To give it for one vendor, write probe: {{{}: COMMAND}}",
+                         join(record.passed_on, " and "), sort_of(gpu), split(record.passed_on[0], ' ')[0]),
+             config_fix, false},
+            slot);
+      }
+      if (const auto finding = probe_finding(health, record, gpu)) add(*finding, slot);
+    }
+  }
+  for (const auto& [finding, slots] : found)
+    findings.push_back({fmt::format("{}: {}", join(slots, ", "), finding.what), finding.fix, finding.blocks});
+}
+
+}  // namespace
 
 void examine_health(const Inventory& inventory, Findings& findings) {
   if (inventory.slots.empty()) return;
   const HealthSettings& health = inventory.settings.health;
   for (const auto& error : unstartable_commands(health)) findings.push_back({error, config_fix});
-  if (health.probe.empty() && !without_vfio(inventory).slots.empty()) {
-    findings.push_back(
-        {"health.probe is not set, so a hung card that still answers on the bus stays in use, and its jobs fail",
-         config_fix, false});
+  examine_probes(inventory, findings);
+  for (const auto& [card, reason] : overruled_faults()) {
+    const auto id = GpuId::parse(card);
+    findings.push_back({fmt::format("{} has passed the probe since a fault in this boot; {}",
+                                    id ? inventory.describe(inventory.find({*id})) : card, reason),
+                        "sudo dmesg", false});
+  }
+  for (const Slot& slot : inventory.slots) {
+    for (const std::size_t gpu : slot.shares > 1 ? slot.gpus : Selection{}) {
+      auto leak = vendor_of(inventory.gpus[gpu]).examine_sharing(inventory.gpus[gpu]);
+      if (leak)
+        findings.push_back({fmt::format("{} is shared: {}", inventory.describe({gpu}), leak->what),
+                            leak->fix.empty() ? config_fix : leak->fix, false});
+    }
   }
   // Who may not connect is not in the group, which is a finding of its own.
   if (!connect_to(paths::health_socket, SOCK_STREAM, std::chrono::seconds(5)) && errno != EACCES) {

@@ -1,1 +1,2 @@
-gpuslot_library(faults SOURCES examination kernel_faults marking probe protocol startable verdict NEEDS confine observe)
+gpuslot_library(faults SOURCES cleaning examination kernel_faults live_work marking probe probe_record protocol slot_probe
+                startable verdict NEEDS confine installed observe)

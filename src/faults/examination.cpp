@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "faults/kernel_faults.hpp"
-#include "faults/marking.hpp"
+#include "faults/live_work.hpp"
+#include "faults/slot_probe.hpp"
 #include "hardware/vfio.hpp"
 #include "inventory/store.hpp"
 #include "leases/log.hpp"
 #include "leases/table.hpp"
+#include "observe/marks.hpp"
 #include "observe/observe.hpp"
 #include "policy/tree.hpp"
 #include "sys/file.hpp"
@@ -22,7 +24,8 @@ std::optional<std::string> fault_of(const Inventory& inventory, const Conditions
   for (const std::size_t gpu : slot.gpus) {
     if (cards[gpu].state != State::free) return cards[gpu].reason;
   }
-  return unhealthy_mark(inventory, slot.gpus);
+  const auto mark = unhealthy_mark(inventory, slot.gpus);
+  return mark ? std::optional(mark->reason) : std::nullopt;
 }
 
 /// When the lease began, though no earlier than its file was written.
@@ -33,56 +36,83 @@ Duration proven_start(const Lease& lease) {
 }
 
 /// The probe has a lease of its own inside the holder's, so the slot stays taken if the holder is killed meanwhile, or
-/// the probe cannot be. That changes no count of holders, and so takes no lock.
-void probe_within(const Inventory& inventory, const Slot& slot, const Lease& lease, Probe::Role role,
-                  Verdict& verdict) {
+/// the probe cannot be. That changes no count of holders, and so takes no lock. On a full disk the holder's must do.
+SlotResult probe_within(const Inventory& inventory, const Slot& slot, const Lease& lease, KernelLog& log, bool in_job) {
   const Table table(Table::Access::change);
-  Probe probe(inventory.probe_of(slot), role);
+  const SlotProbing how{.give_way = [&] { return find_live_work(inventory, slot, lease).is_there(); }};
+  Probe probe(probe_name(inventory, slot), in_job);
   Lease own = lease_for(probe, inventory, slot.gpus);
   own.nesting = nesting_in(lease);
-  table.store(own);
-  ProbeResult result{ProbeResult::End::gave_way};
-  if (still_holds(lease)) result = probe.run(inventory, slot.gpus, own, inventory.settings.health.timeout);
-  if (result.end == ProbeResult::End::failed)
-    with_operator_lock([&] { mark_unhealthy(inventory, slot.gpus, result.text); });
-  if (result.end == ProbeResult::End::not_started) add_once(verdict.notes, split(result.text, '\n')[0]);
-  if (!result.still_running) table.remove(own.file);
+  attempt([&] { table.store(own); });
+  SlotResult result{SlotResult::End::put_off, "its lease has ended"};
+  if (still_holds(lease)) result = probe_slot(probe, inventory, slot.gpus, own, log, how);
+  if (!probe.is_stuck()) table.remove(own.file);
+  return result;
+}
+
+/// Returns false if the slot cannot be probed yet.
+bool try_to_probe(const Inventory& inventory, const Slot& slot, const Lease& lease, KernelLog& log, bool in_job,
+                  Verdict& verdict) {
+  if (const LiveWork work = find_live_work(inventory, slot, lease); work.is_there()) {
+    for (const pid_t pid : work.own) add_once(verdict.working, pid);
+    return false;
+  }
+  const SlotResult result = probe_within(inventory, slot, lease, log, in_job);
+  for (const auto& note : result.notes) add_once(verdict.notes, note);
+  const std::string cause = result.text.substr(0, result.text.find('\n'));
+  if (result.end == SlotResult::End::unusable) {
+    add_once(verdict.notes,
+             fmt::format("{} was not probed, as the built-in probe is unusable there. See: gpuslot doctor", slot.name));
+  } else if (result.end != SlotResult::End::passed && result.end != SlotResult::End::faulty) {
+    add_once(verdict.notes, fmt::format("{} was not probed: {}", slot.name, cause));
+  }
+  return result.end != SlotResult::End::put_off;
+}
+
+/// What a probe starts would wait for that probe's own turn to end.
+bool is_part_of_a_probe(const Lease& lease) {
+  const Leases leases = live_leases();
+  return std::ranges::any_of(leases, [&](const Lease& other) {
+    return other.holder.kind == HolderKind::probe && other.holder.uid == 0 && is_inside(lease, other, leases);
+  });
 }
 
 }  // namespace
 
-Verdict examine_holder(const Lease& lease, Examination examination, Probe::Role role) {
-  const Inventory inventory = load_inventory();
-  const Selection gpus = inventory.find(lease.held.gpus);
+void require_rightful(const Inventory& inventory, const Lease& lease) {
   const Leases leases = live_leases();
   const uid_t owner = lease.holder.uid;
-  for (const std::size_t gpu : owner == 0 ? Selection{} : gpus) {
+  for (const std::size_t gpu : owner == 0 ? Selection{} : inventory.find(lease.held.gpus)) {
     const auto admits_owner = [&](const Slot* slot) { return slot->admits(owner); };
     if (!std::ranges::all_of(inventory.slots_of({gpu}), admits_owner) ||
         rightful_holder(inventory, lease, gpu, leases) != nullptr)
       throw Error(fmt::format("{} is not {}'s to examine", inventory.describe({gpu}), local_user_name(owner)));
   }
-  std::vector<const Slot*> unshared = inventory.slots_of(gpus);
-  for (const Lease& other : leases) {
-    if (is_same_lease(other, lease) || is_inside(other, lease, leases) || is_inside(lease, other, leases)) continue;
-    std::erase_if(unshared, [&](const Slot* slot) { return overlap(held_gpus(inventory, other), slot->gpus); });
-  }
+}
 
-  Verdict verdict;
-  KernelLog log(proven_start(lease));
-  log.mark_faults(inventory, gpus);
-  if (examination != Examination::look) {
+Examined examine_holder(const Lease& lease, Examination examination, bool in_job) {
+  const Inventory inventory = load_inventory();
+  require_rightful(inventory, lease);
+  const Selection gpus = inventory.find(lease.held.gpus);
+  Examined found;
+  KernelLog log;
+  log.await_resets(inventory, gpus);
+  log.count(inventory);
+  if (examination != Examination::look && !is_part_of_a_probe(lease)) {
     const Conditions cards = check_cards(inventory);
-    // A probe can fail on a card that others keep busy, and must on one that a virtual machine has.
-    for (const Slot* slot : unshared) {
-      const bool can_probe = !inventory.probe_of(*slot).empty() && find_vfio_use({inventory.gpus, slot->gpus}).empty();
-      if (can_probe && !fault_of(inventory, cards, *slot)) probe_within(inventory, *slot, lease, role, verdict);
+    for (const Slot* slot : inventory.slots_of(gpus)) {
+      // A probe must fail on a card that a virtual machine has.
+      if (!inventory.has_probe(slot->gpus) || fault_of(inventory, cards, *slot) ||
+          !find_vfio_use({inventory.gpus, slot->gpus}).empty())
+        continue;
+      if (!try_to_probe(inventory, *slot, lease, log, in_job, found.verdict) && examination == Examination::after)
+        found.owed.push_back(slot->name);
     }
-    log.mark_faults(inventory, gpus);
+    log.count(inventory);
   }
-  verdict.messages = log.messages_about(inventory, gpus);
-  verdict.faults = report_faults(inventory, lease, examination);
-  return verdict;
+  found.verdict.messages = log.messages_about(inventory, gpus, proven_start(lease));
+  found.verdict.faults = report_faults(inventory, lease, examination);
+  return found;
 }
 
 Strings report_faults(const Inventory& inventory, const Lease& lease, Examination examination) {

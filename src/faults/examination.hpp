@@ -1,19 +1,22 @@
 // Root's examination of a holder's cards, and how a member asks the health service for one.
 #pragma once
 
-#include "faults/probe.hpp"
 #include "faults/verdict.hpp"
 #include "sys/error.hpp"
 
 namespace gpuslot {
 
 enum class Examination {
-  look,    ///< the quick checks and the kernel's log
-  after,   ///< those and the probe, after the holder's work
-  before,  ///< the same, before it
-  idle,    ///< the same, of a slot that nobody holds
-  busy,    ///< only whether a job's leftovers have its GPUs open, where its user may not look
-  end,     ///< ends a lease that has been abandoned, if it can be ended
+  look,     ///< the quick checks and the kernel's log
+  after,    ///< those and the probe, after work that has failed
+  before,   ///< the same, before it
+  idle,     ///< the same, of a slot that nobody holds
+  busy,     ///< only whether a job's leftovers have its GPUs open, where its user may not look
+  end,      ///< ends a lease that has been abandoned, if it can be ended
+  routine,  ///< as `after`, for work that has passed
+  news,     ///< only counts the kernel's new records, and says whether a card is being reset
+  clean,    ///< clears what another user has left in the GPUs of a new lease
+
 };
 
 constexpr std::size_t largest_health_request = 256;
@@ -36,9 +39,16 @@ Verdict parse_verdict(std::string_view text);
 /// Nothing if the service is not listening. Throws if it refuses, or gives no answer in time.
 std::optional<Verdict> ask_health_service(const HealthRequest& request, Duration timeout);
 
-/// For root: examines the cards of a live lease, and marks the faulty ones.
-/// Any member can write a lease, so it refuses one that claims a GPU which its owner cannot have got.
-Verdict examine_holder(const Lease& lease, Examination examination, Probe::Role role);
+/// Any member can write a lease, so this refuses one that claims a GPU which its owner cannot have got.
+void require_rightful(const Inventory& inventory, const Lease& lease);
+
+struct Examined {
+  Verdict verdict;
+  Strings owed;  ///< the slots on which work has failed, and that cannot be probed yet
+};
+
+/// For root: examines the cards of a live lease, and marks the faulty ones. `in_job` is as for a Probe.
+Examined examine_holder(const Lease& lease, Examination examination, bool in_job);
 
 /// For any member: the lease's slots that fail the quick checks or are marked unhealthy, as lines. Each is logged once.
 Strings report_faults(const Inventory& inventory, const Lease& lease, Examination examination);

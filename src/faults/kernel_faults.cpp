@@ -1,11 +1,15 @@
 #include "faults/kernel_faults.hpp"
 
+#include <poll.h>
+
 #include <cerrno>
-#include <set>
 
 #include "faults/marking.hpp"
+#include "hardware/vendor.hpp"
+#include "leases/log.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
+#include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/warn.hpp"
 
@@ -15,30 +19,70 @@ namespace {
 constexpr int counted_format = 1;
 constexpr std::size_t most_messages = 60;
 constexpr std::size_t longest_kernel_message = 400;
+/// The two clocks drift apart by less than a second in that time.
+constexpr Duration clock_lead_lasts = std::chrono::hours(1);
 
-/// The number of the last record that has counted, by card.
-Json load_counted_records() {
-  using Counted = std::map<std::string, std::uint64_t>;
-  return attempt([] { return load_stored(paths::kernel_records, counted_format).at("cards").get<Counted>(); })
-      .value_or(Counted{});
+/// What has come of this boot's records. Cards go by their addresses.
+struct Counted {
+  std::map<std::string, std::uint64_t> cards;  ///< the number of the last record that has counted
+  Strings given_up;
+  std::map<std::string, std::string> overruled;
+  std::int64_t clock_lead_ms = 0;
+  std::optional<Duration> clock_read_ms;  ///< uptime
+  Duration suspended_ms{};                ///< by then
+};
+GPUSLOT_JSON_FIELDS(Counted, cards, given_up, overruled, clock_lead_ms, clock_read_ms, suspended_ms)
+
+Counted load_counted() {
+  const auto load = [] {
+    Json json = Counted{};
+    json.update(load_stored(paths::kernel_records, counted_format));
+    return json.get<Counted>();
+  };
+  return attempt(load).value_or(Counted{});
+}
+
+/// Under the operator's lock.
+void store_counted(const Counted& counted) {
+  Json json{{"format", counted_format}};
+  json.update(Json(counted));
+  warn_on_error([&] { replace_from_reserve(paths::kernel_records, dump_json(json)); });
+}
+
+std::string card_name(const Gpu& gpu) { return gpu.id.card().str(); }
+
+/// One GPU of each card.
+GpuRefs cards_among(const Inventory& inventory, const Selection& gpus) {
+  GpuRefs cards;
+  for (const std::size_t index : gpus) {
+    const Gpu& gpu = inventory.gpus[index];
+    if (std::ranges::none_of(cards, [&](const Gpu* card) { return card->id.same_card(gpu.id); })) cards.push_back(&gpu);
+  }
+  return cards;
+}
+
+CardNews uncounted_news(const std::vector<KernelRecord>& records, const Counted& counted, const Gpu& card) {
+  const auto last = counted.cards.find(card_name(card));
+  return read_news(
+      {last == counted.cards.end() ? records.begin()
+                                   : std::ranges::upper_bound(records, last->second, {}, &KernelRecord::number),
+       records.end()},
+      card);
+}
+
+void lift_kernels_marks(const Inventory& inventory, const Selection& gpus) {
+  const Selection marked =
+      without(gpus, [&](std::size_t gpu) { return !unhealthy_mark(inventory, {gpu}).value_or(Mark{}).by_kernel; });
+  if (marked.empty()) return;
+  set_unhealthy(inventory, marked, std::nullopt);
+  record(gpu_event("recovered", inventory, marked, "the kernel says that it works again"));
 }
 
 }  // namespace
 
-KernelLog::KernelLog(std::optional<Duration> since) : file_(open(kernel_log_file, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
-  if (!since) return;
-  // The kernel's clock stands still in suspend and is not steered, so it can be far from ours. A record of our own
-  // shows how far.
-  const std::string marker = "gpuslot: reading the log for a verdict, " + random_id().substr(0, 8);
-  const std::string line = fmt::format("<15>{}\n", marker);
-  std::ignore = write(Fd(open(kernel_log_file, O_WRONLY | O_APPEND | O_CLOEXEC)).get(), line.data(), line.size());
-  const Duration now = uptime();
-  read_more();
-  const auto ours = std::ranges::find(records_, marker, &KernelRecord::text);
-  start_ = *since + (ours == records_.end() ? Duration(0) : ours->time - now);
-}
+KernelLog::KernelLog() : file_(open(kernel_log_file, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {}
 
-void KernelLog::read_more() {
+std::size_t KernelLog::read_on() {
   std::string text;
   std::array<char, 16384> buffer;
   // A card that floods the log must not keep us reading.
@@ -49,52 +93,119 @@ void KernelLog::read_more() {
     text.append(buffer.data(), static_cast<std::size_t>(length));
   }
   std::ranges::move(parse_kernel_records(text), std::back_inserter(records_));
+  return records_.size();
 }
 
-std::vector<KernelRecord> KernelLog::take_new(const GpuId& card) {
-  Json counted = load_counted_records();
-  const Json last = member(counted, card.str().c_str());
-  std::vector<KernelRecord> fresh;
-  std::ranges::copy_if(records_, std::back_inserter(fresh), [&](const KernelRecord& record) {
-    return last.is_null() ? record.time >= start_ : record.number > last.get<std::uint64_t>();
-  });
-  if (records_.empty() || (fresh.empty() && !last.is_null())) return {};
-  counted[card.str()] = records_.back().number;
-  warn_on_error([&] {
-    replace_file(paths::kernel_records, dump_json({{"format", counted_format}, {"cards", counted}}));
-  });
-  return fresh;
+CardNews KernelLog::since(std::size_t place, const Gpu& gpu) const {
+  return read_news(std::span(records_).subspan(place), gpu);
 }
 
-Selection KernelLog::mark_faults(const Inventory& inventory, const Selection& gpus) {
-  Selection marked;
+// The kernel's clock stands still in suspend and is not steered, so it can be far from ours. A record of our own shows
+// how far. Reading it back takes a second descriptor, as our callers have pointers into the records.
+Duration KernelLog::uptime_of(const KernelRecord& record) {
+  if (clock_lead_) return record.time - *clock_lead_;
   with_operator_lock([&] {
-    read_more();
-    std::set<GpuId> cards;
-    for (const std::size_t index : gpus) {
-      const Gpu& gpu = inventory.gpus[index];
-      const std::string fatal =
-          cards.insert(gpu.id.card()).second ? find_fatal_record(take_new(gpu.id.card()), gpu) : "";
-      if (fatal.empty()) continue;
-      const Selection whole = inventory.find({gpu.id.card()});
-      mark_unhealthy(inventory, whole, "the kernel says: " + fatal.substr(0, longest_kernel_message));
-      marked.insert(marked.end(), whole.begin(), whole.end());
+    Counted counted = load_counted();
+    const Duration suspended = uptime() - time_awake();
+    if (!counted.clock_read_ms || uptime() > *counted.clock_read_ms + clock_lead_lasts ||
+        suspended > counted.suspended_ms + std::chrono::seconds(1)) {
+      KernelLog tail;
+      lseek(tail.file_.get(), 0, SEEK_END);
+      const std::string marker = "gpuslot: reading the log's clock, " + random_id().substr(0, 8);
+      const std::string line = fmt::format("<15>{}\n", marker);
+      std::ignore = write(Fd(open(kernel_log_file, O_WRONLY | O_APPEND | O_CLOEXEC)).get(), line.data(), line.size());
+      const Duration now = uptime();
+      tail.read_on();
+      const auto ours = std::ranges::find(tail.records_, marker, &KernelRecord::text);
+      counted.clock_lead_ms = (ours == tail.records_.end() ? -suspended : ours->time - now).count();
+      counted.clock_read_ms = now;
+      counted.suspended_ms = suspended;
+      store_counted(counted);
     }
+    clock_lead_ = Duration(counted.clock_lead_ms);
+  });
+  return record.time - clock_lead_.value_or(Duration(0));
+}
+
+Selection KernelLog::count(const Inventory& inventory) {
+  read_on();
+  // As a rule there is nothing to count, and that takes no lock.
+  const Counted before = load_counted();
+  GpuRefs overdue;
+  const GpuRefs cards = without(cards_among(inventory, inventory.offered()), [&](const Gpu* card) {
+    const CardNews news = uncounted_news(records_, before, *card);
+    if (news.reset != nullptr && !is_young(news.reset)) overdue.push_back(card);
+    return news.fault == nullptr && !news.is_cured && !contains(overdue, card);
+  });
+  Selection marked;
+  if (cards.empty()) return marked;
+  with_operator_lock([&] {
+    Counted counted = load_counted();
+    for (const Gpu* card : cards) {
+      const CardNews news = uncounted_news(records_, counted, *card);
+      const Selection whole = inventory.find({card->id.card()});
+      const bool hangs = news.reset != nullptr && contains(overdue, card);
+      if (news.is_cured) std::erase(counted.given_up, card_name(*card));
+      if (hangs || news.is_final) add_once(counted.given_up, card_name(*card));
+      if (const KernelRecord* cause = news.fault != nullptr || !hangs ? news.fault : news.reset) {
+        set_unhealthy(inventory, whole,
+                      fmt::format("{}the kernel says: {}", cause == news.reset ? "its reset has not ended; " : "",
+                                  cause->text.substr(0, longest_kernel_message)),
+                      true);
+        marked.insert(marked.end(), whole.begin(), whole.end());
+      } else if (news.is_cured) {
+        lift_kernels_marks(inventory, whole);
+      }
+      std::uint64_t& last = counted.cards[card_name(*card)];
+      last = std::max(last, news.reset != nullptr && !hangs ? news.reset->number - 1 : records_.back().number);
+    }
+    store_counted(counted);
   });
   return marked;
 }
 
 void KernelLog::forgive(const Inventory& inventory, const Selection& gpus) {
-  read_more();
-  for (const std::size_t gpu : gpus) take_new(inventory.gpus[gpu].id.card());
+  Counted counted = load_counted();
+  read_on();
+  for (const Gpu* card : cards_among(inventory, gpus)) {
+    if (!records_.empty()) counted.cards[card_name(*card)] = records_.back().number;
+    std::erase(counted.given_up, card_name(*card));
+  }
+  store_counted(counted);
 }
 
-Strings KernelLog::messages_about(const Inventory& inventory, const Selection& gpus) {
-  read_more();
+bool KernelLog::is_resetting(const Inventory& inventory, const Selection& gpus) {
+  read_on();
+  return std::ranges::any_of(cards_among(inventory, gpus), [&](const Gpu* card) {
+    return since(0, *card).reset != nullptr && is_young(uncounted_news(records_, load_counted(), *card).reset);
+  });
+}
+
+void KernelLog::await_resets(const Inventory& inventory, const Selection& gpus, const std::function<bool()>& give_way) {
+  // A card may begin one reset after another.
+  for (const Duration deadline = uptime() + time_to_reset;
+       is_resetting(inventory, gpus) && uptime() <= deadline && !(give_way && give_way());)
+    poll(nullptr, 0, 100);
+}
+
+bool KernelLog::forget_settled(const Inventory& inventory) {
+  const Counted counted = load_counted();
+  const bool is_unsettled = std::ranges::any_of(cards_among(inventory, inventory.offered()), [&](const Gpu* card) {
+    return uncounted_news(records_, counted, *card).reset != nullptr;
+  });
+  if (!is_unsettled) records_ = {};
+  clock_lead_.reset();
+  return is_unsettled;
+}
+
+Strings KernelLog::messages_about(const Inventory& inventory, const Selection& gpus, Duration start) {
+  read_on();
+  const GpuRefs cards = cards_among(inventory, gpus);
   Strings lines;
   for (const KernelRecord& record : records_) {
-    const auto is_its = [&](std::size_t gpu) { return is_about(record, inventory.gpus[gpu]); };
-    if (record.time < start_ || std::ranges::none_of(gpus, is_its)) continue;
+    if (std::ranges::none_of(cards, [&](const Gpu* card) { return is_about(record, *card); }) ||
+        uptime_of(record) < start)
+      continue;
     lines.push_back(
         fmt::format("[{:.3f}] {}", in_seconds(record.time), printable(record.text.substr(0, longest_kernel_message))));
   }
@@ -106,5 +217,18 @@ Strings KernelLog::messages_about(const Inventory& inventory, const Selection& g
   }
   return lines;
 }
+
+bool is_given_up(const Inventory& inventory, const Selection& gpus) {
+  return overlap(load_counted().given_up,
+                 mapped(gpus, [&](std::size_t gpu) { return card_name(inventory.gpus[gpu]); }));
+}
+
+void note_overruled(const Inventory& inventory, const Selection& gpus, const std::string& reason) {
+  Counted counted = load_counted();
+  for (const Gpu* card : cards_among(inventory, gpus)) counted.overruled[card_name(*card)] = reason;
+  store_counted(counted);
+}
+
+std::map<std::string, std::string> overruled_faults() { return load_counted().overruled; }
 
 }  // namespace gpuslot

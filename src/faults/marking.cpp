@@ -1,7 +1,5 @@
 #include "faults/marking.hpp"
 
-#include <cstdio>
-
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/lock.hpp"
@@ -12,26 +10,8 @@
 namespace gpuslot {
 namespace {
 
-constexpr std::size_t reserve_size = std::size_t{128} << 10;
-
-std::string reserve_path() { return fmt::format("{}.reserve", paths::marks); }
-
-/// Overwrites the reserve's blocks, which a full disk still allows, and renames it. The file that this replaces is
-/// as large, so its blocks make the next reserve.
-void store(const Marks& marks) {
-  std::string text = marks_text(marks);
-  text.resize(std::max(text.size(), reserve_size), ' ');
-  if (read_file(paths::marks, largest_marks) != text) {
-    const Fd file = open_path(reserve_path(), O_WRONLY | O_CREAT, 0644);
-    write_all(file.get(), text, paths::marks);
-    check(ftruncate(file.get(), static_cast<off_t>(text.size())), "truncate", paths::marks);
-    check(fchmod(file.get(), 0644), "chmod", paths::marks);
-    check(fsync(file.get()), "sync", paths::marks);
-    check(rename(reserve_path().c_str(), paths::marks), "replace", paths::marks);
-    fsync(open_path(paths::state, O_RDONLY | O_DIRECTORY).get());
-  }
-  const Fd reserve(open(reserve_path().c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
-  posix_fallocate(reserve.get(), 0, reserve_size);  // if it fails, the next change needs free space
+void write_marks(const char* path, const Marks& marks) {
+  replace_from_reserve(path, marks_text(marks), std::size_t{128} << 10);
 }
 
 }  // namespace
@@ -49,12 +29,12 @@ void with_operator_lock(const std::function<void()>& action) {
 }
 
 bool change_marks(const Inventory& inventory, const Selection& gpus, State state,
-                  const std::optional<std::string>& reason) {
+                  const std::optional<std::string>& reason, bool by_kernel) {
   Marks marks;
   Selection were_marked;
-  const auto add = [&](std::size_t index, const std::string& text, Duration since) {
+  const auto add = [&](std::size_t index, const Mark& like) {
     const Gpu& gpu = inventory.gpus[index];
-    if (gpu.number) marks.push_back({*gpu.number, !gpu.id.partition, state, text, since});
+    if (gpu.number) marks.push_back({*gpu.number, !gpu.id.partition, state, like.reason, like.since, like.by_kernel});
   };
   for (const Mark& mark : load_marks()) {
     const Selection covered = marked_gpus(inventory, mark);
@@ -63,13 +43,14 @@ bool change_marks(const Inventory& inventory, const Selection& gpus, State state
       continue;
     }
     for (const std::size_t gpu : covered) {
-      contains(gpus, gpu) ? add_once(were_marked, gpu) : add(gpu, mark.reason, mark.since);
+      contains(gpus, gpu) ? add_once(were_marked, gpu) : add(gpu, mark);
     }
   }
-  for (const std::size_t gpu : reason ? gpus : Selection{}) add(gpu, reason.value_or(""), unix_time());
-  replace_file(paths::live_marks, marks_text(marks));
+  for (const std::size_t gpu : reason ? gpus : Selection{})
+    add(gpu, {.reason = reason.value_or(""), .by_kernel = by_kernel});
+  write_marks(paths::live_marks, marks);
   try {
-    store(marks);
+    write_marks(paths::marks, marks);
   } catch (const Error& error) {
     throw Error(fmt::format("the change holds now, but not after a reboot: {}. Fix that, then run: sudo gpuslot setup",
                             error.what()));
@@ -77,19 +58,21 @@ bool change_marks(const Inventory& inventory, const Selection& gpus, State state
   return were_marked.size() != (reason ? gpus.size() : 0);
 }
 
-void mark_unhealthy(const Inventory& inventory, const Selection& gpus, const std::string& reason) {
-  warn_on_error([&] { change_marks(inventory, gpus, State::unhealthy, reason); });
+void set_unhealthy(const Inventory& inventory, const Selection& gpus, const std::optional<std::string>& reason,
+                   bool by_kernel) {
+  warn_on_error([&] { change_marks(inventory, gpus, State::unhealthy, reason, by_kernel); });
 }
 
 void publish_marks() {
+  std::optional<Marks> live;
   try {
-    if (read_marks(paths::live_marks)) return;
+    live = read_marks(paths::live_marks);
   } catch (const Error&) {
     warn(fmt::format("warning: {} is damaged; going back to {}", paths::live_marks, paths::marks));
   }
-  replace_file(paths::live_marks, marks_text(read_marks(paths::marks).value_or(Marks{})));
+  write_marks(paths::live_marks, live ? *live : read_marks(paths::marks).value_or(Marks{}));
 }
 
-void store_marks() { store(load_marks()); }
+void store_marks() { write_marks(paths::marks, load_marks()); }
 
 }  // namespace gpuslot

@@ -17,10 +17,11 @@ void with_operator_lock(const std::function<void()>& action);
 /// Sets the mark of this state on each GPU, or with no reason clears it. Returns whether any GPU changed state.
 /// For root, under the operator's lock.
 bool change_marks(const Inventory& inventory, const Selection& gpus, State state,
-                  const std::optional<std::string>& reason);
+                  const std::optional<std::string>& reason, bool by_kernel = false);
 
 /// As change_marks. A full disk gives only a warning, as the mark holds until the boot all the same.
-void mark_unhealthy(const Inventory& inventory, const Selection& gpus, const std::string& reason);
+void set_unhealthy(const Inventory& inventory, const Selection& gpus, const std::optional<std::string>& reason,
+                   bool by_kernel = false);
 
 /// For `setup`: after a boot, or damage to the published marks, publishes the stored marks.
 void publish_marks();

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -11,126 +12,244 @@
 
 #include "confine/cgroup.hpp"
 #include "confine/fence.hpp"
+#include "confine/processes.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
+#include "inventory/store.hpp"
 #include "leases/job_search.hpp"
 #include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
-#include "sys/process.hpp"
 
 namespace gpuslot {
+
+GPUSLOT_JSON_FIELDS(ProbeOrder, command, title, gpus, job, timeout, also_passes, is_recovery)
+GPUSLOT_JSON_FIELDS(ProbeResult, end, how, output, exit_code, unfenced, is_stuck)
+
 namespace {
 
 constexpr std::size_t kept_output = 1024;
-constexpr int time_to_die_ms = 2000;
+constexpr Duration probes_time_to_die = std::chrono::seconds(2);
+
+/// Gives this process the limits that systemd gives a service. Returns false if one cannot be lifted, unless the whole
+/// host or container is under it.
+bool reset_limits() {
+  constexpr std::array<std::pair<__rlimit_resource, rlim_t>, 8> usual{{{RLIMIT_AS, RLIM_INFINITY},
+                                                                       {RLIMIT_CPU, RLIM_INFINITY},
+                                                                       {RLIMIT_DATA, RLIM_INFINITY},
+                                                                       {RLIMIT_FSIZE, RLIM_INFINITY},
+                                                                       {RLIMIT_RTTIME, RLIM_INFINITY},
+                                                                       {RLIMIT_STACK, 8 * mebibyte},
+                                                                       {RLIMIT_MEMLOCK, 8 * mebibyte},
+                                                                       {RLIMIT_NOFILE, 1024}}};
+  bool lifted = true;
+  for (const auto& [resource, value] : usual) {
+    rlimit ours{};
+    rlimit inits{};
+    getrlimit(resource, &ours);
+    prlimit(1, resource, nullptr, &inits);
+    const rlimit wanted{value, std::max(value, inits.rlim_max)};
+    const rlimit possible{std::min(value, ours.rlim_max), ours.rlim_max};
+    if (setrlimit(resource, &wanted) == 0) continue;
+    setrlimit(resource, &possible);
+    lifted = lifted && possible.rlim_cur >= std::min(value, inits.rlim_cur);
+  }
+  return lifted;
+}
 
 void detach(const Fd& output) {
-  check(setsid(), "setsid");  // so that what it starts can be killed with it
-  check(prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl");
+  check(setsid(), "setsid");
+  for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
   const sigset_t none = signal_set({});
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  check(dup2(open_path("/dev/null", O_RDONLY).get(), STDIN_FILENO), "dup2");
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) check(dup2(output.get(), stream), "dup2");
 }
 
-/// A runtime may open every GPU that it can reach, and one dead card would then fail the probes of all the others.
-/// Where root has no cgroup to write to, as in a container, the probe runs with its variables alone.
-bool try_to_fence(pid_t pid, const Inventory& inventory, const Selection& gpus, std::optional<ScratchCgroup>& cgroup) {
-  return attempt([&] {
-    fence(cgroup.emplace().cgroup(), allowing(container_nodes(as_fenced(inventory), gpus), inventory));
-    cgroup->enter(pid);
-  });
+/// One command, in the probe's own process.
+class ProbeRun {
+ public:
+  ProbeRun(const Inventory& inventory, ProbeOrder order) : order_(std::move(order)) {
+    // A runtime may open every GPU that it can reach, and one dead card would then fail the probes of all the others.
+    // Where root has no cgroup to write to, as in a container, the probe runs with its variables alone.
+    try {
+      if (!order_.is_recovery)
+        fence(cgroup_.emplace().cgroup(), allowing(container_nodes(as_fenced(inventory), order_.gpus), inventory));
+    } catch (const Error& error) {
+      result_.unfenced = error.cause();
+    }
+    const bool is_unified = cgroup_ && host_has_cgroup_v2();
+    const Fd none;
+    const PendingCommand command(
+        order_.command, [this] { detach(output_.writer); }, is_unified ? cgroup_->cgroup().directory : none);
+    pid_ = command.pid();
+    if (cgroup_ && !is_unified) cgroup_->enter(pid_);
+    if (is_unified) cgroup_path_ = cgroup_->cgroup().path;
+    check(fcntl(output_.reader.get(), F_SETFL, O_NONBLOCK), "fcntl");
+    Environment variables = host_variables(inventory, order_.gpus, !order_.is_recovery && result_.unfenced.empty());
+    variables[job_variable] = order_.job;
+    const char* own_path = std::getenv("PATH");
+    path_ =
+        variables.try_emplace("PATH", own_path == nullptr ? service_path : fmt::format("{}:{}", own_path, service_path))
+            .first->second.value_or("");
+    command.start(variables);
+  }
+
+  /// `stops` become readable when it is to end with no result.
+  ProbeResult finish(const std::array<int, 2>& stops) {
+    const Fd pidfd = open_pidfd(pid_);
+    // The pipe's writer stays open here, so that its reader never polls as ended.
+    std::array<pollfd, 4> entries{
+        {{stops[0], POLLIN, 0}, {stops[1], POLLIN, 0}, {pidfd.get(), POLLIN, 0}, {output_.reader.get(), POLLIN, 0}}};
+    const auto is_stopped = [&] { return entries[0].revents != 0 || entries[1].revents != 0; };
+    for (const Duration deadline = time_awake() + order_.timeout;
+         !is_stopped() && entries[2].revents == 0 && time_awake() < deadline; read_output())
+      poll(entries.data(), entries.size(), poll_timeout(uptime() + deadline - time_awake()));
+    poll(entries.data(), entries.size(), 0);
+    if (is_stopped()) {
+      end_as(ProbeResult::End::stopped, "was cancelled");
+    } else if (entries[2].revents == 0) {
+      end_as(ProbeResult::End::failed, "timed out after " + format_duration(order_.timeout));
+    } else {
+      kill(-pid_, SIGKILL);  // not yet reaped, so the number is still its own
+      judge(wait_for(pid_));
+    }
+    const bool may_leave_daemons = order_.is_recovery && result_.end == ProbeResult::End::passed;
+    if (const pid_t stuck = may_leave_daemons ? 0 : end_all(uptime() + probes_time_to_die, Duration(5))) {
+      // Whatever made us end it, a sound card lets go of its caller.
+      end_as(ProbeResult::End::failed, fmt::format("hung, and cannot be killed (pid {})", stuck));
+      result_.exit_code = -1;
+      result_.is_stuck = true;
+    }
+    read_output();
+    result_.output = trim(result_.output);
+    return result_;
+  }
+
+  /// Kills all of it, and returns a process that is still there at the deadline, or 0.
+  pid_t end_all(Duration deadline, Duration pause) {
+    for (;; poll(nullptr, 0, static_cast<int>(pause.count()))) {
+      while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
+      ProcessSet found(Scope::everything);
+      found.add_own_descendants();
+      if (is_populated(cgroup_path_)) found.add_cgroup(cgroup_path_);
+      if (found.processes.empty() && (!found.is_unsettled || uptime() >= deadline)) return 0;
+      if (!found.has_spared && !cgroup_path_.empty()) write_to_cgroup(cgroup_path_, "cgroup.kill", "1");
+      for (const Process& process : found.processes) process.signal(SIGKILL);
+      if (uptime() >= deadline) return found.processes.front().pid;
+    }
+  }
+
+ private:
+  void end_as(ProbeResult::End end, const std::string& how) {
+    result_.end = end;
+    result_.how = fmt::format("{} {}", order_.title, how);
+  }
+
+  void judge(int status) {
+    if (WIFEXITED(status)) result_.exit_code = WEXITSTATUS(status);
+    if (status == 0 || result_.exit_code == order_.also_passes) return;
+    // A shell and the loader exit so when they cannot start a program, but a pipeline hides that.
+    std::string obstacle = why_not_startable(order_.command, path_);
+    if (obstacle.empty() && contains(std::array{126, 127}, result_.exit_code)) obstacle = describe_status(status);
+    obstacle.empty() ? end_as(ProbeResult::End::failed, "failed with " + describe_status(status))
+                     : end_as(ProbeResult::End::not_started, "cannot be started: " + obstacle);
+  }
+
+  void read_output() {
+    std::array<char, 65536> buffer;
+    std::string& tail = result_.output;
+    const ssize_t length = read(output_.reader.get(), buffer.data(), buffer.size());
+    if (length > 0) tail.append(buffer.data(), static_cast<std::size_t>(length));
+    if (tail.size() > kept_output) tail.erase(0, tail.size() - kept_output);
+  }
+
+  ProbeOrder order_;
+  ProbeResult result_;
+  std::optional<ScratchCgroup> cgroup_;
+  std::string cgroup_path_;  ///< on cgroup v2
+  Pipe output_;
+  pid_t pid_ = 0;
+  std::string path_;
+};
+
+/// What a command would inherit from us that could fail it on a sound card, or "".
+std::string find_handicap(const Inventory& inventory, const Selection& gpus) {
+  if (std::ranges::any_of(gpus, [&](std::size_t gpu) { return is_hidden(inventory.gpus[gpu]); }))
+    return "a fence hides its GPU from the process that would run it";
+  return reset_limits() ? "" : "the process that would run it is under a ulimit that cannot be lifted";
 }
 
-/// What the command would inherit from us that could fail it on a sound card, or "". It gets init's limits if it can.
-std::string find_handicap(pid_t pid, const Inventory& inventory, const Selection& gpus) {
-  for (const std::size_t gpu : gpus) {
-    if (is_hidden(inventory.gpus[gpu])) return "a fence hides its GPU from the process that would run it";
+int run_orders(const Channel& parent, bool in_job) {
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, nullptr);
+  setsid();
+  std::signal(SIGCHLD, SIG_DFL);
+  prctl(PR_SET_NAME, "gpuslot-probing");
+  check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
+  parent.keep_only_this();
+  umask(022);
+  if (in_job) clearenv();
+  const sigset_t endings = signal_set({SIGHUP, SIGINT, SIGQUIT, SIGTERM});
+  const Fd signals(check(signalfd(-1, &endings, SFD_CLOEXEC), "signalfd"));
+  for (std::array<pollfd, 2> entries{{{signals.get(), POLLIN, 0}, {parent.socket().get(), POLLIN, 0}}};
+       poll(entries.data(), entries.size(), -1) > 0 && entries[0].revents == 0;) {
+    const auto message = parent.receive();
+    if (!message) break;
+    const Inventory inventory = parse_inventory(message->at("inventory").get<std::string>());
+    const ProbeOrder order = message->at("order");
+    if (const std::string handicap = find_handicap(inventory, order.gpus); !handicap.empty()) {
+      parent.send(
+          ProbeResult{ProbeResult::End::stopped, fmt::format("{} cannot be started: {}", order.title, handicap)});
+      continue;
+    }
+    ProbeRun run(inventory, order);
+    const ProbeResult result = run.finish({signals.get(), parent.socket().get()});
+    parent.send(result);
+    if (result.is_stuck) return run.end_all(Duration::max(), std::chrono::seconds(1));
   }
-  for (const auto resource : {RLIMIT_AS, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_STACK}) {
-    rlimit ours{};
-    rlimit inits{};
-    if (getrlimit(resource, &ours) == 0 && prlimit(1, resource, nullptr, &inits) == 0 &&
-        ours.rlim_cur < inits.rlim_cur && prlimit(pid, resource, &inits, nullptr) < 0)
-      return "the process that would run it is under a ulimit that cannot be lifted";
-  }
-  return "";
+  return 0;
 }
 
 }  // namespace
 
-Probe::Probe(const Strings& command, Role role)
-    : words_(command), role_(role), command_(command, [this] {
-        detach(output_.writer);
-        if (role_ == Role::jobs_probe) clearenv();
-      }) {
-  // The writer stays open here, so that the reader never polls as ended.
-  check(fcntl(output_.reader.get(), F_SETFL, O_NONBLOCK), "fcntl");
+Probe::Probe(std::string name, bool in_job)
+    : name_(std::move(name)),
+      child_(fork_child([&](const Channel& parent) { return run_orders(parent, in_job); })),
+      process_{child_.pid, open_pidfd(child_.pid)} {}
+
+Probe::~Probe() {
+  child_.channel = Channel();
+  if (pollfd entry{process_.pidfd.get(), POLLIN, 0}; !is_stuck_) poll(&entry, 1, 5000);
+  waitpid(child_.pid, nullptr, WNOHANG);
 }
 
 Holder Probe::holder() const {
   return {.kind = HolderKind::probe,
-          .name = basename(words_[0]),
-          .processes = {.main = identify(pid()), .caller = identify(getpid())}};
+          .name = name_,
+          .processes = {.main = identify(child_.pid), .caller = identify(getpid())}};
 }
 
-void Probe::read_output() {
-  std::array<char, 65536> buffer;
-  const ssize_t length = read(output_.reader.get(), buffer.data(), buffer.size());
-  if (length > 0) tail_.append(buffer.data(), static_cast<std::size_t>(length));
-  if (tail_.size() > kept_output) tail_.erase(0, tail_.size() - kept_output);
-}
-
-ProbeResult Probe::run(const Inventory& inventory, const Selection& gpus, const Lease& lease, Duration timeout,
-                       const std::function<bool()>& give_way) {
-  const char* own_path = std::getenv("PATH");
-  const std::string path = own_path == nullptr ? service_path : fmt::format("{}:{}", own_path, service_path);
-  const char* title = role_ != Role::recovery ? "the probe" : "the recovery command";
-  if (const std::string handicap = find_handicap(pid(), inventory, gpus); !handicap.empty()) {
-    kill(pid(), SIGKILL);
-    wait_for(pid());
-    return {ProbeResult::End::not_started, fmt::format("{} cannot be started: {}", title, handicap)};
+ProbeResult Probe::run(const Inventory& inventory, const ProbeOrder& order, const std::function<bool()>& give_way) {
+  child_.channel.send({{"inventory", inventory_text(inventory)}, {"order", order}});
+  bool gave_way = false;
+  // Its own process could be stopped or frozen.
+  const Duration deadline = time_awake() + order.timeout + std::chrono::seconds(30);
+  for (pollfd entry{child_.channel.socket().get(), POLLIN, 0}; poll(&entry, 1, 250) <= 0;) {
+    if (time_awake() < deadline && (gave_way || !give_way || !give_way())) continue;
+    gave_way = true;
+    process_.signal(SIGTERM);
+    process_.signal(SIGCONT);
+    if (time_awake() > deadline + 2 * probes_time_to_die)
+      return {ProbeResult::End::stopped, order.title + " is frozen"};
   }
-  std::optional<ScratchCgroup> cgroup;
-  const bool is_fenced = role_ != Role::recovery && try_to_fence(pid(), inventory, gpus, cgroup);
-  Environment variables = host_variables(inventory, gpus, is_fenced);
-  variables[job_variable] = lease.id;
-  variables.try_emplace("PATH", path);
-  using End = ProbeResult::End;
-  const Fd pidfd = open_pidfd(pid());
-  std::array<pollfd, 2> entries{{{pidfd.get(), POLLIN, 0}, {output_.reader.get(), POLLIN, 0}}};
-  const Duration deadline = uptime() + timeout;
-  command_.start(variables);
-  ProbeResult result;
-  while (entries[0].revents == 0 && result.end == End::passed) {
-    poll(entries.data(), entries.size(), std::min(poll_timeout(deadline), 250));
-    read_output();
-    if (entries[0].revents != 0) break;
-    if (uptime() >= deadline) {
-      result = {End::failed, fmt::format("{} timed out after {}", title, format_duration(timeout))};
-    } else if (give_way && give_way()) {
-      result.end = End::gave_way;
-    }
-  }
-  kill(-pid(), SIGKILL);  // not yet reaped, so the number is still its own
-  result.still_running = poll(entries.data(), 1, time_to_die_ms) <= 0;
-  if (result.still_running) {
-    result = {End::failed, fmt::format("{} hung, and cannot be killed (pid {})", title, pid()), true};
-  } else if (const int status = wait_for(pid()); status != 0 && result.end == End::passed) {
-    result = {End::failed, fmt::format("{} failed with {}", title, describe_status(status))};
-    // A shell and the loader exit so when they cannot start a program, but a pipeline hides that.
-    std::string obstacle = why_not_startable(words_, variables["PATH"].value_or(path));
-    if (obstacle.empty() && WIFEXITED(status) && contains(std::array{126, 127}, WEXITSTATUS(status)))
-      obstacle = describe_status(status);
-    if (!obstacle.empty()) {
-      result = {End::not_started,
-                fmt::format("{} cannot be started: {}. Fix: sudoedit /etc/gpuslot/config.yaml", title, obstacle)};
-    }
-  }
-  read_output();
-  if (!result.text.empty() && !trim(tail_).empty()) result.text += fmt::format("\n{}", trim(tail_));
+  const auto answer = child_.channel.receive();
+  ProbeResult result =
+      answer ? answer->get<ProbeResult>() : ProbeResult{ProbeResult::End::stopped, order.title + " was killed"};
+  if (gave_way && result.end == ProbeResult::End::stopped) result.how = order.title + " gave way to a job";
+  is_stuck_ = result.is_stuck;
   return result;
 }
 

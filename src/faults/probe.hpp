@@ -1,44 +1,64 @@
+// Running a probe or a recovery command: all its processes, timed, ended and waited for.
 #pragma once
 
 #include "inventory/inventory.hpp"
 #include "policy/lease.hpp"
 #include "sys/command.hpp"
+#include "sys/process.hpp"
 #include "sys/units.hpp"
 
 namespace gpuslot {
 
 struct ProbeResult {
-  enum class End { passed, failed, gave_way, not_started };
+  enum class End {
+    passed,
+    failed,
+    stopped,  ///< it was cancelled or gave way, and has no result
+    not_started,
+  };
   End end = End::passed;
-  std::string text;            ///< how it failed, then the end of its output
-  bool still_running = false;  ///< stuck in the kernel, where SIGKILL does not reach
+  std::string how;        ///< it ended, unless it passed
+  std::string output;     ///< the last of it
+  int exit_code = -1;     ///< if it exited by itself
+  std::string unfenced;   ///< why it had no fence
+  bool is_stuck = false;  ///< in the kernel, where SIGKILL does not reach
+
+  [[nodiscard]] std::string text() const { return output.empty() ? how : fmt::format("{}\n{}", how, output); }
 };
 
-/// The operator's probe or recovery command. It has a process from the start, for the lease to name.
+struct ProbeOrder {
+  Strings command;
+  std::string title;  ///< "the probe"
+  Selection gpus;
+  std::string job;  ///< the id of its lease
+  Duration timeout{};
+  int also_passes = 0;       ///< an exit code beside 0
+  bool is_recovery = false;  ///< it has no fence, and may leave a daemon running
+};
+
+/// A process for a lease to name, which runs commands one after another. It is the parent of all that they start, and
+/// lives as long as any of that. If its own parent dies, or it gets a signal, it ends them.
 class Probe {
  public:
-  enum class Role {
-    probe,
-    jobs_probe,  ///< run by a job of root's itself, whose variables and limits it must not inherit
-    recovery,
-  };
+  /// With `in_job`, a job of root's runs it itself, and it must not inherit that job's variables.
+  explicit Probe(std::string name, bool in_job = false);
+  Probe(const Probe&) = delete;
+  Probe& operator=(const Probe&) = delete;
+  ~Probe();
 
-  explicit Probe(const Strings& command, Role role = Role::probe);
-  [[nodiscard]] pid_t pid() const { return command_.pid(); }
   [[nodiscard]] Holder holder() const;
+  [[nodiscard]] bool is_cancelled() const { return process_.has_ended(); }
+  /// Its lease must then stay, so that stuck probes do not pile up.
+  [[nodiscard]] bool is_stuck() const { return is_stuck_; }
 
-  /// Returns soon after the timeout, whatever the probe does. `give_way` is asked a few times a second.
-  ProbeResult run(const Inventory& inventory, const Selection& gpus, const Lease& lease, Duration timeout,
-                  const std::function<bool()>& give_way = {});
+  /// Returns soon after the timeout, whatever the command does. `give_way` is asked a few times a second.
+  ProbeResult run(const Inventory& inventory, const ProbeOrder& order, const std::function<bool()>& give_way = {});
 
  private:
-  void read_output();
-
-  Strings words_;
-  Role role_;
-  Pipe output_;
-  PendingCommand command_;
-  std::string tail_;
+  std::string name_;
+  Forked child_;
+  Process process_;
+  bool is_stuck_ = false;
 };
 
 /// A lease that a probe takes without queueing, on GPUs that its caller knows to be its own. Not yet stored.

@@ -10,7 +10,7 @@
 namespace gpuslot {
 namespace {
 
-constexpr std::array examination_names{"look", "after", "before", "idle", "busy", "end"};
+constexpr std::array examination_names{"look", "after", "before", "idle", "busy", "end", "routine", "news", "clean"};
 
 }  // namespace
 
@@ -21,17 +21,17 @@ std::string HealthRequest::str() const {
 HealthRequest HealthRequest::parse(std::string_view text) {
   const Strings words = split(text, ' ');
   if (words.size() != 4 || words[0] != "health" || words[1] != "1" || !contains(examination_names, words[2]) ||
-      words[3].empty() || !is_made_of(words[3], "_-.:")) {
+      text.size() > largest_health_request || words[3].empty() || !is_made_of(words[3], "_-.:")) {
     throw Error("the request is malformed", Exit::usage);
   }
   return {named(examination_names, words[2], Examination::look), words[3]};
 }
 
-GPUSLOT_JSON_FIELDS(Verdict, faults, messages, notes, busy)
+GPUSLOT_JSON_FIELDS(Verdict, faults, messages, notes, busy, working)
 
 std::string verdict_text(const Verdict& verdict) {
   return dump_json(Verdict{mapped(verdict.faults, printable), mapped(verdict.messages, printable),
-                           mapped(verdict.notes, printable), verdict.busy});
+                           mapped(verdict.notes, printable), verdict.busy, verdict.working});
 }
 
 std::string refusal_text(const std::exception& error) {

@@ -60,25 +60,27 @@ Strings programs_in(const std::string& script) {
 }  // namespace
 
 std::string why_not_startable(const Strings& command, const std::string& path) {
-  if (command.empty()) return "";
+  if (command.empty() || is_builtin(command)) return "";
   if (command.size() != 3 || command[0] != "/bin/sh" || command[1] != "-c") return why_not_found(command[0], path);
   if (const ChildResult parsed = ask_shell({"-nc", command[2]}); parsed.status.value_or(0) != 0)
     return std::string(trim(parsed.output));
   for (const auto& program : programs_in(command[2])) {
     std::string obstacle = why_not_found(program, path);
-    const auto is_builtin = [&] {
+    const auto is_the_shells = [&] {
       return !contains(program, '/') && ask_shell({"-c", "command -v \"$0\"", program}).status == 0;
     };
-    if (!obstacle.empty() && !is_builtin()) return obstacle;
+    if (!obstacle.empty() && !is_the_shells()) return obstacle;
   }
   return "";
 }
 
 Strings unstartable_commands(const HealthSettings& health) {
   Strings sentences;
-  for (const auto& [key, command] : {std::pair("probe", &health.probe), std::pair("vfio_probe", &health.vfio_probe),
-                                     std::pair("recover", &health.recover)}) {
-    const std::string obstacle = why_not_startable(*command);
+  std::vector<std::pair<std::string, Strings>> commands{
+      {"probe", health.probe}, {"vfio_probe", health.vfio_probe}, {"recover", health.recover}};
+  for (const auto& [vendor, command] : health.vendor_probes) commands.emplace_back("probe." + vendor, command);
+  for (const auto& [key, command] : commands) {
+    const std::string obstacle = why_not_startable(command);
     if (!obstacle.empty()) sentences.push_back(fmt::format("health.{} cannot be started: {}", key, obstacle));
   }
   return sentences;

@@ -3,16 +3,29 @@
 #include <functional>
 
 #include "faults/examination.hpp"
+#include "faults/slot_probe.hpp"
 #include "inventory/store.hpp"
 #include "observe/card.hpp"
+#include "observe/marks.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {
 namespace {
 
-bool wants_probe(const HealthSettings& health, bool failed) {
-  return health.after_job == AfterJob::always || (health.after_job == AfterJob::failure && failed);
+Examination examination_after(const HealthSettings& health, bool failed) {
+  if (health.after_job == AfterJob::never) return Examination::look;
+  return failed ? Examination::after : health.after_job == AfterJob::always ? Examination::routine : Examination::look;
+}
+
+/// Has the kernel's new records counted. The service has read all the older ones already, which makes that quick.
+bool may_be_resetting(const Inventory& inventory, const Selection& gpus) {
+  if (const auto news = attempt([] { return ask_health_service({Examination::news, "all"}, time_to_reset).value(); }))
+    return news->busy;
+  if (!is_real_root()) return false;
+  KernelLog log;
+  log.count(inventory);
+  return log.is_resetting(inventory, gpus);
 }
 
 Verdict get_verdict(const Inventory& inventory, const Lease& lease, Examination examination) {
@@ -20,16 +33,15 @@ Verdict get_verdict(const Inventory& inventory, const Lease& lease, Examination 
   try {
     const HealthRequest request{examination, lease.id};
     if (auto verdict = ask_health_service(
-            request, std::chrono::seconds(20) + inventory.settings.health.time_to_probe(lease.held.slots.size())))
+            request, time_for_verdict(inventory, examination == Examination::look ? 0 : lease.held.gpus.size())))
       return *verdict;
   } catch (const Error& error) {
     obstacle = error.what();
   }
-  if (is_real_root()) return examine_holder(lease, examination, Probe::Role::jobs_probe);
+  if (is_real_root()) return examine_holder(lease, examination, true).verdict;
   Verdict verdict{report_faults(inventory, lease, examination)};
-  const auto has_probe = [&](const Slot* slot) { return !inventory.probe_of(*slot).empty(); };
   if (!verdict.is_faulty() && examination != Examination::look &&
-      std::ranges::any_of(inventory.slots_of(inventory.find(lease.held.gpus)), has_probe)) {
+      inventory.has_probe(inventory.find(lease.held.gpus))) {
     verdict.notes.push_back("the GPU was not probed: " + obstacle);
   }
   return verdict;
@@ -54,15 +66,19 @@ Strings Verdict::lines() const {
 }
 
 bool needs_verdict(const Inventory& inventory, const Lease& lease, bool failed) {
-  return failed || inventory.settings.health.after_job == AfterJob::always ||
-         std::ranges::any_of(inventory.find(lease.held.gpus),
-                             [&](std::size_t gpu) { return check_card(inventory.gpus[gpu]).state != State::free; });
+  if (failed || inventory.settings.health.after_job == AfterJob::always) return true;
+  const Selection gpus = inventory.find(lease.held.gpus);
+  return attempt([&] {
+           return std::ranges::any_of(
+                      gpus, [&](std::size_t gpu) { return check_card(inventory.gpus[gpu]).state != State::free; }) ||
+                  may_be_resetting(inventory, gpus) || unhealthy_mark(inventory, gpus);
+         })
+      .value_or(true);
 }
 
 Verdict verdict_after(const Lease& lease, bool failed) {
   return without_throwing([&](const Inventory& inventory) {
-    return get_verdict(inventory, lease,
-                       wants_probe(inventory.settings.health, failed) ? Examination::after : Examination::look);
+    return get_verdict(inventory, lease, examination_after(inventory.settings.health, failed));
   });
 }
 

@@ -6,17 +6,19 @@
 namespace gpuslot {
 
 struct Verdict {
-  Strings faults;     ///< none if the cards work
-  Strings messages;   ///< the kernel's, about those cards during the lease
-  Strings notes;      ///< what else there is to say, such as why no probe ran
-  bool busy = false;  ///< the answer to Examination::busy
+  Strings faults;              ///< none if the cards work
+  Strings messages;            ///< the kernel's, about those cards during the lease
+  Strings notes;               ///< what else there is to say, such as why no probe ran
+  bool busy = false;           ///< the answer to Examination::busy or Examination::news
+  std::vector<pid_t> working;  ///< the holder's processes that have the GPU open, and so have kept it from being probed
 
   [[nodiscard]] bool is_faulty() const { return !faults.empty(); }
   /// As the job is told.
   [[nodiscard]] Strings lines() const;
 };
 
-/// False for a holder that has passed on cards that pass the quick checks, which then costs it nothing more.
+/// False for a holder that has passed, if neither the quick checks nor the kernel's log have anything against its
+/// cards.
 bool needs_verdict(const Inventory& inventory, const Lease& lease, bool failed);
 
 /// Each of these takes faulty cards out, and logs the fault. The lease must still be held. Neither throws.

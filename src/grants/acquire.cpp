@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "faults/cleaning.hpp"
+#include "leases/file_format.hpp"
 #include "leases/job_search.hpp"
 #include "leases/presence.hpp"
 #include "leases/queue.hpp"
@@ -81,6 +83,8 @@ class Attempt {
         leave_queue();
         sweep(seen.table.ended);
         table_.sweep_queue(seen.table, queue.ended());
+        if (const Lease& lease = committed->lease; is_logged(lease) && lease.nesting.parent.empty())
+          clean_for_new_user(inventory_, lease);
         return finish(std::move(*committed), seen);
       }
     }
@@ -195,6 +199,7 @@ class Attempt {
     presence_.emplace(presence_name(waiter));
     table_.enqueue(waiter, request_.goes_first);
     entry_ = waiter.entry;
+    if (front_end_.queued) front_end_.queued();
   }
 
   /// A terminal under Ctrl-S would block us while we still seem able to take our turn.

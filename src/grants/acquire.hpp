@@ -20,6 +20,8 @@ struct FrontEnd {
   std::function<Interruptions()> before_waiting;
   /// Called before each further look. It may throw to give up.
   std::function<void()> after_sleeping;
+  /// Called once it has a place in the queue.
+  std::function<void()> queued;
   /// Whether to say on standard error what the wait is for.
   bool announce = false;
 };

@@ -4,22 +4,28 @@
 
 #include <algorithm>
 #include <list>
+#include <map>
 
 #include "hardware/vendor.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/lists.hpp"
 
 namespace gpuslot {
 namespace {
 
 /// From the PCI core and the DRM core, under any driver.
-constexpr std::array<KernelSign, 6> common_signs{{
+constexpr std::array<KernelSign, 10> common_signs{{
     {"Unable to change power state from D3(cold|hot) to D0, device inaccessible"},
     {"can't change power state from D3(cold|hot) to D0 .config space inaccessible"},
     {"not ready [0-9]+ms after [A-Za-z0-9 >-]+; giving up"},
     {"device wedged, needs recovery"},
-    {"device wedged, but recovered through reset", KernelSign::cure},
+    {"device wedged, but (recovered through reset|no recovery needed)", KernelSign::cure},
     {"Initialized [a-z0-9_-]+ [0-9. ]+ for ", KernelSign::cure},
+    {"AER: can't recover", KernelSign::bus_error},
+    {"AER: ((Root|Downstream) Port link has been reset|subordinate device reset failed)", KernelSign::link_reset},
+    {"AER: [dD]evice recovery successful", KernelSign::bus_recovered},
+    {"AER: [dD]evice recovery failed", KernelSign::bus_not_recovered},
 }};
 
 /// What drivers put before a message: "amdgpu 0000:09:00.0: amdgpu: ", "[drm] *ERROR* Tile0: GT0: ". A sign must follow
@@ -49,6 +55,25 @@ class Pattern {
   regex_t compiled_{};
 };
 
+std::optional<KernelSign::Meaning> meaning_of(const KernelRecord& record, const Vendor& vendor) {
+  static std::map<std::string_view, std::list<Pattern>> compiled;
+  std::list<Pattern>& patterns = compiled[vendor.name];
+  if (patterns.empty()) {
+    for (const KernelSign& sign : vendor.kernel_signs) patterns.emplace_back(sign);
+    for (const KernelSign& sign : common_signs) patterns.emplace_back(sign);
+  }
+  const auto found = std::ranges::find_if(patterns, [&](const Pattern& each) { return each.matches(record.text); });
+  return found == patterns.end() ? std::nullopt : std::optional(found->meaning);
+}
+
+std::string device_name(const KernelRecord& record) { return record.device.substr(record.device.find(':') + 1); }
+
+/// Whether it comes from the PCI core's handling of errors.
+bool is_of_the_bus(const KernelRecord& record) {
+  const std::string start = fmt::format(" {}: AER: ", device_name(record));
+  return record.from_kernel && record.text.find(start) == record.text.find(' ') && contains(record.text, ' ');
+}
+
 }  // namespace
 
 std::vector<KernelRecord> parse_kernel_records(std::string_view text) {
@@ -77,33 +102,44 @@ std::vector<KernelRecord> parse_kernel_records(std::string_view text) {
 
 bool is_about(const KernelRecord& record, const Gpu& gpu) {
   if (!record.from_kernel) return false;
+  const std::string own = gpu.id.pci ? gpu.id.pci->str() : gpu.id.platform;
   if (record.device.empty()) {
+    // The DRM core names the device only in the text when it says that a driver has started.
+    if (record.text.starts_with("[drm] Initialized ")) return contains(split(record.text, ' '), own);
     const auto names_card = vendor_of(gpu).names_card;
     return names_card != nullptr && gpu.id.pci && names_card(record.text, *gpu.id.pci);
   }
-  const std::string name = record.device.substr(record.device.find(':') + 1);
-  return name == (gpu.id.pci ? gpu.id.pci->str() : gpu.id.platform) || name == basename(gpu.sysfs);
+  const std::string name = device_name(record);
+  return name == own || name == basename(gpu.sysfs) || (is_of_the_bus(record) && contains(split(gpu.sysfs, '/'), name));
 }
 
-std::string find_fatal_record(const std::vector<KernelRecord>& records, const Gpu& gpu) {
-  std::list<Pattern> patterns;
-  std::string fatal;
+CardNews read_news(std::span<const KernelRecord> records, const Gpu& gpu) {
+  using enum KernelSign::Meaning;
+  CardNews news;
+  // The PCI core tells each device below a bridge of an error, and then says on the bridge what came of it.
+  bool awaits_bridge = false;
+  bool has_lost_link = false;
   for (const KernelRecord& record : records) {
-    if (!is_about(record, gpu)) continue;
-    if (patterns.empty()) {
-      for (const KernelSign& sign : vendor_of(gpu).kernel_signs) patterns.emplace_back(sign);
-      for (const KernelSign& sign : common_signs) patterns.emplace_back(sign);
+    const bool is_its = is_about(record, gpu);
+    if (!is_its && !(awaits_bridge && is_of_the_bus(record))) continue;
+    const auto meaning = meaning_of(record, vendor_of(gpu));
+    if (!meaning || (!is_its && *meaning == bus_error)) continue;
+    if (contains(std::array{fault, final_fault, bus_error, bus_not_recovered}, *meaning)) {
+      if (news.fault == nullptr) news.fault = &record;
+      // The kernel says the same of an error that is not fatal, after which the card may well go on working.
+      news.is_final = news.is_final || *meaning == final_fault || (*meaning == bus_not_recovered && has_lost_link);
     }
-    const auto found =
-        std::ranges::find_if(patterns, [&](const Pattern& pattern) { return pattern.matches(record.text); });
-    if (found == patterns.end()) continue;
-    if (found->meaning == KernelSign::cure) {
-      fatal.clear();
-    } else if (fatal.empty()) {
-      fatal = record.text;
+    if (*meaning == cure) news = {.is_cured = true, .lacked_memory = news.lacked_memory};
+    if (contains(std::array{fault, final_fault, cure, reset_begun, reset_skipped}, *meaning)) {
+      news.reset = *meaning == reset_begun ? &record : nullptr;
+      news.was_reset = true;
     }
+    news.lacked_memory = news.lacked_memory || *meaning == host_shortage;
+    const bool is_over = *meaning == bus_recovered || *meaning == bus_not_recovered;
+    awaits_bridge = !is_over && (awaits_bridge || *meaning == bus_error);
+    has_lost_link = !is_over && (has_lost_link || *meaning == link_reset);
   }
-  return fatal;
+  return news;
 }
 
 }  // namespace gpuslot

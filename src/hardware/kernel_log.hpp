@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "hardware/gpu.hpp"
 #include "sys/units.hpp"
@@ -19,10 +20,18 @@ struct KernelRecord {
 /// What /dev/kmsg gives. Malformed records are left out.
 std::vector<KernelRecord> parse_kernel_records(std::string_view text);
 
-/// Whether the kernel itself wrote it, about this card.
+/// Whether the kernel itself wrote it, about this card or about an error on a link that leads to it.
 bool is_about(const KernelRecord& record, const Gpu& gpu);
 
-/// The first of the card's records that shows a fault and that no later one cures; "" if there is none.
-std::string find_fatal_record(const std::vector<KernelRecord>& records, const Gpu& gpu);
+/// What some records say of one card. It points into them.
+struct CardNews {
+  const KernelRecord* fault = nullptr;  ///< the first that no later one cures
+  bool is_final = false;                ///< see KernelSign::final_fault
+  bool is_cured = false;                ///< of any fault before these records
+  const KernelRecord* reset = nullptr;  ///< one that has begun and not ended
+  bool was_reset = false;               ///< a reset has begun or ended
+  bool lacked_memory = false;
+};
+CardNews read_news(std::span<const KernelRecord> records, const Gpu& gpu);
 
 }  // namespace gpuslot

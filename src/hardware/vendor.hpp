@@ -49,7 +49,18 @@ struct UseQuery {
 
 /// A message of the kernel's that shows whether a card works. All others are only evidence.
 struct KernelSign {
-  enum Meaning { fault, cure };
+  enum Meaning {
+    fault,
+    final_fault,  ///< the kernel has given the card up, so a probe that passes proves nothing
+    cure,
+    reset_begun,    ///< a fault, unless a cure follows soon
+    reset_skipped,  ///< the reset that had begun is left to another
+    host_shortage,  ///< the host had no memory to spare, which is no fault of the card
+    bus_error,      ///< a fault that the card's driver cannot deal with, and of which its bridge then has more to say
+    link_reset,     ///< the bridge has reset the link, and the card has lost its state
+    bus_recovered,
+    bus_not_recovered,
+  };
   const char* pattern;  ///< an extended regular expression for the start of the message, after the driver's prefixes
   Meaning meaning = fault;
 };
@@ -101,6 +112,12 @@ struct Vendor {
   std::span<const KernelSign> kernel_signs;
   /// Whether a message that its driver wrote with no device is about this card.
   bool (*names_card)(std::string_view message, const PciAddress& card) = nullptr;
+
+  /// The sysfs file that clears what work has left in the GPU's local memory and registers, when its partition's number
+  /// is written to it; "" if there is none.
+  std::string (*cleaner)(const Gpu& gpu) = [](const Gpu&) { return std::string(); };
+  /// For `doctor`: what lets the holders of a shared GPU read each other's data.
+  std::optional<Finding> (*examine_sharing)(const Gpu& gpu) = [](const Gpu&) { return std::optional<Finding>(); };
 };
 
 /// From the list in src/vendors/CMakeLists.txt.

@@ -78,6 +78,26 @@ Strings read_counted(const Entry& entry, const Config& config) {
   });
 }
 
+Strings read_command(const Entry& entry) {
+  return is_made_of(word_of(entry), "_-+./") ? texts_of(entry.items()) : Strings{"/bin/sh", "-c", entry.text()};
+}
+
+Strings read_probe(const Entry& entry) {
+  if (entry.is_null() || word_of(entry) == builtin_probe) return {builtin_probe};
+  return word_of(entry) == "none" ? Strings{} : read_command(entry);
+}
+
+Json read_vendor_probes(const Entry& map) {
+  Strings names = mapped(vendors(), [](const Vendor& vendor) { return std::string(vendor.name); });
+  names.emplace_back(other_vendor);
+  Json probes = Json::object();
+  for (const Entry& entry : map.members()) {
+    if (!contains(names, lower(entry.key()))) entry.unknown(in_words(names, "and"));
+    probes[lower(entry.key())] = read_probe(entry);
+  }
+  return probes;
+}
+
 /// In the key's stored form.
 Json read_value(const Entry& entry, const Key& key, const Config& config) {
   const KeyRule& rule = key.rule;
@@ -104,7 +124,9 @@ Json read_value(const Entry& entry, const Key& key, const Config& config) {
     case KeyType::counted:
       return read_counted(entry, config);
     case KeyType::command:
-      return is_made_of(word, "_-+./") ? texts_of(entry.items()) : Strings{"/bin/sh", "-c", entry.text()};
+      return read_command(entry);
+    case KeyType::probe:
+      return entry.is_map() ? read_vendor_probes(entry) : Json(read_probe(entry));
     case KeyType::cpus:
       return format_cpus(read_cpus(entry));
     case KeyType::users:

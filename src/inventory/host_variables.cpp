@@ -17,6 +17,15 @@ Strings nodes_to_try(const Gpu& gpu) {
   return nodes.empty() ? Strings{} : Strings{nodes[0].path, paths::twin_of(nodes[0].path)};
 }
 
+Strings files_of_gpus(const Inventory& inventory, const Selection& gpus) {
+  Strings files;
+  for (const std::size_t gpu : gpus) {
+    for (const Node& node : inventory.gpus[gpu].nodes())
+      files.insert(files.end(), {node.path, paths::twin_of(node.path)});
+  }
+  return files;
+}
+
 // Our own fence also refuses to say whether the node exists, and so answers those outside the group too.
 bool is_hidden(const Gpu& gpu) {
   return std::ranges::any_of(nodes_to_try(gpu), [](const std::string& path) {

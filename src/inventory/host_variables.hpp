@@ -6,6 +6,8 @@ namespace gpuslot {
 
 /// The GPU's first node, and that node's twin, which answers where the node's own mode would refuse first.
 Strings nodes_to_try(const Gpu& gpu);
+/// The paths by which a process can have these GPUs open.
+Strings files_of_gpus(const Inventory& inventory, const Selection& gpus);
 /// Whether our device cgroup, such as a scheduler's, denies it.
 bool is_hidden(const Gpu& gpu);
 

@@ -26,8 +26,13 @@ enum class Selectors {
 /// When the probe runs after a holder.
 enum class AfterJob { failure, always, never };
 
+/// In the place of a probe's command.
+constexpr const char* builtin_probe = "builtin";
+inline bool is_builtin(const Strings& command) { return command.size() == 1 && command[0] == builtin_probe; }
+
 struct HealthSettings {
-  Strings probe;
+  Strings probe{builtin_probe};                  ///< empty for none
+  std::map<std::string, Strings> vendor_probes;  ///< in its place, for some vendors
   Duration timeout = std::chrono::seconds(30);
   Duration give_way = std::chrono::seconds(30);  ///< how long an unasked probe may keep a job waiting
   bool foreign = true;
@@ -36,10 +41,9 @@ struct HealthSettings {
   Strings recover;
   Strings vfio_probe;
 
-  /// The longest that the probes of so many slots take, one after another.
-  [[nodiscard]] Duration time_to_probe(std::size_t slots) const {
-    return probe.empty() && vfio_probe.empty() ? Duration(0)
-                                               : (timeout + std::chrono::seconds(3)) * static_cast<int>(slots);
+  [[nodiscard]] const Strings& probe_of(const Gpu& gpu) const {
+    const auto own = vendor_probes.find(gpu.vendor);
+    return gpu.vfio ? vfio_probe : own == vendor_probes.end() ? probe : own->second;
   }
 };
 
@@ -108,8 +112,9 @@ struct Inventory {
   [[nodiscard]] Selection find(const std::vector<GpuId>& ids) const;
   /// Whether the slot is for virtual machines. Then all its GPUs are.
   [[nodiscard]] bool is_vfio(const Slot& slot) const { return gpus[slot.gpus.front()].vfio; }
-  [[nodiscard]] const Strings& probe_of(const Slot& slot) const {
-    return is_vfio(slot) ? settings.health.vfio_probe : settings.health.probe;
+  [[nodiscard]] bool has_probe(const Selection& selection) const {
+    return std::ranges::any_of(selection,
+                               [&](std::size_t gpu) { return !settings.health.probe_of(gpus[gpu]).empty(); });
   }
   /// "slot1 (0000:0c:00.0)", or several such.
   [[nodiscard]] std::string describe(const Selection& selection) const;

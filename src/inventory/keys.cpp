@@ -18,6 +18,17 @@ Key key(std::string_view name, const char* stored, CpuSet& cpus, KeyRule rule) {
       [&cpus](const Json& json) { cpus = json.is_null() ? CpuSet{} : parse_cpus(json.get<std::string>()).value(); }};
 }
 
+/// One command, or an object with one for each vendor.
+Key probe_key(std::string_view name, const char* stored, HealthSettings& health) {
+  return {name,
+          stored,
+          {KeyType::probe},
+          [&health] { return health.vendor_probes.empty() ? Json(health.probe) : Json(health.vendor_probes); },
+          [&health](const Json& json) {
+            json.is_object() ? void(json.get_to(health.vendor_probes)) : void(json.get_to(health.probe));
+          }};
+}
+
 /// An enum or a bool, whose values have these names in order. Format 1 stores a bool as it is.
 template <typename Value>
 Key one_of(std::string_view name, const char* stored, Value& value, const Strings& names) {
@@ -48,12 +59,12 @@ Keys keys_of(Settings& settings) {
       one_of("jobs.isolation", "fenced_jobs", settings.jobs.fenced, {"none", "fenced"}),
       one_of("jobs.leftovers", "end_leftovers", settings.jobs.end_leftovers, {"keep", "end"}),
       key("jobs.history", "history", settings.jobs.history, {.type = count, .most = 1000000}),
-      key("health.probe", "probe", health.probe, {command}),
-      key("health.vfio_probe", "vfio_probe", health.vfio_probe, {command}),
+      probe_key("health.probe", "probe", health),
+      key("health.vfio_probe", "vfio_probe", health.vfio_probe, {.type = command, .may_be_none = true}),
       key("health.timeout", "timeout_ms", health.timeout, {positive_time}),
       key("health.give_way", "give_way_ms", health.give_way, {time}),
       one_of("health.after_job", "after_job", health.after_job, {"failure", "always", "never"}),
-      key("health.recover", "recover", health.recover, {command}),
+      key("health.recover", "recover", health.recover, {.type = command, .may_be_none = true}),
       key("health.foreign", "foreign", health.foreign, {flag}),
       key("health.foreign_memory", "foreign_memory", health.foreign_memory, {size}),
   };
@@ -91,6 +102,14 @@ std::string value_text(const Key& key) {
       return join(mapped(value.get<Environment>(),
                          [](const auto& each) { return each.first + "=" + each.second.value_or("null"); }),
                   " ");
+    case KeyType::probe:
+      if (value.is_array()) return join(value, " ");
+      return join(mapped(value.get<std::map<std::string, Strings>>(),
+                         [](const auto& each) {
+                           return fmt::format("{}: {}", each.first,
+                                              each.second.empty() ? "none" : join(each.second, " "));
+                         }),
+                  ", ");
     default:
       return value.is_array()    ? join(value, key.rule.type == KeyType::counted ? ", " : " ")
              : value.is_string() ? value.get<std::string>()

@@ -9,7 +9,21 @@
 
 namespace gpuslot {
 
-enum class KeyType { cdi_kind, choice, flag, time, positive_time, size, count, counted, command, cpus, users, env };
+enum class KeyType {
+  cdi_kind,
+  choice,
+  flag,
+  time,
+  positive_time,
+  size,
+  count,
+  counted,
+  command,
+  probe,
+  cpus,
+  users,
+  env
+};
 
 struct KeyRule {
   KeyType type;

@@ -4,14 +4,15 @@
 
 #include "confine/fence.hpp"
 #include "faults/examination.hpp"
+#include "inventory/host_variables.hpp"
 #include "leases/file_format.hpp"
+#include "leases/last_holders.hpp"
 #include "leases/log.hpp"
 #include "leases/table.hpp"
 #include "leases/trust.hpp"
 #include "policy/end.hpp"
 #include "policy/tree.hpp"
 #include "sys/error.hpp"
-#include "sys/paths.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {
@@ -32,15 +33,6 @@ bool encloses_a_lease(const Lease& job) {
   });
 }
 
-Strings files_of_gpus(const Inventory& inventory, const Lease& lease) {
-  Strings files;
-  for (const std::size_t gpu : inventory.find(lease.held.gpus)) {
-    for (const Node& node : inventory.gpus[gpu].nodes())
-      files.insert(files.end(), {node.path, paths::twin_of(node.path)});
-  }
-  return files;
-}
-
 }  // namespace
 
 bool is_held_by_leftovers(const Inventory& inventory, const Lease& lease, bool any_process) {
@@ -53,7 +45,7 @@ bool is_held_by_leftovers(const Inventory& inventory, const Lease& lease, bool a
   found.add(lease);
   if (found.is_unsettled || (any_process && !found.processes.empty()) || (is_occupied && encloses_a_lease(lease)))
     return true;
-  const Strings files = files_of_gpus(inventory, lease);
+  const Strings files = files_of_gpus(inventory, inventory.find(lease.held.gpus));
   bool is_unknown = false;
   for (const Process& process : found.processes) {
     const std::optional<bool> has_gpu = has_open(process.pid, files);
@@ -77,8 +69,9 @@ std::optional<Verdict> end_lease(const Inventory& inventory, Lease lease, const 
         if (!lease.cgroup.empty() && !close_fence(lease.cgroup, inventory)) return std::nullopt;
         break;
       case EndStep::verdict:
-        if (end.work != LeaseEnd::Work::unjudged && needs_verdict(inventory, lease, failed))
-          verdict = verdict_after(lease, failed);
+        if (end.work == LeaseEnd::Work::unjudged) break;
+        if (needs_verdict(inventory, lease, failed)) verdict = verdict_after(lease, failed);
+        if (!lease.standby) note_result(lease, failed && end.exit_code != 0);
         break;
       case EndStep::log:
         if (is_logged(lease) && table.claim_end(lease)) record_release(lease, end.message, end.exit_code);

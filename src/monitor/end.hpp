@@ -1,8 +1,8 @@
 // The end of a lease, whatever its holder was and whoever ends it.
 #pragma once
 
+#include "confine/processes.hpp"
 #include "faults/verdict.hpp"
-#include "monitor/processes.hpp"
 
 namespace gpuslot {
 

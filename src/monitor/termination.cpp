@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "confine/cgroup.hpp"
+#include "faults/slot_probe.hpp"
 #include "inventory/store.hpp"
 #include "leases/job_search.hpp"
 #include "leases/log.hpp"
@@ -97,8 +98,7 @@ void terminate_holder(const Lease& lease, const std::string& why) {
     if (const auto monitor = monitor_of(each)) monitor->notify(termination_notice);
   }
   const Inventory inventory = attempt(load_inventory).value_or(Inventory{});
-  const Duration deadline =
-      uptime() + time_to_end + time_to_die + inventory.settings.health.time_to_probe(lease.held.slots.size());
+  const Duration deadline = uptime() + time_to_end + time_to_die + time_for_verdict(inventory, lease.held.gpus.size());
   for (Termination termination(lease, Scope::everything); uptime() < deadline; poll(nullptr, 0, 20)) {
     if (termination.step()) {
       if (termination.is_overdue()) break;

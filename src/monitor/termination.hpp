@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include "monitor/processes.hpp"
+#include "confine/processes.hpp"
 
 namespace gpuslot {
 

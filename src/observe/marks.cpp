@@ -16,11 +16,8 @@ constexpr int marks_format = 1;
 
 std::string marks_text(const Marks& marks) {
   const auto mark_json = [](const Mark& mark) {
-    return Json{{"number", mark.number},
-                {"whole_card", mark.whole_card},
-                {"state", state_name(mark.state)},
-                {"reason", mark.reason},
-                {"since_ms", mark.since.count()}};
+    return Json{{"number", mark.number}, {"whole_card", mark.whole_card},  {"state", state_name(mark.state)},
+                {"reason", mark.reason}, {"since_ms", mark.since.count()}, {"by_kernel", mark.by_kernel}};
   };
   return dump_json({{"format", marks_format}, {"marks", mapped(marks, mark_json)}}, 2);
 }
@@ -32,7 +29,9 @@ std::optional<Marks> read_marks(const char* path) {
     return mapped(parse_stored(*text, path, marks_format).at("marks"), [](const Json& json) {
       return Mark{json.at("number"), json.at("whole_card"),
                   json.at("state") == "unhealthy" ? State::unhealthy : State::offline, json.at("reason"),
-                  Duration(json.at("since_ms").get<std::int64_t>())};
+                  Duration(json.at("since_ms").get<std::int64_t>()),
+                  // Release 0.3 stored only the reason.
+                  json.value("by_kernel", text_member(json, "reason").starts_with("the kernel says: "))};
     });
   } catch (const std::exception& error) {
     throw Error(fmt::format("the offline marks cannot be read: {}", error.what()),
@@ -55,12 +54,11 @@ Marks load_marks() {
   return std::move(*marks);
 }
 
-std::optional<std::string> unhealthy_mark(const Inventory& inventory, const Selection& gpus) {
-  for (const Mark& mark : load_marks()) {
-    const Selection marked = marked_gpus(inventory, mark);
-    if (mark.state == State::unhealthy && overlap(marked, gpus)) return mark.reason;
-  }
-  return std::nullopt;
+std::optional<Mark> unhealthy_mark(const Inventory& inventory, const Selection& gpus) {
+  const Marks marks = without(load_marks(), [&](const Mark& mark) {
+    return mark.state != State::unhealthy || !overlap(marked_gpus(inventory, mark), gpus);
+  });
+  return marks.empty() ? std::nullopt : std::optional(std::ranges::max(marks, {}, &Mark::by_kernel));
 }
 
 Selection drained_gpus(const Inventory& inventory) {

@@ -15,6 +15,7 @@ struct Mark {
   State state = State::offline;
   std::string reason;
   Duration since = unix_time();
+  bool by_kernel = false;  ///< its log has set it, and not a probe
 };
 
 using Marks = std::vector<Mark>;
@@ -30,8 +31,8 @@ Selection marked_gpus(const Inventory& inventory, const Mark& mark);
 /// The copy under /run, which a full disk cannot touch.
 Marks load_marks();
 
-/// The reason of the first unhealthy mark on any of these GPUs.
-std::optional<std::string> unhealthy_mark(const Inventory& inventory, const Selection& gpus);
+/// The first unhealthy mark on any of these GPUs; one of the kernel's, if there is one.
+std::optional<Mark> unhealthy_mark(const Inventory& inventory, const Selection& gpus);
 
 /// Those that `drain` has closed to new holders. Unlike the other marks, this ends with the boot.
 Selection drained_gpus(const Inventory& inventory);

@@ -1,6 +1,7 @@
 #include "observe/observe.hpp"
 
 #include "leases/job_search.hpp"
+#include "leases/last_holders.hpp"
 #include "observe/card.hpp"
 #include "observe/marks.hpp"
 #include "sys/lists.hpp"
@@ -81,6 +82,8 @@ Conditions observe_conditions(const Table& table, const Inventory& inventory, co
     conditions[gpu].drained = true;
   }
   for (const GpuUse& use : foreign) add_foreign_use(conditions[use.gpu], use);
+  const std::vector<LastHolder> last = last_holders(inventory);
+  for (std::size_t gpu = 0; gpu < last.size(); ++gpu) conditions[gpu].last_failure = last[gpu].failed;
   return conditions;
 }
 

@@ -34,6 +34,7 @@ Capacities capacities_for(const Needs& needs, Capacities capacities, const Condi
   for (std::size_t gpu = 0; gpu < capacities.size(); ++gpu) {
     const Condition& condition = conditions[gpu];
     capacities[gpu].usable = condition.state == State::free;
+    capacities[gpu].last_failure = condition.last_failure;
     if (!needs.for_probe) continue;
     capacities[gpu].shares = std::min(capacities[gpu].shares, 1U);
     // A probe is how an unhealthy GPU gets well.

@@ -32,6 +32,7 @@ struct Condition {
   bool needs_setup = false;              ///< its vendor's cards are no longer as the inventory has them
   std::optional<unsigned> host_index;    ///< with needs_setup: the index that it has now
   bool drained = false;                  ///< whatever its state
+  Duration last_failure{};               ///< the uptime at which its last holder failed; 0 if that one passed
 };
 
 /// One for each GPU of the inventory.
@@ -44,7 +45,8 @@ Inventory as_observed(Inventory inventory, const Conditions& conditions);
 struct Capacity {
   unsigned shares = 0;
   unsigned holders = 0;
-  bool usable = true;  ///< false while offline, unhealthy, foreign or missing
+  bool usable = true;       ///< false while offline, unhealthy, foreign or missing
+  Duration last_failure{};  ///< as in Condition
 
   [[nodiscard]] bool has_room() const { return usable && holders < shares; }
 };

@@ -12,6 +12,8 @@ namespace {
 
 /// How long a `starting` lease lasts. Its engine may be a service, which outlives a start that fails.
 constexpr Duration time_to_start = std::chrono::seconds(30);
+/// A probe of a sound card is over by then.
+constexpr Duration brief_probe = std::chrono::seconds(5);
 constexpr std::size_t most_requests = 1024;
 
 const Lease* starting_lease_of(const Leases& leases, const LeaseRequest& request) {
@@ -192,6 +194,19 @@ std::optional<Selection> join_cotenants(const Situation& situation, const LeaseR
   return gpus && overlap(*gpus, shared) ? gpus : std::nullopt;
 }
 
+/// Nobody has asked for the probe of an idle slot, so it must not be why a request with a short wait is refused.
+std::optional<Duration> deadline_past_probes(const Situation& situation, const LeaseRequest& request,
+                                             const Selection& candidates) {
+  if (!request.deadline || request.needs.for_probe) return request.deadline;
+  Duration deadline = *request.deadline;
+  for (const Lease& lease : situation.leases) {
+    if (lease.holder.kind == HolderKind::probe && lease.holder.uid == 0 && !lease.is_verdict() &&
+        overlap(held_gpus(situation.inventory, lease), candidates))
+      deadline = std::max(deadline, std::min(lease.since, *request.deadline) + brief_probe);
+  }
+  return deadline;
+}
+
 Decision compete(const Situation& situation, const LeaseRequest& request) {
   const Inventory& inventory = situation.inventory;
   const Demand demand = demand_of(inventory, request.needs, request.holder.uid);
@@ -228,8 +243,11 @@ Decision compete(const Situation& situation, const LeaseRequest& request) {
                                  turn.reservers.back()->holder.describe());
     obstacles.reserved_by = turn.reservers.back()->holder.uid;
   }
-  if (request.deadline && situation.now >= *request.deadline) return Refuse{Exit::timed_out, "", obstacles};
-  return Wait{what_to_watch(situation, request, candidates, turn), obstacles};
+  LeaseRequest patient = request;
+  if (request.deadline && situation.now >= *request.deadline)
+    patient.deadline = deadline_past_probes(situation, request, candidates);
+  if (patient.deadline && situation.now >= *patient.deadline) return Refuse{Exit::timed_out, "", obstacles};
+  return Wait{what_to_watch(situation, patient, candidates, turn), obstacles};
 }
 
 }  // namespace

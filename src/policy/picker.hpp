@@ -16,7 +16,8 @@ bool only_holders_stand_in_the_way(const Inventory& inventory, Capacities capaci
 Selection partial_pick(const Inventory& inventory, const Capacities& capacities, const Demand& demand);
 
 /// The best `count` of the free slots. In order of weight: the least shared; in one hive; on one NUMA node; leaving
-/// whole hives, then whole partitioned cards, for larger requests; on the fewest cards; the tightest fit; the first.
+/// whole hives, then whole partitioned cards, for larger requests; on the fewest cards; the tightest fit; those whose
+/// last holders passed, or else failed longest ago; the first.
 std::vector<std::size_t> best_slots(const Inventory& inventory, const Capacities& capacities,
                                     const std::vector<std::size_t>& free, unsigned count);
 

@@ -22,6 +22,7 @@ struct SlotGroups {
   const Group* hive;  ///< a card outside any hive is one by itself
   const Group* numa;
   unsigned holders;
+  Duration last_failure;
 };
 
 /// How a choice of slots lies across groups of one kind.
@@ -39,8 +40,10 @@ class Layout {
       const GpuId card = first.id.card();
       unsigned holders = 0;
       bool idle = true;
+      Duration last_failure{};
       for (const std::size_t gpu : slot.gpus) {
         holders = std::max(holders, capacities[gpu].holders);
+        last_failure = std::max(last_failure, capacities[gpu].last_failure);
         idle = idle && capacities[gpu].usable && holders == 0;
       }
       const auto join = [&](Group& group) {
@@ -49,7 +52,7 @@ class Layout {
         return &group;
       };
       groups_.push_back({join(cards_[card]), join(hives_[{first.hive, first.hive == 0 ? card : GpuId{}}]),
-                         join(numas_[first.numa_node]), holders});
+                         join(numas_[first.numa_node]), holders, last_failure});
     }
   }
 
@@ -57,13 +60,17 @@ class Layout {
 
   [[nodiscard]] auto cost(Slots slots) const {
     unsigned holders = 0;
-    for (const std::size_t slot : slots) holders += groups_[slot].holders;
+    Duration failures{};
+    for (const std::size_t slot : slots) {
+      holders += groups_[slot].holders;
+      failures += groups_[slot].last_failure;
+    }
     const Spread cards = spread(slots, &SlotGroups::card);
     const Spread hives = spread(slots, &SlotGroups::hive);
     const int numas = spread(slots, &SlotGroups::numa).groups;
     std::ranges::sort(slots);
     return std::tuple(holders, hives.groups, numas, hives.broken, cards.broken, cards.groups, hives.left, cards.left,
-                      std::move(slots));
+                      failures, std::move(slots));
   }
 
  private:
@@ -101,12 +108,12 @@ Slots best_slots(const Inventory& inventory, const Capacities& capacities, const
   }
   const auto scraps_first = [&](std::size_t slot) {
     const SlotGroups& at = layout[slot];
-    return std::array<long, 5>{at.holders, at.hive->whole() ? 1 : 0, at.hive->idle, at.card->whole() ? 1 : 0,
-                               at.card->idle};
+    return std::array<long, 6>{at.holders,    at.hive->whole() ? 1 : 0, at.hive->idle, at.card->whole() ? 1 : 0,
+                               at.card->idle, at.last_failure.count()};
   };
   const auto largest_first = [&](std::size_t slot) {
     const SlotGroups& at = layout[slot];
-    return std::array<long, 5>{at.holders, -at.hive->idle, -at.numa->idle, -at.card->idle, 0};
+    return std::array<long, 5>{at.holders, -at.hive->idle, -at.numa->idle, -at.card->idle, at.last_failure.count()};
   };
   std::optional<decltype(layout.cost({}))> best;
   const auto consider = [&](Slots slots, const auto& order) {

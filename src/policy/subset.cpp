@@ -34,6 +34,18 @@ std::optional<Selection> pick_among(const Inventory& inventory, const Capacities
   return demand ? pick(within, capacities, *demand) : std::nullopt;
 }
 
+/// No probe can put a card back while the job holds it, so there is nothing to wait for.
+void require_sound_gpus(const Inventory& inventory, const Conditions& conditions, Capacities capacities,
+                        const Needs& needs, const Selection& held) {
+  for (Capacity& capacity : capacities) capacity.holders = 0;
+  const auto faulty = std::ranges::find_if(held, [&](std::size_t gpu) { return !capacities[gpu].usable; });
+  if (faulty == held.end() || pick_among(inventory, capacities, needs, held)) return;
+  const std::string& reason = conditions[*faulty].reason;
+  throw Error(
+      fmt::format("the job's {} is unhealthy: {}", inventory.describe({*faulty}), reason.substr(0, reason.find('\n'))),
+      "end that job, and start it again");
+}
+
 }  // namespace
 
 Demand demand_of(const Inventory& inventory, const Needs& needs, uid_t uid) {
@@ -81,6 +93,8 @@ std::optional<Selection> pick_within_job(const Inventory& inventory, const Condi
   }
   if (exclusive_of) {
     for (Capacity& capacity : capacities) capacity.shares = 1;
+    for (const std::size_t gpu : held) capacities[gpu].usable = conditions[gpu].state != State::unhealthy;
+    require_sound_gpus(inventory, conditions, capacities, needs, held);
     for (const std::size_t gpu : *exclusive_of) capacities[gpu].usable = false;
     selection = pick_among(inventory, capacities, needs, held);
     if (!selection) return std::nullopt;

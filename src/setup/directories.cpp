@@ -7,6 +7,7 @@
 
 #include <array>
 
+#include "leases/last_holders.hpp"
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"
 #include "leases/log_files.hpp"
@@ -55,6 +56,9 @@ void make_run_directories(gid_t group) {
   make_directory(paths::run, 0, 0755);
   make_directory(paths::leases, group, 01775);
   make_file(paths::lease_lock, group, 0660);
+  make_file(paths::last_holders, group, 0664);
+  posix_fallocate(open_path(paths::last_holders, O_WRONLY | O_NOFOLLOW).get(), 0, last_holders_size);
+  make_file(paths::probe_lock, 0, 0600);
   // Only once: systemd would take a chmod for a request.
   if (!exists(paths::setup_wanted)) make_file(paths::setup_wanted, group, 0660);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "admin/check.hpp"
 #include "admin/leave_fence.hpp"
 #include "faults/marking.hpp"
 #include "faults/probe.hpp"
@@ -56,6 +57,7 @@ bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
     replace_file(paths::numbers, remembered_text(plan.compiled.remembered));
     replace_file(paths::last_good_config, last_good_text(plan.config_text));
     trim_ledger(inventory.settings.jobs.history);
+    if (!inventory.settings.health.recover.empty()) prepare_recoveries();
   });
   // Twins before the inventory, and that before the spec: each is in place before anything can ask for it.
   inventory_file.commit();
@@ -129,6 +131,7 @@ SetupResult set_up_host() {
     std::signal(SIGTERM, SIG_IGN);  // udev restarts us at each event; finishing is quick, and leaves no drafts behind
     result = set_up_under_lock();
   });
+  std::signal(SIGTERM, SIG_DFL);
   return result;
 }
 

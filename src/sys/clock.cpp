@@ -17,6 +17,8 @@ Duration read_clock(clockid_t clock) {
 
 Duration uptime() { return read_clock(CLOCK_BOOTTIME); }
 
+Duration time_awake() { return read_clock(CLOCK_MONOTONIC); }
+
 Duration unix_time() { return read_clock(CLOCK_REALTIME); }
 
 int poll_timeout(std::optional<Duration> deadline) {

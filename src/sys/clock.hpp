@@ -6,6 +6,8 @@ namespace gpuslot {
 
 /// Time since boot, for deadlines: setting the clock does not move it.
 Duration uptime();
+/// The same without the time for which the host was suspended.
+Duration time_awake();
 /// Time since 1970, for people.
 Duration unix_time();
 

@@ -174,6 +174,26 @@ void Draft::commit() {
   fsync(open_path(dirname(path_), O_RDONLY | O_DIRECTORY).get());
 }
 
+void replace_from_reserve(const std::string& path, std::string text, std::size_t room) {
+  const std::string reserve = path + ".reserve";
+  if (attempt([&] { return read_file(path, text.size()); }) != text) {
+    const Fd file = open_path(reserve, O_WRONLY | O_CREAT, 0644);
+    // To truncate what an interrupted writer has left would give its blocks away.
+    text.resize(std::max(text.size(), static_cast<std::size_t>(stat_of(file).st_size)), ' ');
+    write_all(file.get(), text, path);
+    check(fchmod(file.get(), 0644), "chmod", path);
+    check(fsync(file.get()), "sync", path);
+    check(rename(reserve.c_str(), path.c_str()), "replace", path);
+    fsync(open_path(dirname(path), O_RDONLY | O_DIRECTORY).get());
+  }
+  // If this fails, the next change needs free space.
+  for (const std::string& each : {reserve, path}) {
+    const Fd file(open(each.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
+    if (file && static_cast<std::size_t>(stat_of(file).st_blocks) * 512 < room)
+      fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(room));
+  }
+}
+
 FileVersion version_of(const char* path) {
   struct stat status {};
   if (stat(path, &status) < 0) return {};

@@ -61,6 +61,10 @@ class Draft {
 };
 
 inline void replace_file(const std::string& path, std::string_view text) { Draft(path, text).commit(); }
+/// The same for a file that must be able to change on a full disk, as long as it stays within `room` bytes. The text
+/// goes into blocks that were set aside in PATH.reserve, and those of the file that it replaces make the next reserve.
+/// One writer at a time.
+void replace_from_reserve(const std::string& path, std::string text, std::size_t room = std::size_t{32} << 10);
 /// Makes a directory and its parents, which get mode 0755 whatever the umask.
 void make_directories(const std::string& path);
 

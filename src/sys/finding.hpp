@@ -5,10 +5,10 @@
 
 namespace gpuslot {
 
-/// Something that `doctor` has found wrong.
+/// Something that `doctor` has found wrong, or worth knowing.
 struct Finding {
   std::string what;
-  std::string fix;     ///< a command
+  std::string fix;     ///< a command; "" where there is nothing to do
   bool blocks = true;  ///< false for a note: containers get their GPUs all the same
 
   bool operator==(const Finding&) const = default;

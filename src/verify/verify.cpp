@@ -4,6 +4,7 @@
 
 #include <list>
 
+#include "admin/check.hpp"
 #include "admin/leave_fence.hpp"
 #include "confine/cgroup.hpp"
 #include "confine/fence.hpp"
@@ -216,6 +217,7 @@ HostReport verify_host(const Strings& slots, const std::string& user) {
     if (const auto version = read_attribute(fmt::format("/sys/module/{}/version", driver)))
       report.versions[driver] = *version;
   }
+  warn_on_error(try_out_probes);
   Verifier verifier(inventory, account, report);
   for (const Slot* slot : inventory.slots_of(gpus)) report.slots.push_back(verifier.verify(*slot));
   return report;

@@ -135,7 +135,7 @@ void kernel(const std::string& input) {
         .id = {.pci = PciAddress::parse("03:00.0")}, .vendor = std::string(vendor.name), .sysfs = "/0000:03:00.0"};
     const bool has_its_own = std::ranges::any_of(
         records, [&](const KernelRecord& record) { return record.from_kernel && is_about(record, gpu); });
-    expect(has_its_own || find_fatal_record(records, gpu).empty(), "another's record took the card out");
+    expect(has_its_own || read_news(records, gpu).fault == nullptr, "another's record took the card out");
   }
 }
 

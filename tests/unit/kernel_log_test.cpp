@@ -18,7 +18,8 @@ bool is_fatal(const char* vendor, const Strings& messages) {
     text += fmt::format("3,7,1000,-;{}\n{}", message,
                         message.starts_with("NVRM") ? "" : " SUBSYSTEM=pci\n DEVICE=+pci:0000:03:00.0\n");
   }
-  return !find_fatal_record(parse_kernel_records(text), card_of(vendor)).empty();
+  const auto records = parse_kernel_records(text);
+  return read_news(records, card_of(vendor)).fault != nullptr;
 }
 
 struct Message {

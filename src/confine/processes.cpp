@@ -1,4 +1,4 @@
-#include "monitor/processes.hpp"
+#include "confine/processes.hpp"
 
 #include <array>
 

@@ -24,6 +24,10 @@ class ProcessSet {
 
   /// Those that its owner had the right to name, and all that they have started.
   void add(const Lease& lease);
+  /// All that this process has started, if it is a subreaper.
+  void add_own_descendants() { add_children({getpid(), open_pidfd(getpid())}); }
+  /// The members of the cgroup v2 with this path, and all that they have started.
+  void add_cgroup(const std::string& cgroup);
   /// Drops those that have ended, and adds what the others have started since. A process that was found once is kept,
   /// as descent no longer leads to it when its parent has ended.
   void refresh();
@@ -36,7 +40,6 @@ class ProcessSet {
  private:
   void add(Process process);
   void add_children(const Process& parent);
-  void add_cgroup(const std::string& cgroup);
 
   Scope scope_;
   std::set<pid_t> seen_;

@@ -1,0 +1,48 @@
+#include "faults/live_work.hpp"
+
+#include "confine/cgroup.hpp"
+#include "confine/processes.hpp"
+#include "inventory/host_variables.hpp"
+#include "leases/table.hpp"
+#include "policy/tree.hpp"
+#include "sys/error.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// One that has been killed does no more work, though a hung card may keep it from ending.
+std::vector<pid_t> users_of(const Strings& files, const Lease& lease) {
+  ProcessSet found(Scope::everything);
+  found.add(lease);
+  // What `podman exec` starts is no descendant of the container's first process.
+  if (const ProcessId& main = lease.holder.processes.main;
+      lease.holder.kind == HolderKind::container && process_of_user(main, lease.holder.uid)) {
+    const std::string cgroup = attempt([&] { return cgroup_path_of(main.pid, ""); }).value_or("/");
+    if (cgroup != "/" && is_populated(cgroup)) found.add_cgroup(cgroup);
+  }
+  return without(mapped(found.processes, std::mem_fn(&Process::pid)),
+                 [&](pid_t pid) { return has_open(pid, files) != true || is_ending(pid) || is_stuck(pid); });
+}
+
+}  // namespace
+
+LiveWork find_live_work(const Inventory& inventory, const Slot& slot, const Lease& lease) {
+  const Leases leases = live_leases();
+  const Strings files = files_of_gpus(inventory, slot.gpus);
+  LiveWork work;
+  for (const Lease& other : leases) {
+    if (!overlap(held_gpus(inventory, other), slot.gpus) || (other.is_verdict() && other.holder.uid == 0)) continue;
+    if (is_same_lease(other, lease) || is_inside(other, lease, leases)) {
+      for (const pid_t pid : users_of(files, other)) add_once(work.own, pid);
+      continue;
+    }
+    // One whose command has ended only waits for its own verdict.
+    const bool may_start_work =
+        !is_inside(lease, other, leases) && !is_idle_standby(other, leases) && is_alive(other.holder.processes.main);
+    work.of_others = work.of_others || other.damaged || may_start_work || !users_of(files, other).empty();
+  }
+  return work;
+}
+
+}  // namespace gpuslot

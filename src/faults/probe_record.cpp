@@ -1,0 +1,96 @@
+#include "faults/probe_record.hpp"
+
+#include "faults/marking.hpp"
+#include "sys/file.hpp"
+#include "sys/json_fields.hpp"
+#include "sys/lists.hpp"
+#include "sys/paths.hpp"
+#include "sys/process.hpp"
+#include "sys/warn.hpp"
+
+namespace gpuslot {
+
+GPUSLOT_JSON_FIELDS(BuiltinRecord, passed_with, does_work, tried_with, problem)
+GPUSLOT_JSON_FIELDS(ProbeRecord, builtin, command, passed_on, failed_on)
+
+namespace {
+
+constexpr int probes_format = 1;
+/// To be raised whenever a vendor's probe asks something new of its driver. It must then pass again before it counts.
+constexpr int builtin_revision = 1;
+
+/// A probe that is given for one vendor is meant for it.
+bool has_common_command(const HealthSettings& health, const Gpu& gpu) {
+  return &health.probe_of(gpu) == &health.probe && !health.probe.empty() && !is_builtin(health.probe);
+}
+
+}  // namespace
+
+BuiltinRecord ProbeRecord::builtin_on(const Gpu& gpu) const {
+  const auto found = gpu.number ? builtin.find(std::to_string(*gpu.number)) : builtin.end();
+  return found == builtin.end() ? BuiltinRecord{} : found->second;
+}
+
+void ProbeRecord::set_builtin(const Gpu& gpu, BuiltinRecord record) {
+  if (gpu.number) builtin[std::to_string(*gpu.number)] = std::move(record);
+}
+
+bool ProbeRecord::is_misfit(const HealthSettings& health, const Gpu& gpu) const {
+  return has_common_command(health, gpu) && command == health.probe && !passed_on.empty() &&
+         !contains(passed_on, sort_of(gpu)) && contains(failed_on, sort_of(gpu));
+}
+
+Strings ProbeRecord::probe_of(const HealthSettings& health, const Gpu& gpu) const {
+  return is_misfit(health, gpu) ? Strings{builtin_probe} : health.probe_of(gpu);
+}
+
+void ProbeRecord::note_command(const HealthSettings& health, const Gpu& gpu, bool passed) {
+  if (!has_common_command(health, gpu)) return;
+  if (std::exchange(command, health.probe) != health.probe) passed_on = failed_on = {};
+  add_once(passed ? passed_on : failed_on, sort_of(gpu));
+}
+
+bool ProbeRecord::is_command_untried(const Inventory& inventory, const Gpu& gpu) const {
+  const HealthSettings& health = inventory.settings.health;
+  const auto is_another_sort = [&](std::size_t other) {
+    return has_common_command(health, inventory.gpus[other]) && sort_of(inventory.gpus[other]) != sort_of(gpu);
+  };
+  return has_common_command(health, gpu) && std::ranges::any_of(inventory.offered(), is_another_sort) &&
+         (command != health.probe || !(contains(passed_on, sort_of(gpu)) || contains(failed_on, sort_of(gpu))));
+}
+
+std::string sort_of(const Gpu& gpu) { return gpu.vendor + (gpu.npu ? " NPU" : ""); }
+
+std::string versions_for(const Gpu& gpu) {
+  const std::string driver = basename(real_path(gpu.sysfs + "/driver").value_or(""));
+  std::string text = fmt::format("probe {}, Linux {}, {}", builtin_revision,
+                                 read_attribute("/proc/sys/kernel/osrelease").value_or(""), driver);
+  // A module that is not the kernel's own has these.
+  for (const char* name : {"version", "srcversion"}) {
+    if (const auto value = read_attribute(fmt::format("/sys/module/{}/{}", driver, name))) text += " " + *value;
+  }
+  return text;
+}
+
+std::string versions_in_this_boot(const Gpu& gpu) { return fmt::format("{}, boot {}", versions_for(gpu), boot_id()); }
+
+// As with the marks, the copy in /run stands where the disk was too full.
+ProbeRecord load_probe_record() {
+  for (const char* path : {paths::live_probes, paths::probes}) {
+    if (auto record = attempt([&] { return load_stored(path, probes_format).get<ProbeRecord>(); })) return *record;
+  }
+  return {};
+}
+
+void change_probe_record(const std::function<void(ProbeRecord&)>& change) {
+  with_operator_lock([&] {
+    ProbeRecord record = load_probe_record();
+    change(record);
+    Json json{{"format", probes_format}};
+    json.update(Json(record));
+    for (const char* path : {paths::live_probes, paths::probes})
+      warn_on_error([&] { replace_from_reserve(path, dump_json(json, 2)); });
+  });
+}
+
+}  // namespace gpuslot
