@@ -39,7 +39,7 @@ set(GPUSLOT_LIBEXEC ${CMAKE_INSTALL_LIBEXECDIR}/gpuslot)
 set(GPUSLOT_DATA ${CMAKE_INSTALL_DATADIR}/gpuslot)
 
 include(cmake/functions.cmake)
-foreach(folder src/sys src/hardware src/vendors src/inventory src/policy src/leases src/confine src/observe
+foreach(folder src/sys src/hardware src/vendors src/inventory src/probe src/policy src/leases src/confine src/observe
         src/schedulers src/faults src/monitor src/grants src/jobs src/admin cdi src/setup src/doctor src/verify src/cli hooks integrations packaging)
   add_subdirectory(${folder})
 endforeach()

@@ -2,6 +2,7 @@
 
 #include <sys/ioctl.h>
 
+#include "hardware/probed_device.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/library.hpp"
@@ -12,14 +13,6 @@ namespace {
 
 constexpr std::string_view result_prefix = "gpuslot-inspection ";
 
-/// The kernel's struct drm_version.
-struct DrmVersion {
-  std::array<int, 3> numbers;
-  std::size_t name_length;
-  char* name;
-  std::array<std::size_t, 4> date_and_description;
-};
-
 NodeAccess try_node(const std::string& path) {
   // To open a card node can make us its display's master, which a display server that starts just then would fail on.
   // Capability nodes can only be read. access() asks the device cgroup all the same.
@@ -28,7 +21,7 @@ NodeAccess try_node(const std::string& path) {
   const Fd node(open(path.c_str(), O_RDWR | O_CLOEXEC));
   std::array<char, 64> name{};
   DrmVersion version{.name_length = name.size() - 1, .name = name.data()};
-  if (!node || ioctl(node.get(), _IOWR('d', 0, DrmVersion), &version) < 0) return {path, errno, ""};
+  if (!node || ioctl(node.get(), drm_get_version, &version) < 0) return {path, errno, ""};
   const auto [major, minor, patch] = version.numbers;
   return {path, 0, fmt::format("{} {}.{}.{}", name.data(), major, minor, patch)};
 }

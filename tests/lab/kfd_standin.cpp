@@ -1,31 +1,26 @@
 // Preloaded under the real ROCm runtime, this answers for the KFD driver well enough to list GPUs.
+// For the built-in probe it also imports and maps buffers of amdgpu's.
 // It keeps the kernel's rules that decide what a container sees, and asks the real device cgroup for them:
 //   1. a GPU's topology files give EPERM on read if the cgroup denies its render node;
 //   2. a process gets an aperture on every GPU that the cgroup allows, whether or not it has the node;
 //   3. a memory policy is refused on a GPU whose render node the process has not opened and acquired.
-#undef _FORTIFY_SOURCE
-#include <dlfcn.h>
-#include <drm/drm.h>
+#include <drm/amdgpu_drm.h>
 #include <fcntl.h>
 #include <linux/kfd_ioctl.h>
-#include <sys/ioctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdarg>
-#include <cstdint>
-#include <cstdio>
-#include <cstring>
-#include <set>
+#include <mutex>
+#include <span>
 #include <sstream>
-#include <string>
 
+#include "drivers.hpp"
 #include "standin.hpp"
 
+namespace standin {
 namespace {
 
+constexpr std::uint64_t lowest_address = 0x4000;
+constexpr std::uint64_t highest_address = (1ULL << 47) - 1;
 constexpr std::string_view nodes = "/sys/devices/virtual/kfd/kfd/topology/nodes/";
 constexpr int most_nodes = 256;
 
@@ -44,53 +39,123 @@ unsigned gpu_id(int node) {
   return id;
 }
 
-bool is_denied(int node) {
+std::string render_node(int node) {
   std::istringstream properties = node_file(node, "properties");
   for (std::string key, value; properties >> key >> value;) {
-    if (key == "drm_render_minor") return ::is_denied("renderD" + value);
+    if (key == "drm_render_minor") return "renderD" + value;
   }
-  return false;
+  return "";
 }
 
-template <typename Arguments>
-Arguments& as(void* pointer) {
-  return *static_cast<Arguments*>(pointer);
+/// The render node of the GPU with this id, or "" if the process is not offered one.
+std::string offered_node(unsigned id) {
+  for (int node = 0; node < most_nodes && id != 0; ++node) {
+    if (gpu_id(node) == id) return is_denied(render_node(node)) ? "" : render_node(node);
+  }
+  return "";
 }
 
-void list_apertures(kfd_ioctl_get_process_apertures_new_args& call) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel's interface
-  auto* apertures = reinterpret_cast<kfd_process_device_apertures*>(call.kfd_process_device_apertures_ptr);
+/// What ROCm allocates has no buffer.
+struct Allocation {
+  std::shared_ptr<Buffer> buffer;
+  std::uint64_t address = 0;
+};
+
+struct Process {
+  std::mutex lock;
+  std::map<unsigned, std::shared_ptr<Client>> address_spaces;  ///< by the GPU's id
+  std::map<std::uint64_t, Allocation> allocations;
+
+  std::uint64_t add(unsigned gpu, Allocation allocation) {
+    const std::uint64_t handle = std::uint64_t{gpu} << 32 | (allocations.size() + 1);
+    allocations[handle] = std::move(allocation);
+    return handle;
+  }
+};
+
+int list_apertures(kfd_ioctl_get_process_apertures_new_args& call) {
   constexpr std::uint64_t lds = 1ULL << 48;
   constexpr std::uint64_t scratch = 2ULL << 48;
-  unsigned count = 0;
-  for (int node = 0; node < most_nodes && count < call.num_of_nodes; ++node) {
-    if (gpu_id(node) == 0 || is_denied(node)) continue;
-    apertures[count++] = {lds, lds + UINT32_MAX, scratch, scratch + UINT32_MAX, 0x4000, (1ULL << 47) - 1, gpu_id(node)};
+  std::vector<kfd_process_device_apertures> apertures;
+  unsigned node_count = 0;
+  for (int node = 0; node < most_nodes; ++node) {
+    if (access((std::string(nodes) + std::to_string(node)).c_str(), F_OK) < 0) continue;
+    ++node_count;
+    if (gpu_id(node) == 0 || is_denied(render_node(node))) continue;
+    apertures.push_back(
+        {lds, lds + UINT32_MAX, scratch, scratch + UINT32_MAX, lowest_address, highest_address, gpu_id(node)});
   }
-  call.num_of_nodes = count;
+  if (call.num_of_nodes > node_count) return EINVAL;
+  if (call.num_of_nodes != 0) {
+    apertures.resize(std::min<std::size_t>(apertures.size(), call.num_of_nodes));
+    std::ranges::copy(apertures, at<kfd_process_device_apertures>(call.kfd_process_device_apertures_ptr));
+  }
+  call.num_of_nodes = static_cast<unsigned>(apertures.size());
+  return 0;
 }
 
-int answer(unsigned long request, void* call) {
-  static std::set<unsigned> acquired;
-  static unsigned serial = 0;
+int acquire_vm(Process& process, const kfd_ioctl_acquire_vm_args& call) {
+  const auto client = client_of(static_cast<int>(call.drm_fd));
+  if (!client || client->node != offered_node(call.gpu_id)) return EINVAL;
+  return process.address_spaces.emplace(call.gpu_id, client).first->second == client ? 0 : EBUSY;
+}
+
+int import_buffer(Process& process, kfd_ioctl_import_dmabuf_args& call) {
+  const auto buffer = shared_buffer(static_cast<int>(call.dmabuf_fd));
+  if (!buffer || buffer->node != offered_node(call.gpu_id)) return EINVAL;
+  if (!process.address_spaces.contains(call.gpu_id)) return ENODEV;
+  if ((buffer->domains & (AMDGPU_GEM_DOMAIN_VRAM | AMDGPU_GEM_DOMAIN_GTT)) == 0) return EINVAL;
+  call.handle = process.add(call.gpu_id, {buffer, call.va_addr});
+  return 0;
+}
+
+/// Linux 6.1 moves an imported buffer here, and later kernels already when it is imported.
+int map_to_gpus(Process& process, kfd_ioctl_map_memory_to_gpu_args& call) {
+  if (call.n_devices == 0 || call.n_success > call.n_devices) return EINVAL;
+  if (!process.allocations.contains(call.handle)) return ENOMEM;
+  for (const unsigned gpu : std::span(at<unsigned>(call.device_ids_array_ptr), call.n_devices)) {
+    if (!process.address_spaces.contains(gpu)) return EINVAL;
+  }
+  if (const auto& [buffer, address] = process.allocations[call.handle]; buffer) {
+    if (address % page_size != 0 || address < lowest_address || address + buffer->size > highest_address) return EINVAL;
+    const bool is_integrated = card_attribute(buffer->node, "mem_info_vram_vendor").empty();
+    buffer->move((buffer->domains & AMDGPU_GEM_DOMAIN_VRAM) != 0 && !is_integrated ? Place::card : Place::host);
+    buffer->wait();
+  }
+  call.n_success = call.n_devices;
+  return 0;
+}
+
+}  // namespace
+
+bool is_hidden_topology_file(const char* path) {
+  return std::string_view(path).starts_with(nodes) && is_denied(render_node(std::stoi(path + nodes.size())));
+}
+
+int answer_kfd(unsigned long request, void* call) {
+  // ROCm's threads go on calling while the program exits.
+  static Process& process = *new Process;
+  std::unique_lock held(process.lock);
   switch (request) {
     case AMDKFD_IOC_GET_VERSION:
       as<kfd_ioctl_get_version_args>(call) = {1, 11};
       break;
     case AMDKFD_IOC_GET_PROCESS_APERTURES_NEW:
-      list_apertures(as<kfd_ioctl_get_process_apertures_new_args>(call));
-      break;
+      return list_apertures(as<kfd_ioctl_get_process_apertures_new_args>(call));
     case AMDKFD_IOC_ACQUIRE_VM:
-      acquired.insert(as<kfd_ioctl_acquire_vm_args>(call).gpu_id);
-      break;
+      return acquire_vm(process, as<kfd_ioctl_acquire_vm_args>(call));
     case AMDKFD_IOC_SET_MEMORY_POLICY:
-      if (acquired.contains(as<kfd_ioctl_set_memory_policy_args>(call).gpu_id)) break;
-      errno = ESRCH;
-      return -1;
-    case AMDKFD_IOC_ALLOC_MEMORY_OF_GPU:
-      as<kfd_ioctl_alloc_memory_of_gpu_args>(call).handle = ++serial;
-      as<kfd_ioctl_alloc_memory_of_gpu_args>(call).mmap_offset = 0;
+      return process.address_spaces.contains(as<kfd_ioctl_set_memory_policy_args>(call).gpu_id) ? 0 : ESRCH;
+    case AMDKFD_IOC_ALLOC_MEMORY_OF_GPU: {
+      auto& allocation = as<kfd_ioctl_alloc_memory_of_gpu_args>(call);
+      allocation.handle = process.add(allocation.gpu_id, {});
+      allocation.mmap_offset = 0;
       break;
+    }
+    case AMDKFD_IOC_IMPORT_DMABUF:
+      return import_buffer(process, as<kfd_ioctl_import_dmabuf_args>(call));
+    case AMDKFD_IOC_MAP_MEMORY_TO_GPU:
+      return map_to_gpus(process, as<kfd_ioctl_map_memory_to_gpu_args>(call));
     case AMDKFD_IOC_CREATE_EVENT: {
       static unsigned events = 0;
       auto& event = as<kfd_ioctl_create_event_args>(call);
@@ -102,6 +167,7 @@ int answer(unsigned long request, void* call) {
       as<kfd_ioctl_get_clock_counters_args>(call).system_clock_freq = 1000000000;
       break;
     case AMDKFD_IOC_WAIT_EVENTS:
+      held.unlock();
       usleep(1000);
       break;
     default:
@@ -110,72 +176,4 @@ int answer(unsigned long request, void* call) {
   return 0;
 }
 
-}  // namespace
-
-extern "C" {
-
-FILE* fopen(const char* path, const char* mode) {
-  if (std::string_view(path).starts_with(nodes) && is_denied(std::stoi(path + nodes.size()))) {
-    const auto refuse = [](void*, char*, std::size_t) -> ssize_t {
-      errno = EPERM;
-      return -1;
-    };
-    return fopencookie(nullptr, "r", {.read = refuse});
-  }
-  return reinterpret_cast<decltype(&fopen)>(dlsym(RTLD_NEXT, "fopen"))(path, mode);
-}
-
-// The kernel makes every permission check before it finds that no driver is behind the node.
-int openat(int directory, const char* path, int flags, ...) {
-  va_list rest;
-  va_start(rest, flags);
-  const int mode = va_arg(rest, int);
-  va_end(rest);
-  const auto file = static_cast<int>(syscall(SYS_openat, directory, path, flags, mode));
-  const bool is_gpu = std::string_view(path).starts_with("/dev/dri/") || std::string_view(path) == "/dev/kfd" ||
-                      std::string_view(path).starts_with("/dev/accel/");
-  if (!is_gpu || (file < 0 && errno != ENXIO && errno != ENODEV)) return file;
-  if (is_dead(std::strrchr(path, '/') + 1)) {
-    errno = ENODEV;
-    return -1;
-  }
-  if (file >= 0) close(file);  // a real GPU of this machine has the same number
-  return static_cast<int>(syscall(SYS_openat, AT_FDCWD, "/dev/zero", flags, 0));
-}
-
-int open(const char* path, int flags, ...) {
-  va_list rest;
-  va_start(rest, flags);
-  const int mode = va_arg(rest, int);
-  va_end(rest);
-  return openat(AT_FDCWD, path, flags, mode);
-}
-
-int ioctl(int file, unsigned long request, ...) noexcept {
-  va_list rest;
-  va_start(rest, request);
-  void* call = va_arg(rest, void*);
-  va_end(rest);
-  if (request == DRM_IOCTL_VERSION) {
-    auto& version = as<drm_version>(call);
-    version.version_major = 3;
-    version.version_minor = 49;
-    version.name_len = std::string_view("stand-in").copy(version.name, version.name_len);
-    return 0;
-  }
-  return _IOC_TYPE(request) == AMDKFD_IOCTL_BASE ? answer(request, call)
-                                                 : static_cast<int>(syscall(SYS_ioctl, file, request, call));
-}
-
-// The calls to libdrm_amdgpu that the runtime makes as it starts.
-int amdgpu_device_initialize(int file, unsigned* major, unsigned* minor, void** device) {
-  *major = 3;
-  *minor = 49;
-  *device = new int(dup(file));  // as libdrm does: the caller may close its own
-  return 0;
-}
-int amdgpu_device_deinitialize(void* /*device*/) { return 0; }
-int amdgpu_device_get_fd(void* device) { return as<int>(device); }
-const char* amdgpu_get_marketing_name(void* /*device*/) { return "stand-in"; }
-int amdgpu_query_gpu_info(void* /*device*/, void* /*info*/) { return 0; }
-}
+}  // namespace standin

@@ -1,0 +1,68 @@
+// The calls that built-in probes make on a driver's node, and the test pattern that they give a card.
+#pragma once
+
+#include <sys/ioctl.h>
+
+#include "hardware/card_probe.hpp"
+#include "sys/fd.hpp"
+
+namespace gpuslot {
+
+/// The kernel's struct drm_version.
+struct DrmVersion {
+  std::array<int, 3> numbers;
+  std::size_t name_length;
+  char* name;
+  std::array<std::size_t, 4> date_and_description;
+};
+constexpr unsigned long drm_get_version = _IOWR('d', 0, DrmVersion);
+
+/// The request for one of a DRM driver's own calls, which are numbered from 0. The core copies the arguments only in
+/// the directions that the driver declares, so one form suits them all.
+template <typename Arguments>
+constexpr unsigned long drm_driver_request(unsigned number) {
+  return _IOWR('d', 0x40 + number, Arguments);
+}
+
+/// A multiple of every card's page size, and quick to read even through an uncached mapping.
+constexpr std::size_t probe_buffer_size = 256 << 10;
+/// With less free than this, a new buffer could push a holder's data out of the card's memory.
+constexpr std::uint64_t probe_headroom = 16 << 20;
+
+using ProbeData = std::vector<std::uint32_t>;
+
+/// Fills a buffer. It is new each time, so that what an earlier probe has left in the card's memory cannot pass for it.
+ProbeData random_probe_data();
+
+/// Ends the probe with the outcome that this errno stands for.
+[[noreturn]] void fail_probe_call(std::string_view operation, std::string_view path, int number = errno);
+
+/// An open node or shared buffer. Whatever fails ends the probe.
+class ProbedDevice {
+ public:
+  explicit ProbedDevice(const std::string& path);
+  ProbedDevice(Fd file, std::string path) : file_(std::move(file)), path_(std::move(path)) {}
+
+  [[nodiscard]] const Fd& file() const { return file_; }
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+  /// Returns the errno, or 0. An interrupted call is made again, as DRM drivers expect.
+  int try_call(unsigned long request, void* arguments) const;
+  void call(unsigned long request, void* arguments, std::string_view operation) const;
+
+  /// The rest is for DRM and accel nodes.
+  [[nodiscard]] std::string driver_name() const;
+  /// Gives the buffer as a dma-buf.
+  [[nodiscard]] ProbedDevice share_buffer(std::uint32_t handle) const;
+  void close_buffer(std::uint32_t handle) const;
+
+  /// These two map the buffer at `offset` for the one access, which waits for the driver's work on it.
+  void write_buffer(std::uint64_t offset, const ProbeData& data) const;
+  void expect_in_buffer(std::uint64_t offset, const ProbeData& expected, std::string_view work) const;
+
+ private:
+  Fd file_;
+  std::string path_;
+};
+
+}  // namespace gpuslot
