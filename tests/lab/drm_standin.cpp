@@ -49,8 +49,8 @@ std::string driver_of(const std::string& node) {
 }
 
 int tell_version(const Client& client, drm_version& call) {
-  call.version_major = client.driver == "amdgpu" ? 3 : 1;
-  call.version_minor = client.driver == "amdgpu" ? 49 : 0;
+  call.version_major = 3;
+  call.version_minor = 49;
   call.version_patchlevel = 0;
   if (call.name != nullptr) client.driver.copy(call.name, call.name_len);
   call.name_len = client.driver.size();
