@@ -50,7 +50,7 @@ DevContents dev_contents(const Acquired& held, const ContainerConfig& config) {
                        .use_twins = !is_real_root() || config.user_namespace,
                        .own_dev = config.own_dev};
   for (const Gpu& gpu : inventory.gpus) {
-    for (const auto* nodes : {&gpu.control, &gpu.compute}) {
+    for (const auto* nodes : {&gpu.control, &gpu.compute, &gpu.vfio_devices}) {
       for (const Node& node : *nodes) {
         if (!contains(contents.nodes, node)) add_once(contents.other_nodes, node);
       }

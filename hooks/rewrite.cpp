@@ -21,7 +21,7 @@ void rewrite_nodes(Json& config, const Acquired& held) {
   Strings places = gpu_directories();
   std::vector<DeviceNumber> numbers;  // those outside gpu_majors
   for (const Gpu& gpu : held.inventory.gpus) {
-    for (const auto* nodes : {&gpu.control, &gpu.compute}) {
+    for (const auto* nodes : {&gpu.control, &gpu.compute, &gpu.vfio_devices}) {
       for (const Node& node : *nodes) {
         add_once(places, node.path);
         if (!contains(gpu_majors(), node.number.major)) add_once(numbers, node.number);

@@ -30,7 +30,7 @@ void fence_enclosing_scope(const Cgroup& cgroup, const Allowed& allowed) {
 Allowed allowing(const std::vector<Node>& nodes, const Inventory& inventory) {
   Allowed allowed{mapped(nodes, [](const Node& node) { return node.number; })};
   for (const Gpu& gpu : inventory.gpus) {
-    for (const Node& node : gpu.compute) {
+    for (const Node& node : gpu.nodes()) {
       if (!contains(gpu_majors(), node.number.major)) add_once(allowed.more_majors, node.number.major);
     }
   }

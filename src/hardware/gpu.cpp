@@ -55,6 +55,7 @@ Gpu as_missing(const Gpu& gpu, std::optional<Finding> problem) {
 
 std::vector<Node> Gpu::nodes() const {
   std::vector<Node> own = compute;
+  own.insert(own.end(), vfio_devices.begin(), vfio_devices.end());
   if (render) own.push_back(*render);
   if (card) own.push_back(*card);
   return own;

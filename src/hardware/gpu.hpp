@@ -90,6 +90,7 @@ struct Gpu {
   bool vfio =
       false;  ///< bound to vfio-pci, for virtual machines; `compute` then has its IOMMU groups' nodes, its own last
   std::vector<PciAddress> companions;  ///< with vfio: the devices other than GPUs that a virtual machine gets with it
+  std::vector<Node> vfio_devices;      ///< with vfio: its and their own nodes, which iommufd uses in place of a group's
   std::string capability;              ///< its runtime's version of its features, such as "8.0"; only from discovery
   std::string layout;                  ///< what Vendor::read_layout said at discovery
   std::optional<unsigned> number;      ///< stays with the card for good; given by the inventory

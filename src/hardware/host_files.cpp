@@ -24,6 +24,11 @@ std::optional<DeviceNumber> LiveFiles::device(const std::string& path) const {
   return DeviceNumber{major(status.st_rdev), minor(status.st_rdev)};
 }
 
+std::uint64_t LiveFiles::link_inode(const std::string& path) const {
+  struct stat status {};
+  return lstat(path.c_str(), &status) < 0 ? 0 : status.st_ino;
+}
+
 std::optional<DeviceNumber> CapturedFiles::device(const std::string& path) const {
   return DeviceNumber::parse(read(path).value_or(""));
 }

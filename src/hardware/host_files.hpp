@@ -21,6 +21,8 @@ class HostFiles {
   [[nodiscard]] virtual std::optional<std::string> resolve(const std::string& path) const = 0;
   /// The number of a character device, which is not opened.
   [[nodiscard]] virtual std::optional<DeviceNumber> device(const std::string& path) const = 0;
+  /// The inode of a link itself; 0 if it is not known. In sysfs, a link that is made again gets another.
+  [[nodiscard]] virtual std::uint64_t link_inode(const std::string& /*path*/) const { return 0; }
   /// The decimal number in a file; 0 if there is none.
   [[nodiscard]] std::uint64_t number(const std::string& path) const {
     return parse_number<std::uint64_t>(read(path).value_or("")).value_or(0);
@@ -34,6 +36,7 @@ class LiveFiles final : public HostFiles {
   [[nodiscard]] Strings list(const std::string& directory) const override;
   [[nodiscard]] std::optional<std::string> resolve(const std::string& path) const override;
   [[nodiscard]] std::optional<DeviceNumber> device(const std::string& path) const override;
+  [[nodiscard]] std::uint64_t link_inode(const std::string& path) const override;
 };
 
 /// A tree in memory, as a snapshot holds it. Directories are implied, and a link's target is absolute and resolved.

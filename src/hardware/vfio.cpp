@@ -24,6 +24,14 @@ std::optional<Node> group_node(const HostFiles& host, const std::string& address
   return group ? class_node(host, vfio_class, "/dev/vfio/", basename(*group)) : std::nullopt;
 }
 
+/// A kernel that is built without these nodes still has their directories, but with no number in them.
+void add_device_nodes(const HostFiles& host, const std::string& address, std::vector<Node>& nodes) {
+  const std::string directory = pci_directory(address) + "/vfio-dev";
+  for (const auto& name : host.list(directory)) {
+    if (const auto node = class_node(host, directory.c_str(), "/dev/vfio/devices/", name)) nodes.push_back(*node);
+  }
+}
+
 /// The kernel opens a group only if no driver of the host's does DMA in it. Those of bridges do none.
 std::optional<Finding> find_group_problem(const HostFiles& host, const std::string& address) {
   for (const auto& member : host.list(pci_directory(address) + "/iommu_group/devices")) {
@@ -44,6 +52,7 @@ Gpu describe_vfio_card(const HostFiles& host, const PciAddress& address, const S
   const auto own = group_node(host, name);
   if (!own) return as_missing(gpu, Finding{"no IOMMU protects it", iommu_fix});
   if (const auto problem = find_group_problem(host, name)) return as_missing(gpu, problem);
+  add_device_nodes(host, name, gpu.vfio_devices);
   for (const auto& other : bound) {
     const auto at = PciAddress::parse(other);
     const auto node = at ? group_node(host, other) : std::nullopt;
@@ -53,6 +62,7 @@ Gpu describe_vfio_card(const HostFiles& host, const PciAddress& address, const S
         address == PciAddress{at->domain, at->bus, at->device, 0} && !find_group_problem(host, other);
     if (node != own && !is_its_function) continue;
     gpu.companions.push_back(*at);
+    add_device_nodes(host, other, gpu.vfio_devices);
     if (node != own) add_once(gpu.compute, *node);
   }
   gpu.compute.push_back(*own);
@@ -100,6 +110,8 @@ void capture_vfio(Capture& copy) {
     const auto directory = PciAddress::parse(name) ? copy.link(fmt::format("{}/{}", vfio_driver, name)) : std::nullopt;
     if (!directory) continue;
     copy.card(*directory);
+    for (const auto& device : copy.host.list(*directory + "/vfio-dev"))
+      copy.file(fmt::format("{}/vfio-dev/{}/dev", *directory, device));
     const auto group = copy.link(*directory + "/iommu_group");
     if (!group) continue;
     if (const auto entry = copy.link(fmt::format("{}/{}", vfio_class, basename(*group)))) copy.file(*entry + "/dev");

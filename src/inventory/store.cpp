@@ -48,6 +48,7 @@ Json gpu_json(const Gpu& gpu) {
   if (!gpu.presence_file.empty()) json["witness"] = gpu.presence_file;
   if (!gpu.compute.empty()) json["compute"] = gpu.compute;
   if (!gpu.companions.empty()) json["companions"] = gpu.companions;
+  if (!gpu.vfio_devices.empty()) json["vfio_devices"] = gpu.vfio_devices;
   json["control"] = gpu.control;
   if (gpu.host_index) json["host_index"] = *gpu.host_index;
   json["kfd_id"] = gpu.driver_id;
@@ -67,6 +68,7 @@ Gpu read_gpu(const Json& json) {
   gpu.presence_file = text_member(json, "witness");
   gpu.compute = json.value("compute", gpu.compute);
   gpu.companions = json.value("companions", gpu.companions);
+  gpu.vfio_devices = json.value("vfio_devices", gpu.vfio_devices);
   json.at("control").get_to(gpu.control);
   gpu.host_index = member(json, "host_index").get<std::optional<unsigned>>();
   gpu.driver_id = json.at("kfd_id");

@@ -30,8 +30,8 @@ bool has_other_vfio_cards(const Inventory& inventory) {
   discover_vfio(LiveFiles(), found);
   return std::ranges::any_of(found.gpus, [&](const Gpu& now) {
     const auto before = std::ranges::find(inventory.gpus, now.id, &Gpu::id);
-    return before == inventory.gpus.end() ||
-           (before->vfio ? before->compute != now.compute || before->companions != now.companions : !before->problem);
+    if (before == inventory.gpus.end()) return true;
+    return before->vfio ? before->nodes() != now.nodes() || before->companions != now.companions : !before->problem;
   });
 }
 

@@ -14,7 +14,7 @@ std::optional<Library> Library::load(const Strings& names) {
 
 void* Library::find(const char* name) const {
   void* function = dlsym(handle_, name);
-  if (function == nullptr) throw Error(fmt::format("the driver is too old to have {}", name));
+  if (function == nullptr) throw LibraryError(fmt::format("the driver is too old to have {}", name), std::nullopt);
   return function;
 }
 

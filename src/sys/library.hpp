@@ -6,17 +6,24 @@
 
 namespace gpuslot {
 
+/// A call of a library's function that has failed.
+class LibraryError : public Error {
+ public:
+  LibraryError(const std::string& cause, std::optional<int> returned) : Error(cause), status(returned) {}
+  std::optional<int> status;  ///< nothing if the library has no such function
+};
+
 /// A vendor's shared library, whose functions return 0 for success. It is never unloaded.
 class Library {
  public:
   /// The first of these that can be loaded.
   static std::optional<Library> load(const Strings& names);
 
-  /// Throws if there is no such function, or it fails.
+  /// Throws LibraryError if there is no such function, or it fails.
   template <typename... Arguments>
   void call(const char* name, Arguments... arguments) const {
     const int status = reinterpret_cast<int (*)(Arguments...)>(find(name))(arguments...);
-    if (status != 0) throw Error(fmt::format("{} gives error {}", name, status));
+    if (status != 0) throw LibraryError(fmt::format("{} gives error {}", name, status), status);
   }
 
  private:

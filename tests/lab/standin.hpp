@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <fstream>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,13 +34,42 @@ struct NvidiaDevice {
   std::string node;
   int gpu_instance = -1;
   int compute_instance = -1;
+  std::string card_node;  ///< the same as `node` for a card
+
+  [[nodiscard]] bool is_instance() const { return gpu_instance >= 0; }
+  [[nodiscard]] bool is_out_of_reach() const { return is_denied(node) || is_denied(card_node); }
+  /// The first word in the lab's file STATE-NODE, of this device or else of its card; nothing if there is neither.
+  [[nodiscard]] std::optional<std::string> state(const std::string& name) const {
+    for (const std::string& each : {node, card_node}) {
+      std::ifstream file(lab_file(std::string(name).append("-").append(each)));
+      if (!file) continue;
+      std::string word;
+      file >> word;
+      return word;
+    }
+    return std::nullopt;
+  }
 };
+
+/// NVIDIA's libraries are of another version than its module while there is this file.
+inline bool nvidia_versions_differ() { return access(lab_file("nvidia-mismatch").c_str(), F_OK) == 0; }
+
+/// What a function of NVIDIA's is to fail with, by the lines FUNCTION STATUS in the lab's file nvidia-errors; or 0.
+inline int injected_error(const std::string& function) {
+  std::ifstream file(lab_file("nvidia-errors"));
+  std::string name;
+  for (int status = 0; file >> name >> status;) {
+    if (name == function) return status;
+  }
+  return 0;
+}
 
 inline std::vector<NvidiaDevice> nvidia_devices() {
   std::vector<NvidiaDevice> devices;
   std::ifstream file(lab_file("nvidia-devices"));
   for (NvidiaDevice each; file >> each.address >> each.mig_mode >> each.uuid >> each.memory >> each.node >>
                           each.gpu_instance >> each.compute_instance;) {
+    each.card_node = each.is_instance() ? devices.back().card_node : each.node;  // instances follow their card
     devices.push_back(each);
   }
   return devices;

@@ -1,2 +1,3 @@
-gpuslot_library(vendor_nvidia SOURCES nvidia signs NEEDS hardware)
-gpuslot_library(vendor_nvidia_tools SOURCES facts mig nodes nvml runtime spec tools use NEEDS vendor_nvidia library yaml)
+gpuslot_library(vendor_nvidia SOURCES information nvidia signs NEEDS hardware)
+gpuslot_library(vendor_nvidia_tools SOURCES cuda facts mig nodes nvml probe runtime spec tools use
+                NEEDS vendor_nvidia library yaml)
