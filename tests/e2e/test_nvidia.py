@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -245,6 +246,86 @@ def test_memory_comes_from_nvml_and_is_remembered_for_a_card_that_sleeps(nvidia,
     Path("/sys/bus/pci/devices/0000:17:00.0/power/runtime_status").write_text("suspended\n")
     nvidia.reboot()
     assert nvidia.gpuslot("run", "--gpu=all", "--min-vram=40G", "printenv", "GPUSLOT_SLOT").stdout == "slot0,slot1\n"
+
+
+def facts(world):
+    """Each GPU's memory in GiB and the start of its UUID, and how many have a compute capability."""
+    gpus = [slot["gpus"][0] for slot in world.slots().values()]
+    return [((gpu["vram"] or 0) >> 30, (gpu["uuid"] or "")[:3]) for gpu in gpus], world.gpuslot("export", "htcondor").stdout.count("Capability=8.0")
+
+
+def test_a_card_that_tells_no_memory_keeps_its_other_facts(nvidia, nvml):
+    THEIR_SPEC.unlink()
+    for node in ("nvidia1", "nvidia-cap22"):
+        nvidia.write(f"/run/lab/host/lab/no-memory-{node}", "")
+    nvidia.gpuslot("setup")
+    assert facts(nvidia) == ([(0, "GPU"), (40, "GPU"), (5, "MIG"), (0, "MIG"), (5, "MIG")], 5)
+    assert nvidia.slot("slot0")["readings"][0]["busy"] == 0.87
+
+
+@pytest.mark.parametrize("function,card,instance,capabilities", [
+    ("GetMemoryInfo", 0, 0, 5), ("GetCudaComputeCapability", 40, 5, 0), ("GetUUID", 40, 5, 5), ("GetMigMode", 40, 0, 5),
+    ("GetMaxMigDeviceCount", 40, 0, 5), ("GetMigDeviceHandleByIndex", 40, 0, 5), ("GetGpuInstanceId", 40, 0, 5), ("GetComputeInstanceId", 40, 0, 5)])
+def test_an_unsupported_call_loses_only_its_own_fact(nvidia, nvml, function, card, instance, capabilities):
+    nvidia.write("/run/lab/host/lab/nvidia-errors", f"nvmlDevice{function} 3")
+    nvidia.gpuslot("setup")
+    assert facts(nvidia) == ([(card, "GPU")] * 2 + [(instance, "MIG")] * 3, capabilities)
+
+
+def test_a_card_that_is_lost_keeps_the_facts_that_were_noted(nvidia, nvml):
+    nvidia.gpuslot("setup")
+    nvidia.write("/run/lab/host/lab/nvidia-errors", "nvmlDeviceGetMemoryInfo 15")
+    nvidia.gpuslot("setup")
+    assert facts(nvidia) == ([(40, "GPU")] * 2 + [(5, "MIG")] * 3, 5)
+
+
+@pytest.mark.parametrize("unsupported,states", [("Graphics", ["foreign", "free"]), ("Compute", ["free", "foreign"])])
+def test_one_list_of_processes_serves_without_the_other(nvidia, nvml, unsupported, states):
+    stranger = nvidia.spawn("cat", user="outsider").pid
+    nvml(f"0000:17:00.0 compute {stranger} 1", f"0000:65:00.0 graphics {stranger} {1 << 30}")
+    nvidia.write("/run/lab/host/lab/nvidia-errors", f"nvmlDeviceGet{unsupported}RunningProcesses_v2 3")
+    assert nvidia.states()[:2] == states
+    assert ("does not list the compute processes" in problems(nvidia)) == (unsupported == "Compute")
+
+
+def put_to_sleep(address="0000:17:00.0"):
+    Path(f"/sys/bus/pci/devices/{address}/power/runtime_status").write_text("suspended\n")
+
+
+def information_read(world, folder, *command):
+    """The buses of the cards whose file the command opens."""
+    world.run("strace", "-fo", folder / "trace", "-e", "trace=openat", "gpuslot", *command, code=None)
+    return set(re.findall(r"0000:(..):00.0/information", (folder / "trace").read_text()))
+
+
+def test_nothing_reads_the_information_of_a_card_that_sleeps(nvidia, nvml, folder):
+    nvidia.change_hardware(with_mig(2, []))  # a pick has to look up the minor of this card, which has no nodes
+    before = nvidia.gpuslot("list", "--json").stdout
+    assert information_read(nvidia, folder, "run", "true") == {"65"}
+    put_to_sleep()
+    put_to_sleep("0000:65:00.0")
+    for command in (["setup"], ["check"], ["list"], ["doctor"], ["export", "slurm"], ["snapshot", "-o", folder / "host.json"]):
+        assert information_read(nvidia, folder, *command) == {"ca"}, command
+    for command in (["run", "true"], ["status"], ["metrics"]):
+        assert information_read(nvidia, folder, *command) <= {"ca"}, command
+    assert nvidia.gpuslot("list", "--json").stdout == nvidia.gpuslot("list", "--json", "--snapshot", folder / "host.json").stdout == before
+    INFORMATION.write_text(INFORMATION.read_text().replace("92.00", "woken"))
+    assert "Video BIOS 92.00.25.00.08" in nvidia.gpuslot("acquire", "--gpu=slot0", f"--pid={os.getpid()}", "--json").stdout
+
+
+@pytest.mark.parametrize("loss", ["reboot", "damage", "reload"])
+def test_a_sleeping_card_of_which_nothing_is_known_is_woken_once(nvidia, folder, loss):
+    host = described("nvidia")
+    if loss == "reboot":
+        nvidia.lose_run_folder()
+    elif loss == "damage":
+        Path("/run/gpuslot/nvidia-information.json").write_text('{"format": 1, "cards": [')
+    else:
+        host["gpus"][1]["minor"], host["gpus"][2]["minor"] = 2, 1
+        nvidia.change_hardware(host, setup=False)
+    put_to_sleep()
+    assert ["17" in information_read(nvidia, folder, "setup") for _ in range(2)] == [True, False]
+    assert nvidia.slots()["slot0"]["gpus"][0]["nodes"][0] == f"/dev/nvidia{host['gpus'][1]['minor']}"
 
 
 def test_a_desktop_is_not_foreign_use(nvidia, nvml):

@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, SPEC, UUID1, described, devices, is_running, kill, served, simulate, until, variables
+from world import AGENT, IMAGE, SPEC, UUID1, described, devices, is_running, kill, reachable, served, simulate, until, variables
 
 FIRST, SECOND = "0000:03:00.0", "0000:06:00.0"
 
@@ -137,6 +137,40 @@ def test_a_fence_keeps_a_job_to_its_own_groups(host):
     opens = "for node in /lab/probe/[0-9]*; do cat $node 2>&1 | grep -q 'No such device' && basename $node; done; true"
     assert host.gpuslot("run", "--fence", "--gpu=slot1", "sh", "-c", opens.replace("/lab", "/run/lab/host/lab"), user="ci1").stdout.split() == ["14", "15"]
     assert host.container("any", opens).stdout == ""
+
+
+def own_nodes(world, slot):
+    """The nodes of /dev/vfio/devices that a fence lets through."""
+    return world.gpuslot("run", "--fence", f"--gpu={slot}", "sh", "-c", reachable("vfio*"), user="ci1").stdout.split()
+
+
+def test_a_fence_keeps_a_job_to_the_nodes_of_its_own_devices(host):
+    assert [own_nodes(host, f"slot{number}") for number in range(3)] == [[], ["vfio0", "vfio1"], ["vfio2", "vfio3"]]
+    assert host.container("any", reachable("vfio*").replace("/run/lab/host", "")).stdout == ""
+    assert host.slots()["slot2"]["gpus"][0]["nodes"] == ["/dev/vfio/20", "/dev/vfio/devices/vfio2", "/dev/vfio/devices/vfio3"]
+
+
+def test_check_follows_the_nodes_of_devices_that_were_bound_again(host):
+    rebound = described("passthrough")
+    rebound["gpus"].reverse()
+    host.change_hardware(rebound, setup=False)
+    host.gpuslot("check")
+    assert own_nodes(host, "slot1") == ["vfio2", "vfio3"]
+
+
+def test_an_inventory_without_the_nodes_of_devices_serves_until_check_adds_them(host):
+    inventory = Path("/run/gpuslot/inventory.json")
+    stored = json.loads(inventory.read_text())
+    assert [gpu.pop("vfio_devices") for gpu in stored["gpus"] if gpu.get("vfio")]
+    inventory.write_text(json.dumps(stored))
+    assert len(own_nodes(host, "slot1")) == 4
+    host.gpuslot("check")
+    assert own_nodes(host, "slot1") == ["vfio0", "vfio1"]
+
+
+def test_a_kernel_need_not_have_nodes_for_devices(world):
+    world.fresh(changed("passthrough", **{device: {"cdev": False} for device in ("b03_0", "b03_1", "b06_0", "b06_1")}))
+    assert world.slots()["slot2"]["gpus"][0]["nodes"] == ["/dev/vfio/20"] and world.states() == ["free"] * 3
 
 
 def test_doctor(host):
