@@ -12,7 +12,7 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "e2e"))
 import cluster  # noqa: E402
-from world import HOOK, IMAGE, LEASES, SPEC, World, devices, until  # noqa: E402
+from world import HOOK, IMAGE, LEASES, SPEC, World, devices, simulate, until  # noqa: E402
 
 STOPWATCH = shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/stopwatch", "/usr/local/bin")
 GPUSLOT = "/usr/local/bin/gpuslot"
@@ -68,8 +68,11 @@ def command(label, target, *words, **options):
 
 
 def busy_host(world):
-    """Eight idle cards with 285 MiB in use, and 2,000 idle processes with 50 descriptors each."""
+    """Eight idle cards with 285 MiB in use, 2,000 idle processes with 50 descriptors each, and as many records in the kernel's log."""
     world.fresh("eight-instinct")
+    for number in range(2000):
+        simulate.kernel_says(f"usb 1-{number}: new high-speed USB device")
+    world.start_health()
     script = 'for fd in {10..56}; do eval "exec $fd</dev/null"; done; for i in {1..2000}; do sleep 3600 & done; echo; wait'
     idlers = world.spawn("bash", "-c", script, user="ci1")
     idlers.stdout.readline()
@@ -87,6 +90,8 @@ def beside_others(world):
     # Moving a process to another cgroup takes the kernel a grace period, unless one has just been moved.
     baseline, work, _ = timed(lambda: world.run(*undelegated, "sh", "-ec", script.replace("; do ", "; do sleep 0.1; "), ""), 1)
     report("the same, each after a pause", work / baseline, None)
+    baseline, work, _ = timed(lambda: world.run("sh", "-c", script.replace("-- /bin/true", "-- /bin/false"), "", user="ci1", code=None), 1)
+    report("gpuslot run -- /bin/false, as a user, with its probe", work / baseline, None)
     command("flock FILE /bin/true", None, "/usr/bin/flock", "/run/lock/gpu", "/bin/true")
     cluster.write_configuration(world)
     cluster.start(world)

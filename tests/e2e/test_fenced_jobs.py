@@ -74,7 +74,7 @@ def test_which_jobs_get_variables_only(world, config, flags, isolation):
 def test_a_kernel_that_offers_no_fence_gives_variables_only_unless_the_job_insists(world, kernel):
     prefix = {"cgroup v1": ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs none /sys/fs/cgroup; exec "$@"', "-"],
               "read-only cgroups": ["unshare", "--mount", "sh", "-ec", 'mount -o remount,bind,ro /sys/fs/cgroup; exec "$@"', "-"],
-              "no device programs": ["strace", "-o", "/dev/null", "-e", "inject=bpf:error=EINVAL"]}[kernel]
+              "no device programs": ["strace", "-qq", "-f", "-o", "/dev/null", "-e", "inject=bpf:error=EINVAL"]}[kernel]
     job = world.shell(*prefix, "gpuslot", "run", "--gpu=slot0", user="root")
     assert job.type("echo $ROCR_VISIBLE_DEVICES") == (0, ["1"]) and world.slot("slot0")["holders"][0]["isolation"] == "none"
     assert job.communicate() == ("", "") and world.states() == ["free", "free"]

@@ -355,11 +355,13 @@ class World:
             shutil.rmtree(folder, ignore_errors=True)
 
     def reboot(self):
+        simulate.start_kernel_log()
         self.lose_run_folder()
         self.gpuslot("setup")
         self.start_fence()
 
     def forget(self):
+        simulate.start_kernel_log()
         self.lose_run_folder()
         for folder in ("/var/lib/gpuslot", "/etc/gpuslot", "/etc/containers/containers.conf.d"):
             shutil.rmtree(folder, ignore_errors=True)

@@ -30,6 +30,11 @@ def clear():
     for folder in folders:
         at(folder).mkdir(parents=True, exist_ok=True)
     write("/sys/class/drm/version", "drm 1.1.0 20060810")
+    if not at("/dev/kmsg").exists():
+        start_kernel_log()
+
+
+def start_kernel_log():
     at("/dev/kmsg").write_text("6,0,0,-;Linux version 6.12\n")
     at("/dev/kmsg").chmod(0o600)  # on Debian only root may read it
 
