@@ -260,7 +260,7 @@ def test_a_card_that_tells_no_memory_keeps_its_other_facts(nvidia, nvml):
         nvidia.write(f"/run/lab/host/lab/no-memory-{node}", "")
     nvidia.gpuslot("setup")
     assert facts(nvidia) == ([(0, "GPU"), (40, "GPU"), (5, "MIG"), (0, "MIG"), (5, "MIG")], 5)
-    assert nvidia.slot("slot0")["readings"][0]["busy"] == 0.87
+    assert list(nvidia.slot("slot0")["readings"][0].values()) == ["0000:17:00.0", 0.87, None, None, 63]
 
 
 @pytest.mark.parametrize("function,card,instance,capabilities", [
