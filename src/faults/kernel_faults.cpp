@@ -218,6 +218,8 @@ Strings KernelLog::messages_about(const Inventory& inventory, const Selection& g
   return lines;
 }
 
+void prepare_counting() { store_counted(load_counted()); }
+
 bool is_given_up(const Inventory& inventory, const Selection& gpus) {
   return overlap(load_counted().given_up,
                  mapped(gpus, [&](std::size_t gpu) { return card_name(inventory.gpus[gpu]); }));

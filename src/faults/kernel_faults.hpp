@@ -48,6 +48,9 @@ class KernelLog {
   std::optional<Duration> clock_lead_;  ///< of the kernel's clock over our uptime
 };
 
+/// For `setup`, under the operator's lock: sets space aside, so that records can be counted on a full disk.
+void prepare_counting();
+
 /// Whether the kernel has given one of these cards up in this boot. Only its own later record, or the operator, ends
 /// that.
 bool is_given_up(const Inventory& inventory, const Selection& gpus);

@@ -208,7 +208,7 @@ int run_orders(const Channel& parent, bool in_job) {
     ProbeRun run(inventory, order);
     const ProbeResult result = run.finish({signals.get(), parent.socket().get()});
     parent.send(result);
-    if (result.is_stuck) return run.end_all(Duration::max(), std::chrono::seconds(1));
+    if (result.is_stuck) return run.end_all(Duration::max(), Duration(100));
   }
   return 0;
 }

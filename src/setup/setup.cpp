@@ -5,8 +5,10 @@
 
 #include "admin/check.hpp"
 #include "admin/leave_fence.hpp"
+#include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
 #include "faults/probe.hpp"
+#include "faults/probe_record.hpp"
 #include "hardware/vendor_tools.hpp"
 #include "inventory/access.hpp"
 #include "inventory/store.hpp"
@@ -114,6 +116,7 @@ SetupResult set_up_under_lock() {
     warn(fmt::format("warning: the precreate hook is not enabled: {}", error.what()));
   }
   note_idle_memory(inventory);
+  prepare_counting();
   const TableContents contents = table.read();
   sweep(contents.ended);
   table.sweep_queue(contents);
@@ -132,6 +135,7 @@ SetupResult set_up_host() {
     result = set_up_under_lock();
   });
   std::signal(SIGTERM, SIG_DFL);
+  change_probe_record([](const ProbeRecord&) {});  // which sets space aside for it
   return result;
 }
 

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import AGENT, DEBIAN, PCI, amdgpu_says, card_state, devices, parent_of, until, variables
+from world import AGENT, DEBIAN, PCI, amdgpu_says, card_state, described, devices, parent_of, until, variables
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -112,6 +112,31 @@ def test_a_cards_fault_is_not_held_against_the_package(world, package, folder, e
     assert "Navi 23" in log and log.count("gpuslot: kernel: [") == 1 and (folder / "probed").exists() == probed
     assert ("slot0 (0000:09:00.0) is faulty" in log) == bool(fault) == ("testbed failure" in (folder / "ci1/summary").read_text())
     assert [event["name"] for event in world.events("--event=fault")] == ["source"] * bool(fault) and containers(world) == []
+
+
+@pytest.mark.parametrize("vendor,node", [("amd", "renderD129"), ("nvidia", "nvidia1")])
+def test_with_no_configuration_a_hung_card_costs_one_of_eight_jobs(world, folder, vendor, node):
+    if vendor == "nvidia":
+        world.fresh({"gpus": described("nvidia")["gpus"][:3]})
+    world.start_health()
+    world.write(f"/run/lab/host/lab/hung-{node}", "")
+    # The image has no program for CUDA, so there the test fails as one would on that card.
+    command = "timeout 3 rocm-agents" if vendor == "amd" else f"test ! -e /dev/{node}"
+    source = world.source_package(folder / "source", f"Test-Command: {command}\nDepends: coreutils\n")
+    loop = f"for job in 1 2 3 4; do autopkgtest -B {source} -- podman+gpuslot {DEBIAN} --stop-timeout=0 >/dev/null 2>&1; echo $?; done"
+    workers = [world.spawn("sh", "-c", loop, user=user) for user in ("ci1", "ci2")]
+    assert sorted(code for worker in workers for code in worker.communicate(timeout=240)[0].split()) == ["0"] * 7 + ["16"]
+    assert world.states() == ["unhealthy", "free"]
+
+
+def test_a_test_that_has_timed_out_with_the_gpu_open_is_ended_for_the_probe(world, folder):
+    world.start_health()
+    # 010000000 is O_PATH: with no driver, a node can be opened only as a path.
+    command = "touch /sync/began; perl -e 'sysopen(GPU, $ENV{GPUSLOT_RENDER}, 010000000) or die; sleep 600'"
+    run = start(world, "ci1", world.source_package(folder / "source", f"Test-Command: {command}\nDepends: coreutils\n"), "podman+gpuslot", DEBIAN, flags=["--timeout-test=4"])
+    until(lambda: (folder / "began").exists() or run.poll(), seconds=240)
+    card_state("slot0", "dead").touch()
+    assert run.wait(timeout=240) == 16 and "timed out" in log_of(folder, "ci1"), log_of(folder, "ci1")
 
 
 def test_a_host_index_for_cuda_is_refused_with_an_nvidia_gpu(world, package, folder):

@@ -1,11 +1,13 @@
 """health.recover."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
-from world import PCI, amdgpu_says, card_file, card_state, served, stranger, use_kfd
+from manual import PAGES
+from world import PCI, amdgpu_says, card_file, card_state, is_running, kill, served, stranger, use_kfd
 
 ATTEMPTS = Path("/var/lib/gpuslot/recoveries.json")
 
@@ -46,7 +48,7 @@ def test_its_success_alone_does_not(world, folder):
 
 
 def test_with_no_probe_it_does(world):
-    world.configure("health: {recover: 'true'}")
+    world.configure("health: {probe: none, recover: 'true'}")
     world.gpuslot("check")
     amdgpu_says("slot0", "GPU reset(1) failed")
     assert "the kernel says" in world.gpuslot("check").stdout and world.states() == ["free", "free"]
@@ -92,3 +94,29 @@ def test_a_card_that_was_unbound_is_left_alone(world, attempts):
     card_file("slot0", "driver").unlink()
     world.gpuslot("check", code=1)
     assert attempts() == []
+
+
+@pytest.mark.parametrize("result", [0, -110])
+def test_the_manuals_command_works_with_the_folders_of_linux_6_1_and_fails_with_the_reset(world, result):
+    world.mount("-t", "tmpfs", "debug", "/sys/kernel")
+    world.write("/sys/kernel/debug/dri/2/amdgpu_gpu_recover", f"{result}\n")
+    world.configure(next(text for text in re.findall(r"```yaml\n(.*?)```", PAGES["faults"], re.S) if "recover:" in text))
+    amdgpu_says("slot0", "GPU reset(1) failed")
+    assert ("the recovery command succeeded" in world.gpuslot("check", code=int(result != 0)).stdout) == (result == 0)
+
+
+def test_a_fault_that_the_command_causes_counts(world):
+    says = f"cd {Path(__file__).parent}; python3 -B -c 'import world; world.amdgpu_says(\"slot0\", \"GPU reset(2) failed\")'"
+    world.configure(json.dumps({"health": {"recover": f"PATH=/usr/bin; {says}"}}))
+    amdgpu_says("slot0", "GPU reset(1) failed")
+    assert "the recovery command ended, but the kernel says" in world.gpuslot("check", code=1).stdout
+    assert "GPU reset(2) failed" in world.slot("slot0")["reason"]
+
+
+def test_a_daemon_that_it_starts_lives_on(world, folder):
+    world.configure(json.dumps({"health": {"recover": f"setsid -f sh -c 'echo $$ >{folder}/pid; exec sleep 600' >/dev/null 2>&1; sleep 0.2"}}))
+    amdgpu_says("slot0", "GPU reset(1) failed")
+    world.gpuslot("check")
+    daemon = int((folder / "pid").read_text())
+    assert is_running(daemon) and world.states() == ["free", "free"]
+    kill(daemon)

@@ -6,43 +6,14 @@ import signal
 from pathlib import Path
 
 import pytest
+from verdicts import ROCM_PROBE, Probes, finish, start
 from world import (AGENT, GATE, IMAGE, LEASES, PCI, amdgpu_says, card_file, card_state, devices, is_running, kill, served, simulate, until)
-
-ROCM_PROBE = "rocminfo | grep -q gfx"
-
-
-class Probes:
-    """The real rocminfo as the probe. It notes each slot that it runs on, and waits while the file `hold` exists."""
-
-    def __init__(self, world, folder):
-        self.world, self.calls, self.hold = world, folder / "calls", folder / "hold"
-        self.calls.touch()
-        self.configure()
-
-    def configure(self, more=None, **health):
-        probe = f"echo $GPUSLOT_SLOT >>{self.calls}; while test -e {self.hold}; do sleep 0.02; done; {ROCM_PROBE}"
-        self.world.configure(json.dumps({"health": {"probe": probe, **health}, **(more or {})}))
-
-    def slots(self):
-        return self.calls.read_text().split()
 
 
 @pytest.fixture
 def probes(world, folder):
     world.start_health()
     return Probes(world, folder)
-
-
-def start(world, *flags, user="ci1"):
-    """A job that ends with the exit code that it is given."""
-    job = world.spawn("gpuslot", "run", *flags, "--", "sh", "-c", "echo $GPUSLOT_SLOT; read code; exit $code", user=user)
-    job.slots = served(job)
-    return job
-
-
-def finish(job, code):
-    errors = job.communicate(f"{code}\n", timeout=60)[1]
-    return job.returncode, errors
 
 
 def test_a_hung_card_costs_one_job(world, probes):

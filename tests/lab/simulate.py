@@ -39,12 +39,12 @@ def start_kernel_log():
     at("/dev/kmsg").chmod(0o600)  # on Debian only root may read it
 
 
-def kernel_says(text, address=None, facility=0):
+def kernel_says(text, address=None, facility=0, seconds_ago=0):
     """Adds a record to the kernel's log, as a driver does with or without its device."""
     number = len(at("/dev/kmsg").read_bytes().splitlines())
     device = f" SUBSYSTEM=pci\n DEVICE=+pci:{address}\n" if address else ""
     with at("/dev/kmsg").open("a") as log:
-        log.write(f"{facility * 8 + 3},{number},{time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1000},-;{text}\n{device}")
+        log.write(f"{facility * 8 + 3},{number},{time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1000 - int(seconds_ago * 1e6)},-;{text}\n{device}")
 
 
 def device_folder(gpu):

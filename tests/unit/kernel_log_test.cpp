@@ -8,19 +8,33 @@ namespace {
 Gpu card_of(const char* vendor) {
   return {.id = {.pci = PciAddress::parse("0000:03:00.0")},
           .vendor = vendor,
-          .sysfs = "/sys/devices/pci0000:00/0000:03:00.0"};
+          .sysfs = "/sys/devices/pci0000:00/0000:00:01.1/0000:03:00.0"};
 }
 
-/// NVIDIA's driver names no device in its records, and the others do.
-bool is_fatal(const char* vendor, const Strings& messages) {
+/// A message that starts with a driver and an address has that device. NVIDIA's and the DRM core's name none.
+std::vector<KernelRecord> records_of(const Strings& messages) {
   std::string text;
   for (const auto& message : messages) {
-    text += fmt::format("3,7,1000,-;{}\n{}", message,
-                        message.starts_with("NVRM") ? "" : " SUBSYSTEM=pci\n DEVICE=+pci:0000:03:00.0\n");
+    const bool has_device = message.find(" 0000:") == message.find(' ');
+    text += fmt::format(
+        "3,7,1000,-;{}\n{}", message,
+        has_device ? fmt::format(" SUBSYSTEM=pci\n DEVICE=+pci:{}\n", message.substr(message.find(' ') + 1, 12)) : "");
   }
-  const auto records = parse_kernel_records(text);
-  return read_news(records, card_of(vendor)).fault != nullptr;
+  return parse_kernel_records(text);
 }
+
+std::string news_of(const char* vendor, const Strings& messages) {
+  const auto records = records_of(messages);
+  const CardNews news = read_news(records, card_of(vendor));
+  return news.is_final           ? "given up"
+         : news.fault != nullptr ? "fault"
+         : news.reset != nullptr ? "resetting"
+         : news.is_cured         ? "cured"
+         : news.lacked_memory    ? "no memory"
+                                 : "";
+}
+
+bool is_fatal(const char* vendor, const Strings& messages) { return news_of(vendor, messages) == "fault"; }
 
 struct Message {
   const char* vendor;
@@ -86,6 +100,57 @@ TEST(KernelLog, ALaterRecordCanCureAFault) {
       "nvidia",
       {"NVRM: Xid (PCI:0000:03:00): 119, pid=9, name=python, Timeout after 6s",
        "NVRM: Xid (PCI:0000:03:00): 154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)"}));
+}
+
+TEST(KernelLog, OnlyTheXidsThatCallForAResetCount) {
+  Strings fatal;
+  for (int xid = 1; xid < 200; ++xid) {
+    if (is_fatal("nvidia", {fmt::format("NVRM: Xid (PCI:0000:03:00): {}, pid=7", xid)}))
+      fatal.push_back(std::to_string(xid));
+  }
+  EXPECT_EQ(join(fatal, " "), "46 48 62 64 74 79 95 110 119 120 136 140 143 155 156 158");
+}
+
+TEST(KernelLog, AHostWithoutMemoryIsNoFault) {
+  EXPECT_EQ(news_of("nvidia", {"NVRM: GPU 0000:03:00.0: RmInitAdapter failed! (0x62:0x51:1941)"}), "no memory");
+  EXPECT_EQ(news_of("nvidia", {"NVRM: GPU 0000:03:00.0: RmInitAdapter failed! (0x51:0x56:1500)"}), "fault");
+}
+
+TEST(KernelLog, AResetLastsUntilItsEndIsLogged) {
+  const std::string card = "amdgpu 0000:03:00.0: amdgpu: ";
+  const std::string begin = card + "GPU reset begin!";
+  EXPECT_EQ(news_of("amd", {begin, card + "GPU reset succeeded, trying to resume"}), "resetting");
+  EXPECT_EQ(news_of("amd", {begin, card + "GPU reset(1) succeeded!"}), "cured");
+  EXPECT_EQ(news_of("amd", {begin, "amdgpu 0000:03:00.0: [drm] device wedged, but no recovery needed"}), "cured");
+  EXPECT_EQ(news_of("amd", {begin, card + "GPU reset(1) failed"}), "fault");
+  EXPECT_EQ(news_of("amd", {begin, card + "Bailing on TDR for s_job:2f, as another already in progress"}), "");
+  EXPECT_EQ(news_of("amd", {begin, "amdgpu 0000:04:00.0: amdgpu: GPU reset(1) succeeded!"}), "resetting");
+}
+
+TEST(KernelLog, ADriverThatStartsAgainCuresItsOwnCard) {
+  const std::string lost = "amdgpu 0000:03:00.0: amdgpu: PCIe error recovery failed, err:-22";
+  EXPECT_EQ(news_of("amd", {lost, "[drm] Initialized amdgpu 3.49.0 20150101 for 0000:03:00.0 on minor 0"}), "cured");
+  EXPECT_EQ(news_of("amd", {lost, "[drm] Initialized amdgpu 3.59.0 for 0000:04:00.0 on minor 1"}), "given up");
+}
+
+TEST(KernelLog, AFailedRecoveryOnTheBridgeCountsForTheCardsBelowIt) {
+  const auto on = [](const char* bridge, const char* text) {
+    return fmt::format("pcieport {}: AER: {}", bridge, text);
+  };
+  const char* ours = "0000:00:01.1";
+  const char* another = "0000:00:02.1";
+  const char* reset = "Root Port link has been reset (0)";
+  const char* failed = "device recovery failed";
+  const std::string cannot = "nvidia 0000:03:00.0: AER: can't recover (no error_detected callback)";
+  EXPECT_EQ(news_of("nvidia", {on(ours, reset), on(ours, failed)}), "given up");
+  EXPECT_EQ(news_of("nvidia", {cannot, on(ours, failed)}), "fault");
+  EXPECT_EQ(news_of("nvidia", {on(ours, reset), on(ours, "device recovery successful"), on(ours, failed)}), "fault");
+  EXPECT_EQ(news_of("nvidia", {on(ours, reset), on(ours, "device recovery successful")}), "");
+  EXPECT_EQ(news_of("nvidia", {on(another, reset), on(another, failed)}), "");
+  EXPECT_EQ(news_of("nvidia", {cannot, on(ours, failed), on(another, reset), on(another, failed)}), "fault");
+  EXPECT_EQ(
+      news_of("nvidia", {"pcieport 0000:00:01.1: Unable to change power state from D3cold to D0, device inaccessible"}),
+      "");
 }
 
 TEST(KernelLog, WhatAProgramWritesDoesNotCount) {
