@@ -78,6 +78,7 @@ class Checker {
                    {.announce = named_ && isatty(STDERR_FILENO) != 0});
     } catch (const Error& error) {
       const bool is_busy = error.code() == Exit::timed_out;
+      if (!mark) note("recovered", slot, "");
       if (mark && !is_busy) return unhealthy(slot, fmt::format("{}\nnot probed: {}", mark->reason, error.what()));
       return {named_ || !is_busy ? error.code() : Exit::done, fmt::format("not probed: {}", error.what()), true};
     }
@@ -87,7 +88,7 @@ class Checker {
   CheckResult probe(const Slot& slot, LeaseRequest request, const FrontEnd& front_end) {
     Probe probe(probe_name(inventory_, slot));
     SlotProbing how{purpose_, request.arrival};
-    const bool gives_way = !named_ && !request.goes_first;
+    const bool gives_way = !named_ && !request.needs.is_owed;
     request.holder = probe.holder();
     request.needs.requests = {slot.name};
     request.needs.for_probe = true;
@@ -114,7 +115,7 @@ class Checker {
                        result.end == End::faulty && !mark->by_kernel
                            ? mark->reason
                            : fmt::format("{}\n{}", mark->reason, result.end == End::faulty ? result.text : said.text));
-    if (!mark && result.end == End::passed) note("recovered", slot, "");
+    if (!mark) note("recovered", slot, "");
     for (const auto& line : result.notes) said.text += "\n" + line;
     return said;
   }
@@ -200,11 +201,10 @@ void probe_when_idle(const std::string& name, const std::function<void()>& is_qu
   const auto slot = std::ranges::find(inventory.slots, name, &Slot::name);
   const Table table(Table::Access::read);
   const auto is_its_probe = [&](const Waiter& waiter) {
-    return waiter.holder.uid == 0 && waiter.needs.for_probe && waiter.needs.requests == Strings{name} &&
-           !waiter.paused && !waiter.deadline;
+    return waiter.holder.uid == 0 && waiter.needs.is_owed && waiter.needs.requests == Strings{name} && !waiter.paused;
   };
   if (slot == inventory.slots.end() || std::ranges::any_of(table.read_queue(table.read()), is_its_probe)) return;
-  LeaseRequest request = new_request({}, {.even_offline = true}, std::nullopt);
+  LeaseRequest request = new_request({}, {.even_offline = true, .is_owed = true}, std::nullopt);
   request.goes_first = true;
   const auto is_still_owed = [&, asked = request.arrival] {
     if (is_probed_since(inventory, slot->gpus, asked) || unhealthy_mark(inventory, slot->gpus))

@@ -33,7 +33,7 @@ struct ProbeRecord {
   [[nodiscard]] bool is_command_untried(const Inventory& inventory, const Gpu& gpu) const;
 };
 
-/// "amd", or "amd NPU".
+/// Its vendor's name, with " NPU" after it for one of those.
 std::string sort_of(const Gpu& gpu);
 
 /// Those of the built-in probe, the kernel and the GPU's driver.

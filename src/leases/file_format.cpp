@@ -46,6 +46,7 @@ Json entry_json(const Entry& entry) {
   if (needs.min_vram != 0) json["min_vram"] = needs.min_vram;
   if (!needs.exclusive_in.empty()) json["exclusive_in"] = needs.exclusive_in;
   if (needs.even_offline) json["even_offline"] = true;
+  if (needs.is_owed) json["owed"] = true;
   if (entry.deadline) json["deadline_ms"] = entry.deadline->count();
   return json;
 }
@@ -70,6 +71,7 @@ Entry parse_entry(const Json& json) {
               .needs = {.requests = json.at("requests").get<Strings>(),
                         .for_probe = kind == HolderKind::probe,
                         .even_offline = json.contains("even_offline"),
+                        .is_owed = json.contains("owed"),
                         .min_vram = json.value("min_vram", std::uint64_t{0}),
                         .exclusive_in = text_member(json, "exclusive_in")},
               .since = json.at("since_ms").get<Duration>(),

@@ -56,6 +56,7 @@ struct Needs {
   std::optional<Allocation> allocation;
   bool for_probe = false;     ///< it needs its GPUs to itself, and may have unhealthy ones
   bool even_offline = false;  ///< for a probe that the operator asked for by name
+  bool is_owed = false;       ///< for the probe after a failure, which a fair queue too serves first
   std::uint64_t min_vram = 0;
   std::string exclusive_in;  ///< the job among whose GPUs it wants some that nothing else in that job has
 

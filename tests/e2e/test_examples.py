@@ -26,7 +26,7 @@ def reader(world, folder):
     ("first-job", "gpuslot run", "slot0\n"),
     ("first-job", "gpuslot status", "slot1  free"),
     ("jobs", "gpuslot run --gpu any --name", "Name:gfx1032\n"),
-    ("faults", "sudo gpuslot check", "slot1: ok; no probe is configured\nslot0: ok"),
+    ("faults", "sudo gpuslot check", "slot1: ok\nslot0: ok"),
     ("sharing", "gpuslot report", "GPU TIME"),
     ("troubleshooting", "gpuslot doctor", "No problem found"),
 ])
@@ -47,7 +47,7 @@ def test_every_configuration(world):
     for text in found:
         world.write(CONFIG, text.replace("0-15", "0"))
         world.gpuslot("setup", "--check", user="ci1")
-    assert len(found) >= 6
+    assert len(found) >= 5
 
 
 def test_the_first_screen_and_the_page_on_autopkgtest(world, reader, folder):

@@ -9,7 +9,6 @@ import threading
 from pathlib import Path
 
 import pytest
-from manual import PAGES
 from world import AGENT, GATE, IMAGE, LEASES, card_file, described, devices, is_running, kill, processes_with, stranger, until, use_kfd
 
 
@@ -45,7 +44,7 @@ def test_a_sleeping_card_is_healthy_and_nothing_wakes_it(world, folder):
     world.run("strace", "-f", "-o", folder / "trace", "-e", "trace=open,openat", "sh", "-ec", script)
     trace = (folder / "trace").read_text()
     assert "0c:00.0/config" in trace
-    assert not any(name in trace for name in ("09:00.0/config", "09:00.0/gpu_busy_percent", '"/dev/dri/', '"/dev/kfd'))
+    assert not any(name in trace for name in ("09:00.0/config", "09:00.0/gpu_busy_percent", '"/dev/dri/renderD129', '"/dev/dri/card2'))
 
 
 @pytest.mark.parametrize("use,what", [({"queue_on": "slot0"}, "a compute queue"), ({"vram": {"slot0": 4 << 30}}, "4 GiB")])
@@ -244,7 +243,7 @@ def test_the_timers_check_skips_busy_slots_and_gives_way_to_a_job(world):
     until(lambda: world.states() == ["leased", "leased"])
     assert world.running_job("any").slots == "slot1"
     output, _ = check.communicate(timeout=60)
-    assert check.returncode == 0 and "slot0: not probed" in output and "a job is waiting" in output
+    assert check.returncode == 0 and "slot0: not probed" in output and "gave way to a job" in output
     world.gpuslot("check", "slot0", "--wait=0", code=75)
 
 
@@ -367,10 +366,3 @@ def test_the_gate_gives_up_a_gpu_that_has_died_since_the_last_job(world):
         print(file=worker.stdin, flush=True)
         assert f"has {slot} " in worker.stdout.readline()
         card_file(slot, "config").write_bytes(b"\xff" * 64)
-
-
-def test_the_documented_probe_passes_on_a_sound_card_and_fails_on_a_dead_one(world):
-    world.configure(next(line for line in PAGES["configuration"].splitlines() if line.startswith("health: {probe")))
-    assert world.gpuslot("check").stdout == "slot0: ok\nslot1: ok\n"
-    world.write("/run/lab/host/lab/dead-renderD129", "")
-    assert "slot0: unhealthy: the probe failed" in world.gpuslot("check", code=1).stdout

@@ -71,4 +71,4 @@ def test_only_root_runs_it_and_only_once(service):
 def test_it_takes_systemds_socket(world):
     world.spawn("systemd-socket-activate", "--listen", HEALTH_SOCKET, "gpuslot", "health-service")
     until(HEALTH_SOCKET.exists)
-    assert ask(world, "health 1 idle slot0", user="root")["notes"] == ["ok; no probe is configured"]
+    assert ask(world, "health 1 idle slot0", user="root")["notes"] == ["ok"]

@@ -140,7 +140,7 @@ def test_roots_prolog_can_acquire_for_a_users_process(world):
     world.gpuslot("acquire", "--gpu=slot1", "--pid", worker.pid)
     assert worker.type(podman_line(world, "any", "rocm-agents")) == (0, [AGENT["slot1"]])
     worker.communicate()
-    assert world.states() == ["free", "free"]
+    until(lambda: world.states() == ["free", "free"], "the verdict")
 
 
 def test_acquire_gives_up_when_its_process_ends(world):

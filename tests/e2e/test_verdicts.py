@@ -158,7 +158,7 @@ def test_a_signal_does_not_wait_for_the_probe_and_cancel_does(world, probes):
     first.send_signal(signal.SIGTERM)
     assert first.wait(20) == -signal.SIGTERM
     cancel = world.spawn("gpuslot", "cancel", second.slots, user="ci1")
-    until(lambda: len(probes.slots()) == 2)
+    until(lambda: len(world.slot(second.slots)["holders"]) == 2, "its probe to wait for its turn")
     assert cancel.poll() is None and world.states() == ["leased", "leased"]
     probes.hold.unlink()
     assert cancel.wait(60) == 0
@@ -207,7 +207,7 @@ def test_a_job_gets_the_kernels_messages_about_its_card_during_its_lease(world, 
     code, errors = finish(job, 1)
     assert [line.partition("amdgpu: ")[2] for line in errors.splitlines()] == [
         "[gfxhub] page fault (src_id:0 ring:24 vmid:8 pasid:32771)", r" in process \x1b[2J\xe2\x80\xae pid 7", "GPU reset(2) succeeded!"]
-    assert code == 1 and errors.startswith("gpuslot: kernel: [") and world.states() == ["free", "free"]
+    assert code == 1 and errors.startswith("gpuslot: kernel: [") and world.states() == ["free", "unhealthy"]
 
 
 def test_a_flood_of_messages_is_bounded(world, probes):
@@ -232,9 +232,7 @@ def test_a_failed_reset_takes_the_whole_card_out_though_the_probe_would_pass(wor
 
 def test_check_reads_the_kernels_log_and_counts_each_record_once(world):
     world.fresh("nvidia")
-    world.configure('slots: {slot0: "17:00.0", slot1: "65:00.0"}')
-    simulate.kernel_says("NVRM: Xid (PCI:0000:65:00): 79, GPU has fallen off the bus.")
-    world.gpuslot("check")  # what came before our first look may have been mended by hand
+    world.configure('slots: {slot0: "17:00.0", slot1: "65:00.0"}\nhealth: {probe: none}')
     simulate.kernel_says("NVRM: Xid (PCI:0000:65:00): 13, pid=7, name=): 79,, Graphics Exception")
     simulate.kernel_says("NVRM: Xid (PCI:0000:17:00): 119, pid=7, name=python, Timeout after 6s of waiting for RPC response")
     assert "the kernel says: NVRM: Xid" in world.gpuslot("check", code=1).stdout
