@@ -70,6 +70,8 @@ struct Settings {
   Selectors selectors = Selectors::all;
   QueueSettings queue;
   JobSettings jobs;
+  bool deny_unleased = false;  ///< the kernel refuses the slots' GPUs to whatever holds no lease
+  Strings unleased_except;     ///< cgroups, by their paths with no slash at either end
 };
 
 struct Limits {
