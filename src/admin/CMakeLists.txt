@@ -1,4 +1,4 @@
-gpuslot_library(admin SOURCES check drain health_requests leave_fence offline recovery NEEDS grants observe_tools)
+gpuslot_library(admin SOURCES check drain health_requests leave_fence offline recovery unleased NEEDS grants observe_tools)
 
 add_executable(gpuslot-health-service health_service.cpp)
 target_link_libraries(gpuslot-health-service PRIVATE admin listener)

@@ -2,16 +2,19 @@
 
 #include <algorithm>
 
+#include "admin/unleased.hpp"
 #include "faults/examination.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
 #include "faults/probe_record.hpp"
 #include "faults/slot_probe.hpp"
 #include "grants/acquire.hpp"
+#include "inventory/store.hpp"
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"
 #include "monitor/end.hpp"
 #include "monitor/termination.hpp"
+#include "observe/card.hpp"
 #include "observe/observe.hpp"
 #include "observe/readings.hpp"
 #include "policy/subset.hpp"
@@ -171,6 +174,7 @@ bool needs_trial(const Inventory& inventory, const Slot& slot, bool builtin_too)
   const ProbeRecord record = load_probe_record();
   return std::ranges::any_of(slot.gpus, [&](std::size_t index) {
     const Gpu& gpu = inventory.gpus[index];
+    if (check_card(gpu).state != State::free) return false;
     const BuiltinRecord own = record.builtin_on(gpu);
     return record.is_command_untried(inventory, gpu) ||
            (builtin_too && is_builtin(record.probe_of(inventory.settings.health, gpu)) &&
@@ -220,7 +224,12 @@ Exit check_slots(const std::string& name, std::optional<Duration> wait,
   const Inventory inventory = load_inventory();
   const HealthSettings& health = inventory.settings.health;
   if (health.foreign)
-    publish_use(inventory, ask_libraries({inventory.gpus, inventory.offered(), health.foreign_memory}));
+    warn_on_error([&] {
+      publish_use(inventory, ask_libraries({inventory.gpus, inventory.offered(), health.foreign_memory}));
+    });
+  // A display may have come or gone.
+  if (inventory.settings.deny_unleased)
+    warn_on_error([] { with_operator_lock([] { apply_unleased(load_inventory()); }); });
   terminate_overdue_holders();
   const Table table(Table::Access::change);
   const TableContents contents = table.read();

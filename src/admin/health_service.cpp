@@ -7,6 +7,7 @@
 #include <list>
 
 #include "admin/health_requests.hpp"
+#include "confine/guard.hpp"
 #include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
@@ -94,6 +95,7 @@ class HealthService {
     try {
       set_socket_timeout(own.waits_on, time_to_ask);
       poll(nullptr, 0, static_cast<int>(delay.count()));
+      pass_guard();
       answer_request(own.waits_on, own.user, request);
     } catch (const std::exception& error) {
       refuse(own, error);

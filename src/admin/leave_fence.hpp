@@ -5,7 +5,7 @@
 
 namespace gpuslot {
 
-/// The stored inventory, if a device cgroup keeps this process from a GPU that it has.
+/// The stored inventory, if a device cgroup or the guard keeps this process from a GPU that it has.
 std::optional<Inventory> inventory_behind_fence();
 /// For a command that has to see every GPU itself.
 void require_no_fence(const std::string& command);

@@ -16,6 +16,7 @@ int setup();
 int check_setup(const std::string& config_file);
 int fence_service();
 int health_service();
+void admit();
 void list(bool json, const std::string& snapshot);
 void status(bool json, bool watch);
 void cdi_generate(const std::string& output, std::string format);

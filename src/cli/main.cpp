@@ -210,6 +210,7 @@ class CommandLine {
     command(app_, "fence-service", "Fence jobs and rootless containers, in the foreground", fence_service);
     command(app_, "health-service", "Probe GPUs and read the kernel's log for members, in the foreground",
             health_service);
+    command(app_, "admit", "Under unleased: deny, let in the excepted cgroups that have been made anew", admit);
     with_json(command(app_, "list", "Show the slots and their GPUs", list, given_.json, given_.file))
         ->add_option("--snapshot", given_.file, "Show the host in this snapshot instead")
         ->type_name("FILE");
@@ -237,6 +238,8 @@ class CommandLine {
                                                     acquire, given_.gpu, given_.pid, given_.json)));
     with_pid(hold);
     hold->add_flag("--standby", job.standby, "For a worker: swap its last GPU for one to run its next job on");
+    hold->add_flag("--for-containers", job.for_containers,
+                   "The process uses the GPUs only through containers or gpuslot run");
     for (auto* each : {run, hold}) {
       each->add_option("--name", job.name, "Its name in status, the log and reports");
       each->add_flag("--probe", job.probe, "Probe the GPUs first, and wait for others if they fail");

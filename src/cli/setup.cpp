@@ -3,8 +3,11 @@
 
 #include "admin/check.hpp"
 #include "admin/leave_fence.hpp"
+#include "admin/unleased.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "faults/marking.hpp"
+#include "inventory/store.hpp"
 #include "setup/snapshot.hpp"
 #include "sys/command.hpp"
 #include "sys/installed.hpp"
@@ -33,6 +36,11 @@ int check_setup(const std::string& config_file) {
   print_line(preview.changes.empty() ? "setup would change nothing." : "setup would:");
   for (const auto& change : preview.changes) print_line("  " + change);
   return 0;
+}
+
+void admit() {
+  require_root("admit");
+  with_operator_lock([] { admit_exceptions(load_inventory()); });
 }
 
 int fence_service() {

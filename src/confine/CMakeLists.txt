@@ -1,4 +1,4 @@
-gpuslot_library(confine SOURCES cgroup fence filter_v1 filter_v2 job_cgroup limits processes protocol service NEEDS policy)
+gpuslot_library(confine SOURCES bpf cgroup fence filter_v1 filter_v2 guard job_cgroup limits processes protocol service NEEDS policy)
 
 
 add_executable(gpuslot-fence-service main.cpp)

@@ -113,9 +113,11 @@ Strings controllers_of(const std::string& path) {
   return split(read_attribute(fmt::format("{}{}/cgroup.controllers", paths::cgroups, path)).value_or(""), ' ');
 }
 
-ScratchCgroup::ScratchCgroup() {
-  const std::string own = cgroup_path_of(getpid(), "devices");
-  cgroup_.path = fmt::format("{}/{}{}-{}", own == "/" ? "" : own, scratch_prefix, getpid(), random_id().substr(0, 8));
+ScratchCgroup::ScratchCgroup() : ScratchCgroup(cgroup_path_of(getpid(), "devices")) {}
+
+ScratchCgroup::ScratchCgroup(const std::string& parent) {
+  cgroup_.path =
+      fmt::format("{}/{}{}-{}", parent == "/" ? "" : parent, scratch_prefix, getpid(), random_id().substr(0, 8));
   directory_ = fmt::format("{}{}{}", paths::cgroups, host_has_cgroup_v2() ? "" : "/devices", cgroup_.path);
   cgroup_.directory = make_cgroup(directory_, scratch_prefix);
 }

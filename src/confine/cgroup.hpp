@@ -49,6 +49,8 @@ Strings controllers_of(const std::string& path);
 class ScratchCgroup {
  public:
   ScratchCgroup();
+  /// Below this one instead.
+  explicit ScratchCgroup(const std::string& parent);
   ScratchCgroup(const ScratchCgroup&) = delete;
   ScratchCgroup& operator=(const ScratchCgroup&) = delete;
   ~ScratchCgroup();

@@ -21,6 +21,7 @@ struct Allowed {
 };
 
 /// Attaches a device program beside the runtime's, so that an access must pass both. It ends with the cgroup.
+/// Where the host has a guard, the cgroup is then admitted, and the fence alone decides.
 /// Throws Exit::never where the kernel offers no way to do that.
 void fence_cgroup_v2(const Fd& cgroup, const Allowed& allowed);
 

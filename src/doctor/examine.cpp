@@ -1,6 +1,7 @@
 #include "doctor/examine.hpp"
 
 #include "hardware/vendor_tools.hpp"
+#include "inventory/host_variables.hpp"
 #include "schedulers/scheduler_tools.hpp"
 #include "sys/error.hpp"
 #include "sys/paths.hpp"
@@ -21,11 +22,15 @@ Findings examine() {
   attempt([&] {
     plan = plan_this_host();
     if (!plan.config_error.empty()) findings.push_back({plan.config_error, config_fix});
-    if (plan.is_stored)
+    if (plan.is_stored && is_guarded()) {
+      findings.push_back({"under 'unleased: deny' only root can compare the GPUs with what `setup` last found",
+                          "sudo gpuslot doctor", false});
+    } else if (plan.is_stored) {
       findings.push_back(
           {"a fence hides some GPUs from this process, so they and the configuration are not examined; outside any "
            "job, run",
            "gpuslot doctor", false});
+    }
     if (plan.compiled.inventory.slots.empty()) findings.push_back({"this host has no slots", "gpuslot list", false});
     examine_specs(plan, findings);
   });
@@ -37,7 +42,9 @@ Findings examine() {
   if (!plan.is_stored) attempt([&] { examine_vfio(inventory, findings); });
   attempt([&] { examine_gpus(inventory, findings); });
   attempt([&] { examine_health(inventory, findings); });
-  attempt([&] { examine_bypasses(for_containers, findings); });
+  attempt([&] {
+    inventory.settings.deny_unleased ? examine_guard(inventory, findings) : examine_bypasses(for_containers, findings);
+  });
   const HealthSettings& health = inventory.settings.health;
   const UseQuery in_slots{inventory.gpus, inventory.offered(), health.foreign_memory};
   for (const VendorTools& vendor : vendor_tools()) {

@@ -19,6 +19,8 @@ void examine_health(const Inventory& inventory, Findings& findings);
 void examine_vfio(const Inventory& inventory, Findings& findings);
 /// What can use a GPU with no lease.
 void examine_bypasses(const Inventory& inventory, Findings& findings);
+/// The same under `unleased: deny`.
+void examine_guard(const Inventory& inventory, Findings& findings);
 /// podman, its hook directories, and SELinux.
 void examine_engine(const Inventory& inventory, Findings& findings);
 /// debci's arguments, a stuck lock, and containers that have outlived their job.

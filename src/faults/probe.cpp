@@ -61,6 +61,7 @@ bool reset_limits() {
 
 void detach(const Fd& output) {
   check(setsid(), "setsid");
+  check(prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl");
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
   const sigset_t none = signal_set({});
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -95,6 +96,8 @@ class ProbeRun {
             .first->second.value_or("");
     command.start(variables);
   }
+
+  [[nodiscard]] const std::string& cgroup() const { return cgroup_path_; }
 
   /// `stops` become readable when it is to end with no result.
   ProbeResult finish(const std::array<int, 2>& stops) {
@@ -206,11 +209,23 @@ int run_orders(const Channel& parent, bool in_job) {
       continue;
     }
     ProbeRun run(inventory, order);
+    parent.send({{"cgroup", run.cgroup()}});
     const ProbeResult result = run.finish({signals.get(), parent.socket().get()});
     parent.send(result);
     if (result.is_stuck) return run.end_all(Duration::max(), Duration(100));
   }
   return 0;
+}
+
+/// For what is left when the probe's own process has been killed.
+void end_orphans(const std::string& cgroup) {
+  for (const Duration deadline = uptime() + probes_time_to_die; is_populated(cgroup) && uptime() < deadline;
+       poll(nullptr, 0, 5)) {
+    ProcessSet found(Scope::everything);
+    found.add_cgroup(cgroup);
+    for (const Process& process : found.processes) process.signal(SIGKILL);
+  }
+  if (!cgroup.empty()) remove_cgroup(cgroup_directory(cgroup));
 }
 
 }  // namespace
@@ -237,15 +252,23 @@ ProbeResult Probe::run(const Inventory& inventory, const ProbeOrder& order, cons
   bool gave_way = false;
   // Its own process could be stopped or frozen.
   const Duration deadline = time_awake() + order.timeout + std::chrono::seconds(30);
-  for (pollfd entry{child_.channel.socket().get(), POLLIN, 0}; poll(&entry, 1, 250) <= 0;) {
-    if (time_awake() < deadline && (gave_way || !give_way || !give_way())) continue;
-    gave_way = true;
-    process_.signal(SIGTERM);
-    process_.signal(SIGCONT);
-    if (time_awake() > deadline + 2 * probes_time_to_die)
-      return {ProbeResult::End::stopped, order.title + " is frozen"};
+  std::string cgroup;
+  std::optional<Json> answer;
+  for (pollfd entry{child_.channel.socket().get(), POLLIN, 0};;) {
+    if (poll(&entry, 1, 250) > 0) {
+      answer = child_.channel.receive();
+      if (!answer || !answer->contains("cgroup")) break;
+      cgroup = answer->at("cgroup");
+    } else if (time_awake() > deadline) {
+      process_.signal(SIGKILL);
+      answer.reset();
+      break;
+    } else if (!gave_way && give_way && give_way()) {
+      gave_way = true;
+      process_.signal(SIGTERM);
+    }
   }
-  const auto answer = child_.channel.receive();
+  if (!answer) end_orphans(cgroup);
   ProbeResult result =
       answer ? answer->get<ProbeResult>() : ProbeResult{ProbeResult::End::stopped, order.title + " was killed"};
   if (gave_way && result.end == ProbeResult::End::stopped) result.how = order.title + " gave way to a job";

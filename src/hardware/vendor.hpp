@@ -77,6 +77,9 @@ struct Vendor {
   std::vector<unsigned> majors;
   Strings directories;
 
+  /// The systemd services of its daemons, which need every GPU and take no lease.
+  Strings daemons;
+
   /// Adds what the vendor's driver knows to the DRM devices found.
   void (*discover)(const HostFiles& host, Discovered& found) = [](const HostFiles&, Discovered&) {};
 

@@ -8,6 +8,7 @@
 #include "inventory/request.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
+#include "sys/paths.hpp"
 
 namespace gpuslot {
 namespace {
@@ -78,6 +79,22 @@ Strings read_counted(const Entry& entry, const Config& config) {
   });
 }
 
+/// People copy these from /proc/PID/cgroup, from systemctl status and from /sys/fs/cgroup.
+std::string read_cgroup(const Entry& entry) {
+  std::string text = entry.text();
+  for (const std::string_view start : {"0::", paths::cgroups}) {
+    if (text.starts_with(start)) text.erase(0, start.size());
+  }
+  Strings parts = without(split(text, '/'), &std::string::empty);
+  const auto is_bad = [](const std::string& part) {
+    return part == "." || part == ".." || part.size() > 200 || !is_made_of(part, "_-.@:\\");
+  };
+  if (parts.empty() || parts.size() > 16 || std::ranges::any_of(parts, is_bad) ||
+      (parts.size() == 1 && parts[0].ends_with(".service")))
+    entry.reject("the whole path of a cgroup, such as system.slice/render.service");
+  return join(parts, "/");
+}
+
 Strings read_command(const Entry& entry) {
   return is_made_of(word_of(entry), "_-+./") ? texts_of(entry.items()) : Strings{"/bin/sh", "-c", entry.text()};
 }
@@ -129,6 +146,8 @@ Json read_value(const Entry& entry, const Key& key, const Config& config) {
       return entry.is_map() ? read_vendor_probes(entry) : Json(read_probe(entry));
     case KeyType::cpus:
       return format_cpus(read_cpus(entry));
+    case KeyType::cgroups:
+      return mapped(entry.names(), read_cgroup);
     case KeyType::users:
       if (entry.names().empty()) entry.reject("names of users, or of groups after an @, or all");
       return word == "all" ? Strings{} : texts_of(entry.names());
@@ -207,6 +226,10 @@ Config parse_config(const std::string& text, const std::string& source) {
       }
     }
   }
+  const Settings& settings = config.settings;
+  const auto unleased = std::ranges::find(entries, "unleased", &Entry::key);
+  if (settings.deny_unleased && (settings.isolation != Isolation::fenced || !settings.jobs.fenced))
+    unleased->fail("'unleased: deny' lets in only what is fenced, so 'isolation' and 'jobs.isolation' must be fenced");
   return config;
 }
 

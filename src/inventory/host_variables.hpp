@@ -8,7 +8,10 @@ namespace gpuslot {
 Strings nodes_to_try(const Gpu& gpu);
 /// The paths by which a process can have these GPUs open.
 Strings files_of_gpus(const Inventory& inventory, const Selection& gpus);
-/// Whether our device cgroup, such as a scheduler's, denies it.
+/// Whether the guard of `unleased: deny` refuses this process the slots' GPUs.
+bool is_guarded();
+/// Whether our device cgroup, such as a job's or a scheduler's, denies it. The guard does not count, as a lease lifts
+/// it.
 bool is_hidden(const Gpu& gpu);
 
 /// The variables of a process on the host that is in our device cgroup, or in one that hides all the other GPUs.

@@ -55,6 +55,7 @@ Keys keys_of(Settings& settings) {
       key("precreate", "precreate", settings.precreate, {flag}),
       one_of("selectors", "selectors", settings.selectors, {"all", "none", "index"}),
       one_of("unleased", "unleased", settings.deny_unleased, {"allow", "deny"}),
+      key("unleased_except", "unleased_except", settings.unleased_except, {cgroups}),
       one_of("queue.order", "order", settings.queue.order, {"arrival", "fair"}),
       key("queue.per_user", "per_user", settings.queue.per_user, {.type = count, .most = 10000, .may_be_none = true}),
       one_of("jobs.isolation", "fenced_jobs", settings.jobs.fenced, {"none", "fenced"}),

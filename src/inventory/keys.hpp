@@ -21,6 +21,7 @@ enum class KeyType {
   command,
   probe,
   cpus,
+  cgroups,
   users,
   env
 };

@@ -1,6 +1,7 @@
 #include "jobs/isolation.hpp"
 
 #include "confine/fence.hpp"
+#include "confine/guard.hpp"
 #include "confine/limits.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
@@ -24,6 +25,8 @@ Strings cgroups_around(const Lease& lease) {
 }  // namespace
 
 std::optional<JobCgroup> cgroup_for(const Job& job, const Inventory& inventory, const JobOptions& options) {
+  if (options.no_fence && is_guarded())
+    throw Error("under 'unleased: deny' only a fenced job can open a GPU", "leave out --no-fence");
   if (!options.fence && (options.no_fence || !inventory.settings.jobs.fenced)) return std::nullopt;
   if (jobs_can_have_cgroups()) return JobCgroup(inventory, job.request.id, is_in_a_schedulers_job(lineage(getpid())));
   if (!options.fence) return std::nullopt;
@@ -57,6 +60,15 @@ Strings confine(JobCgroup& cgroup, Acquired& held, bool insists) {
     warn(notes.emplace_back(fmt::format("warning: the job runs without its slot's limits: {}", error.what())));
   }
   return notes;
+}
+
+// Only root can ask the guard about another process.
+void require_way_past_guard(pid_t pid) {
+  if (!is_guard_raised() || (is_real_root() ? is_admitted(cgroup_path_of(pid, "")) : !is_guarded())) return;
+  throw Error(
+      fmt::format("under 'unleased: deny' process {} could not open its GPU, since a running process cannot be fenced",
+                  pid),
+      "start the work with gpuslot run; or add --for-containers if only its containers use the GPU");
 }
 
 void check_access(const Acquired& held, const Monitor& monitor) {

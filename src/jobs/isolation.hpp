@@ -16,4 +16,7 @@ Strings confine(JobCgroup& cgroup, Acquired& held, bool insists);
 /// Throws if a device cgroup keeps the command from one of its GPUs.
 void check_access(const Acquired& held, const Monitor& monitor);
 
+/// For a process that gets no fence: throws, with the fix, if the guard would refuse it its GPU.
+void require_way_past_guard(pid_t pid);
+
 }  // namespace gpuslot

@@ -16,6 +16,7 @@ struct JobOptions {
   bool exclusive = false;
   bool fence = false;  ///< insist on a fence and the slots' limits
   bool no_fence = false;
+  bool for_containers = false;
   bool standby = false;
   bool probe = false;  ///< probe the GPUs first, and wait for others if they fail
   std::optional<int> fault_code;

@@ -1,4 +1,5 @@
 #include "jobs/commands.hpp"
+#include "jobs/isolation.hpp"
 #include "leases/trust.hpp"
 #include "monitor/monitor.hpp"
 #include "monitor/termination.hpp"
@@ -18,6 +19,7 @@ Job acquire_for(const JobOptions& options, pid_t pid) {
           fmt::format("process {} is init or a service manager, so all that it starts would share the GPU", pid),
           "name the worker's own process; in ExecStartPre, use: gpuslot wait", Exit::usage);
     }
+    if (!options.standby && !options.for_containers) require_way_past_guard(pid);
     // The GPU of the worker's last job may have died since, and other workers may be waiting for it.
     if (options.standby) release_for(pid);
     const Monitor monitor(stored.inventory, [] { return std::nullopt; });

@@ -4,6 +4,7 @@
 
 #include <list>
 
+#include "confine/guard.hpp"
 #include "hardware/drm.hpp"
 #include "hardware/pci_names.hpp"
 #include "inventory/store.hpp"
@@ -81,6 +82,7 @@ VendorUsage ask_libraries(const UseQuery& query) {
 }
 
 HostStatus observe_host() {
+  attempt(pass_guard);  // a vendor's library has to open the GPUs
   const Table table(Table::Access::read);
   HostStatus host{load_inventory()};
   host.conditions = observe_conditions(table, host.inventory, host.inventory.offered(), {ask_libraries});

@@ -25,6 +25,8 @@ struct Scheduler {
   std::string (*sharing_job)(const Variables& env) = nullptr;
   /// Whether it is the process that starts and watches one of its jobs. Any user can tell.
   bool (*is_supervisor)(pid_t pid) = nullptr;
+  /// The cgroups of its daemon and of all its jobs; none if it is not installed.
+  Strings (*cgroups)() = nullptr;
 };
 
 /// From the list in src/schedulers/CMakeLists.txt.

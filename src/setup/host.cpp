@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "admin/leave_fence.hpp"
+#include "confine/guard.hpp"
 #include "hardware/drm.hpp"
 #include "hardware/vendor_tools.hpp"
 #include "inventory/hook_call.hpp"
@@ -60,7 +61,10 @@ HostPlan plan_host(const HostFiles& host, const std::string& config_file) {
   return plan;
 }
 
-HostPlan plan_this_host() { return seen_past_fence(with_nodes_checked(plan_host(LiveFiles()))); }
+HostPlan plan_this_host() {
+  pass_guard();
+  return seen_past_fence(with_nodes_checked(plan_host(LiveFiles())));
+}
 
 HostPlan seen_past_fence(HostPlan plan) {
   auto stored = inventory_behind_fence();

@@ -5,6 +5,8 @@
 
 #include "admin/check.hpp"
 #include "admin/leave_fence.hpp"
+#include "admin/unleased.hpp"
+#include "confine/guard.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
 #include "faults/probe.hpp"
@@ -102,6 +104,10 @@ SetupResult set_up_under_lock() {
   for (const auto& error : unstartable_commands(inventory.settings.health))
     warn(fmt::format("{}. Fix: sudoedit {}", error, paths::config));
 
+  // At a boot into a kernel that cannot have the guard, the GPUs are handed out all the same, and this fails at its
+  // end.
+  if (inventory.settings.deny_unleased && !attempt(load_inventory).value_or(inventory).settings.deny_unleased)
+    require_guard_support();
   const gid_t group = ensure_group();
   // With no inventory, nothing is handed out before the lost leases are back.
   if (!exists(paths::leases)) unlink(paths::inventory);
@@ -120,6 +126,8 @@ SetupResult set_up_under_lock() {
   const TableContents contents = table.read();
   sweep(contents.ended);
   table.sweep_queue(contents);
+  if (inventory.settings.deny_unleased) require_guard_support();
+  apply_unleased(inventory);
   if (!plan.config_error.empty()) throw Error(plan.config_error + ". The last good configuration stays in use");
   return {inventory, stored};
 }

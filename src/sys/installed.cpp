@@ -9,13 +9,6 @@
 namespace gpuslot {
 namespace {
 
-/// It may have been replaced by an upgrade since it started, and then has " (deleted)" after its name.
-std::string own_program() {
-  std::array<char, PATH_MAX> path{};
-  check(readlink("/proc/self/exe", path.data(), path.size() - 1), "read", "/proc/self/exe");
-  return path.data();
-}
-
 std::string installed(const std::string& relative_to_us) {
   const std::string path = fmt::format("{}/{}", dirname(own_program()), relative_to_us);
   const auto resolved = real_path(path);
@@ -24,6 +17,14 @@ std::string installed(const std::string& relative_to_us) {
 }
 
 }  // namespace
+
+std::string own_program() {
+  std::array<char, PATH_MAX> buffer{};
+  check(readlink("/proc/self/exe", buffer.data(), buffer.size() - 1), "read", "/proc/self/exe");
+  // An upgrade may have replaced it since it started.
+  const std::string path = buffer.data();
+  return path.substr(0, path.rfind(" (deleted)"));
+}
 
 std::string installed_data(const std::string& name) { return installed(GPUSLOT_BIN_TO_DATA "/" + name); }
 

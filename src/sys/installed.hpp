@@ -5,6 +5,9 @@
 
 namespace gpuslot {
 
+/// The path of this program.
+std::string own_program();
+
 std::string installed_helper(const std::string& name);
 std::string installed_data(const std::string& name);
 

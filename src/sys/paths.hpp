@@ -23,6 +23,12 @@ constexpr const char* lease_lock = "/run/gpuslot/lock";
 constexpr const char* operator_lock = "/run/gpuslot/operator.lock";
 constexpr const char* leases = "/run/gpuslot/leases";
 constexpr const char* twins = "/run/gpuslot/twins";
+/// A BPF file system with the guard's link and map, and a device node that nothing but the guard refuses.
+constexpr const char* guard = "/run/gpuslot/guard";
+constexpr const char* guard_link = "/run/gpuslot/guard/link";
+constexpr const char* guard_map = "/run/gpuslot/guard/admitted";
+constexpr const char* guard_canary = "/run/gpuslot/guard-canary";
+constexpr const char* guard_exceptions = "/run/gpuslot/guard-exceptions.json";
 constexpr const char* fence_socket = "/run/gpuslot/fence.sock";
 constexpr const char* health_socket = "/run/gpuslot/health.sock";
 constexpr const char* hook_directory = "/run/gpuslot/hooks.d";

@@ -6,6 +6,7 @@
 
 #include "admin/check.hpp"
 #include "admin/leave_fence.hpp"
+#include "admin/unleased.hpp"
 #include "confine/cgroup.hpp"
 #include "confine/fence.hpp"
 #include "faults/marking.hpp"
@@ -54,6 +55,26 @@ Inspection result_of(Child& child, Duration deadline) {
 Judgement within(const std::string& place, Judgement judgement) {
   if (judgement.result > Result::passed) judgement.detail = fmt::format("{}, {}", place, judgement.detail);
   return judgement;
+}
+
+/// Opens the slot's nodes as root, from a new cgroup just below the root, which nothing has admitted.
+Judgement judge_guard(const Inventory& inventory, const Selection& gpus) {
+  const std::vector<Node> own = container_nodes(inventory, gpus);
+  const std::vector<Node> nodes =
+      without(guarded_nodes(inventory), [&](const Node& node) { return !contains(own, node); });
+  if (nodes.empty()) return {};
+  const ScratchCgroup outside("/");
+  const ChildResult result =
+      Child([&](const Channel& /*parent*/) {
+        outside.enter();
+        for (const Node& node : nodes) {
+          if (Fd(open(node.path.c_str(), O_RDWR | O_CLOEXEC)) || errno != EPERM)
+            throw Error(fmt::format("the guard lets a process with no lease open {}", node.path));
+        }
+        return 0;
+      }).finish(uptime() + time_for_a_slot);
+  if (result.status == 0) return {};
+  return {Result::failed, result.error.empty() ? "a process with no lease hangs on its node" : result.error};
 }
 
 class Verifier {
@@ -140,6 +161,7 @@ class Verifier {
     note_versions(inspection);
     report.driver = judge.works(inspection);
     report.fence = judge.is_isolated(inspection);
+    if (held.inventory.settings.deny_unleased) report.fence.add(judge_guard(held.inventory, held.gpus));
     const auto* choice = choices.data();
     for (Child& child : selections)
       report.variables.add(within(choice++->first, judge.selects(result_of(child, deadline))));

@@ -93,7 +93,7 @@ def test_all_of_a_pipeline_is_ended_before_the_next_holder_starts(world, ending)
     check = world.spawn("gpuslot", "check")
     until(lambda: len(sleepers()) == 2)
     if ending.startswith("check is"):
-        check.send_signal(signal.SIGINT if ending == "check is interrupted" else signal.SIGKILL)
+        check.send_signal(signal.SIGTERM if ending == "check is interrupted" else signal.SIGKILL)
     if ending == "timeout":
         assert check.wait(60) == 1
         world.gpuslot("online", "slot0")
@@ -142,7 +142,7 @@ def test_a_probe_that_fails_while_the_host_is_out_of_memory_has_no_result(world,
     else:
         counters.write_text("oom_kill 8\n")
     (folder / "go").touch()
-    assert "failed while the host was out of memory" in check.communicate(timeout=60)[0] and set(world.states()) == {"free"}
+    assert "failed while the host was out of memory" in check.communicate(timeout=60)[0] and world.states()[0] == "free"
     world.gpuslot("check", "slot0", code=1)
 
 

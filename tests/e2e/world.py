@@ -111,6 +111,11 @@ def reachable(pattern="renderD*"):
     return f'for node in /run/lab/host/lab/probe/{pattern}; do (: <$node) 2>&1 | grep -q "not permitted" || basename $node; done'
 
 
+def is_guarded():
+    canary = Path("/run/gpuslot/guard-canary")
+    return canary.exists() and not os.access(canary, os.R_OK)
+
+
 def identity(pid):
     start = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[19]
     return f"{pid} {os.stat('/proc/self/ns/pid').st_ino} {start} {os.stat('/proc/self/ns/time').st_ino} 0"
@@ -350,7 +355,9 @@ class World:
     def lose_run_folder(self):
         if self.fence:
             self.stop_fence()
-        subprocess.run(["umount", "-l", "/run/gpuslot/twins"], capture_output=True)
+        Path("/run/gpuslot/guard/link").unlink(missing_ok=True)
+        until(lambda: not is_guarded(), "the kernel to detach the guard")
+        subprocess.run(["umount", "-l", "/run/gpuslot/twins", "/run/gpuslot/guard"], capture_output=True)
         for folder in ("/run/gpuslot", "/run/cdi"):
             shutil.rmtree(folder, ignore_errors=True)
 

@@ -1,6 +1,7 @@
 // The GPUs that HTCondor has given to a job.
 #include "schedulers/htcondor/htcondor.hpp"
 #include "schedulers/scheduler.hpp"
+#include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 
@@ -27,10 +28,16 @@ std::optional<Selection> gpus_of_job(const Variables& env, const Inventory& inve
 
 bool is_supervisor(pid_t pid) { return read_proc(pid, "comm") == "condor_starter"; }
 
+/// With the default BASE_CGROUP, jobs are below one of these, depending on its version.
+Strings cgroups() {
+  if (!exists("/etc/condor")) return {};
+  return {"system.slice/condor.service", "system.slice/htcondor", "htcondor"};
+}
+
 }  // namespace
 
 Scheduler scheduler() {
-  return {scheduler_name, {assigned_gpus}, {machine_ad}, nullptr, gpus_of_job, nullptr, is_supervisor};
+  return {scheduler_name, {assigned_gpus}, {machine_ad}, nullptr, gpus_of_job, nullptr, is_supervisor, cgroups};
 }
 
 }  // namespace gpuslot::htcondor

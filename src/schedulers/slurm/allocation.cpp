@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "inventory/host_variables.hpp"
 #include "schedulers/scheduler.hpp"
 #include "schedulers/slurm/gres.hpp"
 #include "sys/error.hpp"
+#include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
@@ -26,7 +28,9 @@ GresFile gres_of(const Variables& env, const HostFiles& host) {
 
 /// Whether our device cgroup denies any of its nodes. The twin answers where the node's own mode would refuse first.
 bool is_denied(const Gpu& gpu) {
-  const auto refuses = [](const std::string& path) { return access(path.c_str(), R_OK) < 0 && errno == EPERM; };
+  const auto refuses = [](const std::string& path) {
+    return access(path.c_str(), R_OK) < 0 && errno == EPERM && !is_guarded();
+  };
   return std::ranges::any_of(
       gpu.nodes(), [&](const Node& node) { return refuses(node.path) || refuses(paths::twin_of(node.path)); });
 }
@@ -102,11 +106,25 @@ void drop_inherited(Variables& env, const std::vector<pid_t>& ancestors) {
   }
 }
 
+/// Debian builds it for several nodes on one host, and the scope then has the node's name, as a rule the host's.
+Strings cgroups() {
+  if (!exists("/etc/slurm") && !exists("/usr/sbin/slurmd") && !exists("/usr/local/sbin/slurmd")) return {};
+  const std::string host = read_attribute("/proc/sys/kernel/hostname").value_or("");
+  Strings scopes{"slurmstepd.scope", host.substr(0, host.find('.')) + "_slurmstepd.scope"};
+  for (const auto& name : list_directory(fmt::format("{}/system.slice", paths::cgroups))) {
+    if (name.ends_with("_slurmstepd.scope")) add_once(scopes, name);
+  }
+  scopes.emplace_back("slurmd.service");
+  return mapped(scopes, [](const std::string& name) { return "system.slice/" + name; });
+}
+
 }  // namespace
 
 Scheduler scheduler() {
-  return {scheduler_name, {slurm_job, job_gpus, step_gpus}, {"SLURM_CONF"}, drop_inherited, gpus_of_job, sharing_job,
-          is_supervisor};
+  return {scheduler_name, {slurm_job, job_gpus, step_gpus},
+          {"SLURM_CONF"}, drop_inherited,
+          gpus_of_job,    sharing_job,
+          is_supervisor,  cgroups};
 }
 
 }  // namespace gpuslot::slurm

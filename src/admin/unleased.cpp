@@ -1,0 +1,150 @@
+#include "admin/unleased.hpp"
+
+#include "confine/cgroup.hpp"
+#include "confine/guard.hpp"
+#include "hardware/vendor.hpp"
+#include "leases/table.hpp"
+#include "schedulers/scheduler.hpp"
+#include "sys/command.hpp"
+#include "sys/file.hpp"
+#include "sys/installed.hpp"
+#include "sys/json_fields.hpp"
+#include "sys/lists.hpp"
+#include "sys/paths.hpp"
+#include "sys/warn.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr int exceptions_format = 1;
+constexpr const char* runtime_units = "/run/systemd/system";
+
+/// The service that must start before anything can be in this cgroup, or "".
+std::string service_behind(const std::string& cgroup) {
+  for (const auto& part : split(cgroup, '/')) {
+    if (part.ends_with(".service")) return part;
+    // systemd removes a user's slice when they log out.
+    if (part.starts_with("user-") && part.ends_with(".slice"))
+      return fmt::format("user-runtime-dir@{}.service", part.substr(5, part.size() - 11));
+  }
+  return "";
+}
+
+void write_drop_ins(const Strings& cgroups) {
+  if (!exists(runtime_units)) return;
+  const auto file_of = [](const std::string& directory) {
+    return fmt::format("{}/{}/gpuslot-guard.conf", runtime_units, directory);
+  };
+  Strings wanted = mapped(cgroups, [](const std::string& cgroup) { return service_behind(cgroup) + ".d"; });
+  std::erase(wanted, ".d");
+  // Before its own commands, and after them for what it has made meanwhile. "+" is for root's rights, and "-" lets it
+  // start without us.
+  const std::string text = fmt::format(
+      "# Written by gpuslot setup, for unleased: deny.\n[Service]\nExecStartPre=-+\"{0}\" "
+      "admit\nExecStartPost=-+\"{0}\" admit\n",
+      own_program());
+  bool has_changed = false;
+  for (const auto& directory : list_directory(runtime_units)) {
+    if (contains(wanted, directory) || unlink(file_of(directory).c_str()) < 0) continue;
+    rmdir(dirname(file_of(directory)).c_str());
+    has_changed = true;
+  }
+  for (const auto& directory : wanted) {
+    if (read_file(file_of(directory), mebibyte) == text) continue;
+    make_directories(dirname(file_of(directory)));
+    replace_file(file_of(directory), text);
+    has_changed = true;
+  }
+  if (has_changed && !output_of({"systemctl", "daemon-reload"}))
+    throw Error("systemd has not read the exceptions to the guard", "sudo systemctl daemon-reload");
+}
+
+void admit_path(const std::string& cgroup) {
+  if (const Fd directory{open(cgroup_directory(cgroup).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)})
+    admit_cgroup(directory);
+}
+
+/// Those that got their fences before there was a guard.
+void admit_holders() {
+  for (const Lease& lease : live_leases()) {
+    if (lease.isolation != Isolation::fenced) continue;
+    if (!lease.cgroup.empty()) admit_path(lease.cgroup);
+    if (lease.holder.kind != HolderKind::container) continue;
+    const std::string cgroup =
+        attempt([&] { return cgroup_path_of(lease.holder.processes.main.pid, ""); }).value_or("");
+    // Its first process may have moved down, as systemd does.
+    const std::size_t id = cgroup.find(lease.holder.container);
+    if (id != std::string::npos) admit_path(cgroup.substr(0, cgroup.find('/', id)));
+  }
+}
+
+}  // namespace
+
+bool drives_a_display(const Gpu& gpu) {
+  const std::string cards = gpu.sysfs + "/drm/";
+  for (const auto& card : list_directory(cards)) {
+    for (const auto& connector : list_directory(cards + card)) {
+      if (connector.starts_with(card + "-") &&
+          read_attribute(fmt::format("{}{}/{}/status", cards, card, connector)) == "connected")
+        return true;
+    }
+  }
+  return false;
+}
+
+std::vector<Node> guarded_nodes(const Inventory& inventory) {
+  const Selection offered = inventory.offered();
+  std::vector<Node> guarded;
+  std::vector<Node> open;
+  for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
+    const Gpu& gpu = inventory.gpus[index];
+    std::vector<Node>& list = contains(offered, index) && !drives_a_display(gpu) ? guarded : open;
+    for (const Node& node : gpu.nodes()) add_once(list, node);
+  }
+  return without(guarded, [&](const Node& node) { return contains(open, node); });
+}
+
+Strings excepted_cgroups(const Inventory& inventory) {
+  Strings cgroups = inventory.settings.unleased_except;
+  for (const Gpu& gpu : inventory.gpus) {
+    for (const auto& daemon : vendor_of(gpu).daemons) add_once(cgroups, "system.slice/" + daemon);
+  }
+  for (const Scheduler& scheduler : schedulers()) {
+    for (const auto& cgroup : scheduler.cgroups()) add_once(cgroups, cgroup);
+  }
+  return cgroups;
+}
+
+void admit_exceptions(const Inventory& inventory) {
+  if (!inventory.settings.deny_unleased) return;
+  std::vector<std::uint64_t> ids;
+  for (const auto& cgroup : excepted_cgroups(inventory)) {
+    const std::string directory = cgroup_directory("/" + cgroup);
+    // Whoever wants it later takes the one that is there. A service's own cgroups are systemd's or its own to make.
+    if (cgroup.find(".service") == std::string::npos && !cgroup.starts_with("user.slice/"))
+      attempt([&] { make_directories(directory); });
+    if (const std::uint64_t id = version_of(directory.c_str()).inode) ids.push_back(id);
+  }
+  const auto earlier = attempt([] {
+    return load_stored(paths::guard_exceptions, exceptions_format).at("ids").get<std::vector<std::uint64_t>>();
+  });
+  for (const std::uint64_t id : earlier.value_or(ids)) admit_cgroup_id(id, contains(ids, id));
+  for (const std::uint64_t id : ids) admit_cgroup_id(id);
+  replace_from_reserve(paths::guard_exceptions, dump_json({{"format", exceptions_format}, {"ids", ids}}));
+}
+
+void apply_unleased(const Inventory& inventory) {
+  if (!inventory.settings.deny_unleased) {
+    if (!exists(paths::guard)) return;
+    lift_guard();
+    return write_drop_ins({});
+  }
+  prepare_guard();
+  warn_on_error([&] { write_drop_ins(excepted_cgroups(inventory)); });
+  admit_exceptions(inventory);
+  admit_holders();
+  raise_guard(mapped(guarded_nodes(inventory), [](const Node& node) { return node.number; }));
+  pass_guard();
+}
+
+}  // namespace gpuslot
