@@ -35,6 +35,7 @@ if(CMAKE_UNITY_BUILD)
 endif()
 
 add_executable(stopwatch bench/stopwatch.cpp)
+add_executable(open-timer bench/open_timer.cpp)
 add_library(lock-timer MODULE bench/lock_timer.cpp)
 add_executable(racer faults/racer.cpp)
 target_link_libraries(racer PRIVATE sys -static-pie)

@@ -159,6 +159,19 @@ def podman(world, host, label, target):
     report("the same with the spec alone, and no hook", no_hook / theirs, None, f"{no_hook * 1000:.0f} ms")
 
 
+def guard(world):
+    """What `unleased: deny` costs those who want no GPU, on 63 partitions. The two settings take turns."""
+    world.fresh("partitioned")
+    plain = world.write("/dev/plain", "")
+    opens, starts = {"allow": [], "deny": []}, {"allow": [], "deny": []}
+    for mode in ["allow", "deny", "deny", "allow"] * 4:
+        world.configure(f"unleased: {mode}")
+        opens[mode].append(float(subprocess.check_output([f"{os.environ['GPUSLOT_BUILD']}/tests/open-timer", plain])))
+        starts[mode].append(timed(lambda: world.run(STOPWATCH, TIMES, "/usr/bin/podman", "--runtime=crun", "run", "--rm", IMAGE, "true", user="ci1"), 9)[1])
+    report("opening /dev/null under the guard, against none", median(opens["deny"]) / median(opens["allow"]), 1.1)
+    report("podman run with no GPU under the guard, against none", median(starts["deny"]) / median(starts["allow"]), 1.05)
+
+
 def ten_times_the_slots(world):
     ratios = {}
     for count in (10, 100):
@@ -225,6 +238,7 @@ def main():
     podman(world, "eight-instinct", "8 GPUs", 1.05)
     podman(world, "partitioned", "63 partitions", 1.10)
     command("cdi generate, 63 partitions", 25, GPUSLOT, "cdi", "generate")
+    guard(world)
     ten_times_the_slots(world)
     waiters(world, baseline)
     print(f"/bin/true starts in {baseline * 1000:.2f} ms")

@@ -7,7 +7,7 @@ from pathlib import Path
 import cluster
 import pytest
 from verdicts import fail
-from world import AGENT, CONFIG, GATE, IMAGE, RENDER, STANDIN, card_file, card_state, devices, reachable, until
+from world import AGENT, CONFIG, GATE, IMAGE, RENDER, STANDIN, card_file, card_state, devices, install_nvidia_spec, reachable, until
 
 AGENTS = ["env", f"LD_PRELOAD={STANDIN}", "/usr/local/bin/rocm-agents"]
 BOTH = sorted(RENDER.values())
@@ -87,8 +87,9 @@ def test_an_excepted_cgroup_is_admitted_until_it_is_no_longer_named(guarded):
     assert open_to(guarded, *in_cgroup("render/farm/below")) == []
 
 
-def test_a_vendors_daemon_is_admitted_when_it_starts(world):
+def test_a_vendors_daemon_is_admitted_when_it_starts(world, folder):
     world.fresh("nvidia")
+    install_nvidia_spec(world, folder)
     world.configure("unleased: deny")
     daemon = [*in_cgroup("system.slice/nvidia-persistenced.service"), "sh", "-c", f"gpuslot admit; {reachable('nvidia[0-9]')}"]
     assert world.run(*daemon).stdout.split() == ["nvidia0", "nvidia1", "nvidia2"] and world.run("sh", "-c", reachable("nvidia[0-9]")).stdout == ""

@@ -56,6 +56,15 @@ def test_a_fenced_job_stays_behind_slurms_filter_or_says_that_it_has_none(slurm,
     assert slurm.output("srun --gres=gpu:2 gpuslot run -- gpuslot status --json", user=user).count('"isolation": "none"') == 1
 
 
+def test_a_job_keeps_its_gpu_under_the_guard_after_slurmd_has_started_again(slurm):
+    slurm.run("for status in /sys/class/drm/card*-Virtual-*/status; do echo off >$status; done")
+    slurm.configure("unleased: deny")
+    slurm.run("systemctl stop slurmd '*slurmstepd.scope'; systemctl start slurmd")
+    until(lambda: slurm.output("sinfo -ho %t", code=None) == "idle", "the node")
+    probe = f"sh -c '{OPENS.format('/srv/probe')}'"
+    assert slurm.output(f"srun --gres=gpu:1 {probe}", user="ci1").split() == slurm.nodes("slot0") and slurm.output(probe, user="ci1") == ""
+
+
 def test_shards_of_one_gpu_run_together(slurm):
     job = "srun --gres=shard:1 gpuslot run --wait 0 -- sh -c 'echo $GPUSLOT_SLOT; touch $0; until test -e a -a -e b; do sleep 1; done'"
     assert slurm.output(f"{job} a & {job} b; wait $!", user="ci1").split() == ["slot0", "slot0"]
