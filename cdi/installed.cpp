@@ -3,6 +3,7 @@
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
+#include "sys/paths.hpp"
 #include "sys/yaml.hpp"
 
 namespace gpuslot {
@@ -17,6 +18,10 @@ void note_clash(CheckedFile& earlier, CheckedFile& later) {
   if (dirname(earlier.path) == dirname(later.path)) {
     earlier.verdict.problems.push_back(fmt::format("{} is also in {}, so neither can be used", name, later.path));
     later.verdict.problems.push_back(fmt::format("{} is also in {}, so neither can be used", name, earlier.path));
+  } else if (later.path == paths::cdi_spec && has_spec_link()) {
+    earlier.verdict.problems.push_back(
+        fmt::format("{} is shadowed by {}, and clashes with its link {}, so neither can be used", name, later.path,
+                    paths::cdi_link));
   } else {
     earlier.verdict.problems.push_back(fmt::format("{} is shadowed by {}", name, later.path));
   }
@@ -41,11 +46,32 @@ CheckedFile check_spec_file(const std::string& path) {
   return file;
 }
 
+bool has_spec_link() {
+  std::array<char, 256> target{};
+  return readlink(paths::cdi_link, target.data(), target.size() - 1) > 0 &&
+         std::string_view(target.data()) == paths::cdi_spec;
+}
+
+void update_spec_link(const std::string& kind) {
+  const std::string directory = dirname(paths::cdi_link);
+  const bool is_there = has_spec_link();
+  const auto is_in_the_way = [&](const std::string& name) {
+    const std::string path = fmt::format("{}/{}", directory, name);
+    return path == paths::cdi_link ? !is_there : is_spec_name(name) && check_spec_file(path).kind == kind;
+  };
+  const bool wanted = exists(paths::cdi_spec) && std::ranges::none_of(list_directory(directory), is_in_the_way);
+  if (wanted == is_there) return;  // any change in that directory sets `setup` off again
+  if (wanted) make_directories(directory);
+  check(wanted ? symlink(paths::cdi_spec, paths::cdi_link) : unlink(paths::cdi_link),
+        wanted ? "make the link" : "remove", paths::cdi_link);
+}
+
 std::vector<CheckedFile> check_installed_specs() {
   std::vector<CheckedFile> files;
   for (const std::string directory : {"/etc/cdi/", "/run/cdi/"}) {  // the later one wins
     for (const auto& name : list_directory(directory)) {
       if (!is_spec_name(name) && !name.ends_with(".yml")) continue;
+      if (directory + name == paths::cdi_link && has_spec_link()) continue;
       CheckedFile file = check_spec_file(directory + name);
       if (!is_spec_name(name)) file.devices.clear();
       for (CheckedFile& earlier : files) note_clash(earlier, file);

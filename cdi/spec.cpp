@@ -45,7 +45,23 @@ std::vector<Edit> shared_edits(const Inventory& inventory, const Strings& reques
   return edits;
 }
 
-void add_edit(Json& edits, const Edit& edit) { edits[edit.list].push_back(parse_json(edit.json, "a vendor's edit")); }
+/// The engine applies a device's edits before any GPU is picked. So a hook that is for only some of the candidates runs
+/// through ours, which knows the lease. That cannot be done from inside the container, or once the lease has ended.
+void add_edit(Json& edits, const Edit& edit, const Inventory& inventory, Selection candidates, const SpecFiles& files) {
+  Json entry = parse_json(edit.json, "a vendor's edit");
+  const std::string stage = text_member(entry, "hookName");
+  if (edit.list == "hooks" && stage != "startContainer" && stage != "poststop") {
+    std::erase_if(candidates, [&](std::size_t gpu) { return inventory.gpus[gpu].missing; });
+    if (std::erase_if(candidates, [&](std::size_t gpu) { return !contains(inventory.gpus[gpu].edits, edit); }) > 0) {
+      HookCall call{vendor_stage, mapped(candidates, [&](std::size_t gpu) { return inventory.gpus[gpu].id.str(); })};
+      call.command = entry["args"].get<Strings>();
+      call.command.insert(call.command.begin(), text_member(entry, "path"));
+      entry["args"] = call.entry(files.hook)["args"];
+      entry["path"] = files.hook;
+    }
+  }
+  edits[edit.list].push_back(std::move(entry));
+}
 
 /// An engine looks up a node that has no numbers, and fails if it has gone. So one that the container can do without
 /// has them, but only if its name decides them: an engine trusts numbers even when they are stale.
@@ -63,7 +79,7 @@ Json device_json(const Inventory& inventory, const std::string& request, const S
   Json edits{
       {"env", Json::array()}, {"deviceNodes", Json::array()}, {"hooks", hooks_json({"prestart", {request}}, files)}};
   for (const Edit& edit : edits_of(inventory, candidates)) {
-    if (!contains(shared, edit)) add_edit(edits, edit);
+    if (!contains(shared, edit)) add_edit(edits, edit, inventory, candidates, files);
   }
   for (const auto& [name, value] : advance_variables(inventory, candidates, demand.is_certain(), lists)) {
     edits["env"].push_back(fmt::format("{}={}", name, value));
@@ -100,15 +116,13 @@ Json cdi_spec(const Inventory& whole, const SpecFiles& files) {
   const Inventory inventory = without_vfio(whole);
   if (inventory.slots.empty())
     throw Error("this host has no slots for containers, and a CDI spec needs at least one device. See: gpuslot list");
-  // Rootless runc refuses a read-only bind unless it repeats the flags of the file system that it comes from.
-  const Json profile{{"hostPath", files.profile},
-                     {"containerPath", paths::container_profile},
-                     {"options", Strings{"bind", "ro", "nosuid", "nodev", "noexec"}}};
+  const Json profile{
+      {"hostPath", files.profile}, {"containerPath", paths::container_profile}, {"options", profile_mount_options()}};
   Json edits{{"mounts", Json::array({profile})}, {"hooks", hooks_json({"poststop"}, files)}};
   const Strings requests = offered_requests(inventory);
   const std::vector<Edit> shared = shared_edits(inventory, requests);
   const Environment lists = longest_lists(inventory);
-  for (const Edit& edit : shared) add_edit(edits, edit);
+  for (const Edit& edit : shared) add_edit(edits, edit, inventory, inventory.offered(), files);
   Json devices =
       mapped(requests, [&](const std::string& name) { return device_json(inventory, name, files, shared, lists); });
   move_common_variables(devices, edits);

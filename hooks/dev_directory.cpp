@@ -18,7 +18,7 @@
 namespace gpuslot {
 
 GPUSLOT_JSON_FIELDS(Link, name, target)
-GPUSLOT_JSON_FIELDS(DevContents, root, nodes, other_nodes, links, variables, use_twins, own_dev)
+GPUSLOT_JSON_FIELDS(DevContents, root, nodes, kept_nodes, other_nodes, links, variables, use_twins, own_dev)
 
 namespace {
 
@@ -115,11 +115,11 @@ void fill(const DevContents& contents, const std::string& host_mounts) {
     const auto is_here = [&](const Node& node) { return dirname(node.path) == path; };
     if (!contains(present, name) && std::ranges::none_of(contents.nodes, is_here)) continue;
     Fd directory = own_directory(dev, name);
-    const auto is_leased = [&](const std::string& entry) {
-      return std::ranges::any_of(contents.nodes,
-                                 [&](const Node& node) { return is_here(node) && basename(node.path) == entry; });
+    const auto is_wanted = [&](const std::string& entry) {
+      const auto is_it = [&](const Node& node) { return is_here(node) && basename(node.path) == entry; };
+      return std::ranges::any_of(contents.nodes, is_it) || std::ranges::any_of(contents.kept_nodes, is_it);
     };
-    if (!std::ranges::all_of(list_directory(directory), is_leased)) directory = cover(directory);
+    if (!std::ranges::all_of(list_directory(directory), is_wanted)) directory = cover(directory);
     directories[path] = std::move(directory);
   }
   for (const Node& node : contents.other_nodes) {

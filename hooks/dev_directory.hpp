@@ -10,6 +10,7 @@ namespace gpuslot {
 struct DevContents {
   std::string root;  ///< the container's root, which it has not yet pivoted into
   std::vector<Node> nodes;
+  std::vector<Node> kept_nodes;   ///< to be left as the runtime has made them
   std::vector<Node> other_nodes;  ///< to be taken out, along with anything else in the directories of GPU nodes
   std::vector<Link> links;
   std::string variables;

@@ -11,6 +11,7 @@
 namespace gpuslot {
 
 bool needs_fence(const Inventory& inventory, const Selection& gpus, const ContainerConfig& config, bool rootful) {
+  if (inventory.settings.deny_unleased) return true;  // the fence is what admits it
   if (inventory.settings.isolation != Isolation::fenced) return false;
   // Partitions may have their card's node in common.
   const std::vector<Node> own = container_nodes(inventory, gpus);

@@ -7,6 +7,7 @@
 namespace gpuslot {
 
 /// Whether, with no fence, the container could reach another GPU, or its runtime would fail on one that it cannot open.
+/// Under `unleased: deny` it could reach none at all.
 bool needs_fence(const Inventory& inventory, const Selection& gpus, const ContainerConfig& config, bool rootful);
 
 /// As needs_fence, for a request that has no GPUs yet.

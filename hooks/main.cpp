@@ -6,8 +6,9 @@ int main(int argc, char** argv) {
   return run_main([&] {
     const HookCall call = HookCall::parse({argv, argv + argc});
     if (call.stage == "prestart") prestart(call);
-    if (call.stage == "precreate") precreate();
+    if (call.stage == "precreate") precreate(call);
     if (call.stage == "poststop") poststop(call);
+    if (call.stage == vendor_stage) run_vendor_hook(call);
     return 0;
   });
 }

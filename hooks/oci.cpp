@@ -28,8 +28,10 @@ std::optional<unsigned> device_part(const Json& entry, const char* key) {
 void read_requests(const Json& hooks, ContainerConfig& config) {
   for (const Json& entry : member(hooks, "prestart")) {
     if (!is_our_hook(entry)) continue;
-    const Strings requests = HookCall::parse(member(entry, "args").get<Strings>()).requests;
-    config.requests.insert(config.requests.end(), requests.begin(), requests.end());
+    const HookCall call = HookCall::parse(member(entry, "args").get<Strings>());
+    if (call.stage == vendor_stage) continue;
+    config.requests.insert(config.requests.end(), call.requests.begin(), call.requests.end());
+    config.kept.insert(config.kept.end(), call.kept.begin(), call.kept.end());
     config.hook_path = text_member(entry, "path");
     ++config.entries;
   }

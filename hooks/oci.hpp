@@ -37,6 +37,7 @@ struct ContainerConfig {
   Strings requests;       ///< of all our prestart entries together
   unsigned entries = 0;   ///< how many of those there are
   std::string hook_path;  ///< as they spell it
+  Strings kept;           ///< as in HookCall
   std::string job;
   bool from_podman = false;
   bool has_terminal = false;

@@ -36,14 +36,15 @@ std::string container_name() {
   return option_value(words, {"-n"}).substr(0, 256);
 }
 
-std::function<std::optional<int>()> exit_code_finder(const std::string& container) {
-  return [container, pid = conmon()] {
+std::function<std::optional<int>()> exit_code_finder(const std::string& container, bool is_testbed) {
+  return [container, is_testbed, pid = conmon()] {
     const Strings words = command_line(pid);
     const std::string directory =
         words.empty() || basename(words[0]) != "conmon" ? "" : option_value(words, {"--exit-dir"});
     // The runtime writes this file when it has made the container.
     const std::string pid_file = directory.empty() ? "" : option_value(words, {"-p"});
     if (!pid_file.empty() && !exists(pid_file) && exists(dirname(pid_file))) return std::optional(never_ran);
+    if (is_testbed) return std::optional<int>();
     // podman removes the file again some milliseconds later.
     for (const Duration start = uptime(); !directory.empty() && uptime() < start + std::chrono::seconds(1);
          poll(nullptr, 0, 1)) {
@@ -52,6 +53,12 @@ std::function<std::optional<int>()> exit_code_finder(const std::string& containe
     }
     return std::optional<int>();
   };
+}
+
+void use_stderr_of(pid_t podman) {
+  const Fd theirs = descriptor_of(podman, STDERR_FILENO);
+  if (theirs) dup2(theirs.get(), STDERR_FILENO);
+  std::signal(SIGPIPE, SIG_IGN);
 }
 
 pid_t podman_behind_conmon() {
@@ -104,7 +111,9 @@ PodmanWatch::~PodmanWatch() {
 
 Acquired acquire_for_container(const Table& table, StoredInventory stored, const ContainerConfig& config,
                                const ContainerRequest& container) {
-  LeaseRequest request = new_request(container.holder, {config.requests}, container.wait);
+  std::optional<Duration> wait = container.longest_wait;
+  if (!container.testbed) wait = std::min(stored.inventory.settings.wait, wait.value_or(Duration::max()));
+  LeaseRequest request = new_request(container.holder, {config.requests}, wait);
   request.starting_lease = container.starting_lease;
   PodmanWatch podman;
   FrontEnd front_end{.ancestors = lineage(getppid()),
@@ -113,7 +122,9 @@ Acquired acquire_for_container(const Table& table, StoredInventory stored, const
                      .announce = container.announce};
   front_end.before_waiting = [&] {
     if (container.before_waiting) container.before_waiting();
-    return podman.start(container.find_podman(), config.has_terminal);
+    Interruptions interruptions = podman.start(container.podman, config.has_terminal);
+    if (container.testbed) std::ranges::copy(container.testbed->processes, std::back_inserter(interruptions.processes));
+    return interruptions;
   };
   front_end.after_sleeping = [&] { podman.check_terminal(); };
   return acquire(table, std::move(stored), std::move(request), front_end);

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "grants/acquire.hpp"
+#include "hooks/autopkgtest.hpp"
 #include "hooks/oci.hpp"
 #include "leases/sleeper.hpp"
 
@@ -15,7 +16,12 @@ namespace gpuslot {
 std::string container_name();
 
 /// For prestart: a function that finds the container's exit code just after it has ended. Only conmon tells.
-std::function<std::optional<int>()> exit_code_finder(const std::string& container);
+/// A testbed's is left unknown: autopkgtest kills it at the end, whatever has come of the tests.
+std::function<std::optional<int>()> exit_code_finder(const std::string& container, bool is_testbed);
+
+/// podman discards what a precreate hook prints, and crun what any hook does. This takes podman's own standard error,
+/// where the kernel lets us.
+void use_stderr_of(pid_t podman);
 
 /// For prestart, which is no descendant of it: the podman that is starting the container; 0 under other engines.
 pid_t podman_behind_conmon();
@@ -41,15 +47,17 @@ class PodmanWatch {
 
 struct ContainerRequest {
   Holder holder;
-  std::optional<Duration> wait;
-  std::string starting_lease;          ///< the one that precreate took
-  std::function<pid_t()> find_podman;  ///< asked only if the container has to wait; 0 for none
+  std::optional<Duration> longest_wait;  ///< what the engine allows at this stage
+  std::string starting_lease;            ///< the one that precreate took
+  pid_t podman = 0;                      ///< 0 for none
+  std::optional<Testbed> testbed;
   /// May throw: a container that cannot start is better refused now than after the wait.
   std::function<void()> before_waiting;
   bool announce = false;
 };
 
-/// The hook's ancestors tell the container's job and allocation.
+/// The hook's ancestors tell the container's job and allocation. It waits as long as `wait` says, but a testbed for as
+/// long as it can: autopkgtest sets no limit, and would count a refusal as a lost job.
 Acquired acquire_for_container(const Table& table, StoredInventory stored, const ContainerConfig& config,
                                const ContainerRequest& container);
 

@@ -1,8 +1,9 @@
-#include <csignal>
-
 #include "confine/cgroup.hpp"
 #include "confine/fence.hpp"
 #include "hooks/isolation.hpp"
+#include "hooks/libraries.hpp"
+#include "hooks/overrides.hpp"
+#include "hooks/passed_nodes.hpp"
 #include "hooks/podman.hpp"
 #include "hooks/rewrite.hpp"
 #include "hooks/stages.hpp"
@@ -18,11 +19,11 @@
 namespace gpuslot {
 namespace {
 
-/// podman discards what a precreate hook prints, so take its own standard error, where the kernel lets us.
-void use_stderr_of(pid_t engine) {
-  const Fd theirs = descriptor_of(engine, STDERR_FILENO);
-  if (theirs) dup2(theirs.get(), STDERR_FILENO);
-  std::signal(SIGPIPE, SIG_IGN);
+/// Our entries are known by this name. An upgrade may have replaced the file since we started.
+std::string own_path() {
+  std::array<char, 4096> path{};
+  check(readlink("/proc/self/exe", path.data(), path.size() - 1), "read the link", "/proc/self/exe");
+  return fmt::format("{}/{}", dirname(path.data()), hook_program);
 }
 
 std::string cgroups_path(const Json& config) { return text_member(member(config, "linux"), "cgroupsPath"); }
@@ -53,17 +54,22 @@ void lease_and_rewrite(Json& json, const ContainerConfig& config, const Holder& 
     throw Error("the image's /dev is not a plain folder", "build the image with /dev as a folder");
   }
   const Table table(Table::Access::change);
-  StoredInventory stored = load_stored_inventory();
+  const StoredInventory stored = load_stored_inventory();
+  foresee_libraries(stored.inventory, config.requests);
   // Nodes passed by hand are about to be taken out, so they do not count here.
   if (!is_real_root() && will_need_fence(stored.inventory, config.requests, {}, false)) connect_to_fence_service();
   const ContainerRequest request{.holder = holder,
-                                 .wait = stored.inventory.settings.wait,
-                                 .find_podman = getppid,
+                                 .podman = getppid(),
+                                 .testbed = find_testbed(getppid()),
                                  .announce = isatty(STDERR_FILENO) != 0};
-  const Acquired held = acquire_for_container(table, std::move(stored), config, request);
+  const Acquired held = acquire_for_container(table, stored, config, request);
   try {
-    for (const auto& warning : override_warnings(held, config)) warn("warning: " + warning);
-    rewrite_for_lease(json, held, config.hook_path);
+    const Strings from_spec = variables_from_spec(stored.inventory, config.requests);
+    require_libraries(held.inventory, held.gpus);
+    require_visible_gpus(held, config, from_spec, request.testbed);
+    for (const auto& warning : override_warnings(held, config, from_spec)) warn("warning: " + warning);
+    rewrite_for_lease(json, config, held, from_spec);
+    drop_lost_libraries(json, stored.inventory);
     rewrite_limits(json, delegated_part(limits(held.inventory, held.gpus), json));
     write_all(STDOUT_FILENO, dump_json(json), "standard output");
   } catch (const std::exception&) {
@@ -74,16 +80,23 @@ void lease_and_rewrite(Json& json, const ContainerConfig& config, const Holder& 
 
 }  // namespace
 
-void precreate() {
+void precreate(const HookCall& call) {
   // This runs for every container. One that asks for no GPU gets its own bytes back before any file is opened.
   const std::string input = read_hook_input();
-  if (!asks_for_gpus(input)) return write_all(STDOUT_FILENO, input, "standard output");
+  const auto leave_alone = [&] { write_all(STDOUT_FILENO, input, "standard output"); };
+  const bool asks = asks_for_gpus(input);
+  const PassedNodes passed =
+      !asks && call.deny_unleased && may_pass_gpu_nodes(input) ? PassedNodes::parse(input) : PassedNodes{};
+  if (!asks && !passed.may_have_a_gpu()) return leave_alone();
 
   use_stderr_of(getppid());
   Holder holder{.kind = HolderKind::starting, .uid = host_uid(), .processes = {identify(getppid())}};
   Strings requests;
   try {
+    const HookCall for_nodes = asks ? HookCall{} : call_for_nodes(load_inventory(), passed);
+    if (!asks && for_nodes.requests.empty()) return leave_alone();
     Json json = parse_hook_json(input, hook_input);
+    if (!asks) add_request(json, for_nodes, own_path(), call.profile);
     holder.container = container_id(json);
     const ContainerConfig config = ContainerConfig::parse(json);
     requests = config.requests;

@@ -4,8 +4,10 @@
 #include "confine/limits.hpp"
 #include "hooks/dev_directory.hpp"
 #include "hooks/isolation.hpp"
+#include "hooks/libraries.hpp"
+#include "hooks/overrides.hpp"
+#include "hooks/passed_nodes.hpp"
 #include "hooks/podman.hpp"
-#include "hooks/rewrite.hpp"
 #include "hooks/stages.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
@@ -31,7 +33,9 @@ bool is_done_already(const Table& table, const Holder& holder) {
 }
 
 /// Returns whether it is fenced.
-bool fence_container(pid_t pid, const Acquired& held, const ContainerConfig& config, const std::vector<Node>& nodes) {
+bool fence_container(pid_t pid, const Acquired& held, const ContainerConfig& config, const DevContents& contents) {
+  std::vector<Node> nodes = contents.nodes;
+  for (const Node& node : contents.kept_nodes) add_once(nodes, node);
   try {
     fence(own_cgroup_of(pid, "devices"), allowing(nodes, held.inventory));
     return true;
@@ -45,14 +49,16 @@ DevContents dev_contents(const Acquired& held, const ContainerConfig& config) {
   const Inventory& inventory = held.inventory;
   DevContents contents{.root = config.root,
                        .nodes = container_nodes(inventory, held.gpus),
+                       .kept_nodes = kept_nodes(inventory, config),
                        .links = container_links(inventory, held.gpus),
-                       .variables = shell_script(variables(inventory, held.gpus, container_reach(inventory))),
+                       .variables = shell_script(container_variables(inventory, held.gpus, config)),
                        .use_twins = !is_real_root() || config.user_namespace,
                        .own_dev = config.own_dev};
   for (const Gpu& gpu : inventory.gpus) {
     for (const auto* nodes : {&gpu.control, &gpu.compute, &gpu.vfio_devices}) {
       for (const Node& node : *nodes) {
-        if (!contains(contents.nodes, node)) add_once(contents.other_nodes, node);
+        if (!contains(contents.nodes, node) && !contains(contents.kept_nodes, node))
+          add_once(contents.other_nodes, node);
       }
     }
   }
@@ -78,9 +84,10 @@ void hand_over(const Table& table, Acquired& held, const ContainerConfig& config
                 "start it with: gpuslot run -- podman run ...");
   }
   filler.start(contents);
-  if (held.inventory.settings.isolation == Isolation::cooperative) {
-    require_selectors(held.inventory, held.gpus, config);
-  } else if (!fence_container(container.pid, held, config, contents.nodes)) {
+  const Settings& settings = held.inventory.settings;
+  const bool cooperative = settings.isolation == Isolation::cooperative;
+  if (cooperative) require_selectors(held.inventory, visible_gpus(held.inventory, held.gpus, config), config);
+  if ((!cooperative || settings.deny_unleased) && !fence_container(container.pid, held, config, contents)) {
     held.lease.isolation = Isolation::none;
     table.update(held.lease);
   }
@@ -88,8 +95,8 @@ void hand_over(const Table& table, Acquired& held, const ContainerConfig& config
   filler.finish();
 }
 
-/// Keeps `refusal` up to date with what is known of the container.
-void start(const HookCall& call, Event& refusal) {
+/// Keeps `refusal` up to date with what is known of the container, and sets `told` to a podman that is to hear of it.
+void start(const HookCall& call, Event& refusal, pid_t& told) {
   const ContainerState state = ContainerState::parse(read_hook_input());
   Holder holder{HolderKind::container, host_uid(), container_name(), state.id};
   refusal = holder_event("refused", holder, call.requests);
@@ -100,24 +107,37 @@ void start(const HookCall& call, Event& refusal) {
   refusal.requests = config.requests;
   if (config.requests.empty()) throw Error("the container's prestart hooks ask for no GPU", Exit::usage);
 
+  const pid_t podman = podman_behind_conmon();
+  const std::optional<Testbed> testbed = find_testbed(podman);
+  if (testbed) told = podman;  // what it prints goes into the job's log, which is all that a tester sees
+
   const Table table(Table::Access::change);
   if (config.entries > 1 && is_done_already(table, holder)) return;
   const StoredInventory stored = load_stored_inventory();
-  const Duration wait = stored.inventory.settings.wait;
+  foresee_libraries(stored.inventory, config.requests);
   const auto check_fence = [&] {
     if (!will_need_fence(stored.inventory, config.requests, config, is_real_root())) return;
     own_cgroup_of(state.pid, "devices");
     if (!is_real_root()) connect_to_fence_service();
   };
-  const Monitor monitor(stored.inventory, exit_code_finder(state.id));
+  const Monitor monitor(stored.inventory, exit_code_finder(state.id, testbed.has_value()));
   holder.processes.monitor = identify(monitor.pid());
-  Acquired held = acquire_for_container(table, stored, config,
-                                        {.holder = holder,
-                                         .wait = config.from_podman ? std::min(wait, longest_wait_under_podman) : wait,
-                                         .starting_lease = call.lease,
-                                         .find_podman = podman_behind_conmon,
-                                         .before_waiting = check_fence});
+  Acquired held = acquire_for_container(
+      table, stored, config,
+      {.holder = holder,
+       .longest_wait = config.from_podman ? std::optional(longest_wait_under_podman) : std::nullopt,
+       .starting_lease = call.lease,
+       .podman = podman,
+       .testbed = testbed,
+       .before_waiting = check_fence});
+  Strings warnings;
   try {
+    require_libraries(held.inventory, held.gpus);
+    if (call.lease.empty()) {  // or else precreate has seen to the variables
+      const Strings from_spec = variables_from_spec(stored.inventory, config.requests);
+      require_visible_gpus(held, config, from_spec, testbed);
+      warnings = override_warnings(held, config, from_spec);
+    }
     hand_over(table, held, config, filler);
   } catch (const std::exception&) {
     table.remove(held.lease.file);  // crun runs no poststop after a failed prestart
@@ -126,7 +146,7 @@ void start(const HookCall& call, Event& refusal) {
     throw;
   }
   // With no precreate, the log is the only place for them: a runtime drops what a hook prints.
-  record_lease(held.lease, call.lease.empty() ? override_warnings(held, config) : Strings{});
+  record_lease(held.lease, warnings);
   monitor.start(held.lease);
 }
 
@@ -134,11 +154,13 @@ void start(const HookCall& call, Event& refusal) {
 
 void prestart(const HookCall& call) {
   Event refusal;
+  pid_t told = 0;
   try {
-    start(call, refusal);
+    start(call, refusal, told);
   } catch (const std::exception& error) {
     if (refusal.type.empty()) refusal = holder_event("refused", {HolderKind::container, host_uid()}, call.requests);
     record_refusal(refusal, error);
+    if (told != 0) use_stderr_of(told);
     throw;
   }
 }

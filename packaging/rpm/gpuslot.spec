@@ -66,6 +66,7 @@ if [ "$1" -eq 0 ]; then
   fi
   rm -rf /etc/containers/containers*.conf.d/zz-gpuslot.conf /run/cdi/gpuslot.json /run/gpuslot/hooks.d \
     /run/gpuslot/*.sock /run/gpuslot/twins/*
+  [ "$(readlink /etc/cdi/gpuslot.json)" != /run/cdi/gpuslot.json ] || rm /etc/cdi/gpuslot.json
 fi
 
 %postun

@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "faults/marking.hpp"
+#include "hardware/driver_files.hpp"
 #include "inventory/request.hpp"
 #include "observe/readings.hpp"
 #include "setup/setup.hpp"
@@ -26,6 +27,21 @@ void show_slots(const std::vector<GpuId>& gpus) {
     for (const Lease* lease : status.holders) line += fmt::format("; {} still holds it", lease->describe());
     print_line(line);
   }
+}
+
+/// Such a card is sound, and serves jobs outside containers, so it gets no mark. Returns the worse exit code.
+int report_container_obstacles(const std::string& name, Exit code) {
+  const Inventory inventory = load_inventory();
+  for (const Slot* slot : inventory.slots_of(name.empty() ? inventory.offered() : named_gpus(inventory, {name}))) {
+    for (const std::size_t gpu : slot->gpus) {
+      const auto obstacle = container_obstacle(LiveFiles(), inventory.gpus[gpu]);
+      if (!obstacle) continue;
+      print_line(fmt::format("{}: refused to containers, as {}. Fix: {}", slot->name, obstacle->what, obstacle->fix));
+      code = Exit::failed;
+      break;
+    }
+  }
+  return static_cast<int>(code);
 }
 
 }  // namespace
@@ -51,13 +67,13 @@ int check_health(const std::string& slot, std::optional<Duration> wait) {
   const auto show = [](const std::string& name, const CheckResult& result) {
     for (const auto& line : split(result.text, '\n')) print_line(fmt::format("{}: {}", name, line));
   };
-  if (!is_real_root() && !slot.empty()) return static_cast<int>(check_as_member(slot, show));
+  if (!is_real_root() && !slot.empty()) return report_container_obstacles(slot, check_as_member(slot, show));
   require_root("check");
   leave_fence("check");
   warn_on_error([] {
     if (host_has_changed()) set_up_host();
   });
-  return static_cast<int>(check_slots(slot, wait, show));
+  return report_container_obstacles(slot, check_slots(slot, wait, show));
 }
 
 int health_service() { execute({installed_helper("gpuslot-health-service")}); }

@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include "cdi/installed.hpp"
 #include "doctor/examine.hpp"
 #include "setup/podman.hpp"
 #include "sys/command.hpp"
@@ -20,6 +21,13 @@ std::vector<unsigned> examine_version(Findings& findings) {
   } else if (numbers < std::vector<unsigned>{4, 3}) {
     findings.push_back({fmt::format("podman {} is too old to load the CDI spec; it takes 4.3 or newer", version),
                         "sudo apt-get install podman"});
+  } else if (numbers >= std::vector<unsigned>{5, 5} && numbers < std::vector<unsigned>{5, 5, 3} &&
+             exists(paths::cdi_spec) && !has_spec_link()) {
+    findings.push_back(
+        {fmt::format("podman {} reads CDI specs only in /etc/cdi, and {} is no link to ours. Another spec "
+                     "of our kind in that folder keeps it from being made",
+                     version, paths::cdi_link),
+         "sudo gpuslot setup"});
   }
   return numbers;
 }
@@ -27,7 +35,9 @@ std::vector<unsigned> examine_version(Findings& findings) {
 void examine_hook_directories(const Inventory& inventory, const std::vector<unsigned>& version, Findings& findings) {
   if (!inventory.settings.precreate || inventory.slots.empty()) return;
   const bool needed = inventory.settings.isolation == Isolation::cooperative;
-  const std::string without = ", so a container's first process does not get its exact variables";
+  const std::string without = inventory.settings.deny_unleased
+                                  ? ", so a container that is given a GPU's nodes gets no lease, and cannot open them"
+                                  : ", so a container's first process does not get its exact variables";
   std::string wanted;
   try {
     wanted = system_drop_in();

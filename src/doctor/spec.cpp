@@ -28,8 +28,8 @@ void examine_specs(const HostPlan& plan, Findings& findings) {
   if (const auto stale = stale_setup(plan)) findings.push_back(*stale);
   for (const CheckedFile& file : check_installed_specs()) {
     if (file.path == paths::cdi_spec || file.kind != plan.compiled.inventory.settings.kind) continue;
-    // One in /etc/cdi loses to ours, so it misleads but does no harm.
-    const bool blocks = dirname(file.path) == dirname(paths::cdi_spec);
+    // One in /etc/cdi loses to ours, so it misleads but does no harm, once `setup` has taken our link away.
+    const bool blocks = dirname(file.path) == dirname(paths::cdi_spec) || has_spec_link();
     if (!file.verdict.problems.empty()) {
       findings.push_back(
           {fmt::format("{}: {}", file.path, file.verdict.problems.back()), "sudo rm " + shell_word(file.path), blocks});

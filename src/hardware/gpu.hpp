@@ -8,6 +8,7 @@
 
 #include "sys/device.hpp"
 #include "sys/finding.hpp"
+#include "sys/text.hpp"
 
 namespace gpuslot {
 
@@ -55,6 +56,17 @@ struct Edit {
   bool operator==(const Edit&) const = default;
 };
 
+/// What a vendor's own CDI spec takes for granted of the host. A driver upgrade ends that, and sends no event.
+struct DriverFiles {
+  Strings needed;            ///< the files without which a container cannot use the GPU
+  std::string version;       ///< of the driver that they belong to; "" if it is not known
+  std::string version_file;  ///< has the running driver's version as one of its words
+  std::string fix;           ///< the command that writes that spec again
+  std::string mismatch;      ///< what `setup` found wrong already
+
+  bool operator==(const DriverFiles&) const = default;
+};
+
 inline constexpr std::array hook_stages{"prestart",       "createRuntime", "createContainer",
                                         "startContainer", "poststart",     "poststop"};
 
@@ -87,6 +99,7 @@ struct Gpu {
   std::optional<unsigned> numa_node;
   std::string local_cpus;
   std::vector<Edit> edits;
+  std::optional<DriverFiles> driver_files;
   bool vfio =
       false;  ///< bound to vfio-pci, for virtual machines; `compute` then has its IOMMU groups' nodes, its own last
   std::vector<PciAddress> companions;  ///< with vfio: the devices other than GPUs that a virtual machine gets with it

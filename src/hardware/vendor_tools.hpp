@@ -65,6 +65,10 @@ struct VendorTools {
   /// behind a fence. It returns `worked` or `answered`, or throws. Nothing leaves the GPU to the query that suits any
   /// driver.
   std::optional<ProbeOutcome> (*probe)(const Gpu& gpu) = [](const Gpu&) { return std::optional<ProbeOutcome>(); };
+
+  /// For `setup`: has the vendor's own tool write its CDI spec again, if that no longer fits the driver. Returns
+  /// whether there is a new one.
+  bool (*refresh_spec)(const std::vector<Gpu>& gpus) = [](const std::vector<Gpu>&) { return false; };
 };
 
 /// In the order of vendors().

@@ -7,6 +7,9 @@
 #include "sys/lists.hpp"
 
 namespace gpuslot {
+
+GPUSLOT_JSON_FIELDS(DriverFiles, needed, version, version_file, fix, mismatch)
+
 namespace {
 
 constexpr int inventory_format = 2;
@@ -49,6 +52,7 @@ Json gpu_json(const Gpu& gpu) {
   if (!gpu.compute.empty()) json["compute"] = gpu.compute;
   if (!gpu.companions.empty()) json["companions"] = gpu.companions;
   if (!gpu.vfio_devices.empty()) json["vfio_devices"] = gpu.vfio_devices;
+  if (gpu.driver_files) json["driver_files"] = *gpu.driver_files;
   json["control"] = gpu.control;
   if (gpu.host_index) json["host_index"] = *gpu.host_index;
   json["kfd_id"] = gpu.driver_id;
@@ -69,6 +73,7 @@ Gpu read_gpu(const Json& json) {
   gpu.compute = json.value("compute", gpu.compute);
   gpu.companions = json.value("companions", gpu.companions);
   gpu.vfio_devices = json.value("vfio_devices", gpu.vfio_devices);
+  gpu.driver_files = member(json, "driver_files").get<std::optional<DriverFiles>>();
   json.at("control").get_to(gpu.control);
   gpu.host_index = member(json, "host_index").get<std::optional<unsigned>>();
   gpu.driver_id = json.at("kfd_id");

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <thread>
 
+#include "hardware/driver_files.hpp"
 #include "hardware/vfio.hpp"
 #include "inventory/compile.hpp"
 #include "inventory/store.hpp"
@@ -57,8 +58,12 @@ bool host_has_changed() {
   Strings warnings;
   const bool other_users =
       std::ranges::any_of(users, [&](const auto& each) { return find_uids(each.first, warnings) != each.second; });
-  return news || other_users || has_other_vfio_cards(inventory) || needs_setup(check_cards(inventory)) ||
-         has_lost_a_mount(spec) || std::ranges::any_of(member(spec, "devices"), has_lost_a_mount);
+  const bool other_driver = std::ranges::any_of(inventory.offered(), [&](std::size_t gpu) {
+    return container_obstacle(LiveFiles(), inventory.gpus[gpu]).has_value();
+  });
+  return news || other_users || other_driver || has_other_vfio_cards(inventory) ||
+         needs_setup(check_cards(inventory)) || has_lost_a_mount(spec) ||
+         std::ranges::any_of(member(spec, "devices"), has_lost_a_mount);
 }
 
 void set_up_on_request() {

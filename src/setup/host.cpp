@@ -39,6 +39,12 @@ bool note_vendors_facts() {
   return news;
 }
 
+bool refresh_vendors_specs(const Inventory& inventory) {
+  bool news = false;
+  for (const VendorTools& vendor : vendor_tools()) news = vendor.refresh_spec(inventory.gpus) || news;
+  return news;
+}
+
 HostPlan plan_host(const HostFiles& host, const std::string& config_file) {
   const auto numbers = host.read_whole(paths::numbers, 16 * mebibyte);
   const std::vector<Gpu> remembered = numbers ? parse_remembered(*numbers) : std::vector<Gpu>{};

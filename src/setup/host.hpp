@@ -17,6 +17,9 @@ struct HostPlan {
 /// For root: has each vendor note down what only its library can tell, for plan_host. Returns whether that is news.
 bool note_vendors_facts();
 
+/// For root: has each vendor write its own CDI spec again, if that is out of date. Returns whether one is new.
+bool refresh_vendors_specs(const Inventory& inventory);
+
 /// Changes nothing, and works for any user. `config_file` takes the place of the one in /etc.
 HostPlan plan_host(const HostFiles& host, const std::string& config_file = "");
 

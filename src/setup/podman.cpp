@@ -128,17 +128,20 @@ std::string system_drop_in() {
          drop_in_with(directories);
 }
 
-void register_precreate(const std::optional<std::string>& hook) {
+void register_precreate(const Inventory& inventory, const SpecFiles& files) {
   const std::string file = fmt::format("{}/gpuslot.json", paths::hook_directory);
-  if (!hook) {
+  if (!inventory.settings.precreate || without_vfio(inventory).slots.empty()) {
     unlink(paths::podman_drop_in);
     for (const auto& path : appending_drop_ins()) unlink(path.c_str());
     unlink(file.c_str());
     return;
   }
+  // The mode is an argument, so that the hook need open no file for a container that has no GPU.
+  const HookCall call{
+      .stage = "precreate", .deny_unleased = inventory.settings.deny_unleased, .profile = files.profile};
   make_directories(paths::hook_directory);
   replace_file(file, dump_json({{"version", "1.0.0"},
-                                {"hook", HookCall{"precreate"}.entry(*hook)},
+                                {"hook", call.entry(files.hook)},
                                 {"when", {{"always", true}}},
                                 {"stages", Strings{"precreate"}}},
                                2));

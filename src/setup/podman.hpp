@@ -2,9 +2,7 @@
 // It needs a directory of its own: rootful `podman build` reads the standard ones, and fails on a stage that it lacks.
 #pragma once
 
-#include <optional>
-
-#include "sys/text.hpp"
+#include "cdi/spec.hpp"
 
 namespace gpuslot {
 
@@ -16,7 +14,7 @@ std::string drop_in_with(Strings directories);
 /// Our system drop-in as it should be now: a list replaces the one before it, so ours repeats the operator's.
 std::string system_drop_in();
 
-/// Enables this hook, or with none disables it.
-void register_precreate(const std::optional<std::string>& hook);
+/// Enables the hook, or disables it where this inventory has no use for it.
+void register_precreate(const Inventory& inventory, const SpecFiles& files);
 
 }  // namespace gpuslot

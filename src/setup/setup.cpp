@@ -5,6 +5,7 @@
 
 #include "admin/check.hpp"
 #include "admin/leave_fence.hpp"
+#include "cdi/installed.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
 #include "faults/probe.hpp"
@@ -89,7 +90,7 @@ HostPlan plan_with_nodes_made() {
   note_vendors_facts();
   const HostPlan found = plan_host(LiveFiles());
   for (const VendorTools& vendor : vendor_tools()) vendor.make_nodes(found.compiled.inventory.gpus);
-  return with_nodes_checked(found);
+  return with_nodes_checked(refresh_vendors_specs(found.compiled.inventory) ? plan_host(LiveFiles()) : found);
 }
 
 SetupResult set_up_under_lock() {
@@ -110,11 +111,11 @@ SetupResult set_up_under_lock() {
   mend_leases(table);
   const bool stored = publish(plan, files, group);
   try {
-    const bool wanted = inventory.settings.precreate && !without_vfio(inventory).slots.empty();
-    register_precreate(wanted ? std::optional(files.hook) : std::nullopt);
+    register_precreate(inventory, files);
   } catch (const Error& error) {
     warn(fmt::format("warning: the precreate hook is not enabled: {}", error.what()));
   }
+  warn_on_error([&] { update_spec_link(inventory.settings.kind); });
   note_idle_memory(inventory);
   prepare_counting();
   const TableContents contents = table.read();

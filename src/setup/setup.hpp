@@ -25,7 +25,7 @@ struct Preview {
 Preview preview_setup(const std::string& config_file);
 
 /// For root: whether cards have been split another way or bound to vfio-pci, a file that the CDI spec mounts has gone,
-/// or a slot's `users` stand for others by now.
+/// a vendor's spec does not fit its driver, or a slot's `users` stand for others by now.
 bool host_has_changed();
 
 /// For a host with no systemd, in place of the path unit: a child that runs `setup` whenever a pick asks for it.

@@ -28,6 +28,7 @@ constexpr const char* health_socket = "/run/gpuslot/health.sock";
 constexpr const char* hook_directory = "/run/gpuslot/hooks.d";
 constexpr const char* podman_drop_in = "/etc/containers/containers.conf.d/zz-gpuslot.conf";
 constexpr const char* cdi_spec = "/run/cdi/gpuslot.json";
+constexpr const char* cdi_link = "/etc/cdi/gpuslot.json";
 
 constexpr const char* state = "/var/lib/gpuslot";
 constexpr const char* numbers = "/var/lib/gpuslot/numbers.json";

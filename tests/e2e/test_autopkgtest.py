@@ -1,12 +1,13 @@
 """Real autopkgtest, with its stock podman backend and with ours."""
 
+import json
 import os
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from world import AGENT, DEBIAN, PCI, amdgpu_says, card_state, described, devices, parent_of, until, variables
+from world import AGENT, DEBIAN, LEASES, PCI, amdgpu_says, card_state, described, devices, parent_of, until, variables
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -55,6 +56,28 @@ def test_two_users_at_once_each_see_their_own_gpu(either, package, folder):
         assert output.splitlines()[:2] == ["tester", AGENT[slot]] and output.count(" gfx") == 1
         assert variables(output).items() >= {"ROCR_VISIBLE_DEVICES": "0", "GPUSLOT_SLOT": slot, "GPUSLOT_PCI": PCI[slot]}.items()
     assert either.states() == ["free", "free"]
+
+
+def test_the_stock_backend_fails_with_the_fix_on_a_leftover_index(either, package, folder):
+    flags = ["--env=ROCR_VISIBLE_DEVICES=1"] if either.precreate else [f"@{either.write(folder / 'flags', '--env' + os.linesep + 'HIP_VISIBLE_DEVICES=1')}"]
+    assert start(either, "ci1", package(), "podman", DEBIAN, *devices("any"), flags=flags).wait(timeout=240) == 16
+    assert "_VISIBLE_DEVICES from autopkgtest's arguments" in log_of(folder, "ci1") and either.states() == ["free", "free"]
+
+
+def test_the_stock_backend_waits_as_long_as_podman_allows_and_its_end_is_no_failure(either, package, folder):
+    either.configure(f"wait: 0\nhealth: {{probe: 'touch {folder}/probed'}}")
+    either.start_health()
+    (folder / "go").touch()
+    holder = either.running_job("slot0", user="ci2")
+    (folder / "probed").unlink()
+    run = start(either, "ci1", package(), "podman", DEBIAN, *devices("slot0"), flags=["--env=ROCR_VISIBLE_DEVICES=0"])
+    until(lambda: either.waiting() or run.poll())
+    place = json.loads(next(LEASES.glob("wait-*")).read_text())
+    assert place.get("deadline_ms") == (None if either.precreate else place["since_ms"] + 230_000)
+    holder.stdin.close()
+    assert run.wait(timeout=240) == 0 and AGENT["slot0"] in log_of(folder, "ci1"), log_of(folder, "ci1")
+    until(lambda: len(either.events("--event=released")) == 2)
+    assert (folder / "probed").exists() and json.loads(either.gpuslot("report", "--json").stdout)["total"]["failures"] == 0
 
 
 def test_our_backend_holds_its_gpu_across_reverts(either, package, folder):
@@ -161,9 +184,10 @@ def test_termination_leaves_no_container(world, package, folder, target, moment)
     assert containers(world) == []
 
 
-def test_a_waiting_backend_leaves_with_autopkgtest(world, package):
+@pytest.mark.parametrize("backend", [["podman+gpuslot", DEBIAN], ["podman", DEBIAN, *devices("any")]], ids=["ours", "stock"])
+def test_a_waiting_backend_leaves_with_autopkgtest(world, package, backend):
     world.running_job("all", user="ci2")
-    run = start(world, "ci1", package(), "podman+gpuslot", DEBIAN)
+    run = start(world, "ci1", package(), *backend)
     until(world.waiting)
     run.kill()
     until(lambda: not world.waiting())

@@ -126,12 +126,13 @@ def test_a_restarted_container_gets_whichever_gpu_is_free_then(world):
 
 
 def test_a_stale_index_cannot_hide_the_gpu(either):
-    assert either.agents("any", "--env=ROCR_VISIBLE_DEVICES=1") == [AGENT["slot0"]]
+    assert either.container("any", "echo started", "--env=ROCR_VISIBLE_DEVICES=1", code=None).stdout == ""
+    assert "would hide slot0 (0000:09:00.0) from `podman exec`. Fix: " in either.refusal()["message"] and either.states() == ["free", "free"]
 
 
 def test_the_first_process_of_any_has_exact_variables(world):
     world.running_job("slot0")
-    lines = world.container("any", "cat /proc/1/environ | tr '\\0' '\\n'; true", "--env=GPU_DEVICE_ORDINAL=1").stdout.splitlines()
+    lines = world.container("any", "cat /proc/1/environ | tr '\\0' '\\n'; true", "--env=GPU_DEVICE_ORDINAL=0").stdout.splitlines()
     assert sorted(line for line in lines if "GPU" in line or "VISIBLE" in line) == [
         "GPUSLOT_CARD=/dev/dri/card1", "GPUSLOT_PCI=0000:0c:00.0", "GPUSLOT_RENDER=/dev/dri/renderD128",
         "GPUSLOT_SLOT=slot1", "HIP_VISIBLE_DEVICES=0", "ROCR_VISIBLE_DEVICES=0"]

@@ -17,7 +17,7 @@ def derived_image(world, folder, script, *changes, user="ci1"):
 
 
 def test_an_image_cannot_ask_for_a_gpu_or_pick_one(either, folder):
-    image = derived_image(either, folder, "true", "ENV=GPUSLOT_SLOT=slot1", "ENV=ROCR_VISIBLE_DEVICES=1",
+    image = derived_image(either, folder, "true", "ENV=GPUSLOT_SLOT=slot1", "ENV=ROCR_VISIBLE_DEVICES=0,1",
                           "ENV NOTE=gpuslot-hook prestart --gpu all")
     either.container([], "test ! -e /dev/kfd; test ! -e /dev/dri", image=image)
     assert either.events() == []

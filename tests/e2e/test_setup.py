@@ -190,6 +190,27 @@ def test_the_spec(world):
     assert [node["path"] for node in edits["slot0"]["deviceNodes"]] == ["/dev/kfd", "/dev/dri/renderD129", "/dev/dri/card2"]
 
 
+def test_an_engine_that_reads_only_etc_cdi_finds_the_spec_and_no_stale_one(world):
+    # podman 5.5.0 to 5.5.2 are such engines. `tests/run podman5` runs this on one of them.
+    link, directory = Path("/etc/cdi/gpuslot.json"), SPEC.parent.stat().st_mtime_ns
+    assert link.readlink() == SPEC
+    made = link.lstat().st_ctime_ns
+    world.gpuslot("setup")
+    assert (link.lstat().st_ctime_ns, SPEC.parent.stat().st_mtime_ns) == (made, directory)
+    assert world.agents("slot1") == [AGENT["slot1"]]
+    world.lose_run_folder()
+    assert "unresolvable CDI devices" in world.container("slot1", "true", code=None).stderr
+    world.reboot()
+    # With the link beside it, this copy would make each name unresolvable.
+    copy = world.write("/etc/cdi/copy.json", SPEC.read_text())
+    world.gpuslot("setup")
+    assert not link.is_symlink() and world.agents("slot1") == [AGENT["slot1"]]
+    copy.rename(link)
+    world.gpuslot("setup")
+    assert not link.is_symlink() and link.exists()
+    link.unlink()
+
+
 def test_podman_loads_the_yaml_spec(world):
     SPEC.unlink()
     world.gpuslot("cdi", "generate", "--output", world.write("/etc/cdi/gpuslot.yaml", ""))

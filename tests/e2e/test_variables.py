@@ -1,7 +1,7 @@
 """Variables that frameworks accept, and warnings where a user's own give way."""
 
 import pytest
-from world import AGENT, IMAGE, devices, variables
+from world import AGENT, IMAGE, described, devices, variables
 
 LISTS = "env | grep _VISIBLE_ | sort | xargs"
 
@@ -14,9 +14,9 @@ def test_selectors_none_leaves_a_fenced_container_no_variable(either):
     assert variables(either.gpuslot("run", "--no-fence", "env").stdout)["ROCR_VISIBLE_DEVICES"] == "1"
 
 
-def test_selectors_none_still_drops_a_stale_index_and_spares_no_cooperative_container(world):
+def test_selectors_none_still_refuses_a_stale_index_and_spares_no_cooperative_container(world):
     world.configure("selectors: none")
-    assert world.agents("any", "--env=ROCR_VISIBLE_DEVICES=1") == [AGENT["slot0"]]
+    assert "would hide slot0" in world.container("any", "true", "--env=ROCR_VISIBLE_DEVICES=1", code=None).stderr
     world.configure("selectors: none\nisolation: cooperative")
     assert world.agents("any") == [AGENT["slot0"]]
 
@@ -34,9 +34,9 @@ def test_selectors_index(world):
 
 
 def test_a_leftover_cuda_index_is_dropped_in_an_amd_container(world):
-    result = world.container("any", LISTS, "--env=CUDA_VISIBLE_DEVICES=3")
-    assert result.stdout == "HIP_VISIBLE_DEVICES=0 ROCR_VISIBLE_DEVICES=0\n"
-    assert "'CUDA_VISIBLE_DEVICES=3' from the image or the command line is dropped" in result.stderr
+    result = world.container("all", LISTS, "--env=CUDA_VISIBLE_DEVICES=1")
+    assert result.stdout == "HIP_VISIBLE_DEVICES=0,1 ROCR_VISIBLE_DEVICES=0,1\n"
+    assert "'CUDA_VISIBLE_DEVICES=1' from the image or the command line is dropped" in result.stderr
 
 
 def test_an_overridden_choice_gets_a_warning(either):
@@ -50,16 +50,25 @@ def test_what_changes_nothing_gets_no_warning(world, flags):
     assert world.container("any", "true", *flags).stderr == ""
 
 
-def test_an_images_env_that_hides_the_gpu_from_exec_gets_a_warning_whose_fix_works(world):
-    def agents_in_exec(*flags):
-        started = world.run(*world.podman_run("-d", *flags, *devices("any"), "localhost/pinned", "sleep", "600"), user="ci1")
-        return started.stderr, world.run("podman", "exec", started.stdout.strip(), "rocm-agents", user="ci1").stdout
+def test_an_images_env_that_hides_the_gpu_from_exec_is_refused_with_a_fix_that_works(world):
+    def start(*flags):
+        return world.run(*world.podman_run("-d", *flags, *devices("any"), "localhost/pinned", "sleep", "600"), user="ci1", code=None)
 
     base = world.run("podman", "create", IMAGE, "true", user="ci1").stdout.strip()
     world.run("podman", "commit", "--change=ENV ROCR_VISIBLE_DEVICES=1", base, "localhost/pinned", user="ci1")
-    warning, agents = agents_in_exec()
-    assert "`podman exec` still gets it" in warning and agents == ""
-    assert agents_in_exec(warning.split()[-1]) == ("", AGENT["slot1"] + "\n")
+    refused, reason = start(), world.refusal()["message"]
+    assert refused.returncode != 0 and reason in refused.stderr and "from `podman exec`" in reason
+    started = start(reason.split()[-1])
+    assert (started.stderr, world.run("podman", "exec", started.stdout.strip(), "rocm-agents", user="ci1").stdout) == ("", AGENT["slot0"] + "\n")
+
+
+def test_after_a_card_is_pulled_our_own_variables_get_no_warning(either, folder):
+    either.run("cp", "-a", "/dev/dri", folder)
+    either.change_hardware({"gpus": [gpu for gpu in described("two-radeon")["gpus"] if gpu["pci"] != "0000:0c:00.0"]}, setup=False)
+    either.run("cp", "-an", folder / "dri", "/dev")  # without precreate, a rootless runtime fails on a node that has gone
+    result = either.container("any", "rocm-agents")
+    assert (result.stdout, result.stderr) == (AGENT["slot0"] + "\n", "")
+    assert either.events("--event=leased")[0]["message"] == "passed over: slot1 (0000:0c:00.0) is missing: gone from the bus"
 
 
 def test_an_env_entry_with_no_effect_gets_a_warning(world):

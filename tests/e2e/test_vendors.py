@@ -46,7 +46,7 @@ def test_a_slot_may_still_be_called_npu(world):
 
 
 def test_each_vendors_variables_in_one_container(mixed):
-    seen = variables(mixed.container(["slot5", "amd", "nvidia", "nvidia"], f"{SHOW}; rocm-agents", "--env=ZE_AFFINITY_MASK=1").stdout)
+    seen = variables(mixed.container(["slot5", "amd", "nvidia", "nvidia"], f"{SHOW}; rocm-agents", "--env=ZE_AFFINITY_MASK=0").stdout)
     assert [seen.get(f"{name}_VISIBLE_DEVICES") for name in ("ROCR", "HIP", "CUDA", "NVIDIA")] == ["0", "0", "0,1", "void"]
     assert "ZE_AFFINITY_MASK" not in seen
     assert mixed.agents(["nvidia", "amd", "intel"]) == ["03:00.0 gfx1030"]

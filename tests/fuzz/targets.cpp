@@ -8,6 +8,7 @@
 #include "faults/examination.hpp"
 #include "hardware/kernel_log.hpp"
 #include "hooks/oci.hpp"
+#include "hooks/passed_nodes.hpp"
 #include "hooks/rewrite.hpp"
 #include "inventory/access.hpp"
 #include "inventory/store.hpp"
@@ -95,12 +96,13 @@ void lease(const std::string& input) {
 
 void container(const std::string& input) {
   error_of([&] { ContainerState::parse(input); });
+  if (may_pass_gpu_nodes(input)) call_for_nodes(amd_inventory(), PassedNodes::parse(input));
   if (!Json::accept(input) || !asks_for_gpus(input)) return;
   Json json = parse_hook_json(input, "input");
   if (ContainerConfig::parse(json).requests.empty()) return;
   const Acquired held{amd_inventory(), {0}, {.id = "id", .needs = {{"any"}}, .held = holding_of(amd_inventory(), {0})}};
   try {
-    rewrite_for_lease(json, held, "/gpuslot-hook");
+    rewrite_for_lease(json, ContainerConfig::parse(json), held, {});
     rewrite_limits(json, {{0}, 1 << 30});
   } catch (const Json::exception&) {
     return;  // the container does not start

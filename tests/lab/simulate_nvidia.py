@@ -57,7 +57,7 @@ def finish():
         add_node(f"nvidia-caps/nvidia-cap{minor}", CAPS_MAJOR, minor, "root", 0o444)
 
 
-def spec(host, library, hook):
+def spec(host, library, hook, hook_for_each_gpu=False):
     """Each device is there under its index and its UUID, with fields that are too new for podman 4."""
     def device(name, paths, **more):
         nodes = [{"path": path, "major": 1, "fileMode": 438, "permissions": "rwm"} for path in paths]
@@ -71,7 +71,8 @@ def spec(host, library, hook):
             devices += [device(name, [own, *caps]) for name in (f"{index}:{number}", mig_uuid(gpu, instance))]
         links = {"hookName": "createContainer", "path": "/bin/false",
                  "args": ["hook", "create-symlinks", "--link", f"../card9::/dev/dri/by-path/pci-{gpu['pci']}-card"]}
-        devices += [device(name, [own], hooks=[links]) for name in (() if "mig" in gpu else (str(index), gpu["uuid"]))]
+        limits = {"hookName": "createRuntime", "path": str(hook), "args": ["hook", "apply-cuda-memory-limits", "--gpu-id", gpu.get("uuid")]}
+        devices += [device(name, [own], hooks=[links, *[limits] * hook_for_each_gpu]) for name in (() if "mig" in gpu else (str(index), gpu["uuid"]))]
     devices.append(device("all", sorted({node["path"] for each in devices for node in each["containerEdits"]["deviceNodes"]})))
     return {"cdiVersion": "0.7.0", "kind": "nvidia.com/gpu", "devices": devices, "containerEdits": {
         "env": ["NVIDIA_CTK_LIBCUDA_DIR=/usr/lib", "NVIDIA_VISIBLE_DEVICES=void"],

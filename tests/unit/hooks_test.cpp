@@ -5,6 +5,8 @@
 #include "confine/filter.hpp"
 #include "confine/limits.hpp"
 #include "hooks/isolation.hpp"
+#include "hooks/overrides.hpp"
+#include "hooks/passed_nodes.hpp"
 #include "hooks/rewrite.hpp"
 #include "hosts.hpp"
 
@@ -49,7 +51,7 @@ TEST(Precreate, ChangesOnlyWhatConcernsGpus) {
               "resources": {"devices": [{"allow": false}, {"allow": true, "major": 226}]}}})");
   Acquired held{inventory_of(cards(2)), {1}, {.id = "token", .needs = {{"any"}}}};
   held.lease.held.gpus = {held.inventory.gpus[1].id};
-  rewrite_for_lease(config, held, "/x/gpuslot-hook");
+  rewrite_for_lease(config, ContainerConfig::parse(config), held, {});
 
   const ContainerConfig read = ContainerConfig::parse(config);
   EXPECT_EQ(read.requests, Strings{"0000:02:00.0"});
@@ -60,6 +62,46 @@ TEST(Precreate, ChangesOnlyWhatConcernsGpus) {
   EXPECT_EQ(config["process"]["env"].size(), read.env.size());
   EXPECT_EQ(config["process"]["rlimits"].dump(), "[18446744073709551615]");
   EXPECT_EQ(config["hooks"]["prestart"][1].dump(), R"({"path":"/theirs"})");
+}
+
+TEST(Variables, WhichOnesLeaveNoGpu) {
+  const Inventory inventory = inventory_of(cards(3, [](Card& card, unsigned index) { card.unique_id = 0xa0 + index; }));
+  const std::string rocr = "ROCR_VISIBLE_DEVICES";
+  const std::string hip = "HIP_VISIBLE_DEVICES";
+  const std::string cuda = "CUDA_VISIBLE_DEVICES";
+  const std::vector<std::tuple<Selection, Variables, std::string>> cases{
+      {{1}, {{rocr, "0,1,2"}}, ""},
+      {{1}, {{rocr, "1"}}, rocr},
+      {{1}, {{rocr, "1,0"}}, rocr},
+      {{1}, {{rocr, ""}}, rocr},
+      {{1}, {{hip, "-1"}}, hip},
+      {{1}, {{cuda, "1"}}, cuda},
+      {{1}, {{"ZE_AFFINITY_MASK", "1"}}, ""},
+      {{1}, {{rocr, "GPU-00000000000000A1"}}, ""},
+      {{1}, {{rocr, "GPU-00000000000000a0"}}, rocr},
+      {{1, 2}, {{rocr, "1"}}, ""},
+      {{1, 2}, {{rocr, "1"}, {hip, "1"}}, hip},
+  };
+  for (const auto& [gpus, given, name] : cases)
+    EXPECT_EQ(hiding_variable(inventory, gpus, given, false), name) << ::testing::PrintToString(given);
+  EXPECT_EQ(hiding_variable(inventory, {1}, {{cuda, "1"}}, true), "");
+}
+
+TEST(Autopkgtest, ItsOwnVariablesInEachSpelling) {
+  EXPECT_EQ(autopkgtest_variables({"--env=A=1", "--env", "B=x=y", "C=1", "--en=A=2", "--", "podman", "--env=D=1"}),
+            (Variables{{"A", "2"}, {"B", "x=y"}}));
+  EXPECT_EQ(autopkgtest_variables({"--env=A", "--env"}), Variables{});
+}
+
+TEST(PassedNodes, BecomeARequestForTheirSlots) {
+  const Inventory inventory = inventory_of(cards(3), "exclude: 03:00.0");
+  const auto requests = [&](const PassedNodes& passed) { return call_for_nodes(inventory, passed).requests; };
+  EXPECT_EQ(requests({.numbers = {{226, 136}}}), Strings{"slot1"});
+  EXPECT_EQ(requests({.paths = {inventory.gpus[0].card->path}}), Strings{"slot0"});
+  EXPECT_EQ(requests({.paths = {"/dev/dri/renderD144", "/dev/dri/by-path"}}), Strings{});
+  EXPECT_EQ(requests({.paths = {"/dev/dri"}}), Strings{"all"});
+  EXPECT_EQ(call_for_nodes(inventory, {.numbers = {{226, 128}, {226, 144}}}).kept,
+            (Strings{"/dev/dri/renderD144", "/dev/kfd"}));
 }
 
 }  // namespace

@@ -97,6 +97,7 @@ def test_removal_leaves_podman_and_its_containers_working(removable):
     host.run("dpkg --remove gpuslot")
     host.settle()
     assert existing(host, f"{PODMAN_FILES} /run/gpuslot/twins/* /var/lib/gpuslot") == ["/var/lib/gpuslot"]
+    assert not host.succeeds("test -L /etc/cdi/gpuslot.json")
     assert host.output("systemctl list-units --no-legend --state=active,failed 'gpuslot*'") == ""
     assert not host.succeeds("/usr/libexec/gpuslot/gpuslot-hook prestart any")
     for holder in holders:
