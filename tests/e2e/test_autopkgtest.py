@@ -61,7 +61,7 @@ def test_two_users_at_once_each_see_their_own_gpu(either, package, folder):
 def test_the_stock_backend_fails_with_the_fix_on_a_leftover_index(either, package, folder):
     flags = ["--env=ROCR_VISIBLE_DEVICES=1"] if either.precreate else [f"@{either.write(folder / 'flags', '--env' + os.linesep + 'HIP_VISIBLE_DEVICES=1')}"]
     assert start(either, "ci1", package(), "podman", DEBIAN, *devices("any"), flags=flags).wait(timeout=240) == 16
-    assert "_VISIBLE_DEVICES from autopkgtest's arguments" in log_of(folder, "ci1") and either.states() == ["free", "free"]
+    assert "would skip. Fix: drop --env=" in log_of(folder, "ci1") and either.states() == ["free", "free"]
 
 
 def test_the_stock_backend_waits_as_long_as_podman_allows_and_its_end_is_no_failure(either, package, folder):
@@ -69,7 +69,7 @@ def test_the_stock_backend_waits_as_long_as_podman_allows_and_its_end_is_no_fail
     either.start_health()
     (folder / "go").touch()
     holder = either.running_job("slot0", user="ci2")
-    (folder / "probed").unlink()
+    (folder / "probed").unlink(missing_ok=True)
     run = start(either, "ci1", package(), "podman", DEBIAN, *devices("slot0"), flags=["--env=ROCR_VISIBLE_DEVICES=0"])
     until(lambda: either.waiting() or run.poll())
     place = json.loads(next(LEASES.glob("wait-*")).read_text())

@@ -46,9 +46,9 @@ def test_a_vendors_cdi_name_gets_a_lease_also_when_privileged(deny, folder):
     deny.fresh("nvidia")
     deny.write("/etc/gpuslot/config.yaml", "unleased: deny")
     install_nvidia_spec(deny, folder)
-    # Debian 12's podman loads no spec as new as the lab's.
+    # Debian 12's podman loads no spec as new as the lab's for NVIDIA.
     nodes = {"1": ["nvidia2"], "2:1": ["nvidia0", "nvidia-caps/nvidia-cap21", "nvidia-caps/nvidia-cap22"]}
-    deny.write("/run/cdi/theirs.json", json.dumps({"cdiVersion": "0.5.0", "kind": "example.org/gpu", "devices": [
+    deny.write("/etc/cdi/theirs.json", json.dumps({"cdiVersion": "0.5.0", "kind": "example.org/gpu", "devices": [
         {"name": name, "containerEdits": {"deviceNodes": [{"path": f"/dev/{node}"} for node in ["nvidiactl", *paths]]}} for name, paths in nodes.items()]}))
     assert lines(deny, "echo $GPUSLOT_SLOT", "--device=example.org/gpu=2:1") == ["slot3"]
     for user in ("ci1", "root"):
