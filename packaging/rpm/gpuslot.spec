@@ -66,6 +66,9 @@ if [ "$1" -eq 0 ]; then
   fi
   rm -rf /etc/containers/containers*.conf.d/zz-gpuslot.conf /run/cdi/gpuslot.json /run/gpuslot/hooks.d \
     /run/gpuslot/*.sock /run/gpuslot/twins/*
+  rm -f /run/gpuslot/guard/* /run/gpuslot/guard-canary /run/systemd/system/*.d/gpuslot-guard.conf
+  umount /run/gpuslot/guard 2>/dev/null || :
+  [ "$(readlink /etc/cdi/gpuslot.json)" != /run/cdi/gpuslot.json ] || rm /etc/cdi/gpuslot.json
 fi
 
 %postun

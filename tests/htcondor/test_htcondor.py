@@ -23,7 +23,7 @@ class Pool:
     def run(self, *words, **options):
         return self.world.run(*self.env, *words, **options).stdout
 
-    def start(self, more=""):
+    def start(self, more="", prefix=()):
         shutil.rmtree(LOCAL, ignore_errors=True)
         self.world.run("install", "-d", "-o", "ci3", *(LOCAL / name for name in (".", "log", "spool", "lock", "run", "config.d")))
         self.world.run("install", "-d", "-o", "ci3", self.folder / "execute")
@@ -64,7 +64,7 @@ CLAIM_WORKLIFE = 0
 {more}
 """)
         self.world.gpuslot("export", "htcondor", "--config", "--output", LOCAL / "config.d/50-gpuslot.conf")
-        self.master = self.world.spawn(*self.env, "condor_master", "-f")
+        self.master = self.world.spawn(*prefix, *self.env, "condor_master", "-f")
         self.wait_for_startd()
 
     def wait_for_startd(self):
@@ -130,6 +130,17 @@ def test_two_jobs_get_different_gpus_and_a_third_gets_none(pool, world, folder):
     script = f"LD_PRELOAD={folder}/libkfd-standin.so {folder}/rocm-agents; gpuslot run --wait=0 printenv GPUSLOT_SLOT 2>/dev/null || echo $?"
     jobs = [pool.submit(script), pool.submit(script), pool.submit(script, gpus=0)]
     assert sorted(pool.output(job).splitlines() for job in jobs) == [[AGENT["slot0"], "slot0"], [AGENT["slot1"], "slot1"], ["69"]]
+
+
+def test_a_job_keeps_its_gpu_under_the_guard(pool, world, folder):
+    world.run("sh", "-c", f"cp $GPUSLOT_BUILD/tests/lab/libkfd-standin.so $GPUSLOT_BUILD/tests/lab/rocm-agents {folder}; chmod a+rw /dev/kfd /dev/dri/*")
+    world.write("/etc/condor/condor_config", "")
+    world.configure("unleased: deny")
+    service = "/sys/fs/cgroup/system.slice/condor.service"
+    pool.start(prefix=["sh", "-ec", f'mkdir -p {service}; echo 0 >{service}/cgroup.procs; gpuslot admit; exec "$@"', "-"])
+    script = f"LD_PRELOAD={folder}/libkfd-standin.so {folder}/rocm-agents"
+    assert pool.output(pool.submit(script, user="outsider")).strip() in AGENT.values()
+    assert world.run("sh", "-c", script, user="outsider", code=None).stdout == ""
 
 
 @pytest.mark.parametrize("user", ["ci1", "outsider"])
