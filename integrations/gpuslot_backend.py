@@ -115,7 +115,8 @@ class Session:
         self.received: list[int] = []
         self.backend: "subprocess.Popen[bytes] | None" = None
         self.failure = 0  # the exit code of the last test that failed
-        self.is_faulty = False
+        self.is_faulty = False  # the host is to blame
+        self.is_card_faulty = False
         self.told: set[str] = set()
 
     def tell(self, lines: list[str]) -> None:
@@ -131,7 +132,8 @@ class Session:
         result = subprocess.run([*command, "--json"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False)
         if result.stdout:
             verdict = json.loads(result.stdout)
-            self.tell([*(f"kernel: {line}" for line in verdict["kernel"]), *verdict["notes"], *verdict["faults"]])
+            self.tell([*(f"kernel: {line}" for line in verdict["kernel"]), *verdict["notes"], *verdict["trespass"], *verdict["faults"]])
+            self.is_card_faulty = bool(verdict["faults"])
             self.is_faulty = verdict["faulty"]
             return list(verdict["working"])
         return []
@@ -145,7 +147,8 @@ class Session:
         """Returns whether to fail the request that copies the test's errors. A test also fails by writing any, and on a
         dead GPU it may skip, with 77."""
         noted = code_file.read_text().strip()
-        code = (int(noted) if noted.isdigit() else 0) or int(errors.exists() and errors.stat().st_size > 0)
+        exit_code = int(noted) if noted.isdigit() else 0
+        code = exit_code or int(errors.exists() and errors.stat().st_size > 0)
         self.failure = code or self.failure
         working = self.get_verdict(code)
         if working and code == TIMED_OUT:
@@ -155,6 +158,8 @@ class Session:
                     os.kill(pid, signal.SIGKILL)
             time.sleep(1)
             self.get_verdict(code)
+        # The test may be allowed to write errors, and a trespasser is no reason to throw a pass away.
+        self.is_faulty = self.is_faulty and (self.is_card_faulty or exit_code != 0)
         code_file.write_text("faulty\n" if self.is_faulty else "")
         # After a timeout, autopkgtest would ignore that and blame the package. Its next command fails instead.
         return self.is_faulty and code != TIMED_OUT
@@ -178,7 +183,8 @@ class Session:
                 wrapper = ",".join(quote(word, safe="") for word in ("sh", "-c", NOTE_EXIT_CODE, str(code_file)))
                 answer = b"ok " + wrapper.encode() + b"," + answer[3:]
             elif len(words) == 3 and words[0] == "copyup" and words[1].endswith("-stderr") and self.judge_test(code_file, Path(words[2])):
-                answer = b"the GPU is faulty; this is not the package's fault\n"
+                cause = b"is faulty" if self.is_card_faulty else b"had a trespasser"
+                answer = b"the GPU " + cause + b"; this is not the package's fault\n"
 
     def run(self, command: list[str], kill_orphans: bool = False) -> int:
         """Returns the stock backend's status. With `kill_orphans`, what it leaves running is killed even if we have been."""

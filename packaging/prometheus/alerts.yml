@@ -14,6 +14,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A process with no lease has used {{ $labels.slot }} on {{ $labels.instance }} for an hour. See: gpuslot status"
+      - alert: GpuSlotTrespass
+        expr: gpuslot_slot_trespassers > 0 or increase(gpuslot_slot_trespasses_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A process with no lease has used {{ $labels.slot }} on {{ $labels.instance }} beside its holder. See: gpuslot log --event trespass"
       - alert: GpuHeldButIdle
         expr: max without (gpu) (gpuslot_gpu_busy_ratio) < 0.05 and gpuslot_slot_holders > 0 and ignoring (slot) gpuslot_queue_length > 0
         for: 1h

@@ -7,6 +7,7 @@
 #include "faults/marking.hpp"
 #include "faults/probe_record.hpp"
 #include "faults/slot_probe.hpp"
+#include "faults/trespass.hpp"
 #include "grants/acquire.hpp"
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"
@@ -221,6 +222,8 @@ Exit check_slots(const std::string& name, std::optional<Duration> wait,
   const HealthSettings& health = inventory.settings.health;
   if (health.foreign)
     publish_use(inventory, ask_libraries({inventory.gpus, inventory.offered(), health.foreign_memory}));
+  look_for_trespass(inventory, inventory.offered());
+  sweep_sightings();
   terminate_overdue_holders();
   const Table table(Table::Access::change);
   const TableContents contents = table.read();

@@ -4,6 +4,7 @@
 
 #include "admin/check.hpp"
 #include "faults/cleaning.hpp"
+#include "faults/trespass.hpp"
 #include "inventory/store.hpp"
 #include "leases/table.hpp"
 #include "leases/trust.hpp"
@@ -16,10 +17,22 @@
 namespace gpuslot {
 namespace {
 
+/// The answer says nothing, since the lease may be another user's.
+Examined look_on_behalf(const Leases& leases, const std::string& id) {
+  const auto lease = std::ranges::find(leases, id, &Lease::id);
+  if (lease == leases.end()) return {};
+  const Inventory inventory = load_inventory();
+  const UseSearch quick{.ask_libraries = ask_linked_libraries, .depth = UseSearch::Depth::compute};
+  const ForeignUse use = find_foreign_use(inventory, held_gpus(inventory, *lease), quick);
+  std::ranges::for_each(trespasses_in(inventory, use), note_trespass);
+  return {};
+}
+
 Examined examine_for(uid_t user, const HealthRequest& request) {
   if (request.examination == Examination::idle) return {examine_idle_slot(request.subject, user)};
   const Leases leases = live_leases();
   if (request.examination == Examination::end) return {{.busy = !end_abandoned(load_inventory(), leases)}};
+  if (request.examination == Examination::trespass) return look_on_behalf(leases, request.subject);
   // Root may ask about anybody's, but a copy of an id comes after the original.
   const Leases found = without(leases, [&](const Lease& lease) {
     return lease.damaged || lease.id != request.subject || (lease.holder.uid != user && user != 0);

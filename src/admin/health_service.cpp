@@ -7,6 +7,7 @@
 #include <list>
 
 #include "admin/health_requests.hpp"
+#include "observe/readings.hpp"
 #include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
@@ -115,6 +116,7 @@ int main() {
   return run_main([] {
     if (!is_real_root()) throw Error("the health service must run as root", "sudo gpuslot health-service");
     check(chdir("/"), "chdir");
+    use_vendor_libraries();
     return HealthService().serve();
   });
 }

@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/trespassers.hpp"
 #include "inventory/access.hpp"
 #include "jobs/commands.hpp"
 #include "jobs/own_gpus.hpp"
@@ -30,15 +31,18 @@ void release(pid_t pid, std::optional<int> exit_code) {
 
 int verdict(pid_t pid, int exit_code, bool json) {
   const Verdict found = verdict_for(pid, exit_code);
+  const bool is_hosts_fault = exit_code == 0 ? found.is_faulty() : found.blames_host();
   if (json)
-    print(dump_json({{"faulty", found.is_faulty()},
+    print(dump_json({{"faulty", is_hosts_fault},
                      {"faults", found.faults},
                      {"kernel", found.messages},
                      {"notes", found.notes},
+                     {"trespass", found.trespass_lines()},
+                     {"trespassers", mapped(found.trespassers, trespasser_json)},
                      {"working", found.working}},
                     2));
   for (const auto& line : json ? Strings{} : found.lines()) print_line(line);
-  return found.is_faulty() ? 1 : 0;
+  return is_hosts_fault ? 1 : 0;
 }
 
 void export_ctest(const std::string& output) {

@@ -7,6 +7,7 @@
 #include "jobs/commands.hpp"
 #include "leases/log.hpp"
 #include "leases/report.hpp"
+#include "observe/readings.hpp"
 #include "sys/clock.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
@@ -230,7 +231,8 @@ class CommandLine {
     auto* insist = run->add_flag("--fence", job.fence, "Refuse to start without a fence or without the slot's limits");
     run->add_flag("--no-fence", job.no_fence, "Give the job variables only; it can then open every GPU")
         ->excludes(insist);
-    run->add_option("--fault-code", job.fault_code, "Exit with this if the command failed and its GPU is faulty")
+    run->add_option("--fault-code", job.fault_code,
+                    "Exit with this if the command failed and its GPU is faulty or had a trespasser")
         ->check(CLI::Range(1, 255).description(""))
         ->type_name("N");
     auto* hold = with_json(with_gpu_options(command(app_, "acquire", "Hold GPUs for a process, and print its variables",
@@ -252,7 +254,8 @@ class CommandLine {
           ->check(CLI::Range(0, 255).description(""))
           ->type_name("N");
     }
-    command(app_, "cancel", "End a holder or a waiter, and return when it has gone", cancel, given_.slot, print_line)
+    command(app_, "cancel", "End a holder, a waiter or a trespasser, and return when it has gone", cancel, given_.slot,
+            print_line)
         ->add_option("TARGET", given_.slot, "A slot, an id from status, a container or a pid")
         ->required();
     with_gpu_options(
@@ -350,6 +353,7 @@ class CommandLine {
 
 int main(int argc, char** argv) {
   gpuslot::use_name_service();
+  gpuslot::use_vendor_libraries();
   return gpuslot::cli::with_shell_failure({argv, argv + argc}, [&] {
     return gpuslot::run_main(
         [&] { return gpuslot::cli::CommandLine(argc > 1 && std::string_view(argv[1]) == "run").run(argc, argv); });

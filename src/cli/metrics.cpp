@@ -1,5 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/trespassers.hpp"
+#include "faults/trespass_watch.hpp"
 #include "observe/readings.hpp"
 #include "policy/tree.hpp"
 #include "sys/clock.hpp"
@@ -58,6 +60,13 @@ void add_slots(Exposition& out, const Inventory& inventory, const Overview& over
   });
 }
 
+void add_trespassers(Exposition& out, const HostStatus& host) {
+  const ForeignProcesses all = present_trespassers(host.inventory, host.conditions, host.table.leases);
+  out.family("slot_trespassers", "gauge", "Processes with no lease that use the slot while another holds it.");
+  for (const Slot& slot : host.inventory.slots)
+    out.sample({{"slot", slot.name}}, static_cast<double>(trespassers_on(slot, all).size()));
+}
+
 void add_gpus(Exposition& out, const Inventory& inventory) {
   Readings readings = take_readings(inventory);
   const auto add = [&](const char* name, std::optional<double> Reading::*value, const char* help) {
@@ -80,6 +89,8 @@ void add_totals(Exposition& out, const Inventory& inventory, Totals totals) {
   for (const Slot& slot : inventory.slots) out.sample({{"slot", slot.name}}, totals["busy_seconds"][slot.name]);
   out.family("slot_leases_total", "counter", "Leases of the slot.");
   for (const Slot& slot : inventory.slots) out.sample({{"slot", slot.name}}, totals["leases"][slot.name]);
+  out.family("slot_trespasses_total", "counter", "Trespassers on the slot, each once for each holder.");
+  for (const Slot& slot : inventory.slots) out.sample({{"slot", slot.name}}, totals["trespasses"][slot.name]);
   out.family("wait_seconds", "summary", "Time that granted requests spent in the queue.");
   out.sample({}, totals["wait_seconds"][""], "_sum");
   out.sample({}, totals["waits"][""], "_count");
@@ -93,6 +104,7 @@ void metrics() {
   const HostStatus host = observe_host();
   Exposition out;
   add_slots(out, host.inventory, host.overview(), host.table.leases);
+  add_trespassers(out, host);
   add_gpus(out, host.inventory);
   out.family("queue_length", "gauge", "Requests that are waiting.");
   out.sample({}, static_cast<double>(host.queue.size()));

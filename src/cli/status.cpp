@@ -1,5 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/trespassers.hpp"
+#include "faults/trespass_watch.hpp"
 #include "leases/sleeper.hpp"
 #include "leases/stuck_lock.hpp"
 #include "monitor/monitor.hpp"
@@ -14,6 +16,10 @@ namespace {
 
 /// A card that does nothing still shows a few percent.
 constexpr double idle_below = 0.05;
+
+struct ShownHost : HostStatus {
+  ForeignProcesses trespassers;
+};
 
 /// Of the slot's cards together: the busiest and the hottest, and the sum of their memory.
 Reading reading_of(const Inventory& inventory, const Slot& slot, const Readings& readings) {
@@ -91,7 +97,7 @@ Json waiter_json(const Waiter& waiter, Duration now) {
   return json;
 }
 
-Json as_json(const HostStatus& host, const Readings& readings, const std::optional<StuckLock>& stuck, Duration now) {
+Json as_json(const ShownHost& host, const Readings& readings, const std::optional<StuckLock>& stuck, Duration now) {
   const Overview overview = host.overview();
   const auto slot_json = [&](const Slot& slot) {
     const SlotStatus status = overview.status(slot);
@@ -112,6 +118,7 @@ Json as_json(const HostStatus& host, const Readings& readings, const std::option
                 {"shares", slot.shares},
                 {"gpus", mapped(slot.gpus, [&](std::size_t gpu) { return host.inventory.gpus[gpu].id.str(); })},
                 {"foreign_pids", foreign},
+                {"trespassers", mapped(trespassers_on(slot, host.trespassers), trespasser_json)},
                 {"readings", readings_json(host.inventory, slot, readings)}};
   };
   Json json{{"slots", mapped(host.inventory.slots, slot_json)},
@@ -147,7 +154,7 @@ Strings notes_on(const Lease& lease) {
   return notes;
 }
 
-std::string slots_text(const HostStatus& host, const Readings& readings) {
+std::string slots_text(const ShownHost& host, const Readings& readings) {
   const Overview overview = host.overview();
   std::vector<Row> rows{{"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION", "BUSY", "MEMORY", "TEMP", "ID"}};
   std::string reasons;
@@ -166,11 +173,15 @@ std::string slots_text(const HostStatus& host, const Readings& readings) {
     }
     // Each line is set off, so that a probe's output cannot pass for a row.
     for (const auto& line : split(status.reason, '\n')) reasons += fmt::format("{}: {}\n", slot.name, printable(line));
+    for (const ForeignProcess& each : trespassers_on(slot, host.trespassers)) {
+      reasons += fmt::format("{}: {} is trespassing. To end it: sudo gpuslot cancel {}\n", slot.name,
+                             printable(each.describe()), each.process.pid);
+    }
   }
   return table(rows) + (reasons.empty() ? "" : "\n" + reasons);
 }
 
-std::string as_text(const HostStatus& host, const Readings& readings, const std::optional<StuckLock>& stuck) {
+std::string as_text(const ShownHost& host, const Readings& readings, const std::optional<StuckLock>& stuck) {
   if (host.inventory.slots.empty()) return "This host has no slots.\n";
   std::vector<Row> queue{{"WAITING", "USER", "FOR", "REQUEST", "ID"}};
   for (const Waiter& waiter : host.queue) {
@@ -189,7 +200,8 @@ void status(bool json, bool watch) {
   const bool redraw = watch && !json && isatty(STDOUT_FILENO) != 0;
   Sleeper sleeper;
   for (Json shown;; sleeper.sleep({.table = true, .time = uptime() + std::chrono::seconds(1)})) {
-    const HostStatus host = observe_host();
+    ShownHost host{observe_host()};
+    host.trespassers = present_trespassers(host.inventory, host.conditions, host.table.leases);
     const auto stuck = host.queue.empty() ? std::nullopt : find_stuck_lock();
     // A pipe gets a new report only when more than the ages and the readings has changed.
     const Json ageless = as_json(host, {}, stuck, Duration(0));

@@ -5,6 +5,7 @@
 #include "faults/kernel_faults.hpp"
 #include "faults/live_work.hpp"
 #include "faults/slot_probe.hpp"
+#include "faults/trespass.hpp"
 #include "hardware/vfio.hpp"
 #include "inventory/store.hpp"
 #include "leases/log.hpp"
@@ -37,13 +38,15 @@ Duration proven_start(const Lease& lease) {
 
 /// The probe has a lease of its own inside the holder's, so the slot stays taken if the holder is killed meanwhile, or
 /// the probe cannot be. That changes no count of holders, and so takes no lock. On a full disk the holder's must do.
-SlotResult probe_within(const Inventory& inventory, const Slot& slot, const Lease& lease, KernelLog& log, bool in_job) {
+SlotResult probe_within(const Inventory& inventory, const Slot& slot, const Lease& lease, KernelLog& log, bool in_job,
+                        ForeignWork& foreign) {
   const Table table(Table::Access::change);
-  const SlotProbing how{.give_way = [&] { return find_live_work(inventory, slot, lease).is_there(); }};
   Probe probe(probe_name(inventory, slot), in_job);
   Lease own = lease_for(probe, inventory, slot.gpus);
   own.nesting = nesting_in(lease);
   attempt([&] { table.store(own); });
+  const SlotProbing how{
+      .give_way = [&] { return find_live_work(inventory, slot, lease).is_there() || foreign.has_begun(slot, own); }};
   SlotResult result{SlotResult::End::put_off, "its lease has ended"};
   if (still_holds(lease)) result = probe_slot(probe, inventory, slot.gpus, own, log, how);
   if (!probe.is_stuck()) table.remove(own.file);
@@ -52,12 +55,18 @@ SlotResult probe_within(const Inventory& inventory, const Slot& slot, const Leas
 
 /// Returns false if the slot cannot be probed yet.
 bool try_to_probe(const Inventory& inventory, const Slot& slot, const Lease& lease, KernelLog& log, bool in_job,
-                  Verdict& verdict) {
+                  ForeignWork& foreign, Verdict& verdict) {
+  // No probe is owed for this, as it may go on for days. The slot is not handed out meanwhile, and `check` follows.
+  for (const ForeignProcess& process : foreign.at_first().processes) {
+    if (!contains(process.slots, slot.name)) continue;
+    add_once(verdict.notes, fmt::format("{} was not probed, as a process with no lease is using it", slot.name));
+    return true;
+  }
   if (const LiveWork work = find_live_work(inventory, slot, lease); work.is_there()) {
     for (const pid_t pid : work.own) add_once(verdict.working, pid);
     return false;
   }
-  const SlotResult result = probe_within(inventory, slot, lease, log, in_job);
+  const SlotResult result = probe_within(inventory, slot, lease, log, in_job, foreign);
   for (const auto& note : result.notes) add_once(verdict.notes, note);
   const std::string cause = result.text.substr(0, result.text.find('\n'));
   if (result.end == SlotResult::End::unusable) {
@@ -95,6 +104,8 @@ Examined examine_holder(const Lease& lease, Examination examination, bool in_job
   require_rightful(inventory, lease);
   const Selection gpus = inventory.find(lease.held.gpus);
   Examined found;
+  ForeignWork foreign(inventory, gpus);
+  found.verdict.trespassers = trespassers_of(lease, trespasses_in(inventory, foreign.at_first()));
   KernelLog log;
   log.await_resets(inventory, gpus);
   log.count(inventory);
@@ -105,7 +116,8 @@ Examined examine_holder(const Lease& lease, Examination examination, bool in_job
       if (!inventory.has_probe(slot->gpus) || fault_of(inventory, cards, *slot) ||
           !find_vfio_use({inventory.gpus, slot->gpus}).empty())
         continue;
-      if (!try_to_probe(inventory, *slot, lease, log, in_job, found.verdict) && examination == Examination::after)
+      if (!try_to_probe(inventory, *slot, lease, log, in_job, foreign, found.verdict) &&
+          examination == Examination::after)
         found.owed.push_back(slot->name);
     }
     log.count(inventory);

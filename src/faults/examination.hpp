@@ -7,16 +7,16 @@
 namespace gpuslot {
 
 enum class Examination {
-  look,     ///< the quick checks and the kernel's log
-  after,    ///< those and the probe, after work that has failed
-  before,   ///< the same, before it
-  idle,     ///< the same, of a slot that nobody holds
-  busy,     ///< only whether a job's leftovers have its GPUs open, where its user may not look
-  end,      ///< ends a lease that has been abandoned, if it can be ended
-  routine,  ///< as `after`, for work that has passed
-  news,     ///< only counts the kernel's new records, and says whether a card is being reset
-  clean,    ///< clears what another user has left in the GPUs of a new lease
-
+  look,      ///< the quick checks and the kernel's log
+  after,     ///< those and the probe, after work that has failed
+  before,    ///< the same, before it
+  idle,      ///< the same, of a slot that nobody holds
+  busy,      ///< only whether a job's leftovers have its GPUs open, where its user may not look
+  end,       ///< ends a lease that has been abandoned, if it can be ended
+  routine,   ///< as `after`, for work that has passed
+  news,      ///< only counts the kernel's new records, and says whether a card is being reset
+  clean,     ///< clears what another user has left in the GPUs of a new lease
+  trespass,  ///< only looks for trespassers on the GPUs of a lease, which may be anybody's, and notes them
 };
 
 constexpr std::size_t largest_health_request = 256;

@@ -3,6 +3,7 @@
 #include "confine/cgroup.hpp"
 #include "confine/processes.hpp"
 #include "inventory/host_variables.hpp"
+#include "leases/job_search.hpp"
 #include "leases/table.hpp"
 #include "policy/tree.hpp"
 #include "sys/error.hpp"
@@ -43,6 +44,26 @@ LiveWork find_live_work(const Inventory& inventory, const Slot& slot, const Leas
     work.of_others = work.of_others || other.damaged || may_start_work || !users_of(files, other).empty();
   }
   return work;
+}
+
+ForeignWork::ForeignWork(const Inventory& inventory, const Selection& gpus)
+    : inventory_(inventory), at_first_(search(gpus)) {
+  search_.depth = UseSearch::Depth::compute;
+}
+
+bool ForeignWork::has_begun(const Slot& slot, const Lease& probe) {
+  // On a full disk, the probe's lease is not in the table.
+  return std::ranges::any_of(search(slot.gpus).processes,
+                             [&](const ForeignProcess& each) { return !runs_under(probe, each.process.pid); });
+}
+
+ForeignUse ForeignWork::search(const Selection& gpus) {
+  constexpr Duration longest_answer = std::chrono::seconds(5);
+  const Duration start = uptime();
+  ForeignUse found = attempt([&] { return find_foreign_use(inventory_, gpus, search_); }).value_or(ForeignUse{});
+  // A library that hangs on a dead card must not hold up the verdict each time.
+  if (uptime() - start > longest_answer) search_.ask_libraries = nullptr;
+  return found;
 }
 
 }  // namespace gpuslot

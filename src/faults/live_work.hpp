@@ -1,7 +1,7 @@
 // What else is at work on a slot. A probe beside that could fail on a sound card.
 #pragma once
 
-#include "policy/lease.hpp"
+#include "observe/foreign.hpp"
 
 namespace gpuslot {
 
@@ -14,5 +14,23 @@ struct LiveWork {
 
 /// For root.
 LiveWork find_live_work(const Inventory& inventory, const Slot& slot, const Lease& lease);
+
+/// For root: the work of processes with no lease, which is looked for again and again while a probe runs.
+class ForeignWork {
+ public:
+  /// It searches these GPUs at once.
+  ForeignWork(const Inventory& inventory, const Selection& gpus);
+
+  [[nodiscard]] const ForeignUse& at_first() const { return at_first_; }
+  /// Whether there is compute work on the slot now, beside that of this probe.
+  bool has_begun(const Slot& slot, const Lease& probe);
+
+ private:
+  ForeignUse search(const Selection& gpus);
+
+  const Inventory& inventory_;
+  UseSearch search_ = full_search();
+  ForeignUse at_first_;
+};
 
 }  // namespace gpuslot

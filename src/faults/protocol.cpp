@@ -10,7 +10,8 @@
 namespace gpuslot {
 namespace {
 
-constexpr std::array examination_names{"look", "after", "before", "idle", "busy", "end", "routine", "news", "clean"};
+constexpr std::array examination_names{"look", "after",   "before", "idle",  "busy",
+                                       "end",  "routine", "news",   "clean", "trespass"};
 
 }  // namespace
 
@@ -30,8 +31,11 @@ HealthRequest HealthRequest::parse(std::string_view text) {
 GPUSLOT_JSON_FIELDS(Verdict, faults, messages, notes, busy, working)
 
 std::string verdict_text(const Verdict& verdict) {
-  return dump_json(Verdict{mapped(verdict.faults, printable), mapped(verdict.messages, printable),
-                           mapped(verdict.notes, printable), verdict.busy, verdict.working});
+  Json json = Verdict{mapped(verdict.faults, printable), mapped(verdict.messages, printable),
+                      mapped(verdict.notes, printable), verdict.busy, verdict.working};
+  // Apart, since the service of an earlier release may still be running, and sends no such field.
+  if (!verdict.trespassers.empty()) json["trespassers"] = mapped(verdict.trespassers, foreign_process_json);
+  return dump_json(json);
 }
 
 std::string refusal_text(const std::exception& error) {
@@ -41,7 +45,12 @@ std::string refusal_text(const std::exception& error) {
 Verdict parse_verdict(std::string_view text) {
   const Json json = attempt([&] { return parse_json(text, ""); }).value_or(Json());
   if (member(json, "code").is_number_unsigned()) throw Error(text_member(json, "refused"), json["code"].get<Exit>());
-  if (auto verdict = attempt([&] { return json.get<Verdict>(); })) return *verdict;
+  const auto read = [&] {
+    auto verdict = json.get<Verdict>();
+    verdict.trespassers = mapped(member(json, "trespassers"), parse_foreign_process);
+    return verdict;
+  };
+  if (auto verdict = attempt(read)) return *verdict;
   throw Error("the health service did not answer. See: journalctl -u gpuslot-health");
 }
 

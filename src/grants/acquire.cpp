@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "faults/cleaning.hpp"
+#include "faults/trespass_watch.hpp"
 #include "leases/file_format.hpp"
 #include "leases/job_search.hpp"
 #include "leases/presence.hpp"
@@ -105,10 +106,27 @@ class Attempt {
       search = inventory_.offered();
       std::erase_if(search, [&](std::size_t gpu) { return !capacities[gpu].has_room(); });
     }
-    seen.conditions = observe_conditions(table_, inventory_, search, front_end_.search);
+    UseSearch how = front_end_.search;
+    // A probe that is owed may come long after `check` last asked the libraries.
+    if (request_.needs.for_probe && request_.goes_first) how.ask_libraries = ask_linked_libraries;
+    seen.conditions = observe_conditions(table_, inventory_, search, how);
     if (needs_setup(seen.conditions)) ask_for_setup();
     overlook_cotenants(request_.needs.allocation, seen.conditions);
+    request_.needs.own_processes = own_processes(seen.conditions);
+    // A process that is about to get a share of its GPU is not reported.
+    if (request_.in_use.empty()) witness_.follow_up(inventory_, seen.conditions, seen.table.leases);
     return seen;
+  }
+
+  /// The foreign processes that the lease is for.
+  [[nodiscard]] std::vector<pid_t> own_processes(const Conditions& conditions) const {
+    std::vector<pid_t> own;
+    for (const std::size_t gpu : request_.in_use.empty() ? Selection{} : inventory_.offered()) {
+      for (const pid_t pid : conditions[gpu].foreign_processes) {
+        if (contains(lineage(pid), request_.holder.processes.main.pid)) add_once(own, pid);
+      }
+    }
+    return own;
   }
 
   /// `drain` does not wait for a worker that has no job, so such a worker may not start one.
@@ -257,6 +275,7 @@ class Attempt {
   LeaseRequest request_;
   Interruptions interruptions_;
   Sleeper sleeper_;
+  TrespassWitness witness_;
   std::optional<Presence> presence_;
   std::optional<QueueEntry> entry_;
   Duration oldest_observation_ = seconds(2);

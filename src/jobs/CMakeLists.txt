@@ -1,1 +1,2 @@
-gpuslot_library(jobs SOURCES cancel isolation job own_gpus run running_process NEEDS grants observe_tools)
+gpuslot_library(jobs SOURCES cancel cancel_foreign isolation job own_gpus run running_process work_under_way
+                NEEDS grants observe_tools)

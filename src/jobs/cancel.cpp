@@ -1,6 +1,7 @@
 #include <poll.h>
 
 #include "inventory/store.hpp"
+#include "jobs/cancel_foreign.hpp"
 #include "jobs/commands.hpp"
 #include "leases/log.hpp"
 #include "leases/table.hpp"
@@ -31,8 +32,16 @@ bool is_named(const std::string& id, const Holder& holder, const std::string& ta
   return is_prefix || is_container || std::ranges::any_of(holder.processes.all(), has_pid);
 }
 
-Targets find_targets(const Table& table, const std::string& target) {
-  const Inventory inventory = load_inventory();
+/// Those that are inside none of the others. What is inside a job ends with it.
+Leases outermost(const Leases& named) {
+  return without(named, [&](const Lease& lease) {
+    return std::ranges::any_of(
+        named, [&](const Lease& job) { return is_inside(lease, job, named) && !is_inside(job, lease, named); });
+  });
+}
+
+/// None if it names no slot, holder or waiter.
+Targets find_targets(const Table& table, const Inventory& inventory, const std::string& target) {
   const TableContents contents = table.read();
   Targets found{contents.leases};
   const auto slot = std::ranges::find(inventory.slots, target, &Slot::name);
@@ -42,6 +51,8 @@ Targets find_targets(const Table& table, const std::string& target) {
       const Selection held = held_gpus(inventory, lease);
       return !overlap(held, gpus);
     });
+    found.leases = outermost(found.leases);
+    require_no_foreign_use(inventory, gpus, found.leases, target);
     if (found.leases.empty()) throw Error(fmt::format("nobody holds {}. See: gpuslot status", quote(target)));
     return found;
   }
@@ -49,9 +60,6 @@ Targets find_targets(const Table& table, const std::string& target) {
   std::erase_if(found.leases, [&](const Lease& lease) { return !is_named(lease.id, lease.holder, target); });
   std::erase_if(found.waiters, [&](const Waiter& waiter) { return !is_named(waiter.id, waiter.holder, target); });
   const std::size_t count = found.leases.size() + found.waiters.size();
-  if (count == 0)
-    throw Error(fmt::format("{} is no slot, and no id, container or pid of a holder or waiter. See: gpuslot status",
-                            quote(target)));
   if (count > 1)
     throw Error(fmt::format("{} names {} holders or waiters", quote(target), count), "give an id from: gpuslot status",
                 Exit::usage);
@@ -82,13 +90,14 @@ void end_waiter(const Table& table, const Waiter& waiter, const std::string& why
 
 void cancel(const std::string& target, const std::function<void(const std::string&)>& report) {
   const Table table(Table::Access::read);
-  Targets found = find_targets(table, target);
-  // What is inside a job ends with it.
-  const Leases named = found.leases;
-  std::erase_if(found.leases, [&](const Lease& lease) {
-    return std::ranges::any_of(
-        named, [&](const Lease& job) { return is_inside(lease, job, named) && !is_inside(job, lease, named); });
-  });
+  const Inventory inventory = load_inventory();
+  Targets found = find_targets(table, inventory, target);
+  if (found.leases.empty() && found.waiters.empty()) {
+    const auto pid = parse_number<pid_t>(target);
+    if (const auto ended = pid ? cancel_foreign_process(inventory, *pid) : std::nullopt) return report(*ended);
+    throw Error(fmt::format("{} is no slot, and no id, container or pid of a holder or waiter{}. See: gpuslot status",
+                            quote(target), pid ? ", nor is it seen to use a GPU with no lease" : ""));
+  }
   for (const Lease& lease : found.leases) require_right(lease.holder, lease.describe(), target);
   const std::string why = "by " + user_name(geteuid());
   for (const Waiter& waiter : found.waiters) {

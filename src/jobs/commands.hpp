@@ -21,7 +21,7 @@ bool release_for(pid_t pid, std::optional<int> exit_code = std::nullopt);
 Verdict verdict_for(pid_t pid, int exit_code);
 
 /// Ends the holders of a slot, or the holder or waiter with this id, container or pid, and returns when they have gone.
-/// A user may end their own, and root anyone's.
+/// A pid may also be that of a process in foreign use of a GPU. A user may end their own, and root anyone's.
 void cancel(const std::string& target, const std::function<void(const std::string&)>& report);
 
 }  // namespace gpuslot

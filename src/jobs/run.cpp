@@ -63,7 +63,7 @@ Outcome supervise(const Monitor& monitor, Job& job) {
   const int code = end.value_or(own).exit_code();
   const auto verdict = end_lease(job.held.inventory, lease, {work_of(code), code});
   return {end.value_or(own),
-          {verdict ? verdict->lines() : Strings{}, verdict && verdict->is_faulty(), !verdict,
+          {verdict ? verdict->lines() : Strings{}, verdict && verdict->blames_host(), !verdict,
            mapped(remaining_processes(lease), describe_process)}};
 }
 
@@ -137,7 +137,7 @@ int run_job(const JobOptions& options, const Strings& command) {
                      format_duration(job.held.lease.ends.value() - job.held.lease.since)));
   for (const auto& line : aftermath.verdict) warn(line);
   tell_of_leftovers(aftermath, job.held.lease);
-  if (options.fault_code && aftermath.is_faulty && end.exit_code() != 0) return *options.fault_code;
+  if (options.fault_code && aftermath.blames_host && end.exit_code() != 0) return *options.fault_code;
   // Since the fork, each page that a destructor touches would cost a fault.
   _exit(end.timed_out ? end.exit_code() : exit_as(end.status));
 }

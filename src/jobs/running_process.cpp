@@ -1,4 +1,5 @@
 #include "jobs/commands.hpp"
+#include "jobs/work_under_way.hpp"
 #include "leases/trust.hpp"
 #include "monitor/monitor.hpp"
 #include "monitor/termination.hpp"
@@ -20,6 +21,8 @@ Job acquire_for(const JobOptions& options, pid_t pid) {
     }
     // The GPU of the worker's last job may have died since, and other workers may be waiting for it.
     if (options.standby) release_for(pid);
+    // What a worker's last job has left on a GPU is no reason to give that GPU to its next.
+    if (!options.standby) ask_for_gpus_in_use(stored.inventory, job.request);
     const Monitor monitor(stored.inventory, [] { return std::nullopt; });
     processes.monitor = identify(monitor.pid());
     take_gpus(job, std::move(stored), options);

@@ -8,7 +8,7 @@ namespace gpuslot {
 
 const Strings& event_types() {
   static const Strings types{"leased", "released",  "refused", "fault",   "recovered", "offline",
-                             "online", "cancelled", "drained", "resumed", "recovery"};
+                             "online", "cancelled", "drained", "resumed", "recovery",  "trespass"};
   return types;
 }
 
@@ -45,7 +45,8 @@ std::string event_text(const Event& event) {
   Strings parts;
   if (!event.slots.empty()) parts.push_back(fmt::format("{} ({})", join(event.slots, ","), join(event.gpus, ",")));
   if (event.slots.empty() && !event.requests.empty()) parts.push_back(join(event.requests, ","));
-  if (!event.holder.empty()) parts.push_back(fmt::format("{} of {}", event.holder, event.user));
+  if (!event.holder.empty())
+    parts.push_back(event.pid != 0 ? "held by " + event.holder : fmt::format("{} of {}", event.holder, event.user));
   if (!event.id.empty()) parts.push_back("id " + event.id.substr(0, short_id_length));
   if (event.waited > Duration(0)) parts.push_back("waited " + format_duration(*event.waited));
   if (event.held) parts.push_back("held " + format_duration(*event.held));
@@ -67,6 +68,11 @@ Json event_json(const Event& event) {
   add("job", event.job);
   add("id", event.id);
   add("name", event.name);
+  if (event.pid != 0) {
+    if (!event.slots.empty()) json["slot"] = event.slots.front();
+    json["pid"] = event.pid;
+    json["command"] = event.command;
+  }
   if (event.exit_code) json["exit_code"] = *event.exit_code;
   if (event.waited) json["waited_seconds"] = in_seconds(*event.waited);
   if (event.held) json["held_seconds"] = in_seconds(*event.held);
@@ -100,7 +106,9 @@ Event parse_event(const Json& json) {
 
           .id = text_member(json, "id"),
           .name = text_member(json, "name"),
-          .exit_code = json.contains("exit_code") ? std::optional(json["exit_code"].get<int>()) : std::nullopt};
+          .exit_code = json.contains("exit_code") ? std::optional(json["exit_code"].get<int>()) : std::nullopt,
+          .pid = json.value("pid", 0),
+          .command = text_member(json, "command")};
 }
 
 }  // namespace gpuslot

@@ -28,6 +28,8 @@ struct Event {
   std::string id;          ///< of the lease or the waiter
   std::string name;        ///< the holder's
   std::optional<int> exit_code;
+  pid_t pid = 0;        ///< of a process with no lease, whose user is then `user`
+  std::string command;  ///< that process's name
 };
 
 const Strings& event_types();

@@ -27,6 +27,7 @@ void count(const Event& event, Totals& totals) {
   }
   for (const auto& slot : event.slots) {
     if (event.type == "leased") totals["leases"][slot] += 1;
+    if (event.type == "trespass") totals["trespasses"][slot] += 1;
     if (event.type == "released" && event.held) totals["busy_seconds"][slot] += in_seconds(*event.held);
   }
 }

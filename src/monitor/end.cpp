@@ -33,6 +33,14 @@ bool encloses_a_lease(const Lease& job) {
   });
 }
 
+/// The log is all that a container can be told through.
+std::string release_message(const LeaseEnd& end, const Verdict& verdict) {
+  if (verdict.trespassers.empty()) return end.message;
+  const bool is_excused = end.work == LeaseEnd::Work::failed && end.exit_code.value_or(0) != 0;
+  return fmt::format("{}{}its GPU had a trespasser{}", end.message, end.message.empty() ? "" : "; ",
+                     is_excused ? ", so its failure counts as the host's" : "");
+}
+
 }  // namespace
 
 bool is_held_by_leftovers(const Inventory& inventory, const Lease& lease, bool any_process) {
@@ -70,11 +78,12 @@ std::optional<Verdict> end_lease(const Inventory& inventory, Lease lease, const 
         break;
       case EndStep::verdict:
         if (end.work == LeaseEnd::Work::unjudged) break;
-        if (needs_verdict(inventory, lease, failed)) verdict = verdict_after(lease, failed);
+        verdict = verdict_if_needed(inventory, lease, failed);
         if (!lease.standby) note_result(lease, failed && end.exit_code != 0);
         break;
       case EndStep::log:
-        if (is_logged(lease) && table.claim_end(lease)) record_release(lease, end.message, end.exit_code);
+        if (is_logged(lease) && table.claim_end(lease))
+          record_release(lease, release_message(end, verdict), end.exit_code);
         break;
       case EndStep::release:
         table.remove(lease.file);

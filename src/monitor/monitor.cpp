@@ -14,7 +14,7 @@
 namespace gpuslot {
 
 GPUSLOT_JSON_FIELDS(CommandEnd, status, timed_out)
-GPUSLOT_JSON_FIELDS(Aftermath, verdict, is_faulty, is_held, leftovers, is_terminating, monitor_stays)
+GPUSLOT_JSON_FIELDS(Aftermath, verdict, blames_host, is_held, leftovers, is_terminating, monitor_stays)
 
 namespace {
 

@@ -20,7 +20,7 @@ struct CommandEnd {
 /// What follows the end of the command.
 struct Aftermath {
   Strings verdict;  ///< as the job is told
-  bool is_faulty = false;
+  bool blames_host = false;
   bool is_held = false;         ///< the lease has not ended yet
   Strings leftovers;            ///< as "PID (NAME)"
   bool is_terminating = false;  ///< those are being terminated

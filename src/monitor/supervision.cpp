@@ -58,14 +58,13 @@ Aftermath Supervision::try_to_end(std::optional<int> exit_code) {
   bool held = is_held();
   for (; held && uptime() < main_ended_ + time_to_settle; held = is_held()) sleep(Duration(10));
   if (const auto verdict = held ? std::nullopt : end_lease(inventory_, lease_, how_it_ended(exit_code)))
-    return {verdict->lines(), verdict->is_faulty()};
+    return {verdict->lines(), verdict->blames_host()};
   if (!lease_.is_run()) return {.is_held = true};
   const Strings leftovers = mapped(remaining_processes(lease_), describe_process);
   if (inventory_.settings.jobs.end_leftovers && !termination_) terminate(Scope::unattached, true);
   // The caller wants to know now whose fault a failure was.
-  const Verdict verdict =
-      needs_verdict(inventory_, lease_, exit_code != 0) ? verdict_after(lease_, exit_code != 0) : Verdict{};
-  return {verdict.lines(), verdict.is_faulty(), true, leftovers, is_terminating_};
+  const Verdict verdict = verdict_if_needed(inventory_, lease_, exit_code != 0);
+  return {verdict.lines(), verdict.blames_host(), true, leftovers, is_terminating_};
 }
 
 void Supervision::await_the_rest(std::optional<int> exit_code) {
@@ -93,6 +92,7 @@ void Supervision::sleep(std::optional<Duration> longest) {
   if (is_terminating_) longest = termination_->is_overdue() ? std::chrono::seconds(1) : Duration(20);
   std::optional<Duration> until = is_cancelled_ ? std::nullopt : lease_.ends;
   if (longest) until = std::min(until.value_or(Duration::max()), uptime() + *longest);
+  if (const auto look = patrol_.next_look()) until = std::min(until.value_or(Duration::max()), *look);
   std::array<pollfd, 2> entries{{{signals_.get(), POLLIN, 0}, {is_main_there() ? main_.pidfd.get() : -1, POLLIN, 0}}};
   // Its end may have come since our caller looked.
   if (entries[1].fd >= 0 || longest) poll(entries.data(), entries.size(), poll_timeout(until));
@@ -105,6 +105,7 @@ void Supervision::sleep(std::optional<Duration> longest) {
   } else if (termination_) {
     step_termination();
   }
+  patrol_.look_if_due();
 }
 
 void Supervision::take_signals() {

@@ -1,6 +1,7 @@
 // What a monitor does once its holder has started.
 #pragma once
 
+#include "faults/trespass_watch.hpp"
 #include "monitor/monitor.hpp"
 #include "monitor/termination.hpp"
 
@@ -27,7 +28,7 @@ class Supervision {
   [[nodiscard]] bool is_main_there() const { return main_.pidfd && !main_.has_ended(); }
   [[nodiscard]] bool is_held();
   [[nodiscard]] LeaseEnd how_it_ended(std::optional<int> exit_code) const;
-  /// Until something happens, or for that long. It then sees to the limit, the signals and any termination.
+  /// Until something happens, or for that long. It then sees to the limit, the signals, any termination and the patrol.
   void sleep(std::optional<Duration> longest);
   void take_signals();
   void terminate(Scope scope, bool sends_term);
@@ -36,6 +37,7 @@ class Supervision {
   const Inventory& inventory_;
   Lease lease_;
   Process main_;
+  TrespassPatrol patrol_{inventory_, lease_};
   Fd signals_;
   CommandEnd end_;
   Duration main_ended_{};

@@ -17,9 +17,6 @@
 namespace gpuslot {
 namespace {
 
-constexpr Duration time_to_end = std::chrono::seconds(10);
-constexpr Duration time_to_die = std::chrono::seconds(20);
-
 /// The lease, in whatever file it is by now, and those inside it.
 Leases with_nested(const Lease& lease) {
   const Leases live = live_leases();

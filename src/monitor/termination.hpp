@@ -9,6 +9,10 @@ namespace gpuslot {
 
 constexpr const char* time_is_up = "its time limit has passed";
 
+/// From SIGTERM to SIGKILL, and from then until a process is given up as stuck.
+constexpr Duration time_to_end = std::chrono::seconds(10);
+constexpr Duration time_to_die = std::chrono::seconds(20);
+
 /// Tells a monitor that someone else is terminating its holder.
 constexpr int termination_notice = SIGURG;
 

@@ -109,13 +109,20 @@ void add_published_use(const Inventory& inventory, const Selection& gpus, const 
 
 }  // namespace
 
+VendorUsage (*ask_linked_libraries)(const UseQuery&) = nullptr;
+
 std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted, const UseSearch& search,
                              VendorUsage& usage) {
   if (wanted.empty()) return {};
   const UseQuery query = query_for(inventory, wanted);
   if (search.ask_libraries != nullptr) usage = search.ask_libraries(query);
   std::vector<GpuUse> uses = find_compute_use(query);
-  const CardMemory cards = loaded_cards(query, uses);
+  if (search.depth == UseSearch::Depth::compute) {
+    uses.insert(uses.end(), usage.uses.begin(), usage.uses.end());
+    return uses;
+  }
+  const bool is_pick = search.depth == UseSearch::Depth::pick;
+  const CardMemory cards = loaded_cards(query, is_pick ? uses : std::vector<GpuUse>{});
   if (!cards.empty()) {
     IdleMemory idle = load_idle_memory();
     const auto before = idle.bytes;
@@ -128,11 +135,13 @@ std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted
   Selection noted = without(wanted, [&](std::size_t gpu) {
     return !cards.contains(gpu) && !inventory.gpus[gpu].vfio && !vendor_of(inventory.gpus[gpu]).use_needs_library;
   });
-  add_published_use(inventory, noted, usage.asked, uses);
+  if (is_pick) add_published_use(inventory, noted, usage.asked, uses);
   return uses;
 }
 
-bool has_finished(pid_t pid) { return is_ending(pid) && load_idle_memory().is_of_our_namespace(); }
+bool has_finished(pid_t pid) { return is_ending(pid) && shares_pids_with_drivers(); }
+
+bool shares_pids_with_drivers() { return load_idle_memory().is_of_our_namespace(); }
 
 void note_idle_memory(const Inventory& inventory) {
   IdleMemory idle = load_idle_memory();

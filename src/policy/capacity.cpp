@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "policy/tree.hpp"
+#include "sys/lists.hpp"
 
 namespace gpuslot {
 
@@ -33,7 +34,10 @@ Capacities leased_capacities(const Inventory& inventory, const Leases& leases) {
 Capacities capacities_for(const Needs& needs, Capacities capacities, const Conditions& conditions) {
   for (std::size_t gpu = 0; gpu < capacities.size(); ++gpu) {
     const Condition& condition = conditions[gpu];
-    capacities[gpu].usable = condition.state == State::free;
+    const auto is_own = [&](pid_t pid) { return contains(needs.own_processes, pid); };
+    capacities[gpu].usable =
+        condition.state == State::free || (condition.state == State::foreign && !needs.own_processes.empty() &&
+                                           std::ranges::all_of(condition.foreign_processes, is_own));
     capacities[gpu].last_failure = condition.last_failure;
     if (!needs.for_probe) continue;
     capacities[gpu].shares = std::min(capacities[gpu].shares, 1U);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "policy/overview.hpp"
+#include "policy/own_work.hpp"
 #include "policy/subset.hpp"
 #include "policy/tree.hpp"
 #include "sys/lists.hpp"
@@ -217,6 +218,7 @@ Decision compete(const Situation& situation, const LeaseRequest& request) {
                               join(request.needs.requests, " "), demand.size(inventory), limit)};
   }
   if (const auto gpus = join_cotenants(situation, request, demand)) return grant(situation, request, *gpus);
+  require_room_for_own_work(inventory, situation.leases, request);
   const Turn turn = take_turn(situation, waiters_ahead(situation, request), request, demand);
   Selection candidates = demand.candidates(inventory);
   if (turn.gpus) {

@@ -58,6 +58,9 @@ struct Needs {
   bool even_offline = false;  ///< for a probe that the operator asked for by name
   std::uint64_t min_vram = 0;
   std::string exclusive_in;  ///< the job among whose GPUs it wants some that nothing else in that job has
+  /// The foreign use that is the request's own. It is not stored, so to other requests those GPUs stay foreign, and no
+  /// earlier waiter seems to have reserved them.
+  std::vector<pid_t> own_processes;
 
   bool operator==(const Needs&) const = default;
 };
@@ -85,6 +88,7 @@ struct LeaseRequest {
   bool standby = false;                   ///< see Lease::standby
   bool job_is_drained = false;            ///< it may join its job only after `resume`, so it competes meanwhile
   bool goes_first = false;                ///< it has had its turn, but was given a faulty card
+  std::vector<GpuId> in_use;              ///< by its process, from before it asked; the requests name these
 };
 
 /// What the name of a waiter's file tells. Two that arrive at once may draw the same ticket.

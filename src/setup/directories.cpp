@@ -55,6 +55,7 @@ gid_t ensure_group() {
 void make_run_directories(gid_t group) {
   make_directory(paths::run, 0, 0755);
   make_directory(paths::leases, group, 01775);
+  make_directory(paths::trespass, group, 01775);
   make_file(paths::lease_lock, group, 0660);
   make_file(paths::last_holders, group, 0664);
   posix_fallocate(open_path(paths::last_holders, O_WRONLY | O_NOFOLLOW).get(), 0, last_holders_size);

@@ -22,6 +22,7 @@ constexpr const char* setup_wanted = "/run/gpuslot/setup-wanted";
 constexpr const char* lease_lock = "/run/gpuslot/lock";
 constexpr const char* operator_lock = "/run/gpuslot/operator.lock";
 constexpr const char* leases = "/run/gpuslot/leases";
+constexpr const char* trespass = "/run/gpuslot/trespass";
 constexpr const char* twins = "/run/gpuslot/twins";
 constexpr const char* fence_socket = "/run/gpuslot/fence.sock";
 constexpr const char* health_socket = "/run/gpuslot/health.sock";

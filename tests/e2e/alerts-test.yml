@@ -9,7 +9,14 @@ tests:
       - {series: 'gpuslot_gpu_temperature_celsius{instance="a",slot="slot0",gpu="0000:09:00.0"}', values: 99x70}
       - {series: 'gpuslot_gpu_temperature_celsius{instance="a",slot="slot1",gpu="0000:0c:00.0"}', values: 80x70}
       - {series: 'gpuslot_queue_longest_wait_seconds{instance="a"}', values: 21000+60x70}
+      - {series: 'gpuslot_slot_trespasses_total{instance="a",slot="slot0"}', values: 0x5 1x60}
     alert_rule_test:
+      - eval_time: 11m
+        alertname: GpuSlotTrespass
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, slot: slot0}
+            exp_annotations: {summary: "A process with no lease has used slot0 on a beside its holder. See: gpuslot log --event trespass"}
+      - {eval_time: 40m, alertname: GpuSlotTrespass}
       - {eval_time: 5m, alertname: GpuSlotFaulty}
       - {eval_time: 5m, alertname: GpuQueueStalled}
       - eval_time: 11m

@@ -5,6 +5,7 @@
 #include "leases/file_format.hpp"
 #include "policy/decide.hpp"
 #include "policy/end.hpp"
+#include "policy/own_work.hpp"
 #include "policy/tree.hpp"
 #include "property.hpp"
 #include "sys/json_fields.hpp"
@@ -237,6 +238,36 @@ TEST(LeaseFile, AWaiterIsNoLease) {
   const Waiter waiter{std::string(32, 'a'), lease_on(0, ann, 'a').holder, {.requests = {"any"}, .min_vram = 8}};
   EXPECT_EQ(parse_waiter(waiter_text(waiter)).needs, waiter.needs);
   EXPECT_THROW(parse_lease(waiter_text(waiter)), std::exception);
+}
+
+TEST(OwnWork, TheSlotsInUseTakeThePlaceOfAChoice) {
+  const Inventory host = inventory_of(cards(4));
+  struct Case {
+    Strings requests;
+    Selection in_use;
+    std::string expected;
+  };
+  const std::vector<Case> cases{
+      {{"any"}, {2}, "slot2"},         {{"any"}, {1, 2}, "slot1 slot2"},     {{"any-2"}, {2}, "slot2 any"},
+      {{"amd-4"}, {3}, "slot3 amd-3"}, {{"slot0", "any"}, {0}, "slot0 any"}, {{"any", "slot0"}, {3}, "slot0 slot3"},
+      {{"all"}, {1}, "all"},           {{"slot0"}, {1}, "refused"},          {{"slot0"}, {0, 1}, "refused"}};
+  for (const Case& each : cases) {
+    const auto requests = attempt([&] { return requests_around(host, {.needs = {each.requests}}, each.in_use); });
+    EXPECT_EQ(requests ? join(*requests, " ") : "refused", each.expected) << join(each.requests, " ");
+  }
+}
+
+TEST(OwnWork, OnlyTheRequestsOwnForeignUseIsOverlooked) {
+  const auto decision = [](const std::vector<pid_t>& foreign, const Leases& leases) {
+    const Conditions conditions{{.state = State::foreign, .foreign_processes = foreign}, {}};
+    const std::vector<Waiter> earlier{{.id = std::string(32, 'w'), .holder = {.uid = bob}, .needs = {{"slot0"}}}};
+    return decide({two_cards(), conditions, leases, earlier}, {.holder = {.uid = ann},
+                                                               .needs = {.requests = {"slot0"}, .own_processes = {7}},
+                                                               .in_use = {two_cards().gpus[0].id}});
+  };
+  EXPECT_TRUE(std::holds_alternative<Grant>(decision({7}, {})));
+  EXPECT_TRUE(std::holds_alternative<Wait>(decision({7, 8}, {})));
+  EXPECT_TRUE(std::holds_alternative<Refuse>(decision({7}, {lease_on(0, bob, 'b')})));
 }
 
 }  // namespace

@@ -1,0 +1,27 @@
+// Foreign use of a GPU that someone holds. It makes that holder's failure the host's fault, and never the card's.
+#pragma once
+
+#include "observe/foreign.hpp"
+
+namespace gpuslot {
+
+struct Trespass {
+  Lease lease;
+  ForeignProcess trespasser;  ///< with those of the lease's GPUs that it uses
+  bool is_logged = true;      ///< a job and all that is inside it are one holder, and get one event
+};
+
+/// One for each lease and process. It leaves out a process that may be a holder's, or that has its GPU from the
+/// holder's scheduler: a failure must not be excused on a guess.
+std::vector<Trespass> trespasses_in(const Inventory& inventory, const ForeignUse& use);
+
+/// Notes it for its holder, and logs it unless someone else has.
+void note_trespass(const Trespass& trespass);
+
+/// Searches those of the GPUs that are leased, and notes what it finds.
+std::vector<Trespass> look_for_trespass(const Inventory& inventory, const Selection& gpus);
+
+/// Notes these, and returns all that have been seen during the lease.
+ForeignProcesses trespassers_of(const Lease& lease, const std::vector<Trespass>& found);
+
+}  // namespace gpuslot

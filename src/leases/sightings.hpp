@@ -1,0 +1,39 @@
+// The trespassers that have been seen during each lease, so that its holder learns of one that has gone again, and
+// each is logged once. Any member can add one, so they decide no grant, no kill and no mark.
+#pragma once
+
+#include "leases/event.hpp"
+
+namespace gpuslot {
+
+/// A process that uses a GPU on which it has no lease.
+struct ForeignProcess {
+  ProcessId process;
+  std::optional<uid_t> uid;  ///< a user namespace hides it
+  std::string command;       ///< its name, and never its arguments, which may hold secrets
+  Strings slots;
+  std::vector<GpuId> gpus;
+
+  [[nodiscard]] bool is_same(const ForeignProcess& other) const;
+  /// "process 4711 (python3) of ci3".
+  [[nodiscard]] std::string describe() const;
+};
+using ForeignProcesses = std::vector<ForeignProcess>;
+
+Json foreign_process_json(const ForeignProcess& process);
+/// Throws on anything malformed.
+ForeignProcess parse_foreign_process(const Json& json);
+/// Adds it, unless that process is in the list.
+void add_foreign_process(ForeignProcesses& list, const ForeignProcess& process);
+
+/// An event about the process, with its user's local name.
+Event foreign_event(const std::string& type, const ForeignProcess& process);
+
+/// With none, as is the rule, this is one system call. It never throws.
+ForeignProcesses read_sightings(const Lease& lease);
+/// Returns whether this call was the first to note that process. It is false for a user outside the group.
+bool add_sighting(const Lease& lease, const ForeignProcess& trespasser);
+/// For root: removes those of the leases that have gone.
+void sweep_sightings();
+
+}  // namespace gpuslot

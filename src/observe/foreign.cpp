@@ -1,0 +1,73 @@
+#include "observe/foreign.hpp"
+
+#include "leases/job_search.hpp"
+#include "leases/table.hpp"
+#include "policy/tree.hpp"
+#include "sys/error.hpp"
+#include "sys/lists.hpp"
+#include "sys/process.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// What is inside a job may use all of that job's GPUs, and an operator's probe may touch any.
+bool is_under_a_lease(const Inventory& inventory, const Leases& leases, const GpuUse& use) {
+  return std::ranges::any_of(leases, [&](const Lease& lease) {
+    const auto gives_it = [&](const Lease& other) {
+      return (&other == &lease || is_inside(lease, other, leases)) && contains(held_gpus(inventory, other), use.gpu);
+    };
+    const bool is_probe = lease.holder.kind == HolderKind::probe && lease.holder.uid == 0;
+    return (is_probe || std::ranges::any_of(leases, gives_it)) && runs_under(lease, use.pid);
+  });
+}
+
+/// Nothing if it has ended, or is ending.
+std::optional<ForeignProcess> name_process(pid_t pid) {
+  const auto id = attempt([&] { return identify(pid); });
+  if (!id) return std::nullopt;
+  ForeignProcess named{*id, user_of_process(pid), read_proc(pid, "comm").value_or("?")};
+  return is_alive(*id) && !is_ending(pid) ? std::optional(std::move(named)) : std::nullopt;
+}
+
+}  // namespace
+
+ForeignUse find_foreign_use(const Inventory& inventory, const Selection& gpus, const UseSearch& search) {
+  if (!inventory.settings.health.foreign || gpus.empty() || !shares_pids_with_drivers()) return {};
+  const Leases before = live_leases();
+  VendorUsage usage;
+  std::vector<GpuUse> uses = find_use(inventory, gpus, search, usage);
+  std::erase_if(uses, [&](const GpuUse& use) { return is_under_a_lease(inventory, before, use); });
+  if (uses.empty()) return {};
+  const Leases after = live_leases();
+  std::map<pid_t, Selection> used;
+  for (const GpuUse& use : uses) {
+    if (!is_under_a_lease(inventory, after, use)) add_once(used[use.pid], use.gpu);
+  }
+  ForeignUse found{.leases = without(after, [&](const Lease& lease) {
+                     return std::ranges::none_of(before, [&](const Lease& old) { return is_same_lease(old, lease); });
+                   })};
+  for (const auto& [pid, theirs] : used) {
+    auto process = name_process(pid);
+    if (process) found.processes.push_back(on_gpus(std::move(*process), inventory, theirs));
+  }
+  return found;
+}
+
+ForeignProcess on_gpus(ForeignProcess process, const Inventory& inventory, const Selection& gpus) {
+  process.slots = mapped(inventory.slots_of(gpus), [](const Slot* slot) { return slot->name; });
+  process.gpus = mapped(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].id; });
+  return process;
+}
+
+std::optional<uid_t> user_of_process(pid_t pid) {
+  // The kernel escapes a newline in the name, so no process can forge this line.
+  for (const auto& line : split(read_proc(pid, "status").value_or(""), '\n')) {
+    if (!line.starts_with("Uid:\t")) continue;
+    const auto uid = parse_number<uid_t>(split(line, '\t').at(1));
+    return in_first_user_namespace() ? uid : uid == geteuid() ? std::optional(host_uid()) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpuslot
