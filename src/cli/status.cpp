@@ -97,14 +97,18 @@ Json waiter_json(const Waiter& waiter, Duration now) {
   return json;
 }
 
+std::vector<pid_t> foreign_pids(const HostStatus& host, const Slot& slot) {
+  std::vector<pid_t> pids;
+  for (const std::size_t gpu : slot.gpus) {
+    for (const pid_t pid : host.conditions[gpu].foreign_processes) add_once(pids, pid);
+  }
+  return pids;
+}
+
 Json as_json(const ShownHost& host, const Readings& readings, const std::optional<StuckLock>& stuck, Duration now) {
   const Overview overview = host.overview();
   const auto slot_json = [&](const Slot& slot) {
     const SlotStatus status = overview.status(slot);
-    std::vector<pid_t> foreign;
-    for (const std::size_t gpu : slot.gpus) {
-      for (const pid_t pid : host.conditions[gpu].foreign_processes) add_once(foreign, pid);
-    }
     const auto busy = reading_of(host.inventory, slot, readings).busy;
     const auto with_idle = [&](const Lease* lease) {
       Json json = lease_json(*lease, now);
@@ -117,7 +121,7 @@ Json as_json(const ShownHost& host, const Readings& readings, const std::optiona
                 {"holders", mapped(status.holders, with_idle)},
                 {"shares", slot.shares},
                 {"gpus", mapped(slot.gpus, [&](std::size_t gpu) { return host.inventory.gpus[gpu].id.str(); })},
-                {"foreign_pids", foreign},
+                {"foreign_pids", foreign_pids(host, slot)},
                 {"trespassers", mapped(trespassers_on(slot, host.trespassers), trespasser_json)},
                 {"readings", readings_json(host.inventory, slot, readings)}};
   };
@@ -154,6 +158,22 @@ Strings notes_on(const Lease& lease) {
   return notes;
 }
 
+/// Whose the processes with no lease are.
+Strings notes_on_strangers(const ShownHost& host, const Slot& slot) {
+  Strings notes;
+  std::vector<pid_t> others = foreign_pids(host, slot);
+  for (const ForeignProcess& each : trespassers_on(slot, host.trespassers)) {
+    notes.push_back(
+        fmt::format("{} is trespassing. To end it: sudo gpuslot cancel {}", each.describe(), each.process.pid));
+    std::erase(others, each.process.pid);
+  }
+  for (const pid_t pid : others) {
+    const auto process = shares_pids_with_drivers() ? name_process(pid) : std::nullopt;
+    if (process && process->uid) notes.push_back(process->describe() + " has no lease");
+  }
+  return notes;
+}
+
 std::string slots_text(const ShownHost& host, const Readings& readings) {
   const Overview overview = host.overview();
   std::vector<Row> rows{{"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION", "BUSY", "MEMORY", "TEMP", "ID"}};
@@ -173,10 +193,8 @@ std::string slots_text(const ShownHost& host, const Readings& readings) {
     }
     // Each line is set off, so that a probe's output cannot pass for a row.
     for (const auto& line : split(status.reason, '\n')) reasons += fmt::format("{}: {}\n", slot.name, printable(line));
-    for (const ForeignProcess& each : trespassers_on(slot, host.trespassers)) {
-      reasons += fmt::format("{}: {} is trespassing. To end it: sudo gpuslot cancel {}\n", slot.name,
-                             printable(each.describe()), each.process.pid);
-    }
+    for (const auto& note : notes_on_strangers(host, slot))
+      reasons += fmt::format("{}: {}\n", slot.name, printable(note));
   }
   return table(rows) + (reasons.empty() ? "" : "\n" + reasons);
 }

@@ -22,14 +22,6 @@ bool is_under_a_lease(const Inventory& inventory, const Leases& leases, const Gp
   });
 }
 
-/// Nothing if it has ended, or is ending.
-std::optional<ForeignProcess> name_process(pid_t pid) {
-  const auto id = attempt([&] { return identify(pid); });
-  if (!id) return std::nullopt;
-  ForeignProcess named{*id, user_of_process(pid), read_proc(pid, "comm").value_or("?")};
-  return is_alive(*id) && !is_ending(pid) ? std::optional(std::move(named)) : std::nullopt;
-}
-
 }  // namespace
 
 ForeignUse find_foreign_use(const Inventory& inventory, const Selection& gpus, const UseSearch& search) {
@@ -52,6 +44,13 @@ ForeignUse find_foreign_use(const Inventory& inventory, const Selection& gpus, c
     if (process) found.processes.push_back(on_gpus(std::move(*process), inventory, theirs));
   }
   return found;
+}
+
+std::optional<ForeignProcess> name_process(pid_t pid) {
+  const auto id = attempt([&] { return identify(pid); });
+  if (!id) return std::nullopt;
+  ForeignProcess named{*id, user_of_process(pid), read_proc(pid, "comm").value_or("?")};
+  return is_alive(*id) && !is_ending(pid) ? std::optional(std::move(named)) : std::nullopt;
 }
 
 ForeignProcess on_gpus(ForeignProcess process, const Inventory& inventory, const Selection& gpus) {

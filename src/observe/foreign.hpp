@@ -15,6 +15,8 @@ struct ForeignUse {
 /// holder that has just started nor one that has just ended is among them. `health.foreign` can turn it off.
 ForeignUse find_foreign_use(const Inventory& inventory, const Selection& gpus, const UseSearch& search);
 
+/// With no GPUs yet. Nothing if it has ended, or is ending.
+std::optional<ForeignProcess> name_process(pid_t pid);
 /// The same process, as a user of these GPUs alone.
 ForeignProcess on_gpus(ForeignProcess process, const Inventory& inventory, const Selection& gpus);
 

@@ -91,6 +91,7 @@ def test_a_failure_beside_a_trespasser_is_the_hosts_and_not_the_cards(host, fold
     pid = computing(host)
     code, said = finish(job, 1)
     assert code == 42 and f"process {pid} (sleep) of ci3 has trespassed on slot0" in said
+    assert f"slot0: process {pid} (sleep) of ci3 has no lease" in host.gpuslot("status").stdout
     kill(pid)
     assert host.states() == ["free", "free"] and host.waiting() == [] and not (folder / "probed").exists()
     assert [event["event"] for event in host.events()] == ["leased", "trespass", "released"]
@@ -178,17 +179,17 @@ def test_the_verdict_for_acquire(host):
     assert "has trespassed" in host.gpuslot("release", f"--pid={holder}", user="ci1").stderr
 
 
-@pytest.mark.parametrize("ending,code", [("false", 16), ("echo allowed >&2", 0)])
-def test_the_backend_does_not_blame_the_package(amd, folder, ending, code):
+def test_the_backend_keeps_a_pass_and_does_not_blame_the_package_for_a_failure(amd, folder):
     subprocess.run(["give-image", "debian", "ci1"], check=True)
-    command = f"touch /sync/up; until test -e /sync/go; do sleep 0.1; done; {ending}"
-    source = amd.source_package(folder / "source", f"Test-Command: {command}\nDepends: coreutils\nRestrictions: allow-stderr\n")
+    commands = ["touch /sync/up; until test -e /sync/go; do sleep 0.1; done; echo allowed >&2", "false"]
+    tests = "".join(f"Test-Command: {command}\nDepends: coreutils\nRestrictions: allow-stderr\n\n" for command in commands)
+    source = amd.source_package(folder / "source", tests)
     run = amd.spawn("autopkgtest", "-B", f"--output-dir={folder}/out", source, "--", "podman+gpuslot", "--gpu=slot0", DEBIAN,
                     f"--volume={folder}:/sync", "--stop-timeout=0", user="ci1", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     until(lambda: (folder / "up").exists() or run.poll(), seconds=240)
     pid = computing(amd)
     (folder / "go").touch()
-    assert run.wait(timeout=240) == code
+    assert run.wait(timeout=240) == 16 and (folder / "out/summary").read_text().split()[:2] == ["command1", "PASS"]
     assert (folder / "out/log").read_text().count(f"process {pid} (sleep) of ci3 has trespassed") == 1
     assert len(trespasses(amd)) == 1 and amd.events("--event=fault") == []
 
