@@ -10,6 +10,7 @@
 #include "inventory/access.hpp"
 #include "leases/log.hpp"
 #include "sys/file.hpp"
+#include "sys/installed.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
@@ -18,13 +19,6 @@
 
 namespace gpuslot {
 namespace {
-
-/// Our entries are known by this name. An upgrade may have replaced the file since we started.
-std::string own_path() {
-  std::array<char, 4096> path{};
-  check(readlink("/proc/self/exe", path.data(), path.size() - 1), "read the link", "/proc/self/exe");
-  return fmt::format("{}/{}", dirname(path.data()), hook_program);
-}
 
 std::string cgroups_path(const Json& config) { return text_member(member(config, "linux"), "cgroupsPath"); }
 
@@ -96,7 +90,7 @@ void precreate(const HookCall& call) {
     const HookCall for_nodes = asks ? HookCall{} : call_for_nodes(load_inventory(), passed);
     if (!asks && for_nodes.requests.empty()) return leave_alone();
     Json json = parse_hook_json(input, hook_input);
-    if (!asks) add_request(json, for_nodes, own_path(), call.profile);
+    if (!asks) add_request(json, for_nodes, installed_helper(hook_program), call.profile);
     holder.container = container_id(json);
     const ContainerConfig config = ContainerConfig::parse(json);
     requests = config.requests;

@@ -8,6 +8,7 @@
 #include "faults/marking.hpp"
 #include "faults/probe_record.hpp"
 #include "faults/slot_probe.hpp"
+#include "faults/trespass.hpp"
 #include "grants/acquire.hpp"
 #include "inventory/store.hpp"
 #include "leases/ledger.hpp"
@@ -230,6 +231,8 @@ Exit check_slots(const std::string& name, std::optional<Duration> wait,
   // A display may have come or gone.
   if (inventory.settings.deny_unleased)
     warn_on_error([] { with_operator_lock([] { apply_unleased(load_inventory()); }); });
+  warn_on_error([&] { look_for_trespass(inventory, inventory.offered()); });
+  sweep_sightings();
   terminate_overdue_holders();
   const Table table(Table::Access::change);
   const TableContents contents = table.read();

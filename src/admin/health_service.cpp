@@ -8,6 +8,7 @@
 
 #include "admin/health_requests.hpp"
 #include "confine/guard.hpp"
+#include "observe/readings.hpp"
 #include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
@@ -117,6 +118,7 @@ int main() {
   return run_main([] {
     if (!is_real_root()) throw Error("the health service must run as root", "sudo gpuslot health-service");
     check(chdir("/"), "chdir");
+    use_vendor_libraries();
     return HealthService().serve();
   });
 }

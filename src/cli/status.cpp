@@ -1,5 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/trespassers.hpp"
+#include "faults/trespass_watch.hpp"
 #include "leases/sleeper.hpp"
 #include "leases/stuck_lock.hpp"
 #include "monitor/monitor.hpp"
@@ -14,6 +16,10 @@ namespace {
 
 /// A card that does nothing still shows a few percent.
 constexpr double idle_below = 0.05;
+
+struct ShownHost : HostStatus {
+  ForeignProcesses trespassers;
+};
 
 /// Of the slot's cards together: the busiest and the hottest, and the sum of their memory.
 Reading reading_of(const Inventory& inventory, const Slot& slot, const Readings& readings) {
@@ -91,14 +97,18 @@ Json waiter_json(const Waiter& waiter, Duration now) {
   return json;
 }
 
-Json as_json(const HostStatus& host, const Readings& readings, const std::optional<StuckLock>& stuck, Duration now) {
+std::vector<pid_t> foreign_pids(const HostStatus& host, const Slot& slot) {
+  std::vector<pid_t> pids;
+  for (const std::size_t gpu : slot.gpus) {
+    for (const pid_t pid : host.conditions[gpu].foreign_processes) add_once(pids, pid);
+  }
+  return pids;
+}
+
+Json as_json(const ShownHost& host, const Readings& readings, const std::optional<StuckLock>& stuck, Duration now) {
   const Overview overview = host.overview();
   const auto slot_json = [&](const Slot& slot) {
     const SlotStatus status = overview.status(slot);
-    std::vector<pid_t> foreign;
-    for (const std::size_t gpu : slot.gpus) {
-      for (const pid_t pid : host.conditions[gpu].foreign_processes) add_once(foreign, pid);
-    }
     const auto busy = reading_of(host.inventory, slot, readings).busy;
     const auto with_idle = [&](const Lease* lease) {
       Json json = lease_json(*lease, now);
@@ -111,7 +121,8 @@ Json as_json(const HostStatus& host, const Readings& readings, const std::option
                 {"holders", mapped(status.holders, with_idle)},
                 {"shares", slot.shares},
                 {"gpus", mapped(slot.gpus, [&](std::size_t gpu) { return host.inventory.gpus[gpu].id.str(); })},
-                {"foreign_pids", foreign},
+                {"foreign_pids", foreign_pids(host, slot)},
+                {"trespassers", mapped(trespassers_on(slot, host.trespassers), trespasser_json)},
                 {"readings", readings_json(host.inventory, slot, readings)}};
   };
   Json json{{"slots", mapped(host.inventory.slots, slot_json)},
@@ -147,7 +158,23 @@ Strings notes_on(const Lease& lease) {
   return notes;
 }
 
-std::string slots_text(const HostStatus& host, const Readings& readings) {
+/// Whose the processes with no lease are.
+Strings notes_on_strangers(const ShownHost& host, const Slot& slot) {
+  Strings notes;
+  std::vector<pid_t> others = foreign_pids(host, slot);
+  for (const ForeignProcess& each : trespassers_on(slot, host.trespassers)) {
+    notes.push_back(
+        fmt::format("{} is trespassing. To end it: sudo gpuslot cancel {}", each.describe(), each.process.pid));
+    std::erase(others, each.process.pid);
+  }
+  for (const pid_t pid : others) {
+    const auto process = shares_pids_with_drivers() ? name_process(pid) : std::nullopt;
+    if (process && process->uid) notes.push_back(process->describe() + " has no lease");
+  }
+  return notes;
+}
+
+std::string slots_text(const ShownHost& host, const Readings& readings) {
   const Overview overview = host.overview();
   std::vector<Row> rows{{"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION", "BUSY", "MEMORY", "TEMP", "ID"}};
   std::string reasons;
@@ -166,11 +193,13 @@ std::string slots_text(const HostStatus& host, const Readings& readings) {
     }
     // Each line is set off, so that a probe's output cannot pass for a row.
     for (const auto& line : split(status.reason, '\n')) reasons += fmt::format("{}: {}\n", slot.name, printable(line));
+    for (const auto& note : notes_on_strangers(host, slot))
+      reasons += fmt::format("{}: {}\n", slot.name, printable(note));
   }
   return table(rows) + (reasons.empty() ? "" : "\n" + reasons);
 }
 
-std::string as_text(const HostStatus& host, const Readings& readings, const std::optional<StuckLock>& stuck) {
+std::string as_text(const ShownHost& host, const Readings& readings, const std::optional<StuckLock>& stuck) {
   if (host.inventory.slots.empty()) return "This host has no slots.\n";
   std::vector<Row> queue{{"WAITING", "USER", "FOR", "REQUEST", "ID"}};
   for (const Waiter& waiter : host.queue) {
@@ -189,7 +218,8 @@ void status(bool json, bool watch) {
   const bool redraw = watch && !json && isatty(STDOUT_FILENO) != 0;
   Sleeper sleeper;
   for (Json shown;; sleeper.sleep({.table = true, .time = uptime() + std::chrono::seconds(1)})) {
-    const HostStatus host = observe_host();
+    ShownHost host{observe_host()};
+    host.trespassers = present_trespassers(host.inventory, host.conditions, host.table.leases);
     const auto stuck = host.queue.empty() ? std::nullopt : find_stuck_lock();
     // A pipe gets a new report only when more than the ages and the readings has changed.
     const Json ageless = as_json(host, {}, stuck, Duration(0));

@@ -6,6 +6,7 @@
 #include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
 #include "sys/warn.hpp"
