@@ -28,8 +28,10 @@ std::string reason_to_withhold(const HostStatus& host, std::size_t gpu, std::str
   for (const Lease* lease : overview.holders(gpu)) {
     const auto& allocation = lease->needs.allocation;
 
-    if (!lease->is_verdict() && (!allocation || allocation->scheduler != scheduler))
-      return "leased to " + lease->describe();
+    // The built-in probe is over in a moment, and leaves room for a job.
+    const bool is_brief =
+        lease->is_verdict() || (lease->holder.kind == HolderKind::probe && lease->holder.name == builtin_probe);
+    if (!is_brief && (!allocation || allocation->scheduler != scheduler)) return "leased to " + lease->describe();
   }
   for (const pid_t pid : condition.foreign_processes) {
     if (!is_schedulers_use(host.inventory, gpu, pid, scheduler))

@@ -51,7 +51,7 @@ def test_a_card_that_hangs_and_recovers_fails_no_package_and_loses_no_job(world,
     world.write("/etc/debci/conf.d/gpuslot.conf", example("debci", "debci_backend=") + f"debci_amqp_server={broker}\n"
                 f'export debci_gpuslot_podman_args="{volumes}"\n')
     hung = folder / "hung"
-    world.configure(f"health: {{probe: rocminfo | grep -q gfx, timeout: 10s, recover: 'rm $(cat {hung})'}}")
+    world.configure(f"health: {{timeout: 10s, recover: 'rm $(cat {hung})'}}")
     world.start_health()
 
     (folder / "pause-package3").touch()

@@ -50,6 +50,14 @@ def either(world, request):
 
 
 @pytest.fixture
+def mixed(world):
+    """The host "every-vendor" instead, with the health service running too."""
+    world.fresh("every-vendor")
+    world.start_health()
+    return world
+
+
+@pytest.fixture
 def folder():
     """A folder that every user can write to."""
     path = Path(tempfile.mkdtemp(dir=f"{os.environ['LAB_SCRATCH']}/tmp"))

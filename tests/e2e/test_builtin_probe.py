@@ -19,13 +19,6 @@ def host(world):
 
 
 @pytest.fixture
-def mixed(world):
-    world.fresh("every-vendor")
-    world.start_health()
-    return world
-
-
-@pytest.fixture
 def probed(world, folder):
     """Returns a function that lists the GPUs on which the built-in probe has been started since."""
     program, calls = Path(HOOK).with_name("gpuslot-probe"), world.write(folder / "builtin-calls", "")

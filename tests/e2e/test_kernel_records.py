@@ -19,13 +19,6 @@ def host(world):
     return world
 
 
-@pytest.fixture
-def mixed(world):
-    world.fresh("every-vendor")
-    world.start_health()
-    return world
-
-
 def state(world, slot="slot3"):
     return world.slot(slot)["state"]
 

@@ -56,12 +56,6 @@ def first_waiter_beside_a_free_gpu(status):
     return first["id"] if first.get("requests") == ["any"] and free else None
 
 
-def bound_the_kernel_log():
-    """Each verdict adds a line and reads them all. A kernel keeps 128 KiB of them, but the lab's file would grow without end."""
-    if os.path.getsize("/dev/kmsg") > 128 << 10:
-        os.truncate("/dev/kmsg", 0)
-
-
 def race(world, folder, total, config=""):
     world.fresh("eight-instinct")
     world.configure(config)
@@ -72,7 +66,6 @@ def race(world, folder, total, config=""):
     while None in [each.poll() for each in racers]:
         if waiter := first_waiter_beside_a_free_gpu(disturb(world, dice)):
             assert time.monotonic() - first_seen.setdefault(waiter, time.monotonic()) < 5, "a free GPU stands idle beside a waiter"
-        bound_the_kernel_log()
         time.sleep(0.2)
     assert [each.returncode for each in racers] == [0] * 64
 
@@ -84,7 +77,7 @@ def test_the_judge_sees_sharing_where_it_is_allowed(world, folder, tally):
 
 def test_jobs(world, folder, tally):
     total, start = int(1_000_000 * SCALE), time.monotonic()
-    race(world, folder, total, "health: {probe: 'true'}")
+    race(world, folder, total)
     print(f"\n{tally('held')} leases, {tally('killed')} killed, {tally('shared')} shared, {tally('failed')} failed, "
           f"{time.monotonic() - start:.0f} s")
     check_nothing_is_stuck(world)
