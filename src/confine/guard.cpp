@@ -84,7 +84,7 @@ Fd load_guard(std::vector<DeviceNumber> refused, const Fd& map) {
     program.add(BPF_LD | BPF_DW, BPF_REG_1, BPF_PSEUDO_MAP_FD, 0, number_for_bpf(map));
     program.add(0, 0);  // the upper half of that constant
     program.add(BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_2, BPF_REG_10);
-    program.add(BPF_ALU64 | BPF_ADD | BPF_K, BPF_REG_2, 0, 0, static_cast<unsigned>(key));
+    program.add(BPF_ALU64 | BPF_ADD, BPF_REG_2, 0, 0, static_cast<unsigned>(key));
     program.add(BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_map_lookup_elem);
     program.skip_if(BPF_JEQ, BPF_REG_0, 0, 2);
     program.answer(true);

@@ -208,7 +208,7 @@ class SlotProber {
     for (int tries = 1;; ++tries) {
       const std::size_t place = log_.read_on();
       const std::uint64_t kills = kills_for_memory();
-      const ProbeResult run = probe_.run(inventory_, order, [&] { return must_stop(); });
+      ProbeResult run = probe_.run(inventory_, order, [&] { return must_stop(); });
       if (!run.unfenced.empty())
         add_once(notes_,
                  fmt::format("{} ran with no fence, and could reach the other GPUs: {}", order.title, run.unfenced));
