@@ -53,6 +53,7 @@ def test_an_undelegated_job_ends_with_its_callers_cgroup_and_can_be_nested_and_c
 
 def test_an_undelegated_jobs_leftover_loses_its_gpu_and_gets_a_new_cgroup_beside_the_old(world):
     shell = world.shell(*UNDELEGATED, "gpuslot", "run", "--gpu=slot0", "sh", "-c", 'exec 3<&0; "$0" <&3 &', user="root")
+    shell.type("true")
     world.running_job("slot0", user="ci2")
     assert shell.type(reachable()) == (0, [])
     code, (node, cgroup) = shell.type(f"gpuslot run sh -c '{reachable()}; grep ^0:: /proc/self/cgroup'")
