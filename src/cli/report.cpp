@@ -16,9 +16,7 @@ namespace gpuslot::cli {
 namespace {
 
 Row usage_row(const std::string& key, const Usage& usage) {
-  const auto time = [](double seconds) {
-    return format_duration(Duration(std::llround(std::min(seconds, 1e15) * 1000)));
-  };
+  const auto time = [](double seconds) { return format_duration(from_seconds(std::min(seconds, 1e15))); };
   return {key,
           std::to_string(usage.jobs),
           time(usage.gpu_seconds),

@@ -36,7 +36,9 @@ Reading reading_of(const Inventory& inventory, const Slot& slot, const Readings&
 }
 
 Json readings_json(const Inventory& inventory, const Slot& slot, const Readings& readings) {
-  const auto bytes = [](const std::optional<double>& value) { return value ? Json(std::llround(*value)) : Json(); };
+  const auto bytes = [](const std::optional<double>& value) {
+    return value ? Json(static_cast<std::int64_t>(*value)) : Json();
+  };
   return mapped(slot.gpus, [&](std::size_t gpu) {
     const auto found = readings.find(inventory.gpus[gpu].id.card());
     const Reading reading = found == readings.end() ? Reading{} : found->second;

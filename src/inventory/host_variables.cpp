@@ -31,7 +31,9 @@ bool is_guarded() { return access_error(paths::guard_canary) == EPERM; }
 // Our own fence also refuses to say whether the node exists, and so answers those outside the group too. The guard does
 // not.
 bool is_hidden(const Gpu& gpu) {
-  return std::ranges::any_of(nodes_to_try(gpu), [](const std::string& path) {
+  const Strings paths = nodes_to_try(gpu);
+  if (paths.empty() || access_error(paths.back()) == 0) return false;  // one answer does for both
+  return std::ranges::any_of(paths, [](const std::string& path) {
     const int error = access_error(path);
     return (error == EPERM && !is_guarded()) ||
            (contains(std::array{EPERM, EACCES}, error) && access(path.c_str(), F_OK) < 0 && errno == EPERM);

@@ -86,7 +86,7 @@ Json event_json(const Event& event) {
 Event parse_event(const Json& json) {
   const auto duration = [&](const char* key) -> std::optional<Duration> {
     if (!json.contains(key)) return std::nullopt;
-    return Duration(std::llround(std::clamp(json.at(key).get<double>(), 0.0, 1e12) * 1000));
+    return from_seconds(std::clamp(json.at(key).get<double>(), 0.0, 1e12));
   };
   return {.type = json.at("event"),
           .message = text_member(json, "message"),

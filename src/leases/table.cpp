@@ -52,7 +52,7 @@ Vitals vitals_of(const Lease& lease) {
   if (is_alive(lease.holder.processes.main)) return {.main = true};
   Vitals vitals{.cgroup = is_populated(lease.cgroup)};
   for (const ProcessId& process : lease.holder.processes.supervisors()) {
-    if (!is_alive(process)) continue;
+    if (vitals.supervisor == Vitals::Supervisor::running || !is_alive(process)) continue;
     const bool is_paused = is_stopped(process.pid) || is_frozen(process.pid);
     vitals.supervisor =
         std::max(vitals.supervisor, is_paused ? Vitals::Supervisor::paused : Vitals::Supervisor::running);

@@ -84,7 +84,9 @@ bool Supervision::is_held() {
 
 LeaseEnd Supervision::how_it_ended(std::optional<int> exit_code) const {
   if (exit_code == never_ran) return {.message = "it did not start"};
-  return {is_judged_with_its_job(lease_) || !still_holds(lease_) ? LeaseEnd::Work::unjudged : work_of(exit_code),
+  return {is_judged_with_its_job(lease_) || !exists(fmt::format("{}/{}", paths::leases, lease_.file))
+              ? LeaseEnd::Work::unjudged
+              : work_of(exit_code),
           exit_code, lease_.is_acquired() ? "its process ended" : ""};
 }
 

@@ -55,7 +55,7 @@ std::optional<Duration> parse_duration(std::string_view text) {
     total += quantity->number * *factor;
   } while (!rest.empty());
   if (total > 366 * 86400e3) return std::nullopt;
-  return Duration(std::llround(total));
+  return from_seconds(total / 1000);
 }
 
 std::string format_duration(Duration duration) {

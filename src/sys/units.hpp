@@ -25,6 +25,9 @@ std::optional<CpuSet> parse_cpus(std::string_view text);
 std::string format_cpus(const CpuSet& cpus);
 
 inline double in_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+inline Duration from_seconds(double seconds) {
+  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
+}
 /// "2026-01-31", "2026-01-31 08:00" or "2026-01-31T08:00:00Z", as time since 1970. It is local time unless it ends in
 /// Z.
 std::optional<Duration> parse_date(std::string_view text);
