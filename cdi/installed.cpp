@@ -52,14 +52,15 @@ bool has_spec_link() {
          std::string_view(target.data()) == paths::cdi_spec;
 }
 
-void update_spec_link(const std::string& kind) {
+void update_spec_link(const std::string& kind, bool is_needed) {
   const std::string directory = dirname(paths::cdi_link);
   const bool is_there = has_spec_link();
   const auto is_in_the_way = [&](const std::string& name) {
     const std::string path = fmt::format("{}/{}", directory, name);
     return path == paths::cdi_link ? !is_there : is_spec_name(name) && check_spec_file(path).kind == kind;
   };
-  const bool wanted = exists(paths::cdi_spec) && std::ranges::none_of(list_directory(directory), is_in_the_way);
+  const bool wanted =
+      is_needed && exists(paths::cdi_spec) && std::ranges::none_of(list_directory(directory), is_in_the_way);
   if (wanted == is_there) return;  // any change in that directory sets `setup` off again
   if (wanted) make_directories(directory);
   check(wanted ? symlink(paths::cdi_spec, paths::cdi_link) : unlink(paths::cdi_link),

@@ -13,16 +13,14 @@ namespace gpuslot {
 namespace {
 
 std::vector<unsigned> examine_version(Findings& findings) {
-  const Strings words = split(trim(output_of({"podman", "--version"}).value_or("")), ' ');
-  const std::string version = words.empty() ? "" : words.back();
-  auto numbers = mapped(split(version, '.'), [](const auto& part) { return parse_number<unsigned>(part).value_or(0); });
+  std::vector<unsigned> numbers = podman_version();
+  const std::string version = join(mapped(numbers, [](unsigned number) { return std::to_string(number); }), ".");
   if (numbers.empty()) {
     findings.push_back({"podman does not run", "podman --log-level=debug info"});
   } else if (numbers < std::vector<unsigned>{4, 3}) {
     findings.push_back({fmt::format("podman {} is too old to load the CDI spec; it takes 4.3 or newer", version),
                         "sudo apt-get install podman"});
-  } else if (numbers >= std::vector<unsigned>{5, 5} && numbers < std::vector<unsigned>{5, 5, 3} &&
-             exists(paths::cdi_spec) && !has_spec_link()) {
+  } else if (reads_only_etc_cdi(numbers) && exists(paths::cdi_spec) && !has_spec_link()) {
     findings.push_back(
         {fmt::format("podman {} reads CDI specs only in /etc/cdi, and {} is no link to ours. Another spec "
                      "of our kind in that folder keeps it from being made",

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "inventory/hook_call.hpp"
+#include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
@@ -104,6 +105,13 @@ Strings hook_directories_in(const Strings& files) {
 }
 
 }  // namespace
+
+std::vector<unsigned> podman_version() {
+  const Strings words = split(trim(is_on_path("podman") ? output_of({"podman", "--version"}).value_or("") : ""), ' ');
+  const std::string text = words.empty() ? "" : words.back();
+  return mapped(split(text.substr(0, text.find_first_of("-+~")), '.'),
+                [](const auto& part) { return parse_number<unsigned>(part).value_or(0); });
+}
 
 Strings users_hook_directories(const std::vector<unsigned>& version) {
   Strings files = version < std::vector<unsigned>{6} ? files_before_podman_6(version) : files_from_podman_6();

@@ -6,6 +6,17 @@
 
 namespace gpuslot {
 
+/// Of the podman on PATH; empty if there is none that runs.
+std::vector<unsigned> podman_version();
+inline bool reads_only_etc_cdi(const std::vector<unsigned>& version) {
+  return version >= std::vector<unsigned>{5, 5} && version < std::vector<unsigned>{5, 5, 3};
+}
+/// Whether the spec needs its link. Any other podman would parse the spec twice for each container.
+inline bool wants_spec_link() {
+  const std::vector<unsigned> version = podman_version();
+  return version.empty() || reads_only_etc_cdi(version);
+}
+
 /// The hook directories that podman's containers.conf files add up to for this user, under this version of podman.
 Strings users_hook_directories(const std::vector<unsigned>& version);
 

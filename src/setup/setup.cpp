@@ -121,7 +121,7 @@ SetupResult set_up_under_lock() {
   } catch (const Error& error) {
     warn(fmt::format("warning: the precreate hook is not enabled: {}", error.what()));
   }
-  warn_on_error([&] { update_spec_link(inventory.settings.kind); });
+  warn_on_error([&] { update_spec_link(inventory.settings.kind, wants_spec_link()); });
   note_idle_memory(inventory);
   prepare_counting();
   const TableContents contents = table.read();

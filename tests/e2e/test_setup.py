@@ -192,7 +192,12 @@ def test_the_spec(world):
 
 def test_an_engine_that_reads_only_etc_cdi_finds_the_spec_and_no_stale_one(world):
     # podman 5.5.0 to 5.5.2 are such engines. `tests/run podman5` runs this on one of them.
-    link, directory = Path("/etc/cdi/gpuslot.json"), SPEC.parent.stat().st_mtime_ns
+    link = Path("/etc/cdi/gpuslot.json")
+    if not re.search(r" 5\.5\.[012]$", world.run("podman", "--version").stdout):
+        assert not link.is_symlink()
+        world.write("/usr/local/sbin/podman", f'#!/bin/sh\n[ "$1" != --version ] || exec echo podman version 5.5.1\nexec {shutil.which("podman")} "$@"\n', 0o755)
+        world.gpuslot("setup")
+    directory = SPEC.parent.stat().st_mtime_ns
     assert link.readlink() == SPEC
     made = link.lstat().st_ctime_ns
     world.gpuslot("setup")
