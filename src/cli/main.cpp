@@ -141,7 +141,7 @@ class CommandLine {
     const auto read = [name, &value](const std::string& text) {
       value = parse_duration(text);
       if (!value) throw CLI::ValidationError(name, quote(text) + " is not a time such as 90s or 5m, up to a year");
-      if (value == Duration(0) && std::string_view(name) == "--time-limit")
+      if (value == Duration(0) && std::string_view(name).ends_with("-limit"))
         throw CLI::ValidationError(name, "it must be more than 0");
     };
     command->add_option_function<std::string>(name, read, help)->type_name("TIME");
@@ -247,6 +247,7 @@ class CommandLine {
       each->add_flag("--probe", job.probe, "Probe the GPUs first, and wait for others if they fail");
       each->add_flag("--exclusive", job.exclusive, "Inside a job: wait for GPUs that nothing else in that job has");
       duration_option(each, "--time-limit", job.time_limit, "End all of the job after this long");
+      duration_option(each, "--idle-limit", job.idle_limit, "End it when its GPUs have gone unused for this long");
     }
     auto* give_back = command(app_, "release", "Give back what acquire took", release, given_.pid, given_.exit_code);
     auto* judge = with_json(command(app_, "verdict", "Say whether a job's GPUs are faulty, and keep them",

@@ -86,6 +86,7 @@ struct Slot {
   Limits limits;
   Environment env;
   std::optional<Duration> time_limit;
+  std::optional<Duration> idle_limit;
   Strings users;               ///< names, and groups after an @; none for everyone
   std::vector<unsigned> uids;  ///< whom those stood for at `setup`, since a hook cannot ask the name service
 

@@ -79,6 +79,7 @@ Keys keys_of(Slot& slot) {
       key("cpus", "cpus", slot.limits.cpus, {.type = cpus, .may_be_none = true}),
       key("memory", "memory", slot.limits.memory, {.type = size, .may_be_none = true}),
       key("time_limit", "time_limit_ms", slot.time_limit, {.type = positive_time, .may_be_none = true}),
+      key("idle_limit", "idle_limit_ms", slot.idle_limit, {.type = positive_time, .may_be_none = true}),
       key("users", "users", slot.users, {users}),
       key("env", "env", slot.env, {env}),
   };

@@ -13,6 +13,7 @@ struct JobOptions {
   std::uint64_t min_vram = 0;
   std::string name;
   std::optional<Duration> time_limit;
+  std::optional<Duration> idle_limit;
   bool exclusive = false;
   bool fence = false;  ///< insist on a fence and the slots' limits
   bool no_fence = false;

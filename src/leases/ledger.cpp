@@ -79,7 +79,7 @@ void for_each_entry(std::string_view text, const std::function<void(const Ledger
     };
     for (Duration* time : {&entry.end, &entry.held, &entry.waited}) *time = Duration(number());
     entry.gpus = static_cast<std::size_t>(number());
-    entry.failed = number() != 0;
+    entry.exit_code = static_cast<int>(std::min<std::int64_t>(number(), 255));
     for (std::string_view* field : {&entry.id, &entry.user, &entry.slots, &entry.name}) *field = take(line, '\t');
     visit(entry);
   }

@@ -16,7 +16,7 @@ struct LedgerEntry {
   Duration held{};
   Duration waited{};
   std::size_t gpus = 0;
-  bool failed = false;
+  int exit_code = 0;
   std::string_view id;  ///< the start of the job's; for a nested one, of the job that it was inside
   std::string_view user;
   std::string_view slots;  ///< with commas between

@@ -18,7 +18,7 @@ void add(Usage& usage, const LedgerEntry& entry, double gpu_seconds) {
   usage.faults += entry.type == Type::fault ? 1 : 0;
   if (entry.type != Type::job) return;
   usage.jobs += 1;
-  usage.failures += entry.failed ? 1 : 0;
+  usage.failures += entry.exit_code != 0 ? 1 : 0;
   usage.wait_seconds += in_seconds(entry.waited);
   usage.longest_wait_seconds = std::max(usage.longest_wait_seconds, in_seconds(entry.waited));
 }

@@ -76,7 +76,7 @@ TEST(Ledger, ANameCannotForgeAnotherLine) {
                     .exit_code = 3};
   Strings seen;
   for_each_entry(ledger_line(event, lease, {}) + "\nj\t1\tcut short", [&](const LedgerEntry& entry) {
-    seen.push_back(fmt::format("{} {} {} {}", entry.user, entry.held.count(), entry.gpus, entry.failed));
+    seen.push_back(fmt::format("{} {} {} {}", entry.user, entry.held.count(), entry.gpus, entry.exit_code != 0));
   });
   EXPECT_EQ(seen, Strings{"ann 5 2 true"});
 }
