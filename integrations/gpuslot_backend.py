@@ -76,7 +76,7 @@ def package_name() -> str:
 
 def read_command_line(stock_backend: str, usage: str | None) -> tuple[list[str], list[str]]:
     """Returns the options for gpuslot, and the arguments for the stock backend."""
-    options, arguments = take_options(sys.argv[1:], "--gpu", "--min-vram", "--wait", "--name", "--time-limit")
+    options, arguments = take_options(sys.argv[1:], "--gpu", "--gpus", "--min-vram", "--wait", "--name", "--time-limit")
     if "--probe" in arguments:
         arguments.remove("--probe")
         options.append("--probe")

@@ -18,10 +18,11 @@ _gpuslot() {
 
   case $prev in
     --gpu) choices=$("$1" complete requests) ;;
+    --gpus) choices=$("$1" complete counts) ;;
     --slot) choices=$("$1" complete slots) ;;
     --output | -o | --snapshot | --config) _filedir && return ;;
     --user) choices=$(compgen -u) ;;
-    --wait | --time-limit | --name | --min-vram | --since | --pid | --exit-code | --fault-code | --reason | --container | --job | --last | -n | --node) return ;;
+    --wait | --time-limit | --idle-limit | --name | --min-vram | --since | --pid | --exit-code | --fault-code | --reason | --container | --job | --last | -n | --node) return ;;
     --format | --by | --for | --event) choices=$("$1" complete "${path[@]}" "$prev") ;;
     *)
       if [[ $cur == -* ]]; then

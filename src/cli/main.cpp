@@ -1,9 +1,11 @@
+// Declares every command and option.
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/gpu_options.hpp"
+#include "cli/help.hpp"
 #include "cli/output.hpp"
-#include "inventory/request.hpp"
-#include "inventory/store.hpp"
+#include "cli/syntax.hpp"
 #include "jobs/commands.hpp"
 #include "leases/log.hpp"
 #include "leases/report.hpp"
@@ -20,6 +22,7 @@ namespace {
 /// The values of the one subcommand that is given.
 struct Arguments {
   JobOptions gpu;
+  GpuOptions asked;
   LogFilter filter;
   Strings words;
   std::string slot;
@@ -36,91 +39,76 @@ struct Arguments {
   bool watch = false;
 };
 
+Syntax syntax_of(const CLI::App& app, const std::string& path) {
+  Syntax syntax{app.get_name(), path, app.get_description()};
+  for (const CLI::Option* option : app.get_options()) {
+    OptionSyntax& described = syntax.options.emplace_back();
+    for (const auto& name : option->get_lnames()) described.names.push_back("--" + name);
+    for (const auto& name : option->get_snames()) described.names.push_back("-" + name);
+    described.takes_value = option->get_expected_min() > 0;
+    const Strings parts = split(option->get_type_name(), '{');  // "TEXT:{json,yaml}"
+    if (parts.size() == 2) described.choices = split(parts[1].substr(0, parts[1].find('}')), ',');
+  }
+  for (const CLI::App* below : app.get_subcommands({}))
+    syntax.commands.push_back(syntax_of(*below, path + " " + below->get_name()));
+  return syntax;
+}
+
 class CommandLine {
  public:
   /// `run` starts with every job, so it is spared the time that setting up the other commands takes.
   explicit CommandLine(bool is_run) {
     app_.require_subcommand(1);
     app_.set_version_flag("--version", "gpuslot " GPUSLOT_VERSION);
-    app_.footer("Exit codes: 0 done, 1 failed, 2 wrong usage, 69 can never be met, 75 timed out waiting.");
-    if (!is_run) add_host_commands();
-    add_job_commands();
-    if (is_run) return;
-    add_health_commands();
-    add_report_commands();
-    add_scheduler_commands();
+    app_.add_flag_callback("--help-all", [] { throw CLI::CallForAllHelp(); });
+    add_run_command();
+    if (!is_run) {
+      add_host_commands();
+      add_job_commands();
+      add_health_commands();
+      add_report_commands();
+      add_scheduler_commands();
+    }
+    syntax_ = syntax_of(app_, app_.get_name());
   }
 
   int run(int argc, char** argv) {
-    if (argc > 1 && std::string_view(argv[1]) == "complete") return complete({argv + 2, argv + argc});
-    if (argc > 1 && std::string_view(argv[1]) == inspect_command) return inspect({argv + 2, argv + argc});
-    try {
-      app_.parse(take_command(argc, argv), argv);
-    } catch (const CLI::Success& help) {
-      return app_.exit(help);
-    } catch (const CLI::ParseError& error) {
-      const Strings unknown = app_.remaining();
-      const bool no_command = app_.get_subcommands().empty() && !unknown.empty();
-      throw Error((no_command ? quote(unknown[0]) + " is not a command" : error.what()) + ". See: gpuslot --help",
-                  Exit::usage);
+    if (argc < 2) {
+      print(first_screen());
+      return static_cast<int>(Exit::usage);
     }
+    if (std::string_view(argv[1]) == inspect_command) return inspect({argv + 2, argv + argc});
+    if (std::string_view(argv[1]) == "complete") {
+      print(join(completions(syntax_, {argv + 2, argv + argc}), "\n") + "\n");
+      return 0;
+    }
+    Invocation line = read_invocation(syntax_, {argv + 1, argv + argc});
+    given_.words = std::move(line.job);
+    try {
+      app_.parse(static_cast<int>(line.own_words) + 1, argv);
+    } catch (const CLI::CallForAllHelp&) {
+      print(every_command(syntax_));
+      return 0;
+    } catch (const CLI::CallForHelp&) {
+      help(*line.command);
+      return 0;
+    } catch (const CLI::Success& version) {
+      return app_.exit(version);
+    } catch (const CLI::ParseError& error) {
+      throw Error(fmt::format("{}. See: {} --help", error.what(), line.command->path), Exit::usage);
+    }
+    given_.gpu.requests = requests_from(given_.asked, given_.gpu.min_vram);
     return action_();
   }
 
  private:
-  /// Takes the command of `run` off the end, untouched: CLI11 would read "[a,b]" as a list. Returns what is left.
-  int take_command(int argc, char** argv) {
-    const Strings words(argv, argv + argc);
-    if (argc < 2 || words[1] != "run") return argc;
-    const CLI::App* run = app_.get_subcommand("run");
-    int end = 2;
-    while (end < argc && words[end].starts_with('-') && words[end] != "--") {
-      const CLI::Option* option = run->get_option_no_throw(words[end]);
-      end += option != nullptr && option->get_expected_min() > 0 ? 2 : 1;
-    }
-    if (end >= argc) return argc;
-    given_.words.assign(words.begin() + end + (words[end] == "--" ? 1 : 0), words.end());
-    return end;
-  }
-
-  /// For the shells' completion. After some commands, prints their subcommands; with "-", their options; with an
-  /// option, its choices. Or prints the host's "slots" or "requests".
-  int complete(const Strings& words) {
-    Strings choices;
-    const CLI::App* reached = &app_;
-    const std::string last = words.empty() ? "" : words.back();
-    for (const auto& word : words) {
-      const auto found = reached->get_subcommands([&](const CLI::App* each) { return each->get_name() == word; });
-      if (!found.empty()) reached = found[0];
-    }
-    if (last == "slots" || last == "requests") {
-      const Inventory inventory = load_inventory();
-      choices = last == "slots" ? mapped(inventory.slots, [](const Slot& slot) { return slot.name; })
-                                : offered_requests(inventory);
-    } else if (last == "-") {
-      for (const CLI::Option* option : reached->get_options()) {
-        for (const auto& name : option->get_lnames()) choices.push_back("--" + name);
-      }
-    } else if (const CLI::Option* option = last.starts_with('-') ? reached->get_option_no_throw(last) : nullptr) {
-      const Strings parts = split(option->get_type_name(), '{');  // "TEXT:{json,yaml}"
-      if (parts.size() == 2) choices = split(parts[1].substr(0, parts[1].find('}')), ',');
-    } else {
-      choices = mapped(reached->get_subcommands({}), [](const CLI::App* each) { return each->get_name(); });
-    }
-    print(join(choices, "\n") + "\n");
-    return 0;
-  }
-
-  void help() {
-    const CLI::App* reached = &app_;
-    std::string path = app_.get_name();
-    for (const auto& word : given_.words) {
-      const auto found = reached->get_subcommands([&](const CLI::App* each) { return each->get_name() == word; });
-      if (found.empty()) throw Error(quote(word) + " is not a command. See: gpuslot help", Exit::usage);
-      path += " " + word;
-      reached = found[0];
-    }
-    print(reached->get_formatter()->make_help(reached, path, CLI::AppFormatMode::Normal));
+  void help(const Syntax& wanted) {
+    if (&wanted == &syntax_) return print(first_screen());
+    CLI::App* reached = &app_;
+    for (const auto& word : split(wanted.path.substr(syntax_.path.size() + 1), ' '))
+      reached = reached->get_subcommand(word);
+    reached->footer(reached->get_footer() + examples_of(wanted));
+    print(reached->get_formatter()->make_help(reached, wanted.path, CLI::AppFormatMode::Normal));
   }
 
   /// If this command is given, `action` gets `values` as they are once the whole line has been read.
@@ -149,13 +137,14 @@ class CommandLine {
 
   CLI::App* with_gpu_options(CLI::App* command) {
     command
-        ->add_option(
-            "--gpu", given_.gpu.requests,
-            "A slot, address, UUID, any, any-2, a pool, a vendor, an architecture, integrated, vfio or all; repeats")
+        ->add_option("--gpu", given_.asked.requests,
+                     "Which: a slot, address, UUID, pool, vendor or architecture; any by default; repeats")
         ->type_name("REQUEST")
         ->delimiter(',')
-        ->allow_extra_args(false)
-        ->capture_default_str();
+        ->allow_extra_args(false);
+    const auto read_count = [this](const std::string& text) { given_.asked.count = text; };
+    command->add_option_function<std::string>("--gpus", read_count, "How many; with --gpu POOL, from that pool")
+        ->type_name("N|all");
     const auto read_size = [this](const std::string& text) {
       given_.gpu.min_vram = parse_size(text).value_or(0);
       // A bare "16" is far more likely to mean gigabytes than bytes.
@@ -199,19 +188,18 @@ class CommandLine {
   }
 
   void add_host_commands() {
-    auto* set_up = command(app_, "setup", "Find the GPUs, and write the CDI spec and all else that containers need",
+    auto* set_up = command(app_, "setup", "Find the GPUs, and write all that containers need",
                            [this] { return given_.check ? check_setup(given_.file) : setup(); });
     auto* only_check = set_up->add_flag("--check", given_.check, "Only say what would change; for any user");
     set_up->add_option("--config", given_.file, "With this configuration instead")
         ->type_name("FILE")
         ->needs(only_check);
     command(app_, "help", "Describe a command", [this] {
-      help();
+      help(find_command(syntax_, given_.words));
     })->add_option("COMMAND", given_.words, "Such as: export ctest");
     command(app_, "fence-service", "Fence jobs and rootless containers, in the foreground", fence_service);
-    command(app_, "health-service", "Probe GPUs and read the kernel's log for members, in the foreground",
-            health_service);
-    command(app_, "admit", "Under unleased: deny, let in the excepted cgroups that have been made anew", admit);
+    command(app_, "health-service", "Probe GPUs and read the kernel's log, in the foreground", health_service);
+    command(app_, "admit", "Under unleased: deny, let in excepted cgroups that are new", admit);
     with_json(command(app_, "list", "Show the slots and their GPUs", list, given_.json, given_.file))
         ->add_option("--snapshot", given_.file, "Show the host in this snapshot instead")
         ->type_name("FILE");
@@ -224,11 +212,23 @@ class CommandLine {
         ->add_option("FILE", given_.words, "By default, all in /etc/cdi and /run/cdi");
   }
 
-  void add_job_commands() {
+  /// What `run` and `acquire` have in common.
+  CLI::App* with_job_options(CLI::App* command) {
     JobOptions& job = given_.gpu;
-    auto* run = with_gpu_options(
+    with_gpu_options(command);
+    command->add_option("--name", job.name, "Its name in status, the log and reports");
+    command->add_flag("--probe", job.probe, "Probe the GPUs first, and wait for others if they fail");
+    command->add_flag("--exclusive", job.exclusive, "Share the GPUs with nothing else, even inside a job");
+    duration_option(command, "--time-limit", job.time_limit, "End all of the job after this long");
+    duration_option(command, "--idle-limit", job.idle_limit, "End it when its GPUs have gone unused for this long");
+    return command;
+  }
+
+  void add_run_command() {
+    JobOptions& job = given_.gpu;
+    auto* run = with_job_options(
         command(app_, "run", "Hold GPUs for a command and all that it starts", run_job, given_.gpu, given_.words));
-    run->footer("After the options: -- COMMAND [ARG...]. It exits as the command does, or with 124 at the time limit.");
+    run->footer("After the options: -- COMMAND [ARG...]\nIt exits as the command does, or with 124 at a limit.\n\n");
     auto* insist = run->add_flag("--fence", job.fence, "Refuse to start without a fence or without the slot's limits");
     run->add_flag("--no-fence", job.no_fence, "Give the job variables only; it can then open every GPU")
         ->excludes(insist);
@@ -236,19 +236,16 @@ class CommandLine {
                     "Exit with this if the command failed and its GPU is faulty or had a trespasser")
         ->check(CLI::Range(1, 255).description(""))
         ->type_name("N");
-    auto* hold = with_json(with_gpu_options(command(app_, "acquire", "Hold GPUs for a process, and print its variables",
+  }
+
+  void add_job_commands() {
+    JobOptions& job = given_.gpu;
+    auto* hold = with_json(with_job_options(command(app_, "acquire", "Hold GPUs for a process, and print its variables",
                                                     acquire, given_.gpu, given_.pid, given_.json)));
     with_pid(hold);
     hold->add_flag("--standby", job.standby, "For a worker: swap its last GPU for one to run its next job on");
     hold->add_flag("--for-containers", job.for_containers,
                    "The process uses the GPUs only through containers or gpuslot run");
-    for (auto* each : {run, hold}) {
-      each->add_option("--name", job.name, "Its name in status, the log and reports");
-      each->add_flag("--probe", job.probe, "Probe the GPUs first, and wait for others if they fail");
-      each->add_flag("--exclusive", job.exclusive, "Inside a job: wait for GPUs that nothing else in that job has");
-      duration_option(each, "--time-limit", job.time_limit, "End all of the job after this long");
-      duration_option(each, "--idle-limit", job.idle_limit, "End it when its GPUs have gone unused for this long");
-    }
     auto* give_back = command(app_, "release", "Give back what acquire took", release, given_.pid, given_.exit_code);
     auto* judge = with_json(command(app_, "verdict", "Say whether a job's GPUs are faulty, and keep them",
                                     [this] { return verdict(given_.pid, given_.exit_code.value_or(1), given_.json); }));
@@ -258,12 +255,12 @@ class CommandLine {
           ->check(CLI::Range(0, 255).description(""))
           ->type_name("N");
     }
-    command(app_, "cancel", "End a holder, a waiter or a trespasser, and return when it has gone", cancel, given_.slot,
+    command(app_, "cancel", "End holders, waiters or trespassers, and wait until they go", cancel, given_.slot,
             print_line)
         ->add_option("TARGET", given_.slot, "A slot, an id from status, a container or a pid")
         ->required();
     with_gpu_options(
-        command(app_, "wait", "Block until GPUs are free and healthy; take none", wait_for_gpus, given_.gpu));
+        command(app_, "wait", "Block until jobs have ended, or GPUs are free and healthy", wait_for_gpus, given_.gpu));
   }
 
   void add_health_commands() {
@@ -274,8 +271,8 @@ class CommandLine {
     for (auto* each : {mark, restore}) {
       each->add_option("SLOT", given_.words, "A slot, address or UUID, or all")->required();
     }
-    auto* drain = command(app_, "drain", "Admit nobody until resume or the next boot, and return when idle",
-                          drain_slots, given_.words, given_.gpu.wait);
+    auto* drain = command(app_, "drain", "Admit nobody until resume or a boot, and return when idle", drain_slots,
+                          given_.words, given_.gpu.wait);
     duration_option(drain, "--wait", given_.gpu.wait, "Give up waiting after this long, and stay drained");
     for (auto* each :
          {drain, command(app_, "resume", "Undo drain; offline slots stay so", resume_slots, given_.words)}) {
@@ -285,8 +282,8 @@ class CommandLine {
     probe->add_option("SLOT", given_.slot, "A slot, address or UUID, or all");
     duration_option(probe, "--wait", given_.gpu.wait, "How long to wait for a named slot; by default, as a container");
 
-    auto* prove = with_json(command(app_, "verify", "Prove on this hardware that each idle slot works and is isolated",
-                                    verify, given_.words, given_.user, given_.json));
+    auto* prove = with_json(command(app_, "verify", "Prove that each idle slot works and is isolated", verify,
+                                    given_.words, given_.user, given_.json));
     prove->add_option("SLOT", given_.words, "By default, every slot");
     prove->add_option("--user", given_.user, "Start the containers rootless, as this user")->type_name("USER");
   }
@@ -347,7 +344,8 @@ class CommandLine {
     return added;
   }
 
-  CLI::App app_{"Gives each container and job a GPU of its own.", "gpuslot"};
+  CLI::App app_{"", "gpuslot"};
+  Syntax syntax_;
   Arguments given_;
   std::function<int()> action_;
 };

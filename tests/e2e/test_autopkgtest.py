@@ -93,8 +93,9 @@ def test_our_backend_holds_its_gpu_across_reverts(either, package, folder):
     assert "gpuslot: this job has slot1 (0000:0c:00.0)" in log_of(folder, "ci1")
 
 
-@pytest.mark.parametrize("options,slots", [([], ["slot0"]), (["--gpu=slot1", "--gpu", "any"], ["slot0", "slot1"])])
-def test_gpu_defaults_to_any_and_repeats(world, package, folder, options, slots):
+@pytest.mark.parametrize("options,slots", [([], ["slot0"]), (["--gpu=slot1", "--gpu", "any"], ["slot0", "slot1"]),
+                                           (["--gpus", "2"], ["slot0", "slot1"])])
+def test_gpu_defaults_to_any_and_repeats_and_gpus_counts(world, package, folder, options, slots):
     (folder / "go").touch()
     assert start(world, "ci1", package(), "podman+gpuslot", *options, DEBIAN).wait(timeout=240) == 0, log_of(folder, "ci1")
     output = (folder / "ci1/command1-stdout").read_text()
@@ -103,10 +104,11 @@ def test_gpu_defaults_to_any_and_repeats(world, package, folder, options, slots)
 
 @pytest.mark.parametrize("options,flags,message", [
     (["--gpu=0d:00.0"], [], "'0d:00.0' can never be met"),
+    (["--gpu", "1"], [], "--gpus 1 for a count, or --gpu slot1 for a card"),
     (["--gpu=slot1", "--wait=100ms"], [], "gpuslot: waiting: slot1 (0000:0c:00.0) has been held by job"),
     ([], ["--env=ROCR_VISIBLE_DEVICES=1"], "drop --env=ROCR_VISIBLE_DEVICES=1"),
     ([], [], "the fence service cannot be reached"),
-], ids=["never", "busy", "index", "hook"])
+], ids=["never", "number", "busy", "index", "hook"])
 def test_a_refusal_is_in_the_jobs_log(world, package, folder, options, flags, message):
     world.precreate = False
     world.running_job("slot1", user="ci2")

@@ -10,6 +10,7 @@ import pytest
 
 CASES = [("gpuslot st", "status"), ("gpuslot export h", "htcondor"), ("gpuslot log --sin", "--since"),
          ("gpuslot run --gpu am", "amd"), ("gpuslot run --gpu=0000:0c", "0000:0c:00.0"), ("gpuslot offline --reason x sl", "slot"),
+         ("gpuslot run --gpus a", "--gpus all"), ("gpuslot --help-", "--help-all"),
          ("gpuslot cdi generate --format y", "yaml"), ("gpuslot run --gpu=any -- autopkgtest-virt-podman+", "podman+gpuslot")]
 SHELLS = {"bash": (["bash", "--norc", "-i"], ". /usr/share/bash-completion/bash_completion"),
           "zsh": (["zsh", "-f", "-i"], "autoload compinit; compinit -u -D; unsetopt auto_list")}

@@ -319,7 +319,7 @@ def test_podman_works_with_the_hook_gone(world):
     assert world.run("podman", "run", "--rm", *devices("any"), IMAGE, "true", user="ci1", code=None).returncode != 0
 
 
-@pytest.mark.parametrize("words", [[], ["lsit"], ["run"], ["run", "--wait=soon", "true"], ["run", "--gpu=any-0", "true"],
+@pytest.mark.parametrize("words", [["lsit"], ["run"], ["run", "--wait=soon", "true"], ["run", "--gpu=any-0", "true"],
                                    ["acquire"], ["acquire", "--pid=0"], ["cdi"], ["cdi", "generate", "--format=xml"],
                                    ["offline", "any"], ["log", "--event=x"], ["log", "-n", "-1"]], ids=" ".join)
 def test_wrong_usage(world, words):
