@@ -42,6 +42,7 @@ Job new_job(const JobOptions& options, const std::string& name) {
   Job job{new_request({.name = (options.name.empty() ? name : options.name).substr(0, longest_name)}, options.needs(),
                       options.wait)};
   job.request.time_limit = options.time_limit;
+  job.request.idle_limit = options.idle_limit;
   job.request.exclusive = options.exclusive;
   job.request.standby = options.standby;
   return job;

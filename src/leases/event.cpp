@@ -76,6 +76,8 @@ Json event_json(const Event& event) {
   if (event.exit_code) json["exit_code"] = *event.exit_code;
   if (event.waited) json["waited_seconds"] = in_seconds(*event.waited);
   if (event.held) json["held_seconds"] = in_seconds(*event.held);
+  if (event.observed) json["observed_seconds"] = in_seconds(*event.observed);
+  if (event.idle) json["idle_seconds"] = in_seconds(*event.idle);
   if (event.nested) json["nested"] = true;
   if (event.code != 0) json["code"] = event.code;
   constexpr std::size_t longest_message = 8192;
@@ -108,7 +110,9 @@ Event parse_event(const Json& json) {
           .name = text_member(json, "name"),
           .exit_code = json.contains("exit_code") ? std::optional(json["exit_code"].get<int>()) : std::nullopt,
           .pid = json.value("pid", 0),
-          .command = text_member(json, "command")};
+          .command = text_member(json, "command"),
+          .observed = duration("observed_seconds"),
+          .idle = duration("idle_seconds")};
 }
 
 }  // namespace gpuslot

@@ -28,8 +28,10 @@ struct Event {
   std::string id;          ///< of the lease or the waiter
   std::string name;        ///< the holder's
   std::optional<int> exit_code;
-  pid_t pid = 0;        ///< of a process with no lease, whose user is then `user`
-  std::string command;  ///< that process's name
+  pid_t pid = 0;                     ///< of a process with no lease, whose user is then `user`
+  std::string command;               ///< that process's name
+  std::optional<Duration> observed;  ///< the part of `held` in which the GPUs' use could be read
+  std::optional<Duration> idle;      ///< the part of that in which they had none
 };
 
 const Strings& event_types();

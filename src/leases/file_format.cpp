@@ -102,6 +102,7 @@ std::string lease_text(const Lease& lease) {
   if (nesting.counted_in != nesting.root) json["counted_in"] = nesting.counted_in;
   if (!lease.cgroup.empty()) json["cgroup"] = lease.cgroup;
   if (lease.ends) json["ends_ms"] = lease.ends->count();
+  if (lease.idle_limit) json["idle_limit_ms"] = lease.idle_limit->count();
   if (lease.standby) json["standby"] = true;
   if (!lease.passed_over.empty()) json["passed_over"] = lease.passed_over;
   return dump_json(json);
@@ -122,6 +123,7 @@ Lease parse_lease(std::string_view text) {
   lease.cgroup = text_member(json, "cgroup");
   lease.waited = json.at("waited_ms").get<Duration>();
   lease.ends = member(json, "ends_ms").get<std::optional<Duration>>();
+  lease.idle_limit = member(json, "idle_limit_ms").get<std::optional<Duration>>();
   lease.standby = json.contains("standby");
   lease.passed_over = text_member(json, "passed_over");
   if (lease.nesting.parent.empty() != lease.nesting.root.empty()) throw Error("the jobs around it are malformed");

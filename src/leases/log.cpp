@@ -119,13 +119,16 @@ void record_lease(const Lease& lease, Strings warnings) {
   record(event);
 }
 
-void record_release(const Lease& lease, const std::string& message, std::optional<int> exit_code) {
+void record_release(const Lease& lease, const std::string& message, std::optional<int> exit_code, IdleTime use) {
   if (!is_logged(lease)) return;
   Event event = lease_event("released", lease);
   event.held = uptime() - lease.since;
   event.message = message;
-
   event.exit_code = exit_code;
+  if (use.observed > Duration(0)) {
+    event.observed = use.observed;
+    event.idle = use.idle;
+  }
   record(event);
   add_job_to_ledger(event, lease);
 }

@@ -15,7 +15,13 @@ void record(const Event& event) noexcept;
 
 /// For a lease whose holder really has its GPUs.
 void record_lease(const Lease& lease, Strings warnings = {});
-void record_release(const Lease& lease, const std::string& message = "", std::optional<int> exit_code = std::nullopt);
+/// As in Event.
+struct IdleTime {
+  Duration idle{};
+  Duration observed{};
+};
+void record_release(const Lease& lease, const std::string& message = "", std::optional<int> exit_code = std::nullopt,
+                    IdleTime use = {});
 /// `event` says whose request it was.
 void record_refusal(Event event, const std::exception& error);
 

@@ -45,6 +45,7 @@ Grant grant(const Situation& situation, const LeaseRequest& request, const Selec
               .isolation = kind == HolderKind::container ? inventory.settings.isolation : request.isolation,
               .cgroup = request.cgroup,
               .since = situation.now,
+              .idle_limit = request.idle_limit,
               .standby = request.standby};
   if (request.has_waited) lease.waited = situation.now - request.arrival;
   if (kind == HolderKind::starting) lease.deadline = situation.now + time_to_start;

@@ -36,8 +36,9 @@ struct Lease {
   std::string cgroup;  ///< that of `run`'s command, by its path; whatever is in it belongs to the job
   Duration since{};    ///< uptime
   Duration waited{};
-  std::optional<Duration> deadline;  ///< uptime; it then lapses
-  std::optional<Duration> ends;      ///< uptime; its holder is then ended
+  std::optional<Duration> deadline;    ///< uptime; it then lapses
+  std::optional<Duration> ends;        ///< uptime; its holder is then ended
+  std::optional<Duration> idle_limit;  ///< the holder's own; a slot's is in the inventory
   bool standby = false;     ///< a worker keeps the GPU for its next job, and has none while no lease is inside this one
   std::string passed_over;  ///< the slots that it could have had, but for their health
 

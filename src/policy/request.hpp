@@ -83,6 +83,7 @@ struct LeaseRequest {
   std::optional<Duration> deadline;
   bool has_waited = false;
   std::optional<Duration> time_limit;
+  std::optional<Duration> idle_limit;
   bool exclusive = false;                 ///< inside a job, it waits for GPUs of its own
   Isolation isolation = Isolation::none;  ///< for a job
   std::string cgroup;                     ///< see Lease::cgroup
