@@ -70,29 +70,66 @@ Json node_json(const Node& node, bool needed) {
   return {{"path", node.path}, {"type", "c"}, {"major", node.number.major}, {"minor", node.number.minor}};
 }
 
-/// It lists every node that the request could end up with, so that the runtime itself writes the device rules, which
-/// then survive a reload of systemd.
+/// What the top of the spec gives to a container, whichever of our names it asks for.
+struct SharedPart {
+  std::vector<Edit> edits;
+  std::vector<Node> nodes;
+  bool has_all_nodes = false;
+  Environment lists;
+};
+
+/// Whether a container may be offered the nodes of GPUs that it cannot get. Among peers, one that lacks any GPU is
+/// fenced or does not start. Elsewhere a container may do without a fence because it was handed only its own nodes.
+/// With no precreate to take them out, a rootless runtime would also mount every one of them at each start.
+bool may_offer_all_nodes(const Inventory& inventory, const Selection& present) {
+  const auto is_peer = [&](std::size_t gpu) { return are_peers(inventory.gpus[present[0]], inventory.gpus[gpu]); };
+  return inventory.settings.isolation == Isolation::fenced && inventory.settings.precreate &&
+         std::ranges::all_of(present, is_peer);
+}
+
+/// The nodes that each of these GPUs brings with it.
+std::vector<Node> common_nodes(const Inventory& inventory, const Selection& gpus) {
+  std::vector<Node> nodes = container_nodes(inventory, gpus);
+  for (const std::size_t gpu : gpus) {
+    const std::vector<Node> its = container_nodes(inventory, {gpu});
+    std::erase_if(nodes, [&](const Node& node) { return !contains(its, node); });
+  }
+  return nodes;
+}
+
+SharedPart shared_part(const Inventory& inventory, const Strings& requests) {
+  const Selection present = without(inventory.offered(), [&](std::size_t gpu) { return inventory.gpus[gpu].missing; });
+  const bool all = may_offer_all_nodes(inventory, present);
+  return {shared_edits(inventory, requests),
+          all ? container_nodes(inventory, present) : common_nodes(inventory, present), all, longest_lists(inventory)};
+}
+
+/// With the shared part, it lists every node that the request could end up with, so that the runtime itself writes the
+/// device rules, which then survive a reload of systemd.
 Json device_json(const Inventory& inventory, const std::string& request, const SpecFiles& files,
-                 const std::vector<Edit>& shared, const Environment& lists) {
+                 const SharedPart& shared) {
   const Demand demand = resolve_widely(inventory, {request});
   const Selection candidates = demand.candidates(inventory);
-  Json edits{
-      {"env", Json::array()}, {"deviceNodes", Json::array()}, {"hooks", hooks_json({"prestart", {request}}, files)}};
+  Json edits{{"env", Json::array()}};
+  edits["hooks"] = hooks_json({"prestart", {request}}, files);
   for (const Edit& edit : edits_of(inventory, candidates)) {
-    if (!contains(shared, edit)) add_edit(edits, edit, inventory, candidates, files);
+    if (!contains(shared.edits, edit)) add_edit(edits, edit, inventory, candidates, files);
   }
-  for (const auto& [name, value] : advance_variables(inventory, candidates, demand.is_certain(), lists)) {
+  for (const auto& [name, value] : advance_variables(inventory, candidates, demand.is_certain(), shared.lists)) {
     edits["env"].push_back(fmt::format("{}={}", name, value));
   }
-  std::vector<Node> certain;
-  for (const std::size_t gpu : demand.is_certain() ? candidates : Selection{}) {
-    for (const Node& node : inventory.gpus[gpu].nodes()) certain.push_back(node);
+  if (!shared.has_all_nodes) {
+    std::vector<Node> certain;
+    for (const std::size_t gpu : demand.is_certain() ? candidates : Selection{}) {
+      for (const Node& node : inventory.gpus[gpu].nodes()) certain.push_back(node);
+    }
+    for (const Node& node : container_nodes(inventory, candidates)) {
+      if (!contains(shared.nodes, node)) edits["deviceNodes"].push_back(node_json(node, contains(certain, node)));
+    }
   }
-  for (const Node& node : container_nodes(inventory, candidates)) {
-    edits["deviceNodes"].push_back(node_json(node, contains(certain, node)));
-  }
-  if (edits["deviceNodes"].empty()) edits.erase("deviceNodes");
-  return {{"name", request}, {"containerEdits", edits}};
+  Json device{{"name", request}};
+  device["containerEdits"] = std::move(edits);
+  return device;
 }
 
 /// The lists of indices are as long as the host has GPUs, so a copy in each device would grow by the square.
@@ -120,16 +157,16 @@ Json cdi_spec(const Inventory& whole, const SpecFiles& files) {
       {"hostPath", files.profile}, {"containerPath", paths::container_profile}, {"options", profile_mount_options()}};
   Json edits{{"mounts", Json::array({profile})}, {"hooks", hooks_json({"poststop"}, files)}};
   const Strings requests = offered_requests(inventory);
-  const std::vector<Edit> shared = shared_edits(inventory, requests);
-  const Environment lists = longest_lists(inventory);
-  for (const Edit& edit : shared) add_edit(edits, edit, inventory, inventory.offered(), files);
-  Json devices =
-      mapped(requests, [&](const std::string& name) { return device_json(inventory, name, files, shared, lists); });
+  const SharedPart shared = shared_part(inventory, requests);
+  for (const Edit& edit : shared.edits) add_edit(edits, edit, inventory, inventory.offered(), files);
+  for (const Node& node : shared.nodes) edits["deviceNodes"].push_back(node_json(node, false));
+  Json devices;
+  for (const auto& request : requests) devices.push_back(device_json(inventory, request, files, shared));
   move_common_variables(devices, edits);
-  return {{"cdiVersion", cdi_version},
-          {"kind", inventory.settings.kind},
-          {"containerEdits", edits},
-          {"devices", std::move(devices)}};
+  Json spec{{"cdiVersion", cdi_version}, {"kind", inventory.settings.kind}};
+  spec["containerEdits"] = std::move(edits);
+  spec["devices"] = std::move(devices);
+  return spec;
 }
 
 std::string installed_spec(const Inventory& inventory, const SpecFiles& files) {

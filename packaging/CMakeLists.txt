@@ -3,7 +3,7 @@ set(units lib/systemd/system)
 install(FILES systemd/gpuslot-fence.socket systemd/gpuslot-health.socket systemd/gpuslot-check.timer
         systemd/gpuslot-setup.path DESTINATION ${units})
 install(FILES systemd/worker.conf DESTINATION ${GPUSLOT_DATA})
-install(FILES prometheus/alerts.yml DESTINATION ${GPUSLOT_DATA})
+install(FILES prometheus/alerts.yml config.example.yaml DESTINATION ${GPUSLOT_DATA})
 install(FILES systemd/worker.conf DESTINATION ${units}/debci-worker@.service.d RENAME gpuslot.conf)
 install(FILES udev/90-gpuslot.rules DESTINATION lib/udev/rules.d)
 install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME gpuslot.conf)

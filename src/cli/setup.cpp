@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "faults/marking.hpp"
+#include "inventory/compile.hpp"
 #include "inventory/store.hpp"
 #include "setup/snapshot.hpp"
 #include "sys/command.hpp"
@@ -15,6 +16,15 @@
 #include "sys/warn.hpp"
 
 namespace gpuslot::cli {
+
+namespace {
+
+void print_left_out(const Strings& gpus) {
+  if (!gpus.empty()) print_line("The configuration leaves out:");
+  for (const auto& gpu : gpus) print_line("  " + gpu);
+}
+
+}  // namespace
 
 int setup() {
   const SetupResult result = set_up_host();
@@ -26,6 +36,7 @@ int setup() {
     print_line(fmt::format("{}: podman run --device {}=any IMAGE", slots(count), result.inventory.settings.kind));
   if (for_machines > 0)
     print_line(slots(for_machines) + " for virtual machines: autopkgtest PKG -- qemu+gpuslot IMAGE");
+  print_left_out(left_out_gpus(result.inventory));
   warn_on_error(try_out_probes);
   return result.stored ? 0 : 1;
 }
@@ -35,6 +46,7 @@ int check_setup(const std::string& config_file) {
   for (const auto& warning : preview.warnings) warn("warning: " + warning);
   print_line(preview.changes.empty() ? "setup would change nothing." : "setup would:");
   for (const auto& change : preview.changes) print_line("  " + change);
+  print_left_out(preview.left_out);
   return 0;
 }
 

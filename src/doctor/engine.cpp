@@ -1,7 +1,9 @@
 #include <cstdlib>
 
 #include "cdi/installed.hpp"
+#include "confine/limits.hpp"
 #include "doctor/examine.hpp"
+#include "setup/containers_conf.hpp"
 #include "setup/podman.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
@@ -49,7 +51,7 @@ void examine_hook_directories(const Inventory& inventory, const std::vector<unsi
                  : "the precreate hook is not enabled" + without,
          "sudo gpuslot setup", written || needed});
   }
-  const Strings own = users_hook_directories(version);
+  const Strings own = hook_directories_in(users_conf_files(version));
   if (contains(own, paths::hook_directory)) return;
   const std::string directory = "\"${XDG_CONFIG_HOME:-$HOME/.config}\"/containers/containers.conf.d";
   const Strings lines = mapped(split(trim(drop_in_with(own)), '\n'), shell_word);
@@ -61,6 +63,21 @@ void examine_hook_directories(const Inventory& inventory, const std::vector<unsi
                       needed});
 }
 
+void examine_cgroups_mode(const Inventory& inventory, const std::vector<unsigned>& version, Findings& findings) {
+  const bool fenced = inventory.settings.isolation == Isolation::fenced;
+  const bool limited = !controllers_needed(inventory).empty();
+  if (inventory.slots.empty() || (!fenced && !limited)) return;
+  const auto line = line_that_disables_cgroups(users_conf_files(version));
+  if (!line) return;
+  const bool has_several = std::ranges::count(inventory.gpus, false, &Gpu::missing) > 1;
+  findings.push_back(
+      {fmt::format("{}: line {}: with cgroups = \"disabled\", a container has no cgroup of its own to be {}",
+                   line->path, line->number, fenced ? "fenced" : "limited"),
+       fmt::format("{}sed -i --follow-symlinks '{}s/disabled/enabled/' {}",
+                   owner_of(line->path) == geteuid() ? "" : "sudo ", line->number, shell_word(line->path)),
+       limited || has_several || inventory.settings.deny_unleased});
+}
+
 }  // namespace
 
 void examine_engine(const Inventory& inventory, Findings& findings) {
@@ -70,7 +87,9 @@ void examine_engine(const Inventory& inventory, Findings& findings) {
   }
   if (!is_on_path("podman"))
     return findings.push_back({"podman is not installed", "sudo apt-get install podman", false});
-  examine_hook_directories(inventory, examine_version(findings), findings);
+  const std::vector<unsigned> version = examine_version(findings);
+  examine_hook_directories(inventory, version, findings);
+  examine_cgroups_mode(inventory, version, findings);
 }
 
 }  // namespace gpuslot

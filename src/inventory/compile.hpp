@@ -34,6 +34,9 @@ std::vector<unsigned> find_uids(const Strings& users, Strings& warnings);
 /// What will not work as the operator may expect: GPUs that cannot be used or classified, and `env` with no effect.
 Strings inventory_warnings(const Inventory& inventory);
 
+/// The usable GPUs that are in no slot, because of `exclude` or `slots`. A card stands for all its partitions.
+Strings left_out_gpus(const Inventory& inventory);
+
 /// The problems of the GPUs that are in a slot, or would be if gpuslot served them.
 Findings gpu_problems(const Inventory& inventory);
 

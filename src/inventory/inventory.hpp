@@ -64,7 +64,7 @@ struct Settings {
   std::string kind = "vendor.com/gpu";
   Isolation isolation = Isolation::fenced;
   Duration wait = std::chrono::seconds(200);
-  Strings counted = {"any-2", "any-4"};
+  Strings counted = {"any-2", "any-3", "any-4", "any-5", "any-6", "any-7", "any-8"};
   bool precreate = true;
   HealthSettings health;
   Selectors selectors = Selectors::all;

@@ -41,6 +41,18 @@ Findings gpu_problems(const Inventory& inventory) {
   return problems;
 }
 
+Strings left_out_gpus(const Inventory& inventory) {
+  const Selection offered = inventory.offered();
+  Strings names;
+  for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
+    const Gpu& gpu = inventory.gpus[index];
+    if (gpu.missing || gpu.problem || contains(offered, index)) continue;
+    const std::string id = (overlap(inventory.find({gpu.id.card()}), offered) ? gpu.id : gpu.id.card()).str();
+    add_once(names, gpu.model.empty() ? id : fmt::format("{} ({})", id, gpu.model));
+  }
+  return names;
+}
+
 Strings inventory_warnings(const Inventory& inventory) {
   Strings warnings = mapped(gpu_problems(inventory), [](const Finding& problem) { return problem.what; });
   Selection unknown = inventory.offered();

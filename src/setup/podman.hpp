@@ -17,9 +17,6 @@ inline bool wants_spec_link() {
   return version.empty() || reads_only_etc_cdi(version);
 }
 
-/// The hook directories that podman's containers.conf files add up to for this user, under this version of podman.
-Strings users_hook_directories(const std::vector<unsigned>& version);
-
 /// A containers.conf that sets these directories and ours.
 std::string drop_in_with(Strings directories);
 /// Our system drop-in as it should be now: a list replaces the one before it, so ours repeats the operator's.

@@ -18,6 +18,7 @@ SetupResult set_up_host();
 struct Preview {
   Strings changes;
   Strings warnings;
+  Strings left_out;  ///< the GPUs that would be in no slot
 };
 
 /// What `setup` would change, with this configuration file or with "" the host's. It changes nothing, and works for any

@@ -103,6 +103,22 @@ def test_kind_and_named_slots(world):
     assert "unresolvable" in world.container("any", "true", code=None).stderr
 
 
+@pytest.mark.parametrize("host,text,left_out", [
+    ("two-radeon", "", []), ("two-radeon", "slots: {one: 0c:00.0}", ["0000:09:00.0"]), ("two-radeon", "exclude: 0c:00.0", ["0000:0c:00.0"]),
+    ("partitioned", "exclude: [11:00.0, 9d:00.0/2]", ["0000:11:00.0", "0000:9d:00.0/2"])])
+def test_setup_says_which_gpus_the_configuration_leaves_out(world, host, text, left_out):
+    world.fresh(host)
+    world.write(CONFIG, text)
+    for flags in (["--check"], [], ["--check"]):
+        _, heading, lines = world.gpuslot("setup", *flags).stdout.partition("The configuration leaves out:\n")
+        assert [line.split()[0] for line in lines.splitlines()] == left_out and bool(heading) == bool(left_out)
+
+
+def test_a_card_that_has_gone_is_not_said_to_be_left_out(world):
+    world.change_hardware({"gpus": described("two-radeon")["gpus"][:2]})
+    assert "leaves out" not in world.configure("slots: {one: 0c:00.0}").stdout
+
+
 def test_a_configuration_as_people_save_it(world):
     text = "\ufeffwait: 5m\r\nslots:\r\n  one:\r\n    gpus: 0C:00.0\r\n    memory: 32 GiB\r\n"
     world.write(CONFIG, "").write_bytes(text.encode())
@@ -187,7 +203,7 @@ def test_the_spec(world):
     edits = {device["name"]: device["containerEdits"] for device in spec["devices"]}
     assert sorted(edits) == sorted(["slot0", "slot1", "0000:09:00.0", "09:00.0", "0000:0c:00.0", "0c:00.0", UUID1, "any",
                                     "any-2", "gfx1030", "gfx1032", "amd", "all"])
-    assert [node["path"] for node in edits["slot0"]["deviceNodes"]] == ["/dev/kfd", "/dev/dri/renderD129", "/dev/dri/card2"]
+    assert [Path(node["path"]).name for node in spec["containerEdits"]["deviceNodes"]] == ["kfd", "renderD129", "card2", "renderD128", "card1"]
 
 
 def test_an_engine_that_reads_only_etc_cdi_finds_the_spec_and_no_stale_one(world):
@@ -336,7 +352,7 @@ def test_setup_check_says_what_would_change_and_changes_nothing(world, folder):
     result = check("--config", world.write(folder / "new.yaml", "wait: 10m\nslots: {big: {gpus: 0c:00.0, time_limit: 6h}}"))
     assert result.stdout.splitlines() == [
         "setup would:", "  remove slot slot0: 0000:09:00.0", "  remove slot slot1: 0000:0c:00.0", "  add slot big: 0000:0c:00.0, time_limit 6h0m",
-        "  change wait: from 200s to 10m", "  write /run/cdi/gpuslot.json"]
+        "  change wait: from 200s to 10m", "  write /run/cdi/gpuslot.json", "The configuration leaves out:", ANY]
     assert "holds a GPU that would be in no slot" in result.stderr
     assert f"{folder}/bad.yaml: line 1: 'wait'" in check("--config", world.write(folder / "bad.yaml", "wait: soon"), code=1).stderr
     assert "No such file" in check("--config", folder / "none.yaml", code=1).stderr

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import socket
 from pathlib import Path
 
 import cluster
@@ -314,6 +315,29 @@ def test_doctor(configured, name, old, new, finding):
     if name != "slurm.conf":
         configured.run("sh", "-c", re.search("fix: (.*) && sudo systemctl", report)[1].replace("sudo ", ""))
         configured.gpuslot("doctor")
+
+
+@pytest.mark.parametrize("names,hosts", [("batch-0", "{}"), ("n1,batch-[0-1]", "other,{},last")])
+def test_a_node_whose_name_is_not_its_hostname(configured, names, hosts):
+    main = cluster.FOLDER / "slurm.conf"
+    GRES.write_text(configured.gpuslot("export", "slurm", "--node=batch-0").stdout)
+    rest = re.search(r"NodeAddr=\S+ (.*)", main.read_text())[1]
+    layout = re.search(r"NodeName=\S+(.*) NodeAddr", main.read_text())[1]
+    hosts = hosts.format(socket.gethostname().partition(".")[0])
+    addresses = ",".join("127.0.0.1" for _ in hosts.split(","))
+    configured.write(cluster.FOLDER / "lab-nodes.conf", f"NodeName={names} NodeHostname={hosts} NodeAddr={addresses}{layout} {rest}\n")
+    main.write_text(re.sub(r"(?m)^NodeName=.*", "Include %c-nodes.conf", main.read_text()))
+    cluster.start_munge(configured)
+    assert configured.run("slurmd", "-G").stderr.count("Gres Name=gpu") == 2  # so slurmd takes itself for batch-0
+    assert "gres.conf" not in configured.gpuslot("doctor").stdout
+    assert "\nNodeName=batch-0 " in configured.gpuslot("export", "slurm", "--for=slurm.conf").stdout
+    assert configured.run(*in_job("0", "gpuslot", "run", "printenv", "GPUSLOT_SLOT")).stdout == "slot1\n"
+    if names == "batch-0":
+        cluster.start(configured)
+        configured.gpuslot("offline", "slot0")
+        assert "batch-0 is drained" in configured.gpuslot("sync", "slurm").stdout
+    GRES.write_text(GRES.read_text().replace("renderD128", "renderD140"))
+    assert "fix: gpuslot export slurm --node batch-0 " in configured.gpuslot("doctor", code=1).stdout
 
 
 def test_roots_prolog_keeps_to_the_allocation_and_opens_no_file_that_the_job_names(configured, folder):

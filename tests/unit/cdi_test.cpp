@@ -47,7 +47,7 @@ TEST(Cdi, SixtyThreePartitionsStaySmall) {
     card.partitions = index == 7 ? 7 : 8;
     card.unique_id = index + 1;
   }));
-  EXPECT_LT(installed_spec(inventory, {"/usr/libexec/gpuslot/gpuslot-hook", ""}).size(), 100000);
+  EXPECT_LT(installed_spec(inventory, {"/usr/libexec/gpuslot/gpuslot-hook", ""}).size(), 45000);
 }
 
 }  // namespace

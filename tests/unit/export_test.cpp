@@ -4,6 +4,7 @@
 #include "schedulers/allocation.hpp"
 #include "schedulers/htcondor/htcondor.hpp"
 #include "schedulers/slurm/files.hpp"
+#include "schedulers/slurm/node.hpp"
 #include "schedulers/slurm/tools.hpp"
 
 namespace gpuslot::testing {
@@ -45,6 +46,25 @@ TEST(Slurm, Lists) {
   for (const char* bad : {"n[", "n[]", "n[2-1]", "n[a]"})
     EXPECT_THAT(error_of([&] { slurm::expand(bad); }), HasSubstr("not a list"));
   EXPECT_THAT(error_of([] { slurm::expand("n[0-9999][0-9999]"); }), HasSubstr("past the limit"));
+}
+
+TEST(Slurm, TheNodeOnAHost) {
+  const auto node = [](const std::string& text, const std::string& hostname) {
+    CapturedFiles host;
+    host.files = {{"/slurm.conf", text}};
+    return slurm::node_on(slurm::read_lines(host, "/slurm.conf"), hostname);
+  };
+  const std::vector<std::array<std::string, 3>> cases{
+      {"", "gpu07.example.org", "gpu07"},
+      {"NodeName=b[1-3] nodehostname = gpu[06-08]", "gpu07.example.org", "b2"},
+      {"NodeName=gpu07 NodeHostname=gpu08\nNodeName=gpu08 NodeHostname=gpu07", "gpu07", "gpu08"},
+      {"NodeName=a NodeHostname=gpu07.example.net\nNodeName=b NodeHostname=gpu07.example.org", "gpu07.example.org", "b"},
+      {"NodeName=gpu07.example.org", "gpu07", "gpu07.example.org"},
+      {"NodeName=DEFAULT CPUs=2\nNodeName=a NodeHostname=localhost", "gpu07", "a"},
+      {"NodeName=localhost\nNodeName=x[\nNodeName=gpu[01-10]", "gpu07", "gpu07"},
+  };
+  for (const auto& [text, hostname, name] : cases) EXPECT_EQ(node(text, hostname), name) << text;
+  EXPECT_THAT(error_of([&] { node("\nNodeName=gpu[", "gpu07"); }), HasSubstr("line 2: 'gpu[' is not a list"));
 }
 
 TEST(Slurm, AFileAsPeopleWriteIt) {

@@ -7,6 +7,7 @@
 #include "inventory/host_variables.hpp"
 #include "schedulers/scheduler.hpp"
 #include "schedulers/slurm/gres.hpp"
+#include "schedulers/slurm/node.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
@@ -21,9 +22,8 @@ constexpr const char* job_gpus = "SLURM_JOB_GPUS";
 constexpr const char* step_gpus = "SLURM_STEP_GPUS";
 
 GresFile gres_of(const Variables& env, const HostFiles& host) {
-  const std::string node = value_of(env, "SLURMD_NODENAME");
   return read_gres(host, config_directory(host, value_of(env, "SLURM_CONF")).value_or("/etc/slurm"),
-                   node.empty() ? short_hostname() : node);
+                   this_node(host, env));
 }
 
 /// Whether our device cgroup denies any of its nodes. The twin answers where the node's own mode would refuse first.

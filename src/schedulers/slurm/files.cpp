@@ -1,7 +1,5 @@
 #include "schedulers/slurm/files.hpp"
 
-#include <sys/utsname.h>
-
 #include <algorithm>
 
 #include "sys/error.hpp"
@@ -46,8 +44,10 @@ void add_lines(const HostFiles& host, const std::string& path, std::vector<Line>
     }
     const Strings words = words_of(std::exchange(text, ""));
     if (words.size() == 2 && lower(words[0]) == "include") {
-      add_lines(host, words[1].starts_with('/') ? words[1] : fmt::format("{}/{}", dirname(path), words[1]), lines,
-                files);
+      std::string name = words[1];
+      if (const std::size_t at = name.find("%c"); at != std::string::npos)
+        name.replace(at, 2, setting(lines, "clustername"));
+      add_lines(host, name.starts_with('/') ? name : fmt::format("{}/{}", dirname(path), name), lines, files);
     } else if (!words.empty()) {
       Line& line = lines.emplace_back(Line{fmt::format("{}: line {}", path, number)});
       for (const auto& word : words) {
@@ -124,13 +124,6 @@ Strings expand(const std::string& list) {
     if (size > 16 * mebibyte) throw Error(quote(list.substr(0, 80)) + " is past the limit of 100,000 names or 16 MiB");
   }
   return names;
-}
-
-std::string short_hostname() {
-  utsname system{};
-  check(uname(&system), "uname");
-  const std::string name = system.nodename;
-  return name.substr(0, name.find('.'));
 }
 
 }  // namespace gpuslot::slurm

@@ -27,7 +27,4 @@ std::string setting(const std::vector<Line>& lines, const char* key);
 /// "n[01-03,7],x" is n01, n02, n03, n7 and x. Throws on a malformed list.
 Strings expand(const std::string& list);
 
-/// The name that slurmd takes by default.
-std::string short_hostname();
-
 }  // namespace gpuslot::slurm

@@ -5,6 +5,7 @@
 #include "hardware/vendor.hpp"
 #include "inventory/request.hpp"
 #include "schedulers/slurm/gres.hpp"
+#include "schedulers/slurm/node.hpp"
 #include "schedulers/slurm/tools.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
@@ -66,7 +67,8 @@ void examine(const Inventory& inventory, Findings& findings) {
   if (!directory || inventory.slots.empty()) return;
   const std::string main_file = from_environment("SLURM_CONF", *directory + "/slurm.conf");
   const auto settings = read_lines(host, main_file);
-  const GresFile gres = read_gres(host, *directory, from_environment("SLURMD_NODENAME", short_hostname()));
+  const std::string node = this_node();
+  const GresFile gres = read_gres(host, *directory, node);
   if (gres.gpus.empty() && !gres.detects && !contains(split(setting(settings, "grestypes"), ','), "gpu")) return;
 
   const std::string restart = " && sudo systemctl restart slurmd";
@@ -87,7 +89,7 @@ void examine(const Inventory& inventory, Findings& findings) {
   const bool shared = std::ranges::any_of(lines, [](const Line& line) { return line.words.contains("nodename"); });
   findings.push_back({fmt::format("{} does not match this host: {}{}", gres.path, wrong[0],
                                   wrong.size() > 1 ? fmt::format(" (and {} more)", wrong.size() - 1) : ""),
-                      (shared ? "gpuslot export slurm --node \"$(hostname -s)\" && sudoedit "
+                      (shared ? fmt::format("gpuslot export slurm --node {} && sudoedit ", shell_word(node))
                               : "sudo gpuslot export slurm --output ") +
                           shell_word(gres.path) + restart});
 }

@@ -3,6 +3,7 @@
 #include "schedulers/scheduler.hpp"
 #include "schedulers/scheduler_tools.hpp"
 #include "schedulers/slurm/gres.hpp"
+#include "schedulers/slurm/node.hpp"
 #include "sys/error.hpp"
 
 namespace gpuslot::slurm {
@@ -16,19 +17,20 @@ std::string lines(const Strings& texts, std::string_view prefix = "") {
 
 std::string node_option(const OptionValues& options) {
   std::string node = value_of(options, "--node");
+  if (node.empty()) node = this_node();
   if (!is_made_of(node, "_-.") || node.starts_with('-') || lower(node) == "all")
     throw Error(fmt::format("'{}' is not the name of one node. See: sinfo --Node", node), Exit::usage);
   return node;
 }
 
 void sync_with(const OptionValues& options, const SyncReport& report) {
-  const std::string node = node_option(options).empty() ? short_hostname() : node_option(options);
+  const std::string node = node_option(options);
   run_sync(scheduler_name, options, report, [&](const HostStatus& host) { return sync_node(host, node, report); });
 }
 
 std::string export_text(const Inventory& inventory, const OptionValues& options, Strings& warnings) {
-  const std::string node = node_option(options);
-  const Export made = export_inventory(inventory, LiveFiles(), node.empty() ? short_hostname() : node, !node.empty());
+  const bool shared = !value_of(options, "--node").empty();
+  const Export made = export_inventory(inventory, LiveFiles(), node_option(options), shared);
   warnings.insert(warnings.end(), made.warnings.begin(), made.warnings.end());
   const std::string file = value_of(options, "--for");
   if (file == "slurm.conf") return lines(made.slurm);
@@ -49,7 +51,7 @@ SchedulerTools tools() {
           .export_text = export_text,
           .sync_command = {"Drain this node while a GPU is not free for Slurm, and give it back",
                            {{"--watch", nullptr, "Keep doing so"},
-                            {"--node", "NAME", "Its name in Slurm; by default, the host's"}}},
+                            {"--node", "NAME", "Its name in Slurm; by default, the one in slurm.conf"}}},
           .sync = sync_with,
           .examine = examine};
 }
