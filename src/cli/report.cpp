@@ -9,7 +9,8 @@
 #include "sys/lists.hpp"
 
 namespace gpuslot {
-GPUSLOT_JSON_FIELDS(Usage, jobs, gpu_seconds, wait_seconds, longest_wait_seconds, failures, refusals, faults)
+GPUSLOT_JSON_FIELDS(Usage, jobs, gpu_seconds, observed_gpu_seconds, idle_gpu_seconds, wait_seconds,
+                    longest_wait_seconds, failures, refusals, faults)
 }
 
 namespace gpuslot::cli {
@@ -20,6 +21,10 @@ Row usage_row(const std::string& key, const Usage& usage) {
   return {key,
           std::to_string(usage.jobs),
           time(usage.gpu_seconds),
+          usage.observed_gpu_seconds > 0
+              ? fmt::format("{} ({}%)", time(usage.idle_gpu_seconds),
+                            std::lround(100 * usage.idle_gpu_seconds / usage.observed_gpu_seconds))
+              : "-",
           time(usage.wait_seconds / static_cast<double>(std::max<std::size_t>(usage.jobs, 1))),
           time(usage.longest_wait_seconds),
           std::to_string(usage.failures),
@@ -44,7 +49,7 @@ void report(const std::string& by, std::optional<Duration> since, bool json) {
   std::vector<Row> lines{{by == "user"   ? "USER"
                           : by == "slot" ? "SLOT"
                                          : "NAME",
-                          "JOBS", "GPU TIME", "MEAN WAIT", "LONGEST WAIT", "FAILED", "REFUSED", "FAULTS"}};
+                          "JOBS", "GPU TIME", "IDLE", "MEAN WAIT", "LONGEST WAIT", "FAILED", "REFUSED", "FAULTS"}};
   for (const auto* row : rows) lines.push_back(usage_row(row->first, row->second));
   lines.push_back(usage_row("(total)", made.total));
   print(table(lines));

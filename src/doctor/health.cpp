@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "doctor/examine.hpp"
+#include "faults/holder_work.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/probe.hpp"
 #include "faults/probe_record.hpp"
@@ -60,6 +61,33 @@ void examine_probes(const Inventory& inventory, Findings& findings) {
     findings.push_back({fmt::format("{}: {}", join(slots, ", "), finding.what), finding.fix, finding.blocks});
 }
 
+const char* health_service_fix() {
+  return exists("/run/systemd/system") ? "sudo systemctl start gpuslot-health.socket"
+                                       : "sudo -b gpuslot health-service";
+}
+
+void examine_idle_limits(const Inventory& inventory, bool has_service, Findings& findings) {
+  std::map<std::string, Strings> unreadable;
+  Strings need_service;
+  for (const Slot& slot : inventory.slots) {
+    if (!slot.idle_limit || inventory.gpus[slot.gpus.front()].missing) continue;
+    if (!has_service && work_takes_a_library(inventory, slot.gpus)) need_service.push_back(slot.name);
+    if (work_takes_the_service(inventory, slot.gpus)) continue;
+    if (const WorkSigns signs = read_work_of_cards(inventory, slot.gpus); !signs.obstacle.empty())
+      unreadable[signs.obstacle].push_back(slot.name);
+  }
+  for (const auto& [obstacle, slots] : unreadable) {
+    findings.push_back({fmt::format("{}: idle_limit ends nobody, as use cannot be read: {}. A time_limit would act",
+                                    join(slots, ", "), obstacle),
+                        config_fix, false});
+  }
+  if (need_service.empty()) return;
+  findings.push_back(
+      {fmt::format("{}: idle_limit ends {}, as use cannot be read without the health service", join(need_service, ", "),
+                   inventory.settings.deny_unleased ? "nobody" : "no container"),
+       health_service_fix(), false});
+}
+
 }  // namespace
 
 void examine_health(const Inventory& inventory, Findings& findings) {
@@ -82,14 +110,14 @@ void examine_health(const Inventory& inventory, Findings& findings) {
     }
   }
   // Who may not connect is not in the group, which is a finding of its own.
-  if (!connect_to(paths::health_socket, SOCK_STREAM, std::chrono::seconds(5)) && errno != EACCES) {
+  const bool has_service = connect_to(paths::health_socket, SOCK_STREAM, std::chrono::seconds(5)) || errno == EACCES;
+  examine_idle_limits(inventory, has_service, findings);
+  if (!has_service) {
     findings.push_back(
         {"the health service is not listening. Jobs of users other than root get no probe before or after them and "
          "none of the kernel's "
          "messages, so a hung card fails jobs until `gpuslot check` finds it idle",
-         exists("/run/systemd/system") ? "sudo systemctl start gpuslot-health.socket"
-                                       : "sudo -b gpuslot health-service",
-         false});
+         health_service_fix(), false});
   }
 }
 

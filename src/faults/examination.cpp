@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "faults/holder_work.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/live_work.hpp"
 #include "faults/slot_probe.hpp"
@@ -103,6 +104,7 @@ Examined examine_holder(const Lease& lease, Examination examination, bool in_job
   const Inventory inventory = load_inventory();
   require_rightful(inventory, lease);
   const Selection gpus = inventory.find(lease.held.gpus);
+  if (examination == Examination::work) return {{.work = read_work_of_cards(inventory, gpus)}};
   Examined found;
   ForeignWork foreign(inventory, gpus);
   found.verdict.trespassers = trespassers_of(lease, trespasses_in(inventory, foreign.at_first()));

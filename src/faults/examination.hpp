@@ -17,6 +17,7 @@ enum class Examination {
   news,      ///< only counts the kernel's new records, and says whether a card is being reset
   clean,     ///< clears what another user has left in the GPUs of a new lease
   trespass,  ///< only looks for trespassers on the GPUs of a lease, which may be anybody's, and notes them
+  work,      ///< only reads the signs of work on a holder's cards
 };
 
 constexpr std::size_t largest_health_request = 256;

@@ -14,6 +14,13 @@ namespace {
 
 /// One that has been killed does no more work, though a hung card may keep it from ending.
 std::vector<pid_t> users_of(const Strings& files, const Lease& lease) {
+  return without(processes_of_holder(lease),
+                 [&](pid_t pid) { return has_open(pid, files) != true || is_ending(pid) || is_stuck(pid); });
+}
+
+}  // namespace
+
+std::vector<pid_t> processes_of_holder(const Lease& lease) {
   ProcessSet found(Scope::everything);
   found.add(lease);
   // What `podman exec` starts is no descendant of the container's first process.
@@ -22,11 +29,8 @@ std::vector<pid_t> users_of(const Strings& files, const Lease& lease) {
     const std::string cgroup = attempt([&] { return cgroup_path_of(main.pid, ""); }).value_or("/");
     if (cgroup != "/" && is_populated(cgroup)) found.add_cgroup(cgroup);
   }
-  return without(mapped(found.processes, std::mem_fn(&Process::pid)),
-                 [&](pid_t pid) { return has_open(pid, files) != true || is_ending(pid) || is_stuck(pid); });
+  return mapped(found.processes, std::mem_fn(&Process::pid));
 }
-
-}  // namespace
 
 LiveWork find_live_work(const Inventory& inventory, const Slot& slot, const Lease& lease) {
   const Leases leases = live_leases();

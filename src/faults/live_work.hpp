@@ -5,6 +5,9 @@
 
 namespace gpuslot {
 
+/// Without those of the leases inside it that are no descendants.
+std::vector<pid_t> processes_of_holder(const Lease& lease);
+
 struct LiveWork {
   bool of_others = false;  ///< another holder shares the slot, or the job around this one uses it
   std::vector<pid_t> own;  ///< the processes of this lease, or of one inside it, that have a GPU of the slot open

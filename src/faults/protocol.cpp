@@ -10,8 +10,8 @@
 namespace gpuslot {
 namespace {
 
-constexpr std::array examination_names{"look", "after",   "before", "idle",  "busy",
-                                       "end",  "routine", "news",   "clean", "trespass"};
+constexpr std::array examination_names{"look",    "after", "before", "idle",     "busy", "end",
+                                       "routine", "news",  "clean",  "trespass", "work"};
 
 }  // namespace
 
@@ -35,6 +35,7 @@ std::string verdict_text(const Verdict& verdict) {
                       mapped(verdict.notes, printable), verdict.busy, verdict.working};
   // Apart, since the service of an earlier release may still be running, and sends no such field.
   if (!verdict.trespassers.empty()) json["trespassers"] = mapped(verdict.trespassers, foreign_process_json);
+  if (verdict.work) json["work"] = *verdict.work;
   return dump_json(json);
 }
 
@@ -48,6 +49,7 @@ Verdict parse_verdict(std::string_view text) {
   const auto read = [&] {
     auto verdict = json.get<Verdict>();
     verdict.trespassers = mapped(member(json, "trespassers"), parse_foreign_process);
+    member(json, "work").get_to(verdict.work);
     return verdict;
   };
   if (auto verdict = attempt(read)) return *verdict;

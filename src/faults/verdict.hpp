@@ -1,6 +1,7 @@
 // Whether a holder's cards work, and the evidence.
 #pragma once
 
+#include "hardware/work.hpp"
 #include "leases/sightings.hpp"
 
 namespace gpuslot {
@@ -11,7 +12,8 @@ struct Verdict {
   Strings notes;               ///< what else there is to say, such as why no probe ran
   bool busy = false;           ///< the answer to Examination::busy or Examination::news
   std::vector<pid_t> working;  ///< the holder's processes that have the GPU open, and so have kept it from being probed
-  ForeignProcesses trespassers;  ///< all that were seen during the lease
+  ForeignProcesses trespassers;   ///< all that were seen during the lease
+  std::optional<WorkSigns> work;  ///< the answer to Examination::work
 
   [[nodiscard]] bool is_faulty() const { return !faults.empty(); }
   /// Whether a failure of the holder's counts as the host's.

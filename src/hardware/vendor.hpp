@@ -12,6 +12,7 @@ namespace gpuslot {
 
 class HostFiles;
 struct Discovered;
+struct WorkSigns;
 
 using GpuRefs = std::vector<const Gpu*>;
 
@@ -111,6 +112,10 @@ struct Vendor {
   std::uint64_t (*memory_in_use)(const Gpu& gpu) = nullptr;
   /// Only its library can tell who uses a GPU, so a hook relies on what `check` last noted.
   bool use_needs_library = false;
+  /// Of the whole card, which is awake. It may hang. With use_needs_library, VendorTools has this instead.
+  WorkSigns (*read_work)(const Gpu& gpu) = nullptr;
+  /// That misses some work, which shows only in the fdinfo of the process that gave it.
+  bool work_needs_fdinfo = false;
 
   std::span<const KernelSign> kernel_signs;
   /// Whether a message that its driver wrote with no device is about this card.

@@ -69,6 +69,9 @@ struct VendorTools {
   /// For `setup`: has the vendor's own tool write its CDI spec again, if that no longer fits the driver. Returns
   /// whether there is a new one.
   bool (*refresh_spec)(const std::vector<Gpu>& gpus) = [](const std::vector<Gpu>&) { return false; };
+
+  /// As Vendor::read_work, through its library.
+  WorkSigns (*read_work)(const Gpu& gpu) = nullptr;
 };
 
 /// In the order of vendors().

@@ -11,6 +11,7 @@
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
+#include "sys/users.hpp"
 #include "sys/warn.hpp"
 
 namespace gpuslot {
@@ -27,6 +28,15 @@ bool forward_signals(const Fd& signals, const Process& command) {
     was_signalled = true;
   }
   return was_signalled;
+}
+
+/// It is dropped if nobody reads it, as signals must still be passed on. Nor may a terminal stop the job for it.
+void pass_warning_on(const std::string& warning) {
+  const sigset_t stop = signal_set({SIGTTOU});
+  sigset_t before;
+  sigprocmask(SIG_BLOCK, &stop, &before);
+  if (pollfd entry{STDERR_FILENO, POLLOUT, 0}; poll(&entry, 1, 1000) > 0) warn(warning);
+  sigprocmask(SIG_SETMASK, &before, nullptr);
 }
 
 struct Outcome {
@@ -49,7 +59,14 @@ Outcome supervise(const Monitor& monitor, Job& job) {
     // it.
     if (poll(entries.data(), entries.size(), end && was_signalled ? 1000 : -1) == 0) return {*end};
     if (entries[1].revents == 0) continue;
-    if (!end && (end = monitor.read_end())) continue;
+    if (const auto news = end ? std::nullopt : monitor.read_warning_or_end()) {
+      if (const auto* warning = std::get_if<std::string>(&*news)) {
+        pass_warning_on(*warning);
+      } else {
+        end = std::get<CommandEnd>(*news);
+      }
+      continue;
+    }
     const auto aftermath = monitor.read_aftermath();
     if (!aftermath || !aftermath->monitor_stays) wait_for(monitor.pid());
     if (aftermath) return {*end, *aftermath};
@@ -132,9 +149,8 @@ int run_job(const JobOptions& options, const Strings& command) {
     throw;
   }
   const auto [end, aftermath] = supervise(*monitor, job);
-  if (end.timed_out)
-    warn(fmt::format("the job was ended at its time limit of {}",
-                     format_duration(job.held.lease.ends.value() - job.held.lease.since)));
+  if (!end.why.empty()) warn(end.why);
+  if (end.cancelled_by) warn("the job was cancelled by " + user_name(*end.cancelled_by));
   for (const auto& line : aftermath.verdict) warn(line);
   tell_of_leftovers(aftermath, job.held.lease);
   if (options.fault_code && aftermath.blames_host && end.exit_code() != 0) return *options.fault_code;

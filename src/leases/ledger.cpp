@@ -13,7 +13,7 @@ namespace {
 using Type = LedgerEntry::Type;
 
 constexpr std::string_view header =
-    "# gpuslot's jobs, format 1: type, end, held, waited, GPUs, exit code, id, user, slots, name";
+    "# gpuslot's jobs, format 1: type, end, held, waited, GPUs, exit code, id, user, slots, name, observed, idle";
 constexpr std::size_t largest_ledger = 256 * mebibyte;
 constexpr std::size_t ledger_reserve = std::size_t{16} << 10;
 /// Of the lease lock's file: shared by those who append, and exclusive while the file is replaced.
@@ -21,10 +21,13 @@ constexpr off_t ledger_byte = 2;
 
 std::string line_of(Type type, const Event& event, std::string_view id, Duration waited) {
   // A line starts with a newline, so that one that was cut short cannot spoil the next.
-  return fmt::format("\n{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t", static_cast<char>(type), event.time.count(),
-                     event.held.value_or(Duration(0)).count(), waited.count(), event.gpus.size(),
-                     event.exit_code.value_or(0), printable(id.substr(0, 12)), printable(event.user),
-                     printable(join(event.slots, ",")), printable(event.name));
+  std::string line = fmt::format("\n{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t", static_cast<char>(type),
+                                 event.time.count(), event.held.value_or(Duration(0)).count(), waited.count(),
+                                 event.gpus.size(), event.exit_code.value_or(0), printable(id.substr(0, 12)),
+                                 printable(event.user), printable(join(event.slots, ",")), printable(event.name));
+  if (event.observed)
+    line += fmt::format("{}\t{}\t", event.observed->count(), event.idle.value_or(Duration(0)).count());
+  return line;
 }
 
 void append_line(const std::string& line) {
@@ -71,7 +74,8 @@ std::string read_ledger() {
 void for_each_entry(std::string_view text, const std::function<void(const LedgerEntry&)>& visit) {
   while (!text.empty()) {
     std::string_view line = take(text, '\n');
-    if (std::ranges::count(line, '\t') != 10 || line.find('\t') != 1) continue;
+    const auto fields = std::ranges::count(line, '\t');
+    if (fields < 10 || fields > 12 || line.find('\t') != 1) continue;
     LedgerEntry entry{static_cast<Type>(take(line, '\t')[0])};
     const auto number = [&] {
       return std::clamp<std::int64_t>(parse_number<std::int64_t>(take(line, '\t')).value_or(0), 0,
@@ -81,6 +85,10 @@ void for_each_entry(std::string_view text, const std::function<void(const Ledger
     entry.gpus = static_cast<std::size_t>(number());
     entry.exit_code = static_cast<int>(std::min<std::int64_t>(number(), 255));
     for (std::string_view* field : {&entry.id, &entry.user, &entry.slots, &entry.name}) *field = take(line, '\t');
+    if (fields == 12) {
+      entry.observed = std::min(Duration(number()), entry.held);
+      entry.idle = std::min(Duration(number()), entry.observed);
+    }
     visit(entry);
   }
 }

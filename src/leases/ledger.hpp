@@ -21,6 +21,8 @@ struct LedgerEntry {
   std::string_view user;
   std::string_view slots;  ///< with commas between
   std::string_view name;
+  Duration observed{};  ///< as in Event
+  Duration idle{};
 };
 
 /// For a refusal or a fault. Like the log, it never throws, and a full disk loses the line.

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "leases/file_format.hpp"
+#include "leases/idle_note.hpp"
 #include "leases/ledger.hpp"
 #include "leases/table.hpp"
 #include "sys/users.hpp"
@@ -14,6 +15,14 @@ using Type = LedgerEntry::Type;
 
 void add(Usage& usage, const LedgerEntry& entry, double gpu_seconds) {
   usage.gpu_seconds += gpu_seconds;
+  // When in its time a job was idle is not known. What is inside a job is observed only once that job has ended.
+  if (entry.observed > Duration(0)) {
+    const double seconds = gpu_seconds / static_cast<double>(std::max<std::size_t>(entry.gpus, 1));
+    const double whole =
+        entry.type == Type::nested ? std::max(seconds, in_seconds(entry.observed)) : in_seconds(entry.held);
+    usage.observed_gpu_seconds += gpu_seconds * in_seconds(entry.observed) / whole;
+    usage.idle_gpu_seconds += gpu_seconds * in_seconds(entry.idle) / whole;
+  }
   usage.refusals += entry.type == Type::refusal ? 1 : 0;
   usage.faults += entry.type == Type::fault ? 1 : 0;
   if (entry.type != Type::job) return;
@@ -29,6 +38,9 @@ std::string lines_of_live_leases() {
   for (const Lease& lease : leases) {
     Event event = lease_event("released", lease);
     event.held = uptime() - lease.since;
+    const IdleTime seen = load_idle_note(lease).time;
+    event.observed = seen.observed;
+    event.idle = seen.idle;
     if (is_logged(lease)) lines += ledger_line(event, lease, leases);
   }
   return lines;

@@ -15,6 +15,8 @@ inline constexpr std::array report_by_names{"user", "slot", "name"};
 struct Usage {
   std::size_t jobs = 0;
   double gpu_seconds = 0;
+  double observed_gpu_seconds = 0;  ///< the part of that in which the GPUs' use could be read
+  double idle_gpu_seconds = 0;      ///< the part of that in which they had none
   double wait_seconds = 0;
   double longest_wait_seconds = 0;
   std::size_t failures = 0;  ///< jobs whose exit code is known, and is not 0

@@ -1,1 +1,1 @@
-gpuslot_library(monitor SOURCES end monitor supervision termination NEEDS faults)
+gpuslot_library(monitor SOURCES end idle_watch monitor supervision tell termination wanted NEEDS faults)

@@ -6,6 +6,7 @@
 #include "faults/examination.hpp"
 #include "inventory/host_variables.hpp"
 #include "leases/file_format.hpp"
+#include "leases/idle_note.hpp"
 #include "leases/last_holders.hpp"
 #include "leases/log.hpp"
 #include "leases/table.hpp"
@@ -83,9 +84,10 @@ std::optional<Verdict> end_lease(const Inventory& inventory, Lease lease, const 
         break;
       case EndStep::log:
         if (is_logged(lease) && table.claim_end(lease))
-          record_release(lease, release_message(end, verdict), end.exit_code);
+          record_release(lease, release_message(end, verdict), end.exit_code, load_idle_note(lease).time);
         break;
       case EndStep::release:
+        remove_idle_note(lease);
         table.remove(lease.file);
     }
   }

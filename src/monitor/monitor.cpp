@@ -13,7 +13,7 @@
 
 namespace gpuslot {
 
-GPUSLOT_JSON_FIELDS(CommandEnd, status, timed_out)
+GPUSLOT_JSON_FIELDS(CommandEnd, status, timed_out, why, cancelled_by)
 GPUSLOT_JSON_FIELDS(Aftermath, verdict, blames_host, is_held, leftovers, is_terminating, monitor_stays)
 
 namespace {
@@ -74,7 +74,7 @@ int monitor_command(Channel& caller, const Inventory& inventory, const Strings& 
   const std::optional<Lease> lease = start_command(caller, words, cgroup);
   caller.keep_only_this();  // the caller's pipes and locks must not stay open for as long as a leftover lives
   if (!lease) return cgroup == nullptr || cgroup->path().empty() || close_fence(cgroup->path(), inventory) ? 0 : 1;
-  Supervision supervision(inventory, *lease);
+  Supervision supervision(inventory, *lease, &caller);
   const CommandEnd end = supervision.await_main();
   caller.send(end);
   Aftermath after = supervision.try_to_end(end.exit_code());
@@ -121,11 +121,15 @@ std::vector<int> Monitor::access_errors(const Strings& nodes) const {
 }
 
 void Monitor::start(const Lease& lease, const Environment& variables) const {
+  if (lease.idle_limit) attempt([&] { warn_of_idle_limit(load_inventory(), lease); });
   child_.channel.send({{"lease", lease_text(lease)}, {"file", lease.file}, {"variables", variables}});
 }
 
-std::optional<CommandEnd> Monitor::read_end() const {
-  return child_.channel.receive().value_or(Json()).get<std::optional<CommandEnd>>();
+std::optional<std::variant<std::string, CommandEnd>> Monitor::read_warning_or_end() const {
+  const auto news = child_.channel.receive();
+  if (!news) return std::nullopt;
+  if (news->contains("warning")) return text_member(*news, "warning");
+  return news->get<CommandEnd>();
 }
 
 std::optional<Aftermath> Monitor::read_aftermath() const {

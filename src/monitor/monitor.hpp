@@ -1,5 +1,7 @@
-// The one process that stays beside a lease. It keeps the time limit, waits for the last process, and ends the lease.
+// The one process that stays beside a lease. It keeps the limits, waits for the last process, and ends the lease.
 #pragma once
+
+#include <variant>
 
 #include "confine/job_cgroup.hpp"
 #include "monitor/end.hpp"
@@ -11,8 +13,10 @@ namespace gpuslot {
 constexpr int never_ran = -1;
 
 struct CommandEnd {
-  int status = 0;  ///< as waitpid gives it
-  bool timed_out = false;
+  int status = 0;          ///< as waitpid gives it
+  bool timed_out = false;  ///< at a time or idle limit
+  std::string why;         ///< which, as the job is told
+  std::optional<uid_t> cancelled_by;
 
   [[nodiscard]] int exit_code() const;
 };
@@ -47,7 +51,8 @@ class Monitor {
 
   /// Readable when there is one of these two to read, in this order. Each gives nothing if the monitor was killed.
   [[nodiscard]] const Fd& news() const { return child_.channel.socket(); }
-  [[nodiscard]] std::optional<CommandEnd> read_end() const;
+  /// Any number of warnings for the job come before its end.
+  [[nodiscard]] std::optional<std::variant<std::string, CommandEnd>> read_warning_or_end() const;
   [[nodiscard]] std::optional<Aftermath> read_aftermath() const;
 
  private:

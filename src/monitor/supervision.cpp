@@ -6,9 +6,11 @@
 
 #include "leases/file_format.hpp"
 #include "leases/table.hpp"
+#include "monitor/tell.hpp"
 #include "policy/tree.hpp"
 #include "sys/clock.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/warn.hpp"
@@ -30,6 +32,13 @@ bool is_judged_with_its_job(const Lease& lease) {
   });
 }
 
+/// The job around it then gives the warning.
+bool ends_with_its_job(const Lease& lease) {
+  const Leases leases = attempt(live_leases).value_or(Leases{});
+  return std::ranges::any_of(leases,
+                             [&](const Lease& job) { return job.ends == lease.ends && is_inside(lease, job, leases); });
+}
+
 /// The lease is older than any commit that is under way, so this needs no lock.
 void store_again(Lease& lease) {
   warn_on_error([&] { Table(Table::Access::read).store(lease); });
@@ -37,12 +46,14 @@ void store_again(Lease& lease) {
 
 }  // namespace
 
-Supervision::Supervision(const Inventory& inventory, Lease lease)
+Supervision::Supervision(const Inventory& inventory, Lease lease, const Channel* caller)
     : inventory_(inventory),
       lease_(std::move(lease)),
+      caller_(caller),
       main_{lease_.holder.processes.main.pid, check_liveness(lease_.holder.processes.main).pidfd} {
   const sigset_t signals = supervision_signals();
   signals_ = Fd(check(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), "signalfd"));
+  if (lease_.ends) time_warning_ = *lease_.ends - warning_ahead_of(*lease_.ends - lease_.since);
 }
 
 CommandEnd Supervision::await_main() {
@@ -92,29 +103,70 @@ LeaseEnd Supervision::how_it_ended(std::optional<int> exit_code) const {
 
 void Supervision::sleep(std::optional<Duration> longest) {
   if (is_terminating_) longest = termination_->is_overdue() ? std::chrono::seconds(1) : Duration(20);
-  std::optional<Duration> until = is_cancelled_ ? std::nullopt : lease_.ends;
+  std::optional<Duration> until;
+  for (const auto& moment : {lease_.ends, time_warning_, termination_ ? std::nullopt : idle_.next_look()}) {
+    if (moment && !is_cancelled_) until = std::min(until.value_or(Duration::max()), *moment);
+  }
   if (longest) until = std::min(until.value_or(Duration::max()), uptime() + *longest);
   if (const auto look = patrol_.next_look()) until = std::min(until.value_or(Duration::max()), *look);
   std::array<pollfd, 2> entries{{{signals_.get(), POLLIN, 0}, {is_main_there() ? main_.pidfd.get() : -1, POLLIN, 0}}};
   // Its end may have come since our caller looked.
   if (entries[1].fd >= 0 || longest) poll(entries.data(), entries.size(), poll_timeout(until));
   take_signals();
-  if (!is_cancelled_ && lease_.ends && uptime() >= *lease_.ends) {
-    end_.timed_out = is_cancelled_ = true;
-    record_termination(lease_, time_is_up);
-    if (drop_if_false(lease_)) _exit(0);
-    terminate(Scope::everything, true);
-  } else if (termination_) {
-    step_termination();
-  }
+  if (termination_) step_termination();
+  if (!is_cancelled_) keep_limits();
   patrol_.look_if_due();
+}
+
+void Supervision::keep_limits() {
+  if (lease_.ends && uptime() >= *lease_.ends) return end_at_limit(time_is_up, ended_at_time_limit(lease_));
+  if (lease_.ends && time_warning_ && uptime() >= *time_warning_) {
+    // To the second, unless the warning itself is late.
+    const Duration left = std::min(*lease_.ends - *time_warning_, *lease_.ends - uptime() + std::chrono::seconds(1));
+    time_warning_.reset();
+    if (!ends_with_its_job(lease_))
+      warn_holder(fmt::format("warning: the job will be ended in {} at its time limit of {}", format_duration(left),
+                              format_duration(*lease_.ends - lease_.since)));
+  }
+  // A main process that has just ended by itself must not seem to have been ended.
+  const auto has_just_ended = [&] { return main_ended_ == Duration(0) && !is_main_there(); };
+  if (termination_ || has_just_ended()) return;
+  const IdleWatch::News news = idle_.look_if_due();
+  if (!news.warning.empty()) warn_holder(news.warning);
+  if (!news.end.empty() && !has_just_ended()) end_at_limit("its idle limit has passed", news.end);
+}
+
+void Supervision::end_at_limit(const std::string& logged, const std::string& told) {
+  end_.timed_out = is_cancelled_ = true;
+  end_.why = told;
+  record_termination(lease_, logged);
+  if (drop_if_false(lease_)) _exit(0);
+  if (!has_caller()) tell_holder(lease_, told);
+  terminate(Scope::everything, true);
+}
+
+bool Supervision::has_caller() const {
+  const auto& caller = lease_.holder.processes.caller;
+  return caller_ != nullptr && main_ended_ == Duration(0) && caller && is_alive(*caller);
+}
+
+void Supervision::warn_holder(const std::string& warning) const {
+  if (!has_caller()) return tell_holder(lease_, warning);
+  // It may be stopped, and have days of them unread.
+  if (pollfd entry{caller_->socket().get(), POLLOUT, 0}; poll(&entry, 1, 0) > 0) caller_->send({{"warning", warning}});
 }
 
 void Supervision::take_signals() {
   int status = 0;
   for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
-    if (info.ssi_signo == termination_notice && !std::exchange(is_cancelled_, true))
+    if (info.ssi_signo == termination_notice && !std::exchange(is_cancelled_, true)) {
+      if (lease_.ends && uptime() >= *lease_.ends) {  // `check` has found us stopped
+        end_.why = ended_at_time_limit(lease_);
+      } else if (info.ssi_code == SI_USER) {
+        end_.cancelled_by = info.ssi_uid;
+      }
       terminate(Scope::everything, false);
+    }
     if (info.ssi_signo == restore_notice &&
         read_attribute(fmt::format("{}/{}", paths::leases, lease_.file)) != trim(lease_text(lease_)))
       store_again(lease_);

@@ -10,6 +10,7 @@
 #include "leases/log.hpp"
 #include "leases/table.hpp"
 #include "monitor/end.hpp"
+#include "monitor/tell.hpp"
 #include "policy/tree.hpp"
 #include "sys/lists.hpp"
 #include "sys/warn.hpp"
@@ -59,6 +60,10 @@ bool Termination::step() {
 
 bool Termination::is_overdue() const { return uptime() >= start_ + time_to_end + time_to_die; }
 
+std::string ended_at_time_limit(const Lease& lease) {
+  return "the job was ended at its time limit of " + format_duration(lease.ends.value_or(uptime()) - lease.since);
+}
+
 void record_termination(const Lease& lease, const std::string& why) {
   Event event = lease_event("cancelled", lease);
   event.message = why;
@@ -88,6 +93,9 @@ void terminate_holder(const Lease& lease, const std::string& why) {
         fmt::format("{} is not known for sure to be process {}'s", lease.describe(), lease.holder.processes.main.pid),
         "sudo gpuslot setup, or look at that process and kill it");
   record_termination(lease, why);
+  // `run` hears it from its monitor.
+  if (!lease.is_run())
+    tell_holder(lease, why == time_is_up ? ended_at_time_limit(lease) : "the job was cancelled " + why);
   for (const Lease& each : with_nested(lease)) {
     for (const ProcessId& id : each.is_verdict() ? std::vector<ProcessId>{} : each.holder.processes.supervisors()) {
       if (const auto supervisor = process_of_user(id, each.holder.uid)) supervisor->signal(SIGCONT);

@@ -1,4 +1,4 @@
-// Ending a holder's processes, at its time limit or by `cancel`.
+// Ending a holder's processes, at a limit or by `cancel`.
 #pragma once
 
 #include <csignal>
@@ -36,6 +36,9 @@ class Termination {
   ProcessSet found_;
   Duration start_;
 };
+
+/// As the holder is told.
+std::string ended_at_time_limit(const Lease& lease);
 
 void record_termination(const Lease& lease, const std::string& why);
 

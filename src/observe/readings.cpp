@@ -9,6 +9,7 @@
 #include "hardware/pci_names.hpp"
 #include "inventory/store.hpp"
 #include "observe/card.hpp"
+#include "observe/card_work.hpp"
 #include "observe/observe.hpp"
 #include "sys/clock.hpp"
 #include "sys/command.hpp"
@@ -32,8 +33,7 @@ Readings take_readings(const Inventory& inventory) {
     const Gpu& gpu = inventory.gpus[index];
     if (!readings.try_emplace(gpu.id.card()).second || gpu.npu || gpu.vfio || check_card(gpu).state != State::free)
       continue;
-    if (const auto power = read_attribute(gpu.sysfs + "/power/runtime_status");
-        power == "suspended" || power == "suspending") {
+    if (is_card_asleep(gpu)) {
       readings[gpu.id.card()].busy = 0;
     } else if (vendor_order(gpu) < vendor_tools().size() &&
                vendor_tools()[vendor_order(gpu)].take_readings != nullptr) {
@@ -79,6 +79,11 @@ VendorUsage ask_libraries(const UseQuery& query) {
     if (vendor.ask_library != nullptr) vendor.ask_library(query, usage);
   }
   return usage;
+}
+
+void use_vendor_libraries() {
+  ask_linked_libraries = ask_libraries;
+  read_work_by_library = [](const Gpu& gpu) { return vendor_tools()[vendor_order(gpu)].read_work(gpu); };
 }
 
 HostStatus observe_host() {

@@ -22,7 +22,7 @@ std::string describe_versions(const Gpu& gpu);
 /// Asks every vendor's library who uses its GPUs.
 VendorUsage ask_libraries(const UseQuery& query);
 /// Not for the hook, which is linked statically and so cannot load them.
-inline void use_vendor_libraries() { ask_linked_libraries = ask_libraries; }
+void use_vendor_libraries();
 
 /// The whole host, for a report.
 struct HostStatus {

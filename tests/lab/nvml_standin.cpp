@@ -5,10 +5,14 @@
 // obeys these of the lab's. A MIG device obeys its card's too.
 //   recovery-NODE    the number of the recovery action, or "unsupported"
 //   no-memory-NODE   it has no memory of its own to report
+//   busy-NODE        its busy percentage, in the place of 87
+//   worked-NODE      the file's time is that of its last work, which shows in the samples of the next 16 seconds
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
+#include <ctime>
 #include <fstream>
 #include <list>
 #include <span>
@@ -45,6 +49,12 @@ struct Field {
   long long latency;
   int type;
   int status;
+  unsigned value;
+  unsigned rest_of_union;
+};
+
+struct Sample {
+  unsigned long long time;
   unsigned value;
   unsigned rest_of_union;
 };
@@ -150,8 +160,31 @@ int nvmlDeviceGetMemoryInfo(const NvidiaDevice* device, unsigned long long* tota
 int nvmlDeviceGetUtilizationRates(const NvidiaDevice* card, unsigned* gpu_and_memory) {
   if (const int status = check_device(__func__, Takes::card, card, gpu_and_memory)) return status;
   if (card->mig_mode != 0) return not_supported;
-  gpu_and_memory[0] = 87;
+  gpu_and_memory[0] = static_cast<unsigned>(std::stoul(card->state("busy").value_or("87")));
   gpu_and_memory[1] = 40;
+  return 0;
+}
+
+// An idle card has no samples at all.
+int nvmlDeviceGetSamples(const NvidiaDevice* card, int kind, unsigned long long last_seen, int* type, unsigned* count,
+                         Sample* samples) {
+  constexpr int gpu_utilization = 1;
+  if (const int status = check_device(__func__, Takes::card, card, type, count)) return status;
+  if (kind < 0 || kind > 9 || (samples != nullptr && *count == 0)) return invalid_argument;
+  if (card->mig_mode != 0 || kind != gpu_utilization) return not_supported;
+  *type = 1;
+  if (samples == nullptr) {
+    *count = 100;
+    return 0;
+  }
+  struct stat work {};
+  if (stat(lab_file("worked-" + card->node).c_str(), &work) < 0 || work.st_mtime + 16 < std::time(nullptr))
+    return not_found;
+  const auto time = static_cast<unsigned long long>(work.st_mtim.tv_sec * 1000000 + work.st_mtim.tv_nsec / 1000);
+  if (time <= last_seen) return not_found;
+  if (std::exchange(*count, 2) < 2) return insufficient_size;
+  samples[0] = {time, 4, ~0U};
+  samples[1] = {static_cast<unsigned long long>(std::time(nullptr) + 1) * 1000000, 0, ~0U};
   return 0;
 }
 
