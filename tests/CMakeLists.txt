@@ -39,3 +39,5 @@ add_executable(open-timer bench/open_timer.cpp)
 add_library(lock-timer MODULE bench/lock_timer.cpp)
 add_executable(racer faults/racer.cpp)
 target_link_libraries(racer PRIVATE sys -static-pie)
+
+add_subdirectory(hardware)

@@ -1,0 +1,23 @@
+add_executable(gpuslot-suite claim.cpp compare.cpp jobs.cpp main.cpp report.cpp sandbox.cpp their_tools.cpp work.cpp)
+target_link_libraries(gpuslot-suite PRIVATE setup verify -static-libstdc++ -static-libgcc)
+target_compile_options(gpuslot-suite PRIVATE -O0)
+
+# The suite runs from this folder, in which the programs find each other as they do when installed.
+set(tree ${PROJECT_BINARY_DIR}/gpuslot-hardware)
+function(gpuslot_stage source path)
+  set(file ${source})
+  if(TARGET ${source})
+    set(file $<TARGET_FILE:${source}>)
+  endif()
+  add_custom_command(OUTPUT ${tree}/${path} DEPENDS ${source} COMMAND ${CMAKE_COMMAND} -E copy ${file} ${tree}/${path})
+  target_sources(hardware-suite PRIVATE ${tree}/${path})
+endfunction()
+
+add_custom_target(hardware-suite ALL)
+gpuslot_stage(gpuslot bin/gpuslot)
+foreach(program gpuslot-hook gpuslot-probe gpuslot-suite)
+  gpuslot_stage(${program} libexec/gpuslot/${program})
+endforeach()
+gpuslot_stage(${PROJECT_SOURCE_DIR}/hooks/profile.sh share/gpuslot/profile.sh)
+gpuslot_stage(${PROJECT_SOURCE_DIR}/tests/run tests/run)
+gpuslot_stage(${PROJECT_SOURCE_DIR}/LICENSE LICENSE)
