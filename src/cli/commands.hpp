@@ -21,6 +21,8 @@ void list(bool json, const std::string& snapshot);
 void status(bool json, bool watch);
 void cdi_generate(const std::string& output, std::string format);
 int cdi_check(const Strings& files);
+int run(JobOptions options, const Strings& command, bool detach, const std::string& output);
+int wait(const JobOptions& options, const Strings& ids);
 void acquire(const JobOptions& options, pid_t pid, bool json);
 void release(pid_t pid, std::optional<int> exit_code);
 int verdict(pid_t pid, int exit_code, bool json);

@@ -1,4 +1,4 @@
-// `acquire`, `release`, `verdict`, `env` and `export ctest`.
+// `run`, `wait`, `acquire`, `release`, `verdict`, `env` and `export ctest`.
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -12,6 +12,19 @@
 #include "sys/warn.hpp"
 
 namespace gpuslot::cli {
+
+int run(JobOptions options, const Strings& command, bool detach, const std::string& output) {
+  options.words = static_cast<unsigned>(command.size());
+  if (!detach) return run_job(options, command);
+  const DetachedJob job = detach_job(options, command, output);
+  print_line(job.id);
+  if (isatty(STDERR_FILENO) != 0) warn("its output goes to " + job.output);
+  return 0;
+}
+
+int wait(const JobOptions& options, const Strings& ids) {
+  return ids.empty() ? wait_for_gpus(options), 0 : wait_for_jobs(ids, options.wait);
+}
 
 void acquire(const JobOptions& options, pid_t pid, bool json) {
   const Job job = acquire_for(options, pid);

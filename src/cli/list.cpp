@@ -1,5 +1,5 @@
 #include "cli/commands.hpp"
-#include "cli/output.hpp"
+#include "cli/table.hpp"
 #include "hardware/drm.hpp"
 #include "hardware/pci_names.hpp"
 #include "setup/host.hpp"
@@ -90,10 +90,11 @@ std::string as_table(const Inventory& inventory) {
   }
   std::string pools;
   for (const NamedPool& pool : inventory.pools) {
-    pools += fmt::format("{}pool {}: {}\n", pools.empty() ? "\n" : "", pool.name,
-                         pool.slots.empty() ? "no slot" : join(pool.slots, ", "));
+    pools += (pools.empty() ? "\n" : "") +
+             paragraph(fmt::format("pool {}: {}", pool.name, pool.slots.empty() ? "no slot" : join(pool.slots, ", ")));
   }
-  return rows.size() == 1 ? "No GPU found.\n" : table(rows) + pools;
+  return rows.size() == 1 ? "No GPU found.\n"
+                          : table(rows, {{"MODEL"}, {"NUMA", "INDEX", "CARD", "UUID", "COMPUTE", "KIND"}}) + pools;
 }
 
 }  // namespace

@@ -37,6 +37,8 @@ struct Arguments {
   std::optional<int> exit_code;
   bool json = false;
   bool watch = false;
+  bool detach = false;
+  CancelChoice cancel;
 };
 
 Syntax syntax_of(const CLI::App& app, const std::string& path) {
@@ -226,9 +228,13 @@ class CommandLine {
 
   void add_run_command() {
     JobOptions& job = given_.gpu;
-    auto* run = with_job_options(
-        command(app_, "run", "Hold GPUs for a command and all that it starts", run_job, given_.gpu, given_.words));
+    auto* run = with_job_options(command(app_, "run", "Hold GPUs for a command and all that it starts", cli::run,
+                                         given_.gpu, given_.words, given_.detach, given_.file));
     run->footer("After the options: -- COMMAND [ARG...]\nIt exits as the command does, or with 124 at a limit.\n\n");
+    auto* detach = run->add_flag("--detach,-d", given_.detach, "Join the queue, print the job's id and return");
+    run->add_option("--output,-o", given_.file, "Where a detached job writes; gpuslot-ID.out by default")
+        ->type_name("FILE")
+        ->needs(detach);
     auto* insist = run->add_flag("--fence", job.fence, "Refuse to start without a fence or without the slot's limits");
     run->add_flag("--no-fence", job.no_fence, "Give the job variables only; it can then open every GPU")
         ->excludes(insist);
@@ -255,12 +261,18 @@ class CommandLine {
           ->check(CLI::Range(0, 255).description(""))
           ->type_name("N");
     }
-    command(app_, "cancel", "End holders, waiters or trespassers, and wait until they go", cancel, given_.slot,
-            print_line)
-        ->add_option("TARGET", given_.slot, "A slot, an id from status, a container or a pid")
-        ->required();
-    with_gpu_options(
-        command(app_, "wait", "Block until jobs have ended, or GPUs are free and healthy", wait_for_gpus, given_.gpu));
+    CancelChoice& choice = given_.cancel;
+    auto* end =
+        command(app_, "cancel", "End holders, waiters or trespassers, and wait until they go", cancel, choice, print_line);
+    auto* targets = end->add_option("TARGET", choice.targets, "A slot, an id from status, a container or a pid");
+    end->add_flag("--all", choice.all, "All of your own; for root, everyone's")->excludes(targets);
+    end->add_flag("--waiting", choice.waiting, "Only those that wait");
+    end->add_option("--name", choice.name, "Only those with this name");
+    end->add_option("--user", choice.user, "Only this user's")->type_name("USER");
+    auto* await = with_gpu_options(command(app_, "wait", "Block until jobs have ended, or GPUs are free and healthy",
+                                           cli::wait, given_.gpu, given_.words));
+    auto* ids = await->add_option("ID", given_.words, "Jobs to wait for; it exits as the first that failed did");
+    for (const char* other : {"--gpu", "--gpus", "--min-vram"}) ids->excludes(other);
   }
 
   void add_health_commands() {

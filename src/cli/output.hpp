@@ -16,17 +16,6 @@ enum class Colour { none = 0, red = 31, green = 32, yellow = 33, blue = 34 };
 /// Plain unless standard output is a terminal and NO_COLOR is unset.
 std::string paint(const std::string& text, Colour colour);
 
-struct Cell {
-  Cell(std::string content, Colour ink = Colour::none) : text(std::move(content)), colour(ink) {}
-  Cell(const char* content) : text(content) {}
-  std::string text;
-  Colour colour = Colour::none;
-};
-using Row = std::vector<Cell>;
-
-/// Aligned columns, safe for a terminal. An empty cell shows as "-".
-std::string table(const std::vector<Row>& rows);
-
 /// `eval "$(gpuslot acquire)"` sees no exit code, only output. So where these arguments ask for lines for a shell, a
 /// failure of `body`, or a signal that ends it, prints a line that fails with the same code.
 int with_shell_failure(const Strings& arguments, const std::function<int()>& body);

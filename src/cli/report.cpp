@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "cli/commands.hpp"
-#include "cli/output.hpp"
+#include "cli/table.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 

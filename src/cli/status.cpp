@@ -1,7 +1,8 @@
 #include "cli/commands.hpp"
-#include "cli/output.hpp"
+#include "cli/table.hpp"
 #include "cli/trespassers.hpp"
 #include "faults/trespass_watch.hpp"
+#include "leases/command.hpp"
 #include "leases/sleeper.hpp"
 #include "leases/stuck_lock.hpp"
 #include "monitor/monitor.hpp"
@@ -53,7 +54,8 @@ Json readings_json(const Inventory& inventory, const Slot& slot, const Readings&
 Row reading_cells(const Reading& reading, bool is_held) {
   const auto gibibytes = [](double bytes) { return bytes / (1 << 30); };
   const std::string busy = reading.busy ? fmt::format("{:.0f}%", *reading.busy * 100) : "";
-  return {is_held && reading.busy && reading.busy < idle_below ? Cell(busy + " (idle)", Colour::yellow) : Cell(busy),
+  return {is_held && reading.busy && reading.busy < idle_below ? Cell(busy + " (idle)", Colour::yellow, "idle")
+                                                               : Cell(busy),
           reading.memory_used && reading.memory_total
               ? fmt::format("{:.1f}/{:.0f} GiB", gibibytes(*reading.memory_used), gibibytes(*reading.memory_total))
               : "",
@@ -77,6 +79,7 @@ Json lease_json(const Lease& lease, Duration now) {
   Json json = holder_json(lease.holder, lease.needs, now - lease.since);
   json["holder"] = lease.describe();
   json["job"] = text_or_null(lease.job());
+  json["command"] = text_or_null(command_of(lease));
   json["isolation"] = isolation_name(lease.isolation);
   json["id"] = lease.damaged ? Json() : Json(lease.id);
   json["seconds_left"] =
@@ -94,6 +97,7 @@ Json lease_json(const Lease& lease, Duration now) {
 
 Json waiter_json(const Waiter& waiter, Duration now) {
   Json json = holder_json(waiter.holder, waiter.needs, now - waiter.since);
+  json["command"] = text_or_null(command_of(waiter));
   json["stopped"] = waiter.paused;
   json["id"] = waiter.id;
   return json;
@@ -140,13 +144,12 @@ Colour colour_of(State state) {
 }
 
 Row holder_cells(const Holder& holder, Duration since) {
-  return {holder.describe(), user_name(holder.uid), format_duration(uptime() - since)};
+  const std::string brief = holder.name.empty() ? holder.container.substr(0, 12) : holder.name;
+  return {{holder.describe(), Colour::none, brief}, user_name(holder.uid), format_duration(uptime() - since)};
 }
 
 Strings notes_on(const Lease& lease) {
   Strings notes;
-  if (lease.ends && lease.nesting.counted_in.empty())
-    notes.push_back(fmt::format("has {} left", format_duration(*lease.ends - uptime())));
   Strings leftovers;
   for (const Process& process : remaining_processes(lease)) {
     is_stuck(process.pid)
@@ -178,40 +181,46 @@ Strings notes_on_strangers(const ShownHost& host, const Slot& slot) {
 
 std::string slots_text(const ShownHost& host, const Readings& readings) {
   const Overview overview = host.overview();
-  std::vector<Row> rows{{"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION", "BUSY", "MEMORY", "TEMP", "ID"}};
+  std::vector<Row> rows{
+      {"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION", "BUSY", "MEMORY", "TEMP", "ID", "LEFT", "COMMAND"}};
   std::string reasons;
   for (const Slot& slot : host.inventory.slots) {
     const SlotStatus status = overview.status(slot);
     const Row start{slot.name, {state_name(status.state), colour_of(status.state)}};
     const Row end = reading_cells(reading_of(host.inventory, slot, readings), !status.holders.empty());
-    if (status.holders.empty()) rows.push_back({start[0], start[1], "", "", "", "", end[0], end[1], end[2], ""});
+    if (status.holders.empty())
+      rows.push_back({start[0], start[1], "", "", "", "", end[0], end[1], end[2], "", "", ""});
     for (const Lease* lease : status.holders) {
       Row& row = rows.emplace_back(lease->damaged ? Row{lease->describe(), user_name(lease->holder.uid), ""}
                                                   : holder_cells(lease->holder, lease->since));
       row.insert(row.begin(), start.begin(), start.end());
-      row.insert(row.end(), {isolation_name(lease->isolation), end[0], end[1], end[2], lease->short_id()});
+      const std::string left = lease->ends ? format_duration(std::max(*lease->ends - uptime(), Duration(0))) : "";
+      row.insert(row.end(), {isolation_name(lease->isolation), end[0], end[1], end[2], lease->short_id(), left,
+                             command_of(*lease)});
       for (const auto& note : notes_on(*lease))
-        reasons += fmt::format("{}: {} {}\n", slot.name, lease->short_id(), printable(note));
+        reasons += paragraph(fmt::format("{}: {} {}", slot.name, lease->short_id(), note));
     }
     // Each line is set off, so that a probe's output cannot pass for a row.
-    for (const auto& line : split(status.reason, '\n')) reasons += fmt::format("{}: {}\n", slot.name, printable(line));
+    for (const auto& line : split(status.reason, '\n')) reasons += paragraph(fmt::format("{}: {}", slot.name, line));
     for (const auto& note : notes_on_strangers(host, slot))
-      reasons += fmt::format("{}: {}\n", slot.name, printable(note));
+      reasons += paragraph(fmt::format("{}: {}", slot.name, note));
   }
-  return table(rows) + (reasons.empty() ? "" : "\n" + reasons);
+  return table(rows, {{"HOLDER", "COMMAND"}, {"TEMP", "ISOLATION", "MEMORY"}}) +
+         (reasons.empty() ? "" : "\n" + reasons);
 }
 
 std::string as_text(const ShownHost& host, const Readings& readings, const std::optional<StuckLock>& stuck) {
   if (host.inventory.slots.empty()) return "This host has no slots.\n";
-  std::vector<Row> queue{{"WAITING", "USER", "FOR", "REQUEST", "ID"}};
+  std::vector<Row> queue{{"WAITING", "USER", "FOR", "REQUEST", "ID", "PLACE", "COMMAND"}};
   for (const Waiter& waiter : host.queue) {
     const std::string requests = join(waiter.needs.requests, " ");
     Row& row = queue.emplace_back(holder_cells(waiter.holder, waiter.since));
-    row.push_back(waiter.paused ? Cell(requests + " (stopped)", Colour::yellow) : Cell(requests));
-    row.emplace_back(waiter.id.substr(0, short_id_length));
+    row.push_back(waiter.paused ? Cell(requests + " (stopped)", Colour::yellow, "(stopped)") : Cell(requests));
+    row.insert(row.end(), {waiter.id.substr(0, short_id_length), std::to_string(queue.size() - 1), command_of(waiter)});
   }
-  return fmt::format("{}{}{}", slots_text(host, readings), host.queue.empty() ? "" : "\n" + table(queue),
-                     stuck ? fmt::format("\n{}\n", printable(busy_lock_error(stuck).what())) : "");
+  return fmt::format("{}{}{}", slots_text(host, readings),
+                     host.queue.empty() ? "" : "\n" + table(queue, {{"WAITING", "REQUEST", "COMMAND"}}),
+                     stuck ? "\n" + paragraph(busy_lock_error(stuck).what()) : "");
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "verify/verify.hpp"
 
 #include "cli/commands.hpp"
-#include "cli/output.hpp"
+#include "cli/table.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 

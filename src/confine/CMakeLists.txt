@@ -1,4 +1,5 @@
-gpuslot_library(confine SOURCES bpf cgroup fence filter_v1 filter_v2 guard job_cgroup limits processes protocol service NEEDS policy)
+gpuslot_library(confine SOURCES bpf cgroup fence filter_v1 filter_v2 guard job_cgroup limits login processes
+                protocol scope service NEEDS policy)
 
 
 add_executable(gpuslot-fence-service main.cpp)

@@ -1,13 +1,10 @@
 #include "confine/job_cgroup.hpp"
 
-#include <poll.h>
-
 #include "confine/fence.hpp"
 #include "confine/limits.hpp"
+#include "confine/scope.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
-#include "sys/clock.hpp"
-#include "sys/command.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/paths.hpp"
@@ -16,43 +13,21 @@
 namespace gpuslot {
 namespace {
 
-bool is_ours(const std::string& cgroup) {
-  const auto owner = owner_of(cgroup_directory(cgroup));
-  return owner == geteuid() || (owner && geteuid() == 0);
-}
-
-/// The address of the bus of the systemd that would make a scope for this user; "" if there is none.
-std::string systemd_bus() {
-  const std::string socket =
-      geteuid() == 0 ? "/run/dbus/system_bus_socket" : fmt::format("/run/user/{}/bus", geteuid());
-  const bool runs = exists("/run/systemd/system") && (geteuid() == 0 || is_ours(user_manager_cgroup(geteuid())));
-  return runs && exists(socket) ? "unix:path=" + socket : "";
-}
-
 /// The nearest of our cgroups, from `own` up, whose children can have the controllers that the slots' limits need.
 std::optional<std::string> parent_for_limits(const Inventory& inventory, const std::string& own) {
   const Strings needed = controllers_needed(inventory);
-  if (needed.empty()) return is_ours(own) ? std::optional(own) : std::nullopt;
+  if (needed.empty()) return is_our_cgroup(own) ? std::optional(own) : std::nullopt;
   // The cgroups of a user's systemd are theirs too, but only that systemd may give them controllers.
   if ((geteuid() == 0 || own.starts_with(user_manager_cgroup(geteuid()))) && !systemd_bus().empty())
     return std::nullopt;
   const std::string text = "+" + join(needed, " +");
-  for (std::string path = own; is_ours(path); path = dirname(path)) {
+  for (std::string path = own; is_our_cgroup(path); path = dirname(path)) {
     const bool is_root = path.size() <= 1;
     const bool is_empty = read_attribute(cgroup_directory(path) + "/cgroup.procs") == "";
     if ((is_empty || is_root) && write_to_cgroup(path, "cgroup.subtree_control", text)) return path;
     if (is_root) break;
   }
   return std::nullopt;
-}
-
-/// The bits of systemd's AllowedCPUs, as busctl takes an array of bytes.
-Strings cpu_mask(const CpuSet& cpus) {
-  std::vector<unsigned> bytes(*cpus.rbegin() / 8 + 1);
-  for (const unsigned cpu : cpus) bytes[cpu / 8] |= 1U << cpu % 8;
-  Strings words = mapped(bytes, [](unsigned byte) { return std::to_string(byte); });
-  words.insert(words.begin(), {"AllowedCPUs", "ay", std::to_string(bytes.size())});
-  return words;
 }
 
 bool are_others_hidden(const Inventory& inventory, const Selection& gpus) {
@@ -64,36 +39,6 @@ bool are_others_hidden(const Inventory& inventory, const Selection& gpus) {
 }
 
 bool is_within_a_job(const std::string& cgroup) { return cgroup.find(paths::job_cgroup) != std::string::npos; }
-
-// Through busctl, as loading libsystemd would slow every other job too.
-void start_scope(const std::string& scope, pid_t command, const Limits& limits) {
-  std::vector<Strings> properties{{"PIDs", "au", "1", std::to_string(command)},
-                                  {"Delegate", "b", "true"},
-                                  {"CollectMode", "s", "inactive-or-failed"}};
-  // Limits that systemd knows of survive its reloads.
-  if (limits.memory != 0) properties.push_back({"MemoryMax", "t", std::to_string(limits.memory)});
-  if (!limits.cpus.empty()) properties.push_back(cpu_mask(limits.cpus));
-  Strings call{"busctl",
-               "--address=" + systemd_bus(),
-               "call",
-               "org.freedesktop.systemd1",
-               "/org/freedesktop/systemd1",
-               "org.freedesktop.systemd1.Manager",
-               "StartTransientUnit",
-               "ssa(sv)a(sa(sv))",
-               scope,
-               "fail",
-               std::to_string(properties.size())};
-  for (const Strings& property : properties) call.insert(call.end(), property.begin(), property.end());
-  call.emplace_back("0");
-  const Duration deadline = uptime() + std::chrono::seconds(30);
-  for (const bool asked = output_of(call).has_value(); !cgroup_path_of(command, "").ends_with(scope);
-       poll(nullptr, 0, 2)) {
-    if (!asked || uptime() > deadline)
-      throw Error(fmt::format("systemd has made no scope for the job. See: journalctl{} -u {}",
-                              geteuid() == 0 ? "" : " --user", scope));
-  }
-}
 
 }  // namespace
 
@@ -131,7 +76,7 @@ void JobCgroup::enter(pid_t command, const std::string& lease_file, const Invent
   if (has_limits && !parent && !systemd_bus().empty()) {
     start_scope(name_ + ".scope", command, wanted);
     path_ = cgroup_path_of(command, "");
-  } else if (parent || is_ours(base)) {
+  } else if (parent || is_our_cgroup(base)) {
     path_ = below(parent.value_or(base));
     write_attribute(make_cgroup(cgroup_directory(path_), paths::job_cgroup).get(), "cgroup.procs",
                     std::to_string(command));

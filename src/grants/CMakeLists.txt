@@ -1,1 +1,1 @@
-gpuslot_library(grants SOURCES acquire NEEDS allocation monitor)
+gpuslot_library(grants SOURCES acquire fatal_signals NEEDS allocation monitor)

@@ -3,11 +3,14 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "faults/cleaning.hpp"
 #include "faults/trespass_watch.hpp"
+#include "grants/fatal_signals.hpp"
 #include "leases/file_format.hpp"
 #include "leases/job_search.hpp"
+#include "leases/log.hpp"
 #include "leases/presence.hpp"
 #include "leases/queue.hpp"
 #include "leases/stuck_lock.hpp"
@@ -56,6 +59,7 @@ class Attempt {
         inventory_(std::move(stored.inventory)),
         inventory_version_(stored.version),
         request_(std::move(request)),
+        ancestors_(front_end.ancestors),
         interruptions_{{request_.holder.processes.main}} {}
   Attempt(const Attempt&) = delete;
   Attempt& operator=(const Attempt&) = delete;
@@ -96,9 +100,12 @@ class Attempt {
     Observation seen{uptime(), version_of(paths::live_marks), version_of(paths::drained), table_.read()};
     // A tmux server may outlast the command that first started it, and its later windows are not that job's.
     const Jobs jobs = request_.holder.processes.caller ? Jobs::with_command : Jobs::all;
-    const Lease* job = find_job(seen.table.leases, front_end_.ancestors, front_end_.named_job, jobs);
+    const Lease* job = find_job(seen.table.leases, ancestors_, front_end_.named_job, jobs);
+    if (job != nullptr && forget_dead_ancestors())
+      job = find_job(seen.table.leases, ancestors_, front_end_.named_job, jobs);
     request_.job = job == nullptr ? "" : job->file;
     request_.needs.exclusive_in = job != nullptr && request_.exclusive ? job->id : "";
+    request_.needs.every_share = job == nullptr && request_.exclusive;
     request_.job_is_drained = is_job_drained(seen.table.leases);
     Selection search;
     if (competes_for_gpus(seen.table.leases, request_)) {
@@ -116,6 +123,12 @@ class Attempt {
     // A process that is about to get a share of its GPU is not reported.
     if (request_.in_use.empty()) witness_.follow_up(inventory_, seen.conditions, seen.table.leases);
     return seen;
+  }
+
+  /// During a long wait, the pid of an ancestor that has ended can go to another job. Returns whether there was one.
+  bool forget_dead_ancestors() {
+    return std::erase_if(known_ancestors_,
+                         [&](const ProcessId& id) { return !is_alive(id) && std::erase(ancestors_, id.pid) > 0; }) > 0;
   }
 
   /// The foreign processes that the lease is for.
@@ -201,6 +214,7 @@ class Attempt {
     Interruptions interruptions = interruptions_;
     interruptions.inventory = inventory_version_;
     if (presence_) interruptions.descriptors.push_back(presence_->watch().get());
+    if (signals_) interruptions.descriptors.push_back(signals_->descriptor());
     sleeper_.sleep(waiting.watch, interruptions);
   }
 
@@ -211,21 +225,50 @@ class Attempt {
       interruptions_.processes.insert(interruptions_.processes.end(), more.processes.begin(), more.processes.end());
       interruptions_.descriptors = more.descriptors;
     }
+    for (const pid_t pid : ancestors_) attempt([&] { known_ancestors_.push_back(identify(pid)); });
     if (!takes_) return;
-    Waiter waiter{request_.id, request_.holder, request_.needs, request_.arrival, request_.deadline};
-    waiter.holder.processes = {identify(getpid())};
+    Waiter waiter = as_waiter();
+    if (!request_.needs.for_probe) signals_.emplace();
     presence_.emplace(presence_name(waiter));
     table_.enqueue(waiter, request_.goes_first);
     entry_ = waiter.entry;
     if (front_end_.queued) front_end_.queued();
   }
 
+  [[nodiscard]] Waiter as_waiter() const {
+    Waiter waiter{request_.id, request_.holder, request_.needs, request_.arrival, request_.deadline};
+    waiter.holder.processes = {identify(getpid())};
+    return waiter;
+  }
+
+  /// `cancel` logs the end itself, and takes the waiter's file away first.
+  void die_if_signalled() {
+    const auto signal = signals_ ? signals_->peek() : std::nullopt;
+    if (!signal) return;
+    const int number = static_cast<int>(signal->ssi_signo);
+    Event lost = waiter_event("lost", as_waiter(), fmt::format("it got SIG{} while it waited", sigabbrev_np(number)));
+    lost.exit_code = 128 + number;
+    if (table_.remove(entry_.value().file)) {
+      record(lost);
+    } else if (request_.holder.kind == HolderKind::job && can_write_errors()) {
+      warn(fmt::format("the job was cancelled by {} while it waited", user_name(signal->ssi_uid)));
+    }
+    leave_queue();
+    throw Error(lost.message);
+  }
+
   /// A terminal under Ctrl-S would block us while we still seem able to take our turn.
+  static bool can_write_errors() {
+    pollfd output{STDERR_FILENO, POLLOUT, 0};
+    return poll(&output, 1, 0) > 0;
+  }
+
   static void announce(const std::string& obstacles) {
-    if (pollfd output{STDERR_FILENO, POLLOUT, 0}; poll(&output, 1, 0) > 0) warn("waiting: " + obstacles);
+    if (can_write_errors()) warn("waiting: " + obstacles);
   }
 
   void prepare_next_look() {
+    die_if_signalled();
     if (!std::ranges::all_of(interruptions_.processes, is_alive)) throw Error("it ended while it waited for a GPU");
     if (front_end_.after_sleeping) front_end_.after_sleeping();
     if (presence_) presence_->renew();
@@ -239,6 +282,7 @@ class Attempt {
   void leave_queue() {
     if (entry_) table_.remove(std::exchange(entry_, {})->file);
     presence_.reset();
+    signals_.reset();
   }
 
   [[nodiscard]] std::string describe(const Obstacles& obstacles, const Observation& seen) const {
@@ -273,7 +317,10 @@ class Attempt {
   Inventory inventory_;
   FileVersion inventory_version_;
   LeaseRequest request_;
+  std::vector<pid_t> ancestors_;
+  std::vector<ProcessId> known_ancestors_;  ///< the same, from the start of the wait
   Interruptions interruptions_;
+  std::optional<FatalSignals> signals_;
   Sleeper sleeper_;
   TrespassWitness witness_;
   std::optional<Presence> presence_;

@@ -18,6 +18,10 @@ constexpr std::size_t longest_name = 256;
 FrontEnd front_end_for(const LeaseRequest& request, const JobOptions& options) {
   return {.ancestors = lineage(request.holder.processes.main.pid),
           .search = {ask_libraries, true},
+          .queued =
+              [&] {
+                if (options.accepted) options.accepted(request);
+              },
           .announce = options.verbose || isatty(STDERR_FILENO) != 0};
 }
 
@@ -38,9 +42,12 @@ JobGpus describe_gpus(const Inventory& inventory, const Selection& gpus, bool fe
   return described;
 }
 
-Job new_job(const JobOptions& options, const std::string& name) {
-  Job job{new_request({.name = (options.name.empty() ? name : options.name).substr(0, longest_name)}, options.needs(),
-                      options.wait)};
+Job new_job(const JobOptions& options, const std::string& program) {
+  Job job{new_request({.name = (options.name.empty() ? program : options.name).substr(0, longest_name),
+                       .program = program.substr(0, longest_name),
+                       .words = options.words},
+                      options.needs(), options.wait)};
+  if (!options.id.empty()) job.request.id = options.id;
   job.request.time_limit = options.time_limit;
   job.request.idle_limit = options.idle_limit;
   job.request.exclusive = options.exclusive;
@@ -68,6 +75,7 @@ void begin_job(Job& job, const JobOptions& options, const Strings& notes) {
   const Lease& lease = job.held.lease;
   job.gpus = describe_gpus(job.held.inventory, job.held.gpus, lease.isolation == Isolation::fenced);
   job.gpus.variables[job_variable] = lease.id;
+  if (options.accepted) options.accepted(job.request);
   if (!job.held.is_new) return;
   record_lease(lease, notes);
   if (options.time_limit && lease.ends && *lease.ends < lease.since + *options.time_limit) {

@@ -21,6 +21,10 @@ struct JobOptions {
   bool standby = false;
   bool probe = false;  ///< probe the GPUs first, and wait for others if they fail
   std::optional<int> fault_code;
+  unsigned words = 0;  ///< see Holder::words
+  std::string id;      ///< by default, a new one
+  /// Called when it gets a place in the queue, and when it has its GPUs.
+  std::function<void(const LeaseRequest&)> accepted;
 
   [[nodiscard]] Needs needs() const { return {.requests = requests, .min_vram = min_vram}; }
 };
@@ -42,8 +46,8 @@ struct Job {
 
 // The steps that `run` and `acquire` have in common. In between, each names its processes, and `run` fences them.
 
-/// The options' name goes before `name`.
-Job new_job(const JobOptions& options, const std::string& name);
+/// Unless the options name it, it has its program's name.
+Job new_job(const JobOptions& options, const std::string& program);
 void take_gpus(Job& job, StoredInventory stored, const JobOptions& options);
 /// Works out the variables, and logs the lease with these notes.
 void begin_job(Job& job, const JobOptions& options, const Strings& notes = {});

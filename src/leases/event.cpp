@@ -7,8 +7,8 @@
 namespace gpuslot {
 
 const Strings& event_types() {
-  static const Strings types{"leased", "released",  "refused", "fault",   "recovered", "offline",
-                             "online", "cancelled", "drained", "resumed", "recovery",  "trespass"};
+  static const Strings types{"leased",    "released", "refused", "fault",    "recovered", "offline", "online",
+                             "cancelled", "drained",  "resumed", "recovery", "trespass",  "queued",  "lost"};
   return types;
 }
 
@@ -27,6 +27,13 @@ Event holder_event(const std::string& type, const Holder& holder, const Strings&
           .container = holder.container,
           .requests = requests,
           .name = holder.name};
+}
+
+Event waiter_event(const std::string& type, const Waiter& waiter, const std::string& message) {
+  Event event = holder_event(type, waiter.holder, waiter.needs.requests);
+  event.id = waiter.id;
+  event.message = message;
+  return event;
 }
 
 Event lease_event(const std::string& type, const Lease& lease) {

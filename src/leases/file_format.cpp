@@ -45,6 +45,9 @@ Json entry_json(const Entry& entry) {
   }
   if (needs.min_vram != 0) json["min_vram"] = needs.min_vram;
   if (!needs.exclusive_in.empty()) json["exclusive_in"] = needs.exclusive_in;
+  if (needs.every_share) json["every_share"] = true;
+  if (!holder.program.empty()) json["program"] = holder.program;
+  if (holder.words != 0) json["words"] = holder.words;
   if (needs.even_offline) json["even_offline"] = true;
   if (needs.is_owed) json["owed"] = true;
   if (entry.deadline) json["deadline_ms"] = entry.deadline->count();
@@ -67,12 +70,14 @@ Entry parse_entry(const Json& json) {
       (kind == HolderKind::container && container.empty()))
     throw Error("the holder is malformed");
   Entry entry{.id = parse_id(json.at("id")),
-              .holder = {kind, json.at("uid"), json.at("name"), container, parse_processes(json)},
+              .holder = {kind, json.at("uid"), json.at("name"), container, parse_processes(json),
+                         text_member(json, "program"), json.value("words", 0U)},
               .needs = {.requests = json.at("requests").get<Strings>(),
                         .for_probe = kind == HolderKind::probe,
                         .even_offline = json.contains("even_offline"),
                         .is_owed = json.contains("owed"),
                         .min_vram = json.value("min_vram", std::uint64_t{0}),
+                        .every_share = json.contains("every_share"),
                         .exclusive_in = text_member(json, "exclusive_in")},
               .since = json.at("since_ms").get<Duration>(),
               .deadline = json.at("boot") == boot_id() ? member(json, "deadline_ms").get<std::optional<Duration>>()

@@ -152,6 +152,11 @@ History read_history() {
 }
 
 std::vector<Event> find_events(const LogFilter& filter) {
+  // A waiter that was killed could not log that itself.
+  attempt([] {
+    const Table table(Table::Access::read);
+    table.sweep_queue(table.read());
+  });
   std::vector<Event> events =
       without(read_history().events, [&](const Event& event) { return !matches(event, filter); });
   const std::size_t kept = std::min(events.size(), filter.last.value_or(events.size()));

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "leases/file_format.hpp"
+#include "leases/log.hpp"
 #include "leases/presence.hpp"
 #include "leases/stuck_lock.hpp"
 #include "leases/trust.hpp"
@@ -202,7 +203,12 @@ bool Table::claim_end(Lease& lease) const {
 }
 
 void Table::sweep_queue(const TableContents& contents, const Strings& ended_waiters) const {
-  for (const auto& file : ended_waiters) remove(file);
+  for (const auto& file : ended_waiters) {
+    const auto waiter = read_waiter_file(directory_, file);
+    // One that lives has only run out of time, and says so itself.
+    if (remove(file) && waiter && waiter->holder.kind != HolderKind::probe && !is_alive(waiter->holder.processes.main))
+      record(waiter_event("lost", *waiter, "it was killed while it waited"));
+  }
   if (ended_waiters.empty() && contents.presences.size() <= contents.queue.size()) return;
   for (const auto& file : contents.presences) {
     if (is_abandoned_presence(file)) remove(file);

@@ -49,7 +49,7 @@ class Table {
 
   /// Renames the lease's file, so that only one process logs its end. Returns whether that is this one.
   [[nodiscard]] bool claim_end(Lease& lease) const;
-  /// Removes, where we may, these waiters' files, and the FIFOs of waiters that have died.
+  /// Removes and logs, where we may, these waiters' files, and removes the FIFOs of waiters that have died.
   void sweep_queue(const TableContents& contents, const Strings& ended_waiters) const;
   /// The same, for the whole queue.
   void sweep_queue(const TableContents& contents) const;

@@ -21,7 +21,7 @@ Capacities leased_capacities(const Inventory& inventory, const Leases& leases) {
   Capacities capacities = idle_capacities(inventory);
   std::set<std::pair<std::size_t, HolderKey>> counted;
   for (const Lease& lease : leases) {
-    const bool exclusive = lease.damaged || lease.holder.kind == HolderKind::probe;
+    const bool exclusive = lease.damaged || lease.needs.every_share || lease.holder.kind == HolderKind::probe;
     for (const std::size_t gpu : held_gpus(inventory, lease)) {
       Capacity& capacity = capacities[gpu];
       if (counted.emplace(gpu, holder_key(lease, leases)).second) capacity.holders += 1;
@@ -39,8 +39,8 @@ Capacities capacities_for(const Needs& needs, Capacities capacities, const Condi
         condition.state == State::free || (condition.state == State::foreign && !needs.own_processes.empty() &&
                                            std::ranges::all_of(condition.foreign_processes, is_own));
     capacities[gpu].last_failure = condition.last_failure;
+    if (needs.for_probe || needs.every_share) capacities[gpu].shares = std::min(capacities[gpu].shares, 1U);
     if (!needs.for_probe) continue;
-    capacities[gpu].shares = std::min(capacities[gpu].shares, 1U);
     // A probe is how an unhealthy GPU gets well.
     if (condition.state == State::unhealthy || (needs.even_offline && condition.state == State::offline)) {
       capacities[gpu].usable = condition.foreign_processes.empty() && !condition.drained;

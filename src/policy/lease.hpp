@@ -7,6 +7,8 @@
 namespace gpuslot {
 
 constexpr std::size_t short_id_length = 8;
+/// The least of an id that names a holder or a waiter.
+constexpr std::size_t shortest_id = 6;
 
 /// What a lease says of the jobs around it. Only policy/tree.hpp says how far that is believed.
 struct Nesting {

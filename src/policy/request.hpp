@@ -36,6 +36,10 @@ struct Holder {
   std::string name;       ///< the container's name, or the job's command
   std::string container;  ///< the container's id
   Processes processes;
+  std::string program;  ///< what it runs, without the directory
+  /// How many words at the end of the command line of `gpuslot run` are that command. Every member can read what is
+  /// stored, so the words are not.
+  unsigned words = 0;
 
   /// "container 3f2a91c07d11 (web)", "job 4711 (make)".
   [[nodiscard]] std::string describe() const;
@@ -58,6 +62,7 @@ struct Needs {
   bool even_offline = false;  ///< for a probe that the operator asked for by name
   bool is_owed = false;       ///< for the probe after a failure, which a fair queue too serves first
   std::uint64_t min_vram = 0;
+  bool every_share = false;  ///< it shares its GPUs with no other holder
   std::string exclusive_in;  ///< the job among whose GPUs it wants some that nothing else in that job has
   /// The foreign use that is the request's own. It is not stored, so to other requests those GPUs stay foreign, and no
   /// earlier waiter seems to have reserved them.
@@ -68,9 +73,9 @@ struct Needs {
 
 /// Whether they are two jobs of one scheduler, which decides itself how many of its jobs share a GPU.
 inline bool are_cotenants(const Needs& one, const Needs& other) {
-  return one.allocation && other.allocation && one.allocation->scheduler == other.allocation->scheduler &&
-         !one.allocation->sharing_job.empty() && !other.allocation->sharing_job.empty() &&
-         one.allocation->sharing_job != other.allocation->sharing_job;
+  return !one.every_share && !other.every_share && one.allocation && other.allocation &&
+         one.allocation->scheduler == other.allocation->scheduler && !one.allocation->sharing_job.empty() &&
+         !other.allocation->sharing_job.empty() && one.allocation->sharing_job != other.allocation->sharing_job;
 }
 
 struct LeaseRequest {
@@ -84,7 +89,7 @@ struct LeaseRequest {
   bool has_waited = false;
   std::optional<Duration> time_limit;
   std::optional<Duration> idle_limit;
-  bool exclusive = false;                 ///< inside a job, it waits for GPUs of its own
+  bool exclusive = false;                 ///< it waits for GPUs of its own, inside a job or outside
   Isolation isolation = Isolation::none;  ///< for a job
   std::string cgroup;                     ///< see Lease::cgroup
   bool standby = false;                   ///< see Lease::standby

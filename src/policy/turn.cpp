@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "policy/order.hpp"
 #include "policy/subset.hpp"
 #include "sys/error.hpp"
@@ -66,12 +68,13 @@ class UserLimit {
 /// Counts what a waiter reserves into `taken`, and returns that.
 Selection reserve(const Situation& situation, const Waiter& waiter, const Demand& demand, Capacities& taken) {
   const Inventory& inventory = situation.inventory;
-  const Needs& needs = waiter.needs;
-  // A probe needs a shared GPU to empty, so it reserves even one that still has holders.
+  Needs needs = waiter.needs;
+  // These need a shared GPU to empty, so they reserve even one that still has holders.
+  const bool takes_all = std::exchange(needs.every_share, false) || needs.for_probe;
   Selection gpus = needs.for_probe
                        ? demand.candidates(inventory)
                        : partial_pick(inventory, capacities_for(needs, taken, situation.conditions), demand);
-  for (const std::size_t gpu : gpus) taken[gpu].holders += needs.for_probe ? taken[gpu].shares : 1;
+  for (const std::size_t gpu : gpus) taken[gpu].holders += takes_all ? taken[gpu].shares : 1;
   return gpus;
 }
 

@@ -15,6 +15,7 @@
 #include "hardware/vendor_tools.hpp"
 #include "inventory/access.hpp"
 #include "inventory/store.hpp"
+#include "leases/endings.hpp"
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"
 #include "leases/table.hpp"
@@ -111,7 +112,8 @@ SetupResult set_up_under_lock() {
     require_guard_support();
   const gid_t group = ensure_group();
   // With no inventory, nothing is handed out before the lost leases are back.
-  if (!exists(paths::leases)) unlink(paths::inventory);
+  const bool is_first = !exists(paths::leases);
+  if (is_first) unlink(paths::inventory);
   make_run_directories(group);
   const Table table(Table::Access::change);
   mend_leases(table);
@@ -127,6 +129,7 @@ SetupResult set_up_under_lock() {
   const TableContents contents = table.read();
   sweep(contents.ended);
   table.sweep_queue(contents);
+  if (is_first) warn_on_error([&] { record_lost_jobs(table); });
   if (inventory.settings.deny_unleased) require_guard_support();
   apply_unleased(inventory);
   if (!plan.config_error.empty()) throw Error(plan.config_error + ". The last good configuration stays in use");

@@ -10,7 +10,7 @@
 namespace gpuslot {
 
 /// The exit codes of every command and hook.
-enum class Exit { done = 0, failed = 1, usage = 2, never = 69, timed_out = 75 };
+enum class Exit { done = 0, failed = 1, usage = 2, never = 69, timed_out = 75, not_executable = 126, not_found = 127 };
 
 class Error : public std::runtime_error {
  public:

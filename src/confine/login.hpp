@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace gpuslot {
+
+/// Where systemd would end this process at logout, moves it to a scope of its own that has this id in its name. Throws,
+/// with the fix, if that scope would end too.
+void outlive_login(const std::string& id);
+
+}  // namespace gpuslot

@@ -1,0 +1,17 @@
+// Which holders and waiters `cancel` means.
+#pragma once
+
+#include "jobs/commands.hpp"
+
+namespace gpuslot {
+
+struct Targets {
+  Leases leases;
+  std::vector<Waiter> waiters;  ///< in order of arrival
+  Strings unknown;              ///< targets that name no slot, holder or waiter
+  Strings errors;               ///< why others cannot be cancelled
+};
+
+Targets find_targets(const Table& table, const Inventory& inventory, const CancelChoice& choice);
+
+}  // namespace gpuslot
