@@ -5,4 +5,5 @@ add_executable(gpuslot-hook main.cpp)
 target_link_libraries(gpuslot-hook PRIVATE hooks $<$<BOOL:${GPUSLOT_STATIC_HOOK}>:-static-pie>)
 
 gpuslot_install_program(gpuslot-hook ${GPUSLOT_LIBEXEC})
-install(FILES profile.sh DESTINATION ${GPUSLOT_DATA})
+# src/sys/paths.hpp explains the name.
+install(FILES profile.sh DESTINATION ${GPUSLOT_DATA} RENAME Apptainer-needs-gpuslot-run,profile.sh)

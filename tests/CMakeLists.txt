@@ -16,8 +16,8 @@ add_executable(simulate simulation/main.cpp)
 target_link_libraries(simulate PRIVATE simulation)
 
 add_executable(unit-tests unit/cdi_test.cpp unit/config_test.cpp unit/discovery_test.cpp unit/export_test.cpp
-               unit/hardening_test.cpp unit/hooks_test.cpp unit/inventory_test.cpp unit/kernel_log_test.cpp
-               unit/lease_test.cpp unit/message_test.cpp
+               unit/hardening_test.cpp unit/hooks_test.cpp unit/idle_test.cpp unit/inventory_test.cpp
+               unit/kernel_log_test.cpp unit/lease_test.cpp unit/message_test.cpp
                unit/picker_test.cpp unit/probe_test.cpp unit/simulation_test.cpp unit/table_test.cpp unit/text_test.cpp)
 target_link_libraries(unit-tests PRIVATE fuzz-targets simulation GTest::gmock_main rapidcheck)
 target_compile_options(unit-tests PRIVATE -O0)

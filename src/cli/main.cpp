@@ -262,8 +262,8 @@ class CommandLine {
           ->type_name("N");
     }
     CancelChoice& choice = given_.cancel;
-    auto* end =
-        command(app_, "cancel", "End holders, waiters or trespassers, and wait until they go", cancel, choice, print_line);
+    auto* end = command(app_, "cancel", "End holders, waiters or trespassers, and wait until they go", cancel, choice,
+                        print_line);
     auto* targets = end->add_option("TARGET", choice.targets, "A slot, an id from status, a container or a pid");
     end->add_flag("--all", choice.all, "All of your own; for root, everyone's")->excludes(targets);
     end->add_flag("--waiting", choice.waiting, "Only those that wait");

@@ -29,7 +29,9 @@ Activity activity_between(const WorkSigns& before, const WorkSigns& now) {
   if (now.is_busy) return Activity::busy;
   if (!now.obstacle.empty() || (!before.obstacle.empty() && !now.counters.empty())) return Activity::unknown;
   const auto stands_still = [](const auto& earlier, const auto& later) {
-    return earlier.first == later.first && later.second.value <= earlier.second.value + later.second.slack;
+    // One may wrap round. One that is worked out from two clocks may also fall a little.
+    const auto [low, high] = std::minmax(earlier.second.value, later.second.value);
+    return earlier.first == later.first && high - low <= later.second.slack;
   };
   return !before.is_busy && std::ranges::equal(before.counters, now.counters, stands_still) ? Activity::idle
                                                                                             : Activity::busy;

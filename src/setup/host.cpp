@@ -111,7 +111,7 @@ Inventory inventory_to_export(Strings& warnings) {
   return std::move(plan.compiled.inventory);
 }
 
-SpecFiles spec_files() { return {installed_helper(hook_program), installed_data("profile.sh")}; }
+SpecFiles spec_files() { return {installed_helper(hook_program), installed_data(paths::host_profile)}; }
 
 std::string last_good_text(const std::string& config_text) { return std::string(last_good_header) + config_text; }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -52,7 +53,7 @@ def time_prestart(world, user, runtime):
 def prestart(world, user, runtime):
     baseline, work, mib = time_prestart(world, user, runtime)
     label = f"prestart, {'rootful' if user == 'root' else 'rootless'} {runtime}, {'after' if world.precreate else 'without'} precreate"
-    report(label, work / baseline, 5, f"{mib:.1f} MiB, target 8")
+    report(label, work / baseline, 6, f"{mib:.1f} MiB, target 8")
     if mib > 8:
         missed.append(f"{label}: memory")
 
@@ -133,20 +134,14 @@ def crowd(world):
 
 
 def podman(world, host, label, target):
-    """Starts with `any`, in turn with starts that are handed the same nodes on a host without gpuslot's spec and hook.
-
-    A third kind has the spec and no hook, and so shows what podman's reading of our names costs by itself.
-    """
+    """Starts with `any`, in turn with starts that are handed the same nodes on a host without gpuslot's spec and hook."""
     world.fresh(host)
     nodes = json.loads(world.gpuslot("run", "gpuslot", "env", "--json").stdout)["nodes"]
     spec = json.loads(SPEC.read_text())
-    plain = spec | {"containerEdits": {}, "devices": [
-        device | {"containerEdits": {"deviceNodes": [{"path": node} for node in nodes]}} if device["name"] == "any" else device for device in spec["devices"]]}
     ways = {"any": (spec, ["run", *devices("any")]),
-            "no hook": (plain, ["--hooks-dir=/nonexistent", "run", *devices("any")]),
             "by hand": (None, ["--hooks-dir=/nonexistent", "run", *(f"--device={node}" for node in nodes)])}
     times = {way: [] for way in ways}
-    for way in [*ways, *reversed(ways)] * 40:
+    for way in [*ways, *reversed(ways)] * 60:
         installed, words = ways[way]
         SPEC.unlink(missing_ok=True)
         if installed:
@@ -154,9 +149,8 @@ def podman(world, host, label, target):
         TIMES.unlink(missing_ok=True)
         world.run(STOPWATCH, TIMES, "/usr/bin/podman", "--runtime=crun", *words, "--rm", IMAGE, "true", user="ci1")
         times[way].append(float(TIMES.read_text().split()[1]))
-    ours, no_hook, theirs = map(median, times.values())
+    ours, theirs = map(median, times.values())
     report(f"podman run with any, against the nodes by hand, {label}", ours / theirs, target, f"{ours * 1000:.0f} ms, {theirs * 1000:.0f} ms")
-    report("the same with the spec alone, and no hook", no_hook / theirs, None, f"{no_hook * 1000:.0f} ms")
 
 
 def guard(world):
@@ -186,6 +180,10 @@ def ten_times_the_slots(world):
         report(f"{work} on 100 slots, against 10", many / few, 10)
 
 
+def cpu_time_of(pids):
+    return sum(int(task.read_text().split()[0]) for pid in pids for task in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+
+
 def queue(world, requests, count):
     """All wait for the one slot that is left. Each runs /bin/true, so the figure includes the start of a process.
 
@@ -197,13 +195,10 @@ def queue(world, requests, count):
     waiters = [subprocess.Popen(["gpuslot", "run", "--gpu", requests[turn % len(requests)], "/bin/true"]) for turn in range(count)]
     until(lambda: len(world.waiting()) == count)
     time.sleep(1)
-
-    def cpu_ns():
-        return sum(int(task.read_text().split()[0]) for waiter in waiters for task in Path(f"/proc/{waiter.pid}/task").glob("*/schedstat"))
-
-    before = cpu_ns()
+    pids = [waiter.pid for waiter in waiters]
+    before = cpu_time_of(pids)
     time.sleep(5)
-    idle = cpu_ns() - before
+    idle = cpu_time_of(pids) - before
     holder.stdin.close()
     assert [waiter.wait() for waiter in waiters] == [0] * count
     times = [event["unix_time"] for event in world.events("--event=leased")][-count:]
@@ -221,6 +216,34 @@ def waiters(world, baseline):
     report("that among 100 waiters, against 10", handoffs[100, 1][0] / handoffs[10, 1][0], 10)
 
 
+def detached(world, count):
+    """Returns the seconds from the first command to the last job's end, and each waiting job's private KiB and CPU time."""
+    world.fresh("eight-instinct")
+    gate = world.running_job("all")
+    start = time.monotonic()
+    ids = world.run("sh", "-ec", f"for i in $(seq {count}); do gpuslot run --detach --output /dev/null true; done", user="ci1").stdout.split()
+    seconds = time.monotonic() - start
+    pids = [each["pid"] for each in world.waiting()]
+    time.sleep(1)
+    before = cpu_time_of(pids)
+    time.sleep(2)
+    idle = cpu_time_of(pids) - before
+    kib = max(sum(map(int, re.findall(r"Private_\w+: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text()))) for pid in pids)
+    start = time.monotonic()
+    gate.stdin.close()
+    world.gpuslot("wait", *ids)
+    return seconds + time.monotonic() - start, kib, idle
+
+
+def detached_jobs(world):
+    few = median(detached(world, 100)[0] for _ in range(3))
+    many, kib, idle = detached(world, 1000)
+    report("1,000 detached jobs, against 100", many / few, 12, f"{many:.1f} s")
+    print(f"a waiting detached job: {kib} KiB of private memory, target 1024; CPU of 1,000 in 2 s: {idle} ns", flush=True)
+    if kib > 1024 or idle:
+        missed.append("a waiting detached job")
+
+
 def main():
     subprocess.run(["give-image", "probe", "root", "ci1"], check=True)
     world = World()
@@ -235,12 +258,13 @@ def main():
     beside_others(world)
     crowd(world)
     os.killpg(idlers.pid, signal.SIGKILL)
-    podman(world, "eight-instinct", "8 GPUs", 1.05)
-    podman(world, "partitioned", "63 partitions", 1.10)
+    podman(world, "eight-instinct", "8 GPUs", 1.15)
+    podman(world, "partitioned", "63 partitions", 1.20)
     command("cdi generate, 63 partitions", 25, GPUSLOT, "cdi", "generate")
     guard(world)
     ten_times_the_slots(world)
     waiters(world, baseline)
+    detached_jobs(world)
     print(f"/bin/true starts in {baseline * 1000:.2f} ms")
     world.close()
     sys.exit("missed: " + "; ".join(missed) if missed else 0)

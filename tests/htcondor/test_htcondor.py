@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from world import AGENT, UUID1, card_file, described, kill, until, variables
 
-TOOLS = f"{os.environ['GPUSLOT_BUILD']}/htcondor/usr"
+TOOLS = f"{os.environ['HTCONDOR']}/usr"
 LOCAL = Path("/run/lab/condor")
 ID = {"slot0": "1", "slot1": UUID1}
 GPU_ID = {"slot0": 1129, "slot1": 1128}

@@ -27,6 +27,7 @@ def until(condition, what):
 class Machine:
     def __init__(self, disk, share):
         self.disk, self.share, self.qemu = disk, share, None
+        self.kernel = ""  # or "-6.1", for Debian 12's
         self.console = CACHE / f"console-{disk.stem}.log"
         subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", CACHE / "guest/disk", disk], check=True)
 
@@ -35,7 +36,7 @@ class Machine:
         self.qemu = subprocess.Popen([
             "setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", "-accel", EMULATION, "-m", "3G", "-smp", "2",
             "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none", "-serial", f"file:{self.console}", *hardware,
-            "-kernel", CACHE / "guest/kernel", "-initrd", CACHE / "guest/initrd",
+            "-kernel", CACHE / f"guest/kernel{self.kernel}", "-initrd", CACHE / f"guest/initrd{self.kernel}",
             "-append", f"root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off {kernel_options}",
             "-drive", f"file={self.disk},if=virtio,cache=unsafe",
             "-virtfs", f"local,path={self.share},mount_tag=share,security_model=none,readonly=on",

@@ -53,3 +53,26 @@ def test_cancel_and_a_time_limit_end_a_rootless_container(host):
     host.hold("slot0", user="ci1")
     until(lambda: not host.output("podman ps -q", user="ci1"), "the container to end")
     assert host.events("cancelled")[-1]["message"] == "its time limit has passed"
+
+
+@pytest.mark.parametrize("kills", ["no", "yes"])
+def test_a_detached_job_outlives_a_logout_or_is_refused(host, kills):
+    def login(script, **options):
+        """In a session of logind's, which ends with the script."""
+        result = host.run(f"systemd-run --quiet --wait --pipe --expand-environment=no --property=KillMode=process runuser --login ci2 -c {quote(script)}", **options)
+        until(lambda: "active" not in host.output("loginctl list-sessions --no-legend | awk '$3 == \"ci2\" && $6 !~ /manager/ {print $1}' | "
+                                                  "xargs -r loginctl show-session -P State", code=None), "the logout")
+        return result
+
+    host.write("/run/systemd/logind.conf.d/kill.conf", f"[Login]\nKillUserProcesses={kills}\n")
+    host.run("usermod -aG gpuslot ci2; rm -f /tmp/go; systemctl restart systemd-logind")
+    detach = "grep -q session- /proc/self/cgroup && " + fenced(f"until test -e /tmp/go; do sleep 1; done; {PROBE}", "--detach --output out")
+    try:
+        if kills == "yes":
+            assert "sudo loginctl enable-linger ci2" in login(detach, code=1).stderr
+            host.add_worker("ci2")
+        job = login(detach).stdout.strip()
+        until(lambda: kills == "no" or not host.output("find /sys/fs/cgroup -name 'session-*.scope' -path \"*/user-$(id -u ci2).slice/*\""), "the session's end")
+        assert host.output(f"touch /tmp/go; gpuslot wait {job}; cat ~ci2/out").split() == host.nodes("slot1")
+    finally:
+        host.run("rm /run/systemd/logind.conf.d/kill.conf; loginctl disable-linger ci2; gpasswd -d ci2 gpuslot; systemctl restart systemd-logind")

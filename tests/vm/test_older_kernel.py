@@ -1,0 +1,34 @@
+"""Debian 12's kernel."""
+
+from shlex import quote
+
+from host import CONFIG, OPENS
+from machine import until
+
+PROBE = OPENS.format("/srv/probe")
+
+
+def test_linux_6_1_has_all_but_the_guard(new_host):
+    host = new_host
+    host.kernel = "-6.1"
+    host.boot()
+    assert host.output("uname -r").startswith("6.1.")
+    host.install()
+    host.add_worker("ci1")
+    for user in ("root", "ci1"):
+        host.give_image(user)
+        for runtime in ("crun", "runc"):
+            assert host.once("slot1", OPENS.format("/probe"), engine=f"podman --runtime={runtime}", user=user).stdout.split() == host.nodes("slot1")
+        assert host.output(f"gpuslot run --fence --gpu slot2 -- sh -ec {quote(PROBE)}", user=user).split() == host.nodes("slot2")
+
+    holder = host.hold("any", user="ci1")
+    job = host.output("gpuslot run --detach --gpu all -- sh -c 'setsid sleep 9999 & echo $GPUSLOT_SLOT; wait'", user="ci1")
+    host.run(f"kill -KILL $(podman inspect -f '{{{{.State.ConmonPid}}}} {{{{.State.Pid}}}}' {holder.name})", user="ci1")
+    until(lambda: host.output(f"cat gpuslot-{job}.out", user="ci1") == "slot0,slot1,slot2", "the dead container's GPU")
+    host.run(f"gpuslot cancel {job}; gpuslot wait {job}", user="ci1", code=143)
+    assert host.states() == ["free"] * 3 and not host.succeeds("grep -qsx 'sleep.9999.' /proc/[0-9]*/cmdline")
+    assert host.output("gpuslot check").count(": ok") == 3
+
+    host.write(CONFIG, "unleased: deny")
+    assert "Linux 6.4" in host.run("gpuslot setup", code=1).stderr
+    assert host.output(f"gpuslot run --gpu slot0 -- sh -ec {quote(PROBE)}", user="ci1").split() == host.nodes("slot0")
