@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(gpuslot VERSION 0.3.0 LANGUAGES CXX)
+project(gpuslot VERSION 0.4.0 LANGUAGES CXX)
 
 include(GNUInstallDirs)
 option(BUILD_TESTING "Build the tests too" ON)

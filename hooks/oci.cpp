@@ -77,6 +77,8 @@ ContainerConfig ContainerConfig::parse(const Json& config) {
   try {
     read_requests(member(config, "hooks"), read);
     read_devices(member(config, "linux"), read);
+    if (const Json& words = member(member(config, "process"), "args"); words.is_array() && !words.empty())
+      read.program = basename(words[0].get<std::string>()).substr(0, 256);
     for (const Json& entry : member(member(config, "process"), "env")) {
       const std::string& text = entry.get_ref<const std::string&>();
       const std::size_t equals = text.find('=');

@@ -39,6 +39,7 @@ struct ContainerConfig {
   std::string hook_path;  ///< as they spell it
   Strings kept;           ///< as in HookCall
   std::string job;
+  std::string program;  ///< the first word of its command, without the directory
   bool from_podman = false;
   bool has_terminal = false;
   std::string root;

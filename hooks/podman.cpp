@@ -114,6 +114,7 @@ Acquired acquire_for_container(const Table& table, StoredInventory stored, const
   std::optional<Duration> wait = container.longest_wait;
   if (!container.testbed) wait = std::min(stored.inventory.settings.wait, wait.value_or(Duration::max()));
   LeaseRequest request = new_request(container.holder, {config.requests}, wait);
+  request.holder.program = config.program;
   request.starting_lease = container.starting_lease;
   PodmanWatch podman;
   FrontEnd front_end{.ancestors = lineage(getppid()),

@@ -2,7 +2,7 @@ cdiVersion: "0.5.0"
 kind: "vendor.com/gpu"
 containerEdits:
   mounts:
-    - hostPath: "/usr/local/share/gpuslot/profile.sh"
+    - hostPath: "/usr/local/share/gpuslot/Apptainer-needs-gpuslot-run,profile.sh"
       containerPath: "/etc/profile.d/gpuslot.sh"
       options:
         - "bind"
@@ -18,6 +18,24 @@ containerEdits:
         - "poststop"
       env:
         - "LC_ALL=C"
+  deviceNodes:
+    - path: "/dev/kfd"
+    - path: "/dev/dri/renderD129"
+      type: "c"
+      major: 226
+      minor: 129
+    - path: "/dev/dri/card2"
+      type: "c"
+      major: 226
+      minor: 2
+    - path: "/dev/dri/renderD128"
+      type: "c"
+      major: 226
+      minor: 128
+    - path: "/dev/dri/card1"
+      type: "c"
+      major: 226
+      minor: 1
   env:
     - "HIP_VISIBLE_DEVICES=0,1"
     - "ROCR_VISIBLE_DEVICES=0,1"
@@ -31,10 +49,6 @@ devices:
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
         - "VGL_DISPLAY=/dev/dri/card2"
-      deviceNodes:
-        - path: "/dev/kfd"
-        - path: "/dev/dri/renderD129"
-        - path: "/dev/dri/card2"
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -54,10 +68,6 @@ devices:
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
         - "VGL_DISPLAY=/dev/dri/card1"
-      deviceNodes:
-        - path: "/dev/kfd"
-        - path: "/dev/dri/renderD128"
-        - path: "/dev/dri/card1"
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -77,10 +87,6 @@ devices:
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
         - "VGL_DISPLAY=/dev/dri/card2"
-      deviceNodes:
-        - path: "/dev/kfd"
-        - path: "/dev/dri/renderD129"
-        - path: "/dev/dri/card2"
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -100,10 +106,6 @@ devices:
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
         - "VGL_DISPLAY=/dev/dri/card2"
-      deviceNodes:
-        - path: "/dev/kfd"
-        - path: "/dev/dri/renderD129"
-        - path: "/dev/dri/card2"
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -123,10 +125,6 @@ devices:
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
         - "VGL_DISPLAY=/dev/dri/card1"
-      deviceNodes:
-        - path: "/dev/kfd"
-        - path: "/dev/dri/renderD128"
-        - path: "/dev/dri/card1"
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -146,10 +144,6 @@ devices:
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
         - "VGL_DISPLAY=/dev/dri/card1"
-      deviceNodes:
-        - path: "/dev/kfd"
-        - path: "/dev/dri/renderD128"
-        - path: "/dev/dri/card1"
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -169,10 +163,6 @@ devices:
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
         - "VGL_DISPLAY=/dev/dri/card1"
-      deviceNodes:
-        - path: "/dev/kfd"
-        - path: "/dev/dri/renderD128"
-        - path: "/dev/dri/card1"
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -185,24 +175,6 @@ devices:
             - "LC_ALL=C"
   - name: "any"
     containerEdits:
-      deviceNodes:
-        - path: "/dev/kfd"
-        - path: "/dev/dri/renderD129"
-          type: "c"
-          major: 226
-          minor: 129
-        - path: "/dev/dri/card2"
-          type: "c"
-          major: 226
-          minor: 2
-        - path: "/dev/dri/renderD128"
-          type: "c"
-          major: 226
-          minor: 128
-        - path: "/dev/dri/card1"
-          type: "c"
-          major: 226
-          minor: 1
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -222,10 +194,6 @@ devices:
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
         - "VGL_DISPLAY=/dev/dri/card2"
-      deviceNodes:
-        - path: "/dev/kfd"
-        - path: "/dev/dri/renderD129"
-        - path: "/dev/dri/card2"
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -238,24 +206,6 @@ devices:
             - "LC_ALL=C"
   - name: "amd"
     containerEdits:
-      deviceNodes:
-        - path: "/dev/kfd"
-        - path: "/dev/dri/renderD129"
-          type: "c"
-          major: 226
-          minor: 129
-        - path: "/dev/dri/card2"
-          type: "c"
-          major: 226
-          minor: 2
-        - path: "/dev/dri/renderD128"
-          type: "c"
-          major: 226
-          minor: 128
-        - path: "/dev/dri/card1"
-          type: "c"
-          major: 226
-          minor: 1
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -275,10 +225,6 @@ devices:
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
         - "VGL_DISPLAY=/dev/dri/card1"
-      deviceNodes:
-        - path: "/dev/kfd"
-        - path: "/dev/dri/renderD128"
-        - path: "/dev/dri/card1"
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -298,12 +244,6 @@ devices:
         - "GPUSLOT_RENDER=/dev/dri/renderD129,/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot0,slot1"
         - "VGL_DISPLAY=/dev/dri/card2"
-      deviceNodes:
-        - path: "/dev/kfd"
-        - path: "/dev/dri/renderD129"
-        - path: "/dev/dri/card2"
-        - path: "/dev/dri/renderD128"
-        - path: "/dev/dri/card1"
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -323,12 +263,6 @@ devices:
         - "GPUSLOT_RENDER=/dev/dri/renderD129,/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot0,slot1"
         - "VGL_DISPLAY=/dev/dri/card2"
-      deviceNodes:
-        - path: "/dev/kfd"
-        - path: "/dev/dri/renderD129"
-        - path: "/dev/dri/card2"
-        - path: "/dev/dri/renderD128"
-        - path: "/dev/dri/card1"
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"

@@ -2,7 +2,7 @@
 %global triggers gpuslot-fence.socket gpuslot-health.socket gpuslot-check.timer gpuslot-setup.path
 
 Name:           gpuslot
-Version:        0.3.0
+Version:        0.4.0
 Release:        1%{?dist}
 Summary:        Give each container or job a GPU of its own
 License:        Apache-2.0
@@ -101,6 +101,10 @@ fi
 %{_prefix}/lib/udev/rules.d/*-gpuslot.rules
 
 %changelog
+* Wed Dec 30 2026 gpuslot developers <gpuslot@example.org> - 0.4.0-1
+- Fence jobs and probe cards by default. Add detached jobs, idle limits and unleased: deny.
+- CHANGELOG.md has the steps for an upgrade.
+
 * Sat Dec 26 2026 gpuslot developers <gpuslot@example.org> - 0.3.0-1
 - Add fenced jobs, time limits, verdicts on cards, pools, verify and QEMU workers.
 - Export the configuration for HTCondor again after upgrading.

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <random>
 
+#include "sys/file.hpp"
+
 namespace gpuslot {
 namespace {
 
@@ -37,7 +39,8 @@ void* map_probe_buffer(const ProbedDevice& device, std::uint64_t offset) {
 
 ProbeData random_probe_data() {
   ProbeData data(probe_buffer_size / sizeof(std::uint32_t));
-  std::ranges::generate(data, std::mt19937(std::random_device()()));
+  // Not random_device, which would keep the program from running on a C library before 2.36.
+  std::ranges::generate(data, std::mt19937(std::hash<std::string>()(random_id())));
   return data;
 }
 

@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from world import HISTORY, HOSTILE, LEASES, is_running, kill, monitors, processes_with, served, until
+from world import HISTORY, HOSTILE, IMAGE, LEASES, devices, is_running, kill, monitors, processes_with, served, until
 
 
 def detach(world, folder, *words, user="ci1", **options):
@@ -24,6 +24,7 @@ def story(world, job):
 
 
 def test_a_detached_job_waits_runs_fenced_and_is_waited_for(world, folder):
+    world.start_health()
     holder = world.running_job("all", user="ci2")
     job = submit(world, folder, "sh", "-c", "cat; echo $GPUSLOT_JOB $PWD; grep -c gpuslot-job /proc/self/cgroup; echo bad >&2; exit 3")
     assert re.fullmatch("[0-9a-f]{8}", job) and [each["id"][:8] for each in world.waiting()] == [job]
@@ -33,7 +34,7 @@ def test_a_detached_job_waits_runs_fenced_and_is_waited_for(world, folder):
     assert waiter.wait() == 3 and waiter.stderr.read() == f"gpuslot: {job} ended with exit code 3\n"
     assert re.fullmatch(f"{job}[0-9a-f]{{24}} {folder}\n1\nbad\n", (folder / f"gpuslot-{job}.out").read_text())
     assert story(world, job) == ["queued", "leased", "released"]
-    until(lambda: not monitors() and not processes_with("comm", b"gpuslot\n"), "every process of ours to end")
+    until(lambda: not monitors() and set(processes_with("comm", b"gpuslot\n")) <= {world.health.pid}, "every process of the job's to end")
 
 
 def test_wait_gives_the_first_failure_also_when_the_log_has_forgotten_it(world, folder):
@@ -131,7 +132,7 @@ def test_cancel_takes_many(world, folder):
     assert left("--name=b") == [first, theirs, a, c, d, e, other]
     assert left(a, "000000aa", other, c, code=1) == [first, theirs, d, e, other] and "000000aa" in left.said and "belongs to ci2" in left.said
     assert left("--user=ci2", code=1) == [first, theirs, d, e, other] and "sudo gpuslot cancel --user ci2" in left.said
-    assert left(code=2) == left("--user=nonesuch", code=2) == left("--name=") == left("--waiting", first) and left.said == "nothing to cancel\n"
+    assert left(code=2) == left("--user=nonesuch", code=2) == left("--name", "") == left("--waiting", first) and left.said == "nothing to cancel\n"
     assert left("--waiting") == [first, theirs, other]
     assert left("--waiting", "--user=ci2", user="root") == [first, theirs]
     assert (folder / f"gpuslot-{other}.out").read_text() == "gpuslot: the job was cancelled by root while it waited\n"
@@ -142,10 +143,12 @@ def test_cancel_takes_many(world, folder):
 
 
 def test_all_means_ones_own_and_containers_too(world, folder):
-    world.hold("slot0")
+    world.hold("slot0", "--init")
     theirs = world.running_job("slot1", user="ci2")
     submit(world, folder, "true")
-    assert len(world.gpuslot("cancel", "--all", user="ci1").stdout.splitlines()) == 2
+    world.spawn(*world.podman_run("--rm", *devices("any"), IMAGE, "/bin/echo", "secret"), user="ci1")
+    until(lambda: [each["command"] for each in world.waiting()] == ["true", "echo"])
+    assert len(world.gpuslot("cancel", "--all", user="ci1").stdout.splitlines()) == 3
     assert world.states() == ["free", "leased"] and theirs.poll() is None
 
 
@@ -204,6 +207,12 @@ def test_exclusive_takes_every_share_and_is_not_starved(world):
     assert [world.running_job("slot0").slots for _ in range(2)] == ["slot0"] * 2
 
 
+def test_a_loop_of_detached_jobs_runs_in_its_order(world, folder):
+    loop = "for i in $(seq 40); do gpuslot run --detach --gpu slot0 --output /dev/null sh -c \"echo $i >>order\"; done"
+    world.run("sh", "-ec", f"cd {folder}; gpuslot wait $({loop})", user="ci1")
+    assert (folder / "order").read_text().split() == [str(number) for number in range(1, 41)]
+
+
 def test_a_thousand_jobs_of_three_users_run_once_each_and_in_order(world, folder):
     world.fresh("eight-instinct")
     dice = random.Random(24)
@@ -236,7 +245,9 @@ def test_a_thousand_jobs_of_three_users_run_once_each_and_in_order(world, folder
     since = [(lease["id"][:8], lease["since_ms"]) for lease in map(json.loads, record.read_text().splitlines())]
     ran = dict(since)
     assert len(ran) == len(since) and set(users) - set(victims) <= set(ran) and not set(ran) & set(victims[:60])
-    assert [ran[job] for job in users if job in ran] == sorted(ran.values())
+    # Those that find GPUs free at one moment start side by side, so a job can be ahead of at most seven earlier ones.
+    starts = [ran[job] for job in users if job in ran]
+    assert max(sum(earlier > start for earlier in starts[:place]) for place, start in enumerate(starts)) < 8
     ends = [event["id"][:8] for event in world.events("--event=released,lost,cancelled")]
     assert set(users) <= set(ends) and all(ends.count(job) == 1 for job in set(users) - set(victims[60:]))
     assert world.states() == ["free"] * 8 and not world.waiting()

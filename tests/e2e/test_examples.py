@@ -4,8 +4,8 @@ import re
 import subprocess
 
 import pytest
-from manual import PAGES, example
-from world import AGENT, CONFIG, DEBIAN, IMAGE, STANDIN, described, served
+from manual import PAGES, ROOT, blocks, example
+from world import AGENT, CONFIG, DEBIAN, IMAGE, STANDIN, card_file, described, served, until
 
 
 @pytest.fixture
@@ -20,24 +20,19 @@ def reader(world, folder):
 
 @pytest.mark.parametrize("page,start,shows", [
     ("configuration", "gpuslot setup --check", "2 slots ready"),
-    ("installing", "sudo gpuslot setup", "2 slots ready"),
-    ("first-job", "gpuslot list", "0000:0c:00.0"),
-    ("first-job", "podman run", "card2\nrenderD129\n"),
-    ("first-job", "gpuslot run", "slot0\n"),
-    ("first-job", "gpuslot status", "slot1  free"),
+    ("README", "gpuslot list", "slot1  free"),
+    ("README", "podman run", "card2\nrenderD129\nslot"),
     ("jobs", "gpuslot run --gpu any --name", "Name:gfx1032\n"),
     ("faults", "sudo gpuslot check", "slot1: ok\nslot0: ok"),
-    ("sharing", "gpuslot report", "GPU TIME"),
     ("troubleshooting", "gpuslot doctor", "No problem found"),
 ])
 def test_a_command(reader, page, start, shows):
     assert shows in reader(example(page, start, USER="ci1", IMAGE=IMAGE))
 
 
-@pytest.mark.parametrize("page", ["first-job", "verifying"])
-def test_verify(world, reader, page):
+def test_verify(world, reader):
     world.prepare_verify()
-    assert "2 of 2 slots passed" in reader(example(page, "sudo gpuslot verify", USER="ci1").replace("sudo", f"sudo LD_PRELOAD={STANDIN}"))
+    assert "2 of 2 slots passed" in reader(example("verifying", "sudo gpuslot verify").replace("sudo", f"sudo LD_PRELOAD={STANDIN}"))
 
 
 def test_every_configuration(world):
@@ -50,24 +45,60 @@ def test_every_configuration(world):
     assert len(found) >= 5
 
 
-def test_the_first_screen_and_the_page_on_autopkgtest(world, reader, folder):
+def test_the_readme_and_the_page_on_autopkgtest(world, reader, folder):
     subprocess.run(["give-image", "debian", "ci1"], check=True)
     world.source_package(folder / "probe", "Test-Command: rocm-agents\nDepends: coreutils\n")
     names = {"IMAGE": f"{DEBIAN} --stop-timeout=0", "PKG": "-B probe/"}
-    assert reader(example("README", "podman run", IMAGE=f"{IMAGE} rocm-agents").splitlines()[0]) == AGENT["slot0"] + "\n"
-    for line in (*example("README", "podman run", **names).splitlines()[1:], example("debci", "autopkgtest PKG -- podman+gpuslot", **names),
+    for line in (*example("README", "autopkgtest", **names).splitlines(), example("debci", "autopkgtest PKG -- podman+gpuslot", **names),
                  example("debci", "autopkgtest PKG -- podman IMAGE", **names)):
         assert "gfx1032" in reader(line)
 
 
 def test_a_reservation_a_second_terminal_and_cancel(world, reader):
-    first = world.spawn("bash", "-c", example("jobs", "gpuslot run --time-limit"), user="ci1")
+    first = world.spawn("bash", "-c", example("sharing", "gpuslot run --name"), user="ci1")
     print("echo $GPUSLOT_SLOT", file=first.stdin, flush=True)
     slot = served(first)
     names = {"3f2a91c0": reader(f"gpuslot status | grep -m1 ^{slot}").split()[-1]}
     assert reader(example("jobs", "GPUSLOT_JOB=", **names), input="echo $GPUSLOT_SLOT") == f"{slot}\n"
     reader(example("jobs", "gpuslot cancel", **names))
     assert world.states() == ["free", "free"]
+
+
+def test_queue_it_and_leave(reader):
+    assert reader(example("jobs", "job=$(gpuslot run --detach") + "cat gpuslot-$job.out") == "Name:gfx1032\n"
+
+
+def test_one_day_on_a_shared_host(world, reader, folder):
+    """Ann is ci1, Bob ci2 and the CI ci3. Half an hour passes in two seconds."""
+    world.configure(re.search(r"```yaml\n(.*?)```", PAGES["sharing"], re.S)[1].replace("30m", "2s"))
+    world.write(folder / "train", "#!/bin/sh\necho rate $1; until test -e done; do sleep 0.05; done\n", 0o755)
+    queue, shell, status, drop, nightly, evening = blocks("sharing")
+    for slot in AGENT:
+        card_file(slot, "gpu_busy_percent").write_text("90\n")
+    reader(queue)
+    bob = world.spawn("bash", "-c", shell, user="ci2")
+    until(lambda: [each["name"] for each in world.waiting()] == ["debugging", "sweep"])
+    seen = world.run("sh", "-c", status, user="ci2").stdout
+    assert "./train 3" in reader(status) and "train" in seen and "train 3" not in seen and "5h59m" in seen
+    reader(drop)
+    (folder / "done").touch()
+    for slot in AGENT:
+        card_file(slot, "gpu_busy_percent").write_text("0\n")
+    until(lambda: not world.waiting())
+    assert world.run("bash", "-c", f"cd {folder}; {nightly}", user="ci3").stdout.count("gfx") == 2
+    assert bob.wait() == 124 and re.search("warning: .* idle limit.*\n.*was ended at its idle limit", bob.stderr.read())
+    assert re.search(r"ci2 +1 .*\((9\d|100)%\)", reader(evening))
+    assert sorted(path.read_text()[:6] for path in folder.glob("gpuslot-*.out")) == ["gpuslo", "rate 1", "rate 2"]
+
+
+def test_every_link_leads_somewhere():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    links = [(page, *link.partition("#")[::2]) for page in pages for link in re.findall(r"\]\((?!https:)([^)]*)\)", page.read_text())]
+    assert len(links) > 50
+    for page, path, anchor in links:
+        target = page.parent / path if path else page
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+        assert target.exists() and anchor in ["", *(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)], (page, path, anchor)
 
 
 def test_acquire_and_a_container_that_names_its_job(world, reader):

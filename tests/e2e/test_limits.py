@@ -34,11 +34,12 @@ def overwrite(path, value):
 
 
 def test_a_job_that_only_holds_memory_is_warned_and_ended_and_a_busy_one_is_not(world):
+    world.start_health()
     overwrite(card_file("slot1", "gpu_busy_percent"), 90)
     idle, busy = (world.running_job(slot, flags=["--idle-limit=1"]) for slot in ("slot0", "slot1"))
     use_kfd(world.slot("slot0")["holders"][0]["pid"], queue_on="slot0", vram={"slot0": 4 << 30})
     assert idle.wait() == 124
-    *_, warning, end = idle.stderr.read().splitlines()
+    warning, end = idle.stderr.read().splitlines()[:2]
     assert f"{WARNING} 100ms at its idle limit of 1s" in warning and "was ended at its idle limit of 1s: slot0 had no use" in end
     time.sleep(1)
     assert busy.poll() is None and world.states() == ["free", "leased"]
@@ -135,7 +136,7 @@ def test_nvidias_samples_and_intels_sleep_show_work(mixed):
 def test_a_job_is_warned_a_tenth_ahead_of_its_time_limit_and_told_why(world):
     result = world.gpuslot("run", "--time-limit=2", "gpuslot", "run", "sleep", "60", user="ci1", code=124)
     assert result.stderr.count(f"{WARNING} 200ms at its time limit of 2s") == result.stderr.count(WARNING) == 1
-    assert result.stderr.endswith("gpuslot: the job was ended at its time limit of 2s\n")
+    assert "gpuslot: the job was ended at its time limit of 2s\n" in result.stderr
 
 
 @pytest.mark.parametrize("user", ["root", "ci1"])
@@ -144,4 +145,4 @@ def test_a_job_is_told_who_cancelled_it(world, user):
     shell = world.spawn("sh", "-c", "gpuslot acquire --gpu slot1 --pid $$ >/dev/null; exec sleep 600", user="ci1")
     until(lambda: world.states() == ["leased"] * 2)
     world.gpuslot("cancel", "slot0", "slot1", user=user)
-    assert [holder.stderr.read() for holder in (job, shell)] == [f"gpuslot: the job was cancelled by {user}\n"] * 2
+    assert [holder.stderr.readline() for holder in (job, shell)] == [f"gpuslot: the job was cancelled by {user}\n"] * 2

@@ -42,8 +42,9 @@ def test_each_node_is_listed_once_on_63_partitions(world):
 def test_the_spec_grows_in_line_with_the_slots(world, driver, config):
     sizes = []
     for count in (10, 100):
-        world.fresh(cards(count, driver))
-        world.configure(config)
+        world.forget()
+        world.change_hardware(cards(count, driver), setup=False)
+        world.configure(f"health: {{probe: none}}\n{config}")
         sizes.append(SPEC.stat().st_size)
     assert sizes[1] < 10 * sizes[0]
 
@@ -78,6 +79,10 @@ def test_a_named_card_that_needs_no_fence_still_starts_without_one(either):
 @pytest.mark.parametrize("user,runtime", ENGINES)
 def test_a_pulled_card_does_not_stop_the_other_slot(either, user, runtime):
     either.change_hardware({"gpus": described("two-radeon")["gpus"][:2]}, setup=False)
+    if user != "root" and not either.precreate:
+        # Such a runtime mounts every node of the spec, so it needs the setup that udev starts.
+        either.container("slot1", "true", runtime=runtime, code=127)
+        either.gpuslot("setup")
     assert not Path("/dev/dri", RENDER["slot0"]).exists()
     assert either.agents("slot1", user=user, runtime=runtime) == [AGENT["slot1"]]
 

@@ -28,7 +28,7 @@ def test_status_and_list_fit_a_terminal_and_a_pipe_loses_nothing(world, host):
         status, slots = on_terminal(world, columns, "status"), on_terminal(world, columns, "list")
         assert max(map(width, status + slots)) <= columns
         text = "\n".join(status)
-        assert all(word in text for word in [*ids, "rocblas-tests", "ci1", "sh -c", "試験試験"]) and text.count("rattles") == 30
+        assert all(word in text for word in [*ids, "rocblas", "ci1", "sh -c", "試験試験"]) and text.count("rattles") == 30
         assert {name: slot["gpus"][0]["pci"] for name, slot in world.slots().items()}.items() <= {(line.split()[0], line.split()[1][:12]) for line in slots if line}
     piped = world.gpuslot("status").stdout
     assert long_name in piped and reason.strip() in piped and "ISOLATION" in piped and "..." not in piped

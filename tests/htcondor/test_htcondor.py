@@ -211,8 +211,14 @@ def test_sync_takes_gpus_away_and_gives_them_back_with_no_restart(pool, world):
     assert (pool.output(second).strip(), pool.startd_pid()) == (ID["slot1"], startd)
 
 
+def test_a_sites_own_wrapper_is_kept(pool, world, folder):
+    wrapper = world.write(folder / "wrapper", '#!/bin/sh\nexec env SITE=ours "$@"\n', 0o755)
+    pool.start(f"USER_JOB_WRAPPER = {wrapper}")
+    assert pool.output(pool.submit("echo $SITE")) == "ours\n"
+
+
 def test_htcondors_own_jobs_are_not_foreign(pool, world):
-    pool.start("USER_JOB_WRAPPER = /usr/local/libexec/gpuslot/htcondor-job")
+    pool.start()
     job = pool.submit("env -i sleep 600 & echo $GPUSLOT_SLOT $!")
     slot, pid = pool.output(job).split()
     other = "slot1" if slot == "slot0" else "slot0"

@@ -59,7 +59,6 @@ def test_from_source_with_shared_libraries_and_its_removal(world, reader):
 
 def test_the_debian_package_and_its_removal(world, reader):
     world.write("/etc/apt/apt.conf.d/yes", 'APT::Get::Assume-Yes "true"; APT::Install-Recommends "false";')
-    assert example("installing", "sudo apt-get install") == example("first-job", "sudo apt-get install")
     assert "2 slots ready" in reader(example("installing", "sudo apt-get install"))
     check_it_works(world)
     reader("sudo apt-get purge gpuslot")

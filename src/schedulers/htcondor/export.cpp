@@ -98,9 +98,11 @@ std::string configuration(const Inventory& inventory, const std::string& program
                fmt::format("ENVIRONMENT_VALUE_FOR_UnAssignedGPUs = {}", no_gpu),
                "# Or HTCondor 24.0.14 and later would overwrite CUDA_VISIBLE_DEVICES, which HIP reads too.",
                fmt::format("{} = false", overwrite_knob),
-               mixed ? "# HTCondor gives every vendor's variable the same list, which this takes apart."
-                     : "# Where local containers share the GPUs, this has HTCondor's jobs take leases too.",
-               fmt::format("{}USER_JOB_WRAPPER = {}", mixed ? "" : "#", wrapper), ""},
+               "# It has a member's job lease its GPUs, so that no local holder gets them too.",
+               // HTCondor gives every vendor's variable the same list, which only our wrapper takes apart.
+               fmt::format("{}USER_JOB_WRAPPER = {}{}", mixed ? "" : "if ! defined USER_JOB_WRAPPER\n  ", wrapper,
+                           mixed ? "" : "\nendif"),
+               ""},
               "\n");
 }
 
