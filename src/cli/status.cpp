@@ -182,7 +182,7 @@ Strings notes_on_strangers(const ShownHost& host, const Slot& slot) {
 std::string slots_text(const ShownHost& host, const Readings& readings) {
   const Overview overview = host.overview();
   std::vector<Row> rows{
-      {"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION", "BUSY", "MEMORY", "TEMP", "ID", "LEFT", "COMMAND"}};
+      {"SLOT", "STATE", "HOLDER", "USER", "AGE", "ISOLATION", "BUSY", "MEMORY", "TEMP", "LEFT", "COMMAND", "ID"}};
   std::string reasons;
   for (const Slot& slot : host.inventory.slots) {
     const SlotStatus status = overview.status(slot);
@@ -195,8 +195,8 @@ std::string slots_text(const ShownHost& host, const Readings& readings) {
                                                   : holder_cells(lease->holder, lease->since));
       row.insert(row.begin(), start.begin(), start.end());
       const std::string left = lease->ends ? format_duration(std::max(*lease->ends - uptime(), Duration(0))) : "";
-      row.insert(row.end(), {isolation_name(lease->isolation), end[0], end[1], end[2], lease->short_id(), left,
-                             command_of(*lease)});
+      row.insert(row.end(), {isolation_name(lease->isolation), end[0], end[1], end[2], left, command_of(*lease),
+                             lease->short_id()});
       for (const auto& note : notes_on(*lease))
         reasons += paragraph(fmt::format("{}: {} {}", slot.name, lease->short_id(), note));
     }
@@ -211,12 +211,12 @@ std::string slots_text(const ShownHost& host, const Readings& readings) {
 
 std::string as_text(const ShownHost& host, const Readings& readings, const std::optional<StuckLock>& stuck) {
   if (host.inventory.slots.empty()) return "This host has no slots.\n";
-  std::vector<Row> queue{{"WAITING", "USER", "FOR", "REQUEST", "ID", "PLACE", "COMMAND"}};
+  std::vector<Row> queue{{"WAITING", "USER", "FOR", "REQUEST", "PLACE", "COMMAND", "ID"}};
   for (const Waiter& waiter : host.queue) {
     const std::string requests = join(waiter.needs.requests, " ");
     Row& row = queue.emplace_back(holder_cells(waiter.holder, waiter.since));
     row.push_back(waiter.paused ? Cell(requests + " (stopped)", Colour::yellow, "(stopped)") : Cell(requests));
-    row.insert(row.end(), {waiter.id.substr(0, short_id_length), std::to_string(queue.size() - 1), command_of(waiter)});
+    row.insert(row.end(), {std::to_string(queue.size() - 1), command_of(waiter), waiter.id.substr(0, short_id_length)});
   }
   return fmt::format("{}{}{}", slots_text(host, readings),
                      host.queue.empty() ? "" : "\n" + table(queue, {{"WAITING", "REQUEST", "COMMAND"}}),

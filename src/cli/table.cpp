@@ -20,6 +20,8 @@ constexpr std::string_view ellipsis = "...";
 /// A column is cut down to the first before others are dropped, and to the second if that was not enough.
 constexpr std::size_t readable_width = 14;
 constexpr std::size_t least_width = 8;
+/// A wider cell, such as a long command, shifts only its own row.
+constexpr std::size_t widest_aligned = 80;
 
 std::size_t terminal_width() {
   winsize size{};
@@ -50,12 +52,15 @@ Extent measure(std::string_view text, std::size_t most = SIZE_MAX) {
 
 std::string shown(const Cell& cell) { return cell.text.empty() ? "-" : printable(cell.text); }
 
-Widths widths_of(const std::vector<Row>& rows) {
+/// Of the cells that are no wider than `most`.
+Widths widths_of(const std::vector<Row>& rows, std::size_t most = SIZE_MAX) {
   Widths widths;
   for (const Row& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t column = 0; column < row.size(); ++column)
-      widths[column] = std::max(widths[column], measure(shown(row[column])).columns);
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      if (const std::size_t width = measure(shown(row[column])).columns; width <= most)
+        widths[column] = std::max(widths[column], width);
+    }
   }
   return widths;
 }
@@ -80,16 +85,17 @@ Widths narrowed(Widths widths, const Row& headings, const Strings& named, std::s
   return widths;
 }
 
-std::string laid_out(const std::vector<Row>& rows, const Widths& widths) {
+std::string laid_out(const std::vector<Row>& rows, const Widths& widths, bool cuts) {
   std::string text;
   for (const Row& row : rows) {
     for (std::size_t column = 0; column < row.size(); ++column) {
       std::string cell = shown(row[column]);
-      if (measure(cell).columns > widths[column])
+      if (cuts && measure(cell).columns > widths[column])
         cell = cell.substr(0, measure(cell, widths[column] - std::min(widths[column], ellipsis.size())).bytes)
                    .append(ellipsis.substr(0, widths[column]));
       text += paint(cell, row[column].colour);
-      text += column + 1 == row.size() ? "\n" : std::string(widths[column] - measure(cell).columns + gap, ' ');
+      const std::size_t spare = widths[column] - std::min(widths[column], measure(cell).columns);
+      text += column + 1 == row.size() ? "\n" : std::string(spare + gap, ' ');
     }
   }
   return text;
@@ -97,7 +103,7 @@ std::string laid_out(const std::vector<Row>& rows, const Widths& widths) {
 
 }  // namespace
 
-std::string table(const std::vector<Row>& rows) { return laid_out(rows, widths_of(rows)); }
+std::string table(const std::vector<Row>& rows) { return laid_out(rows, widths_of(rows, widest_aligned), false); }
 
 std::string table(std::vector<Row> rows, const Fit& fit) {
   const std::size_t room = terminal_width();
@@ -112,7 +118,8 @@ std::string table(std::vector<Row> rows, const Fit& fit) {
     if (column == std::ssize(rows[0])) continue;
     for (Row& row : rows) row.erase(row.begin() + column);
   }
-  return laid_out(rows, narrowed(narrowed(cut(), rows[0], fit.cut, least_width, room), rows[0], {}, least_width, room));
+  return laid_out(rows, narrowed(narrowed(cut(), rows[0], fit.cut, least_width, room), rows[0], {}, least_width, room),
+                  true);
 }
 
 std::string paragraph(const std::string& text) {

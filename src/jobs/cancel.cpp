@@ -1,7 +1,5 @@
 #include <poll.h>
 
-#include <ranges>
-
 #include "inventory/store.hpp"
 #include "jobs/cancel_foreign.hpp"
 #include "jobs/cancel_targets.hpp"
@@ -27,7 +25,7 @@ bool signal_waiter(const Waiter& waiter, int number) {
 
 /// The last goes first, or it could start in the place of an earlier one.
 void end_waiters(const Table& table, Targets& found, const std::string& why, const Reporter& report) {
-  for (const Waiter& waiter : std::views::reverse(found.waiters)) {
+  for (const Waiter& waiter : std::vector(found.waiters.rbegin(), found.waiters.rend())) {
     if (table.remove(waiter.entry.file)) record(waiter_event("cancelled", waiter, why));
     signal_waiter(waiter, SIGTERM);
     signal_waiter(waiter, SIGCONT);

@@ -113,7 +113,7 @@ def test_only_the_owner_and_root_see_a_commands_arguments(world, folder):
             assert {world.run("sh", "-c", f"printf '%s|' {command}").stdout for command in commands} == {"|".join(words) + "|"}
         else:
             assert (commands, container) == (["sh"] * 3, "sleep") and "secret" not in text
-        assert re.search(rf"{jobs[0]} +(1h59m|2h)", text) and re.search(rf"{jobs[1]} +1 .*\n.*{jobs[2]} +2 ", text)
+        assert re.search(rf" (1h59m|2h) .* {jobs[0]}\n", text) and re.search(rf" 1 .* {jobs[1]}\n.* 2 .* {jobs[2]}\n", text)
     assert "secret" not in world.run("sh", "-c", f"cat {LEASES}/lease-* {LEASES}/wait-* /var/lib/gpuslot/*.*l /var/lib/gpuslot/jobs.tsv").stdout
 
 

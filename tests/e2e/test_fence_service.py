@@ -133,7 +133,7 @@ def test_a_job_that_is_cancelled_before_its_fence_stands_ends_as_any_cancelled_j
     cancel = world.spawn("gpuslot", "cancel", "slot0")
     until(lambda: not is_running(command), "its command to end")
     resume_service()
-    assert (job.communicate(), job.returncode, cancel.wait()) == (("", ""), -signal.SIGTERM, 0)
+    assert (job.communicate(), job.returncode, cancel.wait()) == (("", "gpuslot: the job was cancelled by root\n"), -signal.SIGTERM, 0)
     assert world.events("--event=refused") == []
     until(lambda: world.states() == ["free", "free"])
 

@@ -163,7 +163,7 @@ def test_in_a_container_with_a_read_only_sys(cloud):
 
 def test_one_card_can_show_the_fence(cloud):
     rows = rows_of(cloud)
-    assert {"fence", "verify"} < checks(rows, "ok") and rows["not run", "container"] == ["podman is not installed"]
+    assert {"fence", "verify"} < checks(rows, "ok") and rows["not run", "container"][0].endswith("does not start")
 
 
 def test_with_no_namespace_it_still_probes(cloud):

@@ -71,7 +71,8 @@ def test_no_forged_field_reaches_another_users_processes_or_gpu(world, user, kin
         "gpus": [theirs["gpus"]], "slots": [["slot0"]], "nodes": [["226:129"]], "partitions": [{"0000:09:00.0": 8}], "shares": [1000],
         "requests": [["slot0"], ["all"]], "scheduler": ["slurm"], "allocation": [theirs["gpus"]], "sharing_job": ["7"], "min_vram": [1],
         "since_ms": [0], "waited_ms": [1 << 40], "deadline_ms": [1 << 40], "ends_ms": [0], "standby": [True], "even_offline": [True],
-        "isolation": ["none"], "passed_over": ["slot0"], "boot": [""], "format": [0]}
+        "isolation": ["none"], "passed_over": ["slot0"], "boot": [""], "format": [0],
+        "program": ["\x1b[2J"], "words": [1, 1 << 31], "idle_limit_ms": [1], "every_share": [True]}
     assert set(lies) >= set(theirs)
     forgeries = [{field: value} for field, values in lies.items() for value in values]
     likely = {"gpus": theirs["gpus"], "parent": job, "root": job, "allocation": theirs["gpus"]}

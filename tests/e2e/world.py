@@ -387,6 +387,10 @@ class World:
             process.wait()
         for user in sorted(self.podman_users):
             self.run("podman", "rm", "--all", "--force", "--time=0", user=user, code=None)
+        for pid in processes_with("comm", b"gpuslot\n"):  # Detached jobs have left the process groups above.
+            with contextlib.suppress(OSError):
+                if b"\0--detach\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    kill(pid)
         # What a job has left behind, but for podman's pause process.
         for cgroup in [Path(found) for found, _, _ in os.walk("/sys/fs/cgroup") if "/gpuslot-job-" in found]:
             with contextlib.suppress(OSError):
@@ -398,3 +402,8 @@ class World:
                 kill(monitor)
         for step in reversed(self.undo):
             step()
+        # Each command has had a cgroup. Thousands of them would slow every later test.
+        for session in Path("/sys/fs/cgroup").glob("*/session.*"):
+            for found, _, _ in os.walk(session, topdown=False):
+                with contextlib.suppress(OSError):
+                    os.rmdir(found)

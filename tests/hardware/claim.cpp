@@ -6,6 +6,7 @@
 #include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
@@ -68,7 +69,7 @@ HostLeases::HostLeases() {
     attempt([&] {
       const Acquired held =
           acquire(*table_, *stored, new_request(holder, {.requests = {slot.name}, .for_probe = true}, Duration(0)),
-                  {.ancestors = lineage(getpid()), .search = {ask_libraries}});
+                  {.ancestors = lineage(getppid()), .search = {ask_libraries}});
       files_.push_back(held.lease.file);
       for (const std::size_t gpu : held.gpus) held_.push_back(held.inventory.gpus[gpu].id);
     });

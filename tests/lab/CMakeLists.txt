@@ -5,6 +5,7 @@ add_library(kfd-standin MODULE amdgpu_standin.cpp drm_standin.cpp intel_standin.
 target_include_directories(kfd-standin SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 find_library(HSA_RUNTIME hsa-runtime64 REQUIRED)
+add_executable(as-user as_user.cpp)
 add_executable(rocm-agents rocm_agents.cpp)
 target_link_libraries(rocm-agents PRIVATE ${HSA_RUNTIME})
 

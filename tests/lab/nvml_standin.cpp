@@ -180,11 +180,11 @@ int nvmlDeviceGetSamples(const NvidiaDevice* card, int kind, unsigned long long 
   struct stat work {};
   if (stat(lab_file("worked-" + card->node).c_str(), &work) < 0 || work.st_mtime + 16 < std::time(nullptr))
     return not_found;
-  const auto time = static_cast<unsigned long long>(work.st_mtim.tv_sec * 1000000 + work.st_mtim.tv_nsec / 1000);
+  const auto time = work.st_mtim.tv_sec * 1000000ULL + work.st_mtim.tv_nsec / 1000;
   if (time <= last_seen) return not_found;
   if (std::exchange(*count, 2) < 2) return insufficient_size;
   samples[0] = {time, 4, ~0U};
-  samples[1] = {static_cast<unsigned long long>(std::time(nullptr) + 1) * 1000000, 0, ~0U};
+  samples[1] = {(std::time(nullptr) + 1ULL) * 1000000, 0, ~0U};
   return 0;
 }
 
