@@ -6,4 +6,4 @@ target_link_libraries(gpuslot-hook PRIVATE hooks $<$<BOOL:${GPUSLOT_STATIC_HOOK}
 
 gpuslot_install_program(gpuslot-hook ${GPUSLOT_LIBEXEC})
 # src/sys/paths.hpp explains the name.
-install(FILES profile.sh DESTINATION ${GPUSLOT_DATA} RENAME Apptainer-needs-gpuslot-run,profile.sh)
+install(FILES profile.sh DESTINATION ${GPUSLOT_DATA} RENAME profile,Apptainer-needs-gpuslot-run.sh)

@@ -2,7 +2,7 @@ cdiVersion: "0.5.0"
 kind: "vendor.com/gpu"
 containerEdits:
   mounts:
-    - hostPath: "/usr/local/share/gpuslot/Apptainer-needs-gpuslot-run,profile.sh"
+    - hostPath: "/usr/local/share/gpuslot/profile,Apptainer-needs-gpuslot-run.sh"
       containerPath: "/etc/profile.d/gpuslot.sh"
       options:
         - "bind"

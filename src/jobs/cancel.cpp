@@ -49,7 +49,8 @@ void end_waiters(const Table& table, Targets& found, const std::string& why, con
 /// Each may take ten seconds, so they are ended side by side. A job that we are a part of ends our children, so it is
 /// last.
 void end_holders(Targets& found, const std::string& why, const Reporter& report) {
-  std::ranges::stable_partition(found.leases, [](const Lease& lease) { return !runs_under(lease, getpid()); });
+  std::stable_partition(found.leases.begin(), found.leases.end(),
+                        [](const Lease& lease) { return !runs_under(lease, getpid()); });
   std::vector<Forked> children;
   for (const Lease& lease : found.leases) {
     if (found.leases.size() == 1 || runs_under(lease, getpid())) break;

@@ -55,8 +55,8 @@ constexpr const char* job_cgroup = "gpuslot-job-";
 constexpr const char* container_variables = "gpuslot.env";
 constexpr const char* container_profile = "/etc/profile.d/gpuslot.sh";
 /// Its source, among the installed data. Apptainer applies a CDI device but for its hooks, and so would have every GPU
-/// with no lease. It reads a mount as a list with commas, and stops at the part before this one, which is no file.
-constexpr const char* host_profile = "Apptainer-needs-gpuslot-run,profile.sh";
+/// with no lease. It reads a mount as a list with commas, and stops, as neither part of this name is a file.
+constexpr const char* host_profile = "profile,Apptainer-needs-gpuslot-run.sh";
 
 /// The twin of a device node: /dev/dri/card1 has /run/gpuslot/twins/card1.
 inline std::string twin_of(const std::string& node) { return twins + node.substr(node.rfind('/')); }

@@ -226,7 +226,8 @@ const std::string& boot_id() {
 
 std::uint64_t our_namespace(std::string_view name) {
   static std::map<std::string, std::uint64_t> known;
-  const auto [id, is_new] = known.try_emplace(std::string(name));
+  // A process that has entered a user namespace since has another id there.
+  const auto [id, is_new] = known.try_emplace(name == "user" ? std::to_string(geteuid()) : std::string(name));
   if (is_new) id->second = version_of(fmt::format("/proc/self/ns/{}", name).c_str()).inode;
   return id->second;
 }

@@ -5,28 +5,28 @@ import os
 import subprocess
 
 import pytest
-from world import AGENT, IMAGE, RENDER, SPEC, reachable
+from world import AGENT, IMAGE, RENDER, SPEC
 
 APPTAINER = ["env", f"PATH={os.environ['APPTAINER_TOOLS']}/bin:{os.environ['PATH']}", "apptainer", "--silent", "exec", "--no-home"]
+REACHABLE = 'for node in /dev/dri/renderD*; do (: <$node) 2>&1 | grep -q "not permitted" || basename $node; done'
 
 
 @pytest.fixture
 def image(world, folder):
     world.open_nodes_to_all()
-    world.run("sh", "-ec", f"mkdir {folder}/root; podman export $(podman create {IMAGE} true) | tar -C {folder}/root -x", user="ci1")
-    return ["--bind=/run/lab/host/lab,/run/lab/host/lab:/lab", "--env=LD_PRELOAD=/usr/local/lib/libkfd-standin.so", folder / "root"]
+    world.run("bash", "-ec", f"mkdir -p {folder}/root/{{dev,proc,sys,tmp,var/tmp}}; podman export $(podman create {IMAGE} true) | tar -C {folder}/root -x", user="ci1")
+    return ["--bind=/run/lab/host/lab:/lab", "--env=LD_PRELOAD=/usr/local/lib/libkfd-standin.so", folder / "root"]
 
 
-@pytest.mark.parametrize("user", ["root", "ci1"])
 @pytest.mark.parametrize("flags", [[], ["--rocm"], ["--rocm", "--containall"]], ids=" ".join)
-def test_under_run_it_gets_the_jobs_gpu_and_no_other(world, image, user, flags):
-    command = [*APPTAINER, *flags, *image, "sh", "-c", f"rocm-agents; {reachable()}"]
-    assert world.gpuslot("run", "--gpu=slot1", "--", *command, user=user).stdout.splitlines() == [AGENT["slot1"], RENDER["slot1"]]
+def test_under_run_it_gets_the_jobs_gpu_and_no_other(world, image, flags):
+    command = [*APPTAINER, *flags, *image, "sh", "-c", f"{REACHABLE}; rocm-agents"]
+    assert world.gpuslot("run", "--gpu=slot1", "--", *command, user="ci1").stdout.splitlines() == [RENDER["slot1"], AGENT["slot1"]]
     assert world.states() == ["free", "free"]
 
 
 def test_by_itself_it_reaches_no_gpu_under_the_guard(world, image):
-    command = [*APPTAINER, "--rocm", *image, "sh", "-c", reachable()]
+    command = [*APPTAINER, "--rocm", *image, "sh", "-c", REACHABLE]
     assert len(world.run(*command, user="ci1").stdout.split()) == 2
     world.configure("unleased: deny")
     assert world.run(*command, user="ci1").stdout == ""

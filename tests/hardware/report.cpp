@@ -67,7 +67,8 @@ Report::Report() {
   const std::string host = system.nodename;
   names_.insert(names_.end(), {host, host.substr(0, host.find('.'))});
   std::erase_if(names_, [](const std::string& name) { return name.empty() || name == "root"; });
-  private_paths_.push_back(dirname(dirname(dirname(own_program()))));
+  // First, as it may lie below a home.
+  private_paths_.insert(private_paths_.begin(), dirname(dirname(dirname(own_program()))));
   std::erase_if(private_paths_, [](const std::string& path) { return path.size() < 2; });
 }
 

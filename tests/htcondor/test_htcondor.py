@@ -159,7 +159,7 @@ def test_a_host_with_one_gpu(pool, world, host, config, name, value):
     world.fresh(host)
     world.configure(config)
     pool.start()
-    assert pool.output(pool.submit(f"echo ${name}_VISIBLE_DEVICES")).strip() == value
+    assert pool.output(pool.submit(f"echo ${name}_VISIBLE_DEVICES", user="outsider")).strip() == value
     world.gpuslot("offline", "slot0")
     assert pool.sync() == f"{value} is taken away: offline\n"
 
