@@ -87,7 +87,7 @@ class Attempt {
       } else if (auto committed = commit(seen, queue)) {
         leave_queue();
         sweep(seen.table.ended);
-        table_.sweep_queue(seen.table, queue.ended());
+        table_.sweep_waiters(queue.ended());
         if (const Lease& lease = committed->lease; is_logged(lease) && lease.nesting.parent.empty())
           clean_for_new_user(inventory_, lease);
         return finish(std::move(*committed), seen);

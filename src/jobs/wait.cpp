@@ -24,7 +24,7 @@ std::optional<Pending> find_pending(const Table& table, const std::string& id) {
   for (const QueueEntry& entry : contents.queue) {
     if (entry.file.find("-" + id) == std::string::npos && entry.file.find("-." + id) == std::string::npos) continue;
     if (const auto waiter = table.read_waiter(entry)) return Pending{{}, {{waiter->holder.processes.main}}};
-    table.sweep_queue(contents, {entry.file});
+    table.sweep_waiters({entry.file});
     contents = table.read();  // it may have been served just now
     break;
   }

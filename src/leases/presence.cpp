@@ -13,7 +13,7 @@
 namespace gpuslot {
 namespace {
 
-constexpr std::string_view presence_prefix = "presence-";
+std::string presence_path(const std::string& name) { return fmt::format("{}/{}", paths::presences, name); }
 
 bool polls_as(const Fd& file, short events, int timeout_ms) {
   pollfd entry{file.get(), events, 0};
@@ -32,13 +32,13 @@ std::thread write_in_background(int file, std::size_t size) {
 }
 
 Fd open_presence(const std::string& name) {
-  Fd fifo(open(fmt::format("{}/{}", paths::leases, name).c_str(), O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
+  Fd fifo(open(presence_path(name).c_str(), O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
   return fifo && S_ISFIFO(stat_of(fifo).st_mode) ? std::move(fifo) : Fd();
 }
 
 }  // namespace
 
-Presence::Presence(const std::string& name) : path_(fmt::format("{}/{}", paths::leases, name)) { start(); }
+Presence::Presence(const std::string& name) : path_(presence_path(name)) { start(); }
 
 Presence::~Presence() {
   unlink(path_.c_str());
@@ -90,14 +90,14 @@ void Presence::stop(std::thread thread, const Fd& watch) {
 }
 
 std::string presence_name(const Waiter& waiter) {
-  return fmt::format("{}{}-{}", presence_prefix, waiter.holder.processes.main.pid, waiter.id);
+  return fmt::format("{}-{}", waiter.holder.processes.main.pid, waiter.id);
 }
 
-bool is_presence_name(std::string_view name) { return name.starts_with(presence_prefix); }
-
-bool is_abandoned_presence(const std::string& name) {
-  const auto pid = parse_number<pid_t>(split(name, '-').at(1));
-  return pid && !is_alive(with_pid_alone(*pid)) && !open_presence(name);
+void sweep_presences() {
+  for (const auto& name : list_directory(paths::presences)) {
+    const auto pid = parse_number<pid_t>(name.substr(0, name.find('-')));
+    if (pid && !is_alive(with_pid_alone(*pid)) && !open_presence(name)) unlink(presence_path(name).c_str());
+  }
 }
 
 Fd watch_presence(const Waiter& waiter) { return open_presence(presence_name(waiter)); }

@@ -15,7 +15,7 @@ namespace gpuslot {
 /// wakes whoever polls it. That takes no timer, and works across users, hidepid and pid namespaces.
 class Presence {
  public:
-  /// Makes the FIFO in the directory of the leases, in place of any with that name.
+  /// Makes the FIFO, in place of any with that name.
   explicit Presence(const std::string& name);
   Presence(const Presence&) = delete;
   Presence& operator=(const Presence&) = delete;
@@ -37,12 +37,10 @@ class Presence {
   std::thread thread_;
 };
 
-/// "presence-PID-ID".
+/// "PID-ID".
 std::string presence_name(const Waiter& waiter);
-/// Whether the name is that of a waiter's FIFO, or of a draft of one.
-bool is_presence_name(std::string_view name);
-/// Whether it has no reader, and the process that made it has gone.
-bool is_abandoned_presence(const std::string& name);
+/// Removes, where we may, those that have no reader and whose process has gone.
+void sweep_presences();
 
 /// None if the waiter is paused or has gone. It polls as POLLERR once that is so, or the waiter calls wake_others.
 Fd watch_presence(const Waiter& waiter);

@@ -27,8 +27,12 @@ constexpr Duration update_timeout = std::chrono::seconds(9);
 
 /// "wait-TICKET-RANDOM.TAG".
 std::optional<std::uint64_t> ticket_in_name(std::string_view name) {
-  const Strings words = name.starts_with("wait-") ? split(name, '-') : Strings{};
-  const auto number = words.size() == 3 ? parse_number<std::uint64_t>(words[1]).value_or(0) : 0;
+  constexpr std::string_view prefix = "wait-";
+  if (!name.starts_with(prefix)) return std::nullopt;
+  name.remove_prefix(prefix.size());
+  const std::size_t dash = name.find('-');
+  if (dash == std::string_view::npos || name.find('-', dash + 1) != std::string_view::npos) return std::nullopt;
+  const auto number = parse_number<std::uint64_t>(name.substr(0, dash)).value_or(0);
   return number == 0 || number >= std::uint64_t{1} << 62 ? std::nullopt : std::optional(number);
 }
 
@@ -106,7 +110,6 @@ TableContents Table::read() const {
     lease.abandoned = is_abandoned(lease, vitals);
     (is_held(lease, vitals) ? contents.leases : contents.ended).push_back(std::move(lease));
   }
-  std::ranges::stable_sort(contents.leases, {}, &Lease::since);
   return contents;
 }
 
@@ -116,20 +119,18 @@ void Table::read_additions(TableContents& contents) const {
     for (const Lease& lease : *list) known.insert(lease.file);
   }
   contents.queue.clear();
-  contents.presences.clear();
-  for (std::string& file : list_directory(directory_)) {
+  for (std::string& file : list_unsorted(directory_)) {
     if (const auto ticket = ticket_in_name(file)) {
       contents.queue.push_back({*ticket, std::move(file)});
     } else if (const auto served = served_in_name(file)) {
       Served& last = contents.served[served->first];
       if (served->second.time >= last.time) last = served->second;
-    } else if (is_presence_name(file)) {
-      contents.presences.push_back(std::move(file));
     } else if (!known.contains(file)) {
       if (auto lease = read_lease_file(directory_, file)) contents.leases.push_back(std::move(*lease));
     }
   }
   std::ranges::sort(contents.queue);
+  std::ranges::sort(contents.leases, {}, [](const Lease& lease) { return std::tie(lease.since, lease.file); });
 }
 
 std::optional<Waiter> Table::read_waiter(const QueueEntry& entry) const {
@@ -174,14 +175,14 @@ void Table::note_served(const Lease& lease) const {
   const std::string prefix = fmt::format("served-{}-", lease.holder.uid);
   const std::string name = fmt::format("{}{}-{}", prefix, lease.since.count(), lease.arrival().count());
   const Fd file(openat(directory_.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
-  for (const auto& other : list_directory(directory_)) {
+  for (const auto& other : list_unsorted(directory_)) {
     if (other.starts_with(prefix) && other != name) remove(other);
   }
 }
 
 void Table::enqueue(Waiter& waiter, bool first) const {
   std::uint64_t last = 0;
-  for (const auto& file : first ? Strings{} : list_directory(directory_))
+  for (const auto& file : first ? Strings{} : list_unsorted(directory_))
     last = std::max(last, ticket_in_name(file).value_or(0));
   // Of those with one ticket, the name decides.
   waiter.entry = {last + 1, fmt::format("wait-{}-{}{}{}", last + 1, first ? "." : "", waiter.id,
@@ -202,17 +203,14 @@ bool Table::claim_end(Lease& lease) const {
   return true;
 }
 
-void Table::sweep_queue(const TableContents& contents, const Strings& ended_waiters) const {
-  for (const auto& file : ended_waiters) {
+void Table::sweep_waiters(const Strings& ended) const {
+  for (const auto& file : ended) {
     const auto waiter = read_waiter_file(directory_, file);
     // One that lives has only run out of time, and says so itself.
     if (remove(file) && waiter && waiter->holder.kind != HolderKind::probe && !is_alive(waiter->holder.processes.main))
       record(waiter_event("lost", *waiter, "it was killed while it waited"));
   }
-  if (ended_waiters.empty() && contents.presences.size() <= contents.queue.size()) return;
-  for (const auto& file : contents.presences) {
-    if (is_abandoned_presence(file)) remove(file);
-  }
+  if (!ended.empty()) sweep_presences();
 }
 
 void Table::sweep_queue(const TableContents& contents) const {
@@ -220,7 +218,9 @@ void Table::sweep_queue(const TableContents& contents) const {
   for (const QueueEntry& entry : contents.queue) {
     if (!read_waiter(entry)) ended_waiters.push_back(entry.file);
   }
-  sweep_queue(contents, ended_waiters);
+  sweep_waiters(ended_waiters);
+  // One that was killed before it had a place in the queue leaves only its FIFO.
+  if (ended_waiters.empty()) sweep_presences();
 }
 
 }  // namespace gpuslot

@@ -11,7 +11,6 @@ struct TableContents {
   Leases leases;  ///< the live ones, oldest first
   Leases ended;
   std::vector<QueueEntry> queue;  ///< in order, and not yet read: of a long queue, a waiter needs only a few
-  Strings presences;
   LastServed served;
 };
 
@@ -49,9 +48,9 @@ class Table {
 
   /// Renames the lease's file, so that only one process logs its end. Returns whether that is this one.
   [[nodiscard]] bool claim_end(Lease& lease) const;
-  /// Removes and logs, where we may, these waiters' files, and removes the FIFOs of waiters that have died.
-  void sweep_queue(const TableContents& contents, const Strings& ended_waiters) const;
-  /// The same, for the whole queue.
+  /// Removes and logs, where we may, these waiters' files and FIFOs.
+  void sweep_waiters(const Strings& ended) const;
+  /// The same, for all in the queue that have ended.
   void sweep_queue(const TableContents& contents) const;
 
  private:

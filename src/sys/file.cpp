@@ -39,6 +39,10 @@ std::optional<Strings> names_in(const Fd& directory) {
       offset += entry->d_reclen;
     }
   }
+  return names;
+}
+
+Strings in_order_of_name(Strings names) {
   std::ranges::sort(names);
   return names;
 }
@@ -127,10 +131,12 @@ std::optional<std::string> read_attribute(const std::string& path, int directory
 
 Strings list_directory(const std::string& path) {
   const Fd directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  return directory ? names_in(directory).value_or(Strings{}) : Strings{};
+  return directory ? in_order_of_name(names_in(directory).value_or(Strings{})) : Strings{};
 }
 
-Strings list_directory(const Fd& directory) {
+Strings list_directory(const Fd& directory) { return in_order_of_name(list_unsorted(directory)); }
+
+Strings list_unsorted(const Fd& directory) {
   auto names = names_in(directory);
   if (!names) fail_errno("list a folder");
   return std::move(*names);

@@ -41,6 +41,7 @@ std::optional<std::string> read_attribute(const std::string& path, int directory
 Strings list_directory(const std::string& path);
 /// The sorted names in an open directory. Throws on failure.
 Strings list_directory(const Fd& directory);
+Strings list_unsorted(const Fd& directory);
 
 void write_all(int file, std::string_view text, std::string_view name);
 void write_attribute(int directory, const std::string& name, std::string_view text);

@@ -22,6 +22,8 @@ constexpr const char* setup_wanted = "/run/gpuslot/setup-wanted";
 constexpr const char* lease_lock = "/run/gpuslot/lock";
 constexpr const char* operator_lock = "/run/gpuslot/operator.lock";
 constexpr const char* leases = "/run/gpuslot/leases";
+/// Apart from the leases, whose directory every request lists several times.
+constexpr const char* presences = "/run/gpuslot/presences";
 constexpr const char* trespass = "/run/gpuslot/trespass";
 constexpr const char* twins = "/run/gpuslot/twins";
 /// A BPF file system with the guard's link and map, and a device node that nothing but the guard refuses.

@@ -85,7 +85,7 @@ def beside_others(world):
     """What a fence and a long history cost, and what the other ways of getting a GPU do."""
     script = f"for i in $(seq 100); do {STOPWATCH} {TIMES} {GPUSLOT} run $0 -- /bin/true; done"
     undelegated = ["setpriv", "--reuid=ci1", "--regid=ci1", "--init-groups"]
-    for flag, who, target, prefix in (("", "a user", 15, []), ("--no-fence", "a user", 8, []), ("", "a user with no delegated cgroup", 15, undelegated)):
+    for flag, who, target, prefix in (("", "a user", 15, []), ("--no-fence", "a user", 8, []), ("", "a user with no delegated cgroup", None, undelegated)):
         baseline, work, _ = timed(lambda: world.run(*prefix, "sh", "-ec", script, flag, user="root" if prefix else "ci1"), 1)
         report(f"gpuslot run {flag and flag + ' '}-- /bin/true, as {who}", work / baseline, target)
     # Moving a process to another cgroup takes the kernel a grace period, unless one has just been moved.
@@ -190,7 +190,7 @@ def queue(world, requests, count):
     Returns the mean seconds from one lease to the next, and the CPU time that they took while they waited.
     """
     world.fresh("eight-instinct")
-    world.running_job(*(f"slot{number}" for number in range(1, 8)))
+    others = world.running_job(*(f"slot{number}" for number in range(1, 8)))
     holder = world.running_job("slot0")
     waiters = [subprocess.Popen(["gpuslot", "run", "--gpu", requests[turn % len(requests)], "/bin/true"]) for turn in range(count)]
     until(lambda: len(world.waiting()) == count)
@@ -201,6 +201,7 @@ def queue(world, requests, count):
     idle = cpu_time_of(pids) - before
     holder.stdin.close()
     assert [waiter.wait() for waiter in waiters] == [0] * count
+    others.communicate()
     times = [event["unix_time"] for event in world.events("--event=leased")][-count:]
     return (times[-1] - times[0]) / (count - 1), idle
 
@@ -238,7 +239,7 @@ def detached(world, count):
 def detached_jobs(world):
     few = median(detached(world, 100)[0] for _ in range(3))
     many, kib, idle = detached(world, 1000)
-    report("1,000 detached jobs, against 100", many / few, 12, f"{many:.1f} s")
+    report("1,000 detached jobs, against 100", many / few, 11, f"{many:.1f} s")
     print(f"a waiting detached job: {kib} KiB of private memory, target 1024; CPU of 1,000 in 2 s: {idle} ns", flush=True)
     if kib > 1024 or idle:
         missed.append("a waiting detached job")

@@ -163,6 +163,7 @@ def test_a_waiter_that_is_hung_up_on_or_killed_leaves_one_line(world, number):
     holder.communicate()
     world.gpuslot("check")
     [event] = world.events("--user=ci3")
+    assert not list(LEASES.with_name("presences").iterdir())
     assert (event["event"], event["name"]) == ("lost", "lost") and ("killed" if number == signal.SIGKILL else number.name) in event["message"]
 
 

@@ -28,7 +28,8 @@ def check_nothing_is_stuck(world):
     until(lambda: set(world.states()) == {"free"}, "the last holders to end")
     assert world.waiting() == []
     world.gpuslot("run", "--gpu=all", "--wait=0", "true")
-    assert list(LEASES.iterdir()) == []
+    world.gpuslot("log", "--last=1")  # It sweeps up after killed waiters.
+    assert [*LEASES.iterdir(), *LEASES.with_name("presences").iterdir()] == []
 
 
 def disturb(world, dice):
