@@ -183,8 +183,8 @@ def test_a_mig_job_gets_its_instance(pool, world):
     world.fresh("nvidia")
     pool.start()
     seen = variables(pool.output(pool.submit("env; grep DeviceUuid $_CONDOR_MACHINE_AD", more='require_gpus = Slot == "slot2"')))
-    assert seen["CUDA_VISIBLE_DEVICES"] == seen["NVIDIA_VISIBLE_DEVICES"] == world.slots()["slot2"]["gpus"][0]["uuid"]
-    assert seen["CUDA_VISIBLE_DEVICES"].startswith("MIG-")
+    assert seen["CUDA_VISIBLE_DEVICES"] == world.slots()["slot2"]["gpus"][0]["uuid"]
+    assert seen["CUDA_VISIBLE_DEVICES"].startswith("MIG-") and seen["NVIDIA_VISIBLE_DEVICES"] == "void"
 
 
 def test_sync_takes_gpus_away_and_gives_them_back_with_no_restart(pool, world):
