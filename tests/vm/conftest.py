@@ -64,6 +64,8 @@ def host(installed):
     for user in ("root", "ci1"):
         installed.run("podman rm --all --force --time=0", user=user)
     installed.run(f"rm -f {CONFIG}; gpuslot setup; gpuslot online all")
+    # Or `any` would pass over the slots whose holders were killed just now.
+    installed.run("shred --iterations=0 --zero --exact /run/gpuslot/last-holders")
 
 
 @pytest.fixture(params=["root", "ci1"], ids=["rootful", "rootless"])
