@@ -26,7 +26,7 @@ def test_linux_6_1_has_all_but_the_guard(new_host):
     host.run(f"kill -KILL $(podman inspect -f '{{{{.State.ConmonPid}}}} {{{{.State.Pid}}}}' {holder.name})", user="ci1")
     until(lambda: host.output(f"cat gpuslot-{job}.out", user="ci1") == "slot0,slot1,slot2", "the dead container's GPU")
     host.run(f"gpuslot cancel {job}; gpuslot wait {job}", user="ci1", code=143)
-    assert host.states() == ["free"] * 3 and not host.succeeds("grep -qsx 'sleep.9999.' /proc/[0-9]*/cmdline")
+    assert host.states() == ["free"] * 3 and not host.succeeds("grep -qsx sleep /proc/[0-9]*/comm")
     assert host.output("gpuslot check").count(": ok") == 3
 
     host.write(CONFIG, "unleased: deny")
