@@ -14,6 +14,7 @@ def test_linux_6_1_has_all_but_the_guard(new_host):
     host.boot()
     assert host.output("uname -r").startswith("6.1.")
     host.install()
+    host.run("systemctl stop gpuslot-check.timer")  # Its probes would hold slots at odd moments.
     host.add_worker("ci1")
     for user in ("root", "ci1"):
         host.give_image(user)
@@ -26,7 +27,8 @@ def test_linux_6_1_has_all_but_the_guard(new_host):
     host.run(f"kill -KILL $(podman inspect -f '{{{{.State.ConmonPid}}}} {{{{.State.Pid}}}}' {holder.name})", user="ci1")
     until(lambda: host.output(f"cat gpuslot-{job}.out", user="ci1") == "slot0,slot1,slot2", "the dead container's GPU")
     host.run(f"gpuslot cancel {job}; gpuslot wait {job}", user="ci1", code=143)
-    assert host.states() == ["free"] * 3 and not host.succeeds("grep -qsx sleep /proc/[0-9]*/comm")
+    assert not host.succeeds("grep -qsx sleep /proc/[0-9]*/comm")
+    assert [slot["holders"] for slot in host.slots().values()] == [[]] * 3
     assert host.output("gpuslot check").count(": ok") == 3
 
     host.write(CONFIG, "unleased: deny")
