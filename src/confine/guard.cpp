@@ -126,7 +126,7 @@ void require_guard_support() {
   } catch (const Error& error) {
     throw Error(
         fmt::format(
-            "'unleased: deny' needs the device programs of Linux 6.4 or later, and this kernel refuses ours ({})",
+            "'unleased: deny' needs the device programs of Linux 6.1 or later, and this kernel refuses ours ({})",
             error.cause()),
         fix);
   }

@@ -132,7 +132,7 @@ def test_what_gets_no_fence_works_or_is_refused_with_the_fix(guarded):
 def test_on_a_kernel_that_cannot_do_it_setup_refuses_and_changes_nothing(world):
     before = Path("/run/gpuslot/inventory.json").read_text()
     world.write(CONFIG, "unleased: deny")
-    assert "needs the device programs of Linux 6.4" in world.run("strace", "-o", "/dev/null", "-e", "inject=bpf:error=EINVAL", "gpuslot", "setup", code=1).stderr
+    assert "needs the device programs of Linux 6.1" in world.run("strace", "-o", "/dev/null", "-e", "inject=bpf:error=EINVAL", "gpuslot", "setup", code=1).stderr
     assert Path("/run/gpuslot/inventory.json").read_text() == before and open_to(world) == BOTH
     assert "the guard is not in force" in world.gpuslot("doctor", code=1).stdout
 

@@ -2,13 +2,13 @@
 
 from shlex import quote
 
-from host import CONFIG, OPENS
+from host import OPENS, PCI
 from machine import until
 
 PROBE = OPENS.format("/srv/probe")
 
 
-def test_linux_6_1_has_all_but_the_guard(new_host):
+def test_linux_6_1_has_containers_jobs_and_the_guard(new_host):
     host = new_host
     host.kernel = "-6.1"
     host.boot()
@@ -31,6 +31,8 @@ def test_linux_6_1_has_all_but_the_guard(new_host):
     assert [slot["holders"] for slot in host.slots().values()] == [[]] * 3
     assert host.output("gpuslot check").count(": ok") == 3
 
-    host.write(CONFIG, "unleased: deny")
-    assert "Linux 6.4" in host.run("gpuslot setup", code=1).stderr
-    assert host.output(f"gpuslot run --gpu slot0 -- sh -ec {quote(PROBE)}", user="ci1").split() == host.nodes("slot0")
+    # QEMU reports a display on each of its GPUs, and the guard leaves such a one open.
+    host.run("for status in /sys/class/drm/card*/card*/status; do echo off >$status; done")
+    host.configure("unleased: deny")
+    assert not set(host.output(PROBE).split()) & {node for slot in PCI for node in host.nodes(slot)}
+assert host.output(f"gpuslot run --gpu slot0 -- sh -ec {quote(PROBE)}", user="ci1").split() == host.nodes("slot0")

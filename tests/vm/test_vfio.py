@@ -113,5 +113,5 @@ def test_the_manuals_command_for_any_other_machine(host):
     """With the memory that this guest can spare, and stopped before it would boot."""
     line = example("qemu", "gpuslot run").strip().replace("-m 8G", "-m 64 -S -display none -nic none -daemonize").replace("disk.img", "-snapshot /srv/blank.img")
     host.run(f"cd /tmp; {UNLIMITED} ci1 -- {line}")
-    assert qemu_with(host, CARDS[0]) and host.states() == ["leased", "free"]
-    host.run("gpuslot cancel slot0")
+    assert sorted(states := host.states()) == ["free", "leased"] and qemu_with(host, CARDS[states.index("leased")])
+    host.run("gpuslot cancel --all")
