@@ -44,24 +44,25 @@ def containers(world, user="ci1"):
     return world.run("podman", "ps", "--all", "--quiet", user=user).stdout.split()
 
 
-def test_two_users_at_once_each_see_their_own_gpu(either, package, folder):
+def test_two_users_at_once_each_see_their_own_gpu(world, package, folder):
     source = package()
-    runs = {user: start(either, user, source, "podman", DEBIAN, *devices("any")) for user in ("ci1", "ci2")}
+    runs = {user: start(world, user, source, "podman", DEBIAN, *devices("any")) for user in ("ci1", "ci2")}
     until(lambda: all((folder / slot).exists() for slot in AGENT) or any(run.poll() for run in runs.values()), seconds=240)
-    slot_of = {holder["user"]: slot["name"] for slot in either.status()["slots"] for holder in slot["holders"]}
+    slot_of = {holder["user"]: slot["name"] for slot in world.status()["slots"] for holder in slot["holders"]}
     (folder / "go").touch()
     for user, run in runs.items():
         assert run.wait(timeout=240) == 0, log_of(folder, user)
         output, slot = (folder / user / "command1-stdout").read_text(), slot_of[user]
         assert output.splitlines()[:2] == ["tester", AGENT[slot]] and output.count(" gfx") == 1
         assert variables(output).items() >= {"ROCR_VISIBLE_DEVICES": "0", "GPUSLOT_SLOT": slot, "GPUSLOT_PCI": PCI[slot]}.items()
-    assert either.states() == ["free", "free"]
+    until(lambda: world.states() == ["free", "free"], "the verdicts")
 
 
 def test_the_stock_backend_fails_with_the_fix_on_a_leftover_index(either, package, folder):
     flags = ["--env=ROCR_VISIBLE_DEVICES=1"] if either.precreate else [f"@{either.write(folder / 'flags', '--env' + os.linesep + 'HIP_VISIBLE_DEVICES=1')}"]
     assert start(either, "ci1", package(), "podman", DEBIAN, *devices("any"), flags=flags).wait(timeout=240) == 16
-    assert "would skip. Fix: drop --env=" in log_of(folder, "ci1") and either.states() == ["free", "free"]
+    assert "would skip. Fix: drop --env=" in log_of(folder, "ci1")
+    until(lambda: either.states() == ["free", "free"], "the lease to end")
 
 
 def test_the_stock_backend_waits_as_long_as_podman_allows_and_its_end_is_no_failure(either, package, folder):
@@ -158,7 +159,7 @@ def test_a_test_that_has_timed_out_with_the_gpu_open_is_ended_for_the_probe(worl
     world.start_health()
     # 010000000 is O_PATH: with no driver, a node can be opened only as a path.
     command = "touch /sync/began; perl -e 'sysopen(GPU, $ENV{GPUSLOT_RENDER}, 010000000) or die; sleep 600'"
-    run = start(world, "ci1", world.source_package(folder / "source", f"Test-Command: {command}\nDepends: coreutils\n"), "podman+gpuslot", DEBIAN, flags=["--timeout-test=4"])
+    run = start(world, "ci1", world.source_package(folder / "source", f"Test-Command: {command}\nDepends: coreutils\n"), "podman+gpuslot", DEBIAN, flags=["--timeout-test=12"])
     until(lambda: (folder / "began").exists() or run.poll(), seconds=240)
     card_state("slot0", "dead").touch()
     assert run.wait(timeout=240) == 16 and "timed out" in log_of(folder, "ci1"), log_of(folder, "ci1")

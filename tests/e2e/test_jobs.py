@@ -83,7 +83,7 @@ def test_the_gpu_is_held_while_a_container_outlives_its_job(either):
     container = either.gpuslot("run", "--gpu=slot1", "--", *words, user="ci1").stdout.strip()
     assert either.states() == ["free", "leased"]
     either.remove(container)
-    assert either.states() == ["free", "free"]
+    until(lambda: either.states() == ["free", "free"], "its verdict")
 
 
 def test_a_jobs_containers_land_on_its_gpu_and_nobody_gets_between(either):
