@@ -93,7 +93,7 @@ def test_a_member_can_change_only_the_leases_and_the_log(world):
     world.gpuslot("offline", "slot1")
     world.gpuslot("check")
     found = world.run("find", "/run/gpuslot", "/var/lib/gpuslot", "/run/cdi", "-writable", "!", "-type", "c", user="ci1").stdout.split()
-    assert sorted(found) == ["/run/gpuslot/fence.sock", "/run/gpuslot/last-holders", str(LEASES), "/run/gpuslot/lock", "/run/gpuslot/setup-wanted", "/run/gpuslot/trespass", str(HISTORY),
+    assert sorted(found) == ["/run/gpuslot/fence.sock", "/run/gpuslot/last-holders", str(LEASES), "/run/gpuslot/lock", "/run/gpuslot/presences", "/run/gpuslot/setup-wanted", "/run/gpuslot/trespass", str(HISTORY),
                              "/var/lib/gpuslot/history.old.jsonl", "/var/lib/gpuslot/jobs.tsv"]
 
 

@@ -35,4 +35,4 @@ def test_linux_6_1_has_containers_jobs_and_the_guard(new_host):
     host.run("for status in /sys/class/drm/card*/card*/status; do echo off >$status; done")
     host.configure("unleased: deny")
     assert not set(host.output(PROBE).split()) & {node for slot in PCI for node in host.nodes(slot)}
-assert host.output(f"gpuslot run --gpu slot0 -- sh -ec {quote(PROBE)}", user="ci1").split() == host.nodes("slot0")
+    assert host.output(f"gpuslot run --gpu slot0 -- sh -ec {quote(PROBE)}", user="ci1").split() == host.nodes("slot0")
