@@ -24,11 +24,12 @@ ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 # Its input ends when we do. It then lets the stock backend tidy up, and kills the rest of that backend's process group.
 KILL_ORPHANS = 'read line; while kill -0 "$0"; do sleep 0.2; done; kill -KILL 0'
 # Goes before each command for the testbed, and leaves a test's exit code in the file $0. Only a test's command names a
-# file for its standard error. autopkgtest takes 255 for a failure of the testbed.
+# file for its standard error. autopkgtest takes 255 for a failure of the testbed. At a timeout it kills the
+# command first and this script a moment later, in which that death must not be noted.
 NOTE_EXIT_CODE = f"""
     read -r state <"$0"; [ "$state" != faulty ] || exit 255
     case $* in *-stderr*) ;; *) exec "$@" ;; esac
-    echo {TIMED_OUT} >"$0"; "$@"; code=$?; echo $code >"$0"; exit $code"""
+    echo {TIMED_OUT} >"$0"; "$@"; code=$?; [ $code = 0 ] || sleep 0.5; echo $code >"$0"; exit $code"""
 
 
 def say(message: str) -> None:
