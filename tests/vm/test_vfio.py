@@ -67,7 +67,7 @@ def holder(host, slot):
 
 def qemu_with(host, card):
     """Its pid, once the kernel has given it both functions."""
-    until(lambda: host.output(f"cat /tmp/*.log >&2; cat /sys/bus/pci/devices/{card[:-1]}[01]/enable").split() == ["1", "1"], "QEMU")
+    until(lambda: host.output(f"cat /tmp/*.log >&2 || :; cat /sys/bus/pci/devices/{card[:-1]}[01]/enable").split() == ["1", "1"], "QEMU")
     group = host.output(f"basename $(readlink /sys/bus/pci/devices/{card}/iommu_group)")
     return host.output(f"find /proc/[0-9]*/fd -lname /dev/vfio/{group} 2>/dev/null | cut -d/ -f3")
 
