@@ -79,15 +79,13 @@ bool write_to_cgroup(const std::string& path, const char* file, std::string_view
 }
 
 Fd make_cgroup(const std::string& directory, std::string_view prefix) {
-  // Each job in a long queue has a cgroup, so each start looks at only a few.
-  constexpr std::size_t most_looked_at = 16;
-  const Strings names =
-      without(list_directory(dirname(directory)), [&](const std::string& name) { return !name.starts_with(prefix); });
-  const std::size_t first = std::hash<std::string>()(directory);
-  for (std::size_t turn = 0; turn < std::min(names.size(), most_looked_at); ++turn) {
-    const std::string& name = names[(first % names.size() + turn) % names.size()];
-    const auto maker = parse_number<pid_t>(split(name, '-').at(2));
-    if (maker && !is_alive(with_pid_alone(*maker))) remove_cgroup(fmt::format("{}/{}", dirname(directory), name));
+  // Each job in a long queue has a cgroup. The more there are, the fewer starts look for those that were left behind.
+  constexpr std::size_t looked_at_on_average = 64;
+  const std::string parent = dirname(directory);
+  const std::size_t one_in = 1 + stat_of(open_path(parent, O_PATH)).st_nlink / looked_at_on_average;
+  for (const auto& name : std::hash<std::string>()(directory) % one_in == 0 ? list_directory(parent) : Strings{}) {
+    const auto maker = name.starts_with(prefix) ? parse_number<pid_t>(split(name, '-').at(2)) : std::nullopt;
+    if (maker && !is_alive(with_pid_alone(*maker))) remove_cgroup(fmt::format("{}/{}", parent, name));
   }
   check(mkdir(directory.c_str(), 0755), "make the cgroup", directory);
   Fd made = open_path(directory, O_RDONLY | O_DIRECTORY);

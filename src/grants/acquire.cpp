@@ -76,7 +76,7 @@ class Attempt {
     if (request_.goes_first) start_waiting();
     for (;; prepare_next_look()) {
       Observation seen = observe();
-      QueueAhead queue(table_, entry_);
+      QueueAhead queue(table_, place_, static_cast<bool>(front_end_.announce));
       Decision decision = queue.decide(inventory_, seen.conditions, seen.table, request_);
       if (!std::holds_alternative<Grant>(decision) && end_abandoned(inventory_, seen.table.leases)) continue;
       if (const auto* refusal = std::get_if<Refuse>(&decision)) throw explain(*refusal, seen);
@@ -230,8 +230,7 @@ class Attempt {
     Waiter waiter = as_waiter();
     if (!request_.needs.for_probe) signals_.emplace();
     presence_.emplace(presence_name(waiter));
-    table_.enqueue(waiter, request_.goes_first);
-    entry_ = waiter.entry;
+    place_.join(waiter, request_.goes_first);
     if (front_end_.queued) front_end_.queued();
   }
 
@@ -248,7 +247,7 @@ class Attempt {
     const int number = static_cast<int>(signal->ssi_signo);
     Event lost = waiter_event("lost", as_waiter(), fmt::format("it got SIG{} while it waited", sigabbrev_np(number)));
     lost.exit_code = 128 + number;
-    if (table_.remove(entry_.value().file)) {
+    if (place_.leave()) {
       record(lost);
     } else if (request_.holder.kind == HolderKind::job && can_write_errors()) {
       warn(fmt::format("the job was cancelled by {} while it waited", user_name(signal->ssi_uid)));
@@ -280,7 +279,7 @@ class Attempt {
   }
 
   void leave_queue() {
-    if (entry_) table_.remove(std::exchange(entry_, {})->file);
+    place_.leave();
     presence_.reset();
     signals_.reset();
   }
@@ -324,7 +323,7 @@ class Attempt {
   Sleeper sleeper_;
   TrespassWitness witness_;
   std::optional<Presence> presence_;
-  std::optional<QueueEntry> entry_;
+  QueuePlace place_{table_};
   Duration oldest_observation_ = seconds(2);
   std::optional<Duration> lock_busy_since_;
   std::optional<std::string> announced_;

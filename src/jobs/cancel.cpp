@@ -26,7 +26,7 @@ bool signal_waiter(const Waiter& waiter, int number) {
 /// The last goes first, or it could start in the place of an earlier one.
 void end_waiters(const Table& table, Targets& found, const std::string& why, const Reporter& report) {
   for (const Waiter& waiter : std::vector(found.waiters.rbegin(), found.waiters.rend())) {
-    if (table.remove(waiter.entry.file)) record(waiter_event("cancelled", waiter, why));
+    if (table.remove(waiter.entry)) record(waiter_event("cancelled", waiter, why));
     signal_waiter(waiter, SIGTERM);
     signal_waiter(waiter, SIGCONT);
   }

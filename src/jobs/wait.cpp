@@ -20,14 +20,13 @@ struct Pending {
 
 /// Nothing if it is neither in the queue nor a holder. If it has died, this logs that, where it may.
 std::optional<Pending> find_pending(const Table& table, const std::string& id) {
-  TableContents contents = table.read();
-  for (const QueueEntry& entry : contents.queue) {
-    if (entry.file.find("-" + id) == std::string::npos && entry.file.find("-." + id) == std::string::npos) continue;
+  for (const QueueEntry& entry : table.list_queue(table.read())) {
+    if (!has_id(entry, id)) continue;
     if (const auto waiter = table.read_waiter(entry)) return Pending{{}, {{waiter->holder.processes.main}}};
-    table.sweep_waiters({entry.file});
-    contents = table.read();  // it may have been served just now
+    table.sweep_waiters({entry});
     break;
   }
+  const TableContents contents = table.read();  // only now, as it may have been served meanwhile
   const auto is_another = [&](const Lease& lease) { return !lease.id.starts_with(id); };
   sweep(without(contents.ended, is_another));
   const Leases leases = without(contents.leases, is_another);
@@ -67,7 +66,15 @@ int wait_for_jobs(const Strings& ids, std::optional<Duration> longest) {
                   "give one from gpuslot status; or for a free GPU: gpuslot wait --gpu REQUEST", Exit::usage);
   }
   const Table table(Table::Access::read);
-  settled_endings(table, ids, true);  // a wrong id must not show only after hours
+  // A wrong id must not show only after hours.
+  const QueueEntries queue = table.list_queue(table.read());
+  settled_endings(table,
+                  without(ids,
+                          [&](const std::string& id) {
+                            return std::ranges::any_of(queue,
+                                                       [&](const QueueEntry& entry) { return has_id(entry, id); });
+                          }),
+                  true);
   Sleeper sleeper;
   // The last is likely to end last, and then one sleep does for all.
   for (std::size_t index = ids.size(); index-- > 0;) {

@@ -6,16 +6,37 @@
 
 namespace gpuslot {
 
+void QueuePlace::join(Waiter& waiter, bool first) {
+  ahead_ = table_.enqueue(waiter, first);
+  entry_ = waiter.entry;
+}
+
+bool QueuePlace::leave() {
+  const auto entry = std::exchange(entry_, {});
+  ahead_.reset();
+  return entry && table_.remove(*entry);
+}
+
+QueueEntries QueuePlace::list_ahead(const TableContents& contents) {
+  const auto drop_later = [&](QueueEntries& entries) {
+    if (entry_) entries.erase(std::ranges::lower_bound(entries, *entry_), entries.end());
+  };
+  QueueEntries ahead = ahead_ ? *std::exchange(ahead_, {}) : table_.list_ordinary_line();
+  drop_later(ahead);
+  if (entry_ && ahead.empty()) ahead_.emplace();
+  ahead.insert(ahead.begin(), contents.front.begin(), contents.front.end());
+  drop_later(ahead);
+  return ahead;
+}
+
 const std::optional<Waiter>& QueueAhead::read(const QueueEntry& entry) {
-  const auto [known, is_new] = read_.try_emplace(entry.file);
+  const auto [known, is_new] = read_.try_emplace(entry);
   if (is_new) known->second = table_.read_waiter(entry);
   return known->second;
 }
 
 Decision QueueAhead::decide(const Inventory& inventory, const Conditions& conditions, const TableContents& contents,
                             const LeaseRequest& request) {
-  const auto end = own_ ? std::ranges::lower_bound(contents.queue, *own_) : contents.queue.end();
-  auto next = contents.queue.begin();
   std::vector<Waiter> earlier;
   const auto decide_now = [&] {
     return gpuslot::decide({inventory, conditions, contents.leases, earlier, uptime()}, request);
@@ -27,7 +48,11 @@ Decision QueueAhead::decide(const Inventory& inventory, const Conditions& condit
         {inventory, conditions, contents.leases, queue.earlier, uptime(), queue.later, contents.served}, request);
   }
   Decision decision = decide_now();
-  if (!competes) return decision;
+  // A request that is about to join the queue looks again before it sleeps.
+  if (!competes || (std::holds_alternative<Wait>(decision) && !request.has_waited && !explains_)) return decision;
+  const QueueEntries ahead = own_.list_ahead(contents);
+  const auto end = ahead.end();
+  auto next = ahead.begin();
   while (std::holds_alternative<Grant>(decision) && next != end) {
     for (const std::size_t enough = 4 * earlier.size() + 1; next != end && earlier.size() < enough; ++next) {
       if (const auto& waiter = read(*next)) earlier.push_back(*waiter);
@@ -48,9 +73,10 @@ Decision QueueAhead::decide(const Inventory& inventory, const Conditions& condit
 
 QueueAhead::Queue QueueAhead::read_all(const TableContents& contents) {
   Queue queue;
-  for (const QueueEntry& entry : contents.queue) {
-    if (entry == own_) continue;
-    if (const auto& waiter = read(entry)) (own_ && entry > *own_ ? queue.later : queue.earlier).push_back(*waiter);
+  const std::optional<QueueEntry>& own = own_.entry();
+  for (const QueueEntry& entry : table_.list_queue(contents)) {
+    if (entry == own) continue;
+    if (const auto& waiter = read(entry)) (own && entry > *own ? queue.later : queue.earlier).push_back(*waiter);
   }
   return queue;
 }
@@ -64,12 +90,12 @@ std::size_t QueueAhead::place(const Inventory& inventory, const TableContents& c
          }));
 }
 
-Strings QueueAhead::ended() const {
-  Strings files;
-  for (const auto& [file, waiter] : read_) {
-    if (!waiter) files.push_back(file);
+QueueEntries QueueAhead::ended() const {
+  QueueEntries entries;
+  for (const auto& [entry, waiter] : read_) {
+    if (!waiter) entries.push_back(entry);
   }
-  return files;
+  return entries;
 }
 
 }  // namespace gpuslot

@@ -65,19 +65,39 @@ Vitals vitals_of(const Lease& lease) {
   return vitals;
 }
 
+Fd open_directory(const char* path) {
+  Fd directory(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!directory && errno == ENOENT) throw Error("this host is not set up", "sudo gpuslot setup");
+  check(directory.get(), "open", path);
+  return directory;
+}
+
+/// The file gets its name once it is whole, so a writer that is killed leaves nothing behind.
+void write_whole(const Fd& directory, const std::string& name, const std::string& text) {
+  const Fd file(check(openat(directory.get(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0644), "write in", paths::run));
+  check(fchmod(file.get(), 0644), "chmod", name);
+  if (is_real_root()) mark_as_roots(file);
+  write_all(file.get(), text, paths::run);
+  check(linkat(AT_FDCWD, path_of(file).c_str(), directory.get(), name.c_str(), AT_SYMLINK_FOLLOW), "link", name);
+}
+
 }  // namespace
 
 bool still_holds(const Lease& lease) {
   return exists(fmt::format("{}/{}", paths::leases, lease.file)) && is_held(lease, vitals_of(lease));
 }
 
+bool has_id(const QueueEntry& entry, std::string_view id) {
+  std::string_view name = entry.file;
+  name.remove_prefix(name.rfind('-') + 1);
+  return name.substr(name.starts_with('.') ? 1 : 0).starts_with(id);
+}
+
 bool may_ask_for(const QueueEntry& entry, const Strings& requests) {
   return entry.file.ends_with(requests_tag(requests));
 }
 
-Table::Table(Access access) : directory_(open(paths::leases, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
-  if (!directory_ && errno == ENOENT) throw Error("this host is not set up", "sudo gpuslot setup");
-  check(directory_.get(), "open", paths::leases);
+Table::Table(Access access) : directory_(open_directory(paths::leases)) {
   if (access == Access::read) return;
   lock_ = Fd(open(paths::lease_lock, O_RDWR | O_CLOEXEC));
   if (!lock_ && errno == EACCES) {
@@ -118,10 +138,10 @@ void Table::read_additions(TableContents& contents) const {
   for (const Leases* list : {&contents.leases, &contents.ended}) {
     for (const Lease& lease : *list) known.insert(lease.file);
   }
-  contents.queue.clear();
+  contents.front.clear();
   for (std::string& file : list_unsorted(directory_)) {
     if (const auto ticket = ticket_in_name(file)) {
-      contents.queue.push_back({*ticket, std::move(file)});
+      contents.front.push_back({QueueEntry::Line::front, *ticket, std::move(file)});
     } else if (const auto served = served_in_name(file)) {
       Served& last = contents.served[served->first];
       if (served->second.time >= last.time) last = served->second;
@@ -129,12 +149,35 @@ void Table::read_additions(TableContents& contents) const {
       if (auto lease = read_lease_file(directory_, file)) contents.leases.push_back(std::move(*lease));
     }
   }
-  std::ranges::sort(contents.queue);
+  std::ranges::sort(contents.front);
   std::ranges::sort(contents.leases, {}, [](const Lease& lease) { return std::tie(lease.since, lease.file); });
 }
 
+const Fd& Table::directory_of(const QueueEntry& entry) const {
+  if (entry.line == QueueEntry::Line::front) return directory_;
+  if (!queue_) queue_ = open_directory(paths::queue);
+  return queue_;
+}
+
+QueueEntries Table::list_ordinary_line() const {
+  QueueEntries line;
+  // Between an upgrade's unpacking and its setup, a free GPU is still granted.
+  if (!queue_ && !exists(paths::queue)) return line;
+  for (std::string& file : list_unsorted(directory_of({}))) {
+    if (const auto ticket = ticket_in_name(file)) line.push_back({.ticket = *ticket, .file = std::move(file)});
+  }
+  std::ranges::sort(line);
+  return line;
+}
+
+QueueEntries Table::list_queue(const TableContents& contents) const {
+  QueueEntries queue = list_ordinary_line();
+  queue.insert(queue.begin(), contents.front.begin(), contents.front.end());
+  return queue;
+}
+
 std::optional<Waiter> Table::read_waiter(const QueueEntry& entry) const {
-  std::optional<Waiter> waiter = read_waiter_file(directory_, entry.file);
+  std::optional<Waiter> waiter = read_waiter_file(directory_of(entry), entry.file);
   if (!waiter || has_passed(waiter->deadline)) return std::nullopt;
   waiter->entry = entry;
   waiter->paused = !watch_presence(*waiter);
@@ -144,26 +187,15 @@ std::optional<Waiter> Table::read_waiter(const QueueEntry& entry) const {
 
 std::vector<Waiter> Table::read_queue(const TableContents& contents) const {
   std::vector<Waiter> queue;
-  for (const QueueEntry& entry : contents.queue) {
+  for (const QueueEntry& entry : list_queue(contents)) {
     if (auto waiter = read_waiter(entry)) queue.push_back(std::move(*waiter));
   }
   return queue;
 }
 
-void Table::write(const std::string& name, const std::string& text) const {
-  // The file gets its name once it is whole, so a writer that is killed leaves nothing behind.
-  const Fd file(
-      check(openat(directory_.get(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0644), "write in", paths::leases));
-  check(fchmod(file.get(), 0644), "chmod", name);
-  if (is_real_root()) mark_as_roots(file);
-  write_all(file.get(), text, paths::leases);
-  check(linkat(AT_FDCWD, path_of(file).c_str(), directory_.get(), name.c_str(), AT_SYMLINK_FOLLOW), "link", name);
-}
-
 void Table::store(Lease& lease) const {
   const std::string name = new_lease_name(lease);
-
-  write(name, lease_text(lease));
+  write_whole(directory_, name, lease_text(lease));
   remove(std::exchange(lease.file, name));
 }
 
@@ -180,14 +212,19 @@ void Table::note_served(const Lease& lease) const {
   }
 }
 
-void Table::enqueue(Waiter& waiter, bool first) const {
-  std::uint64_t last = 0;
-  for (const auto& file : first ? Strings{} : list_unsorted(directory_))
-    last = std::max(last, ticket_in_name(file).value_or(0));
+QueueEntries Table::enqueue(Waiter& waiter, bool first) const {
+  QueueEntries ahead = first ? QueueEntries{} : list_ordinary_line();
+  const std::uint64_t ticket = ahead.empty() ? 1 : ahead.back().ticket + 1;
   // Of those with one ticket, the name decides.
-  waiter.entry = {last + 1, fmt::format("wait-{}-{}{}{}", last + 1, first ? "." : "", waiter.id,
-                                        requests_tag(waiter.needs.requests))};
-  write(waiter.entry.file, waiter_text(waiter));
+  waiter.entry = {
+      first ? QueueEntry::Line::front : QueueEntry::Line::ordinary, ticket,
+      fmt::format("wait-{}-{}{}{}", ticket, first ? "." : "", waiter.id, requests_tag(waiter.needs.requests))};
+  write_whole(directory_of(waiter.entry), waiter.entry.file, waiter_text(waiter));
+  return ahead;
+}
+
+bool Table::remove(const QueueEntry& entry) const {
+  return unlinkat(directory_of(entry).get(), entry.file.c_str(), 0) == 0;
 }
 
 bool Table::remove(const std::string& file) const {
@@ -203,20 +240,20 @@ bool Table::claim_end(Lease& lease) const {
   return true;
 }
 
-void Table::sweep_waiters(const Strings& ended) const {
-  for (const auto& file : ended) {
-    const auto waiter = read_waiter_file(directory_, file);
+void Table::sweep_waiters(const QueueEntries& ended) const {
+  for (const QueueEntry& entry : ended) {
+    const auto waiter = read_waiter_file(directory_of(entry), entry.file);
     // One that lives has only run out of time, and says so itself.
-    if (remove(file) && waiter && waiter->holder.kind != HolderKind::probe && !is_alive(waiter->holder.processes.main))
+    if (remove(entry) && waiter && waiter->holder.kind != HolderKind::probe && !is_alive(waiter->holder.processes.main))
       record(waiter_event("lost", *waiter, "it was killed while it waited"));
   }
   if (!ended.empty()) sweep_presences();
 }
 
 void Table::sweep_queue(const TableContents& contents) const {
-  Strings ended_waiters;
-  for (const QueueEntry& entry : contents.queue) {
-    if (!read_waiter(entry)) ended_waiters.push_back(entry.file);
+  QueueEntries ended_waiters;
+  for (const QueueEntry& entry : list_queue(contents)) {
+    if (!read_waiter(entry)) ended_waiters.push_back(entry);
   }
   sweep_waiters(ended_waiters);
   // One that was killed before it had a place in the queue leaves only its FIFO.

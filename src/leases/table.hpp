@@ -1,4 +1,5 @@
 // The leases and the queue: one file each, in a sticky directory, so that only its owner and root can remove it.
+// The queue can be long, so it has a directory of its own. The few waiters that go first stand beside the leases.
 // One whose processes have died counts for nothing, whether or not anyone has removed its file.
 #pragma once
 
@@ -7,10 +8,13 @@
 
 namespace gpuslot {
 
+/// In order, and not yet read: of a long queue, a waiter needs only a few.
+using QueueEntries = std::vector<QueueEntry>;
+
 struct TableContents {
   Leases leases;  ///< the live ones, oldest first
   Leases ended;
-  std::vector<QueueEntry> queue;  ///< in order, and not yet read: of a long queue, a waiter needs only a few
+  QueueEntries front;
   LastServed served;
 };
 
@@ -28,8 +32,11 @@ class Table {
   void check_lock() const;
 
   [[nodiscard]] TableContents read() const;
-  /// Adds the leases that are new, as live ones, and lists the queue again. It reads nothing but new files.
+  /// Adds the leases that are new, as live ones, and lists the queue's front again. It reads nothing but new files.
   void read_additions(TableContents& contents) const;
+  [[nodiscard]] QueueEntries list_ordinary_line() const;
+  /// The front, and then the ordinary line.
+  [[nodiscard]] QueueEntries list_queue(const TableContents& contents) const;
   /// Nothing if it has left the queue or died, or its time has run out.
   [[nodiscard]] std::optional<Waiter> read_waiter(const QueueEntry& entry) const;
   [[nodiscard]] std::vector<Waiter> read_queue(const TableContents& contents) const;
@@ -42,21 +49,24 @@ class Table {
   /// Under the lock, for a fair queue: notes that the user has got this lease.
   void note_served(const Lease& lease) const;
   /// Puts the waiter last in the queue, or first. It takes no lock, so a stuck one costs nobody their place.
-  void enqueue(Waiter& waiter, bool first = false) const;
+  /// Returns those of the ordinary line that are before it.
+  QueueEntries enqueue(Waiter& waiter, bool first) const;
   /// Whether it was this call that removed it.
   bool remove(const std::string& file) const;
+  bool remove(const QueueEntry& entry) const;
 
   /// Renames the lease's file, so that only one process logs its end. Returns whether that is this one.
   [[nodiscard]] bool claim_end(Lease& lease) const;
   /// Removes and logs, where we may, these waiters' files and FIFOs.
-  void sweep_waiters(const Strings& ended) const;
+  void sweep_waiters(const QueueEntries& ended) const;
   /// The same, for all in the queue that have ended.
   void sweep_queue(const TableContents& contents) const;
 
  private:
-  void write(const std::string& name, const std::string& text) const;
+  [[nodiscard]] const Fd& directory_of(const QueueEntry& entry) const;
 
   Fd directory_;
+  mutable Fd queue_;  ///< opened when it is first needed
   Fd lock_;
 };
 
@@ -64,6 +74,8 @@ inline Leases live_leases() { return Table(Table::Access::read).read().leases; }
 /// Whether it has neither lapsed, nor lost all its processes, nor been given back.
 bool still_holds(const Lease& lease);
 
+/// Whether the waiter's id begins with this.
+bool has_id(const QueueEntry& entry, std::string_view id);
 /// False if the waiter surely has other requests than these.
 bool may_ask_for(const QueueEntry& entry, const Strings& requests);
 

@@ -146,7 +146,7 @@ IdleWatch::News IdleWatch::apply_limits(std::optional<Duration> of_slots, const 
 }
 
 bool IdleWatch::is_wanted(const TableContents& contents) const {
-  if (contents.queue.empty()) return false;
+  if (Table(Table::Access::read).list_queue(contents).empty()) return false;
   const Inventory& inventory = stored_.inventory;
   std::map<std::pair<Duration, std::string>, Lease> forfeit;
   for (const Lease& lease : contents.leases) {

@@ -100,6 +100,7 @@ struct LeaseRequest {
 
 /// What the name of a waiter's file tells. Two that arrive at once may draw the same ticket.
 struct QueueEntry {
+  enum class Line { front, ordinary } line = Line::ordinary;
   std::uint64_t ticket = 0;
   std::string file;
 

@@ -55,6 +55,7 @@ gid_t ensure_group() {
 void make_run_directories(gid_t group) {
   make_directory(paths::run, 0, 0755);
   make_directory(paths::leases, group, 01775);
+  make_directory(paths::queue, group, 01775);
   make_directory(paths::presences, group, 01775);
   make_directory(paths::trespass, group, 01775);
   make_file(paths::lease_lock, group, 0660);

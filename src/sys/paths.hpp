@@ -23,6 +23,7 @@ constexpr const char* lease_lock = "/run/gpuslot/lock";
 constexpr const char* operator_lock = "/run/gpuslot/operator.lock";
 constexpr const char* leases = "/run/gpuslot/leases";
 /// Apart from the leases, whose directory every request lists several times.
+constexpr const char* queue = "/run/gpuslot/queue";
 constexpr const char* presences = "/run/gpuslot/presences";
 constexpr const char* trespass = "/run/gpuslot/trespass";
 constexpr const char* twins = "/run/gpuslot/twins";

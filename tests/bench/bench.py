@@ -1,6 +1,7 @@
 """Prints gpuslot's costs as multiples of the start of /bin/true in the same run, and exits with 1 if one misses its target."""
 
 import json
+import mmap
 import os
 import re
 import shutil
@@ -13,7 +14,7 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "e2e"))
 import cluster  # noqa: E402
-from world import HOOK, IMAGE, LEASES, SPEC, World, devices, simulate, until  # noqa: E402
+from world import HOOK, IMAGE, QUEUE, SPEC, World, devices, simulate, until  # noqa: E402
 
 STOPWATCH = shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/stopwatch", "/usr/local/bin")
 GPUSLOT = "/usr/local/bin/gpuslot"
@@ -125,7 +126,7 @@ def crowd(world):
         start = time.monotonic()
         jobs = world.spawn("sh", "-c", "for i in $(seq 1000); do gpuslot run echo served & done; wait", user="ci1")
         if gate:
-            until(lambda: len(list(LEASES.glob("wait-*"))) == 1000)
+            until(lambda: len(list(QUEUE.glob("wait-*"))) == 1000)
             gate.communicate()
         served = jobs.communicate()[0].count("served")
         print(f"1,000 jobs at once, {'all queued first' if gate else 'on idle GPUs'}: {served} served in {time.monotonic() - start:.1f} s", flush=True)
@@ -217,32 +218,51 @@ def waiters(world, baseline):
     report("that among 100 waiters, against 10", handoffs[100, 1][0] / handoffs[10, 1][0], 10)
 
 
-def detached(world, count):
-    """Returns the seconds from the first command to the last job's end, and each waiting job's private KiB and CPU time."""
+def detached(world, count, while_they_wait=lambda: None):
+    """Returns the seconds from the first command to the last job's end."""
     world.fresh("eight-instinct")
     gate = world.running_job("all")
     start = time.monotonic()
     ids = world.run("sh", "-ec", f"for i in $(seq {count}); do gpuslot run --detach --output /dev/null true; done", user="ci1").stdout.split()
     seconds = time.monotonic() - start
+    while_they_wait()
+    start = time.monotonic()
+    gate.stdin.close()
+    world.gpuslot("wait", *ids)
+    return seconds + time.monotonic() - start
+
+
+def cost_of_waiting(world):
     pids = [each["pid"] for each in world.waiting()]
     time.sleep(1)
     before = cpu_time_of(pids)
     time.sleep(2)
     idle = cpu_time_of(pids) - before
     kib = max(sum(map(int, re.findall(r"Private_\w+: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text()))) for pid in pids)
-    start = time.monotonic()
-    gate.stdin.close()
-    world.gpuslot("wait", *ids)
-    return seconds + time.monotonic() - start, kib, idle
+    print(f"a waiting detached job: {kib} KiB of private memory, target 1024; CPU of {len(pids):,} in 2 s: {idle} ns", flush=True)
+    if kib > 1024 or idle:
+        missed.append("a waiting detached job")
+
+
+def warm_memory(size=2 << 30):
+    """A virtual machine may get its memory from its host only on first use, and hand large free blocks back. Only the long queue would pay for that.
+    So this uses the memory once, and frees all but a page in every 64, which the caller keeps."""
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_NOHUGEPAGE)
+    memory.madvise(mmap.MADV_DONTFORK)
+    memory[::mmap.PAGESIZE] = b"." * (size // mmap.PAGESIZE)
+    for start in range(0, size, 64 * mmap.PAGESIZE):
+        memory.madvise(mmap.MADV_DONTNEED, start, 63 * mmap.PAGESIZE)
+    return memory
 
 
 def detached_jobs(world):
-    few = median(detached(world, 100)[0] for _ in range(3))
-    many, kib, idle = detached(world, 1000)
-    report("1,000 detached jobs, against 100", many / few, 11, f"{many:.1f} s")
-    print(f"a waiting detached job: {kib} KiB of private memory, target 1024; CPU of 1,000 in 2 s: {idle} ns", flush=True)
-    if kib > 1024 or idle:
-        missed.append("a waiting detached job")
+    times = {100: [], 1000: []}
+    with warm_memory():
+        detached(world, 1000, lambda: cost_of_waiting(world))
+        for count in [100, 100, 1000, 100, 100] * 5:
+            times[count].append(detached(world, count))
+    report("1,000 detached jobs, against 100", median(times[1000]) / median(times[100]), 11, f"{median(times[1000]):.1f} s")
 
 
 def main():

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import AGENT, DEBIAN, LEASES, PCI, amdgpu_says, card_state, described, devices, parent_of, until, variables
+from world import AGENT, DEBIAN, QUEUE, PCI, amdgpu_says, card_state, described, devices, parent_of, until, variables
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -73,7 +73,7 @@ def test_the_stock_backend_waits_as_long_as_podman_allows_and_its_end_is_no_fail
     (folder / "probed").unlink(missing_ok=True)
     run = start(either, "ci1", package(), "podman", DEBIAN, *devices("slot0"), flags=["--env=ROCR_VISIBLE_DEVICES=0"])
     until(lambda: either.waiting() or run.poll())
-    place = json.loads(next(LEASES.glob("wait-*")).read_text())
+    place = json.loads(next(QUEUE.glob("wait-*")).read_text())
     assert place.get("deadline_ms") == (None if either.precreate else place["since_ms"] + 230_000)
     holder.stdin.close()
     assert run.wait(timeout=240) == 0 and AGENT["slot0"] in log_of(folder, "ci1"), log_of(folder, "ci1")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from verdicts import ROCM_PROBE, fail, finish, lab_state, start
-from world import HOOK, amdgpu_says, card_file, card_state, simulate, until
+from world import HOOK, QUEUE, amdgpu_says, card_file, card_state, simulate, until
 
 # On the host "every-vendor".
 NODES = {"slot2": "renderD128", "slot3": "nvidia1", "slot5": "renderD129"}
@@ -138,7 +138,7 @@ def test_a_job_that_will_not_wait_is_not_refused_for_the_timers_probe(host):
     check = host.spawn("gpuslot", "check")
     until(lambda: host.states()[0] == "leased")
     job = host.job("slot0", flags=["--wait=0"])
-    until(lambda: list(Path("/run/gpuslot/leases").glob("wait-*")))
+    until(lambda: list(QUEUE.glob("wait-*")))
     hung.unlink()
     assert job.communicate(timeout=60)[0] == "slot0\n" and check.wait(60) == 0
 

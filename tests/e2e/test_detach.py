@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from world import HISTORY, HOSTILE, IMAGE, LEASES, devices, is_running, kill, monitors, processes_with, served, until
+from world import HISTORY, HOSTILE, IMAGE, LEASES, QUEUE, devices, is_running, kill, monitors, processes_with, served, until
 
 
 def detach(world, folder, *words, user="ci1", **options):
@@ -114,7 +114,7 @@ def test_only_the_owner_and_root_see_a_commands_arguments(world, folder):
         else:
             assert (commands, container) == (["sh"] * 3, "sleep") and "secret" not in text
         assert re.search(rf" (1h59m|2h) .* {jobs[0]}\n", text) and re.search(rf" 1 .* {jobs[1]}\n.* 2 .* {jobs[2]}\n", text)
-    assert "secret" not in world.run("sh", "-c", f"cat {LEASES}/lease-* {LEASES}/wait-* /var/lib/gpuslot/*.*l /var/lib/gpuslot/jobs.tsv").stdout
+    assert "secret" not in world.run("sh", "-c", f"cat {LEASES}/lease-* {QUEUE}/wait-* /var/lib/gpuslot/*.*l /var/lib/gpuslot/jobs.tsv").stdout
 
 
 def test_cancel_takes_many(world, folder):
@@ -235,7 +235,7 @@ def test_a_thousand_jobs_of_three_users_run_once_each_and_in_order(world, folder
         for job in some:
             if dice.random() < 0.5:
                 shells[users[job]].type(f"gpuslot cancel --waiting {job}")
-            elif any(LEASES.glob(f"wait-*-{job}*")) and is_running(pids[job]):
+            elif any(QUEUE.glob(f"wait-*-{job}*")) and is_running(pids[job]):
                 os.kill(pids[job], dice.choice([signal.SIGKILL, signal.SIGHUP]))
 
     strike(victims[:60])

@@ -64,7 +64,7 @@ def test_nor_beside_what_podman_exec_has_started(world, probes):
     job = world.shell("sh", "-c", 'gpuslot acquire --gpu slot0 --pid $$ >/dev/null; exec "$0"')
     world.podman_users.add("ci1")
     job.type(f"podman run -d --name c {devices('any')[0]} {IMAGE} sleep 600")
-    [main] = processes_with("cmdline", b"sleep\x00600\x00")
+    main = world.run("podman", "inspect", "--format={{.State.Pid}}", "c", user="ci1").stdout.strip()
     # No program of the image can open a node that has no driver, so one of the host's joins the container's cgroup.
     worker = world.spawn("python3", "-c", HOLD_GPU, "/dev/stdin")
     worker.stdout.readline()

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from world import AGENT, HOOK, IMAGE, LEASES, described, devices, kill, monitors, parent_of, until
+from world import AGENT, HOOK, IMAGE, LEASES, QUEUE, described, devices, kill, monitors, parent_of, until
 
 
 def holder_pid(world, slot):
@@ -147,7 +147,7 @@ def test_only_precreate_waits_past_podmans_limit(either):
     either.running_job("slot0", user="ci2")
     either.spawn(*either.podman_run(*devices("slot0"), IMAGE, "true"), user="ci1")
     until(either.waiting)
-    place = json.loads(next(LEASES.glob("wait-*")).read_text())
+    place = json.loads(next(QUEUE.glob("wait-*")).read_text())
     assert place["deadline_ms"] - place["since_ms"] == (3600_000 if either.precreate else 230_000)
 
 

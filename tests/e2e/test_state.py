@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from world import AGENT, CONFIG, HISTORY, HOOK, LEASES, kill, monitors
+from world import AGENT, CONFIG, HISTORY, HOOK, LEASES, QUEUE, kill, monitors
 
 
 def cut_short():
@@ -93,7 +93,7 @@ def test_a_member_can_change_only_the_leases_and_the_log(world):
     world.gpuslot("offline", "slot1")
     world.gpuslot("check")
     found = world.run("find", "/run/gpuslot", "/var/lib/gpuslot", "/run/cdi", "-writable", "!", "-type", "c", user="ci1").stdout.split()
-    assert sorted(found) == ["/run/gpuslot/fence.sock", "/run/gpuslot/last-holders", str(LEASES), "/run/gpuslot/lock", "/run/gpuslot/presences", "/run/gpuslot/setup-wanted", "/run/gpuslot/trespass", str(HISTORY),
+    assert sorted(found) == ["/run/gpuslot/fence.sock", "/run/gpuslot/last-holders", str(LEASES), "/run/gpuslot/lock", "/run/gpuslot/presences", str(QUEUE), "/run/gpuslot/setup-wanted", "/run/gpuslot/trespass", str(HISTORY),
                              "/var/lib/gpuslot/history.old.jsonl", "/var/lib/gpuslot/jobs.tsv"]
 
 
@@ -106,8 +106,8 @@ def test_root_follows_and_waits_on_nothing_that_a_member_plants(world, folder):
     link = f"lease-{pid}-link." + next(LEASES.iterdir()).name.partition(".")[2]
     forged = [line | {"lease_file": name} for name in (f"../../..{secret}", f"lease-{pid}-a/../../../..{secret}", link)]
     world.run("sh", "-ec", f"""cat >>{HISTORY}; ln -s {secret} $XDG_RUNTIME_DIR/gpuslot-refusal.json
-        cd {LEASES}; mkfifo lease-999999-a; ln -s {secret} lease-999998-a; ln -s {secret} {link}; ln -s {folder} wait-2-a
-        mkdir wait-1-a x""", user="ci2", input="".join(json.dumps(each) + "\n" for each in forged))
+        cd {LEASES}; mkfifo lease-999999-a; ln -s {secret} lease-999998-a; ln -s {secret} {link}
+        for folder in {LEASES} {QUEUE}; do cd $folder; ln -s {folder} wait-2-a; mkfifo wait-3-a; mkdir wait-1-a x; done""", user="ci2", input="".join(json.dumps(each) + "\n" for each in forged))
     for command in ("setup", "check", "status", "log", "metrics", "doctor", "run true"):
         result = world.gpuslot(*command.split(), code=1 if command == "doctor" else 0)
         assert "SECRET" not in result.stdout + result.stderr

@@ -7,7 +7,7 @@ import random
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, LEASES, RENDER, devices, identity, is_running, lease_of, reachable, until
+from world import AGENT, IMAGE, LEASES, QUEUE, RENDER, devices, identity, is_running, lease_of, reachable, until
 
 FORGER = pwd.getpwnam("ci1").pw_uid if "LAB_SCRATCH" in os.environ else None
 # It notes every signal that can be noted, and runs each line of its input.
@@ -32,9 +32,9 @@ def victim(world, user, *prefix):
     return process
 
 
-def plant(name, content):
-    (LEASES / name).write_text(json.dumps(content))
-    os.chown(LEASES / name, FORGER, -1)
+def plant(name, content, folder=LEASES):
+    (folder / name).write_text(json.dumps(content))
+    os.chown(folder / name, FORGER, -1)
 
 
 def holder(world, slot):
@@ -81,7 +81,7 @@ def test_no_forged_field_reaches_another_users_processes_or_gpu(world, user, kin
         process = forgers_process(world)
         forged = own | {"processes": ["OWN", "OWN"], "gpus": theirs["gpus"], "ends_ms": 0} | forgery
         forged["processes"] = [identity(process.pid) if each == "OWN" else each for each in forged["processes"]]
-        plant(f"lease-{process.pid}-0" if kind == "lease" else "wait-1-0", forged)
+        plant(f"lease-{process.pid}-0" if kind == "lease" else "wait-1-0", forged, LEASES if kind == "lease" else dice.choice([LEASES, QUEUE]))
 
         asks = ["env", f"GPUSLOT_JOB={forged['id']}", "gpuslot", "run", "--wait=0", "--gpu=slot0", "echo", "granted"]
         assert world.run(*asks, user="ci1", code=None).stdout == "", forgery
@@ -97,7 +97,7 @@ def test_no_forged_field_reaches_another_users_processes_or_gpu(world, user, kin
         assert outside.ask(reachable()) == "[] renderD128 renderD129", forgery
         assert all(is_running(int(each.split()[0])) for each in (run, theirs["watcher"])), forgery
         process.kill()
-        for path in LEASES.iterdir():
+        for path in [*LEASES.iterdir(), *QUEUE.iterdir()]:
             if path.stat().st_uid == FORGER:
                 path.unlink()
 

@@ -25,6 +25,7 @@ CONFIG = Path("/etc/gpuslot/config.yaml")
 SPEC = Path("/run/cdi/gpuslot.json")
 THEIR_SPEC = Path("/etc/cdi/nvidia.yaml")
 LEASES = Path("/run/gpuslot/leases")
+QUEUE = Path("/run/gpuslot/queue")
 LOCK = Path("/run/gpuslot/lock")
 HEALTH_SOCKET = Path("/run/gpuslot/health.sock")
 HISTORY = Path("/var/lib/gpuslot/history.jsonl")
@@ -92,12 +93,17 @@ def kill(*pids):
     until(lambda: not any(map(is_running, pids)), "the processes to die")
 
 
+def start_of(pid):
+    """In clock ticks since boot."""
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[19])
+
+
 def processes_with(file, content):
-    """Those that are running and have this content in that file of /proc/PID."""
+    """Those that are running and have this content in that file of /proc/PID. What an earlier test has left does not count."""
     found = []
     for path in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if (path / file).read_bytes() == content and is_running(path.name):
+            if (path / file).read_bytes() == content and is_running(path.name) and start_of(path.name) >= World.began:
                 found.append(int(path.name))
     return found
 
@@ -117,8 +123,7 @@ def is_guarded():
 
 
 def identity(pid):
-    start = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[19]
-    return f"{pid} {os.stat('/proc/self/ns/pid').st_ino} {start} {os.stat('/proc/self/ns/time').st_ino} 0"
+    return f"{pid} {os.stat('/proc/self/ns/pid').st_ino} {start_of(pid)} {os.stat('/proc/self/ns/time').st_ino} 0"
 
 
 def lease_of(pid):
@@ -167,7 +172,10 @@ def install_nvidia_spec(world, folder, host="nvidia", version="550", library=Non
 
 
 class World:
+    began = 0
+
     def __init__(self):
+        World.began = int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
         self.processes = []
         self.podman_users = set()
         self.undo = []

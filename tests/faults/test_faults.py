@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from world import IMAGE, LEASES, devices, parent_of, until
+from world import IMAGE, LEASES, QUEUE, devices, parent_of, until
 
 SCALE = float(os.environ.get("FAULTS_SCALE", "1"))
 USERS = ("ci1", "ci2", "ci3", "root")
@@ -29,7 +29,7 @@ def check_nothing_is_stuck(world):
     assert world.waiting() == []
     world.gpuslot("run", "--gpu=all", "--wait=0", "true")
     world.gpuslot("log", "--last=1")  # It sweeps up after killed waiters.
-    assert [*LEASES.iterdir(), *LEASES.with_name("presences").iterdir()] == []
+    assert [*LEASES.iterdir(), *QUEUE.iterdir(), *LEASES.with_name("presences").iterdir()] == []
 
 
 def disturb(world, dice):
