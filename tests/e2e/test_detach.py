@@ -252,3 +252,15 @@ def test_a_thousand_jobs_of_three_users_run_once_each_and_in_order(world, folder
     ends = [event["id"][:8] for event in world.events("--event=released,lost,cancelled")]
     assert set(users) <= set(ends) and all(ends.count(job) == 1 for job in set(users) - set(victims[60:]))
     assert world.states() == ["free"] * 8 and not world.waiting()
+
+
+def test_a_job_lists_the_queue_to_join_it_and_once_more_when_it_is_next(world, folder):
+    gate = world.running_job("all")
+    for _ in range(3):
+        submit(world, folder, "--gpus=all", "sleep", "0.2")
+    job = world.spawn("strace", "-fyo", folder / "trace", "-e", "trace=getdents64", "gpuslot", "run", "--detach", "--output=/dev/null", "--gpus=all", "true")
+    its_id = job.stdout.readline().strip()
+    gate.communicate()
+    world.gpuslot("wait", its_id)
+    assert job.wait(60) == 0
+    assert len(re.findall(rf"<{QUEUE}>, .*\) = 0", (folder / "trace").read_text())) == 2

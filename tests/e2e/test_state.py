@@ -124,3 +124,8 @@ def test_an_endless_configuration_is_refused(world):
     CONFIG.parent.mkdir()
     CONFIG.symlink_to("/dev/zero")
     assert "larger than the limit of 256 KiB" in world.gpuslot("setup", code=1).stderr
+
+
+def test_a_free_gpu_is_granted_between_an_upgrades_unpacking_and_its_setup(world):
+    QUEUE.rmdir()
+    assert try_any(world).stdout == "slot0\n" and world.waiting() == []

@@ -18,8 +18,9 @@ namespace gpuslot {
 namespace {
 
 constexpr int own_failure = 3;
-/// The racers with higher seeds take part only in the first tenth of each round, so the queue is by turns long and
+/// Of these, all but the steady ones take part only in the first tenth of each round, so the queue is by turns long and
 /// short.
+constexpr unsigned racers = 64;
 constexpr unsigned steady_racers = 10;
 constexpr off_t leases_in_a_round = 10000;
 
@@ -83,7 +84,7 @@ int race(const Strings& words) {
   const auto held = [&] { return stat_of(open_path(directory + "/held", O_RDONLY)).st_size; };
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   while (held() < parse_number<off_t>(words[4]).value()) {
-    if (seed >= steady_racers && held() % leases_in_a_round >= leases_in_a_round / 10) {
+    if (seed % racers >= steady_racers && held() % leases_in_a_round >= leases_in_a_round / 10) {
       sleep(1);
       continue;
     }

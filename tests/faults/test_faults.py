@@ -57,13 +57,13 @@ def first_waiter_beside_a_free_gpu(status):
     return first["id"] if first.get("requests") == ["any"] and free else None
 
 
-def race(world, folder, total, config=""):
+def race(world, folder, total, config="", part=0):
     world.fresh("eight-instinct")
     world.configure(config)
     world.start_health()
     racer = shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/racer", folder)
-    racers = [world.spawn(racer, "race", folder, seed, total, user=USERS[seed % 4], stderr=None) for seed in range(64)]
-    dice, first_seen = random.Random(1), {}
+    racers = [world.spawn(racer, "race", folder, seed, total, user=USERS[seed % 4], stderr=None) for seed in range(64 * part, 64 * (part + 1))]
+    dice, first_seen = random.Random(part), {}
     while None in [each.poll() for each in racers]:
         if waiter := first_waiter_beside_a_free_gpu(disturb(world, dice)):
             assert time.monotonic() - first_seen.setdefault(waiter, time.monotonic()) < 5, "a free GPU stands idle beside a waiter"
@@ -76,9 +76,11 @@ def test_the_judge_sees_sharing_where_it_is_allowed(world, folder, tally):
     assert tally("shared") > 0
 
 
-def test_jobs(world, folder, tally):
-    total, start = int(1_000_000 * SCALE), time.monotonic()
-    race(world, folder, total)
+@pytest.mark.parametrize("part", [1, 2, 3, 4], ids="part{}".format)
+def test_jobs(world, folder, tally, part):
+    """A million leases in all. The parts have different seeds, and `tests/run release` can be stopped between them."""
+    total, start = int(250_000 * SCALE), time.monotonic()
+    race(world, folder, total, part=part)
     print(f"\n{tally('held')} leases, {tally('killed')} killed, {tally('shared')} shared, {tally('failed')} failed, "
           f"{time.monotonic() - start:.0f} s")
     check_nothing_is_stuck(world)
