@@ -9,6 +9,10 @@ namespace {
 
 DeviceProgram fence_program(const Allowed& allowed) {
   DeviceProgram program;
+  // Whether a node exists may be asked. podman 5 asks that of each in a folder that it is given, and stops at a
+  // refusal.
+  program.skip_if(BPF_JNE, DeviceProgram::access, 0, 2);
+  program.answer(true);
   for (const unsigned gpu_major : allowed.denied_majors()) {
     std::vector<DeviceNumber> here =
         without(allowed.nodes, [&](const DeviceNumber& device) { return device.major != gpu_major; });

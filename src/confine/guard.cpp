@@ -58,7 +58,7 @@ bool on_entry(bpf_cmd command, const Fd& map, const std::uint64_t* key, const vo
 }
 
 /// Every other device is let through after a few comparisons. So are mknod, which a runtime needs before the container
-/// has its lease, and the question whether a node exists, by which a process tells the guard from a fence.
+/// has its lease, and the question whether a node exists, by which a process tells the guard from a scheduler's fence.
 Fd load_guard(std::vector<DeviceNumber> refused, const Fd& map) {
   refused.push_back(canary);
   std::map<unsigned, std::set<unsigned>> minors;

@@ -9,8 +9,16 @@
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
+#include "sys/process.hpp"
 
 namespace gpuslot {
+namespace {
+
+bool is_in_a_jobs_cgroup() {
+  return read_proc(getpid(), "cgroup").value_or("").find(paths::job_cgroup) != std::string::npos;
+}
+
+}  // namespace
 
 Strings nodes_to_try(const Gpu& gpu) {
   const std::vector<Node> nodes = gpu.nodes();
@@ -28,14 +36,14 @@ Strings files_of_gpus(const Inventory& inventory, const Selection& gpus) {
 
 bool is_guarded() { return access_error(paths::guard_canary) == EPERM; }
 
-// Our own fence also refuses to say whether the node exists, and so answers those outside the group too. The guard does
-// not.
+// Where the guard refuses us too, a job's fence is known by its cgroup. Another's, such as Slurm's, also refuses to say
+// whether the node exists, which the guard never does.
 bool is_hidden(const Gpu& gpu) {
   const Strings paths = nodes_to_try(gpu);
   if (paths.empty() || access_error(paths.back()) == 0) return false;  // one answer does for both
   return std::ranges::any_of(paths, [](const std::string& path) {
     const int error = access_error(path);
-    return (error == EPERM && !is_guarded()) ||
+    return (error == EPERM && (!is_guarded() || is_in_a_jobs_cgroup())) ||
            (contains(std::array{EPERM, EACCES}, error) && access(path.c_str(), F_OK) < 0 && errno == EPERM);
   });
 }

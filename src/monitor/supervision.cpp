@@ -22,6 +22,17 @@ namespace {
 constexpr Duration grace = std::chrono::seconds(9);
 /// What ends this soon after the command, as the rest of a pipeline may, is no leftover.
 constexpr Duration time_to_settle(100);
+/// On a busy host, the end of a container that has exited can take longer than that.
+constexpr Duration time_to_tidy_up = std::chrono::seconds(2);
+
+/// Nothing of the job's is at work, so its caller would not expect the GPU to be held.
+bool is_only_tidying_up(const Lease& job) {
+  if (!job.is_run() || !remaining_processes(job).empty()) return false;
+  const Leases leases = attempt(live_leases).value_or(Leases{});
+  return std::ranges::none_of(leases, [&](const Lease& other) {
+    return !other.is_verdict() && is_inside(other, job, leases) && is_alive(other.holder.processes.main);
+  });
+}
 
 /// A job that still has its command gets one verdict for all that is inside it, when it ends.
 bool is_judged_with_its_job(const Lease& lease) {
@@ -67,7 +78,11 @@ CommandEnd Supervision::await_main() {
 
 Aftermath Supervision::try_to_end(std::optional<int> exit_code) {
   bool held = is_held();
-  for (; held && uptime() < main_ended_ + time_to_settle; held = is_held()) sleep(Duration(10));
+  const auto is_settling = [&] {
+    const Duration passed = uptime() - main_ended_;
+    return passed < time_to_settle || (passed < time_to_tidy_up && is_only_tidying_up(lease_));
+  };
+  for (; held && is_settling(); held = is_held()) sleep(Duration(10));
   if (const auto verdict = held ? std::nullopt : end_lease(inventory_, lease_, how_it_ended(exit_code)))
     return {verdict->lines(), verdict->blames_host()};
   if (!lease_.is_run()) return {.is_held = true};

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from world import AGENT, CARD, IMAGE, RENDER, UUID1, cgroup_of, devices, kill, reachable, served, until, variables
+from world import AGENT, CARD, IMAGE, LEASES, RENDER, UUID1, cgroup_of, devices, kill, reachable, served, until, variables
 
 AGENTS = "/usr/local/bin/rocminfo | grep -o 'gfx10..' | sort -u"
 # As under ssh or cron, the user is in a cgroup of root's.
@@ -101,6 +101,24 @@ def test_a_fenced_jobs_containers_work(either, user, runtime):
     words = either.podman_run("--rm", *devices("any"), IMAGE, "rocm-agents", runtime=runtime)
     result = either.gpuslot("run", "--gpu=slot1", "--", *words, user=user)
     assert (result.stdout.strip(), result.stderr, either.states()) == (AGENT["slot1"], "", ["free", "free"])
+
+
+def test_a_hidden_node_can_be_seen_to_exist(world):
+    """podman 5 asks that of every node, for --device=/dev/dri."""
+    script = f"import os; print([os.access('/dev/dri/{RENDER['slot0']}', mode) for mode in (os.F_OK, os.R_OK, os.W_OK)])"
+    assert world.gpuslot("run", "--gpu=slot1", "python3", "-c", script).stdout == "[True, False, False]\n"
+
+
+def test_run_returns_only_when_a_container_that_has_exited_has_given_its_lease_back(world):
+    world.configure("health: {probe: 'sleep 0.5'}")
+    world.start_health()
+    container = " ".join(world.podman_run("-d", *devices("any"), IMAGE, "sleep", "600"))
+    job = world.spawn("gpuslot", "run", "--gpu=slot1", "sh", "-c", f"{container}; read pid; kill -KILL $pid", user="ci1")
+    job.stdout.readline()
+    [lease] = [each for each in (json.loads(path.read_text()) for path in LEASES.glob("lease-*")) if each["kind"] == "container"]
+    main = int(lease["processes"][0].split()[0])
+    # The container ends with the command, so it gets a verdict of its own, which takes the probe's time.
+    assert job.communicate(f"{main}\n")[1] == "" and world.states() == ["free", "free"]
 
 
 def test_it_gets_its_slots_limits_or_is_told_why_not(world):
