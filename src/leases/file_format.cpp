@@ -123,7 +123,7 @@ Lease parse_lease(std::string_view text) {
                 .nodes = json.at("nodes").get<std::vector<DeviceNumber>>(),
                 .shares = json.value("shares", 1U)};
   for (const auto& [card, count] : member(json, "partitions").items())
-    lease.held.partitions[GpuId::parse(card).value()] = count;
+    lease.held.partitions[Json(card).get<GpuId>()] = count;
   lease.isolation = named(isolation_names, text_member(json, "isolation"), Isolation::none);
   lease.cgroup = text_member(json, "cgroup");
   lease.waited = json.at("waited_ms").get<Duration>();

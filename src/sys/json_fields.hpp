@@ -4,6 +4,7 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 
+#include "sys/error.hpp"
 #include "sys/json.hpp"
 
 /// Nothing is null.
@@ -23,7 +24,10 @@ requires requires(Value value) { Value::parse(value.str()).has_value(); }
 struct nlohmann::adl_serializer<Value> {
   static void to_json(ordered_json& json, const Value& value) { json = value.str(); }
   static void from_json(const ordered_json& json, Value& value) {
-    value = Value::parse(json.get_ref<const std::string&>()).value();
+    const auto& text = json.get_ref<const std::string&>();
+    const auto parsed = Value::parse(text);
+    if (!parsed) throw gpuslot::Error(gpuslot::quote(text) + " is malformed");
+    value = *parsed;
   }
 };
 
