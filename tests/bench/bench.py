@@ -189,7 +189,7 @@ def cpu_time_of(pids):
 def queue(world, requests, count):
     """All wait for the one slot that is left. Each runs /bin/true, so the figure includes the start of a process.
 
-    Returns the mean seconds from one lease to the next, and the CPU time that they took while they waited.
+    Returns the mean time from one lease to the next, as a multiple of that of /bin/true just after it, and the CPU time that they took while they waited.
     """
     world.fresh("eight-instinct")
     others = world.running_job(*(f"slot{number}" for number in range(1, 8)))
@@ -205,15 +205,15 @@ def queue(world, requests, count):
     assert [waiter.wait() for waiter in waiters] == [0] * count
     others.communicate()
     times = [event["unix_time"] for event in world.events("--event=leased")][-count:]
-    return (times[-1] - times[0]) / (count - 1), idle
+    return (times[-1] - times[0]) / (count - 1) / time_command("/bin/true")[0], idle
 
 
-def waiters(world, baseline):
+def waiters(world):
     handoffs = {}
     for count, requests in ((100, ["any"]), (100, ["any", "slot0", "gfx90a", "11:00.0"]), (10, ["any"])):
-        seconds, idle = handoffs[count, len(requests)] = queue(world, requests, count)
-        report(f"a freed GPU to the next of {count} waiters, different requests: {len(requests)}", seconds / baseline, 10,
-               f"CPU while waiting 5 s: {idle} ns")
+        ratios, idles = zip(*(queue(world, requests, count) for _ in range(3)))
+        ratio, idle = handoffs[count, len(requests)] = median(ratios), max(idles)
+        report(f"a freed GPU to the next of {count} waiters, different requests: {len(requests)}", ratio, 10, f"CPU while waiting 5 s: {idle} ns")
         if idle:
             missed.append("no CPU while waiting")
     report("that among 100 waiters, against 10", handoffs[100, 1][0] / handoffs[10, 1][0], 10)
@@ -289,7 +289,7 @@ def detached_jobs(world):
                 few_among_many += [detached(world, 100) for _ in range(4)]
             many.append(detached(world, 1000))
     report("1,000 detached jobs, against 100", median(many) / median(few), None, f"{median(many):.1f} s")
-    report("the same, with as many processes on the host", median(many) / median(few_among_many), 12.5)
+    report("the same, with as many processes on the host", median(many) / median(few_among_many), 11)
 
 
 def main():
@@ -311,7 +311,7 @@ def main():
     command("cdi generate, 63 partitions", 25, GPUSLOT, "cdi", "generate")
     guard(world)
     ten_times_the_slots(world)
-    waiters(world, baseline)
+    waiters(world)
     detached_jobs(world)
     print(f"/bin/true starts in {baseline * 1000:.2f} ms")
     world.close()
