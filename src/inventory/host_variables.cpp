@@ -36,7 +36,7 @@ Strings files_of_gpus(const Inventory& inventory, const Selection& gpus) {
 
 bool is_guarded() { return access_error(paths::guard_canary) == EPERM; }
 
-// Where the guard refuses us too, a job's fence is known by its cgroup. Another's, such as Slurm's, also refuses to say
+// Where the guard refuses us too, a job's fence is known by its cgroup. A scheduler's also refuses to say
 // whether the node exists, which the guard never does.
 bool is_hidden(const Gpu& gpu) {
   const Strings paths = nodes_to_try(gpu);
