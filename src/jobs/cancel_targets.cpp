@@ -77,6 +77,7 @@ uid_t chosen_user(const std::string& name) {
 /// Leaves only what the targets name.
 void keep_named(Targets& found, const Inventory& inventory, const Strings& targets) {
   std::set<std::string> files;
+  std::set<QueueEntry> entries;
   for (const auto& target : targets) {
     try {
       const Targets named = named_by(found, inventory, target);
@@ -85,14 +86,14 @@ void keep_named(Targets& found, const Inventory& inventory, const Strings& targe
       for (const Waiter& waiter : named.waiters)
         require_right_to_cancel(waiter.holder, waiter.holder.describe(), target);
       for (const Lease& lease : named.leases) files.insert(lease.file);
-      for (const Waiter& waiter : named.waiters) files.insert(waiter.entry.file);
+      for (const Waiter& waiter : named.waiters) entries.insert(waiter.entry);
     } catch (const Error& error) {
       if (targets.size() == 1) throw;
       found.errors.emplace_back(error.what());
     }
   }
   std::erase_if(found.leases, [&](const Lease& lease) { return !files.contains(lease.file); });
-  std::erase_if(found.waiters, [&](const Waiter& waiter) { return !files.contains(waiter.entry.file); });
+  std::erase_if(found.waiters, [&](const Waiter& waiter) { return !entries.contains(waiter.entry); });
 }
 
 }  // namespace

@@ -142,3 +142,15 @@ def test_a_copy_of_a_jobs_id_does_not_draw_in_roots_process(world):
     assert process.wait() == -15 and is_running(roots)
     world.gpuslot("cancel", "slot0")
     assert not is_running(roots)
+
+
+def test_cancelling_a_waiter_spares_one_whose_file_has_the_same_name(world):
+    forged = honest_lease(world)
+    world.running_job("all", user="ci2")
+    world.waiting_job("any", user="ci2")
+    [place] = QUEUE.iterdir()
+    process = forgers_process(world)
+    plant(place.name, forged | {"processes": [identity(process.pid)]})
+    assert len(world.waiting()) == 2
+    world.gpuslot("cancel", forged["id"])
+    assert place.exists() and [waiter["user"] for waiter in world.waiting()] == ["ci2"]
