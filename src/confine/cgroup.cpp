@@ -79,7 +79,8 @@ bool write_to_cgroup(const std::string& path, const char* file, std::string_view
 }
 
 Fd make_cgroup(const std::string& directory, std::string_view prefix) {
-  // Each job in a long queue has a cgroup. The more there are, the fewer starts look for those that were left behind.
+  // A job may have its cgroup while it waits. The more there are, the fewer starts look for those that were left
+  // behind.
   constexpr std::size_t looked_at_on_average = 16;
   const std::string parent = dirname(directory);
   const std::size_t one_in = 1 + stat_of(open_path(parent, O_PATH)).st_nlink / looked_at_on_average;

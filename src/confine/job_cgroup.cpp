@@ -46,12 +46,14 @@ bool jobs_can_have_cgroups() {
   return host_has_cgroup_v2() && access_error(fmt::format("{}/cgroup.procs", paths::cgroups)) != EROFS;
 }
 
-JobCgroup::JobCgroup(const Inventory& inventory, const std::string& id, bool in_schedulers_job)
-    : name_(fmt::format("{}{}-{:.8}", paths::job_cgroup, getpid(), id)),
-      callers_(cgroup_path_of(getpid(), "")),
-      in_schedulers_job_(in_schedulers_job) {
-  if (in_schedulers_job) return;
-  if (!is_real_root()) connect_to_fence_service();
+JobCgroup::JobCgroup(const std::string& id, bool in_schedulers_job)
+    : name_(fmt::format("{}{}-{:.8}", paths::job_cgroup, getpid(), id)), in_schedulers_job_(in_schedulers_job) {
+  if (!in_schedulers_job && !is_real_root()) connect_to_fence_service();
+}
+
+void JobCgroup::prepare(const Inventory& inventory) {
+  callers_ = cgroup_path_of(getpid(), "");
+  if (in_schedulers_job_) return;
   // Within a job's cgroup, its place depends on whether it joins that job.
   const auto parent = is_within_a_job(callers_) ? std::nullopt : parent_for_limits(inventory, callers_);
   path_ = below(parent.value_or(callers_));

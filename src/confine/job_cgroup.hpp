@@ -12,8 +12,11 @@ bool jobs_can_have_cgroups();
 /// controllers, which a cgroup that has processes cannot give to its children.
 class JobCgroup {
  public:
-  /// It is made now if that can be done without help. Throws, with the fix, if the fence service is needed and down.
-  JobCgroup(const Inventory& inventory, const std::string& id, bool in_schedulers_job);
+  /// Throws, with the fix, if the fence service is needed and down.
+  JobCgroup(const std::string& id, bool in_schedulers_job);
+
+  /// Chooses its place, and makes it if that can be done without help. Call this first.
+  void prepare(const Inventory& inventory);
 
   /// The directory to start the command in; none if it has to be moved there later.
   [[nodiscard]] const Fd& directory() const { return directory_; }

@@ -152,6 +152,7 @@ class Attempt {
   /// Decides again under the lock, and stores the lease. Nothing if the request must look again.
   /// A lease that has ended since the observation still counts, as its GPU was not searched for what it left behind.
   std::optional<Grant> commit(Observation& seen, QueueAhead& queue) {
+    if (front_end_.before_taking && !std::exchange(has_prepared_, true)) prepare_to_take();
     if (const FileLock lock = table_.try_lock(lock_timeout())) {
       table_.check_lock();
       lock_busy_since_.reset();
@@ -168,6 +169,14 @@ class Attempt {
     }
     wait_for_lock();
     return std::nullopt;
+  }
+
+  void prepare_to_take() {
+    const bool holds_signals = signals_.has_value();
+    signals_.reset();
+    front_end_.before_taking(inventory_, request_);
+    if (holds_signals) signals_.emplace();
+    interruptions_.processes.push_back(request_.holder.processes.main);
   }
 
   /// We may have been stopped since we looked. The limit grows, so that a host that is slow to observe is still served.
@@ -328,6 +337,7 @@ class Attempt {
   std::optional<Duration> lock_busy_since_;
   std::optional<std::string> announced_;
   bool announced_lock_ = false;
+  bool has_prepared_ = false;
 };
 
 }  // namespace

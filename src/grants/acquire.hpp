@@ -22,6 +22,9 @@ struct FrontEnd {
   std::function<void()> after_sleeping;
   /// Called once it has a place in the queue.
   std::function<void()> queued;
+  /// Called once, before the first try at a lease, to name the request's processes and cgroup if they are made only
+  /// then. The signal mask is the caller's own meanwhile.
+  std::function<void(const Inventory&, LeaseRequest&)> before_taking;
   /// Whether to say on standard error what the wait is for.
   bool announce = false;
 };

@@ -1,5 +1,7 @@
 #include <sys/wait.h>
 
+#include <csignal>
+
 #include "confine/login.hpp"
 #include "jobs/commands.hpp"
 #include "leases/log.hpp"
@@ -38,6 +40,7 @@ OutputFile open_output(const std::string& path, bool may_exist) {
 /// Until the job is accepted, an error goes to the caller, and the file keeps what it had.
 int run_detached(Channel& caller, JobOptions options, const Strings& command, const Fd& output) {
   setsid();
+  std::signal(SIGCHLD, SIG_DFL);
   outlive_login(options.id.substr(0, short_id_length));
   const off_t earlier = lseek(output.get(), 0, SEEK_END);
   caller.keep_only_this(output.get());

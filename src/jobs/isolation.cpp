@@ -28,7 +28,7 @@ std::optional<JobCgroup> cgroup_for(const Job& job, const Inventory& inventory, 
   if (options.no_fence && is_guarded())
     throw Error("under 'unleased: deny' only a fenced job can open a GPU", "leave out --no-fence");
   if (!options.fence && (options.no_fence || !inventory.settings.jobs.fenced)) return std::nullopt;
-  if (jobs_can_have_cgroups()) return JobCgroup(inventory, job.request.id, is_in_a_schedulers_job(lineage(getpid())));
+  if (jobs_can_have_cgroups()) return JobCgroup(job.request.id, is_in_a_schedulers_job(lineage(getpid())));
   if (!options.fence) return std::nullopt;
   throw Error("a job can be fenced only where cgroup v2 can be written",
               "boot with systemd.unified_cgroup_hierarchy=1");

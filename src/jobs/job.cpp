@@ -15,13 +15,14 @@ namespace {
 
 constexpr std::size_t longest_name = 256;
 
-FrontEnd front_end_for(const LeaseRequest& request, const JobOptions& options) {
+FrontEnd front_end_for(const LeaseRequest& request, const JobOptions& options, const NameProcesses& name = {}) {
   return {.ancestors = lineage(request.holder.processes.main.pid),
           .search = {ask_libraries, true},
           .queued =
               [&] {
                 if (options.accepted) options.accepted(request);
               },
+          .before_taking = name,
           .announce = options.verbose || isatty(STDERR_FILENO) != 0};
 }
 
@@ -56,11 +57,11 @@ Job new_job(const JobOptions& options, const std::string& program) {
 }
 
 // With --probe, a faulty card is given back, and the request goes to the front of the queue.
-void take_gpus(Job& job, StoredInventory stored, const JobOptions& options) {
-  // Only now: a child that had the lock's descriptor would keep the lock if we were killed with it.
+void take_gpus(Job& job, StoredInventory stored, const JobOptions& options, const NameProcesses& name_late) {
+  // No child may have the lock's descriptor: it would keep the lock if we were killed with it.
   const Table table(Table::Access::change);
   for (Acquired& held = job.held;; stored = load_stored_inventory(), job.request.goes_first = true) {
-    held = acquire(table, std::move(stored), job.request, front_end_for(job.request, options));
+    held = acquire(table, std::move(stored), job.request, front_end_for(job.request, options, name_late));
     if (!options.probe) return;
     const Verdict verdict = verdict_before(held.lease);
     for (const auto& line : verdict.lines()) warn(line);

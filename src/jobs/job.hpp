@@ -23,9 +23,10 @@ struct JobOptions {
   std::optional<int> fault_code;
   unsigned words = 0;  ///< see Holder::words
   std::string id;      ///< by default, a new one
-  /// Called when it gets a place in the queue, and when it has its GPUs.
+  /// For a detached job: called when it gets a place in the queue, and when it has its GPUs.
   std::function<void(const LeaseRequest&)> accepted;
 
+  [[nodiscard]] bool is_detached() const { return static_cast<bool>(accepted); }
   [[nodiscard]] Needs needs() const { return {.requests = requests, .min_vram = min_vram}; }
 };
 
@@ -46,9 +47,12 @@ struct Job {
 
 // The steps that `run` and `acquire` have in common. In between, each names its processes, and `run` fences them.
 
+using NameProcesses = decltype(FrontEnd::before_taking);
+
 /// Unless the options name it, it has its program's name.
 Job new_job(const JobOptions& options, const std::string& program);
-void take_gpus(Job& job, StoredInventory stored, const JobOptions& options);
+/// With `name_late`, the request's processes only stand in for those that this names.
+void take_gpus(Job& job, StoredInventory stored, const JobOptions& options, const NameProcesses& name_late = {});
 /// Works out the variables, and logs the lease with these notes.
 void begin_job(Job& job, const JobOptions& options, const Strings& notes = {});
 /// If any of that throws: logs the refusal, and gives back a lease that the job has not used.

@@ -104,23 +104,38 @@ Monitor start(Job& job, const JobOptions& options, const Strings& command) {
   StoredInventory stored = load_stored_inventory();
   std::ignore = Table(Table::Access::change);  // for who is no member, that is the cause to name
   std::optional<JobCgroup> cgroup = cgroup_for(job, stored.inventory, options);
-  Monitor monitor(stored.inventory, command, cgroup ? &*cgroup : nullptr);
-  std::signal(SIGCHLD, SIG_DFL);
-  Processes& processes =
-      job.request.holder.processes = {.monitor = identify(monitor.pid()), .caller = identify(getpid())};
-  processes.main = identify(monitor.command_pid());
+  std::optional<Monitor> monitor;
+  Processes processes{.caller = identify(getpid())};
+  const auto name_processes = [&](const Inventory& inventory, LeaseRequest& request) {
+    if (!monitor) {
+      if (cgroup) cgroup->prepare(inventory);
+      monitor.emplace(inventory, command, cgroup ? &*cgroup : nullptr,
+                      options.is_detached() ? Monitor::Descriptors::standard : Monitor::Descriptors::all);
+      std::signal(SIGCHLD, SIG_DFL);
+      processes.monitor = identify(monitor->pid());
+      processes.main = identify(monitor->command_pid());
+    }
+    request.holder.processes = processes;
+    request.cgroup = cgroup ? cgroup->path() : "";
+  };
   job.request.isolation = cgroup ? Isolation::fenced : Isolation::none;
-  job.request.cgroup = cgroup ? cgroup->path() : "";
-  take_gpus(job, std::move(stored), options);
+  if (options.is_detached()) {
+    // There may be thousands, so each waits as one process with no cgroup. The others start sooner once served.
+    job.request.holder.processes = {.main = *processes.caller, .caller = processes.caller};
+    take_gpus(job, std::move(stored), options, name_processes);
+  } else {
+    name_processes(stored.inventory, job.request);
+    take_gpus(job, std::move(stored), options);
+  }
   Strings notes;
   try {
     if (cgroup) notes = confine(*cgroup, job.held, options.fence);
   } catch (const Error&) {
     if (!is_ending(processes.main.pid)) throw;  // else it was cancelled or killed just now, which is then the job's end
   }
-  check_access(job.held, monitor);
+  check_access(job.held, monitor.value());
   begin_job(job, options, notes);
-  return monitor;
+  return std::move(monitor.value());
 }
 
 /// A shell stops its loop only if the command itself died of the interrupt.

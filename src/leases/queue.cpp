@@ -7,13 +7,14 @@
 namespace gpuslot {
 
 void QueuePlace::join(Waiter& waiter, bool first) {
-  ahead_ = table_.enqueue(waiter, first);
+  table_.enqueue(waiter, first);
+  heads_the_line_ = first;
   entry_ = waiter.entry;
 }
 
 bool QueuePlace::leave() {
   const auto entry = std::exchange(entry_, {});
-  ahead_.reset();
+  heads_the_line_ = false;
   return entry && table_.remove(*entry);
 }
 
@@ -21,9 +22,10 @@ QueueEntries QueuePlace::list_ahead(const TableContents& contents) {
   const auto drop_later = [&](QueueEntries& entries) {
     if (entry_) entries.erase(std::ranges::lower_bound(entries, *entry_), entries.end());
   };
-  QueueEntries ahead = ahead_ ? *std::exchange(ahead_, {}) : table_.list_ordinary_line();
+  QueueEntries ahead =
+      heads_the_line_ ? QueueEntries{} : table_.list_ordinary_line(entry_ ? entry_->ticket : UINT64_MAX);
   drop_later(ahead);
-  if (entry_ && ahead.empty()) ahead_.emplace();
+  heads_the_line_ = entry_ && ahead.empty();
   ahead.insert(ahead.begin(), contents.front.begin(), contents.front.end());
   drop_later(ahead);
   return ahead;

@@ -8,7 +8,7 @@
 namespace gpuslot {
 
 /// A request's place in the queue, once it has one. Listing the queue takes time in line with its length, so a job that
-/// waits does it twice: to join, and when the waiter before it has left.
+/// waits does it twice: once it has joined, and when the waiter before it has left.
 class QueuePlace {
  public:
   explicit QueuePlace(const Table& table) : table_(table) {}
@@ -23,8 +23,8 @@ class QueuePlace {
  private:
   const Table& table_;
   std::optional<QueueEntry> entry_;
-  /// Those of the ordinary line that are before it, if that is known. Nobody who arrives later can join them.
-  std::optional<QueueEntries> ahead_;
+  /// None of the ordinary line is before it, and nobody who arrives later can be.
+  bool heads_the_line_ = false;
 };
 
 /// The waiters before one request. Each is read at most once, and only if the decision depends on it.

@@ -159,13 +159,14 @@ const Fd& Table::directory_of(const QueueEntry& entry) const {
   return queue_;
 }
 
-QueueEntries Table::list_ordinary_line() const {
+QueueEntries Table::list_ordinary_line(std::uint64_t last_ticket) const {
   QueueEntries line;
   // Between an upgrade's unpacking and its setup, a free GPU is still granted.
   if (!queue_ && !exists(paths::queue)) return line;
-  for (std::string& file : list_unsorted(directory_of({}))) {
-    if (const auto ticket = ticket_in_name(file)) line.push_back({.ticket = *ticket, .file = std::move(file)});
-  }
+  for_each_name(directory_of({}), [&](std::string_view file) {
+    if (const auto ticket = ticket_in_name(file); ticket && *ticket <= last_ticket)
+      line.push_back({.ticket = *ticket, .file = std::string(file)});
+  });
   std::ranges::sort(line);
   return line;
 }
@@ -212,15 +213,13 @@ void Table::note_served(const Lease& lease) const {
   }
 }
 
-QueueEntries Table::enqueue(Waiter& waiter, bool first) const {
-  QueueEntries ahead = first ? QueueEntries{} : list_ordinary_line();
-  const std::uint64_t ticket = ahead.empty() ? 1 : ahead.back().ticket + 1;
+void Table::enqueue(Waiter& waiter, bool first) const {
+  const std::uint64_t ticket = first ? 1 : exact_uptime().count();
   // Of those with one ticket, the name decides.
   waiter.entry = {
       first ? QueueEntry::Line::front : QueueEntry::Line::ordinary, ticket,
       fmt::format("wait-{}-{}{}{}", ticket, first ? "." : "", waiter.id, requests_tag(waiter.needs.requests))};
   write_whole(directory_of(waiter.entry), waiter.entry.file, waiter_text(waiter));
-  return ahead;
 }
 
 bool Table::remove(const QueueEntry& entry) const {

@@ -34,7 +34,7 @@ class Table {
   [[nodiscard]] TableContents read() const;
   /// Adds the leases that are new, as live ones, and lists the queue's front again. It reads nothing but new files.
   void read_additions(TableContents& contents) const;
-  [[nodiscard]] QueueEntries list_ordinary_line() const;
+  [[nodiscard]] QueueEntries list_ordinary_line(std::uint64_t last_ticket = UINT64_MAX) const;
   /// The front, and then the ordinary line.
   [[nodiscard]] QueueEntries list_queue(const TableContents& contents) const;
   /// Nothing if it has left the queue or died, or its time has run out.
@@ -49,8 +49,7 @@ class Table {
   /// Under the lock, for a fair queue: notes that the user has got this lease.
   void note_served(const Lease& lease) const;
   /// Puts the waiter last in the queue, or first. It takes no lock, so a stuck one costs nobody their place.
-  /// Returns those of the ordinary line that are before it.
-  QueueEntries enqueue(Waiter& waiter, bool first) const;
+  void enqueue(Waiter& waiter, bool first) const;
   /// Whether it was this call that removed it.
   bool remove(const std::string& file) const;
   bool remove(const QueueEntry& entry) const;

@@ -106,8 +106,12 @@ int CommandEnd::exit_code() const {
 Monitor::Monitor(const Inventory& inventory, const FindExitCode& find_exit_code)
     : child_(fork_monitor([&](const Channel& caller) { return monitor_process(caller, inventory, find_exit_code); })) {}
 
-Monitor::Monitor(const Inventory& inventory, const Strings& command, const JobCgroup* cgroup)
-    : child_(fork_monitor([&](Channel& caller) { return monitor_command(caller, inventory, command, cgroup); })) {}
+Monitor::Monitor(const Inventory& inventory, const Strings& command, const JobCgroup* cgroup, Descriptors descriptors)
+    : child_(fork_monitor([&](Channel& caller) {
+        if (descriptors == Descriptors::standard)
+          close_all_but({caller.socket().get(), cgroup != nullptr ? cgroup->directory().get() : -1});
+        return monitor_command(caller, inventory, command, cgroup);
+      })) {}
 
 pid_t Monitor::command_pid() const {
   const auto news = child_.channel.receive();

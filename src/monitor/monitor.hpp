@@ -36,12 +36,14 @@ struct Aftermath {
 class Monitor {
  public:
   using FindExitCode = std::function<std::optional<int>()>;
+  /// Which of its caller's descriptors the command's process gets.
+  enum class Descriptors { all, standard };
 
   /// For a container, or the holder of `acquire`.
   Monitor(const Inventory& inventory, const FindExitCode& find_exit_code);
   /// For `run`, which can thus return with its command, or be killed, while the job goes on. The monitor is the parent
   /// of the command, which gets its process now too, and of all that the command leaves behind.
-  Monitor(const Inventory& inventory, const Strings& command, const JobCgroup* cgroup);
+  Monitor(const Inventory& inventory, const Strings& command, const JobCgroup* cgroup, Descriptors descriptors);
 
   [[nodiscard]] pid_t pid() const { return child_.pid; }
   [[nodiscard]] pid_t command_pid() const;

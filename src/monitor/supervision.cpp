@@ -77,14 +77,16 @@ CommandEnd Supervision::await_main() {
 }
 
 Aftermath Supervision::try_to_end(std::optional<int> exit_code) {
-  bool held = is_held();
   const auto is_settling = [&] {
     const Duration passed = uptime() - main_ended_;
     return passed < time_to_settle || (passed < time_to_tidy_up && is_only_tidying_up(lease_));
   };
-  for (; held && is_settling(); held = is_held()) sleep(Duration(10));
-  if (const auto verdict = held ? std::nullopt : end_lease(inventory_, lease_, how_it_ended(exit_code)))
-    return {verdict->lines(), verdict->blames_host()};
+  // end_lease() looks for itself, and may find a process that has come or begun to exit since is_held() looked.
+  for (;; sleep(Duration(10))) {
+    if (const auto verdict = is_held() ? std::nullopt : end_lease(inventory_, lease_, how_it_ended(exit_code)))
+      return {verdict->lines(), verdict->blames_host()};
+    if (!is_settling()) break;
+  }
   if (!lease_.is_run()) return {.is_held = true};
   const Strings leftovers = mapped(remaining_processes(lease_), describe_process);
   if (inventory_.settings.jobs.end_leftovers && !termination_) terminate(Scope::unattached, true);

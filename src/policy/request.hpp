@@ -98,7 +98,7 @@ struct LeaseRequest {
   std::vector<GpuId> in_use;              ///< by its process, from before it asked; the requests name these
 };
 
-/// What the name of a waiter's file tells. Two that arrive at once may draw the same ticket.
+/// What the name of a waiter's file tells. In the ordinary line, the ticket is the time when it joined.
 struct QueueEntry {
   enum class Line { front, ordinary } line = Line::ordinary;
   std::uint64_t ticket = 0;

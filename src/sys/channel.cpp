@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
+#include <climits>
 #include <csignal>
 
 #include "sys/error.hpp"
@@ -51,10 +53,17 @@ void Channel::keep_only_this(int output) const {
   const int null = check(open("/dev/null", O_RDWR), "open", "/dev/null");
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
     check(dup2(stream == STDIN_FILENO || output < 0 ? null : output, stream), "dup2");
-  constexpr unsigned first = STDERR_FILENO + 1;
-  const auto kept = static_cast<unsigned>(socket_.get());
-  if ((kept > first && close_range(first, kept - 1, 0) < 0) || close_range(kept + 1, ~0U, 0) < 0)
-    fail_errno("close_range, which needs Linux 5.9");
+  close_all_but({socket_.get()});
+}
+
+void close_all_but(std::vector<int> kept) {
+  std::ranges::sort(kept);
+  kept.push_back(INT_MAX);
+  int first = STDERR_FILENO + 1;
+  for (const int next : kept) {
+    if (next > first) check(close_range(first, next - 1, 0), "close_range, which needs Linux 5.9");
+    if (next >= first && next != INT_MAX) first = next + 1;
+  }
 }
 
 Forked fork_child(const std::function<int(Channel&)>& body, const Fd& cgroup) {

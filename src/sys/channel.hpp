@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "sys/fd.hpp"
 #include "sys/json.hpp"
@@ -26,6 +27,9 @@ class Channel {
  private:
   Fd socket_;
 };
+
+/// For a child: closes every descriptor but these and the three standard ones.
+void close_all_but(std::vector<int> kept);
 
 struct Forked {
   pid_t pid = 0;

@@ -4,9 +4,10 @@
 
 namespace gpuslot {
 
-/// Time since boot, for deadlines: setting the clock does not move it.
+/// Time since boot, for deadlines: setting the clock does not move it, and it is the same in every time namespace.
 Duration uptime();
-/// The same without the time for which the host was suspended.
+std::chrono::microseconds exact_uptime();
+/// Time since boot, without the time for which the host was suspended.
 Duration time_awake();
 /// Time since 1970, for people.
 Duration unix_time();

@@ -27,18 +27,23 @@ std::optional<std::string> read_up_to(int file, std::size_t limit) {
   return text;
 }
 
-std::optional<Strings> names_in(const Fd& directory) {
-  if (lseek(directory.get(), 0, SEEK_SET) < 0) return std::nullopt;
-  Strings names;
+bool visit_names(const Fd& directory, const std::function<void(std::string_view)>& visit) {
+  if (lseek(directory.get(), 0, SEEK_SET) < 0) return false;
   alignas(dirent64) std::array<char, 16384> buffer;
   while (const ssize_t count = getdents64(directory.get(), buffer.data(), buffer.size())) {
-    if (count < 0) return std::nullopt;
+    if (count < 0) return false;
     for (ssize_t offset = 0; offset < count;) {
       const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + offset);
-      if (const std::string_view name = entry->d_name; name != "." && name != "..") names.emplace_back(name);
+      if (const std::string_view name = entry->d_name; name != "." && name != "..") visit(name);
       offset += entry->d_reclen;
     }
   }
+  return true;
+}
+
+std::optional<Strings> names_in(const Fd& directory) {
+  Strings names;
+  if (!visit_names(directory, [&](std::string_view name) { names.emplace_back(name); })) return std::nullopt;
   return names;
 }
 
@@ -137,9 +142,13 @@ Strings list_directory(const std::string& path) {
 Strings list_directory(const Fd& directory) { return in_order_of_name(list_unsorted(directory)); }
 
 Strings list_unsorted(const Fd& directory) {
-  auto names = names_in(directory);
-  if (!names) fail_errno("list a folder");
-  return std::move(*names);
+  Strings names;
+  for_each_name(directory, [&](std::string_view name) { names.emplace_back(name); });
+  return names;
+}
+
+void for_each_name(const Fd& directory, const std::function<void(std::string_view)>& visit) {
+  if (!visit_names(directory, visit)) fail_errno("list a folder");
 }
 
 void write_all(int file, std::string_view text, std::string_view name) {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -42,6 +43,7 @@ Strings list_directory(const std::string& path);
 /// The sorted names in an open directory. Throws on failure.
 Strings list_directory(const Fd& directory);
 Strings list_unsorted(const Fd& directory);
+void for_each_name(const Fd& directory, const std::function<void(std::string_view)>& visit);
 
 void write_all(int file, std::string_view text, std::string_view name);
 void write_attribute(int directory, const std::string& name, std::string_view text);

@@ -5,7 +5,8 @@ import os
 import subprocess
 
 import pytest
-from world import AGENT, IMAGE, RENDER, SPEC
+from cards import AGENT, RENDER
+from world import IMAGE, SPEC
 
 APPTAINER = ["env", f"PATH={os.environ['APPTAINER_TOOLS']}/bin:{os.environ['PATH']}", "apptainer", "--silent", "exec", "--no-home"]
 REACHABLE = 'for node in /dev/dri/renderD*; do (: <$node) 2>&1 | grep -q "not permitted" || basename $node; done'

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 from cluster import free_port
+from cards import card_state
 from manual import example
-from world import card_state, until
+from processes import until
 
 PACKAGES = [f"package{number}" for number in range(20)]
 # A test fails if its card gives no answer. One waits half way, for the card to hang.

@@ -6,7 +6,7 @@ import socket
 import tempfile
 from pathlib import Path
 
-from world import until
+from processes import until
 
 FOLDER = Path("/etc/slurm")
 # Where the machine also has cgroup v1, Slurm refuses to use v2.

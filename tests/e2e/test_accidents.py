@@ -9,7 +9,9 @@ import termios
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, LEASES, LOCK, card_file, devices, is_running, kill, monitors, served, until
+from cards import AGENT, card_file
+from processes import is_running, kill, monitors, until
+from world import IMAGE, LEASES, LOCK, devices, served
 
 PAUSES = pytest.mark.parametrize("how", ["stop", "freeze"])
 

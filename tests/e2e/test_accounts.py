@@ -6,7 +6,8 @@ import time
 from pathlib import Path
 
 import pytest
-from world import HOSTILE, IMAGE, devices, until
+from processes import until
+from world import HOSTILE, IMAGE, devices
 
 LEDGER = Path("/var/lib/gpuslot/jobs.tsv")
 

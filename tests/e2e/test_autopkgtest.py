@@ -7,7 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import AGENT, DEBIAN, QUEUE, PCI, amdgpu_says, card_state, described, devices, parent_of, until, variables
+from cards import AGENT, PCI, amdgpu_says, card_state, described
+from processes import parent_of, until
+from world import DEBIAN, QUEUE, devices, variables
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -5,8 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from cards import amdgpu_says, card_file, card_state, simulate
+from processes import until
 from verdicts import ROCM_PROBE, fail, finish, lab_state, start
-from world import HOOK, QUEUE, amdgpu_says, card_file, card_state, simulate, until
+from world import HOOK, QUEUE
 
 # On the host "every-vendor".
 NODES = {"slot2": "renderD128", "slot3": "nvidia1", "slot5": "renderD129"}

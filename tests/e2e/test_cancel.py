@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
-from world import HISTORY, IMAGE, LEASES, devices, is_running, kill, served, until, monitors
+from processes import is_running, kill, until, monitors
+from world import HISTORY, IMAGE, LEASES, devices, served
 
 
 def container_line(world, *flags):

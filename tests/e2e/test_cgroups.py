@@ -4,7 +4,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import AGENT, CARD, IMAGE, LEASES, RENDER, devices
+from cards import AGENT, CARD, RENDER
+from world import IMAGE, LEASES, devices
 
 V2_CONTROLLERS = Path("/sys/fs/cgroup/cgroup.controllers").read_text().split()
 V1_HIERARCHIES = [name for _, name, _ in (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()) if name]

@@ -4,7 +4,8 @@ import json
 import os
 
 import pytest
-from world import described, variables
+from cards import described
+from world import variables
 
 INTEGRATED, BIG, SMALL = "01:00.0 gfx1035", "03:00.0 gfx1030", "07:00.0 gfx1032"
 

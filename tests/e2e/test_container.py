@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 
 import pytest
-from world import AGENT, CARD, HOSTILE, IMAGE, PCI, RENDER, UUID1, described, variables
+from cards import AGENT, CARD, PCI, RENDER, UUID1, described
+from world import HOSTILE, IMAGE, variables
 
 GIDMAP = ["--gidmap=0:0:1", "--gidmap=1:1:2000", "--uidmap=0:0:1", "--uidmap=1:1:2000"]
 ENGINES = [("ci1", "crun"), ("ci1", "runc"), ("root", "runc")]

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
-from world import IMAGE, described, devices
+from cards import described
+from world import IMAGE, devices
 
 DISABLED = '[containers]\ncgroups="disabled"\n'
 SPLIT = '[containers]\ncgroups = "split"\n'

@@ -1,5 +1,6 @@
 """Work that is queued and left: run --detach, wait ID, and what status, cancel and the log make of it."""
 
+import fcntl
 import json
 import os
 import random
@@ -8,7 +9,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from world import HISTORY, HOSTILE, IMAGE, LEASES, QUEUE, devices, is_running, kill, monitors, processes_with, served, until
+from processes import cgroup_of, is_running, kill, monitors, processes_with, until
+from world import HISTORY, HOSTILE, IMAGE, LEASES, LOCK, QUEUE, devices, served
 
 
 def detach(world, folder, *words, user="ci1", **options):
@@ -254,7 +256,45 @@ def test_a_thousand_jobs_of_three_users_run_once_each_and_in_order(world, folder
     assert world.states() == ["free"] * 8 and not world.waiting()
 
 
-def test_a_job_lists_the_queue_to_join_it_and_once_more_when_it_is_next(world, folder):
+def test_a_detached_job_waits_as_one_process_and_its_command_inherits_nothing_of_the_wait(world, folder):
+    script = "ls /proc/self/fd; exec grep -E 'SigBlk|SigIgn' /proc/self/status"
+    gate = world.running_job("all")
+    job = submit(world, folder, "--output=later", "bash", "-c", script)
+    [pid] = [waiter["pid"] for waiter in world.waiting()]
+    assert Path(f"/proc/{pid}/task/{pid}/children").read_text() == "" and not list(cgroup_of(pid).glob("gpuslot-job-*"))
+    gate.communicate()
+    world.gpuslot("wait", job)
+    assert (folder / "later").read_text() == world.run("bash", "-c", script, user="ci1").stdout
+
+
+@pytest.mark.parametrize("offset", [5000, -30])
+def test_a_job_in_a_time_namespace_has_its_place_by_the_hosts_clock(world, folder, offset):
+    world.running_job("all")
+    first = submit(world, folder, "true")
+    shifted = world.run("unshare", "--time", f"--boottime={offset}", "--fork", "gpuslot", "run", "--detach", "--wait=25", "--output=/dev/null", "true").stdout.strip()
+    last = submit(world, folder, "true")
+    assert [waiter["id"][:8] for waiter in world.waiting()] == [first, shifted, last]
+
+
+def test_a_detached_job_that_dies_with_the_lock_leaves_it_free(world, folder):
+    """It forks its monitor when it has the lock's file open already."""
+    gate = world.running_job("all")
+    job = submit(world, folder, "true")
+    [pid] = [waiter["pid"] for waiter in world.waiting()]
+    with LOCK.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        gate.communicate()
+        [monitor] = until(Path(f"/proc/{pid}/task/{pid}/children").read_text).split()
+        [command] = until(Path(f"/proc/{monitor}/task/{monitor}/children").read_text).split()
+        open_files = {each: [os.readlink(path) for path in Path(f"/proc/{each}/fd").iterdir()] for each in (pid, monitor)}
+        assert [each for each, files in open_files.items() if str(LOCK) in files] == [pid]
+        kill(pid)
+    until(lambda: not is_running(monitor) and not is_running(command), "its other processes to end")
+    world.gpuslot("run", "--gpus=all", "--wait=0", "true")
+    assert world.gpuslot("wait", job, code=None).returncode != 0 and story(world, job) == ["queued", "lost"]
+
+
+def test_a_job_lists_the_queue_once_it_has_joined_and_once_more_when_it_is_next(world, folder):
     gate = world.running_job("all")
     for _ in range(3):
         submit(world, folder, "--gpus=all", "sleep", "0.2")

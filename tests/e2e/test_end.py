@@ -7,7 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, LOCK, RENDER, amdgpu_says, cgroup_of, devices, is_running, kill, monitors, reachable, served, until
+from cards import AGENT, RENDER, amdgpu_says
+from processes import cgroup_of, is_running, kill, monitors, until
+from world import IMAGE, LOCK, devices, reachable, served
 
 # With no driver, a node can be opened only as a path.
 OPEN_GPU = f"import os, sys, time; os.open('/dev/dri/{RENDER['slot0']}', os.O_PATH)\n"

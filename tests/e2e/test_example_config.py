@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 import yaml
-from world import AGENT, CONFIG
+from cards import AGENT
+from world import CONFIG
 
 EXAMPLE = Path("/usr/local/share/gpuslot/config.example.yaml")
 NO_CHANGE = "setup would change nothing.\n"

@@ -4,8 +4,10 @@ import re
 import subprocess
 
 import pytest
+from cards import AGENT, card_file, described
 from manual import PAGES, ROOT, blocks, example
-from world import AGENT, CONFIG, DEBIAN, IMAGE, STANDIN, card_file, described, served, until
+from processes import until
+from world import CONFIG, DEBIAN, IMAGE, STANDIN, served
 
 
 @pytest.fixture

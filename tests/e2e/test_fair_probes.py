@@ -8,8 +8,10 @@ import time
 from pathlib import Path
 
 import pytest
+from cards import RENDER, amdgpu_says, card_state, simulate
+from processes import kill, processes_with, until
 from verdicts import Probes, fail, finish, start
-from world import IMAGE, RENDER, amdgpu_says, card_state, devices, kill, processes_with, served, simulate, until
+from world import IMAGE, devices, served
 
 HOLD_GPU = f"import os, sys; os.open('/dev/dri/{RENDER['slot0']}', os.O_PATH); print(flush=True); os.close(1); os.close(2); open(sys.argv[1]).read()"
 

@@ -9,7 +9,9 @@ import socket
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, LEASES, devices, is_running, kill, served, state_of, until
+from cards import AGENT
+from processes import is_running, kill, state_of, until
+from world import IMAGE, LEASES, devices, served
 
 SOCKET = "/run/gpuslot/fence.sock"
 ASK = f"""

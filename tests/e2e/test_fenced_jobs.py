@@ -5,7 +5,9 @@ import shlex
 from pathlib import Path
 
 import pytest
-from world import AGENT, CARD, IMAGE, LEASES, RENDER, UUID1, cgroup_of, devices, kill, reachable, served, until, variables
+from cards import AGENT, CARD, RENDER, UUID1
+from processes import cgroup_of, kill, until
+from world import IMAGE, LEASES, devices, reachable, served, variables
 
 AGENTS = "/usr/local/bin/rocminfo | grep -o 'gfx10..' | sort -u"
 # As under ssh or cron, the user is in a cgroup of root's.

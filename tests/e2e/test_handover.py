@@ -5,8 +5,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from cards import card_file, card_state
+from processes import kill, processes_with, until
 from verdicts import Probes, fail, finish, start
-from world import IMAGE, card_file, card_state, devices, kill, processes_with, served, until
+from world import IMAGE, devices, served
 
 SHARED = {"slots": {"slot0": {"gpus": ["09:00.0"], "shares": 2}}}
 

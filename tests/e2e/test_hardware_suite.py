@@ -12,7 +12,9 @@ import threading
 from pathlib import Path
 
 import pytest
-from world import PCI, STANDIN, UUID1, until, use_kfd
+from cards import PCI, UUID1, use_kfd
+from processes import until
+from world import STANDIN
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ["GPUSLOT_BUILD"])

@@ -9,7 +9,9 @@ import threading
 from pathlib import Path
 
 import pytest
-from world import AGENT, GATE, IMAGE, LEASES, card_file, described, devices, is_running, kill, processes_with, stranger, until, use_kfd
+from cards import AGENT, card_file, described, use_kfd
+from processes import is_running, kill, processes_with, until
+from world import GATE, IMAGE, LEASES, devices, stranger
 
 
 def configure_probe(world, script, **more):

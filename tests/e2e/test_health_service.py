@@ -3,7 +3,9 @@
 import json
 
 import pytest
-from world import HEALTH_SOCKET, LEASES, amdgpu_says, card_state, until
+from cards import amdgpu_says, card_state
+from processes import until
+from world import HEALTH_SOCKET, LEASES
 
 ASK = f"""
 import socket, sys

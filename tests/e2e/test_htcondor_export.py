@@ -2,7 +2,8 @@
 
 import re
 
-from world import install_nvidia_spec, variables
+from cards import install_nvidia_spec
+from world import variables
 
 
 def test_a_mig_device_has_its_own_uuid_and_a_card_its_bare_one(world, folder):

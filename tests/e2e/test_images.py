@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import AGENT, RENDER
+from cards import AGENT, RENDER
 
 
 def derived_image(world, folder, script, *changes, user="ci1"):

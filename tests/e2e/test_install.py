@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from world import AGENT
+from cards import AGENT
 
 UNITS = Path("/usr/local/lib/systemd/system")
 

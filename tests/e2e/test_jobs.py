@@ -7,7 +7,9 @@ import signal
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, PCI, UUID1, devices, is_running, kill, until, variables
+from cards import AGENT, PCI, UUID1
+from processes import is_running, kill, until
+from world import IMAGE, devices, variables
 
 
 def podman_line(world, request, *words, flags=()):

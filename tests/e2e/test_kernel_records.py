@@ -5,8 +5,10 @@ import time
 from pathlib import Path
 
 import pytest
+from cards import PCI, amdgpu_says, card_state, simulate
+from processes import until
 from verdicts import fail, finish, lab_state, start
-from world import PCI, amdgpu_says, card_state, served, simulate, until
+from world import served
 
 KMSG = Path("/dev/kmsg")
 XID_120 = "NVRM: Xid (PCI:0000:17:00): 120, GSP task exception: store access page fault (cause:0xf) @ pc:0x1400000, partition:2#0, task:3"

@@ -7,7 +7,9 @@ import time
 from pathlib import Path
 
 import pytest
-from world import AGENT, HOOK, IMAGE, LEASES, QUEUE, described, devices, kill, monitors, parent_of, until
+from cards import AGENT, described
+from processes import kill, monitors, parent_of, until
+from world import HOOK, IMAGE, LEASES, QUEUE, devices
 
 
 def holder_pid(world, slot):

@@ -6,7 +6,9 @@ import time
 from pathlib import Path
 
 import pytest
-from world import IMAGE, RENDER, is_running, kill, parent_of, served, until
+from cards import RENDER
+from processes import is_running, kill, parent_of, until
+from world import IMAGE, served
 
 # With no driver, a node can be opened only as a path.
 OPENS_GPU = f"python3 -c 'import os; os.open(\"/dev/dri/{RENDER['slot0']}\", os.O_PATH); print(os.getpid(), flush=True); os.close(1); os.close(2); os.system(\"exec sleep 600\")'"

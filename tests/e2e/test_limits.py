@@ -8,7 +8,9 @@ import time
 from pathlib import Path
 
 import pytest
-from world import IMAGE, LEASES, card_file, devices, served, until, use_kfd
+from cards import card_file, use_kfd
+from processes import until
+from world import IMAGE, LEASES, devices, served
 
 WARNING = "warning: the job will be ended in"
 

@@ -9,7 +9,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import HISTORY, LEASES, until
+from processes import until
+from world import HISTORY, LEASES
 
 OLD_HISTORY = HISTORY.with_name("history.old.jsonl")
 LEASES_TOTAL = 'slot_leases_total{slot="slot0"}'

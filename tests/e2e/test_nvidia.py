@@ -8,7 +8,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import HOOK, SPEC, THEIR_SPEC, described, install_nvidia_spec, kill, served, simulate, until, variables
+from cards import THEIR_SPEC, described, install_nvidia_spec, simulate
+from processes import kill, until
+from world import HOOK, SPEC, served, variables
 
 CONTROL = ["nvidia-modeset", "nvidia-uvm", "nvidia-uvm-tools", "nvidiactl"]
 GPUS = described("nvidia")["gpus"][1:]

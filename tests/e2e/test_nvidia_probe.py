@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import HOOK, THEIR_SPEC, described, install_nvidia_spec, simulate
+from cards import THEIR_SPEC, described, install_nvidia_spec, simulate
+from world import HOOK
 
 PROBE = Path(HOOK).with_name("gpuslot-probe")
 LIBRARIES = Path("/usr/local/lib/lab-nvidia")

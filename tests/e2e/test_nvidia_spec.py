@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from world import THEIR_SPEC, described, simulate
+from cards import THEIR_SPEC, described, simulate
 
 HOST = described("every-vendor")
 UUID = {"slot3": HOST["gpus"][3]["uuid"], "slot4": HOST["gpus"][4]["uuid"]}

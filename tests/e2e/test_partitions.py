@@ -5,7 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from world import LEASES, described, is_running, kill, monitors, served, until
+from cards import described
+from processes import is_running, kill, monitors, until
+from world import LEASES, served
 
 
 def split(*counts, **more):

@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from world import AGENT, CARD, HOOK, RENDER, install_nvidia_spec
+from cards import AGENT, CARD, RENDER, install_nvidia_spec
+from world import HOOK
 
 SHOW = "echo $GPUSLOT_SLOT; env -i sh -c '. /etc/profile; echo $GPUSLOT_SLOT'; rocm-agents"
 KFD = "--device=/dev/kfd"

@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from world import PCI, RENDER, STANDIN, card_file, card_state, described
+from cards import PCI, RENDER, card_file, card_state, described
+from world import STANDIN
 
 PROBE = "/usr/local/libexec/gpuslot/gpuslot-probe"
 UNWRAPPED = "/usr/local/lib/lab-probe/gpuslot-probe"

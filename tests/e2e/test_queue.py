@@ -5,7 +5,8 @@ import pty
 from pathlib import Path
 
 import pytest
-from world import kill, served, until
+from processes import kill, until
+from world import served
 
 
 def test_served_in_order_of_arrival_across_users(world):

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import yaml
-from world import PCI, card_file
+from cards import PCI, card_file
 
 ALERTS = Path("/usr/local/share/gpuslot/alerts.yml")
 

@@ -6,8 +6,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from cards import PCI, amdgpu_says, card_file, card_state, use_kfd
 from manual import PAGES
-from world import PCI, amdgpu_says, card_file, card_state, is_running, kill, served, stranger, use_kfd
+from processes import is_running, kill
+from world import served, stranger
 
 ATTEMPTS = Path("/var/lib/gpuslot/recoveries.json")
 
@@ -106,7 +108,7 @@ def test_the_manuals_command_works_with_the_folders_of_linux_6_1_and_fails_with_
 
 
 def test_a_fault_that_the_command_causes_counts(world):
-    says = f"cd {Path(__file__).parent}; python3 -B -c 'import world; world.amdgpu_says(\"slot0\", \"GPU reset(2) failed\")'"
+    says = f"cd {Path(__file__).parent}; python3 -B -c 'import cards; cards.amdgpu_says(\"slot0\", \"GPU reset(2) failed\")'"
     world.configure(json.dumps({"health": {"recover": f"PATH=/usr/bin; {says}"}}))
     amdgpu_says("slot0", "GPU reset(1) failed")
     assert "the recovery command ended, but the kernel says" in world.gpuslot("check", code=1).stdout

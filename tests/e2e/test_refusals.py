@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 
 import pytest
-from world import AGENT, HOOK, LEASES, UUID1, described, variables
+from cards import AGENT, UUID1, described
+from world import HOOK, LEASES, variables
 
 
 def refused(world, request, *flags, **options):

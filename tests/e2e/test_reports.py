@@ -9,7 +9,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import AGENT, CONFIG, HOSTILE, IMAGE, SPEC, devices, until
+from cards import AGENT
+from processes import until
+from world import CONFIG, HOSTILE, IMAGE, SPEC, devices
 
 
 def findings(world, user="ci1", prefix=()):

@@ -10,7 +10,8 @@ from unittest.mock import ANY
 
 import pytest
 import yaml
-from world import AGENT, CONFIG, HOOK, IMAGE, PCI, SPEC, UUID1, described, devices
+from cards import AGENT, PCI, UUID1, described
+from world import CONFIG, HOOK, IMAGE, SPEC, devices
 
 STORED = [SPEC, *map(Path, ["/run/gpuslot/inventory.json", "/var/lib/gpuslot/numbers.json"])]
 DROP_IN = Path("/etc/containers/containers.conf.d/zz-gpuslot.conf")

@@ -1,7 +1,9 @@
 """Several users on one host: the fair queue, limits for each user, and draining."""
 
 import pytest
-from world import AGENT, GATE, IMAGE, devices, kill, served, stranger, until, use_kfd
+from cards import AGENT, use_kfd
+from processes import kill, until
+from world import GATE, IMAGE, devices, served, stranger
 
 
 def test_fifty_jobs_of_one_user_do_not_keep_another_out(world):

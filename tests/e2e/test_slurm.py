@@ -9,7 +9,9 @@ from pathlib import Path
 
 import cluster
 import pytest
-from world import AGENT, HOSTILE, IMAGE, PCI, card_file, devices, served, stranger, until, use_kfd, variables
+from cards import AGENT, PCI, card_file, use_kfd
+from processes import until
+from world import HOSTILE, IMAGE, devices, served, stranger, variables
 
 GRES = cluster.FOLDER / "gres.conf"
 ROCM = "LD_PRELOAD={0}/libkfd-standin.so {0}/rocm-agents"

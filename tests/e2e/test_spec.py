@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from world import AGENT, CARD, RENDER, SPEC, described, reachable
+from cards import AGENT, CARD, RENDER, described
+from world import SPEC, reachable
 
 ENGINES = [("ci1", "crun"), ("ci1", "runc"), ("root", "runc")]
 

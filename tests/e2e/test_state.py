@@ -6,7 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from world import AGENT, CONFIG, HISTORY, HOOK, LEASES, QUEUE, kill, monitors
+from cards import AGENT
+from processes import kill, monitors
+from world import CONFIG, HISTORY, HOOK, LEASES, QUEUE
 
 
 def cut_short():

@@ -6,7 +6,8 @@ import pwd
 import shutil
 from pathlib import Path
 
-from world import LEASES, identity, is_running, served, until
+from processes import identity, is_running, until
+from world import LEASES, served
 
 SAMPLES = Path(__file__).with_name("format-1")
 

@@ -4,7 +4,8 @@ import re
 
 import pytest
 from manual import PAGES
-from world import served, until
+from processes import until
+from world import served
 
 # Each test notes its slot, and holds a lock on it while the other test runs.
 HOLD = "flock -n {0}/$1 sh -c 'touch {0}/at-$0; until [ $(ls {0}/at-* | wc -l) -ge 2 ]; do sleep 0.05; done' $1"

@@ -7,9 +7,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from cards import PCI, card_state, described, install_nvidia_spec, use_kfd
+from processes import is_running, kill, processes_with, until
 from verdicts import Probes, finish, start
-from world import (DEBIAN, IMAGE, PCI, card_state, described, devices, install_nvidia_spec, is_running, kill, processes_with, until,
-                   use_kfd)
+from world import DEBIAN, IMAGE, devices
 
 SIGHTINGS = Path("/run/gpuslot/trespass")
 

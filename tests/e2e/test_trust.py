@@ -7,7 +7,9 @@ import random
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, LEASES, QUEUE, RENDER, devices, identity, is_running, lease_of, reachable, until
+from cards import AGENT, RENDER
+from processes import identity, is_running, until
+from world import IMAGE, LEASES, QUEUE, devices, lease_of, reachable
 
 FORGER = pwd.getpwnam("ci1").pw_uid if "LAB_SCRATCH" in os.environ else None
 # It notes every signal that can be noted, and runs each line of its input.

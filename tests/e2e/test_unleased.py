@@ -6,8 +6,10 @@ from pathlib import Path
 
 import cluster
 import pytest
+from cards import AGENT, RENDER, card_file, card_state, install_nvidia_spec
+from processes import until
 from verdicts import fail
-from world import AGENT, CONFIG, GATE, IMAGE, RENDER, STANDIN, card_file, card_state, devices, install_nvidia_spec, reachable, until
+from world import CONFIG, GATE, IMAGE, STANDIN, devices, reachable
 
 AGENTS = ["env", f"LD_PRELOAD={STANDIN}", "/usr/local/bin/rocm-agents"]
 BOTH = sorted(RENDER.values())

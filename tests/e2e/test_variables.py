@@ -1,7 +1,8 @@
 """Variables that frameworks accept, and warnings where a user's own give way."""
 
 import pytest
-from world import AGENT, IMAGE, described, devices, variables
+from cards import AGENT, described
+from world import IMAGE, devices, variables
 
 LISTS = "env | grep _VISIBLE_ | sort | xargs"
 

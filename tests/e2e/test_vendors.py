@@ -1,7 +1,8 @@
 """Intel, NPUs, several vendors in one container, and the variables for graphics."""
 
 import pytest
-from world import CARD, PCI, variables
+from cards import CARD, PCI
+from world import variables
 
 SHOW = ". /etc/profile; env"
 

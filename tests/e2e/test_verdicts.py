@@ -6,8 +6,10 @@ import signal
 from pathlib import Path
 
 import pytest
+from cards import AGENT, PCI, amdgpu_says, card_file, card_state, simulate
+from processes import is_running, kill, until
 from verdicts import ROCM_PROBE, Probes, finish, start
-from world import (AGENT, GATE, IMAGE, LEASES, PCI, amdgpu_says, card_file, card_state, devices, is_running, kill, served, simulate, until)
+from world import GATE, IMAGE, LEASES, devices, served
 
 
 @pytest.fixture

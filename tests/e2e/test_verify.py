@@ -8,7 +8,9 @@ import threading
 from pathlib import Path
 
 import pytest
-from world import STANDIN, card_file, install_nvidia_spec, until
+from cards import card_file, install_nvidia_spec
+from processes import until
+from world import STANDIN
 
 INVENTORY = Path("/run/gpuslot/inventory.json")
 CHECKS = ("driver", "fence", "variables", "container")

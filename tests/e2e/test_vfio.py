@@ -8,7 +8,9 @@ import signal
 from pathlib import Path
 
 import pytest
-from world import AGENT, IMAGE, SPEC, UUID1, described, devices, is_running, kill, reachable, served, simulate, until, variables
+from cards import AGENT, UUID1, described, simulate
+from processes import is_running, kill, until
+from world import IMAGE, SPEC, devices, reachable, served, variables
 
 FIRST, SECOND = "0000:03:00.0", "0000:06:00.0"
 

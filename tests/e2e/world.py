@@ -7,15 +7,10 @@ import select
 import shutil
 import signal
 import subprocess
-import sys
-import time
 from pathlib import Path
 
-import yaml
-
-LAB = Path(__file__).resolve().parent.parent / "lab"
-sys.path.insert(0, str(LAB))
-import simulate  # noqa: E402
+from cards import described, simulate
+from processes import cgroup_of, ignore_earlier_processes, kill, monitors, processes_with, state_of, until
 
 HOOK = "/usr/local/libexec/gpuslot/gpuslot-hook"
 STANDIN = "/usr/local/lib/libkfd-standin.so"
@@ -23,35 +18,13 @@ IMAGE = "localhost/probe"
 DEBIAN = "localhost/debian"
 CONFIG = Path("/etc/gpuslot/config.yaml")
 SPEC = Path("/run/cdi/gpuslot.json")
-THEIR_SPEC = Path("/etc/cdi/nvidia.yaml")
 LEASES = Path("/run/gpuslot/leases")
 QUEUE = Path("/run/gpuslot/queue")
 LOCK = Path("/run/gpuslot/lock")
 HEALTH_SOCKET = Path("/run/gpuslot/health.sock")
 HISTORY = Path("/var/lib/gpuslot/history.jsonl")
-
-# What ROCm prints for the two cards of the host "two-radeon", and their nodes.
-AGENT = {"slot0": "09:00.0 gfx1032", "slot1": "0c:00.0 gfx1030"}
-PCI = {"slot0": "0000:09:00.0", "slot1": "0000:0c:00.0"}
-RENDER = {"slot0": "renderD129", "slot1": "renderD128"}
-CARD = {"slot0": "card2", "slot1": "card1"}
-UUID1 = "GPU-7d41a09c3be2f856"
-
-KFD_ID = {"slot0": 1129, "slot1": 1128}
 GATE = "/usr/local/libexec/gpuslot/debci-pretest"
 HOSTILE = "a'b\"c $(touch /tmp/pwned) `id` \\ \x1b[31m \u202e é\nnext"
-
-
-def until(condition, what="the condition", seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.02)
-    return result
-
-
-def described(name):
-    return json.loads((LAB / "hosts" / f"{name}.json").read_text())
 
 
 def devices(*requests):
@@ -62,54 +35,10 @@ def variables(text):
     return dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
 
 
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
-def parent_of(pid):
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
-
-
-def state_of(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
-
-
-def cgroup_of(pid):
-    return Path("/sys/fs/cgroup" + Path(f"/proc/{pid}/cgroup").read_text().rpartition("0::")[2].strip())
-
-
 def served(job, seconds=60):
     """The slots that a job from World.job has got."""
     assert select.select([job.stdout], [], [], seconds)[0], "the job was not served"
     return job.stdout.readline().strip()
-
-
-def kill(*pids):
-    for pid in pids:
-        os.kill(pid, signal.SIGKILL)
-    until(lambda: not any(map(is_running, pids)), "the processes to die")
-
-
-def start_of(pid):
-    """In clock ticks since boot."""
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[19])
-
-
-def processes_with(file, content):
-    """Those that are running and have this content in that file of /proc/PID. What an earlier test has left does not count."""
-    found = []
-    for path in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if (path / file).read_bytes() == content and is_running(path.name) and start_of(path.name) >= World.began:
-                found.append(int(path.name))
-    return found
-
-
-def monitors():
-    return processes_with("comm", b"gpuslot-monitor\n")
 
 
 def reachable(pattern="renderD*"):
@@ -122,39 +51,10 @@ def is_guarded():
     return canary.exists() and not os.access(canary, os.R_OK)
 
 
-def identity(pid):
-    return f"{pid} {os.stat('/proc/self/ns/pid').st_ino} {start_of(pid)} {os.stat('/proc/self/ns/time').st_ino} 0"
-
-
 def lease_of(pid):
     """The file of the lease whose main process this is."""
     [path] = LEASES.glob(f"lease-{pid}-*")
     return path
-
-
-def card_file(slot, name):
-    return Path(f"/sys/bus/pci/devices/{PCI[slot]}/{name}")
-
-
-def card_state(slot, state):
-    """While this file exists, the stand-in driver has the card "dead" or "hung"."""
-    return Path(f"/run/lab/host/lab/{state}-{RENDER[slot]}")
-
-
-def amdgpu_says(slot, text, **options):
-    simulate.kernel_says(f"amdgpu {PCI[slot]}: amdgpu: {text}", PCI[slot], **options)
-
-
-def use_kfd(pid, queue_on=None, vram=None):
-    """The entries of a ROCm process: it has every GPU open, whichever it uses."""
-    folder = Path(f"/sys/class/kfd/kfd/proc/{pid}")
-    (folder / "queues").mkdir(parents=True)
-    for slot, gpu_id in KFD_ID.items():
-        (folder / f"vram_{gpu_id}").write_text(f"{(vram or {}).get(slot, 2 << 20)}\n")
-    if queue_on:
-        (folder / "queues/0").mkdir()
-        (folder / "queues/0/gpuid").write_text(str(KFD_ID[queue_on]))
-    return folder
 
 
 def stranger(world):
@@ -163,19 +63,9 @@ def stranger(world):
     return process
 
 
-def install_nvidia_spec(world, folder, host="nvidia", version="550", library=None):
-    library = library or world.write(folder / f"libcuda.so.{version}", version)
-    hook = world.write(folder / "hook", f"#!/bin/sh\ncat >/dev/null; echo \"$1 $LD_PRELOAD\" >>{folder}/calls\n", 0o755)
-    host = described(host) if isinstance(host, str) else host
-    world.write(THEIR_SPEC, yaml.safe_dump(simulate.simulate_nvidia.spec(host, library, hook)))
-    return world.gpuslot("setup")
-
-
 class World:
-    began = 0
-
     def __init__(self):
-        World.began = int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
+        ignore_earlier_processes()
         self.processes = []
         self.podman_users = set()
         self.undo = []

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from world import IMAGE, LEASES, QUEUE, devices, parent_of, until
+from processes import parent_of, until
+from world import IMAGE, LEASES, QUEUE, devices
 
 SCALE = float(os.environ.get("FAULTS_SCALE", "1"))
 USERS = ("ci1", "ci2", "ci3", "root")

@@ -7,7 +7,9 @@ import signal
 from pathlib import Path
 
 import pytest
-from world import AGENT, UUID1, card_file, described, kill, until, variables
+from cards import AGENT, UUID1, card_file, described
+from processes import kill, until
+from world import variables
 
 TOOLS = f"{os.environ['HTCONDOR']}/usr"
 LOCAL = Path("/run/lab/condor")

@@ -4,8 +4,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from cards import AGENT
 from manual import ROOT, example
-from world import AGENT, SPEC, STANDIN
+from world import SPEC, STANDIN
 
 
 def without_systemd(script):

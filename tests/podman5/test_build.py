@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from world import AGENT, IMAGE, devices
+from cards import AGENT
+from world import IMAGE, devices
 
 
 def build(world, folder, step, *flags, runtime="runc", **options):

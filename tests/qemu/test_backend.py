@@ -4,7 +4,9 @@ import os
 import subprocess
 
 import pytest
-from world import served, simulate, until
+from cards import simulate
+from processes import until
+from world import served
 
 GUEST = f"{os.environ['GPUSLOT_BUILD']}/vm/guest"
 CARD = "0000:03:00.0"

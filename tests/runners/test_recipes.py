@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 import yaml
-from world import AGENT, IMAGE, until
+from cards import AGENT
+from processes import until
+from world import IMAGE
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 CLONE_NEWNET = 0x40000000
