@@ -169,9 +169,11 @@ std::string check_ends(Host& host) {
   for (Body& body : host.bodies) {
     if (!body.has_file && body.can_reach_gpus())
       return fmt::format("promise 1: lease {} has ended, and can still reach its GPU", body.lease.id);
+    // One that also needs an offline GPU waits for the operator, and looks at the holders when that GPU is back.
     const auto waits_for_it = [&](const Client& client) {
       return client.ticket != 0 && !client.paused && client.request.job.empty() &&
-             overlap(client.wanted.gpus, gpus_of(host, body.lease));
+             overlap(client.wanted.gpus, gpus_of(host, body.lease)) &&
+             std::ranges::none_of(client.wanted.gpus, [&](std::size_t gpu) -> bool { return host.offline[gpu]; });
     };
     if (!body.has_file || body.main || body.leftover == Body::Leftover::at_work || host.lock_is_stuck ||
         std::ranges::none_of(host.clients, waits_for_it)) {
