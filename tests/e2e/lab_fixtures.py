@@ -17,6 +17,14 @@ def lab():
     subprocess.run(["give-image", "probe", "root", "ci1", "ci2", "ci3", "outsider"], check=True)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def ordinary_signals():
+    """`nohup`, or `&` in a script, starts us with signals ignored. The programs under test would inherit that, but not a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     report = (yield).get_result()
