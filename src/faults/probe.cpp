@@ -278,11 +278,12 @@ ProbeResult Probe::run(const Inventory& inventory, const ProbeOrder& order, cons
 
 Lease lease_for(const Probe& probe, const Inventory& inventory, const Selection& gpus) {
   const Holding held = holding_of(inventory, gpus);
+  const Duration now = uptime();
   return {.id = random_id(),
           .holder = probe.holder(),
           .needs = {.requests = held.slots, .for_probe = true},
           .held = held,
-          .since = uptime()};
+          .since = now};
 }
 
 }  // namespace gpuslot

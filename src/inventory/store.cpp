@@ -122,7 +122,8 @@ std::string inventory_text(const Inventory& inventory) {
 Inventory parse_inventory(std::string_view text) {
   try {
     const Json json = parse_stored(text, paths::inventory, inventory_format);
-    Inventory inventory{.gpus = mapped(json.at("gpus"), read_gpu)};
+    Inventory inventory;
+    inventory.gpus = mapped(json.at("gpus"), read_gpu);
     read_keys(json.at("settings"), keys_of(inventory.settings));
     const auto slot = [&](const Json& each) { return read_slot(each, inventory.gpus.size()); };
     inventory.slots = mapped(json.at("slots"), slot);

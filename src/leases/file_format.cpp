@@ -78,10 +78,10 @@ Entry parse_entry(const Json& json) {
                         .is_owed = json.contains("owed"),
                         .min_vram = json.value("min_vram", std::uint64_t{0}),
                         .every_share = json.contains("every_share"),
-                        .exclusive_in = text_member(json, "exclusive_in")},
-              .since = json.at("since_ms").get<Duration>(),
-              .deadline = json.at("boot") == boot_id() ? member(json, "deadline_ms").get<std::optional<Duration>>()
-                                                       : Duration(0)};
+                        .exclusive_in = text_member(json, "exclusive_in")}};
+  entry.since = json.at("since_ms").get<Duration>();
+  entry.deadline =
+      json.at("boot") == boot_id() ? member(json, "deadline_ms").get<std::optional<Duration>>() : Duration(0);
   if (json.contains("scheduler")) {
     entry.needs.allocation = {json["scheduler"], json.at("allocation").get<std::vector<GpuId>>(),
                               text_member(json, "sharing_job")};

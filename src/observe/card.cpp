@@ -29,7 +29,8 @@ bool is_the_same(const Gpu& now, const Gpu& before) {
 
 /// Finds which of a vendor's cards have changed, where its driver says only that some have.
 void compare_with_discovery(const Inventory& inventory, const Vendor& vendor, Conditions& conditions) {
-  const Inventory now{.gpus = discover(LiveFiles()).gpus};
+  Inventory now;
+  now.gpus = discover(LiveFiles()).gpus;
   for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
     const Gpu& gpu = inventory.gpus[index];
     Condition& condition = conditions[index];

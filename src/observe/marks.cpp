@@ -29,7 +29,7 @@ std::optional<Marks> read_marks(const char* path) {
     return mapped(parse_stored(*text, path, marks_format).at("marks"), [](const Json& json) {
       return Mark{json.at("number"), json.at("whole_card"),
                   json.at("state") == "unhealthy" ? State::unhealthy : State::offline, json.at("reason"),
-                  Duration(json.at("since_ms").get<std::int64_t>()),
+                  json.at("since_ms").get<Duration>(),
                   // Release 0.3 stored only the reason.
                   json.value("by_kernel", text_member(json, "reason").starts_with("the kernel says: "))};
     });

@@ -41,12 +41,12 @@ Grant grant(const Situation& situation, const LeaseRequest& request, const Selec
   Lease lease{.id = request.id,
               .holder = request.holder,
               .needs = request.needs,
-              .held = holding_of(inventory, gpus, kind == HolderKind::container),
               .isolation = kind == HolderKind::container ? inventory.settings.isolation : request.isolation,
               .cgroup = request.cgroup,
               .since = situation.now,
               .idle_limit = request.idle_limit,
               .standby = request.standby};
+  lease.held = holding_of(inventory, gpus, kind == HolderKind::container);
   if (request.has_waited) lease.waited = situation.now - request.arrival;
   if (kind == HolderKind::starting) lease.deadline = situation.now + time_to_start;
   // A probe has a timeout of its own, and a worker's jobs each get the limit.

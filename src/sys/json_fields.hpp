@@ -2,14 +2,41 @@
 #pragma once
 
 #include <chrono>
+#include <limits>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "sys/error.hpp"
 #include "sys/json.hpp"
 
+namespace nlohmann {
+
+template <typename Value>
+concept WholeNumber = std::is_enum_v<Value> ||(std::is_integral_v<Value> && !std::is_same_v<Value, bool>);
+
+/// An integer must be written as one and fit its type. The library would wrap it round, or cast it from any double.
+template <WholeNumber Value>
+struct adl_serializer<Value> {
+  static void to_json(auto& json, Value value) { nlohmann::to_json(json, value); }
+  static void from_json(const ordered_json& json, Value& value) {
+    using Integer = typename std::conditional_t<std::is_enum_v<Value>, std::underlying_type<Value>,
+                                                std::type_identity<Value>>::type;
+    const auto take = [&](const auto* number) {
+      if (number == nullptr || !std::in_range<Integer>(*number)) {
+        const std::string why =
+            fmt::format("{} is not a whole number from {} to {}", json.is_number() ? json.dump() : json.type_name(),
+                        std::numeric_limits<Integer>::min(), std::numeric_limits<Integer>::max());
+        throw ordered_json::out_of_range::create(406, why, &json);
+      }
+      value = static_cast<Value>(*number);
+    };
+    json.is_number_unsigned() ? take(json.get_ptr<const std::uint64_t*>()) : take(json.get_ptr<const std::int64_t*>());
+  }
+};
+
 /// Nothing is null.
 template <typename Value>
-struct nlohmann::adl_serializer<std::optional<Value>> {
+struct adl_serializer<std::optional<Value>> {
   static void to_json(ordered_json& json, const std::optional<Value>& value) {
     json = value ? ordered_json(*value) : ordered_json();
   }
@@ -21,7 +48,7 @@ struct nlohmann::adl_serializer<std::optional<Value>> {
 /// A type that has a text of its own, such as a node or an address, is that string.
 template <typename Value>
 requires requires(Value value) { Value::parse(value.str()).has_value(); }
-struct nlohmann::adl_serializer<Value> {
+struct adl_serializer<Value> {
   static void to_json(ordered_json& json, const Value& value) { json = value.str(); }
   static void from_json(const ordered_json& json, Value& value) {
     const auto& text = json.get_ref<const std::string&>();
@@ -33,12 +60,14 @@ struct nlohmann::adl_serializer<Value> {
 
 /// A time is its milliseconds, within bounds that no sum of a few can overflow.
 template <>
-struct nlohmann::adl_serializer<std::chrono::milliseconds> {
+struct adl_serializer<std::chrono::milliseconds> {
   static void to_json(ordered_json& json, std::chrono::milliseconds time) { json = time.count(); }
   static void from_json(const ordered_json& json, std::chrono::milliseconds& time) {
     time = std::chrono::milliseconds(std::clamp<std::int64_t>(json.get<std::int64_t>(), 0, std::int64_t{1} << 50));
   }
 };
+
+}  // namespace nlohmann
 
 /// A struct is an object of these fields. The library's own macro does not serve ordered_json.
 #define GPUSLOT_JSON_FIELDS(Type, ...)                                                                                 \

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -86,6 +87,16 @@ def test_a_damaged_inventory_fails_closed_and_setup_recovers(either):
     assert "sudo gpuslot setup" in either.refusal()["message"]
     either.gpuslot("setup")
     assert either.agents("any") == [AGENT["slot0"]]
+
+
+@pytest.mark.parametrize("key, number", [("wait_ms", 10**27), ("host_index", 2**32), ("host_index", -1)])
+def test_a_stored_number_out_of_range_is_damage(world, key, number):
+    inventory = Path("/run/gpuslot/inventory.json")
+    inventory.write_text(re.sub(rf'"{key}":\d+', f'"{key}":{number}', inventory.read_text()))
+    refusal = world.gpuslot("run", "true", code=1).stderr
+    assert "is not a whole number from" in refusal and "sudo gpuslot setup" in refusal
+    world.gpuslot("setup")
+    world.gpuslot("run", "true")
 
 
 def test_cooperative_needs_no_fence_and_no_cgroup(either):

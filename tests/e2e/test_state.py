@@ -16,6 +16,11 @@ def cut_short():
         lease.write_text('{"format": 1, "id"')
 
 
+def lose_a_field():
+    for lease in LEASES.iterdir():
+        lease.write_text(lease.read_text().replace('"since_ms"', '"other"'))
+
+
 def lose_table():
     shutil.rmtree(LEASES)
 
@@ -25,7 +30,7 @@ def try_any(world):
 
 
 @pytest.mark.parametrize("holder", ["container", "run", "acquire"])
-@pytest.mark.parametrize("damage", [cut_short, lose_table, "lose_run_folder"])
+@pytest.mark.parametrize("damage", [cut_short, lose_a_field, lose_table, "lose_run_folder"])
 def test_damage_frees_no_gpu_and_setup_recovers(world, holder, damage):
     if holder == "container":
         container = world.hold("slot0")
@@ -36,7 +41,10 @@ def test_damage_frees_no_gpu_and_setup_recovers(world, holder, damage):
         world.gpuslot("acquire", "--gpu=slot0", f"--pid={pid}", user="ci1")
     getattr(world, damage)() if isinstance(damage, str) else damage()
     refused = try_any(world)
-    assert refused.stdout == "slot1\n" if damage == cut_short else (refused.stdout == "" and "gpuslot setup" in refused.stderr)
+    if damage in (cut_short, lose_a_field):
+        assert refused.stdout == "slot1\n"
+    else:
+        assert refused.stdout == "" and "gpuslot setup" in refused.stderr
     HISTORY.write_text("")
     world.gpuslot("setup")
     assert world.slot("slot0")["holders"][0]["user"] == "ci1" and "damaged" not in world.gpuslot("status").stdout

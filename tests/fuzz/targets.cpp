@@ -1,7 +1,5 @@
 #include "targets.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "../unit/hosts.hpp"
 #include "cdi/spec.hpp"
 #include "confine/protocol.hpp"
@@ -16,6 +14,7 @@
 #include "leases/ledger.hpp"
 #include "schedulers/allocation.hpp"
 #include "schedulers/slurm/gres.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/yaml.hpp"
 
 namespace gpuslot::testing {
@@ -100,7 +99,8 @@ void container(const std::string& input) {
   if (!Json::accept(input) || !asks_for_gpus(input)) return;
   Json json = parse_hook_json(input, "input");
   if (ContainerConfig::parse(json).requests.empty()) return;
-  const Acquired held{amd_inventory(), {0}, {.id = "id", .needs = {{"any"}}, .held = holding_of(amd_inventory(), {0})}};
+  Acquired held{amd_inventory(), {0}, {.id = "id", .needs = {{"any"}}}};
+  held.lease.held = holding_of(amd_inventory(), {0});
   try {
     rewrite_for_lease(json, ContainerConfig::parse(json), held, {});
     rewrite_limits(json, {{0}, 1 << 30});

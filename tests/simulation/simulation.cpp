@@ -59,8 +59,10 @@ class Simulation {
   void make_inventory() {
     Inventory& inventory = host_.inventory;
     for (unsigned number = 0, count = 1 + static_cast<unsigned>(below(6)); number < count; ++number) {
-      inventory.gpus.push_back(
-          {.id = {.pci = PciAddress{0, number + 1}}, .arch = one_in(2) ? "gfx90a" : "gfx942", .hive = below(3)});
+      Gpu& gpu = inventory.gpus.emplace_back();
+      gpu.id.pci = PciAddress{0, number + 1};
+      gpu.arch = one_in(2) ? "gfx90a" : "gfx942";
+      gpu.hive = below(3);
       if (number > 0 && inventory.slots.back().gpus.size() == 1 && one_in(5)) {
         inventory.slots.back().gpus.push_back(number);
       } else {

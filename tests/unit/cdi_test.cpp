@@ -1,9 +1,8 @@
 #include <gmock/gmock.h>
 
-#include <nlohmann/json.hpp>
-
 #include "cdi/spec.hpp"
 #include "random_host.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/yaml.hpp"
 
 namespace gpuslot::testing {

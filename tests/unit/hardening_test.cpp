@@ -3,6 +3,7 @@
 
 #include "../fuzz/targets.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/sandbox.hpp"
 
 namespace gpuslot::testing {
@@ -15,6 +16,23 @@ TEST(Fuzzing, SeedsAndFindingsPass) {
     for (const auto& file : list_directory(directory)) {
       SCOPED_TRACE(directory + file);
       EXPECT_NO_THROW(target(read_file(directory + file, mebibyte).value()));
+    }
+  }
+}
+
+// The fuzzer is built by clang, so only this takes GCC's code through each way out of a parser.
+TEST(Fuzzing, EachValueOfAJsonSeedMayBeWrong) {
+  const Json wrong_values = Json::parse(R"([null, -1, 1e30, "x", [[]], {"x": 1}])");
+  for (const auto& [name, file] :
+       {std::pair{"lease", "seed"}, {"stored", "seed"}, {"container", "seed"}, {"health", "reply"}}) {
+    const Json seed = Json::parse(read_file(fmt::format(FUZZ_INPUTS "/{}/{}", name, file), mebibyte).value());
+    const Json leaves = seed.flatten();
+    for (const auto& leaf : leaves.items()) {
+      for (const Json& wrong : wrong_values) {
+        Json damaged = seed;
+        damaged[Json::json_pointer(leaf.key())] = wrong;
+        EXPECT_NO_THROW(fuzz_targets().at(name)(damaged.dump())) << name << leaf.key() << " = " << wrong.dump();
+      }
     }
   }
 }

@@ -1,7 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <nlohmann/json.hpp>
-
 #include "confine/filter.hpp"
 #include "confine/limits.hpp"
 #include "hooks/isolation.hpp"
@@ -9,6 +7,7 @@
 #include "hooks/passed_nodes.hpp"
 #include "hooks/rewrite.hpp"
 #include "hosts.hpp"
+#include "sys/json_fields.hpp"
 
 namespace gpuslot::testing {
 namespace {

@@ -26,9 +26,8 @@ const Inventory& two_cards() {
 /// Each is written later than the one before.
 Lease lease_on(std::size_t gpu, uid_t user, char id, const Lease* job = nullptr, const Inventory& host = two_cards()) {
   static int count = 0;
-  Lease lease{.id = std::string(32, id),
-              .holder = {.uid = user, .processes = {{++count + 100, 1, 1, 1}}},
-              .held = holding_of(host, {gpu})};
+  Lease lease{.id = std::string(32, id), .holder = {.uid = user, .processes = {{++count + 100, 1, 1, 1}}}};
+  lease.held = holding_of(host, {gpu});
   if (job != nullptr) lease.nesting = nesting_in(*job);
   lease.file = new_lease_name(lease);
   lease.written_ns = count;
@@ -261,9 +260,9 @@ TEST(OwnWork, OnlyTheRequestsOwnForeignUseIsOverlooked) {
   const auto decision = [](const std::vector<pid_t>& foreign, const Leases& leases) {
     const Conditions conditions{{.state = State::foreign, .foreign_processes = foreign}, {}};
     const std::vector<Waiter> earlier{{.id = std::string(32, 'w'), .holder = {.uid = bob}, .needs = {{"slot0"}}}};
-    return decide({two_cards(), conditions, leases, earlier}, {.holder = {.uid = ann},
-                                                               .needs = {.requests = {"slot0"}, .own_processes = {7}},
-                                                               .in_use = {two_cards().gpus[0].id}});
+    LeaseRequest request{.holder = {.uid = ann}, .needs = {.requests = {"slot0"}, .own_processes = {7}}};
+    request.in_use = {two_cards().gpus[0].id};
+    return decide({two_cards(), conditions, leases, earlier}, request);
   };
   EXPECT_TRUE(std::holds_alternative<Grant>(decision({7}, {})));
   EXPECT_TRUE(std::holds_alternative<Wait>(decision({7, 8}, {})));

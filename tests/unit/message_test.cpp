@@ -13,6 +13,33 @@ namespace {
 
 using ::testing::HasSubstr;
 
+template <typename Value>
+std::string as(std::string_view text) {
+  try {
+    return Json(parse_json(text, "text").get<Value>()).dump();
+  } catch (const Json::exception& error) {
+    return error.what();
+  }
+}
+
+TEST(JsonIntegers, EachTypeReadsBackItsLimits) {
+  for (const char* text : {"-2147483648", "0", "2147483647"}) EXPECT_EQ(as<int>(text), text);
+  EXPECT_EQ(as<unsigned>("4294967295"), "4294967295");
+  EXPECT_EQ(as<std::int64_t>("-9223372036854775808"), "-9223372036854775808");
+  EXPECT_EQ(as<std::uint64_t>("18446744073709551615"), "18446744073709551615");
+  EXPECT_EQ(as<Exit>("75"), "75");
+}
+
+TEST(JsonIntegers, OneThatDoesNotFitIsRefusedAndNeverWrapsRound) {
+  for (const char* text : {"4294967296", "-1", "1.5", "1e30", "666666666666666666666666661", "true", "\"1\"", "null"})
+    EXPECT_THAT(as<unsigned>(text), HasSubstr("is not a whole number from 0 to 4294967295")) << text;
+  for (const std::string& result :
+       {as<int>("2147483648"), as<int>("-2147483649"), as<std::uint64_t>("18446744073709551616"), as<Exit>("1e30"),
+        as<Duration>("9223372036854775808"), as<Duration>("-1e30"), as<std::vector<unsigned>>("[0,4294967296]"),
+        as<std::optional<unsigned>>("-1")})
+    EXPECT_THAT(result, HasSubstr("is not a whole number"));
+}
+
 TEST(Channel, CarriesAnyBytesOfAnyLengthBothWays) {
   const Forked child = fork_child([](const Channel& parent) {
     parent.send(parent.receive().value());

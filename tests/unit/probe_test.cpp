@@ -89,7 +89,8 @@ TEST(Picker, OfEqualSlotsItTakesOneThatPassedOrElseFailedLongestAgo) {
 TEST(Decide, OnlyRootsProbeOfAnIdleSlotStretchesAWaitAndOnlyBriefly) {
   const Inventory host = inventory_of(cards(1));
   const auto waits = [&](HolderKind kind, uid_t owner, int now) {
-    const Leases leases{{.id = "p", .holder = {kind, owner}, .held = holding_of(host, {0}), .since = seconds(10)}};
+    Leases leases{{.id = "p", .holder = {kind, owner}, .since = seconds(10)}};
+    leases[0].held = holding_of(host, {0});
     const LeaseRequest request{
         .holder = {.uid = 1000}, .needs = {{"any"}}, .arrival = seconds(11), .deadline = seconds(11)};
     return std::holds_alternative<Wait>(decide({host, Conditions(1), leases, {}, seconds(now)}, request));
