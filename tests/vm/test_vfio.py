@@ -14,6 +14,7 @@ HARDWARE = ["-M", "q35,kernel-irqchip=split", "-device", "intel-iommu,intremap=o
         f"virtio-gpu-pci,iommu_platform=on,disable-legacy=on,bus=port{port},addr=0.0,multifunction=on",
         f"intel-hda,bus=port{port},addr=0.1") for word in ("-device", device))]
 UNLIMITED = "prlimit --memlock=unlimited runuser -u"
+STOCK_LIBRARY = "/usr/share/autopkgtest/lib/VirtSubproc.py"
 
 
 def fixes(host, about):
@@ -29,6 +30,8 @@ def host(share):
         made.start("intel_iommu=on", HARDWARE)
         made.settle()
         made.install()
+        # autopkgtest gives QEMU five seconds to start, and has no option for it. An emulated guest on a busy host takes longer.
+        made.run(f"sed -i '/^def get_unix_socket/,/return/s/timeout(5,/timeout(600,/' {STOCK_LIBRARY}; grep -F 'timeout(600,' {STOCK_LIBRARY}")
         made.run("usermod -aG gpuslot ci1; usermod -aG gpuslot ci2; qemu-img create -q -f qcow2 /srv/blank.img 1M")
         assert made.states() == ["free", "free"]
         for card in CARDS:
