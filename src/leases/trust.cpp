@@ -34,9 +34,13 @@ struct MembersFile {
     return claimed == 0 || claimed == host_uid() ? nobody : claimed;
   }
 
+  /// A member may give a second name to any file that they can write, even one of root's, and remove the first.
+  [[nodiscard]] bool is_owners_word() const { return status.st_nlink <= 1 && (status.st_mode & 022) == 0; }
+
   /// Throws unless it is a plain, readable file of a sane size.
   [[nodiscard]] std::string text() const {
     if (!file || !S_ISREG(status.st_mode)) throw Error("it is no plain file");
+    if (!is_owners_word()) throw Error("someone other than its owner may have written it");
     return read_all(file.get(), "it", largest_file);
   }
 };

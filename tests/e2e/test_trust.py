@@ -156,3 +156,12 @@ def test_cancelling_a_waiter_spares_one_whose_file_has_the_same_name(world):
     assert len(world.waiting()) == 2
     world.gpuslot("cancel", forged["id"])
     assert place.exists() and [waiter["user"] for waiter in world.waiting()] == ["ci2"]
+
+
+def test_root_believes_no_lease_that_others_can_write_or_that_has_a_second_name(world):
+    job = world.running_job("slot0", user="ci2", flags=["--time-limit=1h"])
+    path = lease_of(world.slot("slot0")["holders"][0]["pid"])
+    forged = json.dumps(holder(world, "slot0") | {"ends_ms": 0, "id": "a" * 32, "watcher": None})
+    world.run("sh", "-ec", f"cat >/run/gpuslot/lock; ln /run/gpuslot/lock {LEASES}/{path.name.replace('.', 'a.', 1)}", input=forged, user="ci1")
+    world.gpuslot("check", code=None)
+    assert job.poll() is None and world.events("--event=cancelled") == []
