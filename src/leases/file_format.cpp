@@ -80,8 +80,10 @@ Entry parse_entry(const Json& json) {
                         .every_share = json.contains("every_share"),
                         .exclusive_in = text_member(json, "exclusive_in")}};
   entry.since = json.at("since_ms").get<Duration>();
-  entry.deadline =
-      json.at("boot") == boot_id() ? member(json, "deadline_ms").get<std::optional<Duration>>() : Duration(0);
+  // A sandbox can hide the boot id from the reader or the writer, and that proves nothing.
+  const std::string boot = json.at("boot");
+  const bool is_of_another_boot = !boot.empty() && !boot_id().empty() && boot != boot_id();
+  entry.deadline = is_of_another_boot ? Duration(0) : member(json, "deadline_ms").get<std::optional<Duration>>();
   if (json.contains("scheduler")) {
     entry.needs.allocation = {json["scheduler"], json.at("allocation").get<std::vector<GpuId>>(),
                               text_member(json, "sharing_job")};

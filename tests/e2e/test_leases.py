@@ -208,3 +208,12 @@ def test_a_stopped_holder_is_alive(world):
     kill(*monitors())  # it is in a process group of its own, and would keep the lease
     world.pause(job, "stop")
     assert world.states() == ["leased", "free"]
+
+
+@pytest.mark.parametrize("blind", ["the holder", "the next"])
+def test_a_boot_id_that_cannot_be_read_ends_no_lease(world, blind):
+    sandbox = ["unshare", "--mount", "sh", "-ec", 'mount -t proc -o subset=pid proc /proc; exec as-user ci1 "$@"', "-"]
+    first, second = (sandbox if who == blind else ["as-user", "ci1"] for who in ("the holder", "the next"))
+    assert world.shell(*first, "gpuslot", "run", "--gpu=all", user="root").type("true") == (0, [])
+    world.run(*second, "gpuslot", "run", "--wait=0", "true", code=75)
+    assert world.states() == ["leased", "leased"]
