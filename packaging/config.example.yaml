@@ -62,6 +62,8 @@
 #  vfio_probe: none
 ##  When the probe runs after a holder: failure, always or never.
 #  after_job: failure
+##  When an AMD GPU's local memory is cleared for another user: auto (where that is known to be safe), always or never.
+#  clean: auto
 ##  A command that mends a faulty card.
 #  recover: none
 ##  A probe that runs for longer has failed.

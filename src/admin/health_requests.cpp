@@ -44,7 +44,7 @@ Examined examine_for(uid_t user, const HealthRequest& request) {
   if (request.examination != Examination::clean) return examine_holder(lease, request.examination, false);
   const Inventory inventory = load_inventory();
   require_rightful(inventory, lease);
-  return {{.notes = clean_gpus(inventory, inventory.find(lease.held.gpus))}};
+  return {{.notes = clean_gpus(inventory, lease)}};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "doctor/examine.hpp"
+#include "faults/cleaning.hpp"
 #include "faults/holder_work.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/probe.hpp"
@@ -61,6 +62,19 @@ void examine_probes(const Inventory& inventory, Findings& findings) {
     findings.push_back({fmt::format("{}: {}", join(slots, ", "), finding.what), finding.fix, finding.blocks});
 }
 
+void examine_cleaning(const Inventory& inventory, Findings& findings) {
+  std::map<std::string, Strings> slots_by_reason;
+  for (const Slot& slot : inventory.slots) {
+    for (const std::size_t gpu : slot.gpus) {
+      const std::string reason = why_never_cleaned(inventory.settings.health, inventory.gpus[gpu]).value_or("");
+      if (!reason.empty()) add_once(slots_by_reason[reason], slot.name);
+    }
+  }
+  for (const auto& [reason, slots] : slots_by_reason)
+    findings.push_back(
+        {fmt::format("{}: local memory is not cleared between users, as {}", join(slots, ", "), reason), "", false});
+}
+
 const char* health_service_fix() {
   return exists("/run/systemd/system") ? "sudo systemctl start gpuslot-health.socket"
                                        : "sudo -b gpuslot health-service";
@@ -95,6 +109,7 @@ void examine_health(const Inventory& inventory, Findings& findings) {
   const HealthSettings& health = inventory.settings.health;
   for (const auto& error : unstartable_commands(health)) findings.push_back({error, config_fix});
   examine_probes(inventory, findings);
+  examine_cleaning(inventory, findings);
   for (const auto& [card, reason] : overruled_faults()) {
     const auto id = GpuId::parse(card);
     findings.push_back({fmt::format("{} has passed the probe since a fault in this boot; {}",

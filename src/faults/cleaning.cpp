@@ -3,6 +3,8 @@
 #include "faults/examination.hpp"
 #include "hardware/vendor.hpp"
 #include "leases/last_holders.hpp"
+#include "leases/log.hpp"
+#include "observe/use.hpp"
 #include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/file.hpp"
@@ -16,20 +18,51 @@ namespace {
 
 constexpr Duration time_to_clean = std::chrono::seconds(10);
 
-std::string cleaner_of(const Gpu& gpu) { return vendor_of(gpu).cleaner(gpu); }
+/// The shader needs every compute unit to be empty, and can hang the card otherwise. Returns "" if they are.
+std::string other_work_on_card(const Inventory& inventory, const Lease& lease, const Gpu& gpu) {
+  const Selection card = inventory.find({gpu.id.card()});
+  for (const Lease& other : live_leases()) {
+    if (other.id != lease.id && overlap(held_gpus(inventory, other), card)) return other.describe() + " is on its card";
+  }
+  VendorUsage usage;
+  for (const GpuUse& use : find_use(inventory, card, {}, usage)) {
+    if (!has_finished(use.pid)) return fmt::format("process {} uses its card", use.pid);
+  }
+  return "";
+}
+
+/// Returns what went wrong, or "". It takes a child, since the driver waits for the card, which may hang.
+std::string run_cleaner(const Gpu& gpu, Duration deadline) {
+  const std::string file = vendor_of(gpu).cleaner(LiveFiles(), gpu).value().file;
+  const ChildResult result = Child([&](const Channel& /*parent*/) {
+                               write_attribute(AT_FDCWD, file, std::to_string(gpu.id.partition.value_or(0)));
+                               return 0;
+                             }).finish(deadline);
+  if (result.status == 0) return "";
+  return result.error.empty() ? "the card did not answer" : result.error;
+}
 
 }  // namespace
+
+std::optional<std::string> why_never_cleaned(const HealthSettings& health, const Gpu& gpu) {
+  const auto find_cleaner = vendor_of(gpu).cleaner;
+  const auto cleaner = find_cleaner == nullptr ? std::nullopt : find_cleaner(LiveFiles(), gpu);
+  if (!cleaner) return std::nullopt;
+  if (health.clean == Cleaning::never) return "health.clean is never";
+  return health.clean == Cleaning::always && !cleaner->file.empty() ? "" : cleaner->doubt;
+}
 
 void clean_for_new_user(const Inventory& inventory, const Lease& lease) {
   const Selection gpus = inventory.find(lease.held.gpus);
   const std::vector<LastHolder> last = last_holders(inventory);
   if (std::ranges::all_of(gpus, [&](std::size_t gpu) { return last[gpu].user == lease.holder.uid; })) return;
   const auto needs_cleaning = [&](std::size_t gpu) {
-    return last[gpu].user.value_or(lease.holder.uid) != lease.holder.uid && !cleaner_of(inventory.gpus[gpu]).empty();
+    return last[gpu].user.value_or(lease.holder.uid) != lease.holder.uid &&
+           why_never_cleaned(inventory.settings.health, inventory.gpus[gpu]) == "";
   };
   try {
     if (std::ranges::any_of(gpus, needs_cleaning)) {
-      const auto answer = is_real_root() ? Verdict{.notes = clean_gpus(inventory, gpus)}
+      const auto answer = is_real_root() ? Verdict{.notes = clean_gpus(inventory, lease)}
                                          : ask_health_service({Examination::clean, lease.id}, 2 * time_to_clean);
       if (!answer) throw Error("the health service is not running. See: gpuslot doctor");
       for (const auto& note : answer->notes) warn("warning: " + note);
@@ -40,22 +73,20 @@ void clean_for_new_user(const Inventory& inventory, const Lease& lease) {
   }
 }
 
-// The driver waits for the card, which may hang.
-Strings clean_gpus(const Inventory& inventory, const Selection& gpus) {
+Strings clean_gpus(const Inventory& inventory, const Lease& lease) {
   const Duration deadline = uptime() + time_to_clean;
   Strings notes;
-  for (const std::size_t index : gpus) {
+  for (const std::size_t index : inventory.find(lease.held.gpus)) {
     const Gpu& gpu = inventory.gpus[index];
-    const std::string file = cleaner_of(gpu);
-    if (file.empty()) continue;
-    const ChildResult result = Child([&](const Channel& /*parent*/) {
-                                 write_attribute(AT_FDCWD, file, std::to_string(gpu.id.partition.value_or(0)));
-                                 return 0;
-                               }).finish(deadline);
-    if (result.status != 0)
-      notes.push_back(fmt::format("the local memory of {} was not cleared after its last user: {}",
-                                  inventory.describe({index}),
-                                  result.error.empty() ? "the card did not answer" : result.error));
+    if (why_never_cleaned(inventory.settings.health, gpu) != "") continue;
+    std::string failure = other_work_on_card(inventory, lease, gpu);
+    if (failure.empty()) failure = run_cleaner(gpu, deadline);
+    if (failure.empty()) continue;
+    Event event = lease_event("uncleared", lease);
+    event.message = fmt::format("the local memory of {} was not cleared after its last user: {}",
+                                inventory.describe({index}), failure);
+    record(event);
+    notes.push_back(event.message);
   }
   return notes;
 }

@@ -66,6 +66,12 @@ struct KernelSign {
   Meaning meaning = fault;
 };
 
+/// How a driver clears what work has left in a GPU's local memory and registers.
+struct Cleaner {
+  std::string file;   ///< in sysfs, to which the partition's number is written; "" if the driver has none
+  std::string doubt;  ///< why writing it is not known to be safe and of use; "" if it is
+};
+
 struct Vendor {
   std::string_view name;
   std::uint64_t pci_id = 0;
@@ -121,9 +127,8 @@ struct Vendor {
   /// Whether a message that its driver wrote with no device is about this card.
   bool (*names_card)(std::string_view message, const PciAddress& card) = nullptr;
 
-  /// The sysfs file that clears what work has left in the GPU's local memory and registers, when its partition's number
-  /// is written to it; "" if there is none.
-  std::string (*cleaner)(const Gpu& gpu) = [](const Gpu&) { return std::string(); };
+  /// Nothing if its GPUs keep no data from one process to the next, or there is no way to clear it.
+  std::optional<Cleaner> (*cleaner)(const HostFiles& host, const Gpu& gpu) = nullptr;
   /// For `doctor`: what lets the holders of a shared GPU read each other's data.
   std::optional<Finding> (*examine_sharing)(const Gpu& gpu) = [](const Gpu&) { return std::optional<Finding>(); };
 };

@@ -26,6 +26,13 @@ enum class Selectors {
 /// When the probe runs after a holder.
 enum class AfterJob { failure, always, never };
 
+/// When a GPU's local memory is cleared for its next user.
+enum class Cleaning {
+  where_safe,  ///< only with a driver and a card on which that is known to work
+  always,
+  never,
+};
+
 /// In the place of a probe's command.
 constexpr const char* builtin_probe = "builtin";
 inline bool is_builtin(const Strings& command) { return command.size() == 1 && command[0] == builtin_probe; }
@@ -38,6 +45,7 @@ struct HealthSettings {
   bool foreign = true;
   std::uint64_t foreign_memory = std::uint64_t{256} << 20;
   AfterJob after_job = AfterJob::failure;
+  Cleaning clean = Cleaning::where_safe;
   Strings recover;
   Strings vfio_probe;
 

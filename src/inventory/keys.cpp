@@ -66,6 +66,7 @@ Keys keys_of(Settings& settings) {
       key("health.timeout", "timeout_ms", health.timeout, {positive_time}),
       key("health.give_way", "give_way_ms", health.give_way, {time}),
       one_of("health.after_job", "after_job", health.after_job, {"failure", "always", "never"}),
+      one_of("health.clean", "clean", health.clean, {"auto", "always", "never"}),
       key("health.recover", "recover", health.recover, {.type = command, .may_be_none = true}),
       key("health.foreign", "foreign", health.foreign, {flag}),
       key("health.foreign_memory", "foreign_memory", health.foreign_memory, {size}),

@@ -7,8 +7,9 @@
 namespace gpuslot {
 
 const Strings& event_types() {
-  static const Strings types{"leased",    "released", "refused", "fault",    "recovered", "offline", "online",
-                             "cancelled", "drained",  "resumed", "recovery", "trespass",  "queued",  "lost"};
+  static const Strings types{"leased",   "released", "refused",   "fault",   "recovered",
+                             "offline",  "online",   "cancelled", "drained", "resumed",
+                             "recovery", "trespass", "queued",    "lost",    "uncleared"};
   return types;
 }
 

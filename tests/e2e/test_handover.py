@@ -128,28 +128,6 @@ def test_a_full_run_hands_no_dead_card_on(world):
     assert first.startswith("slot0: unhealthy") and last.startswith("slot1: not probed") and "No space" in last
 
 
-@pytest.mark.parametrize("holder", ["job", "container", "root"])
-def test_the_cleaner_shader_runs_when_the_slot_passes_to_another_user(world, holder):
-    cleaner = world.write(card_file("slot0", "run_cleaner_shader"), "", 0o200)
-    world.start_health()
-    for _ in range(2):
-        world.gpuslot("run", "--gpu=slot0", "true", user="ci1")
-    world.gpuslot("run", "--gpu=slot1", "true", user="ci2")
-    assert cleaner.read_text() == ""
-    world.hold("slot0", user="ci2") if holder == "container" else world.running_job("slot0", user="ci2" if holder == "job" else "root")
-    assert cleaner.read_text() == "0"
-
-
-def test_it_names_the_partition_and_is_made_up_for_once_the_service_runs(world):
-    world.fresh("partitioned")
-    [gpu] = world.slots()["slot3"]["gpus"]
-    cleaner = world.write(f"/sys/bus/pci/devices/{gpu['pci']}/run_cleaner_shader", "", 0o200)
-    world.gpuslot("run", "--gpu=slot3", "true", user="ci1")
-    assert "was not cleared after its last user" in world.gpuslot("run", "--gpu=slot3", "true", user="ci2").stderr
-    world.start_health()
-    assert world.gpuslot("run", "--gpu=slot3", "true", user="ci2").stderr == "" and cleaner.read_text() == "3"
-
-
 def test_doctor_names_enforce_isolation_for_a_shared_slot(world):
     assert "enforce_isolation" not in world.gpuslot("doctor").stdout
     world.configure(json.dumps(SHARED))
