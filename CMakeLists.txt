@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(gpuslot VERSION 0.4.0 LANGUAGES CXX)
+project(gpuslot VERSION 0.5.0 LANGUAGES CXX)
 
 include(GNUInstallDirs)
 option(BUILD_TESTING "Build the tests too" ON)
@@ -28,11 +28,10 @@ add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
 find_package(PkgConfig REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(CLI11 REQUIRED)
-find_package(Threads REQUIRED)
 find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
 pkg_check_modules(yaml REQUIRED yaml-cpp)
 pkg_check_modules(seccomp REQUIRED libseccomp)
-pkg_check_modules(service REQUIRED IMPORTED_TARGET libsystemd libcap)
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
 set(GPUSLOT_LIBEXEC ${CMAKE_INSTALL_LIBEXECDIR}/gpuslot)
@@ -40,7 +39,7 @@ set(GPUSLOT_DATA ${CMAKE_INSTALL_DATADIR}/gpuslot)
 
 include(cmake/functions.cmake)
 foreach(folder src/sys src/hardware src/vendors src/inventory src/probe src/policy src/leases src/confine src/observe
-        src/schedulers src/faults src/monitor src/grants src/jobs src/admin cdi src/setup src/doctor src/verify src/cli hooks integrations packaging)
+        src/schedulers src/client src/faults src/jobs src/admin src/service cdi src/setup src/doctor src/verify src/cli hooks integrations packaging)
   add_subdirectory(${folder})
 endforeach()
 

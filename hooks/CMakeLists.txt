@@ -1,5 +1,5 @@
 gpuslot_library(hooks SOURCES autopkgtest dev_directory isolation libraries oci overrides passed_nodes podman poststop
-                precreate prestart rewrite vendor_hook NEEDS grants sandbox)
+                precreate prestart rewrite vendor_hook NEEDS client sandbox)
 
 add_executable(gpuslot-hook main.cpp)
 target_link_libraries(gpuslot-hook PRIVATE hooks $<$<BOOL:${GPUSLOT_STATIC_HOOK}>:-static-pie>)

@@ -27,7 +27,8 @@ Strings with_files_read(const Strings& words, pid_t pid, int depth = 0) {
     }
     const std::string path =
         word.starts_with("@/") ? word.substr(1) : fmt::format("/proc/{}/cwd/{}", pid, word.substr(1));
-    const std::string text = attempt([&] { return read_file(path, mebibyte).value(); }).value_or("");
+    const std::string text =
+        attempt("read autopkgtest's arguments", [&] { return read_file(path, mebibyte).value_or(""); }).value_or("");
     const Strings lines = mapped(split(text, '\n'), [](const std::string& line) { return std::string(trim(line)); });
     std::ranges::move(with_files_read(lines, pid, depth + 1), std::back_inserter(all));
   }

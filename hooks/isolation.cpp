@@ -29,7 +29,7 @@ bool needs_fence(const Inventory& inventory, const Selection& gpus, const Contai
 
 bool will_need_fence(const Inventory& inventory, const Strings& requests, const ContainerConfig& config, bool rootful) {
   // One that fails here may still be met inside a job, or else is about to be refused for the better reason.
-  const auto demand = attempt([&] { return resolve(inventory, requests); });
+  const auto demand = if_possible([&] { return resolve(inventory, requests); });
   const auto gpus = demand ? pick(inventory, idle_capacities(inventory), *demand) : std::nullopt;
   return gpus && needs_fence(inventory, *gpus, config, rootful);
 }

@@ -1,8 +1,8 @@
 #include "hooks/libraries.hpp"
 
+#include "client/connection.hpp"
 #include "hardware/driver_files.hpp"
 #include "inventory/request.hpp"
-#include "observe/card.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
@@ -20,14 +20,16 @@ void require_libraries(const Inventory& inventory, const Selection& gpus) {
     const Gpu& gpu = inventory.gpus[index];
     const auto obstacle = container_obstacle(LiveFiles(), gpu);
     if (!obstacle) continue;
-    if (gpu.driver_files->mismatch.empty()) ask_for_setup();  // which has not seen this yet, and may be able to mend it
+    // `setup` has not seen this yet, and may be able to mend it.
+    if (gpu.driver_files->mismatch.empty())
+      attempt("ask for `setup`", [] { Connection().call(request::Sync{.wants_setup = true}, {}, time_for_restart); });
     throw Error(fmt::format("a container could not use {}, as {}", inventory.describe({index}), obstacle->what),
                 obstacle->fix);
   }
 }
 
 void foresee_libraries(const Inventory& inventory, const Strings& requests) {
-  const auto demand = attempt([&] { return resolve_widely(inventory, requests); });
+  const auto demand = if_possible([&] { return resolve_widely(inventory, requests); });
   const Selection candidates = demand ? demand->candidates(inventory) : Selection{};
   if (std::ranges::all_of(candidates, [&](std::size_t gpu) { return lacks_libraries(inventory.gpus[gpu]); }))
     require_libraries(inventory, candidates);

@@ -1,6 +1,6 @@
 #include "hooks/oci.hpp"
 
-#include "leases/job_search.hpp"
+#include "leases/table.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"

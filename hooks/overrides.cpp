@@ -53,7 +53,7 @@ Strings variables_from_spec(const Inventory& stored, const Strings& requests) {
   const Environment lists = longest_lists(stored);
   Strings entries;
   for (const auto& request : requests) {
-    const auto demand = attempt([&] { return resolve_widely(stored, {request}); });
+    const auto demand = if_possible([&] { return resolve_widely(stored, {request}); });
     if (!demand) continue;
     for (const auto& [name, value] : advance_variables(stored, demand->candidates(stored), demand->is_certain(), lists))
       entries.push_back(fmt::format("{}={}", name, value));

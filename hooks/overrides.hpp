@@ -1,7 +1,7 @@
 // Variables of the image, the command line or autopkgtest that choose GPUs, as ours do.
 #pragma once
 
-#include "grants/acquire.hpp"
+#include "client/acquire.hpp"
 #include "hooks/autopkgtest.hpp"
 #include "hooks/oci.hpp"
 

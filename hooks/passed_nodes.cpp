@@ -39,12 +39,6 @@ void add_number(const Json& entry, std::vector<DeviceNumber>& numbers) {
     numbers.push_back({major_part.get<unsigned>(), minor_part.get<unsigned>()});
 }
 
-std::vector<Node> own_and_control_nodes(const Gpu& gpu) {
-  std::vector<Node> nodes = gpu.nodes();
-  nodes.insert(nodes.end(), gpu.control.begin(), gpu.control.end());
-  return nodes;
-}
-
 /// Partitions have their card's nodes in common. Such a node means them all, unless one of them is named by its own.
 Selection gpus_with_nodes(const Inventory& inventory, const PassedNodes& passed) {
   Selection named;
@@ -133,17 +127,9 @@ void add_request(Json& config, const HookCall& call, const std::string& hook_pat
 }
 
 std::vector<Node> kept_nodes(const Inventory& inventory, const ContainerConfig& config) {
-  std::vector<Node> kept;
-  if (config.kept.empty()) return kept;
-  for (const Gpu& gpu : inventory.gpus) {
-    for (const Node& node : own_and_control_nodes(gpu)) {
-      if (contains(config.kept, node.path) && config.is_handed(node)) add_once(kept, node);
-    }
-  }
-  for (const std::size_t gpu : inventory.offered()) {
-    for (const Node& node : inventory.gpus[gpu].nodes()) std::erase(kept, node);
-  }
-  return kept;
+  if (config.kept.empty()) return {};
+  return without(nodes_of_excluded_gpus(inventory),
+                 [&](const Node& node) { return !contains(config.kept, node.path) || !config.is_handed(node); });
 }
 
 Selection visible_gpus(const Inventory& inventory, Selection leased, const ContainerConfig& config) {

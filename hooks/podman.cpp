@@ -1,12 +1,9 @@
 #include "hooks/podman.hpp"
 
-#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "monitor/monitor.hpp"
-#include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/process.hpp"
@@ -34,25 +31,6 @@ std::string container_name() {
   const Strings words = command_line(conmon());
   if (words.empty() || basename(words[0]) != "conmon") return "";
   return option_value(words, {"-n"}).substr(0, 256);
-}
-
-std::function<std::optional<int>()> exit_code_finder(const std::string& container, bool is_testbed) {
-  return [container, is_testbed, pid = conmon()] {
-    const Strings words = command_line(pid);
-    const std::string directory =
-        words.empty() || basename(words[0]) != "conmon" ? "" : option_value(words, {"--exit-dir"});
-    // The runtime writes this file when it has made the container.
-    const std::string pid_file = directory.empty() ? "" : option_value(words, {"-p"});
-    if (!pid_file.empty() && !exists(pid_file) && exists(dirname(pid_file))) return std::optional(never_ran);
-    if (is_testbed) return std::optional<int>();
-    // podman removes the file again some milliseconds later.
-    for (const Duration start = uptime(); !directory.empty() && uptime() < start + std::chrono::seconds(1);
-         poll(nullptr, 0, 1)) {
-      if (const auto text = read_attribute(fmt::format("{}/{}", directory, container))) return parse_number<int>(*text);
-      if (is_ending(pid)) break;
-    }
-    return std::optional<int>();
-  };
 }
 
 void use_stderr_of(pid_t podman) {
@@ -109,26 +87,28 @@ PodmanWatch::~PodmanWatch() {
   }
 }
 
-Acquired acquire_for_container(const Table& table, StoredInventory stored, const ContainerConfig& config,
+Acquired acquire_for_container(Connection& service, StoredInventory stored, const ContainerConfig& config,
                                const ContainerRequest& container) {
-  std::optional<Duration> wait = container.longest_wait;
-  if (!container.testbed) wait = std::min(stored.inventory.settings.wait, wait.value_or(Duration::max()));
-  LeaseRequest request = new_request(container.holder, {config.requests}, wait);
-  request.holder.program = config.program;
-  request.starting_lease = container.starting_lease;
+  request::Ask ask = container.ask;
+  ask.wait = container.longest_wait;
+  if (!container.testbed) ask.wait = std::min(stored.inventory.settings.wait, ask.wait.value_or(Duration::max()));
+  ask.program = config.program.substr(0, longest_name);
+  ask.named_job = config.job.substr(0, longest_name);
   PodmanWatch podman;
-  FrontEnd front_end{.ancestors = lineage(getppid()),
-                     .named_job = config.job,
-                     .search = {.may_note = true},
-                     .announce = container.announce};
+  FrontEnd front_end{.process = container.process, .ancestors = lineage(getppid())};
+  front_end.before_taking = [&](const Acquired& offered, request::Take& take) {
+    take.is_testbed = container.testbed.has_value();
+    if (container.before_taking) container.before_taking(offered, take);
+    return 0;
+  };
   front_end.before_waiting = [&] {
     if (container.before_waiting) container.before_waiting();
     Interruptions interruptions = podman.start(container.podman, config.has_terminal);
     if (container.testbed) std::ranges::copy(container.testbed->processes, std::back_inserter(interruptions.processes));
     return interruptions;
   };
-  front_end.after_sleeping = [&] { podman.check_terminal(); };
-  return acquire(table, std::move(stored), std::move(request), front_end);
+  front_end.after_input = [&] { podman.check_terminal(); };
+  return acquire(service, std::move(stored), std::move(ask), front_end);
 }
 
 }  // namespace gpuslot

@@ -5,19 +5,14 @@
 
 #include <functional>
 
-#include "grants/acquire.hpp"
+#include "client/acquire.hpp"
 #include "hooks/autopkgtest.hpp"
 #include "hooks/oci.hpp"
-#include "leases/sleeper.hpp"
 
 namespace gpuslot {
 
 /// For prestart: the name that podman gave the container, from conmon's arguments; "" under other engines.
 std::string container_name();
-
-/// For prestart: a function that finds the container's exit code just after it has ended. Only conmon tells.
-/// A testbed's is left unknown: autopkgtest kills it at the end, whatever has come of the tests.
-std::function<std::optional<int>()> exit_code_finder(const std::string& container, bool is_testbed);
 
 /// podman discards what a precreate hook prints, and crun what any hook does. This takes podman's own standard error,
 /// where the kernel lets us.
@@ -45,20 +40,22 @@ class PodmanWatch {
   int typed_before_ = 0;
 };
 
+/// A container's request to the service, with what else bears on its wait.
 struct ContainerRequest {
-  Holder holder;
+  request::Ask ask;
+  pid_t process = 0;                     ///< the container's first, or before that its engine
   std::optional<Duration> longest_wait;  ///< what the engine allows at this stage
-  std::string starting_lease;            ///< the one that precreate took
   pid_t podman = 0;                      ///< 0 for none
   std::optional<Testbed> testbed;
   /// May throw: a container that cannot start is better refused now than after the wait.
   std::function<void()> before_waiting;
-  bool announce = false;
+  /// Checks an offer, and says how the container is to be fenced.
+  std::function<void(const Acquired& offered, request::Take& take)> before_taking;
 };
 
 /// The hook's ancestors tell the container's job and allocation. It waits as long as `wait` says, but a testbed for as
 /// long as it can: autopkgtest sets no limit, and would count a refusal as a lost job.
-Acquired acquire_for_container(const Table& table, StoredInventory stored, const ContainerConfig& config,
+Acquired acquire_for_container(Connection& service, StoredInventory stored, const ContainerConfig& config,
                                const ContainerRequest& container);
 
 }  // namespace gpuslot

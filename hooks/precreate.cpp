@@ -1,6 +1,4 @@
 #include "confine/cgroup.hpp"
-#include "confine/fence.hpp"
-#include "hooks/isolation.hpp"
 #include "hooks/libraries.hpp"
 #include "hooks/overrides.hpp"
 #include "hooks/passed_nodes.hpp"
@@ -8,7 +6,6 @@
 #include "hooks/rewrite.hpp"
 #include "hooks/stages.hpp"
 #include "inventory/access.hpp"
-#include "leases/log.hpp"
 #include "sys/file.hpp"
 #include "sys/installed.hpp"
 #include "sys/json_fields.hpp"
@@ -41,35 +38,25 @@ Limits delegated_part(Limits limits, const Json& config) {
   return limits;
 }
 
-void lease_and_rewrite(Json& json, const ContainerConfig& config, const Holder& holder) {
+void lease_and_rewrite(Json& json, const ContainerConfig& config, Connection& service, const request::Ask& ask) {
   // prestart refuses this too, but by then some runtimes have followed the link to make their nodes.
   struct stat dev {};
   if (config.root.starts_with('/') && lstat((config.root + "/dev").c_str(), &dev) == 0 && !S_ISDIR(dev.st_mode)) {
     throw Error("the image's /dev is not a plain folder", "build the image with /dev as a folder");
   }
-  const Table table(Table::Access::change);
   const StoredInventory stored = load_stored_inventory();
   foresee_libraries(stored.inventory, config.requests);
-  // Nodes passed by hand are about to be taken out, so they do not count here.
-  if (!is_real_root() && will_need_fence(stored.inventory, config.requests, {}, false)) connect_to_fence_service();
-  const ContainerRequest request{.holder = holder,
-                                 .podman = getppid(),
-                                 .testbed = find_testbed(getppid()),
-                                 .announce = isatty(STDERR_FILENO) != 0};
-  const Acquired held = acquire_for_container(table, stored, config, request);
-  try {
-    const Strings from_spec = variables_from_spec(stored.inventory, config.requests);
-    require_libraries(held.inventory, held.gpus);
-    require_visible_gpus(held, config, from_spec, request.testbed);
-    for (const auto& warning : override_warnings(held, config, from_spec)) warn("warning: " + warning);
-    rewrite_for_lease(json, config, held, from_spec);
-    drop_lost_libraries(json, stored.inventory);
-    rewrite_limits(json, delegated_part(limits(held.inventory, held.gpus), json));
-    write_all(STDOUT_FILENO, dump_json(json), "standard output");
-  } catch (const std::exception&) {
-    table.remove(held.lease.file);
-    throw;
-  }
+  const ContainerRequest request{
+      .ask = ask, .process = getppid(), .podman = getppid(), .testbed = find_testbed(getppid())};
+  const Acquired held = acquire_for_container(service, stored, config, request);
+  const Strings from_spec = variables_from_spec(stored.inventory, config.requests);
+  require_libraries(held.inventory, held.gpus);
+  require_visible_gpus(held, config, from_spec, request.testbed);
+  for (const auto& warning : override_warnings(held, config, from_spec)) warn("warning: " + warning);
+  rewrite_for_lease(json, config, held, from_spec);
+  drop_lost_libraries(json, stored.inventory);
+  rewrite_limits(json, delegated_part(limits(held.inventory, held.gpus), json));
+  write_all(STDOUT_FILENO, dump_json(json), "standard output");
 }
 
 }  // namespace
@@ -84,19 +71,20 @@ void precreate(const HookCall& call) {
   if (!asks && !passed.may_have_a_gpu()) return leave_alone();
 
   use_stderr_of(getppid());
-  Holder holder{.kind = HolderKind::starting, .uid = host_uid(), .processes = {identify(getppid())}};
-  Strings requests;
+  Connection service;
+  request::Ask ask = new_request(HolderKind::starting, {}, {});
+  ask.wants_news = isatty(STDERR_FILENO) != 0;
   try {
     const HookCall for_nodes = asks ? HookCall{} : call_for_nodes(load_inventory(), passed);
     if (!asks && for_nodes.requests.empty()) return leave_alone();
     Json json = parse_hook_json(input, hook_input);
     if (!asks) add_request(json, for_nodes, installed_helper(hook_program), call.profile);
-    holder.container = container_id(json);
+    ask.container = container_id(json);
     const ContainerConfig config = ContainerConfig::parse(json);
-    requests = config.requests;
-    lease_and_rewrite(json, config, holder);
+    ask.requests = config.requests;
+    lease_and_rewrite(json, config, service, ask);
   } catch (const std::exception& error) {
-    record_refusal(holder_event("refused", holder, requests), error);
+    give_up(service, ask, error);
     throw;
   }
 }

@@ -5,7 +5,7 @@
 #include "hooks/passed_nodes.hpp"
 #include "hooks/vendor_hook.hpp"
 #include "inventory/access.hpp"
-#include "leases/job_search.hpp"
+#include "leases/table.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"

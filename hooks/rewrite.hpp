@@ -1,6 +1,6 @@
 #pragma once
 
-#include "grants/acquire.hpp"
+#include "client/acquire.hpp"
 #include "hooks/oci.hpp"
 #include "sys/json.hpp"
 

@@ -5,7 +5,6 @@
 #include "hooks/oci.hpp"
 #include "hooks/stages.hpp"
 #include "leases/table.hpp"
-#include "leases/trust.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
@@ -21,7 +20,7 @@ bool is_for_one_of(const HookCall& call, const std::vector<GpuId>& gpus) {
 /// A createContainer hook is in the container's namespaces, where it may not be able to tell whose a lease is, or that
 /// the one from an earlier start has ended.
 Lease lease_of_container(const std::string& container) {
-  const Leases leases = without(Table(Table::Access::read).read().leases, [&](const Lease& lease) {
+  const Leases leases = without(live_leases(), [&](const Lease& lease) {
     return lease.holder.kind != HolderKind::container || lease.holder.container != container;
   });
   if (leases.empty()) throw Error("the container has no lease, so its vendor's hooks cannot be chosen");

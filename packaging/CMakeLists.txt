@@ -1,6 +1,6 @@
 # systemd and udev read these folders under both /usr and /usr/local.
 set(units lib/systemd/system)
-install(FILES systemd/gpuslot-fence.socket systemd/gpuslot-health.socket systemd/gpuslot-check.timer
+install(FILES systemd/gpuslot.socket systemd/gpuslot-check.timer
         systemd/gpuslot-setup.path DESTINATION ${units})
 install(FILES systemd/worker.conf DESTINATION ${GPUSLOT_DATA})
 install(FILES prometheus/alerts.yml config.example.yaml DESTINATION ${GPUSLOT_DATA})

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 option(GPUSLOT_FUZZ "Link the fuzzer, which takes clang" OFF)
 
-gpuslot_library(fuzz-targets SOURCES fuzz/targets NEEDS hooks setup scheduler_tools)
+gpuslot_library(fuzz-targets SOURCES fuzz/targets NEEDS hooks service setup scheduler_tools)
 add_library(fuzz-main OBJECT fuzz/main.cpp)
 if(GPUSLOT_FUZZ)
   add_executable(fuzzer $<TARGET_OBJECTS:fuzz-main>)
@@ -11,14 +11,14 @@ else()
   target_compile_options(fuzz-targets PRIVATE -O0)
 endif()
 
-gpuslot_library(simulation SOURCES simulation/ends simulation/oracle simulation/simulation NEEDS policy)
+gpuslot_library(simulation SOURCES simulation/oracle simulation/service simulation/simulation NEEDS policy)
 add_executable(simulate simulation/main.cpp)
 target_link_libraries(simulate PRIVATE simulation)
 
 add_executable(unit-tests unit/cdi_test.cpp unit/config_test.cpp unit/discovery_test.cpp unit/export_test.cpp
                unit/hardening_test.cpp unit/hooks_test.cpp unit/idle_test.cpp unit/inventory_test.cpp
-               unit/kernel_log_test.cpp unit/lease_test.cpp unit/message_test.cpp
-               unit/picker_test.cpp unit/probe_test.cpp unit/simulation_test.cpp unit/table_test.cpp unit/text_test.cpp)
+               unit/kernel_log_test.cpp unit/lease_test.cpp unit/limits_test.cpp unit/rights_test.cpp unit/message_test.cpp
+               unit/picker_test.cpp unit/probe_test.cpp unit/simulation_test.cpp unit/text_test.cpp)
 target_link_libraries(unit-tests PRIVATE fuzz-targets simulation GTest::gmock_main rapidcheck)
 target_compile_options(unit-tests PRIVATE -O0)
 target_compile_definitions(unit-tests PRIVATE FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs")
@@ -36,7 +36,6 @@ endif()
 
 add_executable(stopwatch bench/stopwatch.cpp)
 add_executable(open-timer bench/open_timer.cpp)
-add_library(lock-timer MODULE bench/lock_timer.cpp)
 add_executable(racer faults/racer.cpp)
 target_link_libraries(racer PRIVATE sys -static-pie)
 

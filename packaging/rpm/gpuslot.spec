@@ -1,8 +1,8 @@
 %global units %{_prefix}/lib/systemd/system
-%global triggers gpuslot-fence.socket gpuslot-health.socket gpuslot-check.timer gpuslot-setup.path
+%global triggers gpuslot.socket gpuslot-check.timer gpuslot-setup.path
 
 Name:           gpuslot
-Version:        0.4.0
+Version:        0.5.0
 Release:        1%{?dist}
 Summary:        Give each container or job a GPU of its own
 License:        Apache-2.0
@@ -14,7 +14,6 @@ BuildRequires:  ninja-build
 BuildRequires:  cmake(CLI11)
 BuildRequires:  cmake(nlohmann_json) >= 3.11
 BuildRequires:  pkgconfig(fmt)
-BuildRequires:  pkgconfig(libcap)
 BuildRequires:  pkgconfig(libseccomp)
 BuildRequires:  pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(tomlplusplus)
@@ -51,18 +50,20 @@ install -d %{buildroot}%{_sysconfdir}/gpuslot
 getent group gpuslot >/dev/null || groupadd --system gpuslot
 
 %post
-gpuslot setup || echo "gpuslot: the package is installed. Mend the above, then run: sudo gpuslot setup" >&2
 if [ -d /run/systemd/system ]; then
+  # Release 0.4 had two services.
+  systemctl stop gpuslot-fence.socket gpuslot-health.socket gpuslot-fence.service gpuslot-health.service 2>/dev/null || :
   systemctl daemon-reload || :
   systemctl start %{triggers} || :
-  systemctl try-restart gpuslot-fence.service gpuslot-health.service || :
+  systemctl try-restart gpuslot.service || :
 fi
+gpuslot setup || echo "gpuslot: the package is installed. Mend the above, then run: sudo gpuslot setup" >&2
 
 # Before the hook goes: podman would fail on it for every container. The leases stay, for a later installation.
 %preun
 if [ "$1" -eq 0 ]; then
   if [ -d /run/systemd/system ]; then
-    systemctl stop %{triggers} gpuslot-setup.service gpuslot-check.service gpuslot-fence.service gpuslot-health.service || :
+    systemctl stop %{triggers} gpuslot-setup.service gpuslot-check.service gpuslot.service || :
   fi
   rm -rf /etc/containers/containers*.conf.d/zz-gpuslot.conf /run/cdi/gpuslot.json /run/gpuslot/hooks.d \
     /run/gpuslot/*.sock /run/gpuslot/twins/*
@@ -101,6 +102,9 @@ fi
 %{_prefix}/lib/udev/rules.d/*-gpuslot.rules
 
 %changelog
+* Sat Jan 02 2027 gpuslot developers <gpuslot@example.org> - 0.5.0-1
+- One service decides, and only root writes the state. CHANGELOG.md has the steps for an upgrade.
+
 * Wed Dec 30 2026 gpuslot developers <gpuslot@example.org> - 0.4.0-1
 - Fence jobs and probe cards by default. Add detached jobs, idle limits and unleased: deny.
 - CHANGELOG.md has the steps for an upgrade.

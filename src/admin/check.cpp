@@ -3,18 +3,17 @@
 #include <algorithm>
 
 #include "admin/unleased.hpp"
+#include "client/acquire.hpp"
 #include "faults/examination.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
 #include "faults/probe_record.hpp"
 #include "faults/slot_probe.hpp"
 #include "faults/trespass.hpp"
-#include "grants/acquire.hpp"
 #include "inventory/store.hpp"
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"
-#include "monitor/end.hpp"
-#include "monitor/termination.hpp"
+#include "leases/table.hpp"
 #include "observe/card.hpp"
 #include "observe/observe.hpp"
 #include "observe/readings.hpp"
@@ -78,8 +77,7 @@ class Checker {
                                                           : "ok; no probe is configured"};
     }
     try {
-      return probe(slot, new_request({}, {.even_offline = named_}, wait_),
-                   {.announce = named_ && isatty(STDERR_FILENO) != 0});
+      return probe(slot);
     } catch (const Error& error) {
       const bool is_busy = error.code() == Exit::timed_out;
       if (!mark) note("recovered", slot, "");
@@ -88,23 +86,28 @@ class Checker {
     }
   }
 
-  /// Takes the slot for its probe, as this request would.
-  CheckResult probe(const Slot& slot, LeaseRequest request, const FrontEnd& front_end) {
-    Probe probe(probe_name(inventory_, slot));
-    SlotProbing how{purpose_, request.arrival};
-    const bool gives_way = !named_ && !request.needs.is_owed;
-    request.holder = probe.holder();
-    request.needs.requests = {slot.name};
-    request.needs.for_probe = true;
-    const Acquired held = acquire(table_, load_stored_inventory(), std::move(request), front_end);
+ private:
+  CheckResult probe(const Slot& slot) {
+    Probe probe;
+    SlotProbing how{purpose_};
+    request::Ask ask = new_request(HolderKind::probe, {slot.name}, wait_);
+    ask.name = probe_name(inventory_, slot);
+    ask.even_offline = named_;
+    ask.wants_news = named_ && isatty(STDERR_FILENO) != 0;
+    Connection service;
+    const Acquired held = acquire(service, load_stored_inventory(), ask, {.process = probe.pid()});
     const Duration patience = uptime() + inventory_.settings.health.give_way;
-    how.give_way = [&] { return gives_way && uptime() >= patience && is_awaited(slot); };
-    CheckResult result = told(slot, probe_slot(probe, held.inventory, held.gpus, held.lease, log_, how));
-    if (!probe.is_stuck()) table_.remove(held.lease.file);
-    return result;
+    how.give_way = [&] { return !named_ && uptime() >= patience && is_awaited(slot); };
+    try {
+      CheckResult result = told(slot, probe_slot(probe, held.inventory, held.gpus, held.lease, log_, how));
+      end_probes_lease(held.lease, probe.is_stuck());
+      return result;
+    } catch (const Error&) {
+      end_probes_lease(held.lease, probe.is_stuck());
+      throw;
+    }
   }
 
- private:
   CheckResult told(const Slot& slot, const SlotResult& result) {
     using End = SlotResult::End;
     const auto mark = unhealthy_mark(inventory_, slot.gpus);
@@ -143,8 +146,8 @@ class Checker {
 
   [[nodiscard]] bool is_awaited(const Slot& slot) const {
     if (unhealthy_mark(inventory_, slot.gpus)) return false;  // the job could not have it anyway
-    return std::ranges::any_of(table_.read_queue(table_.read()), [&](const Waiter& waiter) {
-      const auto demand = attempt([&] { return demand_of(inventory_, waiter.needs, waiter.holder.uid); });
+    return std::ranges::any_of(read_queue(), [&](const Waiter& waiter) {
+      const auto demand = if_possible([&] { return demand_of(inventory_, waiter.needs, waiter.holder.uid); });
       return demand && !waiter.paused && contains(inventory_.slots_of(demand->candidates(inventory_)), &slot);
     });
   }
@@ -164,7 +167,6 @@ class Checker {
   const Purpose purpose_;
   const bool named_;
   const Duration wait_;
-  const Table table_{Table::Access::change};
   KernelLog log_;
   std::vector<Event> earlier_;
   Selection condemned_;  ///< by the kernel's log, in this round
@@ -201,25 +203,6 @@ void try_out_probes() {
   }
 }
 
-void probe_when_idle(const std::string& name, const std::function<void()>& is_queued) {
-  const Inventory inventory = load_inventory();
-  const auto slot = std::ranges::find(inventory.slots, name, &Slot::name);
-  const Table table(Table::Access::read);
-  const auto is_its_probe = [&](const Waiter& waiter) {
-    return waiter.holder.uid == 0 && waiter.needs.is_owed && waiter.needs.requests == Strings{name} && !waiter.paused;
-  };
-  if (slot == inventory.slots.end() || std::ranges::any_of(table.read_queue(table.read()), is_its_probe)) return;
-  LeaseRequest request = new_request({}, {.even_offline = true, .is_owed = true}, std::nullopt);
-  request.goes_first = true;
-  const auto is_still_owed = [&, asked = request.arrival] {
-    if (is_probed_since(inventory, slot->gpus, asked) || unhealthy_mark(inventory, slot->gpus))
-      throw Error("it has its verdict");
-  };
-  Checker checker(inventory, Purpose::verdict, Duration(0));
-  checker.read_kernel_log();
-  attempt([&] { checker.probe(*slot, request, {.after_sleeping = is_still_owed, .queued = is_queued}); });
-}
-
 Exit check_slots(const std::string& name, std::optional<Duration> wait,
                  const std::function<void(const std::string& slot, const CheckResult&)>& report) {
   const Inventory inventory = load_inventory();
@@ -233,12 +216,7 @@ Exit check_slots(const std::string& name, std::optional<Duration> wait,
     warn_on_error([] { with_operator_lock([] { apply_unleased(load_inventory()); }); });
   warn_on_error([&] { look_for_trespass(inventory, inventory.offered()); });
   sweep_sightings();
-  terminate_overdue_holders();
-  const Table table(Table::Access::change);
-  const TableContents contents = table.read();
-  end_abandoned(inventory, contents.leases);
-  sweep(contents.ended);
-  table.sweep_queue(contents);
+  sync_with_service();  // which starts it again if it has died with work to do
   warn_on_error([&] { with_operator_lock([&] { trim_ledger(inventory.settings.jobs.history); }); });
 
   const bool named = !name.empty();
@@ -259,10 +237,10 @@ Exit check_slots(const std::string& name, std::optional<Duration> wait,
   return code;
 }
 
-Verdict examine_idle_slot(const std::string& name, uid_t user) {
+Verdict examine_idle_slot(const std::string& name) {
   const Inventory inventory = load_inventory();
   const auto slot = std::ranges::find(inventory.slots, name, &Slot::name);
-  if (slot == inventory.slots.end() || !slot->admits(user))
+  if (slot == inventory.slots.end())
     throw Error(fmt::format("'{}' is no slot that you may use. See: gpuslot list", name), Exit::never);
   for (const Lease& lease : live_leases()) {
     if (!contains(inventory.slots_of(held_gpus(inventory, lease)), &*slot)) continue;
@@ -283,13 +261,11 @@ Exit check_as_member(const std::string& name,
   const Inventory inventory = load_inventory();
   Exit code = Exit::done;
   for (const Slot* slot : inventory.slots_of(named_gpus(inventory, {name}))) {
-    const auto verdict =
-        ask_health_service({Examination::idle, slot->name}, time_for_verdict(inventory, slot->gpus.size()));
-    if (!verdict)
-      throw Error("only root can do this, or a member of the group gpuslot through the health service",
-                  fmt::format("sudo gpuslot check {}", name));
-    if (verdict->is_faulty()) code = Exit::failed;
-    report(slot->name, {code, join(verdict->lines(), "\n")});
+    const Reply reply =
+        Connection().call(request::CheckSlot{slot->name}, {}, 2 * time_for_verdict(inventory, slot->gpus.size()));
+    const Verdict verdict = parse_verdict(std::get<reply::Findings>(reply).verdict);
+    if (verdict.is_faulty()) code = Exit::failed;
+    report(slot->name, {code, join(verdict.lines(), "\n")});
   }
   return code;
 }

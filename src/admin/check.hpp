@@ -19,19 +19,15 @@ struct CheckResult {
 /// Returns the worst of their exit codes.
 Exit check_slots(const std::string& name, std::optional<Duration> wait,
                  const std::function<void(const std::string& slot, const CheckResult&)>& report);
-/// The same for a member, through the health service. The named slots must be idle.
+/// The same for a member, through the service. The named slots must be idle.
 Exit check_as_member(const std::string& name,
                      const std::function<void(const std::string& slot, const CheckResult&)>& report);
-/// The health service's side of that. It runs no recovery.
-Verdict examine_idle_slot(const std::string& name, uid_t user);
+/// The service's side of that. It runs no recovery.
+Verdict examine_idle_slot(const std::string& name);
 
 /// For root: reads the kernel's log, and runs each probe on the idle slots where it has yet to show that it can pass.
 /// A failure sets no mark.
 void try_out_probes();
-
-/// For root, after work has failed on a slot that cannot be probed yet: goes to the front of the queue, so that the
-/// slot admits nobody new, and probes it when its holders have left. If this process dies, the slot is open again.
-void probe_when_idle(const std::string& name, const std::function<void()>& is_queued);
 
 /// What came of the operator's command that mends a faulty card.
 struct Recovery {

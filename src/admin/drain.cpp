@@ -1,15 +1,17 @@
 #include "admin/offline.hpp"
+#include "client/connection.hpp"
+#include "client/service_process.hpp"
 #include "faults/marking.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
 #include "leases/log.hpp"
-#include "leases/sleeper.hpp"
-#include "leases/stuck_lock.hpp"
+#include "leases/table.hpp"
 #include "observe/marks.hpp"
 #include "observe/readings.hpp"
 #include "policy/tree.hpp"
 #include "sys/clock.hpp"
 #include "sys/lists.hpp"
+#include "sys/paths.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
 
@@ -27,7 +29,7 @@ void change(const std::string& command, const Strings& slots, bool drained) {
 }
 
 /// What keeps the GPUs busy. Any use counts, also that of a GPU in no slot and where `health.foreign` is off.
-Strings find_work(const Table& table, const Strings& slots, Watch& watch) {
+Strings find_work(const Strings& slots) {
   const Inventory inventory = load_inventory();
   Selection gpus = slots.empty() ? Selection{} : named_gpus(inventory, slots);
   const Selection drained = drained_gpus(inventory);
@@ -37,19 +39,14 @@ Strings find_work(const Table& table, const Strings& slots, Watch& watch) {
   }
   for (std::size_t gpu = 0; slots.empty() && gpu < inventory.gpus.size(); ++gpu) gpus.push_back(gpu);
 
-  // Under the lock, so that a request that looked before the drain has either got its lease or will look again.
-  Leases leases;
-  if (const FileLock lock = table.try_lock(polling_interval)) {
-    leases = table.read().leases;
-  } else {
-    return {busy_lock_error(find_stuck_lock()).what()};
-  }
+  // Once the service has answered, a request from before the drain has either got its lease or will not.
+  if (running_service() || !stored_ids(paths::leases).empty()) Connection().call(request::Sync{});
+  const Leases leases = live_leases();
   Strings work;
   Selection held_now;
   for (const Lease& lease : leases) {
     const Selection held = held_gpus(inventory, lease);
     if (is_idle_standby(lease, leases) || (!slots.empty() && !overlap(held, gpus))) continue;
-    watch.until_ended(lease);
     held_now.insert(held_now.end(), held.begin(), held.end());
     work.push_back(
         fmt::format("{} of {} on {}", lease.describe(), user_name(lease.holder.uid), join(lease.held.slots, ", ")));
@@ -68,14 +65,12 @@ Strings find_work(const Table& table, const Strings& slots, Watch& watch) {
 
 void drain(const Strings& slots, std::optional<Duration> wait, const std::function<void(const std::string&)>& report) {
   change("drain", slots, true);
-  const auto deadline = wait ? std::optional(uptime() + *wait) : std::nullopt;
-  const Table table(Table::Access::change);
-  Sleeper sleeper;
+  const Duration deadline = wait ? uptime() + *wait : Duration::max();
+  const TableWatch changes;
   for (Strings reported;;) {
-    Watch watch{.table = true, .time = deadline};
-    const Strings work = find_work(table, slots, watch);
+    const Strings work = find_work(slots);
     if (work.empty()) return;
-    if (deadline && uptime() >= *deadline) {
+    if (wait && uptime() >= deadline) {
       throw Error(fmt::format("still busy after {}: {}. Nobody is admitted until: sudo gpuslot resume",
                               format_duration(*wait), join(work, "; ")),
                   Exit::timed_out);
@@ -84,8 +79,7 @@ void drain(const Strings& slots, std::optional<Duration> wait, const std::functi
       if (!contains(reported, each)) report("waiting for " + each);
     }
     reported = work;
-    watch.at(uptime() + polling_interval);
-    sleeper.sleep(watch);
+    changes.wait_until(std::min(uptime() + polling_interval, deadline));
   }
 }
 

@@ -9,7 +9,7 @@
 namespace gpuslot {
 
 std::optional<Inventory> inventory_behind_fence() {
-  auto stored = attempt(load_inventory);
+  auto stored = load_inventory_if_any();
   return stored && (is_guarded() || std::ranges::any_of(stored->gpus, is_hidden)) ? stored : std::nullopt;
 }
 
@@ -25,7 +25,7 @@ void require_no_fence(const std::string& command) {
 
 void leave_fence(const std::string& command) {
   const auto is_behind_fence = [] {
-    return std::ranges::any_of(attempt(load_inventory).value_or(Inventory{}).gpus, is_hidden);
+    return std::ranges::any_of(load_inventory_if_any().value_or(Inventory{}).gpus, is_hidden);
   };
   std::string path = host_has_cgroup_v2() ? cgroup_path_of(getpid(), "") : "/";
   while (path.size() > 1 && (path.find(paths::job_cgroup) != std::string::npos || is_behind_fence())) {

@@ -1,4 +1,5 @@
 #include "admin/check.hpp"
+#include "client/acquire.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
 #include "faults/probe.hpp"
@@ -37,9 +38,11 @@ GPUSLOT_JSON_FIELDS(Attempts, attempts, last_ms)
 using AttemptsByCard = std::map<std::string, Attempts>;
 
 AttemptsByCard load_attempts() {
-  const auto load = [] { return load_stored(paths::recoveries, recoveries_format).at("cards").get<AttemptsByCard>(); };
+  const Json stored = load_if_stored(paths::recoveries, recoveries_format);
+  if (stored.is_null()) return {};
+  const auto load = [&] { return stored.at("cards").get<AttemptsByCard>(); };
   // A card that fails again soon after it was mended keeps its count.
-  return without(attempt(load).value_or(AttemptsByCard{}),
+  return without(attempt("read the attempts at recovery", load).value_or(AttemptsByCard{}),
                  [](const auto& card) { return unix_time() >= card.second.next() + longest_pause; });
 }
 
@@ -74,31 +77,27 @@ bool can_condemn(const Inventory& inventory, const Selection& gpus) {
 
 Recovery recover_card(const Inventory& inventory, const GpuId& card, bool at_once) {
   const Selection gpus = with_groups(inventory.gpus, inventory.find({card}));
-  std::string obstacle = find_obstacle(inventory, gpus, load_attempts()[card.str()], at_once);
+  const std::string obstacle = find_obstacle(inventory, gpus, load_attempts()[card.str()], at_once);
   if (!obstacle.empty()) return {gpus, false, "not recovered: " + obstacle};
 
-  const Table table(Table::Access::change);
   const Strings& words = inventory.settings.health.recover;
-  Probe command(basename(words[0]));
-  Lease lease = lease_for(command, inventory, gpus);
-  table.with_lock(std::chrono::seconds(10), [&] {
-    for (const Lease& other : table.read().leases) {
-      const Selection held = held_gpus(inventory, other);
-      if (overlap(held, gpus)) obstacle = other.describe() + " holds its card";
-    }
-    if (obstacle.empty()) table.store(lease);
-  });
-  if (!obstacle.empty()) return {gpus, false, "not recovered: " + obstacle};
-
+  Probe command;
+  const Lease lease = hold_for_probe(command.pid(), basename(words[0]), inventory, gpus);
   KernelLog log;
-  with_operator_lock([&] {
+  const auto count_attempt = [&] {
     AttemptsByCard cards = load_attempts();
     cards[card.str()] = {std::min(cards[card.str()].attempts, 1000) + 1, unix_time()};
     store_attempts(cards);
     // A fault of the quick checks has no mark, and only the probe is to put the card back.
     if (!unhealthy_mark(inventory, gpus))
       set_unhealthy(inventory, gpus, "it has not passed the probe since its recovery");
-  });
+  };
+  try {
+    with_operator_lock(count_attempt);
+  } catch (const Error&) {
+    end_probes_lease(lease);
+    throw;
+  }
   log.count(inventory);
   const ProbeResult result = command.run(inventory, {.command = words,
                                                      .title = "the recovery command",
@@ -123,7 +122,7 @@ Recovery recover_card(const Inventory& inventory, const GpuId& card, bool at_onc
     });
   }
   record(gpu_event("recovery", inventory, gpus, recovery.text));
-  if (!command.is_stuck()) table.remove(lease.file);
+  end_probes_lease(lease, command.is_stuck());
   return recovery;
 }
 

@@ -2,6 +2,7 @@
 
 #include "confine/cgroup.hpp"
 #include "confine/guard.hpp"
+#include "confine/membership.hpp"
 #include "hardware/vendor.hpp"
 #include "leases/table.hpp"
 #include "schedulers/scheduler.hpp"
@@ -59,22 +60,12 @@ void write_drop_ins(const Strings& cgroups) {
     throw Error("systemd has not read the exceptions to the guard", "sudo systemctl daemon-reload");
 }
 
-void admit_path(const std::string& cgroup) {
-  if (const Fd directory{open(cgroup_directory(cgroup).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)})
-    admit_cgroup(directory);
-}
-
 /// Those that got their fences before there was a guard.
 void admit_holders() {
   for (const Lease& lease : live_leases()) {
-    if (lease.isolation != Isolation::fenced) continue;
-    if (!lease.cgroup.empty()) admit_path(lease.cgroup);
-    if (lease.holder.kind != HolderKind::container) continue;
-    const std::string cgroup =
-        attempt([&] { return cgroup_path_of(lease.holder.processes.main.pid, ""); }).value_or("");
-    // Its first process may have moved down, as systemd does.
-    const std::size_t id = cgroup.find(lease.holder.container);
-    if (id != std::string::npos) admit_path(cgroup.substr(0, cgroup.find('/', id)));
+    if (lease.isolation != Isolation::fenced || cgroup_of(lease).empty()) continue;
+    admit_cgroup_id(lease.cgroup_id);
+    if (!live_lease(lease.id)) admit_cgroup_id(lease.cgroup_id, false);  // it has ended meanwhile
   }
 }
 
@@ -122,13 +113,13 @@ void admit_exceptions(const Inventory& inventory) {
     const std::string directory = cgroup_directory("/" + cgroup);
     // Whoever wants it later takes the one that is there. A service's own cgroups are systemd's or its own to make.
     if (cgroup.find(".service") == std::string::npos && !cgroup.starts_with("user.slice/"))
-      attempt([&] { make_directories(directory); });
+      attempt("make an excepted cgroup", [&] { make_directories(directory); });
     if (const std::uint64_t id = version_of(directory.c_str()).inode) ids.push_back(id);
   }
-  const auto earlier = attempt([] {
-    return load_stored(paths::guard_exceptions, exceptions_format).at("ids").get<std::vector<std::uint64_t>>();
-  });
-  for (const std::uint64_t id : earlier.value_or(ids)) admit_cgroup_id(id, contains(ids, id));
+  const Json earlier = load_if_stored(paths::guard_exceptions, exceptions_format);
+  for (const Json& id : member(earlier, "ids")) {
+    if (id.is_number_unsigned() && !contains(ids, id.get<std::uint64_t>())) admit_cgroup_id(id, false);
+  }
   for (const std::uint64_t id : ids) admit_cgroup_id(id);
   replace_from_reserve(paths::guard_exceptions, dump_json({{"format", exceptions_format}, {"ids", ids}}));
 }

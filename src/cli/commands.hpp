@@ -14,8 +14,7 @@ namespace gpuslot::cli {
 
 int setup();
 int check_setup(const std::string& config_file);
-int fence_service();
-int health_service();
+int service();
 void admit();
 void list(bool json, const std::string& snapshot);
 void status(bool json, bool watch);

@@ -56,9 +56,9 @@ void refuse_numbers(const Strings& requests) {
   std::erase(text, '"');
   const bool is_device = text.starts_with("device=");
   const Strings words = split(is_device || text.starts_with("count=") ? text.substr(text.find('=') + 1) : text, ',');
-  const Inventory inventory = attempt([] { return load_inventory(); }).value_or(Inventory{});
+  const Inventory inventory = load_inventory_if_any().value_or(Inventory{});
   std::string fix = "--gpus 2, or --gpu POOL --gpus 2 for two of one kind";
-  if (!words.empty() && (is_device || attempt([&] { resolve_widely(inventory, words); }))) {
+  if (!words.empty() && (is_device || if_possible([&] { return resolve_widely(inventory, words); }))) {
     fix = by_name(inventory, words) + ". See: gpuslot list";
   } else if (!words.empty() && std::ranges::all_of(words, is_bare_number)) {
     fix = both_spellings(inventory, words);
@@ -94,7 +94,8 @@ Strings requests_from(const GpuOptions& given, std::uint64_t min_vram) {
   const std::string pool = pool_to_count(inventory, given.requests);
   if (!is_all) return {counted_request(pool, count)};
   // If the pool has nothing for this user, the request for one is refused and logged like any other.
-  const auto size = attempt([&] { return resolve(inventory, {pool}, min_vram, geteuid()).pools.at(0).slots.size(); });
+  const auto size = attempt("count the pool's slots",
+                            [&] { return resolve(inventory, {pool}, min_vram, geteuid()).pools.at(0).slots.size(); });
   return {counted_request(pool, size.value_or(1))};
 }
 

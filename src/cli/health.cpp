@@ -9,8 +9,6 @@
 #include "inventory/request.hpp"
 #include "observe/readings.hpp"
 #include "setup/setup.hpp"
-#include "sys/command.hpp"
-#include "sys/installed.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
 #include "sys/warn.hpp"
@@ -75,7 +73,5 @@ int check_health(const std::string& slot, std::optional<Duration> wait) {
   });
   return report_container_obstacles(slot, check_slots(slot, wait, show));
 }
-
-int health_service() { execute({installed_helper("gpuslot-health-service")}); }
 
 }  // namespace gpuslot::cli

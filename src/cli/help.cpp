@@ -40,7 +40,7 @@ constexpr std::array command_groups{
     CommandGroup{"Operate", "setup doctor check verify offline online drain resume snapshot"},
     CommandGroup{"Integrate", "cdi export sync metrics"},
     CommandGroup{"For scripts", "acquire release verdict env"},
-    CommandGroup{"Services", "fence-service health-service admit"},
+    CommandGroup{"Services", "service admit"},
 };
 
 /// Each is shown by the command that it names.
@@ -76,8 +76,7 @@ constexpr std::array example_lines{
     "gpuslot verdict --pid $$ --exit-code 1",
     "eval \"$(gpuslot env)\"",
     "gpuslot env --json",
-    "sudo gpuslot fence-service",
-    "sudo gpuslot health-service",
+    "sudo gpuslot service",
     "sudo gpuslot admit",
 };
 

@@ -199,8 +199,7 @@ class CommandLine {
     command(app_, "help", "Describe a command", [this] {
       help(find_command(syntax_, given_.words));
     })->add_option("COMMAND", given_.words, "Such as: export ctest");
-    command(app_, "fence-service", "Fence jobs and rootless containers, in the foreground", fence_service);
-    command(app_, "health-service", "Probe GPUs and read the kernel's log, in the foreground", health_service);
+    command(app_, "service", "Hand out the GPUs, in the foreground", service);
     command(app_, "admit", "Under unleased: deny, let in excepted cgroups that are new", admit);
     with_json(command(app_, "list", "Show the slots and their GPUs", list, given_.json, given_.file))
         ->add_option("--snapshot", given_.file, "Show the host in this snapshot instead")

@@ -1,6 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/trespassers.hpp"
+#include "client/connection.hpp"
 #include "faults/trespass_watch.hpp"
 #include "observe/readings.hpp"
 #include "policy/tree.hpp"
@@ -61,7 +62,7 @@ void add_slots(Exposition& out, const Inventory& inventory, const Overview& over
 }
 
 void add_trespassers(Exposition& out, const HostStatus& host) {
-  const ForeignProcesses all = present_trespassers(host.inventory, host.conditions, host.table.leases);
+  const ForeignProcesses all = present_trespassers(host.inventory, host.conditions, host.leases);
   out.family("slot_trespassers", "gauge", "Processes with no lease that use the slot while another holds it.");
   for (const Slot& slot : host.inventory.slots)
     out.sample({{"slot", slot.name}}, static_cast<double>(trespassers_on(slot, all).size()));
@@ -101,9 +102,10 @@ void add_totals(Exposition& out, const Inventory& inventory, Totals totals) {
 }  // namespace
 
 void metrics() {
+  sync_with_service();
   const HostStatus host = observe_host();
   Exposition out;
-  add_slots(out, host.inventory, host.overview(), host.table.leases);
+  add_slots(out, host.inventory, host.overview(), host.leases);
   add_trespassers(out, host);
   add_gpus(out, host.inventory);
   out.family("queue_length", "gauge", "Requests that are waiting.");
@@ -111,7 +113,7 @@ void metrics() {
   out.family("queue_longest_wait_seconds", "gauge", "How long the oldest request in the queue has waited.");
   out.sample({},
              host.queue.empty() ? 0 : in_seconds(uptime() - std::ranges::min(host.queue, {}, &Waiter::since).since));
-  add_totals(out, host.inventory, current_totals(host.table));
+  add_totals(out, host.inventory, current_totals(host.leases));
   print(out.text());
 }
 

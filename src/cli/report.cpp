@@ -5,6 +5,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
+#include "client/connection.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 
@@ -35,6 +36,7 @@ Row usage_row(const std::string& key, const Usage& usage) {
 }  // namespace
 
 void report(const std::string& by, std::optional<Duration> since, bool json) {
+  sync_with_service();
   const Report made = make_report(named(report_by_names, by, ReportBy::user), since.value_or(Duration(0)));
   auto rows = mapped(made.rows, [](const auto& row) { return &row; });
   std::ranges::stable_sort(rows, std::greater(), [](const auto* row) { return row->second.gpu_seconds; });
@@ -56,6 +58,7 @@ void report(const std::string& by, std::optional<Duration> since, bool json) {
 }
 
 void log(const LogFilter& filter, bool json) {
+  sync_with_service();
   std::string text;
   for (const Event& event : find_events(filter)) {
     text += json ? dump_json(event_json(event)) : printable(event_text(event)) + "\n";

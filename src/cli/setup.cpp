@@ -1,4 +1,4 @@
-// `setup`, `fence-service` and `snapshot`.
+// `setup`, `service` and `snapshot`.
 #include "setup/setup.hpp"
 
 #include "admin/check.hpp"
@@ -6,6 +6,7 @@
 #include "admin/unleased.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "client/service_process.hpp"
 #include "faults/marking.hpp"
 #include "inventory/compile.hpp"
 #include "inventory/store.hpp"
@@ -55,10 +56,7 @@ void admit() {
   with_operator_lock([] { admit_exceptions(load_inventory()); });
 }
 
-int fence_service() {
-  if (is_real_root()) set_up_on_request();
-  execute({installed_helper("gpuslot-fence-service")});
-}
+int service() { execute({installed_helper(service_program)}); }
 
 void snapshot(const std::string& output) {
   require_no_fence("snapshot");

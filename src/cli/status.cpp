@@ -1,11 +1,11 @@
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
 #include "cli/trespassers.hpp"
+#include "client/connection.hpp"
+#include "confine/processes.hpp"
 #include "faults/trespass_watch.hpp"
 #include "leases/command.hpp"
-#include "leases/sleeper.hpp"
-#include "leases/stuck_lock.hpp"
-#include "monitor/monitor.hpp"
+#include "observe/foreign.hpp"
 #include "observe/readings.hpp"
 #include "sys/clock.hpp"
 #include "sys/json_fields.hpp"
@@ -70,7 +70,7 @@ Json holder_json(const Holder& holder, const Needs& needs, Duration age) {
           {"job", Json()},
           {"user", user_name(holder.uid)},
           {"uid", holder.uid},
-          {"pid", holder.processes.main.pid},
+          {"pid", holder.processes.main.pid != 0 ? Json(holder.processes.main.pid) : Json()},
           {"requests", needs.requests},
           {"age_seconds", in_seconds(std::max(age, Duration(0)))}};
 }
@@ -81,16 +81,13 @@ Json lease_json(const Lease& lease, Duration now) {
   json["job"] = text_or_null(lease.job());
   json["command"] = text_or_null(command_of(lease));
   json["isolation"] = isolation_name(lease.isolation);
-  json["id"] = lease.damaged ? Json() : Json(lease.id);
+  json["id"] = lease.id;
   json["seconds_left"] =
       lease.ends && now != Duration(0) ? Json(in_seconds(std::max(*lease.ends - now, Duration(0)))) : Json();
   json["leftovers"] = json["stuck"] = Json::array();
   for (const Process& process : remaining_processes(lease)) {
     json[is_stuck(process.pid) ? "stuck" : "leftovers"].push_back(
         {{"pid", process.pid}, {"name", read_proc(process.pid, "comm").value_or("")}});
-  }
-  for (const char* unknown : {"kind", "age_seconds"}) {
-    if (lease.damaged) json[unknown] = Json();
   }
   return json;
 }
@@ -111,7 +108,7 @@ std::vector<pid_t> foreign_pids(const HostStatus& host, const Slot& slot) {
   return pids;
 }
 
-Json as_json(const ShownHost& host, const Readings& readings, const std::optional<StuckLock>& stuck, Duration now) {
+Json as_json(const ShownHost& host, const Readings& readings, Duration now) {
   const Overview overview = host.overview();
   const auto slot_json = [&](const Slot& slot) {
     const SlotStatus status = overview.status(slot);
@@ -131,10 +128,8 @@ Json as_json(const ShownHost& host, const Readings& readings, const std::optiona
                 {"trespassers", mapped(trespassers_on(slot, host.trespassers), trespasser_json)},
                 {"readings", readings_json(host.inventory, slot, readings)}};
   };
-  Json json{{"slots", mapped(host.inventory.slots, slot_json)},
-            {"waiting", mapped(host.queue, [&](const Waiter& waiter) { return waiter_json(waiter, now); })}};
-  if (stuck) json["stuck_lock"] = {{"pid", stuck->pid}, {"reason", stuck->what}};
-  return json;
+  return {{"slots", mapped(host.inventory.slots, slot_json)},
+          {"waiting", mapped(host.queue, [&](const Waiter& waiter) { return waiter_json(waiter, now); })}};
 }
 
 Colour colour_of(State state) {
@@ -159,7 +154,7 @@ Strings notes_on(const Lease& lease) {
   }
   if (!leftovers.empty()) notes.push_back("has ended, and is held by its leftovers: " + join(leftovers, ", "));
   if (lease.is_run() && notes.empty() && !is_alive(lease.holder.processes.main))
-    notes.emplace_back("has ended, and waits for what is inside it, for its verdict or for the fence service");
+    notes.emplace_back("has ended, and waits for what is inside it, for its verdict or for the service");
   return notes;
 }
 
@@ -191,8 +186,7 @@ std::string slots_text(const ShownHost& host, const Readings& readings) {
     if (status.holders.empty())
       rows.push_back({start[0], start[1], "", "", "", "", end[0], end[1], end[2], "", "", ""});
     for (const Lease* lease : status.holders) {
-      Row& row = rows.emplace_back(lease->damaged ? Row{lease->describe(), user_name(lease->holder.uid), ""}
-                                                  : holder_cells(lease->holder, lease->since));
+      Row& row = rows.emplace_back(holder_cells(lease->holder, lease->since));
       row.insert(row.begin(), start.begin(), start.end());
       const std::string left = lease->ends ? format_duration(std::max(*lease->ends - uptime(), Duration(0))) : "";
       row.insert(row.end(), {isolation_name(lease->isolation), end[0], end[1], end[2], left, command_of(*lease),
@@ -209,7 +203,7 @@ std::string slots_text(const ShownHost& host, const Readings& readings) {
          (reasons.empty() ? "" : "\n" + reasons);
 }
 
-std::string as_text(const ShownHost& host, const Readings& readings, const std::optional<StuckLock>& stuck) {
+std::string as_text(const ShownHost& host, const Readings& readings) {
   if (host.inventory.slots.empty()) return "This host has no slots.\n";
   std::vector<Row> queue{{"WAITING", "USER", "FOR", "REQUEST", "PLACE", "COMMAND", "ID"}};
   for (const Waiter& waiter : host.queue) {
@@ -218,28 +212,28 @@ std::string as_text(const ShownHost& host, const Readings& readings, const std::
     row.push_back(waiter.paused ? Cell(requests + " (stopped)", Colour::yellow, "(stopped)") : Cell(requests));
     row.insert(row.end(), {std::to_string(queue.size() - 1), command_of(waiter), waiter.id.substr(0, short_id_length)});
   }
-  return fmt::format("{}{}{}", slots_text(host, readings),
-                     host.queue.empty() ? "" : "\n" + table(queue, {{"WAITING", "REQUEST", "COMMAND"}}),
-                     stuck ? "\n" + paragraph(busy_lock_error(stuck).what()) : "");
+  return fmt::format("{}{}", slots_text(host, readings),
+                     host.queue.empty() ? "" : "\n" + table(queue, {{"WAITING", "REQUEST", "COMMAND"}}));
 }
 
 }  // namespace
 
 void status(bool json, bool watch) {
   const bool redraw = watch && !json && isatty(STDOUT_FILENO) != 0;
-  Sleeper sleeper;
-  for (Json shown;; sleeper.sleep({.table = true, .time = uptime() + std::chrono::seconds(1)})) {
+  sync_with_service();
+  std::optional<TableWatch> changes;
+  if (watch) changes.emplace();
+  for (Json shown;; changes.value().wait_until(uptime() + std::chrono::seconds(1))) {
     ShownHost host{observe_host()};
-    host.trespassers = present_trespassers(host.inventory, host.conditions, host.table.leases);
-    const auto stuck = host.queue.empty() ? std::nullopt : find_stuck_lock();
+    host.trespassers = present_trespassers(host.inventory, host.conditions, host.leases);
     // A pipe gets a new report only when more than the ages and the readings has changed.
-    const Json ageless = as_json(host, {}, stuck, Duration(0));
+    const Json ageless = as_json(host, {}, Duration(0));
     if (ageless == shown && !redraw) continue;
     const Readings readings = take_readings(host.inventory);
     if (json) {
-      print(dump_json(as_json(host, readings, stuck, uptime()), watch ? -1 : 2));
+      print(dump_json(as_json(host, readings, uptime()), watch ? -1 : 2));
     } else {
-      print((redraw ? "\x1b[H\x1b[2J" : shown.is_null() ? "" : "\n") + as_text(host, readings, stuck));
+      print((redraw ? "\x1b[H\x1b[2J" : shown.is_null() ? "" : "\n") + as_text(host, readings));
     }
     if (!watch) return;
     shown = ageless;

@@ -59,11 +59,8 @@ bpf_attr bpf_request() {
 
 long try_bpf(bpf_cmd command, bpf_attr& request) { return syscall(SYS_bpf, command, &request, sizeof request); }
 
-// The kernel may lack device programs, and a scheduler may attach its own in a way that allows no other below it.
 long call_bpf(bpf_cmd command, bpf_attr& request, const char* operation) {
-  const long result = try_bpf(command, request);
-  if (result < 0 && contains(std::array{ENOSYS, EINVAL, EPERM}, errno)) throw Error(errno_text(operation), Exit::never);
-  return check(result, operation);
+  return check(try_bpf(command, request), operation);
 }
 
 }  // namespace gpuslot

@@ -26,7 +26,6 @@ class DeviceProgram {
   /// Two instructions.
   void answer(bool permit);
 
-  /// Throws Exit::never where the kernel does not take it.
   [[nodiscard]] Fd load(const char* name) const;
 
  private:
@@ -37,7 +36,7 @@ class DeviceProgram {
 bpf_attr bpf_request();
 /// Sets errno, as the system call does.
 long try_bpf(bpf_cmd command, bpf_attr& request);
-/// Throws on failure, with Exit::never where the kernel offers no way to do it.
+/// Throws on failure.
 long call_bpf(bpf_cmd command, bpf_attr& request, const char* operation);
 
 template <typename Value>

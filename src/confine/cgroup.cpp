@@ -36,6 +36,10 @@ bool host_has_cgroup_v2() {
   return statfs(paths::cgroups, &filesystem) == 0 && filesystem.f_type == CGROUP2_SUPER_MAGIC;
 }
 
+bool jobs_can_have_cgroups() {
+  return host_has_cgroup_v2() && access_error(fmt::format("{}/cgroup.procs", paths::cgroups)) != EROFS;
+}
+
 std::string cgroup_path_of(pid_t pid, std::string_view controller) {
   const bool unified = host_has_cgroup_v2();
   for (const auto& line : split(read_proc(pid, "cgroup").value_or(""), '\n')) {
@@ -47,9 +51,9 @@ std::string cgroup_path_of(pid_t pid, std::string_view controller) {
   throw Error(fmt::format("process {} is in no {} cgroup", pid, controller));
 }
 
-Cgroup own_cgroup_of(pid_t container, std::string_view controller) {
+Cgroup own_cgroup_of(pid_t container, std::string_view controller, uid_t owner) {
   const bool unified = host_has_cgroup_v2();
-  if (!unified && !is_real_root()) {
+  if (!unified && owner != 0) {
     throw Error("a rootless container has no cgroup of its own on a cgroup v1 host",
                 "boot with systemd.unified_cgroup_hierarchy=1");
   }
@@ -59,10 +63,10 @@ Cgroup own_cgroup_of(pid_t container, std::string_view controller) {
   if (only_process_in(cgroup.directory) != container) {
     throw Error(
         fmt::format("the container has no cgroup of its own: it shares '{}'", cgroup.path),
-        is_real_root()
+        owner == 0
             ? "do not pass --cgroups=disabled"
             : "do not pass --cgroups=disabled; give the worker a delegated cgroup with: sudo loginctl enable-linger " +
-                  user_name(host_uid()));
+                  user_name(owner));
   }
   return cgroup;
 }
@@ -75,7 +79,7 @@ pid_t only_process_in(const Fd& cgroup) {
 std::string cgroup_directory(const std::string& path) { return paths::cgroups + (path == "/" ? "" : path); }
 
 bool write_to_cgroup(const std::string& path, const char* file, std::string_view text) {
-  return attempt([&] { write_attribute(AT_FDCWD, cgroup_directory(path) + "/" + file, text); });
+  return attempt("write to a cgroup", [&] { write_attribute(AT_FDCWD, cgroup_directory(path) + "/" + file, text); });
 }
 
 Fd make_cgroup(const std::string& directory, std::string_view prefix) {

@@ -11,6 +11,8 @@
 namespace gpuslot {
 
 bool host_has_cgroup_v2();
+/// False on cgroup v1, and where the hierarchy is read-only, as in most containers.
+bool jobs_can_have_cgroups();
 
 struct Cgroup {
   std::string path;  ///< from the root of its hierarchy, with a leading slash
@@ -22,7 +24,8 @@ std::string cgroup_path_of(pid_t pid, std::string_view controller);
 
 /// The cgroup of a container that has not started yet, which must hold that container's first process and nothing
 /// else. A fence or a limit on the worker's own cgroup would outlast the job.
-Cgroup own_cgroup_of(pid_t container, std::string_view controller);
+/// `owner` is the user who has started it.
+Cgroup own_cgroup_of(pid_t container, std::string_view controller, uid_t owner);
 
 /// The only process in a cgroup with no cgroups below it, or 0.
 pid_t only_process_in(const Fd& cgroup);

@@ -1,14 +1,13 @@
 #include "confine/fence.hpp"
 
-#include <sys/socket.h>
-
 #include <array>
 #include <cerrno>
 #include <cstring>
 
+#include "confine/guard.hpp"
+#include "confine/membership.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
@@ -22,7 +21,8 @@ void fence_enclosing_scope(const Cgroup& cgroup, const Allowed& allowed) {
   if (!cgroup.path.ends_with(".scope/container")) return;
   const Fd scope = open_path(paths::cgroups + dirname(cgroup.path), O_RDONLY | O_DIRECTORY);
   const bool holds_no_more = stat_of(scope).st_nlink == 3 && read_attribute("cgroup.procs", scope.get()) == "";
-  if (holds_no_more) fence_cgroup_v2(scope, allowed);
+  // Only root's: a member could start other processes there later, which the guard would then admit with no lease.
+  if (holds_no_more && stat_of(scope).st_uid == 0) fence_cgroup_v2(scope, allowed);
 }
 
 }  // namespace
@@ -37,49 +37,22 @@ Allowed allowing(const std::vector<Node>& nodes, const Inventory& inventory) {
   return allowed;
 }
 
-Fd connect_to_fence_service() {
-  Fd service =
-      connect_to(paths::fence_socket, SOCK_SEQPACKET, std::chrono::seconds(20));  // systemd may have to start it
-  if (!service) {
-    throw Error(fmt::format("the fence service cannot be reached ({})", std::strerror(errno)),
-                "sudo systemctl start gpuslot-fence.socket, or without systemd: sudo gpuslot fence-service");
-  }
-  return service;
-}
-
 void fence(const Cgroup& cgroup, const Allowed& allowed) {
-  if (is_real_root()) {
-    if (!host_has_cgroup_v2()) return fence_cgroup_v1(cgroup.directory, allowed);
-    fence_cgroup_v2(cgroup.directory, allowed);
-    return fence_enclosing_scope(cgroup, allowed);
-  }
-  ask_fence_service({FenceRequest::Action::fence, cgroup.path, stat_of(cgroup.directory).st_ino, allowed});
+  if (!host_has_cgroup_v2()) return fence_cgroup_v1(cgroup.directory, allowed);
+  fence_cgroup_v2(cgroup.directory, allowed);
+  fence_enclosing_scope(cgroup, allowed);
 }
 
-bool close_fence(const std::string& cgroup, const Inventory& inventory) {
-  if (remove_cgroup(cgroup_directory(cgroup))) return true;
-  try {
-    const Fd directory = open_path(cgroup_directory(cgroup), O_RDONLY | O_DIRECTORY);
-    const Allowed nothing = allowing({}, inventory);
-    is_real_root() ? fence_cgroup_v2(directory, nothing)
-                   : ask_fence_service({FenceRequest::Action::close, cgroup, stat_of(directory).st_ino, nothing});
-    return true;
-  } catch (const Error& error) {
-    return error.code() == Exit::never || !is_populated(cgroup);
-  }
-}
-
-void ask_fence_service(const FenceRequest& request) {
-  const Fd service = connect_to_fence_service();
-  check(send_text(service, request.str()), "write to the fence service");
-  std::array<char, 4096> buffer;
-  const ssize_t length = TEMP_FAILURE_RETRY(recv(service.get(), buffer.data(), buffer.size(), 0));
-  if (length <= 0) throw Error("the fence service did not answer. See: journalctl -u gpuslot-fence");
-  const std::string reply(buffer.data(), static_cast<std::size_t>(length));
-  if (reply == fence_done) return;
-  const std::size_t space = reply.find(' ');
-  throw Error("the fence service refused: " + reply.substr(space + 1),
-              static_cast<Exit>(parse_number<int>(reply.substr(0, space)).value_or(1)));
+FenceState close_fence(const Lease& lease, const Inventory& inventory, bool only_if_empty) {
+  const std::string cgroup = cgroup_of(lease);
+  const bool is_gone = cgroup.empty() || (lease.is_run() && remove_cgroup(cgroup_directory(cgroup)));
+  const bool is_empty = is_gone || !is_populated(cgroup);
+  if (!is_empty && only_if_empty) return FenceState::still_open;
+  admit_cgroup_id(lease.cgroup_id, false);
+  if (is_empty) return FenceState::unneeded;
+  if (lease.isolation == Isolation::fenced)
+    fence_cgroup_v2(open_path(cgroup_directory(cgroup), O_RDONLY | O_DIRECTORY), allowing({}, inventory));
+  return FenceState::closed;
 }
 
 }  // namespace gpuslot

@@ -12,6 +12,7 @@ namespace gpuslot {
 struct Allowed {
   std::vector<DeviceNumber> nodes;
   std::vector<unsigned> more_majors;  ///< denied like gpu_majors; the kernel chooses some majors at run time
+  auto operator<=>(const Allowed&) const = default;
 
   [[nodiscard]] std::vector<unsigned> denied_majors() const {
     std::vector<unsigned> majors = gpu_majors();
@@ -22,7 +23,7 @@ struct Allowed {
 
 /// Attaches a device program beside the runtime's, so that an access must pass both. It ends with the cgroup.
 /// Where the host has a guard, the cgroup is then admitted, and the fence alone decides.
-/// Throws Exit::never where the kernel offers no way to do that.
+/// Throws Exit::never only where the kernel says that it has no device programs, or that one above allows no other.
 void fence_cgroup_v2(const Fd& cgroup, const Allowed& allowed);
 
 struct RuleChange {

@@ -1,7 +1,10 @@
+#include <map>
+
 #include "confine/bpf.hpp"
 #include "confine/filter.hpp"
 #include "confine/guard.hpp"
 #include "sys/error.hpp"
+#include "sys/file.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
@@ -27,19 +30,88 @@ DeviceProgram fence_program(const Allowed& allowed) {
   return program;
 }
 
+/// Loading a program takes the kernel longer than all the rest of a grant, so each is kept.
+const Fd& loaded_fence(const Allowed& allowed) {
+  constexpr std::size_t most_kept = 256;
+  // A forked child has closed these descriptors, and must not close them again.
+  static pid_t owner = 0;
+  static std::map<Allowed, Fd>* loaded = nullptr;
+  if (std::exchange(owner, getpid()) != getpid()) loaded = new std::map<Allowed, Fd>;
+  if (const auto found = loaded->find(allowed); found != loaded->end()) return found->second;
+  if (loaded->size() >= most_kept) loaded->clear();
+  return (*loaded)[allowed] = fence_program(allowed).load("gpuslot_fence");
+}
+
+/// The ids of a cgroup's own device programs, and the flags with which they were attached.
+struct AttachedPrograms {
+  std::vector<std::uint32_t> ids = std::vector<std::uint32_t>(64);  ///< the kernel's limit
+  std::uint32_t flags = 0;
+};
+
+/// On failure, errno says why.
+std::optional<AttachedPrograms> programs_of(const Fd& cgroup) {
+  AttachedPrograms found;
+  bpf_attr request = bpf_request();
+  request.query.target_fd = static_cast<std::uint32_t>(cgroup.get());
+  request.query.attach_type = BPF_CGROUP_DEVICE;
+  request.query.prog_ids = address_for_bpf(found.ids.data());
+  request.query.prog_cnt = static_cast<std::uint32_t>(found.ids.size());
+  if (try_bpf(BPF_PROG_QUERY, request) < 0) return std::nullopt;
+  found.ids.resize(request.query.prog_cnt);
+  found.flags = request.query.attach_flags;
+  return found;
+}
+
+bool has_program(const Fd& cgroup, const Fd& program) {
+  bpf_prog_info info{};
+  bpf_attr request = bpf_request();
+  request.info.bpf_fd = static_cast<std::uint32_t>(program.get());
+  request.info.info_len = sizeof info;
+  request.info.info = address_for_bpf(&info);
+  const auto attached = programs_of(cgroup);
+  return attached && try_bpf(BPF_OBJ_GET_INFO_BY_FD, request) == 0 && contains(attached->ids, info.id);
+}
+
+/// EINVAL and EPERM have many causes, such as a sandbox or a security module. So after a failure the kernel is asked
+/// whether a fence can be had here at all. Returns why not, or "".
+std::string why_no_fence_is_possible(const Fd& cgroup) {
+  if (!programs_of(cgroup) && (errno == ENOSYS || errno == EINVAL)) return "this kernel has no device programs";
+  // A scheduler may attach its own with neither BPF_F_ALLOW_MULTI nor BPF_F_ALLOW_OVERRIDE.
+  const dev_t hierarchy = stat_of(cgroup).st_dev;
+  for (Fd above = open_at(cgroup.get(), ".", O_RDONLY); stat_of(above).st_dev == hierarchy;
+       above = open_at(above.get(), "..", O_RDONLY)) {
+    const auto attached = programs_of(above);
+    if (attached && !attached->ids.empty() && attached->flags == 0) return "a device filter above it allows no other";
+  }
+  return "";
+}
+
+void attach_fence(const Fd& cgroup, const Allowed& allowed) {
+  const Fd& program = loaded_fence(allowed);
+  bpf_attr request = bpf_request();
+  request.target_fd = static_cast<std::uint32_t>(cgroup.get());
+  request.attach_bpf_fd = static_cast<std::uint32_t>(program.get());
+  request.attach_type = BPF_CGROUP_DEVICE;
+  request.attach_flags = BPF_F_ALLOW_MULTI;
+  if (try_bpf(BPF_PROG_ATTACH, request) == 0) return;
+  const int cause = errno;
+  // The kernel refuses to attach one program twice, as for a container that is started again in the same cgroup.
+  if (!has_program(cgroup, program)) fail_errno("attach the device filter", {}, cause);
+}
+
 }  // namespace
 
 void fence_cgroup_v2(const Fd& cgroup, const Allowed& allowed) {
   if (allowed.nodes.size() > 1024 || allowed.more_majors.size() > 8) {
     throw Error("the fence is past the limit of 1024 nodes and 8 more majors");
   }
-  const Fd loaded = fence_program(allowed).load("gpuslot_fence");
-  bpf_attr request = bpf_request();
-  request.target_fd = static_cast<std::uint32_t>(cgroup.get());
-  request.attach_bpf_fd = static_cast<std::uint32_t>(loaded.get());
-  request.attach_type = BPF_CGROUP_DEVICE;
-  request.attach_flags = BPF_F_ALLOW_MULTI;
-  call_bpf(BPF_PROG_ATTACH, request, "attach the device filter");
+  try {
+    attach_fence(cgroup, allowed);
+  } catch (const Error&) {
+    const std::string reason = why_no_fence_is_possible(cgroup);
+    if (reason.empty()) throw;
+    throw Error(reason, Exit::never);
+  }
   if (!allowed.nodes.empty()) admit_cgroup(cgroup);
 }
 

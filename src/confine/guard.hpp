@@ -21,7 +21,7 @@ void raise_guard(const std::vector<DeviceNumber>& refused);
 void lift_guard();
 bool is_guard_raised();
 
-/// For good, as a cgroup's id is never used again. It does nothing where no guard is prepared.
+/// A cgroup's id is never used again. It does nothing where no guard is prepared.
 void admit_cgroup(const Fd& cgroup);
 void admit_cgroup_id(std::uint64_t id, bool admitted = true);
 /// Whether this cgroup, or one above it, is admitted.

@@ -42,12 +42,12 @@ Limits tighten(const Limits& slot, const Limits& own) {
 
 void apply_limits(pid_t container, const Limits& limits) {
   if (!limits.cpus.empty()) {
-    const Cgroup cgroup = own_cgroup_of(container, "cpuset");
+    const Cgroup cgroup = own_cgroup_of(container, "cpuset", host_uid());
     const CpuSet own = read_cpus(cgroup, host_has_cgroup_v2() ? "cpuset.cpus.effective" : "cpuset.cpus");
     write_attribute(cgroup.directory.get(), "cpuset.cpus", format_cpus(tighten(limits, {.cpus = own}).cpus));
   }
   if (limits.memory != 0) {
-    const Cgroup cgroup = own_cgroup_of(container, "memory");
+    const Cgroup cgroup = own_cgroup_of(container, "memory", host_uid());
     const std::string file = host_has_cgroup_v2() ? "memory.max" : "memory.limit_in_bytes";
     const auto own = parse_number<std::uint64_t>(read_limit(cgroup, "memory", file)).value_or(0);
     write_attribute(cgroup.directory.get(), file, std::to_string(tighten(limits, {.memory = own}).memory));

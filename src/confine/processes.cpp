@@ -3,23 +3,41 @@
 #include <array>
 
 #include "confine/cgroup.hpp"
+#include "confine/membership.hpp"
+#include "leases/table.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
 namespace {
 
+/// A helper's name counts only if no user's program has it by chance, or with an argument that podman gives it.
 bool is_podmans_helper(pid_t pid, const std::string& name) {
-  constexpr std::array helpers{"conmon",       "slirp4netns",  "pasta",          "pasta.avx2",
-                               "rootlessport", "aardvark-dns", "fuse-overlayfs", "podman pause"};
-  if (contains(helpers, name)) return true;
-  // The pause process, and what tidies up after a container.
-  return (name == "catatonit" && contains(command_line(pid), "-P")) ||
-         (name == "podman" && contains(command_line(pid), "cleanup"));
+  constexpr std::array sure_names{"slirp4netns", "rootlessport", "aardvark-dns", "fuse-overlayfs", "podman pause"};
+  static const std::map<std::string, std::string> telling_arguments{
+      {"conmon", "--api-version"}, {"pasta", "--netns"},
+      {"pasta.avx2", "--netns"},   {"catatonit", "-P"},  // the pause process
+      {"podman", "cleanup"},                             // what tidies up after a container
+  };
+  const auto telling = telling_arguments.find(name);
+  return contains(sure_names, name) ||
+         (telling != telling_arguments.end() && contains(command_line(pid), telling->second));
+}
+
+/// A service that root's job or hook has started is adopted by the nearest subreaper, which may be a job's `run`.
+bool is_the_service(pid_t pid, const std::string& name) {
+  return (name == "gpuslot-service" || name == "gpuslot-worker" || name == "gpuslot-log") && user_of_process(pid) == 0U;
 }
 
 void add_pids(const std::optional<std::string>& text, char separator, std::set<pid_t>& pids) {
   for (const auto& word : split(text.value_or(""), separator)) pids.insert(parse_number<pid_t>(word).value_or(0));
+}
+
+std::set<pid_t> children_of(pid_t parent) {
+  std::set<pid_t> pids;
+  for (const auto& thread : list_directory(fmt::format("/proc/{}/task", parent)))
+    add_pids(read_proc(parent, fmt::format("task/{}/children", thread)), ' ', pids);
+  return pids;
 }
 
 void add_members(const std::string& directory, std::set<pid_t>& pids) {
@@ -32,59 +50,77 @@ void add_members(const std::string& directory, std::set<pid_t>& pids) {
 }  // namespace
 
 void ProcessSet::add(const Lease& lease) {
-  // A container that is starting names its engine, which may serve others.
-  if (lease.damaged || lease.holder.kind == HolderKind::starting || lease.is_verdict()) return;
   const Processes& named = lease.holder.processes;
-  if (auto main = process_of_user(named.main, lease.holder.uid)) {
-    mains_.insert(main->pid);
-    add(std::move(*main));
+  // A container that is starting names its engine, which may serve others.
+  if (named.is_anothers || lease.holder.kind == HolderKind::starting || lease.is_verdict()) return;
+  const auto found = [](const ProcessId& id) { return Process{id.pid, check_liveness(id).pidfd}; };
+  // Each is a subreaper, so all that the job starts stays its descendant while it lives.
+  std::vector<Process> parents;
+  for (const auto& id : {named.reaper, named.caller}) {
+    if (id && lease.is_run()) parents.push_back(found(*id));
   }
-  if (!lease.is_run()) return;
-  // Each is a subreaper, so all that the job starts stays a descendant of the first that lives.
-  for (const ProcessId& id : named.supervisors()) {
-    if (const auto parent = process_of_user(id, lease.holder.uid)) {
-      add_children(*parent);
-      break;
-    }
+  for (const Process& parent : parents) {
+    if (parent.pidfd) seen_.insert(parent.pid);
   }
-  if (is_populated(lease.cgroup)) add_cgroup(lease.cgroup);
+  if (Process main = found(named.main); main.pidfd && main.pid != 1) {
+    mains_.insert(main.pid);
+    add(std::move(main));
+  }
+  for (const Process& parent : parents) {
+    if (parent.pidfd) add_children(parent);
+  }
+  for (const ProcessId& id : lease.strays) {
+    if (Process stray = found(id); stray.pidfd) add(std::move(stray));
+  }
+  if (const std::string cgroup = cgroup_of(lease); is_populated(cgroup)) add_cgroup(cgroup);
 }
 
-void ProcessSet::refresh() {
-  seen_.clear();
-  has_spared = is_unsettled = false;
-  for (Process& process : std::exchange(processes, {})) {
-    if (!process.has_ended()) add(std::move(process));
+void ProcessSet::add_orphans(const Lease& lease) {
+  if (lease.holder.kind != HolderKind::job || !lease.cgroup.empty() || lease.holder.processes.is_anothers) return;
+  for (const auto& name : list_directory("/proc")) {
+    const pid_t pid = parse_number<pid_t>(name).value_or(0);
+    if (pid == 0 || seen_.contains(pid) || (lease.holder.uid != 0 && owner_of("/proc/" + name) != lease.holder.uid) ||
+        variable_of(pid, job_variable) != lease.id)
+      continue;
+    Process orphan{pid, open_pidfd(pid)};
+    if (tie_between(lease, Candidate(pid)) >= Tie::variable && orphan.pidfd && !orphan.has_ended())
+      add(std::move(orphan));
   }
 }
 
 void ProcessSet::add(Process process) {
   if (!seen_.insert(process.pid).second) return;
   const std::string name = mains_.contains(process.pid) ? "" : read_proc(process.pid, "comm").value_or("");
-  const bool is_ours = process.pid == getpid() || name == monitor_name;
+  if (is_the_service(process.pid, name)) return;
   const bool is_engine =
       is_podmans_helper(process.pid, name) || (scope_ == Scope::unattached && (name == "podman" || name == "docker"));
   const auto place = std::ssize(processes);
   if (!is_engine || (scope_ == Scope::everything && name == "conmon")) add_children(process);
-  has_spared = has_spared || is_ours || is_engine;
-  if (!is_ours && !is_engine) processes.insert(processes.begin() + place, std::move(process));
+  if (is_engine || process.pid == getpid()) {
+    spared.push_back(std::move(process));
+  } else {
+    processes.insert(processes.begin() + place, std::move(process));
+  }
 }
 
 // A pid that is read from a list may be another's by the time that it is opened, so each is checked after that.
 void ProcessSet::add_children(const Process& parent) {
-  std::set<pid_t> pids;
-  for (const auto& thread : list_directory(fmt::format("/proc/{}/task", parent.pid)))
-    add_pids(read_proc(parent.pid, fmt::format("task/{}/children", thread)), ' ', pids);
+  const std::set<pid_t> pids = children_of(parent.pid);
+  bool has_missed_one = false;
   for (const pid_t pid : pids) {
+    if (seen_.contains(pid)) continue;
     Process child{pid, open_pidfd(pid)};
+    is_unsettled = is_unsettled || (!child.pidfd && errno == EMFILE);
     // Nobody else can reap our own children, and hidepid may hide one that has changed its ids.
     const bool is_child = child.pidfd && (parent.pid == getpid() || parent_pid(pid) == parent.pid);
     if (is_child && !child.has_ended() && !parent.has_ended()) {
       add(std::move(child));
-    } else if (parent.pid == getpid()) {
-      is_unsettled = true;
+    } else {
+      has_missed_one = true;
     }
   }
+  // One that has just ended may have forked first, and a subreaper has then adopted that child.
+  if (has_missed_one && children_of(parent.pid) != pids) is_unsettled = true;
 }
 
 void ProcessSet::add_cgroup(const std::string& cgroup) {
@@ -99,6 +135,17 @@ void ProcessSet::add_cgroup(const std::string& cgroup) {
       is_unsettled = true;
     }
   }
+}
+
+std::vector<Process> remaining_processes(const Lease& lease) {
+  const ProcessId& main = lease.holder.processes.main;
+  ProcessSet found(Scope::leftovers);
+  if (!is_alive(main) || (is_surely_alive(main) && is_ending(main.pid))) found.add(lease);
+  return std::move(found.processes);
+}
+
+std::string describe_process(const Process& process) {
+  return fmt::format("{} ({})", process.pid, read_proc(process.pid, "comm").value_or("?"));
 }
 
 }  // namespace gpuslot

@@ -8,34 +8,30 @@
 
 namespace gpuslot {
 
-/// The name of a monitor's process.
-constexpr const char* monitor_name = "gpuslot-monitor";
-
-/// Monitors, podman's helpers and this process are always spared. Other containers may depend on those helpers.
+/// podman's helpers are always spared, since other containers may depend on them.
 enum class Scope {
   everything,
   leftovers,   ///< without containers, which have leases of their own
   unattached,  ///< also without the engine's commands, which pass signals on to their containers
 };
 
+/// Lists the processes that tie_between ties to a lease. That function starts from a process, and this from the lease.
 class ProcessSet {
  public:
   explicit ProcessSet(Scope scope) : scope_(scope) {}
 
-  /// Those that its owner had the right to name, and all that they have started.
   void add(const Lease& lease);
+  /// For a job with no cgroup: those that only their environment ties to it. This reads that of every process.
+  void add_orphans(const Lease& lease);
   /// All that this process has started, if it is a subreaper.
   void add_own_descendants() { add_children({getpid(), open_pidfd(getpid())}); }
   /// The members of the cgroup v2 with this path, and all that they have started.
   void add_cgroup(const std::string& cgroup);
-  /// Drops those that have ended, and adds what the others have started since. A process that was found once is kept,
-  /// as descent no longer leads to it when its parent has ended.
-  void refresh();
 
   /// Parents come first, so that a script does not see its command die and go on to the next.
   std::vector<Process> processes;
-  bool has_spared = false;
-  bool is_unsettled = false;  ///< one ended while we looked, and may have forked first
+  std::vector<Process> spared;
+  bool is_unsettled = false;  ///< one ended while we looked, and may have forked first; or could not be looked at
 
  private:
   void add(Process process);
@@ -45,5 +41,11 @@ class ProcessSet {
   std::set<pid_t> seen_;
   std::set<pid_t> mains_;  ///< never taken for helpers, whatever their names
 };
+
+/// Those that keep a lease whose main process has ended or been killed.
+std::vector<Process> remaining_processes(const Lease& lease);
+
+/// "4711 (make)".
+std::string describe_process(const Process& process);
 
 }  // namespace gpuslot

@@ -4,20 +4,21 @@
 #include <cerrno>
 #include <climits>
 
-#include "confine/fence.hpp"
+#include "client/connection.hpp"
+#include "client/service_process.hpp"
+#include "confine/cgroup.hpp"
 #include "confine/limits.hpp"
 #include "doctor/examine.hpp"
 #include "inventory/access.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
+#include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {
 namespace {
-
-bool has_systemd() { return exists("/run/systemd/system"); }
 
 /// In the user database, which a running login does not read again.
 bool is_listed_in(gid_t group) {
@@ -72,7 +73,7 @@ void examine_cgroup(const Inventory& inventory, const std::string& user, Finding
     findings.push_back({user + " has no delegated cgroup, so their containers get none of their own", linger, fenced});
     return;
   }
-  if (has_systemd() && !exists("/var/lib/systemd/linger/" + user)) {
+  if (host_has_systemd() && !exists("/var/lib/systemd/linger/" + user)) {
     findings.push_back(
         {user + " does not linger, so a worker has a delegated cgroup only during a login", linger, false});
   }
@@ -85,13 +86,23 @@ void examine_cgroup(const Inventory& inventory, const std::string& user, Finding
   }
 }
 
-void examine_fence_service(const Inventory& inventory, Findings& findings) {
-  if ((inventory.settings.isolation != Isolation::fenced && !inventory.settings.jobs.fenced) || !host_has_cgroup_v2() ||
-      inventory.slots.empty())
-    return;
-  if (!attempt(connect_to_fence_service)) {
-    findings.push_back({"the fence service, which jobs and rootless containers need, is not listening",
-                        has_systemd() ? "sudo systemctl start gpuslot-fence.socket" : "sudo -b gpuslot fence-service"});
+// Root's own requests start the service, but a member's cannot. So one that a request has started is no proof.
+void examine_service(const Inventory& inventory, Findings& findings) {
+  if (inventory.slots.empty() || !exists(paths::leases)) return;
+  const auto running = running_service();
+  const bool is_reachable = static_cast<bool>(connect_to(paths::service_socket, time_for_restart));
+  if (!is_reachable) {
+    findings.push_back(
+        {"the gpuslot service is not listening, so only root can get a GPU", service_fix(), !is_real_root()});
+  } else if (running && running->is_on_demand) {
+    findings.push_back(
+        {"the gpuslot service was started for a request of root's, and leaves after a minute with nothing to do. "
+         "Members then get no GPU",
+         service_fix(), false});
+  } else if (!attempt("ask the service", [] { Connection().call(request::Sync{}, {}, time_for_restart); })) {
+    findings.push_back({"the gpuslot service does not answer, so no GPU is handed out",
+                        host_has_systemd() ? "sudo systemctl restart gpuslot.service"
+                                           : "sudo pkill -KILL -x gpuslot-service; sudo -b gpuslot service"});
   }
 }
 
@@ -111,10 +122,13 @@ void examine_host_access(const Inventory& inventory, const std::string& user, Fi
 }  // namespace
 
 void examine_account(const Inventory& inventory, Findings& findings) {
-  if (is_real_root()) return examine_fence_service(inventory, findings);
+  if (is_real_root()) return examine_service(inventory, findings);
   const passwd* entry = getpwuid(geteuid());
   const std::string user = shell_word(entry == nullptr ? std::to_string(geteuid()) : entry->pw_name);
-  if (examine_group(user, findings) || !exists(paths::fence_socket)) examine_fence_service(inventory, findings);
+  // Who may not connect can still tell that there is no service.
+  const bool is_member = examine_group(user, findings);
+  if (is_member || !(running_service() || (host_has_systemd() && exists(paths::service_socket))))
+    examine_service(inventory, findings);
   examine_cgroup(inventory, user, findings);
   examine_host_access(inventory, user, findings);
 }

@@ -11,7 +11,7 @@ namespace gpuslot {
 Findings examine() {
   Findings findings;
   // One unreadable file must not hide the other findings.
-  const auto attempt = [&](const std::function<void()>& step) {
+  const auto try_step = [&](const std::function<void()>& step) {
     try {
       step();
     } catch (const Error& error) {
@@ -19,7 +19,7 @@ Findings examine() {
     }
   };
   HostPlan plan;
-  attempt([&] {
+  try_step([&] {
     plan = plan_this_host();
     if (!plan.config_error.empty()) findings.push_back({plan.config_error, config_fix});
     if (plan.is_stored && is_guarded()) {
@@ -36,22 +36,22 @@ Findings examine() {
   });
   const Inventory& inventory = plan.compiled.inventory;
   const Inventory for_containers = without_vfio(inventory);
-  attempt([&] { examine_account(for_containers, findings); });
+  try_step([&] { examine_account(for_containers, findings); });
   if (!for_containers.slots.empty() || inventory.slots.empty())
-    attempt([&] { examine_engine(for_containers, findings); });
-  if (!plan.is_stored) attempt([&] { examine_vfio(inventory, findings); });
-  attempt([&] { examine_gpus(inventory, findings); });
-  attempt([&] { examine_health(inventory, findings); });
-  attempt([&] {
+    try_step([&] { examine_engine(for_containers, findings); });
+  if (!plan.is_stored) try_step([&] { examine_vfio(inventory, findings); });
+  try_step([&] { examine_gpus(inventory, findings); });
+  try_step([&] { examine_health(inventory, findings); });
+  try_step([&] {
     inventory.settings.deny_unleased ? examine_guard(inventory, findings) : examine_bypasses(for_containers, findings);
   });
   const HealthSettings& health = inventory.settings.health;
   const UseQuery in_slots{inventory.gpus, inventory.offered(), health.foreign_memory};
   for (const VendorTools& vendor : vendor_tools()) {
-    if (!plan.is_stored) attempt([&] { vendor.examine(in_slots, health.foreign, findings); });
+    if (!plan.is_stored) try_step([&] { vendor.examine(in_slots, health.foreign, findings); });
   }
-  for (const SchedulerTools& scheduler : scheduler_tools()) attempt([&] { scheduler.examine(inventory, findings); });
-  attempt([&] { examine_jobs(findings); });
+  for (const SchedulerTools& scheduler : scheduler_tools()) try_step([&] { scheduler.examine(inventory, findings); });
+  try_step([&] { examine_jobs(findings); });
   return findings;
 }
 

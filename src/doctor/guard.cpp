@@ -2,10 +2,10 @@
 
 #include "admin/unleased.hpp"
 #include "confine/cgroup.hpp"
+#include "confine/membership.hpp"
+#include "confine/processes.hpp"
 #include "doctor/examine.hpp"
-#include "leases/job_search.hpp"
 #include "leases/table.hpp"
-#include "monitor/monitor.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"

@@ -1,6 +1,4 @@
-#include <sys/socket.h>
 
-#include <cerrno>
 
 #include "doctor/examine.hpp"
 #include "faults/cleaning.hpp"
@@ -11,7 +9,6 @@
 #include "hardware/vendor.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
-#include "sys/local_socket.hpp"
 #include "sys/paths.hpp"
 
 namespace gpuslot {
@@ -75,18 +72,12 @@ void examine_cleaning(const Inventory& inventory, Findings& findings) {
         {fmt::format("{}: local memory is not cleared between users, as {}", join(slots, ", "), reason), "", false});
 }
 
-const char* health_service_fix() {
-  return exists("/run/systemd/system") ? "sudo systemctl start gpuslot-health.socket"
-                                       : "sudo -b gpuslot health-service";
-}
-
-void examine_idle_limits(const Inventory& inventory, bool has_service, Findings& findings) {
+void examine_idle_limits(const Inventory& inventory, Findings& findings) {
   std::map<std::string, Strings> unreadable;
-  Strings need_service;
   for (const Slot& slot : inventory.slots) {
     if (!slot.idle_limit || inventory.gpus[slot.gpus.front()].missing) continue;
-    if (!has_service && work_takes_a_library(inventory, slot.gpus)) need_service.push_back(slot.name);
-    if (work_takes_the_service(inventory, slot.gpus)) continue;
+    // Where it takes a vendor's library, only the service's rights would show what can be read.
+    if (work_takes_a_library(inventory, slot.gpus)) continue;
     if (const WorkSigns signs = read_work_of_cards(inventory, slot.gpus); !signs.obstacle.empty())
       unreadable[signs.obstacle].push_back(slot.name);
   }
@@ -95,11 +86,6 @@ void examine_idle_limits(const Inventory& inventory, bool has_service, Findings&
                                     join(slots, ", "), obstacle),
                         config_fix, false});
   }
-  if (need_service.empty()) return;
-  findings.push_back(
-      {fmt::format("{}: idle_limit ends {}, as use cannot be read without the health service", join(need_service, ", "),
-                   inventory.settings.deny_unleased ? "nobody" : "no container"),
-       health_service_fix(), false});
 }
 
 }  // namespace
@@ -124,16 +110,7 @@ void examine_health(const Inventory& inventory, Findings& findings) {
                             leak->fix.empty() ? config_fix : leak->fix, false});
     }
   }
-  // Who may not connect is not in the group, which is a finding of its own.
-  const bool has_service = connect_to(paths::health_socket, SOCK_STREAM, std::chrono::seconds(5)) || errno == EACCES;
-  examine_idle_limits(inventory, has_service, findings);
-  if (!has_service) {
-    findings.push_back(
-        {"the health service is not listening. Jobs of users other than root get no probe before or after them and "
-         "none of the kernel's "
-         "messages, so a hung card fails jobs until `gpuslot check` finds it idle",
-         health_service_fix(), false});
-  }
+  examine_idle_limits(inventory, findings);
 }
 
 }  // namespace gpuslot

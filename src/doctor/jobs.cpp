@@ -3,10 +3,10 @@
 
 #include "doctor/examine.hpp"
 #include "hardware/vendor.hpp"
-#include "leases/stuck_lock.hpp"
 #include "leases/table.hpp"
 #include "policy/tree.hpp"
 #include "sys/file.hpp"
+#include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
@@ -51,16 +51,16 @@ bool is_abandoned_testbed(const Lease& lease) {
 
 void examine_leases(Findings& findings) {
   if (!exists(paths::leases)) return;
-  if (const auto stuck = find_stuck_lock()) findings.push_back({stuck->what + ", so no GPU is handed out", stuck->fix});
-  const Leases leases = live_leases();
+  Strings damaged;
+  const Leases leases = live_leases(&damaged);
+  for (const auto& path : damaged) {
+    findings.push_back(
+        {fmt::format("{} cannot be read, so after a restart the service would hand out no GPU. Where setup "
+                     "cannot restore it and its holder has ended: sudo rm -r {}",
+                     quote(path), shell_word(path)),
+         "sudo gpuslot setup"});
+  }
   for (const Lease& lease : leases) {
-    if (lease.damaged) {
-      findings.push_back({fmt::format("{} cannot be read, so its GPUs are not handed out until process {} ends. Where "
-                                      "setup cannot restore it and that process uses no GPU: sudo rm -r {}",
-                                      lease.describe(), lease.holder.processes.main.pid,
-                                      shell_word(fmt::format("{}/{}", paths::leases, lease.file))),
-                          "sudo gpuslot setup"});
-    }
     if (lease.holder.kind != HolderKind::container) continue;
     const bool job_has_gone = lease.nesting.parent.empty()
                                   ? is_abandoned_testbed(lease)

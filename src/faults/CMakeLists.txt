@@ -1,2 +1,2 @@
-gpuslot_library(faults SOURCES cleaning examination holder_work kernel_faults live_work marking probe probe_record protocol
-                slot_probe startable trespass trespass_watch verdict NEEDS allocation confine installed observe)
+gpuslot_library(faults SOURCES cleaning examination holder_work kernel_faults live_work marking probe probe_record
+                slot_probe startable trespass trespass_watch verdict NEEDS client observe)

@@ -1,6 +1,5 @@
 #include "faults/cleaning.hpp"
 
-#include "faults/examination.hpp"
 #include "hardware/vendor.hpp"
 #include "leases/last_holders.hpp"
 #include "leases/log.hpp"
@@ -52,28 +51,15 @@ std::optional<std::string> why_never_cleaned(const HealthSettings& health, const
   return health.clean == Cleaning::always && !cleaner->file.empty() ? "" : cleaner->doubt;
 }
 
-void clean_for_new_user(const Inventory& inventory, const Lease& lease) {
-  const Selection gpus = inventory.find(lease.held.gpus);
+bool may_need_cleaning(const Inventory& inventory, const Lease& lease) {
   const std::vector<LastHolder> last = last_holders(inventory);
-  if (std::ranges::all_of(gpus, [&](std::size_t gpu) { return last[gpu].user == lease.holder.uid; })) return;
-  const auto needs_cleaning = [&](std::size_t gpu) {
+  return std::ranges::any_of(inventory.find(lease.held.gpus), [&](std::size_t gpu) {
     return last[gpu].user.value_or(lease.holder.uid) != lease.holder.uid &&
-           why_never_cleaned(inventory.settings.health, inventory.gpus[gpu]) == "";
-  };
-  try {
-    if (std::ranges::any_of(gpus, needs_cleaning)) {
-      const auto answer = is_real_root() ? Verdict{.notes = clean_gpus(inventory, lease)}
-                                         : ask_health_service({Examination::clean, lease.id}, 2 * time_to_clean);
-      if (!answer) throw Error("the health service is not running. See: gpuslot doctor");
-      for (const auto& note : answer->notes) warn("warning: " + note);
-    }
-    note_user(lease);
-  } catch (const Error& error) {
-    warn(fmt::format("warning: the GPU's local memory was not cleared after its last user: {}", error.what()));
-  }
+           vendor_of(inventory.gpus[gpu]).cleaner != nullptr;
+  });
 }
 
-Strings clean_gpus(const Inventory& inventory, const Lease& lease) {
+Strings clean_for_new_user(const Inventory& inventory, const Lease& lease) {
   const Duration deadline = uptime() + time_to_clean;
   Strings notes;
   for (const std::size_t index : inventory.find(lease.held.gpus)) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/acquire.hpp"
 #include "faults/holder_work.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/live_work.hpp"
@@ -11,6 +12,7 @@
 #include "inventory/store.hpp"
 #include "leases/log.hpp"
 #include "leases/table.hpp"
+#include "observe/card.hpp"
 #include "observe/marks.hpp"
 #include "observe/observe.hpp"
 #include "policy/tree.hpp"
@@ -30,32 +32,26 @@ std::optional<std::string> fault_of(const Inventory& inventory, const Conditions
   return mark ? std::optional(mark->reason) : std::nullopt;
 }
 
-/// When the lease began, though no earlier than its file was written.
-Duration proven_start(const Lease& lease) {
-  const FileVersion file = version_of(fmt::format("{}/{}", paths::leases, lease.file).c_str());
-  const Duration age = unix_time() - Duration(file.changed_ns / 1000000);
-  return std::max(lease.since, uptime() - age - std::chrono::seconds(1));
-}
-
-/// The probe has a lease of its own inside the holder's, so the slot stays taken if the holder is killed meanwhile, or
-/// the probe cannot be. That changes no count of holders, and so takes no lock. On a full disk the holder's must do.
-SlotResult probe_within(const Inventory& inventory, const Slot& slot, const Lease& lease, KernelLog& log, bool in_job,
+/// The probe has a lease of its own inside the holder's, so the slot stays taken if the probe cannot be killed.
+SlotResult probe_within(const Inventory& inventory, const Slot& slot, const Lease& lease, KernelLog& log,
                         ForeignWork& foreign) {
-  const Table table(Table::Access::change);
-  Probe probe(probe_name(inventory, slot), in_job);
-  Lease own = lease_for(probe, inventory, slot.gpus);
-  own.nesting = nesting_in(lease);
-  attempt([&] { table.store(own); });
+  const std::string name = probe_name(inventory, slot);
+  Probe probe;
+  const Lease own = hold_for_probe(probe.pid(), name, inventory, slot.gpus, lease.id);
   const SlotProbing how{
       .give_way = [&] { return find_live_work(inventory, slot, lease).is_there() || foreign.has_begun(slot, own); }};
-  SlotResult result{SlotResult::End::put_off, "its lease has ended"};
-  if (still_holds(lease)) result = probe_slot(probe, inventory, slot.gpus, own, log, how);
-  if (!probe.is_stuck()) table.remove(own.file);
+  SlotResult result;
+  try {
+    result = probe_slot(probe, inventory, slot.gpus, own, log, how);
+  } catch (const Error& error) {  // as when its program is missing, which no further try would mend
+    result = {SlotResult::End::no_result, error.what()};
+  }
+  end_probes_lease(own, probe.is_stuck());
   return result;
 }
 
 /// Returns false if the slot cannot be probed yet.
-bool try_to_probe(const Inventory& inventory, const Slot& slot, const Lease& lease, KernelLog& log, bool in_job,
+bool try_to_probe(const Inventory& inventory, const Slot& slot, const Lease& lease, KernelLog& log,
                   ForeignWork& foreign, Verdict& verdict) {
   // No probe is owed for this, as it may go on for days. The slot is not handed out meanwhile, and `check` follows.
   for (const ForeignProcess& process : foreign.at_first().processes) {
@@ -67,7 +63,7 @@ bool try_to_probe(const Inventory& inventory, const Slot& slot, const Lease& lea
     for (const pid_t pid : work.own) add_once(verdict.working, pid);
     return false;
   }
-  const SlotResult result = probe_within(inventory, slot, lease, log, in_job, foreign);
+  const SlotResult result = probe_within(inventory, slot, lease, log, foreign);
   for (const auto& note : result.notes) add_once(verdict.notes, note);
   const std::string cause = result.text.substr(0, result.text.find('\n'));
   if (result.end == SlotResult::End::unusable) {
@@ -87,24 +83,61 @@ bool is_part_of_a_probe(const Lease& lease) {
   });
 }
 
-}  // namespace
-
-void require_rightful(const Inventory& inventory, const Lease& lease) {
-  const Leases leases = live_leases();
-  const uid_t owner = lease.holder.uid;
-  for (const std::size_t gpu : owner == 0 ? Selection{} : inventory.find(lease.held.gpus)) {
-    const auto admits_owner = [&](const Slot* slot) { return slot->admits(owner); };
-    if (!std::ranges::all_of(inventory.slots_of({gpu}), admits_owner) ||
-        rightful_holder(inventory, lease, gpu, leases) != nullptr)
-      throw Error(fmt::format("{} is not {}'s to examine", inventory.describe({gpu}), local_user_name(owner)));
+/// The lease's slots that fail the quick checks or are marked unhealthy, as lines. Each is logged once.
+Strings report_faults(const Inventory& inventory, const Lease& lease, Examination examination) {
+  const Conditions cards = check_cards(inventory);
+  Strings lines;
+  for (const Slot* slot : inventory.slots_of(inventory.find(lease.held.gpus))) {
+    const auto fault = fault_of(inventory, cards, *slot);
+    if (!fault) continue;
+    const Strings parts = split(fmt::format("{} is faulty: {}", inventory.describe(slot->gpus), *fault), '\n');
+    for (const auto& part : parts)
+      lines.push_back(&part == parts.data() ? part : fmt::format("{}: {}", slot->name, part));
+    Event event = gpu_event("fault", inventory, slot->gpus, *fault);
+    if (examination != Examination::before && !lease.needs.is_owed) {
+      if (!find_events({.slot = slot->name, .job = lease.id, .events = {"fault"}}).empty()) continue;
+      const Event of_card = std::exchange(event, lease_event("fault", lease));
+      std::tie(event.slots, event.gpus, event.message) = std::tie(of_card.slots, of_card.gpus, of_card.message);
+    }
+    record(event);
   }
+  return lines;
 }
 
-Examined examine_holder(const Lease& lease, Examination examination, bool in_job) {
-  const Inventory inventory = load_inventory();
-  require_rightful(inventory, lease);
+/// Whether an owed probe has been made up for while it waited, as by the verdict on the slot's last holder.
+bool is_settled(const Inventory& inventory, const Lease& owed) {
+  const Selection gpus = inventory.find(owed.held.gpus);
+  return is_probed_since(inventory, gpus, owed.arrival()) || unhealthy_mark(inventory, gpus);
+}
+
+bool is_all_well(const Inventory& inventory, const Selection& gpus, KernelLog& news) {
+  bool is_resetting = false;
+  if (news.read_on() != 0) {
+    news.count(inventory);
+    is_resetting = news.forget_settled(inventory);
+  }
+  const auto passes = [&](std::size_t gpu) { return check_card(inventory.gpus[gpu]).state == State::free; };
+  return !is_resetting && std::ranges::all_of(gpus, passes) && !unhealthy_mark(inventory, gpus);
+}
+
+}  // namespace
+
+Examination examination_after(const HealthSettings& health, bool failed) {
+  if (health.after_job == AfterJob::never) return Examination::look;
+  if (failed) return Examination::after;
+  return health.after_job == AfterJob::always ? Examination::routine : Examination::look;
+}
+
+Examined examine_at_end(const Inventory& inventory, const Lease& lease, bool failed, KernelLog& news) {
+  const HealthSettings& health = inventory.settings.health;
+  if (lease.needs.is_owed && is_settled(inventory, lease)) return {};
+  if (!failed && health.after_job != AfterJob::always && is_all_well(inventory, inventory.find(lease.held.gpus), news))
+    return {{.trespassers = read_sightings(lease)}};
+  return examine_holder(inventory, lease, examination_after(health, failed));
+}
+
+Examined examine_holder(const Inventory& inventory, const Lease& lease, Examination examination) {
   const Selection gpus = inventory.find(lease.held.gpus);
-  if (examination == Examination::work) return {{.work = read_work_of_cards(inventory, gpus)}};
   Examined found;
   ForeignWork foreign(inventory, gpus);
   found.verdict.trespassers = trespassers_of(lease, trespasses_in(inventory, foreign.at_first()));
@@ -118,35 +151,14 @@ Examined examine_holder(const Lease& lease, Examination examination, bool in_job
       if (!inventory.has_probe(slot->gpus) || fault_of(inventory, cards, *slot) ||
           !find_vfio_use({inventory.gpus, slot->gpus}).empty())
         continue;
-      if (!try_to_probe(inventory, *slot, lease, log, in_job, foreign, found.verdict) &&
-          examination == Examination::after)
+      if (!try_to_probe(inventory, *slot, lease, log, foreign, found.verdict) && examination == Examination::after)
         found.owed.push_back(slot->name);
     }
     log.count(inventory);
   }
-  found.verdict.messages = log.messages_about(inventory, gpus, proven_start(lease));
+  found.verdict.messages = log.messages_about(inventory, gpus, lease.since);
   found.verdict.faults = report_faults(inventory, lease, examination);
   return found;
-}
-
-Strings report_faults(const Inventory& inventory, const Lease& lease, Examination examination) {
-  const Conditions cards = check_cards(inventory);
-  Strings lines;
-  for (const Slot* slot : inventory.slots_of(inventory.find(lease.held.gpus))) {
-    const auto fault = fault_of(inventory, cards, *slot);
-    if (!fault) continue;
-    const Strings parts = split(fmt::format("{} is faulty: {}", inventory.describe(slot->gpus), *fault), '\n');
-    for (const auto& part : parts)
-      lines.push_back(&part == parts.data() ? part : fmt::format("{}: {}", slot->name, part));
-    Event event = gpu_event("fault", inventory, slot->gpus, *fault);
-    if (examination != Examination::before) {
-      if (!find_events({.slot = slot->name, .job = lease.id, .events = {"fault"}}).empty()) continue;
-      const Event of_card = std::exchange(event, lease_event("fault", lease));
-      std::tie(event.slots, event.gpus, event.message) = std::tie(of_card.slots, of_card.gpus, of_card.message);
-    }
-    record(event);
-  }
-  return lines;
 }
 
 }  // namespace gpuslot

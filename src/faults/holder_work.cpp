@@ -1,10 +1,9 @@
 #include "faults/holder_work.hpp"
 
-#include "faults/examination.hpp"
+#include "confine/membership.hpp"
 #include "faults/live_work.hpp"
 #include "hardware/drm_clients.hpp"
 #include "inventory/host_variables.hpp"
-#include "leases/job_search.hpp"
 #include "observe/card_work.hpp"
 #include "policy/tree.hpp"
 #include "sys/clock.hpp"
@@ -15,30 +14,14 @@
 
 namespace gpuslot {
 
-GPUSLOT_JSON_FIELDS(HolderWork, cards, own)
+GPUSLOT_SPARSE_JSON(, HolderWork, cards, own)
 
 namespace {
-
-constexpr Duration time_to_read_work = std::chrono::seconds(10);
-
-HolderWork read_in_child(const std::function<HolderWork()>& read_signs) {
-  const ChildResult result = Child([&](const Channel& parent) {
-                               parent.send(read_signs());
-                               return 0;
-                             }).finish(uptime() + time_to_read_work);
-  if (!result.messages.empty()) return result.messages[0];
-  return {{result.error.empty() ? "its driver does not answer" : result.error}};
-}
 
 WorkSigns signs_of_cards(const Inventory& inventory, const Selection& gpus) {
   WorkSigns signs;
   for (const std::size_t gpu : gpus) signs.add(inventory.gpus[gpu].id.str() + " ", read_card_work(inventory.gpus[gpu]));
   return signs;
-}
-
-WorkSigns signs_from_service(const Lease& lease) {
-  const auto answer = ask_health_service({Examination::work, lease.id}, time_to_read_work);
-  return answer && answer->work ? *answer->work : WorkSigns{"the health service is not listening"};
 }
 
 /// The processes of a holder of `acquire` cannot all be found.
@@ -59,6 +42,7 @@ void add_engine_times(pid_t pid, const Strings& files, WorkSigns& signs) {
 }
 
 /// A process that has no GPU open can have used one since the last look only at the price of page faults.
+/// Mappings are not read: a framework has thousands, and that would cost more than all the rest of the service.
 WorkSigns signs_of_processes(const Inventory& inventory, const Selection& gpus, const std::vector<pid_t>& pids,
                              WorkSigns& cards) {
   const Strings files = files_of_gpus(inventory, gpus);
@@ -69,8 +53,8 @@ WorkSigns signs_of_processes(const Inventory& inventory, const Selection& gpus, 
   WorkSigns own;
   for (const pid_t pid : pids) {
     own.counters[std::to_string(pid)] = {cost_of_process(pid).value_or(ProcessCost{}).page_faults};
-    const std::optional<bool> has_gpu = has_open(pid, files);
-    if (has_gpu == false || (!has_gpu && (is_ending(pid) || read_proc(pid, "comm") == "ssh-agent"))) continue;
+    const std::optional<bool> has_gpu = has_descriptor(pid, files);
+    if (has_gpu == false || (!has_gpu && is_ending(pid))) continue;
     own.is_busy = true;
     if (counted.empty()) continue;
     add_engine_times(pid, counted, cards);
@@ -86,35 +70,36 @@ HolderWork read_holder_work(const Inventory& inventory, const Lease& lease, cons
   if (gpus.empty()) return {{"it is no longer on this host"}};
   Leases own = without(live, [&](const Lease& other) { return !is_inside(other, lease, live); });
   own.push_back(lease);
+  HolderWork work{signs_of_cards(inventory, gpus)};
+  const bool is_shared = is_one_of_several(inventory, own, gpus);
+  const auto needs_fdinfo = [&](std::size_t gpu) { return vendor_of(inventory.gpus[gpu]).work_needs_fdinfo; };
+  if (!is_shared && std::ranges::none_of(gpus, needs_fdinfo)) return work;
   std::vector<pid_t> pids;
   for (const Lease& each : own) {
     for (const pid_t pid : processes_of_holder(each)) add_once(pids, pid);
   }
-  return read_in_child([&] {
-    HolderWork work{work_takes_the_service(inventory, gpus) ? signs_from_service(lease)
-                                                            : signs_of_cards(inventory, gpus)};
-    WorkSigns signs = signs_of_processes(inventory, gpus, pids, work.cards);
-    if (pids.empty() || !is_one_of_several(inventory, own, gpus)) return work;
-    VendorUsage usage;
-    for (const GpuUse& use : find_use(inventory, gpus, {.depth = UseSearch::Depth::compute}, usage))
-      signs.is_busy = signs.is_busy || (runs_under(lease, use.pid) && !has_finished(use.pid));
-    work.own = std::move(signs);
-    return work;
-  });
+  WorkSigns signs = signs_of_processes(inventory, gpus, pids, work.cards);
+  if (pids.empty() || !is_shared) return work;
+  VendorUsage usage;
+  for (const GpuUse& use : find_use(inventory, gpus, {.depth = UseSearch::Depth::compute}, usage))
+    signs.is_busy = signs.is_busy || (runs_under(lease, use.pid) && !has_finished(use.pid));
+  work.own = std::move(signs);
+  return work;
 }
 
 WorkSigns read_work_of_cards(const Inventory& inventory, const Selection& gpus) {
-  return read_in_child([&] { return HolderWork{signs_of_cards(inventory, gpus)}; }).cards;
+  const ChildResult result = Child([&](const Channel& parent) {
+                               parent.send(signs_of_cards(inventory, gpus));
+                               return 0;
+                             }).finish(uptime() + time_to_read_work);
+  if (!result.messages.empty()) return result.messages[0];
+  return {result.error.empty() ? "its driver does not answer" : result.error};
 }
 
 bool work_takes_a_library(const Inventory& inventory, const Selection& gpus) {
   return std::ranges::any_of(gpus, [&](std::size_t gpu) {
     return vendor_of(inventory.gpus[gpu]).use_needs_library && why_work_never_shows(inventory.gpus[gpu]).empty();
   });
-}
-
-bool work_takes_the_service(const Inventory& inventory, const Selection& gpus) {
-  return work_takes_a_library(inventory, gpus) && (read_work_by_library == nullptr || is_guarded());
 }
 
 }  // namespace gpuslot

@@ -13,16 +13,18 @@ struct HolderWork {
   std::optional<WorkSigns> own;
 };
 
-/// Of the holder and all that is inside it. A card that hangs costs ten seconds, and is then an obstacle.
+void to_json(Json& json, const HolderWork& value);
+void from_json(const Json& json, HolderWork& value);
+
+constexpr Duration time_to_read_work = std::chrono::seconds(10);
+
+/// Of the holder and all that is inside it. It may hang, so it belongs in a child.
 HolderWork read_holder_work(const Inventory& inventory, const Lease& lease, const Leases& live);
 
-/// The same for the cards alone, and by this process's own rights.
+/// The same for the cards alone. A card that hangs costs ten seconds, and is then an obstacle.
 WorkSigns read_work_of_cards(const Inventory& inventory, const Selection& gpus);
 
 /// Whether it takes a vendor's library, which is slow to start.
 bool work_takes_a_library(const Inventory& inventory, const Selection& gpus);
-/// Whether this process has to leave that to the health service: the hook loads none, and the guard keeps it from the
-/// cards.
-bool work_takes_the_service(const Inventory& inventory, const Selection& gpus);
 
 }  // namespace gpuslot

@@ -34,12 +34,13 @@ struct Counted {
 GPUSLOT_JSON_FIELDS(Counted, cards, given_up, overruled, clock_lead_ms, clock_read_ms, suspended_ms)
 
 Counted load_counted() {
+  if (!exists(paths::kernel_records)) return {};
   const auto load = [] {
     Json json = Counted{};
     json.update(load_stored(paths::kernel_records, counted_format));
     return json.get<Counted>();
   };
-  return attempt(load).value_or(Counted{});
+  return attempt("read which of the kernel's records have counted", load).value_or(Counted{});
 }
 
 /// Under the operator's lock.

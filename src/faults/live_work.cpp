@@ -1,9 +1,9 @@
 #include "faults/live_work.hpp"
 
 #include "confine/cgroup.hpp"
+#include "confine/membership.hpp"
 #include "confine/processes.hpp"
 #include "inventory/host_variables.hpp"
-#include "leases/job_search.hpp"
 #include "leases/table.hpp"
 #include "policy/tree.hpp"
 #include "sys/error.hpp"
@@ -23,12 +23,6 @@ std::vector<pid_t> users_of(const Strings& files, const Lease& lease) {
 std::vector<pid_t> processes_of_holder(const Lease& lease) {
   ProcessSet found(Scope::everything);
   found.add(lease);
-  // What `podman exec` starts is no descendant of the container's first process.
-  if (const ProcessId& main = lease.holder.processes.main;
-      lease.holder.kind == HolderKind::container && process_of_user(main, lease.holder.uid)) {
-    const std::string cgroup = attempt([&] { return cgroup_path_of(main.pid, ""); }).value_or("/");
-    if (cgroup != "/" && is_populated(cgroup)) found.add_cgroup(cgroup);
-  }
   return mapped(found.processes, std::mem_fn(&Process::pid));
 }
 
@@ -38,14 +32,14 @@ LiveWork find_live_work(const Inventory& inventory, const Slot& slot, const Leas
   LiveWork work;
   for (const Lease& other : leases) {
     if (!overlap(held_gpus(inventory, other), slot.gpus) || (other.is_verdict() && other.holder.uid == 0)) continue;
-    if (is_same_lease(other, lease) || is_inside(other, lease, leases)) {
+    if (other.id == lease.id || is_inside(other, lease, leases)) {
       for (const pid_t pid : users_of(files, other)) add_once(work.own, pid);
       continue;
     }
     // One whose command has ended only waits for its own verdict.
     const bool may_start_work =
         !is_inside(lease, other, leases) && !is_idle_standby(other, leases) && is_alive(other.holder.processes.main);
-    work.of_others = work.of_others || other.damaged || may_start_work || !users_of(files, other).empty();
+    work.of_others = work.of_others || may_start_work || !users_of(files, other).empty();
   }
   return work;
 }
@@ -56,7 +50,7 @@ ForeignWork::ForeignWork(const Inventory& inventory, const Selection& gpus)
 }
 
 bool ForeignWork::has_begun(const Slot& slot, const Lease& probe) {
-  // On a full disk, the probe's lease is not in the table.
+  // On a full disk, the probe's lease may not be in the table yet.
   return std::ranges::any_of(search(slot.gpus).processes,
                              [&](const ForeignProcess& each) { return !runs_under(probe, each.process.pid); });
 }
@@ -64,7 +58,9 @@ bool ForeignWork::has_begun(const Slot& slot, const Lease& probe) {
 ForeignUse ForeignWork::search(const Selection& gpus) {
   constexpr Duration longest_answer = std::chrono::seconds(5);
   const Duration start = uptime();
-  ForeignUse found = attempt([&] { return find_foreign_use(inventory_, gpus, search_); }).value_or(ForeignUse{});
+  ForeignUse found = attempt("look for foreign use", [&] {
+                       return find_foreign_use(inventory_, gpus, search_);
+                     }).value_or(ForeignUse{});
   // A library that hangs on a dead card must not hold up the verdict each time.
   if (uptime() - start > longest_answer) search_.ask_libraries = nullptr;
   return found;

@@ -24,7 +24,7 @@ void with_operator_lock(const std::function<void()>& action) {
   make_directories(paths::run);
   const Fd file = open_path(paths::operator_lock, O_RDWR | O_CREAT, 0600);
   while (true) {
-    if (const FileLock lock = FileLock::whole(file, std::chrono::seconds(1))) return action();
+    if (const FileLock lock{file, std::chrono::seconds(1)}) return action();
   }
 }
 

@@ -1,6 +1,7 @@
 #include "faults/probe.hpp"
 
 #include <poll.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -16,7 +17,7 @@
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
 #include "inventory/store.hpp"
-#include "leases/job_search.hpp"
+#include "leases/table.hpp"
 #include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
@@ -33,30 +34,12 @@ namespace {
 constexpr std::size_t kept_output = 1024;
 constexpr Duration probes_time_to_die = std::chrono::seconds(2);
 
-/// Gives this process the limits that systemd gives a service. Returns false if one cannot be lifted, unless the whole
-/// host or container is under it.
-bool reset_limits() {
-  constexpr std::array<std::pair<__rlimit_resource, rlim_t>, 8> usual{{{RLIMIT_AS, RLIM_INFINITY},
-                                                                       {RLIMIT_CPU, RLIM_INFINITY},
-                                                                       {RLIMIT_DATA, RLIM_INFINITY},
-                                                                       {RLIMIT_FSIZE, RLIM_INFINITY},
-                                                                       {RLIMIT_RTTIME, RLIM_INFINITY},
-                                                                       {RLIMIT_STACK, 8 * mebibyte},
-                                                                       {RLIMIT_MEMLOCK, 8 * mebibyte},
-                                                                       {RLIMIT_NOFILE, 1024}}};
-  bool lifted = true;
-  for (const auto& [resource, value] : usual) {
-    rlimit ours{};
-    rlimit inits{};
-    getrlimit(resource, &ours);
-    prlimit(1, resource, nullptr, &inits);
-    const rlimit wanted{value, std::max(value, inits.rlim_max)};
-    const rlimit possible{std::min(value, ours.rlim_max), ours.rlim_max};
-    if (setrlimit(resource, &wanted) == 0) continue;
-    setrlimit(resource, &possible);
-    lifted = lifted && possible.rlim_cur >= std::min(value, inits.rlim_cur);
-  }
-  return lifted;
+bool has_sandbox = false;
+
+/// The operator's commands may need any file of the host's. The sandbox is a mount namespace, which root can leave.
+void leave_sandbox() {
+  if (has_sandbox)
+    check(setns(open_path("/proc/1/ns/mnt", O_RDONLY).get(), CLONE_NEWNS), "leave the service's sandbox");
 }
 
 void detach(const Fd& output) {
@@ -138,7 +121,7 @@ class ProbeRun {
       found.add_own_descendants();
       if (is_populated(cgroup_path_)) found.add_cgroup(cgroup_path_);
       if (found.processes.empty() && (!found.is_unsettled || uptime() >= deadline)) return 0;
-      if (!found.has_spared && !cgroup_path_.empty()) write_to_cgroup(cgroup_path_, "cgroup.kill", "1");
+      if (found.spared.empty() && !cgroup_path_.empty()) write_to_cgroup(cgroup_path_, "cgroup.kill", "1");
       for (const Process& process : found.processes) process.signal(SIGKILL);
       if (uptime() >= deadline) return found.processes.front().pid;
     }
@@ -184,7 +167,7 @@ std::string find_handicap(const Inventory& inventory, const Selection& gpus) {
   return reset_limits() ? "" : "the process that would run it is under a ulimit that cannot be lifted";
 }
 
-int run_orders(const Channel& parent, bool in_job) {
+int run_orders(const Channel& parent) {
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, nullptr);
@@ -194,7 +177,7 @@ int run_orders(const Channel& parent, bool in_job) {
   check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
   parent.keep_only_this();
   umask(022);
-  if (in_job) clearenv();
+  leave_sandbox();
   const sigset_t endings = signal_set({SIGHUP, SIGINT, SIGQUIT, SIGTERM});
   const Fd signals(check(signalfd(-1, &endings, SFD_CLOEXEC), "signalfd"));
   for (std::array<pollfd, 2> entries{{{signals.get(), POLLIN, 0}, {parent.socket().get(), POLLIN, 0}}};
@@ -230,21 +213,38 @@ void end_orphans(const std::string& cgroup) {
 
 }  // namespace
 
-Probe::Probe(std::string name, bool in_job)
-    : name_(std::move(name)),
-      child_(fork_child([&](const Channel& parent) { return run_orders(parent, in_job); })),
-      process_{child_.pid, open_pidfd(child_.pid)} {}
+bool reset_limits() {
+  constexpr std::array<std::pair<__rlimit_resource, rlim_t>, 8> usual{{{RLIMIT_AS, RLIM_INFINITY},
+                                                                       {RLIMIT_CPU, RLIM_INFINITY},
+                                                                       {RLIMIT_DATA, RLIM_INFINITY},
+                                                                       {RLIMIT_FSIZE, RLIM_INFINITY},
+                                                                       {RLIMIT_RTTIME, RLIM_INFINITY},
+                                                                       {RLIMIT_STACK, 8 * mebibyte},
+                                                                       {RLIMIT_MEMLOCK, 8 * mebibyte},
+                                                                       {RLIMIT_NOFILE, 1024}}};
+  bool lifted = true;
+  for (const auto& [resource, value] : usual) {
+    rlimit ours{};
+    rlimit inits{};
+    getrlimit(resource, &ours);
+    prlimit(1, resource, nullptr, &inits);
+    const rlimit wanted{value, std::max(value, inits.rlim_max)};
+    const rlimit possible{std::min(value, ours.rlim_max), ours.rlim_max};
+    if (setrlimit(resource, &wanted) == 0) continue;
+    setrlimit(resource, &possible);
+    lifted = lifted && possible.rlim_cur >= std::min(value, inits.rlim_cur);
+  }
+  return lifted;
+}
+
+void run_probes_outside_sandbox() { has_sandbox = true; }
+
+Probe::Probe() : child_(fork_child(run_orders)), process_{child_.pid, open_pidfd(child_.pid)} {}
 
 Probe::~Probe() {
   child_.channel = Channel();
   if (pollfd entry{process_.pidfd.get(), POLLIN, 0}; !is_stuck_) poll(&entry, 1, 5000);
   waitpid(child_.pid, nullptr, WNOHANG);
-}
-
-Holder Probe::holder() const {
-  return {.kind = HolderKind::probe,
-          .name = name_,
-          .processes = {.main = identify(child_.pid), .caller = identify(getpid())}};
 }
 
 ProbeResult Probe::run(const Inventory& inventory, const ProbeOrder& order, const std::function<bool()>& give_way) {
@@ -274,16 +274,6 @@ ProbeResult Probe::run(const Inventory& inventory, const ProbeOrder& order, cons
   if (gave_way && result.end == ProbeResult::End::stopped) result.how = order.title + " gave way to a job";
   is_stuck_ = result.is_stuck;
   return result;
-}
-
-Lease lease_for(const Probe& probe, const Inventory& inventory, const Selection& gpus) {
-  const Holding held = holding_of(inventory, gpus);
-  const Duration now = uptime();
-  return {.id = random_id(),
-          .holder = probe.holder(),
-          .needs = {.requests = held.slots, .for_probe = true},
-          .held = held,
-          .since = now};
 }
 
 }  // namespace gpuslot

@@ -40,13 +40,12 @@ struct ProbeOrder {
 /// lives as long as any of that. If its own parent dies, or it gets a signal, it ends them.
 class Probe {
  public:
-  /// With `in_job`, a job of root's runs it itself, and it must not inherit that job's variables.
-  explicit Probe(std::string name, bool in_job = false);
+  Probe();
   Probe(const Probe&) = delete;
   Probe& operator=(const Probe&) = delete;
   ~Probe();
 
-  [[nodiscard]] Holder holder() const;
+  [[nodiscard]] pid_t pid() const { return child_.pid; }
   [[nodiscard]] bool is_cancelled() const { return process_.has_ended(); }
   /// Its lease must then stay, so that stuck probes do not pile up.
   [[nodiscard]] bool is_stuck() const { return is_stuck_; }
@@ -55,14 +54,17 @@ class Probe {
   ProbeResult run(const Inventory& inventory, const ProbeOrder& order, const std::function<bool()>& give_way = {});
 
  private:
-  std::string name_;
   Forked child_;
   Process process_;
   bool is_stuck_ = false;
 };
 
-/// A lease that a probe takes without queueing, on GPUs that its caller knows to be its own. Not yet stored.
-Lease lease_for(const Probe& probe, const Inventory& inventory, const Selection& gpus);
+/// Gives this process the limits that systemd gives a service. Returns false if one cannot be lifted, unless the whole
+/// host or container is under it.
+bool reset_limits();
+
+/// For the service, whose unit has a sandbox: the commands that it starts from now on run outside that.
+void run_probes_outside_sandbox();
 
 /// The PATH that systemd gives a service.
 constexpr const char* service_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";

@@ -77,7 +77,10 @@ std::string versions_in_this_boot(const Gpu& gpu) { return fmt::format("{}, boot
 // As with the marks, the copy in /run stands where the disk was too full.
 ProbeRecord load_probe_record() {
   for (const char* path : {paths::live_probes, paths::probes}) {
-    if (auto record = attempt([&] { return load_stored(path, probes_format).get<ProbeRecord>(); })) return *record;
+    const Json json = load_if_stored(path, probes_format);
+    if (json.is_null()) continue;
+    if (auto record = attempt("read where the probes have passed", [&] { return json.get<ProbeRecord>(); }))
+      return *record;
   }
   return {};
 }

@@ -65,7 +65,7 @@ class SlotProber {
     const Fd file = open_path(paths::probe_lock, O_RDWR | O_CREAT, 0600);
     log_.await_resets(inventory_, cards_beside(inventory_, gpus_), [&] { return must_stop(); });
     for (const Duration deadline = uptime() + time_for_turn(inventory_); uptime() < deadline;) {
-      const FileLock lock = FileLock::whole(file, Duration(250));
+      const FileLock lock(file, Duration(250));
       if (probe_.is_cancelled()) return {End::no_result, "the probe was cancelled"};
       if (!lock && must_stop()) return {End::put_off, "the probe gave way to a job"};
       if (!lock) continue;

@@ -1,7 +1,7 @@
 #include "faults/trespass.hpp"
 
+#include "confine/membership.hpp"
 #include "leases/file_format.hpp"
-#include "leases/job_search.hpp"
 #include "leases/log.hpp"
 #include "policy/tree.hpp"
 #include "schedulers/allocation.hpp"
@@ -12,32 +12,11 @@
 namespace gpuslot {
 namespace {
 
-/// The holder of `acquire` has no cgroup and adopts no orphans, so descent does not lead to all that it has started.
-/// Of its user's processes, this takes the orphans of its session and those with its id in their environment.
-bool may_be_orphan_of(const Lease& lease, pid_t pid) {
-  if (!lease.is_acquired()) return false;
-  const ProcessId& main = lease.holder.processes.main;
-  const std::vector<pid_t> shared = lineage(main.pid);
-  const pid_t session = getsid(main.pid);
-  const auto main_user = user_of_process(main.pid);
-  const bool has_ended = !is_alive(main);
-  // Root may have acquired for anyone's process.
-  if (has_ended && lease.holder.uid == 0) return true;
-  const uid_t user = has_ended ? lease.holder.uid : main_user.value_or(lease.holder.uid);
-  return std::ranges::any_of(lineage(pid), [&](pid_t each) {
-    if (user_of_process(each) != user) return false;
-    if (has_ended) return true;
-    if (contains(shared, each)) return false;
-    const bool is_orphan = getsid(each) == session && getsid(parent_pid(each).value_or(each)) != session;
-    return is_orphan || !read_proc(each, "environ") || variable_of(each, job_variable) == lease.id;
-  });
-}
-
 /// A scheduler decides itself which of its processes share a GPU.
 bool is_given_by_scheduler(const Inventory& inventory, const Lease& lease, pid_t pid, std::size_t gpu) {
   const auto& allocation = lease.needs.allocation;
   if (!allocation || !runs_under_scheduler(allocation->scheduler, pid)) return false;
-  const auto given = attempt([&] { return find_allocation(lineage(pid), inventory).value(); });
+  const auto given = known_allocation_of(pid, inventory);
   return !given || contains(inventory.find(given->gpus), gpu);
 }
 
@@ -57,7 +36,7 @@ std::vector<Trespass> trespasses_in(const Inventory& inventory, const ForeignUse
       return std::ranges::any_of(use.leases, [&](const Lease& lease) {
         return contains(held_gpus(inventory, lease), gpu) &&
                (lease.holder.processes.main.pid_namespace != process.process.pid_namespace ||
-                may_be_orphan_of(lease, pid) || is_given_by_scheduler(inventory, lease, pid, gpu));
+                tie_between(lease, Candidate(pid)) != Tie::none || is_given_by_scheduler(inventory, lease, pid, gpu));
       });
     });
     // What was read of a process that has ended meanwhile proves nothing.
@@ -65,7 +44,7 @@ std::vector<Trespass> trespasses_in(const Inventory& inventory, const ForeignUse
     for (const Lease& lease : use.leases) {
       const Selection held = held_gpus(inventory, lease);
       const Selection both = without(gpus, [&](std::size_t gpu) { return !contains(held, gpu); });
-      if (is_logged(lease) && !both.empty())
+      if (lease.is_logged() && !both.empty())
         found.push_back({lease, on_gpus(process, inventory, both), stands_for_its_holder(lease, use.leases)});
     }
   }
@@ -74,7 +53,7 @@ std::vector<Trespass> trespasses_in(const Inventory& inventory, const ForeignUse
 
 void note_trespass(const Trespass& trespass) {
   const Lease& lease = trespass.lease;
-  if (!add_sighting(lease, trespass.trespasser) || !trespass.is_logged) return;
+  if (!is_real_root() || !add_sighting(lease, trespass.trespasser) || !trespass.is_logged) return;
   Event event = foreign_event("trespass", trespass.trespasser);
   event.holder = lease.describe();
   event.container = lease.holder.container;
@@ -100,7 +79,7 @@ ForeignProcesses trespassers_of(const Lease& lease, const std::vector<Trespass>&
   std::ranges::for_each(found, note_trespass);
   ForeignProcesses all = read_sightings(lease);
   for (const Trespass& trespass : found) {
-    if (is_same_lease(trespass.lease, lease)) add_foreign_process(all, trespass.trespasser);
+    if (trespass.lease.id == lease.id) add_foreign_process(all, trespass.trespasser);
   }
   return all;
 }

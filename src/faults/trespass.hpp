@@ -15,7 +15,7 @@ struct Trespass {
 /// holder's scheduler: a failure must not be excused on a guess.
 std::vector<Trespass> trespasses_in(const Inventory& inventory, const ForeignUse& use);
 
-/// Notes it for its holder, and logs it unless someone else has.
+/// For root: notes it for its holder, and logs it unless that has been done. For any other user it does nothing.
 void note_trespass(const Trespass& trespass);
 
 /// Searches those of the GPUs that are leased, and notes what it finds.

@@ -1,4 +1,4 @@
-// How those that are about other business look out for trespassers: a monitor, a waiter and a report.
+// How those that are about other business look out for trespassers: the service, and a report.
 #pragma once
 
 #include <set>
@@ -8,27 +8,10 @@
 
 namespace gpuslot {
 
-/// For a monitor. No driver sends an event when a process starts to use a GPU.
-class TrespassPatrol {
- public:
-  /// Both must outlast it.
-  TrespassPatrol(const Inventory& inventory, const Lease& lease);
+/// For the service's patrol: looks at what the drivers list for each leased GPU, and notes what it finds.
+void patrol_leased_gpus(const Inventory& inventory, bool asks_libraries);
 
-  /// The uptime of the next look; nothing if this lease needs none.
-  [[nodiscard]] std::optional<Duration> next_look() const { return next_look_; }
-  /// It never throws, loads no library and does not wait for the health service.
-  void look_if_due();
-
- private:
-  void look();
-
-  const Inventory& inventory_;
-  const Lease& lease_;
-  std::optional<Duration> next_look_;
-  unsigned looks_ = 0;
-};
-
-/// For a request, which looks again and again: follows up each foreign process on a leased GPU once. It never throws.
+/// For the service's picks, which look again and again: follows up each foreign process on a leased GPU once.
 class TrespassWitness {
  public:
   void follow_up(const Inventory& inventory, const Conditions& conditions, const Leases& leases);
@@ -37,7 +20,8 @@ class TrespassWitness {
   std::set<std::pair<std::string, pid_t>> seen_;  ///< with the lease's id
 };
 
-/// For a report: the trespassers among the foreign processes of these conditions. It notes them, if this user may.
+/// For a report: the trespassers among the foreign processes of these conditions. It has the service note any that is
+/// new.
 ForeignProcesses present_trespassers(const Inventory& inventory, const Conditions& conditions, const Leases& leases);
 
 }  // namespace gpuslot

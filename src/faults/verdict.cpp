@@ -1,75 +1,12 @@
 #include "faults/verdict.hpp"
 
-#include <functional>
-
-#include "faults/examination.hpp"
 #include "faults/slot_probe.hpp"
-#include "faults/trespass.hpp"
-#include "inventory/store.hpp"
-#include "observe/card.hpp"
-#include "observe/marks.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
-#include "sys/users.hpp"
 
 namespace gpuslot {
-namespace {
 
-Examination examination_after(const HealthSettings& health, bool failed) {
-  if (health.after_job == AfterJob::never) return Examination::look;
-  return failed ? Examination::after : health.after_job == AfterJob::always ? Examination::routine : Examination::look;
-}
-
-/// Has the kernel's new records counted. The service has read all the older ones already, which makes that quick.
-bool may_be_resetting(const Inventory& inventory, const Selection& gpus) {
-  if (const auto news = attempt([] { return ask_health_service({Examination::news, "all"}, time_to_reset).value(); }))
-    return news->busy;
-  if (!is_real_root()) return false;
-  KernelLog log;
-  log.count(inventory);
-  return log.is_resetting(inventory, gpus);
-}
-
-Verdict get_verdict(const Inventory& inventory, const Lease& lease, Examination examination) {
-  std::string obstacle = "the health service is not running. See: gpuslot doctor";
-  try {
-    const HealthRequest request{examination, lease.id};
-    if (auto verdict = ask_health_service(
-            request, time_for_verdict(inventory, examination == Examination::look ? 0 : lease.held.gpus.size())))
-      return *verdict;
-  } catch (const Error& error) {
-    obstacle = error.what();
-  }
-  if (is_real_root()) return examine_holder(lease, examination, true).verdict;
-  Verdict verdict{report_faults(inventory, lease, examination)};
-  verdict.trespassers = trespassers_of(lease, look_for_trespass(inventory, held_gpus(inventory, lease)));
-  if (!verdict.is_faulty() && examination != Examination::look &&
-      inventory.has_probe(inventory.find(lease.held.gpus))) {
-    verdict.notes.push_back("the GPU was not probed: " + obstacle);
-  }
-  return verdict;
-}
-
-bool needs_verdict(const Inventory& inventory, const Lease& lease, bool failed) {
-  if (failed || inventory.settings.health.after_job == AfterJob::always) return true;
-  const Selection gpus = inventory.find(lease.held.gpus);
-  return attempt([&] {
-           return std::ranges::any_of(
-                      gpus, [&](std::size_t gpu) { return check_card(inventory.gpus[gpu]).state != State::free; }) ||
-                  may_be_resetting(inventory, gpus) || unhealthy_mark(inventory, gpus);
-         })
-      .value_or(true);
-}
-
-/// What goes wrong here is neither the job's fault nor the card's.
-Verdict without_throwing(const std::function<Verdict(const Inventory&)>& get) {
-  try {
-    return get(load_inventory());
-  } catch (const std::exception& error) {
-    return {.notes = {fmt::format("the GPU was not examined: {}", error.what())}};
-  }
-}
-
-}  // namespace
+GPUSLOT_JSON_FIELDS(Verdict, faults, messages, notes, working)
 
 Strings Verdict::trespass_lines() const {
   constexpr std::size_t most_named = 8;
@@ -90,20 +27,36 @@ Strings Verdict::lines() const {
   return all;
 }
 
-Verdict verdict_if_needed(const Inventory& inventory, const Lease& lease, bool failed) {
-  return needs_verdict(inventory, lease, failed) ? verdict_after(lease, failed)
-                                                 : Verdict{.trespassers = read_sightings(lease)};
+std::string verdict_text(const Verdict& verdict) {
+  Json json = Verdict{mapped(verdict.faults, printable), mapped(verdict.messages, printable),
+                      mapped(verdict.notes, printable), verdict.working};
+  json["trespassers"] = mapped(verdict.trespassers, foreign_process_json);
+  return dump_json(json);
 }
 
-Verdict verdict_after(const Lease& lease, bool failed) {
-  return without_throwing([&](const Inventory& inventory) {
-    return get_verdict(inventory, lease, examination_after(inventory.settings.health, failed));
-  });
+Verdict parse_verdict(std::string_view text) {
+  const Json json = parse_json(text, "the verdict");
+  try {
+    Verdict verdict = json;
+    verdict.trespassers = mapped(member(json, "trespassers"), parse_foreign_process);
+    return verdict;
+  } catch (const Json::exception& error) {
+    throw Error(fmt::format("the verdict is malformed: {}", error.what()));
+  }
 }
 
-Verdict verdict_before(const Lease& lease) {
-  return without_throwing(
-      [&](const Inventory& inventory) { return get_verdict(inventory, lease, Examination::before); });
+Verdict ask_for_verdict(Connection& service, const Inventory& inventory, const Lease& lease, bool is_before,
+                        bool failed) {
+  try {
+    const Reply reply = service.call(request::Examine{lease.id, is_before, failed}, {},
+                                     2 * time_for_verdict(inventory, lease.held.gpus.size()));
+    const auto* findings = std::get_if<reply::Findings>(&reply);
+    return findings != nullptr ? parse_verdict(findings->verdict) : Verdict{};  // the lease has ended meanwhile
+  } catch (const Error& error) {
+    // The lease gets its verdict at its end all the same.
+    if (error.code() != Exit::timed_out) throw;
+    return {.notes = {fmt::format("not probed: {}", error.what())}};
+  }
 }
 
 }  // namespace gpuslot

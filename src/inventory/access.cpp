@@ -79,6 +79,23 @@ std::vector<Node> container_nodes(const Inventory& inventory, const Selection& s
   return nodes;
 }
 
+std::vector<Node> own_and_control_nodes(const Gpu& gpu) {
+  std::vector<Node> nodes = gpu.nodes();
+  nodes.insert(nodes.end(), gpu.control.begin(), gpu.control.end());
+  return nodes;
+}
+
+std::vector<Node> nodes_of_excluded_gpus(const Inventory& inventory) {
+  std::vector<Node> nodes;
+  for (const Gpu& gpu : inventory.gpus) {
+    for (const Node& node : own_and_control_nodes(gpu)) add_once(nodes, node);
+  }
+  for (const std::size_t gpu : inventory.offered()) {
+    for (const Node& node : inventory.gpus[gpu].nodes()) std::erase(nodes, node);
+  }
+  return nodes;
+}
+
 std::vector<Link> container_links(const Inventory& inventory, const Selection& selection) {
   const GpuRefs chosen = gpus_of(inventory, selection);
   std::vector<Link> links;

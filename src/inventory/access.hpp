@@ -12,6 +12,11 @@ Reach container_reach(const Inventory& inventory);
 /// The nodes of a container that holds these GPUs, control nodes first.
 std::vector<Node> container_nodes(const Inventory& inventory, const Selection& selection);
 
+/// A GPU's own nodes, and the control nodes that it has in common with others.
+std::vector<Node> own_and_control_nodes(const Gpu& gpu);
+/// Those of the GPUs that are in no slot, but for any that is also an offered GPU's own.
+std::vector<Node> nodes_of_excluded_gpus(const Inventory& inventory);
+
 /// An entry of /dev/dri/by-path.
 struct Link {
   std::string name;

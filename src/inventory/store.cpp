@@ -141,6 +141,10 @@ Inventory load_inventory() {
   return parse_inventory(*text);
 }
 
+std::optional<Inventory> load_inventory_if_any() {
+  return exists(paths::inventory) ? attempt("read the inventory", load_inventory) : std::nullopt;
+}
+
 std::string remembered_text(const std::vector<Gpu>& gpus) {
   return dump_json({{"format", numbers_format}, {"gpus", mapped(gpus, identity_json)}}, 2);
 }

@@ -12,6 +12,9 @@ Inventory parse_inventory(std::string_view text);
 /// The one that `setup` stored.
 Inventory load_inventory();
 
+/// The same for a caller that can do without. Returns nullopt if there is none, or it is damaged, which is noted.
+std::optional<Inventory> load_inventory_if_any();
+
 struct StoredInventory {
   FileVersion version;  ///< from before it was read
   Inventory inventory;

@@ -8,7 +8,8 @@ namespace {
 
 /// None where no job can have this slot outside a container.
 Environment selectors_or_none(const Inventory& inventory, const Slot& slot, Reach reach) {
-  return attempt([&] { return selector_variables(inventory, slot.gpus, reach); }).value_or(Environment{});
+  return attempt("work out a slot's variables", [&] { return selector_variables(inventory, slot.gpus, reach); })
+      .value_or(Environment{});
 }
 
 void warn_of_env(const Inventory& inventory, Strings& warnings) {

@@ -1,3 +1,3 @@
-gpuslot_library(jobs SOURCES cancel cancel_foreign cancel_targets detach isolation job own_gpus run running_process wait
-                work_under_way
-                NEEDS grants observe_tools)
+gpuslot_library(jobs SOURCES cancel cancel_foreign cancel_targets detach isolation job job_cgroup job_command login own_gpus
+                run running_process scope supervision system_bus wait work_under_way
+                NEEDS faults library observe_tools)

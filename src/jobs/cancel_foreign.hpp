@@ -11,6 +11,6 @@ void require_no_foreign_use(const Inventory& inventory, const Selection& gpus, c
                             const std::string& target);
 
 /// Ends that one process, and returns what to report. Nothing if it is not in foreign use of a slot's GPU right now.
-std::optional<std::string> cancel_foreign_process(const Inventory& inventory, pid_t pid);
+std::optional<std::string> cancel_foreign_process(pid_t pid);
 
 }  // namespace gpuslot

@@ -5,8 +5,7 @@
 #include <set>
 
 #include "jobs/cancel_foreign.hpp"
-#include "leases/file_format.hpp"
-#include "leases/trust.hpp"
+#include "leases/table.hpp"
 #include "policy/tree.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
@@ -20,10 +19,10 @@ bool is_named(const std::string& id, const Holder& holder, const std::string& ta
   const bool is_prefix =
       target.size() >= shortest_id && (id.starts_with(target) || holder.container.starts_with(target));
   const bool is_container = !holder.container.empty() && holder.name == target;
-  const auto has_pid = [&](const ProcessId& process) {
-    return process.pid == parse_number<pid_t>(target) && is_same_process(process, process.pid);
+  const auto has_pid = [&](const std::optional<ProcessId>& process) {
+    return process && process->pid == parse_number<pid_t>(target) && is_same_process(*process, process->pid);
   };
-  return is_prefix || is_container || std::ranges::any_of(holder.processes.all(), has_pid);
+  return is_prefix || is_container || has_pid(holder.processes.main) || has_pid(holder.processes.caller);
 }
 
 /// Those that are inside none of the others. What is inside a job ends with it.
@@ -76,8 +75,7 @@ uid_t chosen_user(const std::string& name) {
 
 /// Leaves only what the targets name.
 void keep_named(Targets& found, const Inventory& inventory, const Strings& targets) {
-  std::set<std::string> files;
-  std::set<QueueEntry> entries;
+  std::set<std::string> ids;
   for (const auto& target : targets) {
     try {
       const Targets named = named_by(found, inventory, target);
@@ -85,29 +83,25 @@ void keep_named(Targets& found, const Inventory& inventory, const Strings& targe
       for (const Lease& lease : named.leases) require_right_to_cancel(lease.holder, lease.describe(), target);
       for (const Waiter& waiter : named.waiters)
         require_right_to_cancel(waiter.holder, waiter.holder.describe(), target);
-      for (const Lease& lease : named.leases) files.insert(lease.file);
-      for (const Waiter& waiter : named.waiters) entries.insert(waiter.entry);
+      for (const Lease& lease : named.leases) ids.insert(lease.id);
+      for (const Waiter& waiter : named.waiters) ids.insert(waiter.id);
     } catch (const Error& error) {
       if (targets.size() == 1) throw;
       found.errors.emplace_back(error.what());
     }
   }
-  std::erase_if(found.leases, [&](const Lease& lease) { return !files.contains(lease.file); });
-  std::erase_if(found.waiters, [&](const Waiter& waiter) { return !entries.contains(waiter.entry); });
+  std::erase_if(found.leases, [&](const Lease& lease) { return !ids.contains(lease.id); });
+  std::erase_if(found.waiters, [&](const Waiter& waiter) { return !ids.contains(waiter.id); });
 }
 
 }  // namespace
 
-Targets find_targets(const Table& table, const Inventory& inventory, const CancelChoice& choice) {
+Targets find_targets(const Inventory& inventory, const CancelChoice& choice) {
   const std::optional<uid_t> user = choice.user ? std::optional(chosen_user(*choice.user)) : std::nullopt;
   // The queue first, so that one which is served meanwhile is not missed.
-  Targets found{.waiters = table.read_queue(table.read())};
-  found.leases = table.read().leases;
-  std::erase_if(found.waiters, [&](const Waiter& waiter) {
-    return std::ranges::any_of(found.leases, [&](const Lease& lease) {
-      return lease.id == waiter.id && lease.holder.uid == waiter.holder.uid;
-    });
-  });
+  Targets found{.waiters = read_queue()};
+  found.leases = live_leases();
+  drop_served(found.waiters, found.leases);
   if (!choice.targets.empty()) keep_named(found, inventory, choice.targets);
   const auto is_spared = [&](const Holder& holder) {
     return !may_end(holder) || (user && holder.uid != *user) || (choice.name && holder.name != *choice.name) ||

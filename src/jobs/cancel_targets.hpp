@@ -12,6 +12,6 @@ struct Targets {
   Strings errors;               ///< why others cannot be cancelled
 };
 
-Targets find_targets(const Table& table, const Inventory& inventory, const CancelChoice& choice);
+Targets find_targets(const Inventory& inventory, const CancelChoice& choice);
 
 }  // namespace gpuslot

@@ -9,7 +9,7 @@
 namespace gpuslot {
 
 /// Runs a command under a lease, and returns its exit code. If a signal ended it, this process dies of that too.
-int run_job(const JobOptions& options, const Strings& command);
+int run_job(const JobOptions& options, const Strings& words);
 
 struct DetachedJob {
   std::string id;  ///< as people type it

@@ -2,9 +2,8 @@
 
 #include <csignal>
 
-#include "confine/login.hpp"
 #include "jobs/commands.hpp"
-#include "leases/log.hpp"
+#include "jobs/login.hpp"
 #include "sys/command.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
@@ -44,10 +43,9 @@ int run_detached(Channel& caller, JobOptions options, const Strings& command, co
   outlive_login(options.id.substr(0, short_id_length));
   const off_t earlier = lseek(output.get(), 0, SEEK_END);
   caller.keep_only_this(output.get());
-  options.accepted = [&](const LeaseRequest& request) {
+  options.accepted = [&] {
     if (!caller.socket()) return;
     if (earlier > 0) check(ftruncate(STDOUT_FILENO, 0), "empty the job's output file");
-    record(waiter_event("queued", {request.id, request.holder, request.needs}, ""));
     std::exchange(caller, Channel()).send(true);
   };
   try {

@@ -1,8 +1,8 @@
 // The front end for jobs outside a container.
 #pragma once
 
+#include "client/acquire.hpp"
 #include "faults/verdict.hpp"
-#include "grants/acquire.hpp"
 
 namespace gpuslot {
 
@@ -24,10 +24,9 @@ struct JobOptions {
   unsigned words = 0;  ///< see Holder::words
   std::string id;      ///< by default, a new one
   /// For a detached job: called when it gets a place in the queue, and when it has its GPUs.
-  std::function<void(const LeaseRequest&)> accepted;
+  std::function<void()> accepted;
 
   [[nodiscard]] bool is_detached() const { return static_cast<bool>(accepted); }
-  [[nodiscard]] Needs needs() const { return {.requests = requests, .min_vram = min_vram}; }
 };
 
 /// A job's GPUs, as its processes need to know them.
@@ -40,23 +39,20 @@ struct JobGpus {
 JobGpus describe_gpus(const Inventory& inventory, const Selection& gpus, bool fenced);
 
 struct Job {
-  LeaseRequest request;
+  request::Ask request;
+  Connection service;
   Acquired held;
   JobGpus gpus;
 };
 
-// The steps that `run` and `acquire` have in common. In between, each names its processes, and `run` fences them.
-
-using NameProcesses = decltype(FrontEnd::before_taking);
+// The steps that `run` and `acquire` have in common. If one of them throws, call give_up().
 
 /// Unless the options name it, it has its program's name.
 Job new_job(const JobOptions& options, const std::string& program);
-/// With `name_late`, the request's processes only stand in for those that this names.
-void take_gpus(Job& job, StoredInventory stored, const JobOptions& options, const NameProcesses& name_late = {});
-/// Works out the variables, and logs the lease with these notes.
+/// `front_end` names the holder's process, or makes it when GPUs are offered.
+void take_gpus(Job& job, StoredInventory stored, const JobOptions& options, FrontEnd front_end);
+/// Works out the variables, and has the lease logged with these notes.
 void begin_job(Job& job, const JobOptions& options, const Strings& notes = {});
-/// If any of that throws: logs the refusal, and gives back a lease that the job has not used.
-void refuse_job(const Job& job, const std::exception& error);
 
 /// Returns once a job would not have to wait.
 void wait_for_gpus(const JobOptions& options);

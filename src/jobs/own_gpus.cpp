@@ -1,6 +1,6 @@
 #include "jobs/own_gpus.hpp"
 
-#include "leases/job_search.hpp"
+#include "confine/membership.hpp"
 #include "observe/observe.hpp"
 #include "schedulers/allocation.hpp"
 #include "sys/error.hpp"
@@ -34,9 +34,8 @@ OwnGpus own_gpus() {
   const Inventory stored = load_inventory();
   const std::vector<pid_t> ancestors = lineage(getpid());
   const auto allocation = find_allocation_in_job(ancestors, stored);
-  const Table table(Table::Access::read);
-  const Leases leases = table.read().leases;
-  const Lease* job = find_job(leases, ancestors);
+  const Leases leases = live_leases();
+  const Lease* job = own_job(leases);
   if (job == nullptr && !allocation) {
     throw Error("this is in no job that has GPUs from a scheduler or gpuslot. To take one: gpuslot run -- COMMAND");
   }
@@ -48,7 +47,7 @@ OwnGpus own_gpus() {
   if (gpus.empty()) throw Error("this job has been given no slot's GPU", "ask the scheduler for one", Exit::never);
   const bool is_fenced = job != nullptr && is_in_cgroup(getpid(), job->cgroup) && job->isolation == Isolation::fenced &&
                          gpus.size() == job->held.gpus.size();
-  OwnGpus described{describe_gpus(as_observed(stored, observe_conditions(table, stored, {}, {})), gpus, is_fenced)};
+  OwnGpus described{describe_gpus(as_observed(stored, observe_conditions(stored, {}, {})), gpus, is_fenced)};
   described.numbered = number_gpus(stored, gpus, described.variables);
   described.gpus = mapped(gpus, [&](std::size_t gpu) { return stored.gpus[gpu]; });
   if (std::ranges::all_of(described.gpus, &Gpu::vfio)) {

@@ -1,20 +1,31 @@
+#include "faults/slot_probe.hpp"
 #include "jobs/commands.hpp"
 #include "jobs/isolation.hpp"
 #include "jobs/work_under_way.hpp"
-#include "leases/trust.hpp"
-#include "monitor/monitor.hpp"
-#include "monitor/termination.hpp"
+#include "leases/table.hpp"
+#include "sys/paths.hpp"
+#include "sys/process.hpp"
 #include "sys/users.hpp"
 #include "sys/warn.hpp"
 
 namespace gpuslot {
+namespace {
+
+/// Only the service can tell which process a pid means, if we are in a pid namespace of our own.
+Leases jobs_of(Connection& service, pid_t pid) {
+  const Fd process = open_pidfd(pid);
+  if (!process || stored_ids(paths::leases).empty()) return {};
+  return std::get<reply::Found>(service.call(request::FindJobs{}, process)).leases;
+}
+
+}  // namespace
 
 Job acquire_for(const JobOptions& options, pid_t pid) {
   const std::string name = read_proc(pid, "comm").value_or("");
   Job job = new_job(options, name);
   try {
     StoredInventory stored = load_stored_inventory();
-    Processes& processes = job.request.holder.processes = {identify(pid)};
+    identify(pid);  // which throws if there is no such process
     if (pid == 1 || name == "systemd") {
       throw Error(
           fmt::format("process {} is init or a service manager, so all that it starts would share the GPU", pid),
@@ -24,34 +35,31 @@ Job acquire_for(const JobOptions& options, pid_t pid) {
     // The GPU of the worker's last job may have died since, and other workers may be waiting for it.
     if (options.standby) release_for(pid);
     // What a worker's last job has left on a GPU is no reason to give that GPU to its next.
-    if (!options.standby) ask_for_gpus_in_use(stored.inventory, job.request);
-    const Monitor monitor(stored.inventory, [] { return std::nullopt; });
-    processes.monitor = identify(monitor.pid());
-    take_gpus(job, std::move(stored), options);
+    if (!options.standby) ask_for_gpus_in_use(stored.inventory, pid, job.request);
+    take_gpus(job, std::move(stored), options, {.process = pid});
     begin_job(job, options);
-    if (job.held.is_new) monitor.start(job.held.lease);
     return job;
   } catch (const std::exception& error) {
-    refuse_job(job, error);
+    give_up(job.service, job.request, error);
     throw;
   }
 }
 
 bool release_for(pid_t pid, std::optional<int> exit_code) {
-  const TableContents contents = Table(Table::Access::change).read();
-  sweep(contents.ended);
+  Connection service;
+  const Leases leases = jobs_of(service, pid);
   const Lease* of_another_user = nullptr;
   bool released = false;
-  for (const Lease& lease : contents.leases) {
-    if (!lease.is_acquired() || !is_same_process(lease.holder.processes.main, pid)) continue;
+  for (const Lease& lease : leases) {
+    if (!lease.is_acquired()) continue;
     if (!may_end(lease.holder)) {
       of_another_user = &lease;
       continue;
     }
-    dismiss_monitor(lease);
-    const auto verdict =
-        end_lease(attempt(load_inventory).value_or(Inventory{}), lease, {work_of(exit_code.value_or(0)), exit_code});
-    for (const auto& line : verdict.value().lines()) warn(line);
+    const Duration longest =
+        2 * time_for_verdict(load_inventory_if_any().value_or(Inventory{}), lease.held.gpus.size());
+    const Reply reply = service.call(request::Finish{lease.id, exit_code}, {}, longest);
+    for (const auto& line : std::get<reply::Ended>(reply).aftermath.ruling.lines) warn(line);
     released = true;
   }
   if (of_another_user != nullptr && (!released || of_another_user->holder.uid == 0)) {
@@ -63,9 +71,9 @@ bool release_for(pid_t pid, std::optional<int> exit_code) {
 }
 
 Verdict verdict_for(pid_t pid, int exit_code) {
-  for (const Lease& lease : live_leases()) {
-    if (lease.is_job() && is_same_process(lease.holder.processes.main, pid) && may_end(lease.holder))
-      return verdict_after(lease, exit_code != 0);
+  Connection service;
+  for (const Lease& lease : jobs_of(service, pid)) {
+    if (may_end(lease.holder)) return ask_for_verdict(service, load_inventory(), lease, false, exit_code != 0);
   }
   throw Error(fmt::format("process {} holds no job of yours. See: gpuslot status", pid), Exit::never);
 }

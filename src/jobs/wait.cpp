@@ -1,59 +1,50 @@
 #include <poll.h>
 
-#include "inventory/store.hpp"
+#include "client/service_process.hpp"
+#include "confine/membership.hpp"
 #include "jobs/commands.hpp"
 #include "leases/endings.hpp"
-#include "leases/job_search.hpp"
-#include "monitor/end.hpp"
 #include "sys/clock.hpp"
 #include "sys/lists.hpp"
+#include "sys/paths.hpp"
 #include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
 
-/// What to sleep on until a holder or a waiter has changed.
-struct Pending {
-  Watch watch;
-  Interruptions interruptions;
-};
+/// How long after a job's file has gone its end may still be on its way to the log.
+constexpr Duration time_to_log = std::chrono::seconds(5);
 
-/// Nothing if it is neither in the queue nor a holder. If it has died, this logs that, where it may.
-std::optional<Pending> find_pending(const Table& table, const std::string& id) {
-  for (const QueueEntry& entry : table.list_queue(table.read())) {
-    if (!has_id(entry, id)) continue;
-    if (const auto waiter = table.read_waiter(entry)) return Pending{{}, {{waiter->holder.processes.main}}};
-    table.sweep_waiters({entry});
-    break;
-  }
-  const TableContents contents = table.read();  // only now, as it may have been served meanwhile
-  const auto is_another = [&](const Lease& lease) { return !lease.id.starts_with(id); };
-  sweep(without(contents.ended, is_another));
-  const Leases leases = without(contents.leases, is_another);
-  if (leases.empty()) return std::nullopt;
-  const Lease& lease = leases.front();
-  if (runs_under(lease, getpid())) throw Error(id + " cannot end while this command, a part of it, waits", Exit::usage);
-  if (lease.abandoned) end_abandoned(load_inventory(), contents.leases);
-  Pending pending{{.table = true}};
-  pending.watch.until_ended(lease);
-  return pending;
+/// Those of these starts of ids that are in the queue, or hold GPUs.
+Strings pending_among(const Strings& ids) {
+  std::set<std::string> stored;
+  // The queue first, so that one which is served meanwhile is not missed.
+  for (const char* directory : {paths::queue, paths::leases})
+    std::ranges::copy(stored_ids(directory), std::inserter(stored, stored.end()));
+  return without(ids, [&](const std::string& id) {
+    const auto next = stored.lower_bound(id);
+    return next == stored.end() || !next->starts_with(id);
+  });
 }
 
-/// For a moment, a request that is refused is neither in the table nor in the log.
-std::vector<std::optional<Ending>> settled_endings(const Table& table, const Strings& ids, bool may_be_pending) {
-  Strings unknown = ids;
-  if (may_be_pending)
-    std::erase_if(unknown, [&](const std::string& id) { return find_pending(table, id).has_value(); });
-  auto endings = find_endings(ids);
-  for (std::size_t index = 0; index < ids.size(); ++index) {
-    if (endings[index] || !contains(unknown, ids[index])) continue;
-    poll(nullptr, 0, 200);
-    if (may_be_pending && find_pending(table, ids[index])) continue;
-    if (!(endings[index] = find_endings({ids[index]})[0]))
-      throw Error(fmt::format("no job {} is running or waiting, and the log has no end of one. See: gpuslot status",
-                              ids[index]));
+void require_not_inside(const Strings& ids) {
+  for (const Lease& lease : live_leases()) {
+    const auto id = std::ranges::find_if(ids, [&](const std::string& each) { return lease.id.starts_with(each); });
+    if (id != ids.end() && tie_between(lease, Candidate(getpid())) > Tie::unknown)
+      throw Error(*id + " cannot end while this command, a part of it, waits", Exit::usage);
   }
-  return endings;
+}
+
+/// Throws if the history still has no end of one of them at the deadline.
+std::vector<Ending> logged_endings(const Strings& ids, Duration deadline) {
+  for (;; poll(nullptr, 0, 20)) {
+    const auto endings = find_endings(ids);
+    const auto unknown = std::ranges::find(endings, false, &std::optional<Ending>::has_value);
+    if (unknown == endings.end()) return mapped(endings, [](const auto& ending) { return ending.value(); });
+    if (uptime() < deadline) continue;
+    throw Error(fmt::format("no job {} is running or waiting, and the log has no end of one. See: gpuslot status",
+                            ids[unknown - endings.begin()]));
+  }
 }
 
 }  // namespace
@@ -65,30 +56,26 @@ int wait_for_jobs(const Strings& ids, std::optional<Duration> longest) {
       throw Error(quote(id) + " is not a job's id",
                   "give one from gpuslot status; or for a free GPU: gpuslot wait --gpu REQUEST", Exit::usage);
   }
-  const Table table(Table::Access::read);
+  const TableWatch table;
+  Strings pending = pending_among(ids);
+  sync_with_service();
   // A wrong id must not show only after hours.
-  const QueueEntries queue = table.list_queue(table.read());
-  settled_endings(table,
-                  without(ids,
-                          [&](const std::string& id) {
-                            return std::ranges::any_of(queue,
-                                                       [&](const QueueEntry& entry) { return has_id(entry, id); });
-                          }),
-                  true);
-  Sleeper sleeper;
-  // The last is likely to end last, and then one sleep does for all.
-  for (std::size_t index = ids.size(); index-- > 0;) {
-    while (auto pending = find_pending(table, ids[index])) {
-      if (longest && uptime() >= start + *longest)
-        throw Error(fmt::format("{} has not ended; waited {}", ids[index], format_duration(*longest)), Exit::timed_out);
-      if (longest) pending->watch.at(start + *longest);
-      sleeper.sleep(pending->watch, pending->interruptions);
-    }
+  const std::set<std::string> known(pending.begin(), pending.end());
+  if (known.size() < ids.size())
+    logged_endings(without(ids, [&](const std::string& id) { return known.contains(id); }), uptime() + Duration(200));
+  require_not_inside(pending);
+  for (pending = pending_among(pending); !pending.empty(); pending = pending_among(pending)) {
+    if (longest && uptime() >= start + *longest)
+      throw Error(fmt::format("{} has not ended; waited {}", pending.back(), format_duration(*longest)),
+                  Exit::timed_out);
+    // A connection has a service that was killed started again, where systemd or root can do that.
+    if (!running_service()) attempt("reach the service", [] { Connection().try_to_connect(); });
+    table.wait_until(std::min(uptime() + std::chrono::seconds(2), longest ? start + *longest : Duration::max()));
   }
   int status = 0;
-  const auto endings = settled_endings(table, ids, false);
+  const auto endings = logged_endings(ids, uptime() + time_to_log);
   for (std::size_t index = 0; index < ids.size(); ++index) {
-    const Ending& ending = endings[index].value();
+    const Ending& ending = endings[index];
     if (ending.status != 0) warn(fmt::format("{} {}", ids[index], ending.how));
     if (status == 0) status = ending.status;
   }

@@ -1,6 +1,6 @@
 #include "jobs/work_under_way.hpp"
 
-#include "leases/job_search.hpp"
+#include "confine/membership.hpp"
 #include "observe/readings.hpp"
 #include "policy/own_work.hpp"
 #include "sys/lists.hpp"
@@ -8,9 +8,9 @@
 
 namespace gpuslot {
 
-void ask_for_gpus_in_use(const Inventory& inventory, LeaseRequest& request) {
+void ask_for_gpus_in_use(const Inventory& inventory, pid_t pid, request::Ask& request) {
   if (!inventory.settings.health.foreign) return;
-  const ProcessId& main = request.holder.processes.main;
+  const ProcessId main = identify(pid);
   VendorUsage usage;
   const std::vector<GpuUse> uses =
       without(find_use(inventory, inventory.offered(), {ask_libraries}, usage),
@@ -31,7 +31,8 @@ void ask_for_gpus_in_use(const Inventory& inventory, LeaseRequest& request) {
     if (std::ranges::none_of(leases, is_its_childs)) add_once(in_use, use.gpu);
   }
   if (in_use.empty()) return;
-  request.needs.requests = requests_around(inventory, request, in_use);
+  request.requests =
+      requests_around(inventory, {.requests = request.requests, .min_vram = request.min_vram}, pid, in_use);
   request.in_use = mapped(in_use, [&](std::size_t gpu) { return inventory.gpus[gpu].id; });
 }
 

@@ -1,6 +1,6 @@
 #include "leases/command.hpp"
 
-#include "leases/trust.hpp"
+#include "leases/table.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
@@ -13,7 +13,7 @@ namespace {
 std::optional<std::string> words_of(const Holder& holder, const ProcessId& process, std::optional<std::size_t> last) {
   if (!may_end(holder)) return std::nullopt;
   // Untrimmed, since a word may be empty.
-  std::string text = attempt([&] {
+  std::string text = attempt("read a command line", [&] {
                        return read_file(fmt::format("/proc/{}/cmdline", process.pid), 16 * mebibyte).value();
                      }).value_or("");
   if (text.ends_with('\0')) text.pop_back();
@@ -27,7 +27,7 @@ std::optional<std::string> words_of(const Holder& holder, const ProcessId& proce
 
 std::string command_of(const Lease& lease) {
   const Holder& holder = lease.holder;
-  if (lease.damaged || holder.kind == HolderKind::starting || holder.kind == HolderKind::probe) return "";
+  if (holder.kind == HolderKind::starting || holder.kind == HolderKind::probe) return "";
   const ProcessId& main = holder.processes.main;
   auto words = holder.words != 0 && holder.processes.caller ? words_of(holder, *holder.processes.caller, holder.words)
                                                             : std::nullopt;

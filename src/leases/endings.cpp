@@ -4,16 +4,20 @@
 
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"
+#include "leases/table.hpp"
 #include "sys/lists.hpp"
+#include "sys/paths.hpp"
+#include "sys/users.hpp"
 
 namespace gpuslot {
 namespace {
 
 Ending with_exit_code(int code) { return {code, fmt::format("ended with exit code {}", code)}; }
 
+const Ending unknown_ending{1, "ended, and its exit code is not known"};
+
 std::optional<Ending> ending_of(const Event& event) {
-  if (event.type == "released")
-    return event.exit_code ? with_exit_code(*event.exit_code) : Ending{1, "ended, and its exit code is not known"};
+  if (event.type == "released") return event.exit_code ? with_exit_code(*event.exit_code) : unknown_ending;
   if (event.type == "refused") return Ending{std::max(event.code, 1), "was refused: " + event.message};
   if (event.type == "lost") return Ending{event.exit_code.value_or(128 + SIGKILL), "was lost: " + event.message};
   // A holder's end follows in a line of its own.
@@ -21,49 +25,76 @@ std::optional<Ending> ending_of(const Event& event) {
   return std::nullopt;
 }
 
+std::optional<Ending> ending_of(const LedgerEntry& entry) {
+  using enum LedgerEntry::Type;
+  const int failure = std::max(entry.exit_code.value_or(1), 1);
+  if (entry.type == job || entry.type == inner)
+    return entry.exit_code ? with_exit_code(*entry.exit_code) : unknown_ending;
+  if (entry.type == refusal) return Ending{failure, "was refused"};
+  if (entry.type == waiter) return Ending{failure, "was cancelled or lost while it waited"};
+  return std::nullopt;
+}
+
+/// The end of the job whose id starts so. A caller chooses its job's id, and could choose that of another user's job
+/// that has ended. So the reader's own jobs come first, and then the user who had that id first.
+class EndingSearch {
+ public:
+  explicit EndingSearch(std::string id) : id_(std::move(id)) {}
+
+  void offer(std::string_view id, std::string_view user, bool is_readers, const Ending& ending) {
+    const std::size_t common = std::min(id.size(), id_.size());
+    if (id.size() < short_id_length || id.substr(0, common) != std::string_view(id_).substr(0, common)) return;
+    if (found && user != user_ && !is_readers) return;
+    user_ = user;
+    found = ending;
+  }
+
+  std::optional<Ending> found;
+
+ private:
+  std::string id_;
+  std::string user_;
+};
+
 }  // namespace
 
 std::vector<std::optional<Ending>> find_endings(const Strings& ids) {
-  std::map<std::string, Ending> known;
-  const auto find = [&](const std::string& id) -> std::optional<Ending> {
-    const auto found = known.lower_bound(id);
-    return found != known.end() && found->first.starts_with(id) ? std::optional(found->second) : std::nullopt;
+  std::vector<EndingSearch> searches(ids.begin(), ids.end());
+  std::multimap<std::string, EndingSearch*, std::less<>> by_start;
+  for (std::size_t index = 0; index < ids.size(); ++index)
+    by_start.emplace(ids[index].substr(0, shortest_id), &searches[index]);
+  const Strings reader{user_name(host_uid()), std::to_string(host_uid())};
+  const auto consider = [&](const auto& record) {
+    const auto [first, last] = by_start.equal_range(std::string_view(record.id).substr(0, shortest_id));
+    const auto ending = first == last ? std::nullopt : ending_of(record);
+    if (!ending) return;
+    const auto uid = parse_number<uid_t>(record.user);
+    const std::string user = uid ? user_name(*uid) : std::string(record.user);
+    for (auto each = first; each != last; ++each) each->second->offer(record.id, user, contains(reader, user), *ending);
   };
-  for (const Event& event : read_history().events) {
-    if (const auto ending = ending_of(event)) known[event.id] = *ending;
-  }
-  auto endings = mapped(ids, find);
-  if (std::ranges::all_of(endings, [](const auto& each) { return each.has_value(); })) return endings;
-  // The ledger goes back further, and has less of each id.
-  known.clear();
-  std::size_t kept = std::string::npos;
-  for_each_entry(read_ledger(), [&](const LedgerEntry& entry) {
-    if (entry.type != LedgerEntry::Type::job || entry.id.size() < short_id_length) return;
-    known[std::string(entry.id)] = with_exit_code(entry.exit_code);
-    kept = entry.id.size();
-  });
-  for (std::size_t index = 0; index < ids.size(); ++index) {
-    if (!endings[index]) endings[index] = find(ids[index].substr(0, kept));
-  }
-  return endings;
+  // The ledger goes back further, and the log says more.
+  for_each_entry(read_ledger(), consider);
+  std::ranges::for_each(read_history().events, consider);
+  return mapped(searches, std::mem_fn(&EndingSearch::found));
 }
 
-void record_lost_jobs(const Table& table) {
+void record_lost_jobs() {
   std::vector<Event> events = read_history().events;
   std::map<std::string, Event*> unended;
   for (Event& event : events) {
-    if (event.type == "queued" || (event.type == "leased" && unended.contains(event.id))) unended[event.id] = &event;
+    if ((event.type == "queued" || event.type == "leased") && !event.id.empty()) unended[event.id] = &event;
     if (ending_of(event)) unended.erase(event.id);
   }
-  const TableContents contents = table.read();
-  for (const Lease& lease : contents.leases) unended.erase(lease.id);
-  for (const Waiter& waiter : table.read_queue(contents)) unended.erase(waiter.id);
+  for (const char* directory : {paths::leases, paths::queue}) {
+    for (const auto& id : stored_ids(directory)) unended.erase(id);
+  }
   for (Event& event : events) {
     if (const auto found = unended.find(event.id); found == unended.end() || found->second != &event) continue;
     event.message = fmt::format("the host was restarted while it {}", event.type == "queued" ? "waited" : "ran");
     event.type = "lost";
     event.time = unix_time();
     event.waited.reset();
+    event.exit_code = 128 + SIGKILL;
     record(event);
   }
 }

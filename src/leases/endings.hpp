@@ -13,7 +13,7 @@ struct Ending {
 /// One for each of these starts of ids; nothing where no end is known.
 std::vector<std::optional<Ending>> find_endings(const Strings& ids);
 
-/// For the first `setup` of a boot: logs the detached jobs that have no end in the log and are not in the table.
-void record_lost_jobs(const Table& table);
+/// For the first `setup` of a boot: logs the jobs that have no end in the log and are not in the table.
+void record_lost_jobs();
 
 }  // namespace gpuslot

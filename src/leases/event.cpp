@@ -30,9 +30,9 @@ Event holder_event(const std::string& type, const Holder& holder, const Strings&
           .name = holder.name};
 }
 
-Event waiter_event(const std::string& type, const Waiter& waiter, const std::string& message) {
-  Event event = holder_event(type, waiter.holder, waiter.needs.requests);
-  event.id = waiter.id;
+Event request_event(const std::string& type, const LeaseRequest& request, const std::string& message) {
+  Event event = holder_event(type, request.holder, request.needs.requests);
+  event.id = request.id;
   event.message = message;
   return event;
 }

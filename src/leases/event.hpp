@@ -39,7 +39,7 @@ const Strings& event_types();
 Event gpu_event(const std::string& type, const Inventory& inventory, const Selection& gpus, const std::string& message);
 /// An event about a holder, with its user's local name.
 Event holder_event(const std::string& type, const Holder& holder, const Strings& requests);
-Event waiter_event(const std::string& type, const Waiter& waiter, const std::string& message);
+Event request_event(const std::string& type, const LeaseRequest& request, const std::string& message);
 Event lease_event(const std::string& type, const Lease& lease);
 
 /// As `log --json` prints it.

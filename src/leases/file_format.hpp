@@ -1,25 +1,31 @@
-// A lease or a waiter as a file. The parsers throw on anything malformed. What they return is still only a member's
-// word, and the rest of the program has it from leases/trust.hpp.
+// Leases and waiters as JSON: in their files, and between our processes. Reading throws on anything malformed.
 #pragma once
 
 #include "policy/lease.hpp"
+#include "sys/json.hpp"
 
 namespace gpuslot {
 
+void to_json(Json& json, const Allocation& value);
+void from_json(const Json& json, Allocation& value);
+void to_json(Json& json, const Termination& value);
+void from_json(const Json& json, Termination& value);
+void to_json(Json& json, const Lease& value);
+void from_json(const Json& json, Lease& value);
+void to_json(Json& json, const LeaseRequest& value);
+void from_json(const Json& json, LeaseRequest& value);
+
+/// Whether it is 32 small letters and digits. An id becomes a file's name.
+bool is_id(std::string_view text);
+
 std::string lease_text(const Lease& lease);
-/// One of another boot has lapsed.
-Lease parse_lease(std::string_view text);
+std::string waiter_text(const LeaseRequest& request);
 
-std::string waiter_text(const Waiter& waiter);
-Waiter parse_waiter(std::string_view text);
+/// Each returns nullopt for a file that is known to be of an earlier boot.
+std::optional<Lease> parse_lease(std::string_view text);
+std::optional<LeaseRequest> parse_waiter(std::string_view text);
 
-/// "lease-PID-RANDOM.NAMESPACE.MONITOR.NUMBER...": enough to keep its GPUs closed for as long as its holder may live,
-/// should its text be damaged.
-std::string new_lease_name(const Lease& lease);
-/// The damaged lease that this name stands for; nothing if it is no lease's.
-std::optional<Lease> lease_named(const std::string& name);
-
-/// Whether the log has the lease's start, and is to have its end.
-bool is_logged(const Lease& lease);
+/// Whether a file's boot id proves that. A sandbox can hide the id from the reader or the writer.
+bool is_another_boot(const std::string& boot);
 
 }  // namespace gpuslot

@@ -16,10 +16,11 @@ struct HolderRecord {
 constexpr std::size_t most_records = last_holders_size / sizeof(HolderRecord);
 
 void write_field(const Lease& lease, std::size_t field, std::uint64_t value) {
-  const Fd file(open(paths::last_holders, O_WRONLY | O_CLOEXEC));
+  const Fd file = open_path(paths::last_holders, O_WRONLY | O_CREAT, 0644);
   for (const unsigned number : lease.held.numbers) {
-    if (number < most_records)
-      std::ignore = pwrite(file.get(), &value, sizeof value, static_cast<off_t>(number * sizeof(HolderRecord) + field));
+    if (number >= most_records) continue;
+    check(pwrite(file.get(), &value, sizeof value, static_cast<off_t>(number * sizeof(HolderRecord) + field)), "write",
+          paths::last_holders);
   }
 }
 

@@ -1,5 +1,5 @@
-// Who had each GPU last, and how that went. Any member can write this, so it decides only between equal slots, and
-// whether a GPU is cleaned for its next user.
+// Who had each GPU last, and how that went. It decides between equal slots, and whether a GPU is cleaned for its next
+// user.
 #pragma once
 
 #include "policy/lease.hpp"

@@ -1,10 +1,9 @@
 #include "leases/ledger.hpp"
 
-#include "leases/table.hpp"
+#include "leases/log_files.hpp"
 #include "policy/tree.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
-#include "sys/lock.hpp"
 #include "sys/paths.hpp"
 
 namespace gpuslot {
@@ -16,14 +15,13 @@ constexpr std::string_view header =
     "# gpuslot's jobs, format 1: type, end, held, waited, GPUs, exit code, id, user, slots, name, observed, idle";
 constexpr std::size_t largest_ledger = 256 * mebibyte;
 constexpr std::size_t ledger_reserve = std::size_t{16} << 10;
-/// Of the lease lock's file: shared by those who append, and exclusive while the file is replaced.
-constexpr off_t ledger_byte = 2;
 
 std::string line_of(Type type, const Event& event, std::string_view id, Duration waited) {
+  const std::optional<int> code = type == Type::refusal ? event.code : event.exit_code;
   // A line starts with a newline, so that one that was cut short cannot spoil the next.
   std::string line = fmt::format("\n{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t", static_cast<char>(type),
                                  event.time.count(), event.held.value_or(Duration(0)).count(), waited.count(),
-                                 event.gpus.size(), event.exit_code.value_or(0), printable(id.substr(0, 12)),
+                                 event.gpus.size(), code ? std::to_string(*code) : "-", printable(id.substr(0, 12)),
                                  printable(event.user), printable(join(event.slots, ",")), printable(event.name));
   if (event.observed)
     line += fmt::format("{}\t{}\t", event.observed->count(), event.idle.value_or(Duration(0)).count());
@@ -31,10 +29,12 @@ std::string line_of(Type type, const Event& event, std::string_view id, Duration
 }
 
 void append_line(const std::string& line) {
-  const Fd locks(open(paths::lease_lock, O_RDWR | O_CLOEXEC));
-  const FileLock lock = FileLock::byte(locks, ledger_byte, FileLock::Mode::shared, std::chrono::seconds(1));
   const Fd file = open_path(paths::ledger, O_WRONLY | O_APPEND | O_NOFOLLOW);
-  write_all(file.get(), line, paths::ledger);
+  const off_t before = stat_of(file).st_size;
+  if (write(file.get(), line.data(), line.size()) != std::ssize(line)) {
+    check(ftruncate(file.get(), before), "truncate", paths::ledger);  // or a part would be there twice in the end
+    fail_errno("write", paths::ledger, ENOSPC);
+  }
   const auto size = static_cast<std::size_t>(lseek(file.get(), 0, SEEK_CUR));
   if (size % ledger_reserve < line.size())
     fallocate(file.get(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(size), 2 * ledger_reserve);
@@ -48,8 +48,12 @@ std::string_view take(std::string_view& text, char end) {
 
 }  // namespace
 
-void add_to_ledger(const Event& event) noexcept {
-  attempt([&] { append_line(line_of(event.type == "fault" ? Type::fault : Type::refusal, event, event.id, {})); });
+std::string ledger_line(const Event& event) {
+  if (event.type == "fault") return line_of(Type::fault, event, event.id, {});
+  if (event.type == "refused") return line_of(Type::refusal, event, event.id, {});
+  if (event.type == "lost" && !event.slots.empty() && !event.nested) return line_of(Type::job, event, event.id, {});
+  const bool has_left_the_queue = (event.type == "lost" || event.type == "cancelled") && event.slots.empty();
+  return has_left_the_queue ? line_of(Type::waiter, event, event.id, {}) : "";
 }
 
 std::string ledger_line(const Event& event, const Lease& lease, const Leases& live) {
@@ -57,18 +61,27 @@ std::string ledger_line(const Event& event, const Lease& lease, const Leases& li
   if (lease.nesting.counted_in.empty()) return line_of(Type::job, event, lease.id, lease.waited);
   const bool job_lives = std::ranges::any_of(
       live, [&](const Lease& job) { return job.id == lease.nesting.counted_in && is_inside(lease, job, live); });
-  return job_lives ? "" : line_of(Type::nested, event, lease.nesting.counted_in, {});
+  // `wait` takes the id of a job that ran inside another too.
+  const std::string own = lease.is_run() ? line_of(Type::inner, event, lease.id, {}) : "";
+  return job_lives ? own : own + line_of(Type::nested, event, lease.nesting.counted_in, {});
 }
 
-void add_job_to_ledger(const Event& event, const Lease& lease) noexcept {
-  attempt([&] {
-    const std::string line = ledger_line(event, lease, lease.nesting.counted_in.empty() ? Leases{} : live_leases());
-    if (!line.empty()) append_line(line);
-  });
+void append_to_ledger(const std::string& line) {
+  const std::string kept = read_file(paths::spare_ledger, largest_ledger).value_or("");
+  try {
+    append_line(kept + line);
+    if (!kept.empty()) check(unlink(paths::spare_ledger), "remove", paths::spare_ledger);
+  } catch (const Error& error) {
+    note_failure("write to the ledger on disk", error);
+    const Fd spare = open_path(paths::spare_ledger, O_WRONLY | O_CREAT | O_APPEND, 0644);
+    write_all(spare.get(), line, paths::spare_ledger);
+  }
 }
 
 std::string read_ledger() {
-  return exists(paths::ledger) ? read_end(open_path(paths::ledger, O_RDONLY), 0, largest_ledger, paths::ledger) : "";
+  const std::string stored =
+      exists(paths::ledger) ? read_end(open_path(paths::ledger, O_RDONLY), 0, largest_ledger, paths::ledger) : "";
+  return stored + read_file(paths::spare_ledger, largest_ledger).value_or("");
 }
 
 void for_each_entry(std::string_view text, const std::function<void(const LedgerEntry&)>& visit) {
@@ -83,7 +96,7 @@ void for_each_entry(std::string_view text, const std::function<void(const Ledger
     };
     for (Duration* time : {&entry.end, &entry.held, &entry.waited}) *time = Duration(number());
     entry.gpus = static_cast<std::size_t>(number());
-    entry.exit_code = static_cast<int>(std::min<std::int64_t>(number(), 255));
+    entry.exit_code = parse_number<std::uint8_t>(take(line, '\t'));
     for (std::string_view* field : {&entry.id, &entry.user, &entry.slots, &entry.name}) *field = take(line, '\t');
     if (fields == 12) {
       entry.observed = std::min(Duration(number()), entry.held);
@@ -100,8 +113,7 @@ std::string new_ledger(const std::vector<Event>& events) {
     if (event.type == "leased") waits[event.id + event.lease_file] = event.waited.value_or(Duration(0));
     if (event.type == "released" && !event.nested)
       text += line_of(Type::job, event, event.job, waits[event.id + event.lease_file]);
-    if (event.type == "refused" || event.type == "fault")
-      text += line_of(event.type == "fault" ? Type::fault : Type::refusal, event, "", {});
+    text += ledger_line(event);
   }
   return text;
 }
@@ -124,14 +136,13 @@ void trim_ledger(unsigned jobs) {
   const Fd draft = open_path(draft_path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);
   try {
     write_all(draft.get(), fmt::format("{}{}", header, std::string_view(text).substr(start)), draft_path);
-    check(fchown(draft.get(), 0, stat_of(file).st_gid), "chown", draft_path);
-    check(fchmod(draft.get(), 0664), "chmod", draft_path);
+    check(fchmod(draft.get(), 0644), "chmod", draft_path);
     check(fsync(draft.get()), "sync", draft_path);
-    const Fd locks = open_path(paths::lease_lock, O_RDWR);
-    if (const FileLock lock = FileLock::byte(locks, ledger_byte, FileLock::Mode::exclusive, std::chrono::seconds(1))) {
+    with_log_lock([&](bool has_lock) {
+      if (!has_lock) return;
       write_all(draft.get(), read_end(file, text.size(), largest_ledger, paths::ledger), draft_path);
       check(rename(draft_path.c_str(), paths::ledger), "replace", paths::ledger);
-    }
+    });
   } catch (const Error&) {
     unlink(draft_path.c_str());
     throw;

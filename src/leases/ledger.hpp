@@ -9,15 +9,17 @@ namespace gpuslot {
 
 /// Its texts are views of the file's.
 struct LedgerEntry {
-  enum class Type : char { job = 'j', nested = 'n', refusal = 'r', fault = 'f' };
+  enum class Type : char { job = 'j', nested = 'n', refusal = 'r', fault = 'f', waiter = 'w', inner = 'i' };
 
-  Type type = Type::job;  ///< nested: a holder inside a job, that ended after that job
-  Duration end{};         ///< time since 1970
+  /// nested: a holder inside a job, that ended after that job. waiter: one that was cancelled or lost in the queue.
+  /// inner: a holder that ended inside a job, which accounts for its time.
+  Type type = Type::job;
+  Duration end{};  ///< time since 1970
   Duration held{};
   Duration waited{};
   std::size_t gpus = 0;
-  int exit_code = 0;
-  std::string_view id;  ///< the start of the job's; for a nested one, of the job that it was inside
+  std::optional<int> exit_code;  ///< nothing if it is not known
+  std::string_view id;           ///< the start of the job's; for a nested one, of the job that it was inside
   std::string_view user;
   std::string_view slots;  ///< with commas between
   std::string_view name;
@@ -25,13 +27,13 @@ struct LedgerEntry {
   Duration idle{};
 };
 
-/// For a refusal or a fault. Like the log, it never throws, and a full disk loses the line.
-void add_to_ledger(const Event& event) noexcept;
-/// For the end of a lease.
-void add_job_to_ledger(const Event& event, const Lease& lease) noexcept;
-
-/// The line that a lease would get if it ended with this event; "" if its time is counted with its job's.
+/// The line for a refusal, a fault, a lost job or a cancelled waiter; "" for any other event.
+std::string ledger_line(const Event& event);
+/// The line for the end of a lease; "" for a worker's standby lease.
 std::string ledger_line(const Event& event, const Lease& lease, const Leases& live);
+
+/// Under the log's lock. While the disk is full, the lines are kept in /run.
+void append_to_ledger(const std::string& line);
 
 std::string read_ledger();
 /// Oldest first. Damaged lines are left out.

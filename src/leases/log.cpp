@@ -1,8 +1,8 @@
 #include "leases/log.hpp"
 
+#include <csignal>
 #include <set>
 
-#include "leases/file_format.hpp"
 #include "leases/ledger.hpp"
 #include "leases/log_files.hpp"
 #include "sys/clock.hpp"
@@ -34,9 +34,9 @@ void count(const Event& event, Totals& totals) {
 
 /// Adds a log's lines to `history`. A "totals" line stands for all that came before it.
 void replay(std::string_view text, History& history) {
-  for (const auto& line :
-       without(split(text, '\n'), &std::string::empty)) {  // It may have been cut short by a full disk or a crash.
-    attempt([&] {
+  for (const auto& line : without(split(text, '\n'), &std::string::empty)) {
+    // It may have been cut short by a full disk or a crash.
+    attempt("read a line of the log", [&] {
       const Json json = parse_stored(line, paths::history, history_format);
       if (json.contains("totals")) return void(history.totals = json["totals"].get<Totals>());
       count(history.events.emplace_back(parse_event(json)), history.totals);
@@ -52,12 +52,6 @@ std::string summary_line(const History& history) {
 const std::string user_directories = "/run/user/";
 const std::string outsider_file = "/gpuslot-refusal.json";
 
-/// A user outside the group cannot write to the log, and so keeps their last refusal in their own runtime directory.
-void record_outsider(const std::string& line) {
-  const std::string path = user_directories + std::to_string(host_uid()) + outsider_file;
-  write_all(open_path(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0644).get(), line, path);
-}
-
 void add_outsiders(std::vector<Event>& events) {
   for (const auto& uid : list_directory(user_directories)) {
     const std::string path = fmt::format("{}{}{}", user_directories, uid, outsider_file);
@@ -69,6 +63,7 @@ void add_outsiders(std::vector<Event>& events) {
     replay(line, theirs);
     if (theirs.events.size() != 1 || theirs.events[0].type != "refused") continue;
     Event& event = theirs.events[0];
+    event.id.clear();  // it is that user's word, and must not pass for the end of a job
     event.user = user_name(stat_of(file).st_uid);
     event.time = std::min(event.time, Duration(std::chrono::seconds(stat_of(file).st_ctime + 1)));
     const auto later = std::ranges::find_if(events, [&](const Event& other) { return other.time > event.time; });
@@ -95,49 +90,64 @@ bool matches(const Event& event, const LogFilter& filter) {
 
 }  // namespace
 
-void record(const Event& event) noexcept {
-  attempt([&] {
-    Json json = event_json(event);
-    json["format"] = history_format;
-    const std::string line = dump_json(json);
+LogLines lines_for(const Event& event) {
+  Json json = event_json(event);
+  json["format"] = history_format;
+  return {dump_json(json), ledger_line(event)};
+}
+
+void write_lines(const LogLines& lines) noexcept {
+  attempt("write to the log", [&] {
     History history;
     const auto summarize = [&](std::string_view text) {
       replay(text, history);
       return summary_line(history);
     };
-    if (event.type == "refused" || event.type == "fault") add_to_ledger(event);
-    if (!append_to_log(line, summarize) && event.type == "refused") record_outsider(line);
+    with_log_lock([&](bool has_lock) {
+      if (!lines.ledger.empty()) attempt("write to the ledger", [&] { append_to_ledger(lines.ledger); });
+      append_to_log(lines.log, has_lock, summarize);
+    });
   });
 }
 
-void record_lease(const Lease& lease, Strings warnings) {
+Event start_event(const Lease& lease, Strings warnings) {
   Event event = lease_event("leased", lease);
   event.waited = lease.waited;
-
   if (!lease.passed_over.empty()) warnings.push_back("passed over: " + lease.passed_over);
   event.message = join(warnings, "; ");
-  record(event);
+  return event;
 }
 
-void record_release(const Lease& lease, const std::string& message, std::optional<int> exit_code, IdleTime use) {
-  if (!is_logged(lease)) return;
+Event release_event(const Lease& lease) {
   Event event = lease_event("released", lease);
   event.held = uptime() - lease.since;
-  event.message = message;
-  event.exit_code = exit_code;
-  if (use.observed > Duration(0)) {
-    event.observed = use.observed;
-    event.idle = use.idle;
+  if (lease.result) {
+    event.message = lease.result->message;
+    event.exit_code = lease.result->exit_code;
   }
-  record(event);
-  add_job_to_ledger(event, lease);
+  if (lease.idle_time.observed > Duration(0)) {
+    event.observed = lease.idle_time.observed;
+    event.idle = lease.idle_time.idle;
+  }
+  return event;
 }
 
-void record_refusal(Event event, const std::exception& error) {
+Event refusal_event(Event event, const std::exception& error) {
   event.time = unix_time();
-  event.message = error.what();
+  event.message = with_user_names(error.what());
   event.code = static_cast<int>(exit_code_of(error));
-  record(event);
+  return event;
+}
+
+void record_without_service(const Event& refusal) noexcept {
+  if (is_real_root()) return record(refusal);
+  attempt("keep the refusal", [&] {
+    // Past `ulimit -f`, a write would end this process with SIGXFSZ.
+    const auto earlier = std::signal(SIGXFSZ, SIG_IGN);
+    const std::string path = user_directories + std::to_string(host_uid()) + outsider_file;
+    write_all(open_path(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0644).get(), lines_for(refusal).log, path);
+    std::signal(SIGXFSZ, earlier);
+  });
 }
 
 History read_history() {
@@ -152,11 +162,6 @@ History read_history() {
 }
 
 std::vector<Event> find_events(const LogFilter& filter) {
-  // A waiter that was killed could not log that itself.
-  attempt([] {
-    const Table table(Table::Access::read);
-    table.sweep_queue(table.read());
-  });
   std::vector<Event> events =
       without(read_history().events, [&](const Event& event) { return !matches(event, filter); });
   const std::size_t kept = std::min(events.size(), filter.last.value_or(events.size()));
@@ -164,19 +169,17 @@ std::vector<Event> find_events(const LogFilter& filter) {
   return events;
 }
 
-Totals current_totals(const TableContents& contents) {
+Totals current_totals(const Leases& leases) {
   History history = read_history();
-  // A lease's end is logged before it leaves the table, and may have been since the table was read.
+  // A lease's end may have been logged since the leases were read.
   std::set<std::string> counted;
   for (const Event& event : history.events) {
     if (event.type == "released") counted.insert(event.id);
   }
-  for (const Leases* list : {&contents.leases, &contents.ended}) {
-    for (const Lease& lease : *list) {
-      if (!is_logged(lease) || !lease.nesting.root.empty() || !counted.insert(lease.id).second) continue;
-      for (const auto& slot : lease.held.slots)
-        history.totals["busy_seconds"][slot] += in_seconds(uptime() - lease.since);
-    }
+  for (const Lease& lease : leases) {
+    if (!lease.is_logged() || !lease.nesting.root.empty() || counted.contains(lease.id)) continue;
+    for (const auto& slot : lease.held.slots)
+      history.totals["busy_seconds"][slot] += in_seconds(uptime() - lease.since);
   }
   return std::move(history.totals);
 }

@@ -1,29 +1,34 @@
 // The event log: who had which card, and why a start was refused. crun hides what a hook prints, so this is where
-// the reason can be read. Any member can write it, so nothing that decides a grant or a kill is read back from it.
+// the reason can be read. Only root writes it.
 #pragma once
 
 #include <map>
 
 #include "leases/event.hpp"
-#include "leases/log.hpp"
 #include "leases/table.hpp"
 
 namespace gpuslot {
 
-/// Appends to the log. Never throws and never waits long: a full disk loses the line and nothing else.
-void record(const Event& event) noexcept;
-
-/// For a lease whose holder really has its GPUs.
-void record_lease(const Lease& lease, Strings warnings = {});
-/// As in Event.
-struct IdleTime {
-  Duration idle{};
-  Duration observed{};
+/// What an event adds to the log and to the ledger.
+struct LogLines {
+  std::string log;
+  std::string ledger;  ///< "" for none
 };
-void record_release(const Lease& lease, const std::string& message = "", std::optional<int> exit_code = std::nullopt,
-                    IdleTime use = {});
+LogLines lines_for(const Event& event);
+
+/// For root. It never throws: a full disk loses the log's line, which is noted, and nothing else.
+void write_lines(const LogLines& lines) noexcept;
+inline void record(const Event& event) { write_lines(lines_for(event)); }
+
+Event start_event(const Lease& lease, Strings warnings);
+/// For a lease that has its result, or as if it ended now.
+Event release_event(const Lease& lease);
 /// `event` says whose request it was.
-void record_refusal(Event event, const std::exception& error);
+Event refusal_event(Event event, const std::exception& error);
+
+/// For a refusal that the service cannot be told of. Root logs it. Any other user keeps their last one in their own
+/// runtime directory, where read_history finds it.
+void record_without_service(const Event& refusal) noexcept;
 
 /// Running totals, by metric and label, that outlive the events that they count.
 using Totals = std::map<std::string, std::map<std::string, double>>;
@@ -48,7 +53,7 @@ struct LogFilter {
 };
 std::vector<Event> find_events(const LogFilter& filter);
 
-/// The log's totals, with the time of the leases whose end it does not have yet. `contents` must have been read first.
-Totals current_totals(const TableContents& contents);
+/// The log's totals, with the time of the leases whose end it does not have yet. Those must have been read first.
+Totals current_totals(const Leases& leases);
 
 }  // namespace gpuslot

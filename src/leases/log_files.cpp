@@ -13,19 +13,11 @@ namespace {
 
 constexpr std::size_t turnover_size = 2 * mebibyte;
 constexpr std::size_t reserve_step = std::size_t{128} << 10;
-constexpr Duration lock_timeout(100);
-constexpr int lock_attempts = 30;
-
-// Two bytes of the lease lock's file serve as locks. Any reader could keep a lock on the log itself.
-constexpr off_t appending_byte = 0;  ///< shared by those who append, and exclusive while the lines move
-constexpr off_t turning_byte = 1;    ///< held by the one process that turns the log over
+constexpr Duration lock_timeout = std::chrono::seconds(3);
 
 std::size_t size_of(const Fd& file) { return static_cast<std::size_t>(stat_of(file).st_size); }
 
-/// Any member of the group can write these files, so only their ends are read, whatever their size.
-std::string read_from(const Fd& file, std::size_t start = 0) {
-  return read_end(file, start, 8 * turnover_size, paths::history);
-}
+std::string read_from(const Fd& file) { return read_end(file, 0, 8 * turnover_size, paths::history); }
 
 std::string read_if_there(const char* path) { return exists(path) ? read_from(open_path(path, O_RDONLY)) : ""; }
 
@@ -45,39 +37,25 @@ void append(const Fd& log, std::string_view lines) {
   if (size == 0 || size / reserve_step != (size + lines.size()) / reserve_step) reserve_log_space(log);
 }
 
-bool is_held_by_paused(const Fd& locks) {
-  const auto pid = byte_lock_holder(locks, appending_byte);
-  return pid && (is_stopped(*pid) || is_frozen(*pid));
-}
-
 bool has_room_for_copy(const Fd& old, std::size_t size) {
   struct statvfs disk {};
   check(fstatvfs(old.get(), &disk), "statvfs", paths::old_history);
   return std::uint64_t{disk.f_bavail} * disk.f_frsize + size_of(old) >= size + 2 * reserve_step;
 }
 
-/// Where it cannot be done safely now, it is left to a later call, and the log grows meanwhile.
-void turn_over(const Fd& log, const Fd& locks, const Summarizer& summarize) {
-  const FileLock turning = FileLock::byte(locks, turning_byte, FileLock::Mode::exclusive, Duration(0));
+/// The lines are copied and not renamed, so that the newer file keeps the space that was set aside for it. Where the
+/// disk has no room for the copy, it is left to a later call, and the log grows meanwhile.
+void turn_over(const Fd& log, const Summarizer& summarize) {
   const Fd old = open_path(paths::old_history, O_RDWR | O_NOFOLLOW);
-  if (!turning || is_held_by_paused(locks) || !has_room_for_copy(old, size_of(log))) return;
-
-  std::size_t seen = size_of(log);
+  if (!has_room_for_copy(old, size_of(log))) return;
   const std::string text = read_from(log);
-  if (size_of(log) != seen || !text.ends_with('\n') || text.size() <= turnover_size) return;
-  summarize(join_files(read_from(old), text));
-
-  const FileLock appending = FileLock::byte(locks, appending_byte, FileLock::Mode::exclusive, lock_timeout);
-  if (!appending || size_of(log) < seen) return;
-  const std::string added = read_from(log, seen);
-  const std::string summary = summarize(added);
-  seen += added.size();
+  const std::string summary = summarize(join_files(read_from(old), text));
   // With the summary at the end of both files, the totals are right at whichever step this is cut short.
   append(log, summary);
   check(ftruncate(old.get(), 0), "truncate", paths::old_history);
-  write_all(old.get(), fmt::format("{}{}{}", text, added, summary), paths::old_history);
+  write_all(old.get(), text + summary, paths::old_history);
   // If we were stopped meanwhile, others have appended without the lock.
-  std::string late = read_from(log, seen);
+  std::string late = read_end(log, text.size(), turnover_size, paths::history);
   if (const std::size_t at = late.find(summary); at != std::string::npos) late.erase(at, summary.size());
   check(ftruncate(log.get(), 0), "truncate", paths::history);
   append(log, summary + late);
@@ -95,18 +73,16 @@ std::string read_log_text() {
   }
 }
 
-bool append_to_log(std::string_view line, const Summarizer& summarize) {
-  const Fd log(open(paths::history, O_RDWR | O_APPEND | O_NOFOLLOW | O_CLOEXEC));
-  if (!log) return false;
-  const Fd locks(open(paths::lease_lock, O_RDWR | O_CLOEXEC));
-  for (int attempt = 1;; ++attempt) {
-    const FileLock appending = FileLock::byte(locks, appending_byte, FileLock::Mode::shared, lock_timeout);
-    if (!appending && attempt < lock_attempts && !is_held_by_paused(locks)) continue;
-    append(log, line);
-    break;
-  }
-  if (size_of(log) > turnover_size) turn_over(log, locks, summarize);
-  return true;
+void with_log_lock(const std::function<void(bool has_lock)>& action) {
+  const Fd file = open_path(paths::log_lock, O_RDWR | O_CREAT, 0600);
+  const FileLock lock(file, lock_timeout);
+  action(static_cast<bool>(lock));
+}
+
+void append_to_log(std::string_view line, bool has_lock, const Summarizer& summarize) {
+  const Fd log = open_path(paths::history, O_RDWR | O_APPEND | O_NOFOLLOW);
+  append(log, line);
+  if (has_lock && size_of(log) > turnover_size) turn_over(log, summarize);
 }
 
 void reserve_log_space(const Fd& log) {

@@ -2,9 +2,8 @@
 
 #include <unordered_map>
 
-#include "leases/file_format.hpp"
-#include "leases/idle_note.hpp"
 #include "leases/ledger.hpp"
+#include "leases/log.hpp"
 #include "leases/table.hpp"
 #include "sys/users.hpp"
 
@@ -27,7 +26,7 @@ void add(Usage& usage, const LedgerEntry& entry, double gpu_seconds) {
   usage.faults += entry.type == Type::fault ? 1 : 0;
   if (entry.type != Type::job) return;
   usage.jobs += 1;
-  usage.failures += entry.exit_code != 0 ? 1 : 0;
+  usage.failures += entry.exit_code.value_or(0) != 0 ? 1 : 0;
   usage.wait_seconds += in_seconds(entry.waited);
   usage.longest_wait_seconds = std::max(usage.longest_wait_seconds, in_seconds(entry.waited));
 }
@@ -36,12 +35,7 @@ std::string lines_of_live_leases() {
   const Leases leases = live_leases();
   std::string lines;
   for (const Lease& lease : leases) {
-    Event event = lease_event("released", lease);
-    event.held = uptime() - lease.since;
-    const IdleTime seen = load_idle_note(lease).time;
-    event.observed = seen.observed;
-    event.idle = seen.idle;
-    if (is_logged(lease)) lines += ledger_line(event, lease, leases);
+    if (lease.is_logged()) lines += ledger_line(release_event(lease), lease, leases);
   }
   return lines;
 }
@@ -59,7 +53,7 @@ Report make_report(ReportBy by, Duration since) {
   std::unordered_map<std::string_view, Duration> job_ends;
   std::map<std::pair<std::string_view, std::string_view>, Duration> nested_ends;
   for_each_entry(text, [&](const LedgerEntry& entry) {
-    if (entry.end < since) return;
+    if (entry.end < since || entry.type == Type::waiter || entry.type == Type::inner) return;
     Duration start = std::max(entry.end - entry.held, since);
     if (entry.type == Type::job) job_ends[entry.id] = entry.end;
     if (entry.type == Type::nested)

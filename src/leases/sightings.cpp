@@ -15,7 +15,6 @@ constexpr int sighting_format = 1;
 constexpr unsigned most_sightings = 1024;
 constexpr std::size_t largest_sighting = std::size_t{16} << 10;
 
-/// With the owner, as any member can copy an id.
 std::string sightings_prefix(const Lease& lease) { return fmt::format("{}-{}.", lease.holder.uid, lease.id); }
 
 /// A lease's files are numbered from 0 with no gaps. Of two who link the same number, one fails and reads the other's.
@@ -27,7 +26,7 @@ std::string sighting_path(const Lease& lease, unsigned number) {
 bool read_sighting(const std::string& path, ForeignProcesses& list) {
   const Fd file(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   if (!file) return errno != ENOENT;
-  attempt([&] {
+  attempt("read the note of a trespasser", [&] {
     if (!S_ISREG(stat_of(file).st_mode)) return;
     const std::string text = read_all(file.get(), path, largest_sighting);
     add_foreign_process(list, parse_foreign_process(parse_stored(text, path, sighting_format)));
@@ -87,18 +86,18 @@ Event foreign_event(const std::string& type, const ForeignProcess& process) {
 
 ForeignProcesses read_sightings(const Lease& lease) {
   ForeignProcesses list;
-  for (unsigned number = 0; !lease.damaged && number < most_sightings; ++number) {
+  for (unsigned number = 0; number < most_sightings; ++number) {
     if (!read_sighting(sighting_path(lease, number), list)) break;
   }
   return list;
 }
 
 bool add_sighting(const Lease& lease, const ForeignProcess& trespasser) {
-  for (unsigned number = 0; !lease.damaged && number < most_sightings; ++number) {
+  for (unsigned number = 0; number < most_sightings; ++number) {
     const std::string path = sighting_path(lease, number);
     ForeignProcesses there;
     if (!read_sighting(path, there)) {
-      const auto draft = attempt([&] { return draft_sighting(trespasser); });
+      const auto draft = attempt("note a trespasser", [&] { return draft_sighting(trespasser); });
       if (!draft) return false;
       if (linkat(AT_FDCWD, path_of(*draft).c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0) return true;
       if (errno != EEXIST) return false;
@@ -111,11 +110,8 @@ bool add_sighting(const Lease& lease, const ForeignProcess& trespasser) {
 
 void sweep_sightings() {
   Strings names = list_directory(paths::trespass);
-  // Twice, as one reading can miss a lease whose file is being replaced.
-  for (int reading = 0; reading < 2 && !names.empty(); ++reading) {
-    for (const Lease& lease : live_leases())
-      std::erase_if(names, [&](const std::string& name) { return name.starts_with(sightings_prefix(lease)); });
-  }
+  for (const Lease& lease : names.empty() ? Leases{} : live_leases())
+    std::erase_if(names, [&](const std::string& name) { return name.starts_with(sightings_prefix(lease)); });
   for (const auto& name : names) unlink(fmt::format("{}/{}", paths::trespass, name).c_str());
 }
 

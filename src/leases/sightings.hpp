@@ -1,5 +1,5 @@
 // The trespassers that have been seen during each lease, so that its holder learns of one that has gone again, and
-// each is logged once. Any member can add one, so they decide no grant, no kill and no mark.
+// each is logged once. Only root adds one.
 #pragma once
 
 #include "leases/event.hpp"
@@ -31,7 +31,7 @@ Event foreign_event(const std::string& type, const ForeignProcess& process);
 
 /// With none, as is the rule, this is one system call. It never throws.
 ForeignProcesses read_sightings(const Lease& lease);
-/// Returns whether this call was the first to note that process. It is false for a user outside the group.
+/// Returns whether this call was the first to note that process.
 bool add_sighting(const Lease& lease, const ForeignProcess& trespasser);
 /// For root: removes those of the leases that have gone.
 void sweep_sightings();

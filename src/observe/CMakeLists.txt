@@ -1,4 +1,4 @@
-gpuslot_library(observe SOURCES card card_work foreign marks observe use NEEDS leases)
+gpuslot_library(observe SOURCES card card_work foreign marks observe use NEEDS confine)
 
 # Apart, so that the hook loads no library.
-gpuslot_library(observe_tools SOURCES readings NEEDS confine observe vendor_tools)
+gpuslot_library(observe_tools SOURCES readings NEEDS observe vendor_tools)

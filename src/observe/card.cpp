@@ -105,10 +105,4 @@ void check_layouts(const Inventory& inventory, Conditions& conditions) {
 
 bool needs_setup(const Conditions& conditions) { return std::ranges::any_of(conditions, &Condition::needs_setup); }
 
-void ask_for_setup() {
-  struct stat status {};
-  if (stat(paths::setup_wanted, &status) < 0 || status.st_mtime == std::time(nullptr)) return;
-  const Fd file(open(paths::setup_wanted, O_WRONLY | O_TRUNC | O_CLOEXEC));
-}
-
 }  // namespace gpuslot

@@ -18,7 +18,4 @@ Condition split_another_way();
 
 bool needs_setup(const Conditions& conditions);
 
-/// For a member: has root run `setup` again, through the path unit or the foreground service. At most once a second.
-void ask_for_setup();
-
 }  // namespace gpuslot

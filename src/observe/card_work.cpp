@@ -36,7 +36,7 @@ WorkSigns read_card_work(const Gpu& gpu) {
   }
   const Vendor& vendor = vendor_of(gpu);
   const auto read_signs = vendor.use_needs_library ? read_work_by_library : vendor.read_work;
-  if (read_signs == nullptr) return {"it takes the health service to read that"};
+  if (read_signs == nullptr) return {"it takes the service to read that"};
   try {
     return read_signs(gpu);
   } catch (const std::exception& error) {

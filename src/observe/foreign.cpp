@@ -1,6 +1,6 @@
 #include "observe/foreign.hpp"
 
-#include "leases/job_search.hpp"
+#include "confine/membership.hpp"
 #include "leases/table.hpp"
 #include "policy/tree.hpp"
 #include "sys/error.hpp"
@@ -37,7 +37,7 @@ ForeignUse find_foreign_use(const Inventory& inventory, const Selection& gpus, c
     if (!is_under_a_lease(inventory, after, use)) add_once(used[use.pid], use.gpu);
   }
   ForeignUse found{.leases = without(after, [&](const Lease& lease) {
-                     return std::ranges::none_of(before, [&](const Lease& old) { return is_same_lease(old, lease); });
+                     return std::ranges::none_of(before, [&](const Lease& old) { return old.id == lease.id; });
                    })};
   for (const auto& [pid, theirs] : used) {
     auto process = name_process(pid);
@@ -47,7 +47,7 @@ ForeignUse find_foreign_use(const Inventory& inventory, const Selection& gpus, c
 }
 
 std::optional<ForeignProcess> name_process(pid_t pid) {
-  const auto id = attempt([&] { return identify(pid); });
+  const auto id = attempt("name a process", [&] { return identify(pid); });
   if (!id) return std::nullopt;
   ForeignProcess named{*id, user_of_process(pid), read_proc(pid, "comm").value_or("?")};
   return is_alive(*id) && !is_ending(pid) ? std::optional(std::move(named)) : std::nullopt;
@@ -57,16 +57,6 @@ ForeignProcess on_gpus(ForeignProcess process, const Inventory& inventory, const
   process.slots = mapped(inventory.slots_of(gpus), [](const Slot* slot) { return slot->name; });
   process.gpus = mapped(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].id; });
   return process;
-}
-
-std::optional<uid_t> user_of_process(pid_t pid) {
-  // The kernel escapes a newline in the name, so no process can forge this line.
-  for (const auto& line : split(read_proc(pid, "status").value_or(""), '\n')) {
-    if (!line.starts_with("Uid:\t")) continue;
-    const auto uid = parse_number<uid_t>(split(line, '\t').at(1));
-    return in_first_user_namespace() ? uid : uid == geteuid() ? std::optional(host_uid()) : std::nullopt;
-  }
-  return std::nullopt;
 }
 
 }  // namespace gpuslot

@@ -23,7 +23,4 @@ ForeignProcess on_gpus(ForeignProcess process, const Inventory& inventory, const
 /// With all that this program can ask.
 inline UseSearch full_search() { return {.ask_libraries = ask_linked_libraries, .depth = UseSearch::Depth::all}; }
 
-/// The real user of a process. Nothing where /proc hides it, or our user namespace has no name for it.
-std::optional<uid_t> user_of_process(pid_t pid);
-
 }  // namespace gpuslot

@@ -63,8 +63,8 @@ std::optional<Mark> unhealthy_mark(const Inventory& inventory, const Selection& 
 
 Selection drained_gpus(const Inventory& inventory) {
   if (!exists(paths::drained)) return {};
-  const auto named = attempt([] { return load_stored(paths::drained, drained_format); }).value_or(Json());
-  const auto gpus = attempt([&] { return named.at("gpus").get<std::vector<GpuId>>(); });
+  const auto named = load_if_stored(paths::drained, drained_format);
+  const auto gpus = attempt("read which GPUs are drained", [&] { return named.at("gpus").get<std::vector<GpuId>>(); });
   // A damaged file closes them all, until `resume` writes it again.
   return gpus && member(named, "all") == false ? inventory.find(*gpus) : inventory.offered();
 }
@@ -73,7 +73,7 @@ void set_drained(const Inventory& inventory, const std::optional<Selection>& gpu
   const bool was_all = read_file(paths::drained, mebibyte).value_or("").find("\"all\":true") != std::string::npos;
   Selection now = gpus ? drained_gpus(inventory) : Selection{};
   for (const std::size_t gpu : gpus.value_or(Selection{})) drained ? add_once(now, gpu) : void(std::erase(now, gpu));
-  // Replaced and never removed, since that is what wakes the waiters.
+  // Replaced and never removed, since that is what the service watches for.
   replace_file(paths::drained,
                dump_json({{"format", drained_format},
                           {"all", drained && (!gpus || was_all)},

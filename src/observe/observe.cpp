@@ -1,6 +1,6 @@
 #include "observe/observe.hpp"
 
-#include "leases/job_search.hpp"
+#include "confine/membership.hpp"
 #include "leases/last_holders.hpp"
 #include "observe/card.hpp"
 #include "observe/marks.hpp"
@@ -12,9 +12,9 @@ namespace {
 
 /// The leases are read after the use was seen, and the process is looked at last. So neither a job that has just
 /// started nor one that has just ended is taken for a stranger.
-std::vector<GpuUse> keep_foreign(std::vector<GpuUse> uses, const Table& table, const Inventory& inventory) {
+std::vector<GpuUse> keep_foreign(std::vector<GpuUse> uses, const Inventory& inventory) {
   if (uses.empty()) return uses;
-  const Leases leases = table.read().leases;
+  const Leases leases = live_leases();
   std::erase_if(uses, [&](const GpuUse& use) {
     const auto covers_it = [&](const Lease& lease) {
       return contains(held_gpus(inventory, lease), use.gpu) && runs_under(lease, use.pid);
@@ -50,26 +50,30 @@ void add_foreign_use(Condition& condition, const GpuUse& use) {
 
 }  // namespace
 
-Conditions check_cards(const Inventory& inventory) {
+Conditions check_cards(const Inventory& inventory, const IsStuck& is_stuck) {
   Conditions conditions;
   const Gpu* last = nullptr;
   for (const Gpu& gpu : inventory.gpus) {
     const bool same_checks = last != nullptr && gpu.id.same_card(last->id) &&
                              gpu.presence_file == last->presence_file && !gpu.missing && !last->missing;
-    conditions.push_back(same_checks ? Condition(conditions.back()) : check_card(gpu));
+    if (is_stuck && is_stuck(conditions.size())) {
+      conditions.push_back({State::unhealthy, "reading its state in sysfs hangs", true});
+    } else {
+      conditions.push_back(same_checks ? Condition(conditions.back()) : check_card(gpu));
+    }
     last = &gpu;
   }
   check_layouts(inventory, conditions);
   return conditions;
 }
 
-Conditions observe_conditions(const Table& table, const Inventory& inventory, const Selection& wanted,
-                              const UseSearch& search) {
+Conditions observe_conditions(const Inventory& inventory, const Selection& wanted, const UseSearch& search,
+                              const IsStuck& is_stuck) {
   // The slow part first, so that the rest is fresh.
   VendorUsage usage;
   const std::vector<GpuUse> foreign = keep_foreign(
-      find_use(inventory, inventory.settings.health.foreign ? wanted : Selection{}, search, usage), table, inventory);
-  Conditions conditions = check_cards(inventory);
+      find_use(inventory, inventory.settings.health.foreign ? wanted : Selection{}, search, usage), inventory);
+  Conditions conditions = check_cards(inventory, is_stuck);
   for (const std::size_t gpu : usage.split) conditions[gpu] = split_another_way();
   for (const Mark& mark : load_marks()) {
     for (const std::size_t gpu : marked_gpus(inventory, mark)) {

@@ -87,12 +87,13 @@ void use_vendor_libraries() {
 }
 
 HostStatus observe_host() {
-  attempt(pass_guard);  // a vendor's library has to open the GPUs
-  const Table table(Table::Access::read);
+  attempt("pass the guard", pass_guard);  // a vendor's library has to open the GPUs
   HostStatus host{load_inventory()};
-  host.conditions = observe_conditions(table, host.inventory, host.inventory.offered(), {ask_libraries});
-  host.table = table.read();
-  host.queue = in_order(host.inventory, host.table.leases, host.table.served, table.read_queue(host.table));
+  host.conditions = observe_conditions(host.inventory, host.inventory.offered(), {ask_libraries});
+  std::vector<Waiter> queue = read_queue();
+  host.leases = live_leases();
+  drop_served(queue, host.leases);
+  host.queue = in_order(host.inventory, host.leases, stored_served(), queue);
   return host;
 }
 

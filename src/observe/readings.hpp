@@ -27,11 +27,11 @@ void use_vendor_libraries();
 /// The whole host, for a report.
 struct HostStatus {
   Inventory inventory;
-  TableContents table;
+  Leases leases;
   std::vector<Waiter> queue;
   Conditions conditions;
 
-  [[nodiscard]] Overview overview() const { return {inventory, conditions, table.leases}; }
+  [[nodiscard]] Overview overview() const { return {inventory, conditions, leases}; }
 };
 
 /// For any user. It takes no lock.

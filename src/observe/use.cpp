@@ -31,12 +31,13 @@ struct IdleMemory {
 GPUSLOT_JSON_FIELDS(IdleMemory, format, pid_namespace, bytes)
 
 IdleMemory load_idle_memory() {
-  return attempt([] { return load_stored(paths::idle_memory, IdleMemory{}.format).get<IdleMemory>(); })
-      .value_or(IdleMemory{});
+  const Json json = load_if_stored(paths::idle_memory, IdleMemory{}.format);
+  if (json.is_null()) return {};
+  return attempt("read the cards' idle memory", [&] { return json.get<IdleMemory>(); }).value_or(IdleMemory{});
 }
 
 void store_idle_memory(const IdleMemory& idle) {
-  attempt([&] { replace_file(paths::idle_memory, dump_json(idle)); });
+  attempt("note the cards' idle memory", [&] { replace_file(paths::idle_memory, dump_json(idle)); });
 }
 
 /// The memory in use, by GPU.
@@ -166,7 +167,7 @@ void publish_use(const Inventory& inventory, const VendorUsage& usage) {
   Json uses = Json::array();
   for (const GpuUse& use : found) {
     // The process may have just ended.
-    attempt([&] {
+    attempt("note a process that uses a GPU", [&] {
       uses.push_back({{"gpu", inventory.gpus[use.gpu].id.str()},
                       {"process", identify(use.pid).str()},
                       {"what", use.what},

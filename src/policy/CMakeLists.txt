@@ -1,1 +1,2 @@
-gpuslot_library(policy SOURCES capacity decide lease order overview own_work picker placement subset tree turn NEEDS inventory)
+gpuslot_library(policy SOURCES capacity core decide ending lease limits order overview own_work picker placement queue round
+                subset tree turn wanted NEEDS inventory)

@@ -21,7 +21,7 @@ Capacities leased_capacities(const Inventory& inventory, const Leases& leases) {
   Capacities capacities = idle_capacities(inventory);
   std::set<std::pair<std::size_t, HolderKey>> counted;
   for (const Lease& lease : leases) {
-    const bool exclusive = lease.damaged || lease.needs.every_share || lease.holder.kind == HolderKind::probe;
+    const bool exclusive = lease.needs.every_share || lease.holder.kind == HolderKind::probe;
     for (const std::size_t gpu : held_gpus(inventory, lease)) {
       Capacity& capacity = capacities[gpu];
       if (counted.emplace(gpu, holder_key(lease, leases)).second) capacity.holders += 1;

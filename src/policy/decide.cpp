@@ -19,15 +19,15 @@ constexpr std::size_t most_requests = 1024;
 
 const Lease* starting_lease_of(const Leases& leases, const LeaseRequest& request) {
   const auto found = std::ranges::find_if(leases, [&](const Lease& lease) {
-    return lease.holder.kind == HolderKind::starting && lease.id == request.starting_lease &&
-           lease.holder.uid == request.holder.uid &&
+    return lease.holder.kind == HolderKind::starting && lease.id == request.id &&
+           request.holder.kind == HolderKind::container && lease.holder.uid == request.holder.uid &&
            mapped(lease.held.gpus, std::mem_fn(&GpuId::str)) == request.needs.requests;
   });
   return found == leases.end() ? nullptr : &*found;
 }
 
 const Lease* job_of(const Leases& leases, const LeaseRequest& request) {
-  const auto found = std::ranges::find(leases, request.job, &Lease::file);
+  const auto found = std::ranges::find(leases, request.job, &Lease::id);
   return request.job.empty() || request.job_is_drained || found == leases.end() ? nullptr : &*found;
 }
 
@@ -41,8 +41,7 @@ Grant grant(const Situation& situation, const LeaseRequest& request, const Selec
   Lease lease{.id = request.id,
               .holder = request.holder,
               .needs = request.needs,
-              .isolation = kind == HolderKind::container ? inventory.settings.isolation : request.isolation,
-              .cgroup = request.cgroup,
+              .isolation = kind == HolderKind::container ? inventory.settings.isolation : Isolation::none,
               .since = situation.now,
               .idle_limit = request.idle_limit,
               .standby = request.standby};
@@ -67,16 +66,6 @@ Grant grant(const Situation& situation, const LeaseRequest& request, const Selec
   return {gpus, std::move(lease)};
 }
 
-/// These GPUs are passed on from a lease with no competition, so a forged one must not get that far.
-void require_right(const Situation& situation, const Lease& lease, const Selection& gpus) {
-  for (const std::size_t gpu : gpus) {
-    if (const Lease* other = rightful_holder(situation.inventory, lease, gpu, situation.leases)) {
-      throw Error(fmt::format("{} claims {}, which {} held first. See: gpuslot status", lease.describe(),
-                              situation.inventory.describe({gpu}), other->describe()));
-    }
-  }
-}
-
 Grant take_over(const Situation& situation, const LeaseRequest& request, const Lease& starting) {
   Grant granted = grant(situation, request, resolve(situation.inventory, request.needs.requests).gpus);
   for (const std::size_t gpu : granted.gpus) {
@@ -84,16 +73,13 @@ Grant take_over(const Situation& situation, const LeaseRequest& request, const L
     throw Error(fmt::format("{} is missing: {}. See: gpuslot status", situation.inventory.describe({gpu}),
                             situation.conditions[gpu].reason));
   }
-  require_right(situation, starting, granted.gpus);
   Lease& lease = granted.lease;
-  lease.id = starting.id;
   lease.needs = starting.needs;
   lease.nesting = starting.nesting;
   lease.waited = starting.waited;
   lease.passed_over = starting.passed_over;
 
   shorten(lease, starting.ends);
-  granted.based_on = starting;
   return granted;
 }
 
@@ -102,27 +88,16 @@ bool is_the_job(const Lease& job, const LeaseRequest& request) {
          request.holder.kind == HolderKind::job;
 }
 
-/// Nothing else matters to a request while an earlier one like it waits.
-std::optional<Watch> watch_alike(const Situation& situation, const LeaseRequest& request) {
-  const auto alike = std::find_if(situation.earlier.rbegin(), situation.earlier.rend(), [&](const Waiter& waiter) {
-    return can_wait_behind(situation.inventory, waiter, request);
-  });
-  if (alike == situation.earlier.rend()) return std::nullopt;
-  return Watch{.waiters = {*alike}, .time = request.deadline};
-}
-
 /// Those inside a job that want GPUs of their own are served in order of arrival, and do not queue with the host's
 /// waiters.
 Decision wait_within_job(const Situation& situation, const LeaseRequest& request, const Lease& job) {
   const Obstacles obstacles{.also = fmt::format("the GPUs of {} are in use inside it", job.describe())};
   if (request.deadline && situation.now >= *request.deadline) return Refuse{Exit::timed_out, "", obstacles};
-  if (auto behind = watch_alike(situation, request)) return Wait{*behind, obstacles};
-  Watch watch{.table = true, .time = request.deadline};
-  watch.at(situation.now + polling_interval);
-  for (const Lease& lease : situation.leases) {
-    if (is_inside(lease, job, situation.leases)) watch.until_ended(lease);
+  Wait wait{.obstacles = obstacles, .needs_polling = true, .until = request.deadline};
+  for (const Waiter& waiter : situation.earlier) {
+    if (!waiter.paused && waiter.needs.exclusive_in == job.id) wait.reservers.push_back(waiter.id);
   }
-  return Wait{watch, obstacles};
+  return wait;
 }
 
 /// The GPUs that earlier waiters inside the job would take, or all that they could take if they have to wait.
@@ -131,13 +106,14 @@ Selection reserved_within_job(const Situation& situation, const Lease& job) {
   Selection reserved;
   for (const Waiter& waiter : situation.earlier) {
     if (waiter.paused || waiter.needs.exclusive_in != job.id) continue;
-    // A waiter for which this fails is about to find that out.
-    attempt([&] {
+    try {
       const auto gpus = pick_within_job(inventory, situation.conditions, situation.leases, job, waiter.needs, reserved);
       for (const std::size_t gpu :
            gpus ? *gpus : resolve_widely(inventory, waiter.needs.requests).candidates(inventory))
         add_once(reserved, gpu);
-    });
+    } catch (const Error&) {
+      continue;  // that waiter is refused with this error when its own turn comes
+    }
   }
   return reserved;
 }
@@ -149,7 +125,6 @@ Decision join_job(const Situation& situation, const LeaseRequest& request, const
                                           : std::nullopt);
   if (!picked) return wait_within_job(situation, request, job);
   const Selection& gpus = *picked;
-  require_right(situation, job, gpus);
   // A pre-test hook asks again for each test, and must not pile up leases.
   if (is_the_job(job, request)) return Grant{gpus, job, false};
   Grant granted = grant(situation, request, gpus);
@@ -157,27 +132,7 @@ Decision join_job(const Situation& situation, const LeaseRequest& request, const
   if (!lease.needs.allocation) lease.needs.allocation = job.needs.allocation;
   lease.nesting = nesting_in(job);
   shorten(lease, job.ends);
-  granted.based_on = job;
   return granted;
-}
-
-Watch what_to_watch(const Situation& situation, const LeaseRequest& request, const Selection& candidates,
-                    const Turn& turn) {
-  if (auto behind = watch_alike(situation, request)) return *behind;
-  Watch watch{.table = true, .time = request.deadline};
-  for (const Lease& lease : situation.leases) {
-    const Selection held = held_gpus(situation.inventory, lease);
-    const bool counts_for_limit = turn.over_limit && lease.holder.uid == request.holder.uid;
-    if (counts_for_limit || overlap(held, candidates)) watch.until_ended(lease);
-  }
-  for (const Waiter* waiter : turn.reservers) watch.waiters.push_back(*waiter);
-  // A reservation also ends when any other card that its waiter needs fails, which sends no event.
-  // The same goes for one of a part of the user's limit.
-  const auto ends_silently = [&](std::size_t gpu) { return situation.conditions[gpu].ends_silently; };
-  if (!turn.reservers.empty() || turn.over_limit || std::ranges::any_of(candidates, ends_silently)) {
-    watch.at(situation.now + polling_interval);
-  }
-  return watch;
 }
 
 /// A job joins those that its scheduler has put on the same GPUs, whoever waits for them to leave.
@@ -246,19 +201,19 @@ Decision compete(const Situation& situation, const LeaseRequest& request) {
                                  turn.reservers.back()->holder.describe());
     obstacles.reserved_by = turn.reservers.back()->holder.uid;
   }
-  LeaseRequest patient = request;
-  if (request.deadline && situation.now >= *request.deadline)
-    patient.deadline = deadline_past_probes(situation, request, candidates);
-  if (patient.deadline && situation.now >= *patient.deadline) return Refuse{Exit::timed_out, "", obstacles};
-  return Wait{what_to_watch(situation, patient, candidates, turn), obstacles};
+  std::optional<Duration> until = request.deadline;
+  if (until && situation.now >= *until) until = deadline_past_probes(situation, request, candidates);
+  if (until && situation.now >= *until) return Refuse{Exit::timed_out, "", obstacles};
+  // A reservation also ends when its waiter is stopped, or any other card that it needs fails. Neither sends an event.
+  // The same goes for one of a part of the user's limit.
+  const auto ends_silently = [&](std::size_t gpu) { return situation.conditions[gpu].ends_silently; };
+  Wait wait{obstacles, mapped(turn.reservers, std::mem_fn(&Waiter::id)), false, until};
+  wait.needs_polling = obstacles.reserved || turn.over_limit || std::ranges::any_of(candidates, ends_silently);
+  if (turn.over_limit && turn.keeps_the_limit != nullptr) wait.reservers.push_back(turn.keeps_the_limit->id);
+  return wait;
 }
 
 }  // namespace
-
-void Watch::until_ended(const Lease& lease) {
-  holders.push_back(lease);
-  if (lease.deadline) at(*lease.deadline);
-}
 
 Decision decide(const Situation& situation, const LeaseRequest& request) {
   if (request.needs.requests.size() > most_requests) {

@@ -1,5 +1,4 @@
-// Whether a request is served now, and if not, what it must wait for. Every waiter runs this same pure function on the
-// same files, so no process has to run the queue.
+// Whether one request is served now, and if not, why.
 #pragma once
 
 #include <span>
@@ -15,19 +14,7 @@ namespace gpuslot {
 struct Grant {
   Selection gpus;
   Lease lease;
-  bool is_new = true;             ///< false if the process has this lease already
-  std::optional<Lease> based_on;  ///< the job, or the `starting` lease, without which the grant does not hold
-};
-
-/// All that can change a decision to wait. Nothing else needs to wake the waiter.
-struct Watch {
-  bool table = false;           ///< a lease or a waiter is removed, or the inventory or the marks change
-  Leases holders;               ///< all processes of one of these have ended
-  std::vector<Waiter> waiters;  ///< one of these leaves the queue, dies, pauses or finds the rules changed
-  std::optional<Duration> time;
-
-  void at(Duration moment) { time = std::min(time.value_or(moment), moment); }
-  void until_ended(const Lease& lease);
+  bool is_new = true;  ///< false if the process has this lease already
 };
 
 /// Why a request is not served now.
@@ -39,8 +26,10 @@ struct Obstacles {
 };
 
 struct Wait {
-  Watch watch;
   Obstacles obstacles;
+  Strings reservers;              ///< the ids of the waiters whose claims keep it from GPUs that are free
+  bool needs_polling = false;     ///< what it waits for can end with no event
+  std::optional<Duration> until;  ///< the uptime at which it is refused
 };
 
 struct Refuse {
@@ -51,13 +40,11 @@ struct Refuse {
 
 using Decision = std::variant<Grant, Wait, Refuse>;
 
-/// How often the first waiters look again at what sends no event.
+/// How often the host is looked at again for what sends no event.
 constexpr Duration polling_interval = std::chrono::seconds(1);
 
 /// Earlier waiters are served first. One that has to wait reserves the free GPUs that it needs, so that it cannot be
 /// starved; but not while it is paused, or needs a GPU that is not usable.
-/// In the order of arrival, more waiters after those given can only turn a grant into a wait, so a caller may stop
-/// reading at a wait.
 Decision decide(const Situation& situation, const LeaseRequest& request);
 
 /// Whether nothing matters to the request until this earlier waiter leaves or pauses.

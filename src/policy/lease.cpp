@@ -19,30 +19,7 @@ bool is_replaced(const Inventory& inventory, const Lease& lease, const GpuId& id
   });
 }
 
-/// Whole cards, as they may have been split another way since. Every GPU, unless each number is known.
-Selection cards_numbered(const Inventory& inventory, const std::vector<unsigned>& numbers) {
-  std::vector<GpuId> cards;
-  for (const Gpu& gpu : inventory.gpus) {
-    if (contains(numbers, gpu.number)) cards.push_back(gpu.id.card());
-  }
-  return cards.empty() || cards.size() != numbers.size() ? inventory.offered() : inventory.find(cards);
-}
-
 }  // namespace
-
-std::vector<ProcessId> Processes::supervisors() const {
-  std::vector<ProcessId> found;
-  for (const auto& each : {monitor, caller}) {
-    if (each) found.push_back(*each);
-  }
-  return found;
-}
-
-std::vector<ProcessId> Processes::all() const {
-  std::vector<ProcessId> found = supervisors();
-  found.insert(found.begin(), main);
-  return found;
-}
 
 std::string Holder::describe() const {
   const std::string pid = processes.main.pid == 0 ? "" : fmt::format(" {}", processes.main.pid);
@@ -56,7 +33,6 @@ Holding holding_of(const Inventory& inventory, const Selection& gpus, bool for_g
   Holding held;
   for (const Slot* slot : inventory.slots_of(gpus)) {
     held.slots.push_back(slot->name);
-    held.shares = std::max(held.shares, slot->shares);
   }
   for (const std::size_t index : gpus) {
     const Gpu& gpu = inventory.gpus[index];
@@ -69,7 +45,6 @@ Holding holding_of(const Inventory& inventory, const Selection& gpus, bool for_g
 }
 
 Selection held_gpus(const Inventory& inventory, const Lease& lease) {
-  if (lease.damaged) return cards_numbered(inventory, lease.held.numbers);
   Selection held = inventory.find(
       mapped(lease.held.gpus, [&](const GpuId& id) { return is_replaced(inventory, lease, id) ? id.card() : id; }));
   for (std::size_t gpu = 0; gpu < inventory.gpus.size() && !lease.held.nodes.empty(); ++gpu) {

@@ -10,7 +10,7 @@ constexpr std::size_t short_id_length = 8;
 /// The least of an id that names a holder or a waiter.
 constexpr std::size_t shortest_id = 6;
 
-/// What a lease says of the jobs around it. Only policy/tree.hpp says how far that is believed.
+/// The jobs around a lease. policy/tree.hpp says what follows from them.
 struct Nesting {
   std::string parent;      ///< the id of the job that it has joined
   std::string root;        ///< the id of the outermost job
@@ -22,11 +22,43 @@ struct Nesting {
 struct Holding {
   Strings slots;
   std::vector<GpuId> gpus;
-  std::vector<unsigned> numbers;         ///< in its file's name, for when the text cannot be read
+  std::vector<unsigned> numbers;         ///< those that stay with the cards for good
   std::vector<DeviceNumber> nodes;       ///< what it can open, whichever GPU has these numbers later
   std::map<GpuId, unsigned> partitions;  ///< how many each card had, of those that it holds a part of
-  unsigned shares = 1;                   ///< the most that any of its slots had
 };
+
+/// How much of a holder's time its GPUs had no use.
+struct IdleTime {
+  Duration idle{};
+  Duration observed{};  ///< the time in which their use could be read
+};
+
+/// The ending of a holder's processes, by SIGTERM and later SIGKILL.
+struct Termination {
+  Duration since{};         ///< uptime
+  std::string why;          ///< as the holder is told; "" if it is told nothing
+  bool at_limit = false;    ///< at a time or idle limit
+  std::optional<uid_t> by;  ///< who has cancelled it
+  bool spares_containers = false;
+  bool is_with_its_job = false;  ///< the job around it is being terminated, which reaches these processes too
+  bool has_signalled = false;    ///< SIGTERM has been sent
+  bool is_over = false;          ///< no process is left
+};
+
+/// How a holder's work ended.
+struct WorkResult {
+  /// Work whose result is not known counts as failed.
+  enum class Kind { unjudged, passed, failed };
+  Kind kind = Kind::unjudged;
+  std::optional<int> exit_code;
+  std::string message;         ///< for the log
+  Duration time{};             ///< uptime
+  bool is_given_back = false;  ///< before the holder started, so the log has neither its start nor its end
+};
+
+inline WorkResult::Kind work_of(std::optional<int> exit_code) {
+  return exit_code == 0 ? WorkResult::Kind::passed : WorkResult::Kind::failed;
+}
 
 struct Lease {
   std::string id;
@@ -35,36 +67,39 @@ struct Lease {
   Nesting nesting;
   Holding held;
   Isolation isolation = Isolation::none;
-  std::string cgroup;  ///< that of `run`'s command, by its path; whatever is in it belongs to the job
-  Duration since{};    ///< uptime
+  std::string cgroup;             ///< that of `run`'s command or of a container; whatever is in it belongs to the lease
+  std::uint64_t cgroup_id = 0;    ///< its inode, in case the path comes to mean another
+  std::vector<ProcessId> strays;  ///< found outside that cgroup, and kept since descent ends when a parent does
+  Duration since{};               ///< uptime
   Duration waited{};
   std::optional<Duration> deadline;    ///< uptime; it then lapses
   std::optional<Duration> ends;        ///< uptime; its holder is then ended
   std::optional<Duration> idle_limit;  ///< the holder's own; a slot's is in the inventory
   bool standby = false;     ///< a worker keeps the GPU for its next job, and has none while no lease is inside this one
   std::string passed_over;  ///< the slots that it could have had, but for their health
-
-  // Not stored, but noted by the table.
-  std::string file;
-  std::int64_t written_ns = 0;  ///< by the kernel, as time since 1970
-  bool damaged = false;         ///< it cannot be read, and has only what its file's name tells
-  bool abandoned = false;       ///< see is_abandoned
+  bool is_testbed = false;  ///< autopkgtest kills it at the end, so its exit code says nothing of the tests
+  bool has_begun = false;   ///< its holder has started, and the log says so
+  IdleTime idle_time;
+  std::optional<Termination> termination;
+  std::optional<WorkResult> result;
 
   [[nodiscard]] Duration arrival() const { return since - waited; }
-  [[nodiscard]] std::string describe() const { return damaged ? "the damaged lease " + file : holder.describe(); }
-  [[nodiscard]] bool is_job() const {
-    return !damaged && (holder.kind == HolderKind::job || holder.kind == HolderKind::probe);
+  [[nodiscard]] std::string describe() const { return holder.describe(); }
+  [[nodiscard]] bool is_job() const { return holder.kind == HolderKind::job || holder.kind == HolderKind::probe; }
+  /// Whether it is of a kind that the log has.
+  [[nodiscard]] bool is_logged() const {
+    return holder.kind == HolderKind::job || holder.kind == HolderKind::container;
   }
   /// By `run`, and so held by all that its command starts.
-  [[nodiscard]] bool is_run() const { return is_job() && holder.kind == HolderKind::job && holder.processes.caller; }
+  [[nodiscard]] bool is_run() const { return holder.kind == HolderKind::job && holder.processes.caller; }
   /// By `acquire`, and so to be given back while its process lives.
-  [[nodiscard]] bool is_acquired() const { return is_job() && holder.kind == HolderKind::job && !is_run(); }
+  [[nodiscard]] bool is_acquired() const { return holder.kind == HolderKind::job && !is_run(); }
   /// A probe for the verdict on another lease.
   [[nodiscard]] bool is_verdict() const { return holder.kind == HolderKind::probe && !nesting.parent.empty(); }
   /// The job that it is, or else the one that it is inside; "" for none.
   [[nodiscard]] const std::string& job() const { return is_job() ? id : nesting.parent; }
   /// The start of its id, as people see and type it.
-  [[nodiscard]] std::string short_id() const { return damaged ? "" : id.substr(0, short_id_length); }
+  [[nodiscard]] std::string short_id() const { return id.substr(0, short_id_length); }
 };
 using Leases = std::vector<Lease>;
 

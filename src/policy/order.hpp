@@ -42,9 +42,10 @@ std::size_t slots_held(const Leases& leases, uid_t user, Duration arrived_by = D
 /// What the queue and the limit for each user leave for a request.
 struct Turn {
   std::optional<Selection> gpus;
-  std::vector<const Waiter*> reservers;  ///< none if too few GPUs are free in any case
-  Selection reserved;                    ///< by the last of them
-  bool over_limit = false;               ///< its user would hold more slots than one may
+  std::vector<const Waiter*> reservers;     ///< none if too few GPUs are free in any case
+  Selection reserved;                       ///< by the last of them
+  bool over_limit = false;                  ///< its user would hold more slots than one may
+  const Waiter* keeps_the_limit = nullptr;  ///< with over_limit: that user's older waiter, if there is one
 };
 
 Turn take_turn(const Situation& situation, const std::vector<const Waiter*>& ahead, const LeaseRequest& request,

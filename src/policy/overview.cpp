@@ -40,9 +40,8 @@ std::string Overview::obstacles(const Selection& candidates,
     } else if (found.state != State::leased) {
       const std::string reason = found.reason.substr(0, std::min<std::size_t>(found.reason.find('\n'), 200));
       parts.push_back(fmt::format("{} is {}{}{}", name, state_name(found.state), reason.empty() ? "" : ": ", reason));
-    } else if (const Lease& lease = *found.holders.front(); lease.damaged) {
-      parts.push_back(fmt::format("{} may be held by {}", name, lease.describe()));
     } else {
+      const Lease& lease = *found.holders.front();
       parts.push_back(fmt::format("{} has been held by {}{}", name, lease.describe(), held_by ? held_by(lease) : ""));
     }
   }

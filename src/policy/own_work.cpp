@@ -16,8 +16,7 @@ struct OpenRequest {
 
 }  // namespace
 
-Strings requests_around(const Inventory& inventory, const LeaseRequest& request, const Selection& in_use) {
-  const Needs& needs = request.needs;
+Strings requests_around(const Inventory& inventory, const Needs& needs, pid_t process, const Selection& in_use) {
   Strings requests;
   Selection named;
   std::vector<OpenRequest> open;
@@ -38,8 +37,8 @@ Strings requests_around(const Inventory& inventory, const LeaseRequest& request,
     if (contains(named, gpu)) continue;
     const auto fits = [&](const OpenRequest& each) { return contains(each.candidates, gpu); };
     if (std::ranges::none_of(open, fits)) {
-      throw Error(fmt::format("process {} is computing on {} already, which '{}'{} does not ask for",
-                              request.holder.processes.main.pid, inventory.describe({gpu}), join(needs.requests, " "),
+      throw Error(fmt::format("process {} is computing on {} already, which '{}'{} does not ask for", process,
+                              inventory.describe({gpu}), join(needs.requests, " "),
                               needs.min_vram == 0 ? "" : " with that --min-vram"),
                   "ask for the GPUs that it uses, or for any", Exit::never);
     }

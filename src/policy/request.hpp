@@ -19,20 +19,18 @@ inline constexpr std::array holder_kind_names{"container", "starting", "job", "p
 inline const char* kind_name(HolderKind kind) { return holder_kind_names.at(static_cast<std::size_t>(kind)); }
 
 struct Processes {
-  /// A job's command or acquired process, a container's first process or its engine, a probe, or the one that waits.
+  /// A job's command or acquired process, a container's first process or its engine, or a probe.
   ProcessId main;
-  std::optional<ProcessId> monitor;
   std::optional<ProcessId> caller;  ///< `gpuslot run`, or what runs a probe
-
-  /// The monitor and the caller, where there are such.
-  [[nodiscard]] std::vector<ProcessId> supervisors() const;
-  [[nodiscard]] std::vector<ProcessId> all() const;
+  /// The parent of the main process, where only that learns its exit status: conmon, or release 0.4's monitor of a job.
+  std::optional<ProcessId> reaper;
+  bool is_anothers = false;  ///< a member has acquired for a process that is not theirs
 };
 
 /// Who asks for GPUs, waits for them or has them.
 struct Holder {
   HolderKind kind = HolderKind::job;
-  uid_t uid = 0;          ///< for a lease or a waiter, the owner of its file
+  uid_t uid = 0;          ///< as the kernel named the one who asked
   std::string name;       ///< the container's name, or the job's command
   std::string container;  ///< the container's id
   Processes processes;
@@ -64,7 +62,7 @@ struct Needs {
   std::uint64_t min_vram = 0;
   bool every_share = false;  ///< it shares its GPUs with no other holder
   std::string exclusive_in;  ///< the job among whose GPUs it wants some that nothing else in that job has
-  /// The foreign use that is the request's own. It is not stored, so to other requests those GPUs stay foreign, and no
+  /// The foreign use that is the request's own. No waiter has it, so to other requests those GPUs stay foreign, and no
   /// earlier waiter seems to have reserved them.
   std::vector<pid_t> own_processes;
 
@@ -79,44 +77,40 @@ inline bool are_cotenants(const Needs& one, const Needs& other) {
 }
 
 struct LeaseRequest {
-  std::string id;  ///< of the waiter and of the lease that it becomes
+  std::string id;  ///< of the waiter and of the lease that it becomes; or of the `starting` lease that it takes over
   Holder holder;
   Needs needs;
-  std::string job;             ///< the file of the job that it is inside, whose GPUs it then shares
-  std::string starting_lease;  ///< the id of one to take over; the requests must be that lease's GPUs
-  Duration arrival{};          ///< uptime
+  ProcessId asker;           ///< the process that waits, which may not be the one that it waits for
+  Strings jobs_around;       ///< the ids of the jobs that it may join, the nearest first
+  std::string job;           ///< the first of those that can still be joined; it then shares that job's GPUs
+  Duration arrival{};        ///< uptime
+  std::uint64_t ticket = 0;  ///< its place in the order of arrival
   std::optional<Duration> deadline;
   bool has_waited = false;
   std::optional<Duration> time_limit;
   std::optional<Duration> idle_limit;
-  bool exclusive = false;                 ///< it waits for GPUs of its own, inside a job or outside
-  Isolation isolation = Isolation::none;  ///< for a job
-  std::string cgroup;                     ///< see Lease::cgroup
-  bool standby = false;                   ///< see Lease::standby
-  bool job_is_drained = false;            ///< it may join its job only after `resume`, so it competes meanwhile
-  bool goes_first = false;                ///< it has had its turn, but was given a faulty card
-  std::vector<GpuId> in_use;              ///< by its process, from before it asked; the requests name these
-};
-
-/// What the name of a waiter's file tells. In the ordinary line, the ticket is the time when it joined.
-struct QueueEntry {
-  enum class Line { front, ordinary } line = Line::ordinary;
-  std::uint64_t ticket = 0;
-  std::string file;
-
-  auto operator<=>(const QueueEntry&) const = default;
+  bool exclusive = false;       ///< it waits for GPUs of its own, inside a job or outside
+  bool standby = false;         ///< see Lease::standby
+  bool job_is_drained = false;  ///< it may join its job only after `resume`, so it competes meanwhile
+  std::vector<GpuId> in_use;    ///< by its process, from before it asked; the requests name these
+  bool only_watches = false;    ///< it takes nothing, and is told when it would not have to wait
+  bool wants_news = false;      ///< it is told what it waits for
+  bool paused = false;          ///< it is stopped or frozen, or has not taken up an offer
 };
 
 /// A request in the queue, as others see it.
 struct Waiter {
   std::string id;
-  Holder holder;  ///< with the process that waits, which may not be the one that it waits for
+  Holder holder;  ///< with the process that waits
   Needs needs;
   Duration since{};  ///< uptime
-  std::optional<Duration> deadline;
-  QueueEntry entry;
-
-  bool paused = false;  ///< stopped or frozen
+  bool paused = false;
 };
+
+inline Waiter as_waiter(const LeaseRequest& request) {
+  Waiter waiter{request.id, request.holder, request.needs, request.arrival, request.paused};
+  waiter.holder.processes = {request.asker};
+  return waiter;
+}
 
 }  // namespace gpuslot

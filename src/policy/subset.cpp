@@ -30,7 +30,7 @@ std::optional<Selection> pick_among(const Inventory& inventory, const Capacities
     if (!std::ranges::all_of(named, [&](std::size_t gpu) { return contains(gpus, gpu); })) return std::nullopt;
   }
   const Inventory within = cut_down(inventory, gpus);
-  const auto demand = attempt([&] { return resolve(within, needs.requests, needs.min_vram); });
+  const auto demand = if_possible([&] { return resolve(within, needs.requests, needs.min_vram); });
   return demand ? pick(within, capacities, *demand) : std::nullopt;
 }
 

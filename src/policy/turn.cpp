@@ -13,20 +13,13 @@ bool can_be_met(const Situation& situation, const Needs& needs, const Demand& de
   return only_holders_stand_in_the_way(situation.inventory, capacities, demand);
 }
 
-/// Its lease is written before its place in the queue is given up.
-bool is_served(const Situation& situation, const Waiter& waiter) {
-  return std::ranges::any_of(situation.leases, [&](const Lease& lease) {
-    return lease.id == waiter.id && lease.holder.uid == waiter.holder.uid;
-  });
-}
-
 /// What a waiter wants, if only holders stand in its way.
 std::optional<Demand> claim_of(const Situation& situation, const Waiter& waiter) {
   const Inventory& inventory = situation.inventory;
-  if (waiter.paused || !waiter.needs.exclusive_in.empty() || is_served(situation, waiter)) return std::nullopt;
+  if (waiter.paused || !waiter.needs.exclusive_in.empty()) return std::nullopt;
 
   // This fails if the slots have changed, which the waiter is about to find out.
-  auto demand = attempt([&] { return demand_of(inventory, waiter.needs, waiter.holder.uid); });
+  auto demand = if_possible([&] { return demand_of(inventory, waiter.needs, waiter.holder.uid); });
   return demand && can_be_met(situation, waiter.needs, *demand) ? std::move(demand) : std::nullopt;
 }
 
@@ -50,6 +43,10 @@ class UserLimit {
     const auto oldest = oldest_.find(user);
     const std::size_t kept = oldest == oldest_.end() || oldest->second.first == waiter ? 0 : oldest->second.second;
     return slots_held(situation_.leases, user) + kept + demand.size(situation_.inventory) <= limit_;
+  }
+
+  [[nodiscard]] const Waiter* oldest_of(uid_t user) const {
+    return oldest_.contains(user) ? oldest_.at(user).first : nullptr;
   }
 
  private:
@@ -92,7 +89,8 @@ Turn take_turn(const Situation& situation, const std::vector<const Waiter*>& ahe
                const Demand& demand) {
   const Inventory& inventory = situation.inventory;
   const UserLimit limit(situation, request, demand);
-  if (!limit.allows(nullptr, request.holder.uid, request.needs, demand)) return {.over_limit = true};
+  if (!limit.allows(nullptr, request.holder.uid, request.needs, demand))
+    return {.over_limit = true, .keeps_the_limit = limit.oldest_of(request.holder.uid)};
   Capacities taken = leased_capacities(inventory, situation.leases);
   const auto pick_ours = [&] {
     return pick(inventory, capacities_for(request.needs, taken, situation.conditions), demand);
@@ -104,7 +102,7 @@ Turn take_turn(const Situation& situation, const std::vector<const Waiter*>& ahe
     const auto is_the_same = [&](const Waiter* other) {
       return other->needs == waiter->needs && are_treated_alike(inventory, other->holder.uid, waiter->holder.uid);
     };
-    if (waiter->paused || std::ranges::any_of(fruitless, is_the_same) || is_served(situation, *waiter)) continue;
+    if (waiter->paused || std::ranges::any_of(fruitless, is_the_same)) continue;
     const auto theirs = claim_of(situation, *waiter);
     const bool may = theirs && limit.allows(waiter, waiter->holder.uid, waiter->needs, *theirs);
     if (Selection gpus = may ? reserve(situation, *waiter, *theirs, taken) : Selection{}; gpus.empty()) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "leases/job_search.hpp"
+#include "confine/membership.hpp"
 #include "leases/table.hpp"
 #include "schedulers/scheduler.hpp"
 #include "sys/file.hpp"
@@ -72,6 +72,11 @@ std::optional<Allocation> find_allocation(const std::vector<pid_t>& pids, const 
   return std::nullopt;
 }
 
+std::optional<Allocation> known_allocation_of(pid_t pid, const Inventory& inventory) {
+  const auto find = [&] { return find_allocation(lineage(pid), inventory); };
+  return attempt("tell which GPUs a scheduler has given to a process", find).value_or(std::nullopt);
+}
+
 bool runs_under_scheduler(std::string_view name, pid_t pid) {
   const auto scheduler = std::ranges::find(schedulers(), name, &Scheduler::name);
   return scheduler != schedulers().end() &&
@@ -84,18 +89,9 @@ std::optional<Allocation> find_allocation_in_job(const std::vector<pid_t>& pids,
     return find_allocation(pids, inventory);
   } catch (const Error&) {
     const Leases leases = live_leases();
-    const Lease* job = find_job(leases, pids, named_job);
+    const Lease* job = own_job(leases, named_job);
     if (job == nullptr || !job->needs.allocation) throw;
     return job->needs.allocation;
-  }
-}
-
-void overlook_cotenants(const std::optional<Allocation>& allocation, Conditions& conditions) {
-  if (!allocation || allocation->sharing_job.empty()) return;
-  for (Condition& condition : conditions) {
-    const auto is_cotenant = [&](pid_t pid) { return runs_under_scheduler(allocation->scheduler, pid); };
-    if (condition.state == State::foreign && std::ranges::all_of(condition.foreign_processes, is_cotenant))
-      condition = {.host_index = condition.host_index};
   }
 }
 

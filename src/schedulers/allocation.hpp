@@ -17,13 +17,13 @@ std::optional<Allocation> allocation_in(const Variables& env, const Inventory& i
 /// As allocation_in, for the first of these processes that has a scheduler's variables.
 std::optional<Allocation> find_allocation(const std::vector<pid_t>& pids, const Inventory& inventory);
 
-/// The same, but where that cannot be told and these processes are inside a job of ours, what that job was given.
-/// A container's hook may have left the cgroup that told.
+/// The same for one process and its ancestors. Returns nullopt also where it cannot be told.
+std::optional<Allocation> known_allocation_of(pid_t pid, const Inventory& inventory);
+
+/// As find_allocation, but where that cannot be told and these processes are inside a job of ours, what that job was
+/// given. A container's hook may have left the cgroup that told.
 std::optional<Allocation> find_allocation_in_job(const std::vector<pid_t>& pids, const Inventory& inventory,
                                                  const std::string& named_job = "");
-
-/// Where the scheduler may share the GPUs, what its other jobs do on them is no foreign use to this request.
-void overlook_cotenants(const std::optional<Allocation>& allocation, Conditions& conditions);
 
 /// Whether the process is in a job of the scheduler with this name, whatever its variables are; or has just ended.
 bool runs_under_scheduler(std::string_view name, pid_t pid);

@@ -1,6 +1,5 @@
 #include "schedulers/sync.hpp"
 
-#include "leases/sleeper.hpp"
 #include "schedulers/allocation.hpp"
 #include "sys/clock.hpp"
 #include "sys/lists.hpp"
@@ -14,7 +13,7 @@ constexpr Duration between_looks = std::chrono::seconds(5);
 
 /// A job of the scheduler's that strays onto another GPU is foreign there.
 bool is_schedulers_use(const Inventory& inventory, std::size_t gpu, pid_t pid, std::string_view scheduler) {
-  const auto given = attempt([&] { return find_allocation(lineage(pid), inventory).value(); });
+  const auto given = known_allocation_of(pid, inventory);
   if (given) return given->scheduler == scheduler && contains(inventory.find(given->gpus), gpu);
   return runs_under_scheduler(scheduler, pid);  // it may have cleared its environment, or only its cgroup can tell
 }
@@ -43,13 +42,10 @@ std::string reason_to_withhold(const HostStatus& host, std::size_t gpu, std::str
 void run_sync(std::string_view scheduler, const OptionValues& options, const SyncReport& report,
               const std::function<bool(const HostStatus&)>& round) {
   const bool watch = options.contains("--watch");
-  Sleeper sleeper;
+  const TableWatch changes;
   for (std::string last_error;;) {
-    // Foreign use, a fault and a restart of the scheduler send no event.
-    Watch changes{.table = true, .time = uptime() + between_looks};
     try {
       const HostStatus host = observe_host();
-      for (const Lease& lease : host.table.leases) changes.until_ended(lease);
       if (!round(host) && !watch) report(fmt::format("{} has the right GPUs already.", scheduler));
       last_error.clear();
     } catch (const Error& error) {
@@ -57,7 +53,8 @@ void run_sync(std::string_view scheduler, const OptionValues& options, const Syn
       if (std::exchange(last_error, error.what()) != error.what()) warn(error.what());
     }
     if (!watch) return;
-    sleeper.sleep(changes, {.new_leases = true});
+    // Foreign use, a fault and a restart of the scheduler send no event.
+    changes.wait_until(uptime() + between_looks);
   }
 }
 

@@ -1,9 +1,4 @@
 // Setting up again without the operator, after a change that sends no event.
-#include <sys/inotify.h>
-#include <sys/prctl.h>
-
-#include <csignal>
-#include <thread>
 
 #include "hardware/driver_files.hpp"
 #include "hardware/vfio.hpp"
@@ -13,7 +8,6 @@
 #include "observe/observe.hpp"
 #include "setup/host.hpp"
 #include "setup/setup.hpp"
-#include "sys/command.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/warn.hpp"
 
@@ -36,16 +30,6 @@ bool has_other_vfio_cards(const Inventory& inventory) {
   });
 }
 
-[[noreturn]] void watch_for_requests() {
-  const Fd inotify(check(inotify_init1(IN_CLOEXEC), "inotify"));
-  check(inotify_add_watch(inotify.get(), paths::setup_wanted, IN_CLOSE_WRITE), "watch", paths::setup_wanted);
-  const std::string program = real_path("/proc/self/exe").value_or("gpuslot");
-  for (std::array<char, 65536> events;; std::this_thread::sleep_for(std::chrono::seconds(1))) {
-    check(read(inotify.get(), events.data(), events.size()), "read", "inotify");
-    output_of({program, "setup"});
-  }
-}
-
 }  // namespace
 
 bool host_has_changed() {
@@ -64,13 +48,6 @@ bool host_has_changed() {
   return news || other_users || other_driver || has_other_vfio_cards(inventory) ||
          needs_setup(check_cards(inventory)) || has_lost_a_mount(spec) ||
          std::ranges::any_of(member(spec, "devices"), has_lost_a_mount);
-}
-
-void set_up_on_request() {
-  const pid_t parent = getpid();
-  if (!exists(paths::setup_wanted) || check(fork(), "fork") != 0) return;
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  _exit(getppid() != parent ? 0 : report_errors([]() -> int { watch_for_requests(); }));
 }
 
 }  // namespace gpuslot

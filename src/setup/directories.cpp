@@ -39,8 +39,17 @@ void copy_label(const std::string& node, const std::string& twin) {
     check(lsetxattr(twin.c_str(), name, label.data(), static_cast<std::size_t>(length), 0), "label", twin);
 }
 
-void make_file(const std::string& path, gid_t group, mode_t mode) {
-  set_access(open_path(path, O_RDONLY | O_CREAT | O_NOFOLLOW, 0600), path, group, mode);
+/// Up to release 0.4 members could write such a file, and one may have it open still. So it is replaced by a copy.
+void make_file(const std::string& path, mode_t mode) {
+  const Fd file = open_path(path, O_RDONLY | O_CREAT | O_NOFOLLOW, 0600);
+  if ((stat_of(file).st_mode & S_IWGRP) == 0) return set_access(file, path, 0, mode);
+  constexpr std::size_t largest_copy = 256 * mebibyte;
+  const std::string copy = path + ".new";
+  const Fd written = open_path(copy, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);
+  write_all(written.get(), read_end(file, 0, largest_copy, path), copy);
+  set_access(written, copy, 0, mode);
+  check(fsync(written.get()), "sync", copy);
+  check(rename(copy.c_str(), path.c_str()), "replace", path);
 }
 
 }  // namespace
@@ -52,26 +61,21 @@ gid_t ensure_group() {
   return found->gr_gid;
 }
 
-void make_run_directories(gid_t group) {
-  make_directory(paths::run, 0, 0755);
-  make_directory(paths::leases, group, 01775);
-  make_directory(paths::queue, group, 01775);
-  make_directory(paths::presences, group, 01775);
-  make_directory(paths::trespass, group, 01775);
-  make_file(paths::lease_lock, group, 0660);
-  make_file(paths::last_holders, group, 0664);
+void make_run_directories() {
+  for (const char* path : {paths::run, paths::leases, paths::queue, paths::trespass}) make_directory(path, 0, 0755);
+  make_file(paths::last_holders, 0644);
   posix_fallocate(open_path(paths::last_holders, O_WRONLY | O_NOFOLLOW).get(), 0, last_holders_size);
-  make_file(paths::probe_lock, 0, 0600);
-  // Only once: systemd would take a chmod for a request.
-  if (!exists(paths::setup_wanted)) make_file(paths::setup_wanted, group, 0660);
+  make_file(paths::probe_lock, 0600);
 }
 
-void make_state_directory(gid_t group) {
+void make_state_directory() {
   make_directory(paths::state, 0, 0755);
-  make_file(paths::history, group, 0664);
-  make_file(paths::old_history, group, 0664);
-  if (!exists(paths::ledger)) replace_file(paths::ledger, new_ledger(read_history().events));
-  make_file(paths::ledger, group, 0664);
+  with_log_lock([](bool /*has_lock*/) {
+    make_file(paths::history, 0644);
+    make_file(paths::old_history, 0644);
+    if (!exists(paths::ledger)) replace_file(paths::ledger, new_ledger(read_history().events));
+    make_file(paths::ledger, 0644);
+  });
   reserve_log_space(open_path(paths::history, O_WRONLY | O_NOFOLLOW));
 }
 

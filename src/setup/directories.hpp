@@ -11,8 +11,9 @@ namespace gpuslot {
 
 /// Makes the group if there is none.
 gid_t ensure_group();
-void make_run_directories(gid_t group);
-void make_state_directory(gid_t group);
+/// Only root can write anything in them.
+void make_run_directories();
+void make_state_directory();
 
 /// Makes a mode 0666 copy of each of these nodes, on a tmpfs that only the group can enter. It needs a file system
 /// of its own: /run is nodev, and a closed directory in /dev breaks every rootless --privileged container.

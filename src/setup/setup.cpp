@@ -19,13 +19,11 @@
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"
 #include "leases/table.hpp"
-#include "leases/trust.hpp"
-#include "monitor/monitor.hpp"
 #include "observe/use.hpp"
-#include "policy/tree.hpp"
 #include "setup/directories.hpp"
 #include "setup/host.hpp"
 #include "setup/podman.hpp"
+#include "setup/running_service.hpp"
 #include "sys/paths.hpp"
 #include "sys/warn.hpp"
 
@@ -46,7 +44,7 @@ void record_losses(const Inventory& before, const Inventory& now) {
 bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
   const Inventory& inventory = plan.compiled.inventory;
   const Inventory before =
-      attempt(load_inventory).value_or(Inventory{});  // absent or damaged, and about to be replaced
+      load_inventory_if_any().value_or(Inventory{});  // absent or damaged, and about to be replaced
   publish_marks();
   Draft inventory_file(paths::inventory, inventory_text(inventory));
   std::optional<Draft> spec_file;
@@ -59,7 +57,7 @@ bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
 
   // A full disk must not keep the GPUs from working after a boot.
   const bool stored = warn_on_error([&] {
-    make_state_directory(group);
+    make_state_directory();
     replace_file(paths::numbers, remembered_text(plan.compiled.remembered));
     replace_file(paths::last_good_config, last_good_text(plan.config_text));
     trim_ledger(inventory.settings.jobs.history);
@@ -71,22 +69,6 @@ bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
   remove_twins_except(nodes);
   record_losses(before, inventory);
   return warn_on_error(store_marks) && stored;
-}
-
-void mend_leases(const Table& table) {
-  const Duration start = uptime();
-  const Leases before = table.read().leases;
-  restore_leases();
-  for (const Lease& lease : table.read().leases) {
-    if (lease.damaged) continue;
-    // Root's leases of earlier releases lack the mark.
-    if (lease.holder.uid == 0)
-      mark_as_roots(
-          Fd(open(fmt::format("{}/{}", paths::leases, lease.file).c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC)));
-    if (lease.since < start - Duration(10) &&
-        std::ranges::none_of(before, [&](const Lease& other) { return is_same_lease(other, lease); }))
-      warn(fmt::format("restored the lease of {} on {}", lease.describe(), join(lease.held.slots, ", ")));
-  }
 }
 
 HostPlan plan_with_nodes_made() {
@@ -108,15 +90,15 @@ SetupResult set_up_under_lock() {
 
   // At a boot into a kernel that cannot have the guard, the GPUs are handed out all the same, and this fails at its
   // end.
-  if (inventory.settings.deny_unleased && !attempt(load_inventory).value_or(inventory).settings.deny_unleased)
+  if (inventory.settings.deny_unleased && !load_inventory_if_any().value_or(inventory).settings.deny_unleased)
     require_guard_support();
   const gid_t group = ensure_group();
   // With no inventory, nothing is handed out before the lost leases are back.
   const bool is_first = !exists(paths::leases);
   if (is_first) unlink(paths::inventory);
-  make_run_directories(group);
-  const Table table(Table::Access::change);
-  mend_leases(table);
+  if (has_members_files()) have_service_take_over();
+  make_run_directories();
+  restore_services_files();
   const bool stored = publish(plan, files, group);
   try {
     register_precreate(inventory, files);
@@ -126,10 +108,7 @@ SetupResult set_up_under_lock() {
   warn_on_error([&] { update_spec_link(inventory.settings.kind, wants_spec_link()); });
   note_idle_memory(inventory);
   prepare_counting();
-  const TableContents contents = table.read();
-  sweep(contents.ended);
-  table.sweep_queue(contents);
-  if (is_first) warn_on_error([&] { record_lost_jobs(table); });
+  if (is_first) warn_on_error(record_lost_jobs);
   if (inventory.settings.deny_unleased) require_guard_support();
   apply_unleased(inventory);
   if (!plan.config_error.empty()) throw Error(plan.config_error + ". The last good configuration stays in use");

@@ -29,8 +29,4 @@ Preview preview_setup(const std::string& config_file);
 /// a vendor's spec does not fit its driver, or a slot's `users` stand for others by now.
 bool host_has_changed();
 
-/// For a host with no systemd, in place of the path unit: a child that runs `setup` whenever a pick asks for it.
-/// It ends with this process.
-void set_up_on_request();
-
 }  // namespace gpuslot

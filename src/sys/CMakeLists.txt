@@ -5,14 +5,14 @@ target_include_directories(sys SYSTEM PUBLIC ${FMT_INCLUDE_DIR})
 
 gpuslot_library(name_service SOURCES name_service NEEDS sys)
 
-gpuslot_library(listener SOURCES listener NEEDS sys PkgConfig::service)
-
 gpuslot_library(library SOURCES library NEEDS sys ${CMAKE_DL_LIBS})
 
 gpuslot_library(installed SOURCES installed NEEDS sys)
 file(RELATIVE_PATH to_libexec ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/gpuslot)
 file(RELATIVE_PATH to_data ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/gpuslot)
-target_compile_definitions(installed PRIVATE GPUSLOT_BIN_TO_LIBEXEC="${to_libexec}" GPUSLOT_BIN_TO_DATA="${to_data}")
+file(RELATIVE_PATH to_bin ${CMAKE_INSTALL_FULL_LIBEXECDIR}/gpuslot ${CMAKE_INSTALL_FULL_BINDIR})
+target_compile_definitions(installed PRIVATE GPUSLOT_BIN_TO_LIBEXEC="${to_libexec}" GPUSLOT_BIN_TO_DATA="${to_data}"
+                           GPUSLOT_LIBEXEC_TO_BIN="${to_bin}")
 
 gpuslot_library(sandbox SOURCES sandbox NEEDS sys ${seccomp_LIBRARIES})
 target_include_directories(sandbox SYSTEM PRIVATE ${seccomp_INCLUDE_DIRS})

@@ -60,6 +60,8 @@ int wait_for(pid_t child) {
   return status;
 }
 
+int exit_code_in(int status) { return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status); }
+
 std::string describe_status(int status) {
   return WIFSIGNALED(status) ? fmt::format("signal {}", WTERMSIG(status))
                              : fmt::format("exit status {}", WEXITSTATUS(status));

@@ -27,6 +27,9 @@ void change_environment(const Environment& changes);
 
 /// Waits for a child, and returns its status as waitpid gives it.
 int wait_for(pid_t child);
+/// The exit code that a shell reports for that status.
+int exit_code_in(int status);
+
 /// "exit status 3", "signal 9".
 std::string describe_status(int status);
 

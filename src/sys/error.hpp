@@ -42,17 +42,40 @@ Result check(Result result, std::string_view operation, std::string_view subject
 
 Exit exit_code_of(const std::exception& error);
 
-/// For a step whose failure is no news. Returns its result or nothing; or if it has none, whether it was done.
+/// Reports the failure of a step that the caller can do without. The service logs each. A command shows them only
+/// under GPUSLOT_DEBUG, since its standard error is also its job's.
+void note_failure(std::string_view what, const std::exception& error) noexcept;
+
+/// Runs such a step. `what` says what it does, as in "read the idle memory".
+/// Returns the step's result, or nullopt if it failed. For a step with no result, returns whether it was done.
 template <typename Step>
-auto attempt(const Step& step) noexcept {
+auto attempt(std::string_view what, const Step& step) noexcept {
   if constexpr (std::is_void_v<decltype(step())>) {
-    return attempt([&] { return step(), true; }).has_value();
+    const auto with_result = [&] {
+      step();
+      return true;
+    };
+    return attempt(what, with_result).has_value();
   } else {
+    using Result = std::optional<std::decay_t<decltype(step())>>;
     try {
-      return std::optional(step());
-    } catch (const std::exception&) {
-      return decltype(std::optional(step())){};
+      return Result(step());
+    } catch (const std::exception& error) {
+      note_failure(what, error);
+      return Result();
     }
+  }
+}
+
+/// Works out what a request would get. Returns nullopt if the answer is that it cannot be met on this host.
+/// Any other error is passed on.
+template <typename Step>
+auto if_possible(const Step& step) -> std::optional<decltype(step())> {
+  try {
+    return step();
+  } catch (const Error& error) {
+    if (error.code() != Exit::never && error.code() != Exit::usage) throw;
+    return std::nullopt;
   }
 }
 

@@ -191,7 +191,7 @@ void Draft::commit() {
 
 void replace_from_reserve(const std::string& path, std::string text, std::size_t room) {
   const std::string reserve = path + ".reserve";
-  if (attempt([&] { return read_file(path, text.size()); }) != text) {
+  if (const Fd old(open(path.c_str(), O_RDONLY | O_CLOEXEC)); !old || read_up_to(old.get(), text.size()) != text) {
     const Fd file = open_path(reserve, O_WRONLY | O_CREAT, 0644);
     // To truncate what an interrupted writer has left would give its blocks away.
     text.resize(std::max(text.size(), static_cast<std::size_t>(stat_of(file).st_size)), ' ');

@@ -26,6 +26,8 @@ std::string own_program() {
   return path.substr(0, path.rfind(" (deleted)"));
 }
 
+std::string installed_command() { return installed(GPUSLOT_LIBEXEC_TO_BIN "/gpuslot"); }
+
 std::string installed_data(const std::string& name) { return installed(GPUSLOT_BIN_TO_DATA "/" + name); }
 
 std::string installed_helper(const std::string& name) {

@@ -57,6 +57,11 @@ Json parse_stored(std::string_view text, std::string_view source, int format) {
 
 Json load_stored(const char* path, int format) { return parse_stored(read_file(path, mebibyte).value(), path, format); }
 
+Json load_if_stored(const char* path, int format) {
+  if (!exists(path)) return {};
+  return attempt("read a stored file", [&] { return load_stored(path, format); }).value_or(Json());
+}
+
 std::string dump_json(const Json& value, int indent) {
   return value.dump(indent, ' ', true, Json::error_handler_t::replace) + "\n";
 }

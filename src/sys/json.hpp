@@ -17,6 +17,8 @@ Json parse_json(std::string_view text, std::string_view source, std::size_t most
 Json parse_stored(std::string_view text, std::string_view source, int format);
 /// The same from its file, which must be there.
 Json load_stored(const char* path, int format);
+/// The same for a file that gpuslot can do without. Returns null if it is absent, or damaged, which is noted.
+Json load_if_stored(const char* path, int format);
 /// ASCII only, so that any text is safe on a terminal; ends in a newline.
 std::string dump_json(const Json& value, int indent = -1);
 

@@ -77,3 +77,35 @@ struct adl_serializer<std::chrono::milliseconds> {
   inline void from_json(const Json& nlohmann_json_j, Type& nlohmann_json_t) { /* NOLINT(bugprone-macro-parentheses) */ \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_FROM, __VA_ARGS__))                                         \
   }
+
+namespace gpuslot {
+
+template <typename Value>
+void write_unless_blank(Json& object, const char* key, const Value& value) {
+  Json json = value;
+  const bool is_blank = json.empty() || (json.is_boolean() && !json.get<bool>()) ||
+                        (json.is_string() && json.get_ref<const std::string&>().empty());
+  if (!is_blank) object[key] = std::move(json);
+}
+
+template <typename Value>
+void read_if_there(const Json& object, const char* key, Value& value) {
+  if (const auto found = object.find(key); found != object.end()) value = found->get<Value>();
+}
+
+}  // namespace gpuslot
+
+#define GPUSLOT_WRITE_FIELD(field) gpuslot::write_unless_blank(json, #field, value.field);
+#define GPUSLOT_READ_FIELD(field) gpuslot::read_if_there(json, #field, value.field);
+
+/// As GPUSLOT_JSON_FIELDS, but a field that is false, null or empty is left out, and one that is left out keeps its
+/// default. So a later release can add a field, and no default may be true or have content. `linkage` is `inline`, or
+/// nothing where a header declares the functions.
+#define GPUSLOT_SPARSE_JSON(linkage, Type, ...)                                                    \
+  linkage void to_json(Json& json, const Type& value) {                                            \
+    json = Json::object();                                                                         \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(GPUSLOT_WRITE_FIELD, __VA_ARGS__))                    \
+  }                                                                                                \
+  linkage void from_json(const Json& json, Type& value) { /* NOLINT(bugprone-macro-parentheses) */ \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(GPUSLOT_READ_FIELD, __VA_ARGS__))                     \
+  }

@@ -26,6 +26,12 @@ class Library {
     if (status != 0) throw LibraryError(fmt::format("{} gives error {}", name, status), status);
   }
 
+  /// For a function that reports in another way. Throws LibraryError if there is none of that name.
+  template <typename Function>
+  [[nodiscard]] Function* function(const char* name) const {
+    return reinterpret_cast<Function*>(find(name));
+  }
+
  private:
   explicit Library(void* handle) : handle_(handle) {}
   [[nodiscard]] void* find(const char* name) const;

@@ -1,6 +1,11 @@
+// Sockets on this host that carry whole packets, each with at most one descriptor.
 #pragma once
 
 #include <sys/un.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
 
 #include "sys/fd.hpp"
 #include "sys/units.hpp"
@@ -9,23 +14,22 @@ namespace gpuslot {
 
 sockaddr_un socket_address(std::string_view path);
 
-/// None if nobody listens there, and errno then says why. Each read and write gives up after the timeout.
-Fd connect_to(const char* path, int type, Duration timeout);
+/// Returns no descriptor if nobody listens there, and errno then says why. Each write gives up after the timeout.
+Fd connect_to(const char* path, Duration timeout);
 
 /// As send(2), but a peer that has gone causes no SIGPIPE.
 ssize_t send_text(const Fd& socket, std::string_view text);
 
-/// From then on, a call that waits on the socket fails with EINTR if the process is stopped or frozen meanwhile, even
-/// with no signal handler. Repeat such a call.
-void set_socket_timeout(const Fd& socket, Duration timeout);
+/// Returns whether it was sent. If not, errno says why.
+bool send_packet(const Fd& socket, std::string_view text, const Fd& passed = {});
 
-struct Listener {
-  Fd socket;  ///< it does not block
-  bool from_systemd = false;
+struct Packet {
+  std::string text;  ///< empty once the peer has gone
+  Fd passed;
+  bool is_cut = false;  ///< it was larger than the limit
 };
 
-/// The socket that systemd has passed, or else a new one at this path that the group gpuslot may use.
-/// `service` names it in messages.
-Listener listen_for_members(const char* path, int type, const char* service);
+/// Does not wait. Returns nullopt if no packet has come.
+std::optional<Packet> receive_packet(const Fd& socket, std::size_t limit);
 
 }  // namespace gpuslot

@@ -24,6 +24,7 @@ struct Stat {
   pid_t parent;
   std::uint64_t start;
   bool exiting;
+  int exit_status;
 };
 
 std::optional<Stat> read_stat(pid_t pid, std::string_view file = "stat") {
@@ -31,12 +32,12 @@ std::optional<Stat> read_stat(pid_t pid, std::string_view file = "stat") {
   const std::size_t name_end = text.rfind(") ");  // the name may hold anything
   if (name_end == std::string::npos) return std::nullopt;
   const Strings fields = split(std::string_view(text).substr(name_end + 2), ' ');
-  if (fields.size() < 29) return std::nullopt;
+  if (fields.size() < 50) return std::nullopt;
   const auto number = [&](std::size_t field) { return parse_number<std::uint64_t>(fields[field]).value_or(0); };
   constexpr std::uint64_t exiting_flag = 4;  // PF_EXITING
   constexpr std::uint64_t kill_pending = 1U << (SIGKILL - 1);
   return Stat{fields[0][0], static_cast<pid_t>(number(1)), number(19),
-              (number(6) & exiting_flag) != 0 || (number(28) & kill_pending) != 0};
+              (number(6) & exiting_flag) != 0 || (number(28) & kill_pending) != 0, static_cast<int>(number(49))};
 }
 
 std::uint64_t pidfs_id(const Fd& pidfd) {
@@ -50,7 +51,46 @@ bool is_readable(const Fd& pidfd) {
   return poll(&entry, 1, 0) > 0;
 }
 
-bool belongs_to(pid_t pid, uid_t user) {
+std::vector<Stat> stats_of_threads(pid_t pid) {
+  return mapped(list_directory(fmt::format("/proc/{}/task", pid)), [&](const std::string& thread) {
+    return read_stat(pid, fmt::format("task/{}/stat", thread)).value_or(Stat{});
+  });
+}
+
+/// The folder in /proc that shows a process's descriptors and mappings. Once its main thread has called pthread_exit,
+/// only those of its other threads do.
+std::string folder_with_files(pid_t pid) {
+  std::string own = fmt::format("/proc/{}", pid);
+  if (!read_stat(pid).value_or(Stat{}).exiting) return own;
+  for (const auto& thread : list_directory(own + "/task")) {
+    const auto stat = read_stat(pid, fmt::format("task/{}/stat", thread));
+    if (stat && !stat->exiting) return fmt::format("{}/task/{}", own, thread);
+  }
+  return own;
+}
+
+}  // namespace
+
+/// A pidfd is readable once every thread has ended, which the state Z in /proc does not prove.
+bool Process::has_ended() const { return is_readable(pidfd); }
+
+void Process::signal(int number) const { syscall(SYS_pidfd_send_signal, pidfd.get(), number, nullptr, 0); }
+
+Process process_behind(Fd pidfd) {
+  // The kind of file comes first, since the fdinfo of another kind could be made to say anything.
+  std::array<char, 32> kind{};
+  const bool is_pidfd =
+      readlink(path_of(pidfd).c_str(), kind.data(), kind.size() - 1) > 0 &&
+      (std::string_view(kind.data()) == "anon_inode:[pidfd]" || std::string_view(kind.data()).starts_with("pidfd:["));
+  if (!is_pidfd) throw Error("the request comes with no process", Exit::usage);
+  const std::string info = read_attribute(fmt::format("/proc/self/fdinfo/{}", pidfd.get())).value_or("");
+  const std::size_t line = info.find("\nPid:\t");
+  const long pid = line == std::string::npos ? 0 : std::strtol(info.c_str() + line + 6, nullptr, 10);
+  if (pid <= 0) throw Error("the process has ended, or is outside the service's pid namespace");
+  return {static_cast<pid_t>(pid), std::move(pidfd)};
+}
+
+bool is_process_of(pid_t pid, uid_t user) {
   // Our own rights are for the kernel to judge. In a rootless hook's user namespace, /proc shows other ids.
   if (user == host_uid() && !is_real_root()) return kill(pid, 0) == 0;
   // The kernel escapes a newline in the name, so no process can forge this line.
@@ -65,31 +105,11 @@ bool belongs_to(pid_t pid, uid_t user) {
   return theirs;
 }
 
-std::vector<Stat> stats_of_threads(pid_t pid) {
-  return mapped(list_directory(fmt::format("/proc/{}/task", pid)), [&](const std::string& thread) {
-    return read_stat(pid, fmt::format("task/{}/stat", thread)).value_or(Stat{});
-  });
-}
-
-}  // namespace
-
-/// A pidfd is readable once every thread has ended, which the state Z in /proc does not prove.
-bool Process::has_ended() const { return is_readable(pidfd); }
-
-void Process::signal(int number) const { syscall(SYS_pidfd_send_signal, pidfd.get(), number, nullptr, 0); }
-
-void Process::notify(int number) const {
-  signal(number);
-  for (int waited = 0; waited < 1000 && contains(std::string_view("RD"), read_stat(pid).value_or(Stat{}).state);
-       ++waited)
-    poll(nullptr, 0, 1);
-}
-
 std::optional<Process> process_of_user(const ProcessId& id, uid_t user) {
   // With a pid alone, or a start time that cannot be compared, the process may be a later one.
   const bool is_exact = id.pidfs_id != 0 || (id.start != 0 && id.time_namespace == our_namespace("time"));
   Process process{id.pid, check_liveness(id).pidfd};
-  if (!is_exact || !process.pidfd || id.pid == 1 || !belongs_to(id.pid, user) || process.has_ended())
+  if (!is_exact || !process.pidfd || id.pid == 1 || !is_process_of(id.pid, user) || process.has_ended())
     return std::nullopt;
   return process;
 }
@@ -103,17 +123,22 @@ sigset_t signal_set(std::initializer_list<int> numbers) {
 
 Fd open_pidfd(pid_t pid) { return Fd(syscall(SYS_pidfd_open, pid, 0)); }
 
+ProcessId identify(const Process& process) {
+  const auto stat = read_stat(process.pid);
+  if (process.has_ended()) throw Error(fmt::format("process {} has ended", process.pid));
+  return {process.pid, our_namespace("pid"), stat ? stat->start : 0, our_namespace("time"), pidfs_id(process.pidfd)};
+}
+
 ProcessId identify(pid_t pid) {
-  const Fd pidfd = open_pidfd(pid);
-  if (!pidfd) fail_errno(fmt::format("find process {}", pid));
-  const auto stat = read_stat(pid);
-  if (is_readable(pidfd)) throw Error(fmt::format("process {} has ended", pid));
-  return {pid, our_namespace("pid"), stat ? stat->start : 0, our_namespace("time"), pidfs_id(pidfd)};
+  const Process process{pid, open_pidfd(pid)};
+  if (!process.pidfd) fail_errno(fmt::format("find process {}", pid));
+  return identify(process);
 }
 
 ProcessId with_pid_alone(pid_t pid) { return {pid, our_namespace("pid")}; }
 
 Liveness check_liveness(const ProcessId& process) {
+  if (process.pid == 0) return {.alive = false};
   if (process.pid_namespace != our_namespace("pid")) return {};
   Fd pidfd = open_pidfd(process.pid);
   if (!pidfd) {
@@ -141,7 +166,11 @@ bool is_stuck(pid_t pid) {
 
 bool is_stopped(pid_t pid) { return contains(std::string_view("Tt"), read_stat(pid).value_or(Stat{}).state); }
 
-bool is_at_work(pid_t pid) { return read_stat(pid).value_or(Stat{}).state == 'R'; }
+std::optional<int> status_of_zombie(const ProcessId& process) {
+  const auto stat = read_stat(process.pid);
+  if (!stat || stat->state != 'Z' || stat->start != process.start) return std::nullopt;
+  return stat->exit_status;
+}
 
 bool is_frozen(pid_t pid) {
   return std::ranges::any_of(split(read_proc(pid, "cgroup").value_or(""), '\n'), [](const std::string& line) {
@@ -195,15 +224,23 @@ std::string variable_of(pid_t pid, std::string_view name) {
   return "";
 }
 
-std::optional<bool> has_open(pid_t pid, const Strings& files) {
-  const auto maps = read_proc(pid, "maps");
-  if (!maps) return std::nullopt;
-  const std::string directory = fmt::format("/proc/{}/fd/", pid);
-  for (const auto& number : list_directory(directory)) {
+std::optional<bool> has_descriptor(pid_t pid, const Strings& files) {
+  const std::string path = folder_with_files(pid) + "/fd";
+  const Fd directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!directory) return std::nullopt;
+  for (const auto& number : list_directory(path)) {
     std::array<char, 64> target{};
-    if (readlink((directory + number).c_str(), target.data(), target.size() - 1) > 0 && contains(files, target.data()))
-      return true;
+    if (readlinkat(directory.get(), number.c_str(), target.data(), target.size() - 1) < 0 && errno == EACCES)
+      return std::nullopt;
+    if (contains(files, target.data())) return true;
   }
+  return false;
+}
+
+std::optional<bool> has_open(pid_t pid, const Strings& files) {
+  if (const auto has_one = has_descriptor(pid, files); has_one != false) return has_one;
+  const auto maps = read_attribute(folder_with_files(pid) + "/maps");
+  if (!maps) return std::nullopt;
   return std::ranges::any_of(files, [&](const std::string& file) {
     return maps->ends_with(file) || maps->find(file + "\n") != std::string::npos;
   });

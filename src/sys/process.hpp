@@ -26,9 +26,15 @@ struct Process {
 
   [[nodiscard]] bool has_ended() const;
   void signal(int number) const;
-  /// Signals it, and waits up to a second for it to have dealt with that and gone back to sleep.
-  void notify(int number) const;
 };
+
+/// The process behind a pidfd that another process has sent, whatever pid namespace that one is in.
+/// Throws if it is no pidfd, or the process has ended or is outside our pid namespace.
+Process process_behind(Fd pidfd);
+ProcessId identify(const Process& process);
+
+/// Whether this user could signal the process: it is theirs, or in a user namespace of theirs.
+bool is_process_of(pid_t pid, uid_t user);
 
 /// Nothing unless it is surely that very process, and this user could signal it: it is theirs, or in a user namespace
 /// of theirs.
@@ -50,8 +56,8 @@ bool is_stopped(pid_t pid);  ///< by a signal or a debugger
 bool is_frozen(pid_t pid);
 /// It has been killed, but one of its threads is in a wait that no signal ends, as in a hung driver.
 bool is_stuck(pid_t pid);
-/// Running, or waiting for a CPU.
-bool is_at_work(pid_t pid);
+/// The status that waitpid would give for a process that has ended, until its parent has asked for that.
+std::optional<int> status_of_zombie(const ProcessId& process);
 
 /// Whether `pid`, as this process counts pids, is that process.
 bool is_same_process(const ProcessId& process, pid_t pid);
@@ -70,7 +76,9 @@ std::string option_value(const Strings& arguments, std::initializer_list<std::st
 Fd descriptor_of(pid_t pid, int number);
 /// The variable's value when the process started, or "".
 std::string variable_of(pid_t pid, std::string_view name);
-/// Whether it has one of these files open or mapped. Nothing where we may not look, as after `sudo` or `sg`.
+/// Whether it has a descriptor of one of these files. Nothing where we may not look, as after `sudo` or `sg`.
+std::optional<bool> has_descriptor(pid_t pid, const Strings& files);
+/// The same, or has one mapped. That takes a millisecond for each thousand mappings.
 std::optional<bool> has_open(pid_t pid, const Strings& files);
 /// Whether the cgroup v2 with this path, or one below it, has that process; or any process.
 bool is_in_cgroup(pid_t pid, const std::string& cgroup);

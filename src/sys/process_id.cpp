@@ -17,7 +17,7 @@ std::optional<ProcessId> ProcessId::parse(std::string_view text) {
     if (!number) return std::nullopt;
     numbers.push_back(*number);
   }
-  if (numbers.size() != 5 || numbers[0] == 0 || !std::in_range<pid_t>(numbers[0])) return std::nullopt;
+  if (numbers.size() != 5 || !std::in_range<pid_t>(numbers[0])) return std::nullopt;
   return ProcessId{static_cast<pid_t>(numbers[0]), numbers[1], numbers[2], numbers[3], numbers[4]};
 }
 

@@ -10,7 +10,7 @@ namespace gpuslot {
 
 /// Names one process for the length of a boot, though its pid may be reused.
 struct ProcessId {
-  pid_t pid = 0;
+  pid_t pid = 0;                     ///< 0 for no process
   std::uint64_t pid_namespace = 0;   ///< the one that `pid` is a number in
   std::uint64_t start = 0;           ///< clock ticks since boot; 0 if /proc hid it
   std::uint64_t time_namespace = 0;  ///< /proc shifts `start` by its reader's time namespace

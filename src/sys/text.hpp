@@ -44,6 +44,9 @@ std::string printable(std::string_view text);
 /// One word that a POSIX shell reads back as exactly this text.
 std::string shell_word(std::string_view text);
 
+/// Stands for a user's name in a text of the service's, which must not wait for the name service.
+inline std::string user_mark(unsigned uid) { return "\x01" + std::to_string(uid) + "\x01"; }
+
 using Variables = std::map<std::string, std::string>;
 
 /// Variables to set; one with no value is to be unset.

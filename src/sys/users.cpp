@@ -43,6 +43,17 @@ std::string local_user_name(uid_t uid) {
 
 std::string (*find_user_name)(uid_t) = local_user_name;
 
+std::string with_user_names(std::string_view text) {
+  std::string named;
+  bool is_mark = false;  // every second piece is, unless a job's name has that byte too
+  for (const auto& piece : split(text, '\x01')) {
+    const auto uid = is_mark ? parse_number<uid_t>(piece) : std::nullopt;
+    named += uid ? user_name(*uid) : piece;
+    is_mark = !uid;
+  }
+  return named;
+}
+
 std::string user_name(uid_t uid) { return find_user_name(uid); }
 
 }  // namespace gpuslot

@@ -18,6 +18,9 @@ std::string local_user_name(uid_t uid);
 /// The name to print: from the name service in a program that has called use_name_service, else the local one.
 std::string user_name(uid_t uid);
 
+/// Puts user_name in the place of each user_mark.
+std::string with_user_names(std::string_view text);
+
 /// Not for the hook, which is linked statically and so cannot load the name service's modules.
 void use_name_service();
 /// What user_name calls.

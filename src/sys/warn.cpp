@@ -5,9 +5,37 @@
 
 #include <cstdio>
 
+#include "sys/clock.hpp"
+
 namespace gpuslot {
 
 void warn(std::string_view message) { std::fputs((fmt::format("gpuslot: {}\n", printable(message))).c_str(), stderr); }
+
+bool is_debugging() {
+  static const char* const value = std::getenv("GPUSLOT_DEBUG");
+  static const bool is_on = value != nullptr && !std::string_view(value).empty() && std::string_view(value) != "0";
+  return is_on;
+}
+
+void debug(std::string_view message) {
+  if (is_debugging()) warn(fmt::format("debug: {}", message));
+}
+
+namespace {
+bool logs_every_failure = false;
+}
+
+void log_every_failure() { logs_every_failure = true; }
+
+void note_failure(std::string_view what, const std::exception& error) noexcept {
+  const std::string line = fmt::format("could not {}: {}", what, error.what());
+  if (!logs_every_failure) return debug(line);
+  // A step that is tried again and again would otherwise fill the journal.
+  static std::map<std::string, Duration> recent;
+  const Duration now = uptime();
+  std::erase_if(recent, [&](const auto& each) { return now > each.second + std::chrono::minutes(1); });
+  if (recent.emplace(line, now).second) warn(line);
+}
 
 int report_errors(const std::function<int()>& body) {
   try {

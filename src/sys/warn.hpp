@@ -9,6 +9,13 @@ namespace gpuslot {
 /// Writes one line to standard error, safe for a terminal.
 void warn(std::string_view message);
 
+/// Whether GPUSLOT_DEBUG asks this process to say why it decides as it does.
+bool is_debugging();
+/// As warn, but only then.
+void debug(std::string_view message);
+/// For the service: note_failure writes to standard error from now on, whether or not it is debugging.
+void log_every_failure();
+
 /// Reports what escapes `body`, and returns the exit code.
 int report_errors(const std::function<int()>& body);
 

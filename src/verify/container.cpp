@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "leases/job_search.hpp"
+#include "leases/table.hpp"
 #include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/error.hpp"

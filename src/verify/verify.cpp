@@ -7,10 +7,10 @@
 #include "admin/check.hpp"
 #include "admin/leave_fence.hpp"
 #include "admin/unleased.hpp"
+#include "client/acquire.hpp"
 #include "confine/cgroup.hpp"
 #include "confine/fence.hpp"
 #include "faults/marking.hpp"
-#include "grants/acquire.hpp"
 #include "hardware/pci_names.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
@@ -93,7 +93,7 @@ class Verifier {
     SlotReport report{slot.name,
                       join(mapped(slot.gpus, [&](std::size_t gpu) { return inventory_.gpus[gpu].id.str(); }), ","),
                       model_of(first)};
-    std::string lease_file;
+    std::optional<Lease> lease;
     try {
       if (uptime() > start_ + time_for_all)
         throw Error("there was no time left", "sudo gpuslot verify " + slot.name, Exit::timed_out);
@@ -102,18 +102,18 @@ class Verifier {
         if (cards[gpu].state != State::free)
           throw Error(fmt::format("{}: {}", state_name(cards[gpu].state), cards[gpu].reason));
       }
-      const Holder holder{.kind = HolderKind::probe, .name = "verify", .processes = {identify(getpid())}};
-      const Needs needs{.requests = {slot.name}, .for_probe = true};
-      const Acquired held = acquire(table_, load_stored_inventory(), new_request(holder, needs, Duration(0)),
-                                    {.search = {ask_libraries}});
-      lease_file = held.lease.file;
+      request::Ask ask = new_request(HolderKind::probe, {slot.name}, Duration(0));
+      ask.name = "verify";
+      Connection service;
+      const Acquired held = acquire(service, load_stored_inventory(), ask, {.process = getpid()});
+      lease = held.lease;
       inspect_slot(held, slot.name, report);
     } catch (const Error& error) {
       report.driver = {error.code() == Exit::timed_out ? Result::not_checked : Result::failed, error.what()};
       report.fence = report.variables = {Result::not_checked};
       if (root_) report.container = {Result::not_checked};
     }
-    table_.remove(lease_file);
+    if (lease) end_probes_lease(*lease);
     return report;
   }
 
@@ -204,7 +204,6 @@ class Verifier {
   const Inventory& inventory_;
   HostReport& report_;
   const Duration start_ = uptime();
-  const Table table_{Table::Access::change};
   const std::vector<Gpu> discovered_ = discover(LiveFiles()).gpus;
   std::optional<ContainerRoot> root_;
 };

@@ -1,4 +1,7 @@
-"""Prints gpuslot's costs as multiples of the start of /bin/true in the same run, and exits with 1 if one misses its target."""
+"""Prints gpuslot's costs as multiples of the start of /bin/true in the same run, and exits with 1 if one misses its target.
+
+usage: bench.py [PART...], of those in PARTS
+"""
 
 import contextlib
 import json
@@ -16,7 +19,7 @@ from statistics import mean, median
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "e2e"))
 import cluster  # noqa: E402
 from cards import simulate  # noqa: E402
-from processes import until  # noqa: E402
+from processes import processes_with, until  # noqa: E402
 from world import HOOK, IMAGE, QUEUE, SPEC, World, devices  # noqa: E402
 
 STOPWATCH = shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/stopwatch", "/usr/local/bin")
@@ -57,7 +60,7 @@ def time_prestart(world, user, runtime):
 def prestart(world, user, runtime):
     baseline, work, mib = time_prestart(world, user, runtime)
     label = f"prestart, {'rootful' if user == 'root' else 'rootless'} {runtime}, {'after' if world.precreate else 'without'} precreate"
-    report(label, work / baseline, 6, f"{mib:.1f} MiB, target 8")
+    report(label, work / baseline, 4, f"{mib:.1f} MiB, target 8")
     if mib > 8:
         missed.append(f"{label}: memory")
 
@@ -77,7 +80,6 @@ def busy_host(world):
     world.fresh("eight-instinct")
     for number in range(2000):
         simulate.kernel_says(f"usb 1-{number}: new high-speed USB device")
-    world.start_health()
     script = 'for fd in {10..56}; do eval "exec $fd</dev/null"; done; for i in {1..2000}; do sleep 3600 & done; echo; wait'
     idlers = world.spawn("bash", "-c", script, user="ci1")
     idlers.stdout.readline()
@@ -89,7 +91,7 @@ def beside_others(world):
     """What a fence and a long history cost, and what the other ways of getting a GPU do."""
     script = f"for i in $(seq 100); do {STOPWATCH} {TIMES} {GPUSLOT} run $0 -- /bin/true; done"
     undelegated = ["setpriv", "--reuid=ci1", "--regid=ci1", "--init-groups"]
-    for flag, who, target, prefix in (("", "a user", 15, []), ("--no-fence", "a user", 8, []), ("", "a user with no delegated cgroup", None, undelegated)):
+    for flag, who, target, prefix in (("", "a user", 5.5, []), ("--no-fence", "a user", 5.5, []), ("", "a user with no delegated cgroup", None, undelegated)):
         baseline, work, _ = timed(lambda: world.run(*prefix, "sh", "-ec", script, flag, user="root" if prefix else "ci1"), 1)
         report(f"gpuslot run {flag and flag + ' '}-- /bin/true, as {who}", work / baseline, target)
     # Moving a process to another cgroup takes the kernel a grace period, unless one has just been moved.
@@ -108,19 +110,7 @@ def beside_others(world):
     with open("/var/lib/gpuslot/jobs.tsv", "a") as ledger:
         ledger.writelines(f"\nj\t{now}\t600000\t2000\t1\t0\t{job:012x}\tuser{job % 20}\tslot{job % 8}\tpackage{job % 2000}\t" for job in range(100_000))
     command("gpuslot report, 100,000 jobs", 1000, GPUSLOT, "report", "--by=name", rounds=10)
-    command("gpuslot run -- /bin/true, with that history", 15, GPUSLOT, "run", "--", "/bin/true")
-
-
-def lock_held(world, baseline):
-    """With seven of the eight GPUs leased."""
-    holders = [world.running_job("any") for _ in range(7)]
-    TIMES.unlink(missing_ok=True)
-    for _ in range(100):
-        subprocess.run([GPUSLOT, "run", "/bin/true"], check=True,
-                       env={"LD_PRELOAD": f"{os.environ['GPUSLOT_BUILD']}/tests/liblock-timer.so", "LOCK_TIMES": str(TIMES)})
-    report("the lease lock, held for one grant", median(map(float, TIMES.read_text().split())) / baseline, 1)
-    for holder in holders:
-        holder.communicate()
+    command("gpuslot run -- /bin/true, with that history", 5.5, GPUSLOT, "run", "--", "/bin/true")
 
 
 def crowd(world):
@@ -129,7 +119,7 @@ def crowd(world):
         start = time.monotonic()
         jobs = world.spawn("sh", "-c", "for i in $(seq 1000); do gpuslot run echo served & done; wait", user="ci1")
         if gate:
-            until(lambda: len(list(QUEUE.glob("wait-*"))) == 1000)
+            until(lambda: len(list(QUEUE.glob("*.json"))) == 1000)
             gate.communicate()
         served = jobs.communicate()[0].count("served")
         print(f"1,000 jobs at once, {'all queued first' if gate else 'on idle GPUs'}: {served} served in {time.monotonic() - start:.1f} s", flush=True)
@@ -215,7 +205,7 @@ def waiters(world):
     for count, requests in ((100, ["any"]), (100, ["any", "slot0", "gfx90a", "11:00.0"]), (10, ["any"])):
         ratios, idles = zip(*(queue(world, requests, count) for _ in range(3)))
         ratio, idle = handoffs[count, len(requests)] = median(ratios), max(idles)
-        report(f"a freed GPU to the next of {count} waiters, different requests: {len(requests)}", ratio, 10, f"CPU while waiting 5 s: {idle} ns")
+        report(f"a freed GPU to the next of {count} waiters, different requests: {len(requests)}", ratio, 4, f"CPU while waiting 5 s: {idle} ns")
         if idle:
             missed.append("no CPU while waiting")
     report("that among 100 waiters, against 10", handoffs[100, 1][0] / handoffs[10, 1][0], 10)
@@ -239,13 +229,17 @@ def detached(world, count, while_they_wait=lambda: None):
     return seconds + time.monotonic() - start
 
 
+def private_kib(pid):
+    return sum(map(int, re.findall(r"Private_\w+: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())))
+
+
 def cost_of_waiting(world):
     pids = [each["pid"] for each in world.waiting()]
     time.sleep(1)
     before = cpu_time_of(pids)
     time.sleep(2)
     idle = cpu_time_of(pids) - before
-    kib = max(sum(map(int, re.findall(r"Private_\w+: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text()))) for pid in pids)
+    kib = max(map(private_kib, pids))
     print(f"a waiting detached job: {kib} KiB of private memory, target 1024; CPU of {len(pids):,} in 2 s: {idle} ns", flush=True)
     if kib > 1024 or idle:
         missed.append("a waiting detached job")
@@ -301,28 +295,74 @@ def detached_jobs(world):
         report(label, median(ratios), target, f"from {min(ratios):.1f} to {max(ratios):.1f}; {median(many):.1f} s")
 
 
-def main():
-    subprocess.run(["give-image", "probe", "root", "ci1"], check=True)
-    world = World()
+def service_processes():
+    return [pid for name in (b"gpuslot-service\n", b"gpuslot-worker\n", b"gpuslot-log\n") for pid in processes_with("comm", name)]
+
+
+def cpu_ticks_of(pid):
+    """With that of the children that it has waited for."""
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[11:15]))
+
+
+def service(world):
+    world.fresh("eight-instinct")
+
+    def start_it():
+        world.stop_service()
+        subprocess.run([STOPWATCH, TIMES, GPUSLOT, "run", "/bin/true"], check=True)
+
+    baseline, work, _ = timed(start_it, 30)
+    report("gpuslot run -- /bin/true, as root, when it has to start the service", work / baseline, None)
+
+    world.fresh("eight-instinct")
+    world.open_nodes_to_all()
+    script = ("import mmap, os, sys; os.open(os.environ['GPUSLOT_RENDER'], os.O_PATH); maps = [mmap.mmap(-1, 4096) for _ in range(3000)]\n"
+              "any(os.fork() == 0 for _ in range(9)) or print(flush=True); sys.stdin.read()")
+    holders = [world.spawn("gpuslot", "run", "python3", "-c", script, user="ci1") for _ in range(8)]
+    for holder in holders:
+        holder.stdout.readline()
+    time.sleep(6)
+    before, start = sum(map(cpu_ticks_of, service_processes())), time.monotonic()
+    time.sleep(60)
+    percent = 100 * (sum(map(cpu_ticks_of, service_processes())) - before) / os.sysconf("SC_CLK_TCK") / (time.monotonic() - start)
+    print(f"watching 8 jobs of 10 processes with 3,000 mappings each: {percent:.2f}% of a core, target 1%", flush=True)
+    ids = submit(world, 1000)
+    mib = sum(map(private_kib, service_processes())) / 1024
+    print(f"the service and its helpers, with 8 holders and 1,000 waiters: {mib:.1f} MiB of private memory, target 16", flush=True)
+    missed.extend(["watching"] * (percent > 1) + ["the service's memory"] * (mib > 16))
+    for holder in holders:
+        holder.stdin.close()
+    world.gpuslot("wait", *ids)
+
+
+def starts(world):
     idlers = busy_host(world)
     for world.precreate in (True, False):
         prestart(world, "ci1", "crun")
         prestart(world, "root", "runc")
     world.gpuslot("setup")
     command("precreate, for a container with no GPU", 2.5, HOOK, "precreate", input=json.dumps({"a": "x" * 12000}).encode())
-    baseline = command("gpuslot run -- /bin/true, as root", 15, GPUSLOT, "run", "--", "/bin/true")
-    lock_held(world, baseline)
+    command("gpuslot run -- /bin/true, as root", 5.5, GPUSLOT, "run", "--", "/bin/true")
     beside_others(world)
     crowd(world)
     os.killpg(idlers.pid, signal.SIGKILL)
+
+
+def containers(world):
     podman(world, "eight-instinct", "8 GPUs", 1.15)
     podman(world, "partitioned", "63 partitions", 1.20)
     command("cdi generate, 63 partitions", 25, GPUSLOT, "cdi", "generate")
-    guard(world)
-    ten_times_the_slots(world)
-    waiters(world)
-    detached_jobs(world)
-    print(f"/bin/true starts in {baseline * 1000:.2f} ms")
+
+
+PARTS = {part.__name__: part for part in (starts, containers, guard, ten_times_the_slots, waiters, service, detached_jobs)}
+
+
+def main():
+    subprocess.run(["give-image", "probe", "root", "ci1"], check=True)
+    world = World()
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name](world)
+    print(f"/bin/true starts in {time_command('/bin/true')[0] * 1000:.2f} ms")
     world.close()
     sys.exit("missed: " + "; ".join(missed) if missed else 0)
 

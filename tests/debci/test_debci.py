@@ -53,7 +53,6 @@ def test_a_card_that_hangs_and_recovers_fails_no_package_and_loses_no_job(world,
                 f'export debci_gpuslot_podman_args="{volumes}"\n')
     hung = folder / "hung"
     world.configure(f"health: {{timeout: 10s, recover: 'rm $(cat {hung})'}}")
-    world.start_health()
 
     (folder / "pause-package3").touch()
     log = open(folder / "workers.log", "w")

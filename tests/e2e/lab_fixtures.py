@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from world import World
+from world import SERVICE_LOG, World
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,6 +28,8 @@ def ordinary_signals():
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     report = (yield).get_result()
+    if report.failed and SERVICE_LOG.exists():
+        report.sections.append(("the service's log", SERVICE_LOG.read_text(errors="replace")[-2000:]))
     if report.skipped and os.environ.get("CI"):
         report.outcome = "failed"
         report.longrepr = f"a test that cannot run fails in CI: {report.longrepr[2]}"
@@ -43,7 +45,8 @@ def no_endless_wait():
 
 @pytest.fixture
 def world():
-    """The host "two-radeon", newly set up, with the fence service running."""
+    """The host "two-radeon", newly set up, with the service running."""
+    SERVICE_LOG.unlink(missing_ok=True)
     made = World()
     made.fresh("two-radeon")
     yield made
@@ -59,9 +62,8 @@ def either(world, request):
 
 @pytest.fixture
 def mixed(world):
-    """The host "every-vendor" instead, with the health service running too."""
+    """The host "every-vendor" instead."""
     world.fresh("every-vendor")
-    world.start_health()
     return world
 
 

@@ -62,8 +62,8 @@ def processes_with(file, content):
     return found
 
 
-def monitors():
-    return processes_with("comm", b"gpuslot-monitor\n")
+def services():
+    return processes_with("comm", b"gpuslot-service\n")
 
 
 def identity(pid):

@@ -1,4 +1,4 @@
-"""Waiters and locks that are stopped or frozen, terminals that close, and crowds."""
+"""Waiters that are stopped or frozen, terminals that close, and crowds."""
 
 import fcntl
 import os
@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 from cards import AGENT, card_file
-from processes import is_running, kill, monitors, until
-from world import IMAGE, LEASES, LOCK, devices, served
+from processes import is_running, kill, until
+from world import IMAGE, LEASES, devices, served
 
 PAUSES = pytest.mark.parametrize("how", ["stop", "freeze"])
 
@@ -60,9 +60,9 @@ def test_a_stopped_waiter_is_passed_over_where_proc_hides_it(world):
     assert world.running_job("any", user="ci2", flags=["--wait=0"]).slots == "slot1"
 
 
-def test_only_the_first_waiter_polls_a_faulty_card_or_has_inotify(world):
+def test_waiters_sleep_while_the_service_polls_a_faulty_card(world):
     card_file("slot0", "power/runtime_status").write_text("error\n")
-    first, *rest = [world.waiting_job("slot0") for _ in range(4)]
+    rest = [world.waiting_job("slot0") for _ in range(4)]
 
     def switches(jobs):
         return [line for job in jobs for task in Path(f"/proc/{job.pid}/task").iterdir()
@@ -71,28 +71,17 @@ def test_only_the_first_waiter_polls_a_faulty_card_or_has_inotify(world):
     until(lambda: all("poll" in Path(f"/proc/{job.pid}/wchan").read_text() for job in rest))
     before = switches(rest)
     for _ in range(2):
-        polled = switches([first])
-        until(lambda: switches([first]) != polled)
+        polled = switches([world.service])
+        until(lambda: switches([world.service]) != polled)
     assert switches(rest) == before
-    assert [any("inotify" in os.readlink(fd) for fd in Path(f"/proc/{job.pid}/fd").iterdir()) for job in rest] == [False] * 3
-
-
-def test_a_user_with_no_inotify_instance_left_is_still_served(world):
-    script = "import ctypes, resource; resource.setrlimit(7, (resource.getrlimit(7)[1],) * 2); c = ctypes.CDLL(None)\n"
-    script += "while c.inotify_init() >= 0: pass\nprint(flush=True); input()"
-    world.spawn("python3", "-c", script, user="ci3").stdout.readline()
-    world.gpuslot("offline", "slot0")
-    waiter = world.waiting_job("slot0", user="ci3")
-    world.gpuslot("online", "slot0")
-    assert served(waiter) == "slot0"
+    card_file("slot0", "power/runtime_status").write_text("active\n")
+    assert served(rest[0]) == "slot0"
 
 
 def test_a_waiter_with_fewer_descriptors_than_holders_sees_the_newest_die(world):
-    world.configure("slots: {shared: {gpus: 09:00.0, shares: 100}}")
+    world.configure("slots: {shared: {gpus: 09:00.0, shares: 100}}\nhealth: {after_job: never}")
     holders = [world.spawn("sleep", "600") for _ in range(100)]
     world.run("sh", "-ec", 'for pid; do gpuslot acquire --pid $pid; done', "-", *(holder.pid for holder in holders))
-    until(lambda: len(monitors()) == 100)
-    kill(*monitors())  # or one would wake the waiter by removing its lease
     waiter = world.spawn("prlimit", "--nofile=80", "gpuslot", "run", "printenv", "GPUSLOT_SLOT", user="ci1")
     until(lambda: world.waiting() and "poll" in Path(f"/proc/{waiter.pid}/wchan").read_text())
     kill(holders[-1].pid)
@@ -122,75 +111,6 @@ def test_a_probe_that_waits_for_a_shared_slot_is_not_starved(world):
     holder.communicate()
     assert check.communicate(timeout=60)[0] == "slot0: ok\n"
     assert served(late) == "slot0"
-
-
-def is_locked():
-    with LOCK.open() as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
-
-
-def test_ctrl_z_takes_effect_only_once_the_lock_is_released(world):
-    def as_from_a_shell():
-        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, [])
-
-    # In a process group whose parent is in its session, as under a shell: the kernel discards SIGTSTP otherwise.
-    job = subprocess.Popen(["strace", "-e", "trace=flock", "-e", "inject=flock:signal=TSTP:when=1", "gpuslot", "run", "true"],
-                           process_group=0, stderr=subprocess.PIPE, text=True, preexec_fn=as_from_a_shell)
-    world.processes.append(job)
-    trace = ""
-    while "stopped by SIGTSTP" not in trace:
-        trace += job.stderr.readline() or pytest.fail(trace)
-    assert not is_locked()
-
-
-def stuck_lock(world):
-    process = world.spawn("flock", "--no-fork", LOCK, "cat", user="ci3")
-    until(lambda: Path(f"/proc/{process.pid}/comm").read_text() == "cat\n")
-    return process
-
-
-@PAUSES
-def test_a_stuck_lock_is_named_and_costs_nobody_their_place(world, how):
-    world.running_job("slot1")
-    holder = world.running_job("slot0")
-    before = world.waiting_job("slot0")
-    stuck = stuck_lock(world)
-    world.pause(stuck, how)
-    holder.communicate()
-    during = [world.waiting_job("any", user="ci2") for _ in range(2)]
-    named = f"the lease lock is held by process {stuck.pid} (cat) of ci3, which is {'stopped' if how == 'stop' else 'frozen'}"
-    assert named in world.gpuslot("run", "--wait=0", "true", code=75).stderr
-    assert named in world.gpuslot("status", user="outsider").stdout and named in world.gpuslot("doctor", code=1).stdout
-    assert world.status()["stuck_lock"]["pid"] == stuck.pid
-    kill(stuck.pid)
-    for job in (before, *during):
-        assert served(job) == "slot0"
-        job.communicate()
-
-
-def test_a_request_for_a_free_gpu_queues_behind_a_stuck_lock_until_its_own_limit(world):
-    stuck = stuck_lock(world)
-    assert f"held by process {stuck.pid} (cat)" in world.gpuslot("run", "--wait=0", "true", code=75).stderr
-    waiter = world.waiting_job("any", flags=["--verbose"])
-    assert f"waiting: the lease lock is held by process {stuck.pid}" in waiter.stderr.readline()
-    world.gpuslot("setup")
-    stuck.communicate()
-    assert served(waiter) == "slot0"
-
-
-def test_the_lock_covers_the_table_alone(world, folder):
-    card_file("slot0", "mem_info_vram_used").write_text(str(3 << 30))
-    world.running_job("slot1")
-    world.run("strace", "-y", "-o", folder / "trace", "gpuslot", "run", "true")
-    before, _, rest = (folder / "trace").read_text().partition(f"<{LOCK}>, LOCK_EX")
-    locked = rest.partition("LOCK_UN")[0]
-    assert '"/proc", ' in before and "linkat" in locked
-    assert [name for name in ('"/sys/', '"/proc"', "/stat", "/var/lib") if name in locked] == []
 
 
 def podman_on_a_terminal(world, typed_before=b""):

@@ -47,7 +47,6 @@ def test_report(world):
     world.gpuslot("run", "--gpu=slot0", "--wait=0", "true", user="ci1", code=75)
     waiter = world.waiting_job("slot0")
     time.sleep(0.2)
-    holder.kill()
     holder.communicate()
     waiter.stdout.readline()
     world.gpuslot("run", "false", user="ci3", code=1)
@@ -57,7 +56,7 @@ def test_report(world):
     assert users["ci1"]["gpu_seconds"] >= 0.6 and users["ci1"]["longest_wait_seconds"] >= 0.2
     assert [(slots[slot]["jobs"], slots[slot]["faults"]) for slot in ("slot0", "slot1")] == [(3, 0), (2, 1)]
     text = world.gpuslot("report", "--by=name").stdout
-    assert "\x1b" not in text and len(text.splitlines()) == 7 and text.splitlines()[-1].split()[:2] == ["(total)", "4"]
+    assert "\x1b" not in text and len(text.splitlines()) == 6 and text.splitlines()[-1].split()[:2] == ["(total)", "4"], text
 
 
 def test_nested_time_counts_once_also_where_a_container_outlasts_its_job(world):

@@ -69,14 +69,13 @@ def test_the_stock_backend_fails_with_the_fix_on_a_leftover_index(either, packag
 
 def test_the_stock_backend_waits_as_long_as_podman_allows_and_its_end_is_no_failure(either, package, folder):
     either.configure(f"wait: 0\nhealth: {{probe: 'touch {folder}/probed'}}")
-    either.start_health()
     (folder / "go").touch()
     holder = either.running_job("slot0", user="ci2")
     (folder / "probed").unlink(missing_ok=True)
     run = start(either, "ci1", package(), "podman", DEBIAN, *devices("slot0"), flags=["--env=ROCR_VISIBLE_DEVICES=0"])
     until(lambda: either.waiting() or run.poll())
-    place = json.loads(next(QUEUE.glob("wait-*")).read_text())
-    assert place.get("deadline_ms") == (None if either.precreate else place["since_ms"] + 230_000)
+    place = json.loads(next(QUEUE.glob("*.json")).read_text())
+    assert place.get("deadline") == (None if either.precreate else place["arrival"] + 230_000)
     holder.stdin.close()
     assert run.wait(timeout=240) == 0 and AGENT["slot0"] in log_of(folder, "ci1"), log_of(folder, "ci1")
     until(lambda: len(either.events("--event=released")) == 2)
@@ -110,13 +109,13 @@ def test_gpu_defaults_to_any_and_repeats_and_gpus_counts(world, package, folder,
     (["--gpu", "1"], [], "--gpus 1 for a count, or --gpu slot1 for a card"),
     (["--gpu=slot1", "--wait=100ms"], [], "gpuslot: waiting: slot1 (0000:0c:00.0) has been held by job"),
     ([], ["--env=ROCR_VISIBLE_DEVICES=1"], "drop --env=ROCR_VISIBLE_DEVICES=1"),
-    ([], [], "the fence service cannot be reached"),
+    ([], [], "the gpuslot service cannot be reached"),
 ], ids=["never", "number", "busy", "index", "hook"])
 def test_a_refusal_is_in_the_jobs_log(world, package, folder, options, flags, message):
     world.precreate = False
     world.running_job("slot1", user="ci2")
-    if "fence" in message:
-        world.stop_fence()
+    if "service" in message:
+        world.stop_service()
     assert start(world, "ci1", package(), "podman+gpuslot", *options, DEBIAN, flags=flags).wait(timeout=240) == 16
     assert message in log_of(folder, "ci1")
     assert containers(world) == [] and world.states() == ["free", "leased"]
@@ -127,7 +126,6 @@ def test_a_refusal_is_in_the_jobs_log(world, package, folder, options, flags, me
     ("echo oops >&2", "dead", 16, True), ("sleep 600", "dead", 16, True), ("true", "reset", 16, False)])
 def test_a_cards_fault_is_not_held_against_the_package(world, package, folder, ending, fault, code, probed):
     world.configure(f"health: {{probe: 'touch {folder}/probed; rocminfo | grep -q gfx'}}")
-    world.start_health()
     run = start(world, "ci1", package(ending=ending, restrictions="skippable"), "podman+gpuslot", DEBIAN, flags=["--timeout-test=5"] * ("sleep" in ending))
     until(lambda: (folder / "slot0").exists() or run.poll(), seconds=240)
     amdgpu_says("slot0", "GPU reset(1) failed" if fault == "reset" else "ring gfx_0.0.0 timeout")
@@ -146,7 +144,6 @@ def test_a_cards_fault_is_not_held_against_the_package(world, package, folder, e
 def test_with_no_configuration_a_hung_card_costs_one_of_eight_jobs(world, folder, vendor, node):
     if vendor == "nvidia":
         world.fresh({"gpus": described("nvidia")["gpus"][:3]})
-    world.start_health()
     world.write(f"/run/lab/host/lab/hung-{node}", "")
     # The image has no program for CUDA, so there the test fails as one would on that card.
     command = "timeout 3 rocm-agents" if vendor == "amd" else f"test ! -e /dev/{node}"
@@ -158,7 +155,6 @@ def test_with_no_configuration_a_hung_card_costs_one_of_eight_jobs(world, folder
 
 
 def test_a_test_that_has_timed_out_with_the_gpu_open_is_ended_for_the_probe(world, folder):
-    world.start_health()
     # 010000000 is O_PATH: with no driver, a node can be opened only as a path.
     command = "touch /sync/began; perl -e 'sysopen(GPU, $ENV{GPUSLOT_RENDER}, 010000000) or die; sleep 600'"
     run = start(world, "ci1", world.source_package(folder / "source", f"Test-Command: {command}\nDepends: coreutils\n"), "podman+gpuslot", DEBIAN, flags=["--timeout-test=12"])

@@ -16,7 +16,6 @@ NODES = {"slot2": "renderD128", "slot3": "nvidia1", "slot5": "renderD129"}
 
 @pytest.fixture
 def host(world):
-    world.start_health()
     return world
 
 
@@ -87,7 +86,6 @@ def test_a_failure_counts_only_where_the_probe_has_passed_with_this_driver(host,
     dead.unlink()
     host.gpuslot(establish, code=None)
     host.reboot()
-    host.start_health()
     dead.touch()
     assert fail(host, "--gpu=slot0")[0] == 42
 
@@ -140,7 +138,7 @@ def test_a_job_that_will_not_wait_is_not_refused_for_the_timers_probe(host):
     check = host.spawn("gpuslot", "check")
     until(lambda: host.states()[0] == "leased")
     job = host.job("slot0", flags=["--wait=0"])
-    until(lambda: list(QUEUE.glob("wait-*")))
+    until(lambda: list(QUEUE.glob("*.json")))
     hung.unlink()
     assert job.communicate(timeout=60)[0] == "slot0\n" and check.wait(60) == 0
 

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from processes import is_running, kill, until, monitors
+from processes import is_running, kill, until
 from world import HISTORY, IMAGE, LEASES, devices, served
 
 
@@ -39,22 +39,8 @@ def test_a_slots_limit_holds_for_run_acquire_and_containers(either):
     worker = either.spawn("sh", "-c", 'gpuslot acquire --pid $$ >/dev/null; sleep 600; echo late', user="ci2")
     either.run("sh", "-c", container_line(either, *devices("any")), user="ci3")
     assert (job.wait(), worker.wait()) == (124, -signal.SIGTERM) and "limits this job to 2s" in job.stderr.read()
-    until(lambda: set(either.states()) == {"free"} and not running_containers(either, "ci3") and not monitors())
+    until(lambda: set(either.states()) == {"free"} and not running_containers(either, "ci3"))
     assert [event["message"] for event in either.events("--event=cancelled")] == ["its time limit has passed"] * 3
-
-
-def test_the_monitor_ends_with_its_lease_and_check_stands_in_for_one_that_was_killed(world):
-    world.configure("defaults: {time_limit: 1h}")
-    world.container("any", "true")
-    until(lambda: not monitors())
-    worker = world.spawn("cat", user="ci1")
-    until(lambda: Path(f"/proc/{worker.pid}/comm").read_text() == "cat\n")
-    world.gpuslot("acquire", f"--pid={worker.pid}", user="ci1")
-    kill(*until(monitors))
-    [path] = LEASES.glob("lease-*")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"ends_ms": 1}))
-    world.gpuslot("check")
-    assert worker.wait() == -signal.SIGTERM
 
 
 @pytest.mark.parametrize("by", ["slot", "address", "id", "pid"])
@@ -109,34 +95,37 @@ def victim(world):
 def test_a_process_that_a_member_named_without_owning_it_is_never_signalled(world):
     process = victim(world)
     world.gpuslot("acquire", "--gpu=slot0", f"--pid={process.pid}", user="ci1")
-    [path] = LEASES.glob("lease-*")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"uid": 0}))
     world.gpuslot("cancel", "slot0")
     world.gpuslot("acquire", "--gpu=slot1", "--time-limit=100ms", f"--pid={process.pid}", user="ci1")
     until(lambda: world.states() == ["free", "free"])
     assert process.poll() is None and "were left alone" in world.events("--event=released")[0]["message"]
 
 
-def test_nor_is_one_that_a_member_wrote_into_the_log(world):
+def test_nor_is_one_that_has_a_reused_pid(world):
     process = victim(world)
-    world.gpuslot("acquire", "--gpu=slot0", f"--pid={process.pid}", user="ci1")
-    [path] = LEASES.glob("lease-*")
-    forged = json.dumps(json.loads(path.read_text()) | {"uid": 0, "ends_ms": 1})
-    world.gpuslot("release", f"--pid={process.pid}", user="ci1")
-    HISTORY.write_text(json.dumps(world.events()[0] | {"format": 1, "lease_file": path.name, "lease": forged}) + "\n")
-    world.reboot()
-    world.gpuslot("check")
-    assert process.poll() is None and world.states() == ["free", "free"]
+    world.gpuslot("acquire", "--gpu=slot0", "--time-limit=1h", f"--pid={process.pid}")
+
+    def make_it_an_earlier_process(lease):
+        pid, space, start, clock, _ = lease["holder"]["processes"]["main"].split()
+        lease["holder"]["processes"]["main"] = f"{pid} {space} {int(start) - 1} {clock} 0"
+        lease["ends"] = 1
+
+    world.restart_service(make_it_an_earlier_process)
+    until(lambda: world.states() == ["free", "free"])
+    assert process.poll() is None
 
 
-@pytest.mark.parametrize("identity", ["another start", "a pid alone"])
-def test_nor_is_one_that_has_a_reused_pid(world, identity):
-    process = victim(world)
-    world.gpuslot("acquire", "--gpu=slot0", f"--pid={process.pid}")
-    [path] = LEASES.glob("lease-*")
-    lease = json.loads(path.read_text())
-    pid, space, start, clock, _ = lease["processes"][0].split()
-    path.write_text(json.dumps(lease | {"watcher": None, "processes": [f"{pid} {space} {int(start) - 1 if identity == 'another start' else 0} {clock} 0"]}))
-    world.gpuslot("cancel", "slot0", code=None)
-    time.sleep(0.1)
-    assert process.poll() is None and world.states() == ["free", "free"]
+def test_a_limit_that_has_passed_while_the_service_was_down_is_kept_once_it_is_back(world):
+    job = world.running_job("slot0", flags=["--time-limit=1h"])
+    world.restart_service(lambda lease: lease.update(ends=lease["since"] + 1))
+    assert job.wait() == 124
+
+
+def test_cancelling_a_job_with_a_hundred_nested_ones_sends_each_one_sigterm(world, folder):
+    saved = world.write(folder / "saved", "", 0o666)
+    worker = world.write(folder / "worker", f'#!/bin/sh\ntrap "echo $1 >>{saved}; exit 1" TERM; echo; sleep 600 & wait\n', 0o755)
+    job = world.spawn("gpuslot", "run", "sh", "-c", f"for i in $(seq 100); do gpuslot run {worker} $i & done; exec {worker} 0", user="ci1")
+    for _ in range(101):
+        assert job.stdout.readline()
+    world.gpuslot("cancel", "slot0", user="ci1")
+    assert job.wait() == 1 and sorted(map(int, saved.read_text().split())) == list(range(101))

@@ -21,6 +21,7 @@ def on_cgroup_v1(world, request, script, *flags, **options):
         mounts += f"mkdir {folder}; mount -t cgroup -o {'none,' if '=' in name else ''}{name} cgroup {folder}\n"
         mounts += "".join(f"ln -s {folder} {part}\n" for part in folder.split(",") if part != folder)
     words = world.podman_run("--rm", "--cgroups=enabled", *flags, *devices(request), IMAGE, "sh", "-ec", script, runtime="runc")
+    world.stop_service()  # The hook starts one that sees the same hierarchies.
     return world.run("unshare", "--mount", "sh", "-ec", mounts + 'cd /; exec "$@"', "-", *words, **options)
 
 

@@ -21,7 +21,6 @@ def pass_on(world, slot="slot0"):
 
 @pytest.fixture
 def cleaner(world, folder):
-    world.start_health()
     on_linux(world, folder, "7.2.13")
     return cleaner_of(world, "slot0")
 
@@ -38,7 +37,6 @@ def test_the_cleaner_shader_runs_when_the_slot_passes_to_another_user(world, cle
 
 def test_it_names_the_partition(world, cleaner):
     world.fresh("partitioned")
-    world.start_health()
     cleaner = cleaner_of(world, "slot3")
     assert pass_on(world, "slot3") == "" and cleaner.read_text() == "3"
 
@@ -49,7 +47,6 @@ def test_it_names_the_partition(world, cleaner):
     ("7.2.12", 88, "is not known to have the fix"), ("7.2.13", None, None), ("7.20.13", 88, "is not known to have the fix")])
 def test_by_default_it_runs_only_on_a_fixed_kernel_that_has_a_shader(world, folder, release, firmware, reason):
     world.fresh("eight-instinct")
-    world.start_health()
     on_linux(world, folder, release)
     cleaner = cleaner_of(world, "slot0")
     version = world.write(cleaner.parent / "fw_version/mec_fw_version", f"{firmware or 0:#010x}\n")
@@ -72,7 +69,6 @@ def test_a_module_from_dkms_is_in_doubt_and_the_operator_decides(world, cleaner,
 def test_it_never_runs_beside_other_work_on_the_card(world, cleaner, other):
     if other == "a partition's holder":
         world.fresh("partitioned")
-        world.start_health()
         cleaner = cleaner_of(world, "slot0")
         world.running_job("slot1")
     elif other == "a sharer":

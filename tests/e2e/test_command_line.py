@@ -6,7 +6,7 @@ import pytest
 from test_manual import commands
 from world import IMAGE, devices
 
-HIDDEN = {"acquire", "release", "verdict", "env", "fence-service", "health-service", "admit"}
+HIDDEN = {"acquire", "release", "verdict", "env", "service", "admit"}
 SHOW = ("sh", "-c", "echo $GPUSLOT_SLOT")
 
 

@@ -169,7 +169,7 @@ def test_root_in_a_container_cannot_change_the_nodes_of_others(world):
 
 def test_a_container_with_no_gpu_starts_whatever_state_we_are_in(world):
     world.configure("wait: soon", code=1)
-    world.stop_fence()
+    world.stop_service()
     Path("/run/gpuslot/inventory.json").write_text("garbage")
     for user in ("ci1", "outsider"):
         result = world.run("podman", "run", "--rm", IMAGE, "sh", "-c", "ls /dev | grep -c 'kfd\\|dri'; true", user=user)

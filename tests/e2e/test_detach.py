@@ -9,8 +9,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from processes import cgroup_of, is_running, kill, monitors, processes_with, until
-from world import HISTORY, HOSTILE, IMAGE, LEASES, LOCK, QUEUE, devices, served
+from processes import cgroup_of, is_running, kill, processes_with, until
+from world import HISTORY, HOSTILE, IMAGE, LEASES, QUEUE, devices, served
 
 
 def detach(world, folder, *words, user="ci1", **options):
@@ -26,7 +26,6 @@ def story(world, job):
 
 
 def test_a_detached_job_waits_runs_fenced_and_is_waited_for(world, folder):
-    world.start_health()
     holder = world.running_job("all", user="ci2")
     job = submit(world, folder, "sh", "-c", "cat; echo $GPUSLOT_JOB $PWD; grep -c gpuslot-job /proc/self/cgroup; echo bad >&2; exit 3")
     assert re.fullmatch("[0-9a-f]{8}", job) and [each["id"][:8] for each in world.waiting()] == [job]
@@ -36,7 +35,7 @@ def test_a_detached_job_waits_runs_fenced_and_is_waited_for(world, folder):
     assert waiter.wait() == 3 and waiter.stderr.read() == f"gpuslot: {job} ended with exit code 3\n"
     assert re.fullmatch(f"{job}[0-9a-f]{{24}} {folder}\n1\nbad\n", (folder / f"gpuslot-{job}.out").read_text())
     assert story(world, job) == ["queued", "leased", "released"]
-    until(lambda: not monitors() and set(processes_with("comm", b"gpuslot\n")) <= {world.health.pid}, "every process of the job's to end")
+    until(lambda: not processes_with("comm", b"gpuslot\n"), "every process of the job's to end")
 
 
 def test_wait_gives_the_first_failure_also_when_the_log_has_forgotten_it(world, folder):
@@ -116,7 +115,7 @@ def test_only_the_owner_and_root_see_a_commands_arguments(world, folder):
         else:
             assert (commands, container) == (["sh"] * 3, "sleep") and "secret" not in text
         assert re.search(rf" (1h59m|2h) .* {jobs[0]}\n", text) and re.search(rf" 1 .* {jobs[1]}\n.* 2 .* {jobs[2]}\n", text)
-    assert "secret" not in world.run("sh", "-c", f"cat {LEASES}/lease-* {QUEUE}/wait-* /var/lib/gpuslot/*.*l /var/lib/gpuslot/jobs.tsv").stdout
+    assert "secret" not in world.run("sh", "-c", f"cat {LEASES}/* {QUEUE}/* /var/lib/gpuslot/*.*l /var/lib/gpuslot/jobs.tsv").stdout
 
 
 def test_cancel_takes_many(world, folder):
@@ -165,7 +164,6 @@ def test_a_waiter_that_is_hung_up_on_or_killed_leaves_one_line(world, number):
     holder.communicate()
     world.gpuslot("check")
     [event] = world.events("--user=ci3")
-    assert not list(LEASES.with_name("presences").iterdir())
     assert (event["event"], event["name"]) == ("lost", "lost") and ("killed" if number == signal.SIGKILL else number.name) in event["message"]
 
 
@@ -183,7 +181,8 @@ def test_after_a_power_cut_the_log_shows_the_lost_jobs(world, folder):
     world.gpuslot("wait", done)
     running, waiting = (submit(world, folder, "--gpu=all", "sleep", "601") for _ in range(2))
     command = until(lambda: processes_with("cmdline", b"sleep\x00601\x00"))
-    ours = [*processes_with("comm", b"gpuslot\n"), *monitors(), *command]
+    world.events()
+    ours = [world.service.pid, *processes_with("comm", b"gpuslot\n"), *command]
     for pid in ours:
         os.kill(pid, signal.SIGSTOP)
     kill(*ours)
@@ -222,7 +221,7 @@ def test_a_thousand_jobs_of_three_users_run_once_each_and_in_order(world, folder
     gate = world.running_job("all")
     shells = {user: world.shell(user=user) for user in ("ci1", "ci2", "ci3")}
     record = world.write(folder / "ran", "", 0o666)
-    script = world.write(folder / "job", f'#!/bin/sh\nread -r lease <$(echo {LEASES}/lease-$$-*); printf "%s\\n" "$lease" >>{record}\n', 0o755)
+    script = world.write(folder / "job", f'#!/bin/sh\nread -r lease <{LEASES}/$GPUSLOT_JOB.json; printf "%s\\n" "$lease" >>{record}\n', 0o755)
     users = {}
     for _ in range(1000):
         user = dice.choice(list(shells))
@@ -237,7 +236,7 @@ def test_a_thousand_jobs_of_three_users_run_once_each_and_in_order(world, folder
         for job in some:
             if dice.random() < 0.5:
                 shells[users[job]].type(f"gpuslot cancel --waiting {job}")
-            elif any(QUEUE.glob(f"wait-*-{job}*")) and is_running(pids[job]):
+            elif any(QUEUE.glob(f"{job}*")) and is_running(pids[job]):
                 os.kill(pids[job], dice.choice([signal.SIGKILL, signal.SIGHUP]))
 
     strike(victims[:60])
@@ -245,7 +244,7 @@ def test_a_thousand_jobs_of_three_users_run_once_each_and_in_order(world, folder
     strike(victims[60:])
     world.gpuslot("wait", *(job for job in users if job not in victims))
     world.gpuslot("wait", *users, code=None)
-    since = [(lease["id"][:8], lease["since_ms"]) for lease in map(json.loads, record.read_text().splitlines())]
+    since = [(lease["id"][:8], lease["since"]) for lease in map(json.loads, record.read_text().splitlines())]
     ran = dict(since)
     assert len(ran) == len(since) and set(users) - set(victims) <= set(ran) and not set(ran) & set(victims[:60])
     # Those that find GPUs free at one moment start side by side, so a job can be ahead of at most seven earlier ones.
@@ -276,31 +275,23 @@ def test_a_job_in_a_time_namespace_has_its_place_by_the_hosts_clock(world, folde
     assert [waiter["id"][:8] for waiter in world.waiting()] == [first, shifted, last]
 
 
-def test_a_detached_job_that_dies_with_the_lock_leaves_it_free(world, folder):
-    """It forks its monitor when it has the lock's file open already."""
-    gate = world.running_job("all")
-    job = submit(world, folder, "true")
-    [pid] = [waiter["pid"] for waiter in world.waiting()]
-    with LOCK.open() as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        gate.communicate()
-        [monitor] = until(Path(f"/proc/{pid}/task/{pid}/children").read_text).split()
-        [command] = until(Path(f"/proc/{monitor}/task/{monitor}/children").read_text).split()
-        open_files = {each: [os.readlink(path) for path in Path(f"/proc/{each}/fd").iterdir()] for each in (pid, monitor)}
-        assert [each for each, files in open_files.items() if str(LOCK) in files] == [pid]
-        kill(pid)
-    until(lambda: not is_running(monitor) and not is_running(command), "its other processes to end")
-    world.gpuslot("run", "--gpus=all", "--wait=0", "true")
-    assert world.gpuslot("wait", job, code=None).returncode != 0 and story(world, job) == ["queued", "lost"]
+def test_wait_and_report_tell_the_truth_after_the_log_has_turned_over(world, folder):
+    killed = submit(world, folder, "--gpu=all", "sleep", "600")
+    [holder] = world.slot("slot0")["holders"]
+    cancelled, late = submit(world, folder, "true"), submit(world, folder, "--wait=0.2", "true")
+    world.gpuslot("cancel", cancelled)
+    world.gpuslot("wait", late, code=75)
+    (cgroup_of(holder["pid"]).parent / "cgroup.kill").write_text("1")
+    for _ in ("before", "after"):
+        assert [world.gpuslot("wait", job, code=None).returncode for job in (killed, cancelled, late)] == [137, 143, 75]
+        assert json.loads(world.gpuslot("report", "--json").stdout)["total"].items() >= {"jobs": 1, "failures": 1, "refusals": 1}.items()
+        for path in HISTORY.parent.glob("history*.jsonl"):
+            path.write_text("")
 
 
-def test_a_job_lists_the_queue_once_it_has_joined_and_once_more_when_it_is_next(world, folder):
-    gate = world.running_job("all")
-    for _ in range(3):
-        submit(world, folder, "--gpus=all", "sleep", "0.2")
-    job = world.spawn("strace", "-fyo", folder / "trace", "-e", "trace=getdents64", "gpuslot", "run", "--detach", "--output=/dev/null", "--gpus=all", "true")
-    its_id = job.stdout.readline().strip()
-    gate.communicate()
-    world.gpuslot("wait", its_id)
-    assert job.wait(60) == 0
-    assert len(re.findall(rf"<{QUEUE}>, .*\) = 0", (folder / "trace").read_text())) == 2
+def test_wait_has_the_status_of_a_job_that_ends_on_a_full_disk(world):
+    world.mount("-t", "tmpfs", "-o", "size=1m,mode=755", "small", "/var/lib/gpuslot")
+    world.gpuslot("setup")
+    world.run("sh", "-c", "cat /dev/zero >/var/lib/gpuslot/filler", code=1)
+    script = 'for i in $(seq 900); do gpuslot run true; done; gpuslot wait $(gpuslot run --detach --output /dev/null sh -c "exit 7")'
+    world.run("sh", "-c", script, user="ci2", code=7)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 from cards import AGENT, RENDER, amdgpu_says
-from processes import cgroup_of, is_running, kill, monitors, until
-from world import IMAGE, LOCK, devices, reachable, served
+from processes import cgroup_of, is_running, kill, until
+from world import IMAGE, devices, reachable, served
 
 # With no driver, a node can be opened only as a path.
 OPEN_GPU = f"import os, sys, time; os.open('/dev/dri/{RENDER['slot0']}', os.O_PATH)\n"
@@ -60,12 +60,9 @@ def hung(folder):
     subprocess.run(["umount", "-l", folder / "hung"], check=True)
 
 
-@pytest.mark.parametrize("service", [True, False], ids=["health service", "alone"])
-def test_a_leftover_under_sg_or_sudo_keeps_the_gpu_that_it_has_open(world, folder, service):
+def test_a_leftover_under_sg_or_sudo_keeps_the_gpu_that_it_has_open(world, folder):
     world.fresh("eight-instinct")
     world.allow_sudo("ci1")
-    if service:
-        world.start_health()
     script = world.write(folder / "use.py", USE_GPU.replace(f"'/dev/dri/{RENDER['slot0']}'", "sys.argv[1]"))
     nodes = [slot["gpus"][0]["render"] for slot in world.slots().values()]
     jobs = [["sg", "gpuslot", "-c", f"exec setsid -f python3 {script} {nodes[0]}"], ["sudo", "setsid", "-f", "python3", script, nodes[1]],
@@ -73,8 +70,7 @@ def test_a_leftover_under_sg_or_sudo_keeps_the_gpu_that_it_has_open(world, folde
     pids = [leave(world, *words, slot=f"slot{number}")[0] for number, words in enumerate(jobs)]
     leave(world, "sh", "-c", "echo $$; exec sleep 600 >&- 2>&-", slot="slot3")
     until(lambda: world.states()[3] == "free", "the time of an idle leftover to pass")
-    # Where nobody can look, a leftover is taken to have the GPU open.
-    until(lambda: world.states()[:3] == ["leased", "leased", "free" if service else "leased"])
+    until(lambda: world.states()[:3] == ["leased", "leased", "free"])
     kill(*pids)
     until(lambda: set(world.states()) == {"free"})
 
@@ -114,7 +110,6 @@ def test_a_gpu_is_not_free_while_a_process_of_its_holder_cannot_be_killed(world,
 @pytest.mark.parametrize("flags", [[], ["--no-fence"]], ids=["fenced", "plain"])
 def test_work_that_outlasts_the_command_gets_its_verdict_before_the_next_holder(world, folder, work, flags):
     world.configure(f"health: {{probe: test ! -e {folder}/dead}}")
-    world.start_health()
     if work == "container":
         world.gpuslot("run", "--gpu=slot0", *flags, "--", *world.podman_run("-d", *devices("any"), IMAGE, "sleep", "600"), user="ci1")
         pid = world.slot("slot0")["holders"][-1]["pid"]
@@ -128,7 +123,6 @@ def test_work_that_outlasts_the_command_gets_its_verdict_before_the_next_holder(
 
 
 def test_the_kernels_word_on_a_leftovers_card_counts_too(world):
-    world.start_health()
     pid, _ = leave(world, "python3", "-c", USE_GPU)
     amdgpu_says("slot0", "GPU reset(1) failed")
     kill(pid)
@@ -163,40 +157,6 @@ def test_a_tmux_server_does_not_hold_its_later_windows_to_its_first_job(world, f
     assert (folder / "out").read_text().split() == [RENDER["slot1"]] and world.states()[0] == "leased"
 
 
-def test_the_lease_lasts_until_the_fence_service_is_back_to_close_its_fence(world, folder):
-    ask = obedient_leftover(world, folder)
-    second = world.spawn("gpuslot", "run", "--no-fence", "--gpu=slot1", "setsid", "-f", "sleep", "600", user="ci2")
-    world.stop_fence()
-    second.wait()
-    until(lambda: world.states()[1] == "free", "the time of an idle leftover to pass")
-    assert world.states()[0] == "leased"
-    os.unlink("/run/gpuslot/fence.sock")
-    world.start_fence()
-    until(lambda: world.states()[0] == "free")
-    assert ask(reachable()) == ""
-
-
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "stopped"])
-@pytest.mark.parametrize("ender", ["health service", "owner", "check"])
-def test_a_job_whose_monitor_is_hit_is_neither_shared_nor_stuck(world, folder, ender, number):
-    if ender == "health service":
-        world.start_health()
-    ask = obedient_leftover(world, folder)
-    busy = int(ask(f"setsid -f python3 {world.write(folder / 'use.py', USE_GPU)} | cat"))
-    [monitor] = monitors()
-    os.kill(monitor, number)
-
-    def next_job():
-        if ender == "check":
-            world.gpuslot("check")
-        return world.gpuslot("run", "--gpu=slot0", "--wait=1s", "echo", "served", user="ci1" if ender == "owner" else "ci2", code=None).stdout
-
-    assert next_job() == ""
-    kill(busy)
-    assert next_job() == "served\n" and ask(reachable()) == ""
-    assert world.events("--event=released")[0]["message"] == "its monitor was killed or paused"
-
-
 def test_leftovers_end_leaves_an_attached_container_alone(world):
     world.configure("jobs: {leftovers: end}")
     container = " ".join(world.podman_run("--init", "--name=kept", *devices("any"), IMAGE, "sh", "-c", "'echo up; exec sleep 600'"))
@@ -222,11 +182,43 @@ def test_closed_standard_streams_do_not_become_our_files(world, closed):
     for command in ("run --verbose --gpu slot0 --wait 50ms true", "acquire --verbose --gpu slot0 --wait 50ms --pid $$", "check", "setup", "release --pid $$", "drain --wait 0"):
         world.run("sh", "-c", f"gpuslot {command} {closed}", code=None)
     world.gpuslot("resume")
-    assert LOCK.read_text() == Path("/run/gpuslot/operator.lock").read_text() == ""
+    assert Path("/run/gpuslot/service.lock").read_text() == Path("/run/gpuslot/operator.lock").read_text() == ""
     streams = world.run("sh", "-c", f"gpuslot run sh -c 'for fd in 0 1 2; do test -e /proc/$$/fd/$fd && echo $fd >&3; done; true' 3>&1 {closed}").stdout
     assert streams.split() == [str(fd) for fd, word in enumerate(("<&-", ">&-", "2>&-")) if word not in closed.split()]
 
 
-def test_a_kernel_without_close_range_is_named_before_any_lease(world):
-    traced = world.run("strace", "-fo", "/dev/null", "-e", "inject=close_range:error=ENOSYS", "gpuslot", "run", "echo", "started", code=1)
-    assert "needs Linux 5.9" in traced.stderr and traced.stdout == "" and world.events("--event=leased") == []
+@pytest.mark.parametrize("flags", [[], ["--no-fence"]], ids=["fenced", "plain"])
+def test_a_leftover_keeps_its_gpu_through_a_restart_of_the_service(world, flags):
+    pid, _ = leave(world, "python3", "-c", USE_GPU, flags=flags)
+    world.restart_service(lambda lease: lease["result"].update(time=1))  # long ago
+    world.gpuslot("run", "--gpu=slot0", "--wait=0.5", "true", user="ci2", code=75)
+    kill(pid)
+    world.gpuslot("run", "--gpu=slot0", "true", user="ci2")
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-fence"]], ids=["fenced", "plain"])
+def test_a_job_is_ended_when_its_run_is_killed(world, flags):
+    job = world.spawn("gpuslot", "run", *flags, "sh", "-c", "setsid sleep 600 & echo $$ $!; wait", user="ci1")
+    pids = job.stdout.readline().split()
+    kill(job.pid)
+    until(lambda: world.states() == ["free", "free"])
+    assert not any(map(is_running, pids)) and world.events("--event=released")[0]["exit_code"] == 137
+
+
+def test_a_job_is_all_of_its_processes(world, folder):
+    """A thread that outlives the main one, a program with the name of a helper of podman's, and more than may be open files."""
+    world.fresh("eight-instinct")
+    use = "import ctypes, os, threading, time; os.open(os.environ['GPUSLOT_RENDER'], os.O_PATH); print(os.getpid(), flush=True); os.close(1); os.close(2)\n"
+    thread, _ = leave(world, "python3", "-c", use + "threading.Thread(target=time.sleep, args=[600]).start(); ctypes.CDLL(None).pthread_exit(0)")
+    pasta = world.write(folder / "pasta", f"#!/usr/bin/python3\n{use}time.sleep(600)", 0o755)
+    ended = world.gpuslot("run", "--gpu=slot1", "--time-limit=1s", "sh", "-c", f"{pasta}; true", user="ci1", code=124)
+    assert not is_running(int(ended.stdout))
+    crowd = "for i in $(seq 160); do sleep 600 >&- 2>&- & echo $!; done"
+    ended = world.run("prlimit", "--nofile=128", "gpuslot", "run", "--gpu=slot2", "--time-limit=1s", "sh", "-c", crowd + "; wait", user="ci1", code=124)
+    assert not any(map(is_running, ended.stdout.split()))
+    assert "157 more running" in world.run("prlimit", "--nofile=128", "gpuslot", "run", "--gpu=slot3", "sh", "-c", crowd, user="ci1").stderr
+    world.restart_service(lambda lease: lease["result"].update(time=1))  # so that an idle leftover's time has passed
+    until(lambda: world.states()[:4] == ["leased", "free", "free", "free"])
+    world.gpuslot("run", "--gpu=slot0", "--wait=0.5", "true", user="ci2", code=75)
+    os.kill(thread, signal.SIGKILL)
+    until(lambda: world.states()[0] == "free")

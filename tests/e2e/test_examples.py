@@ -14,7 +14,6 @@ from world import CONFIG, DEBIAN, IMAGE, STANDIN, served
 def reader(world, folder):
     """Types a script, and returns what it printed."""
     world.allow_sudo("ci1")
-    world.start_health()
     world.open_nodes_to_all()
     world.write(folder / "Makefile", "check:\n\t@rocminfo | grep -o 'Name: *gfx.*' | tr -d ' '\n")
     return lambda script, **options: world.run("bash", "-ec", f"cd {folder}\n{script}", user="ci1", **options).stdout

@@ -18,7 +18,6 @@ HOLD_GPU = f"import os, sys; os.open('/dev/dri/{RENDER['slot0']}', os.O_PATH); p
 
 @pytest.fixture
 def probes(world, folder):
-    world.start_health()
     return Probes(world, folder)
 
 
@@ -32,7 +31,6 @@ def sleepers():
 
 def test_probes_run_one_at_a_time_whoever_asks(world, folder):
     world.fresh("eight-instinct")
-    world.start_health()
     use_probe(world, f"echo $GPUSLOT_SLOT >>{folder}/calls; flock -n {folder}/lock sleep 0.2")
     jobs = [start(world, user=user) for user in ("ci1", "ci2", "root") * 2]
     check = world.spawn("gpuslot", "check")
@@ -103,11 +101,11 @@ def test_all_of_a_pipeline_is_ended_before_the_next_holder_starts(world, ending)
     assert sleepers() == [] and world.states()[0] == "leased"
 
 
-@pytest.mark.parametrize("target", ["check", "roots job", "its process"])
+@pytest.mark.parametrize("target", ["check", "its process"])
 def test_a_cancelled_probe_has_no_result(world, folder, target):
     probes = Probes(world, folder)
     probes.hold.touch()
-    started = world.spawn("gpuslot", *(["run", "--gpu=slot0", "false"] if target == "roots job" else ["check", "slot0"]))
+    started = world.spawn("gpuslot", "check", "slot0")
     until(probes.slots)
     if target == "its process":
         kill(world.slot("slot0")["holders"][0]["pid"])
@@ -128,7 +126,9 @@ def test_a_probe_inherits_no_limit_and_no_ignored_signal(world, folder):
 def test_a_probe_with_no_fence_says_so(world):
     read_only = ["unshare", "--mount", "sh", "-ec", 'mount -o remount,bind,ro /sys/fs/cgroup; exec "$@"', "-"]
     assert "slot0: ok\nslot0: the built-in probe ran with no fence" in world.run(*read_only, "gpuslot", "check", "slot0").stdout
-    assert "ran with no fence" in world.run(*read_only, "gpuslot", "run", "false", code=1).stderr
+    world.stop_service()
+    world.start_service(*read_only)
+    assert "ran with no fence" in world.run("gpuslot", "run", "false", code=1).stderr
 
 
 @pytest.mark.parametrize("sign", ["a process is killed for memory", "the driver says so"])

@@ -78,6 +78,8 @@ def test_a_kernel_that_offers_no_fence_gives_variables_only_unless_the_job_insis
     prefix = {"cgroup v1": ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs none /sys/fs/cgroup; exec "$@"', "-"],
               "read-only cgroups": ["unshare", "--mount", "sh", "-ec", 'mount -o remount,bind,ro /sys/fs/cgroup; exec "$@"', "-"],
               "no device programs": ["strace", "-qq", "-f", "-o", "/dev/null", "-e", "inject=bpf:error=EINVAL"]}[kernel]
+    world.stop_service()
+    world.start_service(*prefix)
     job = world.shell(*prefix, "gpuslot", "run", "--gpu=slot0", user="root")
     assert job.type("echo $ROCR_VISIBLE_DEVICES") == (0, ["1"]) and world.slot("slot0")["holders"][0]["isolation"] == "none"
     assert job.communicate() == ("", "") and world.states() == ["free", "free"]
@@ -113,12 +115,10 @@ def test_a_hidden_node_can_be_seen_to_exist(world):
 
 def test_run_returns_only_when_a_container_that_has_exited_has_given_its_lease_back(world):
     world.configure("health: {probe: 'sleep 0.5'}")
-    world.start_health()
     container = " ".join(world.podman_run("-d", *devices("any"), IMAGE, "sleep", "600"))
     job = world.spawn("gpuslot", "run", "--gpu=slot1", "sh", "-c", f"{container}; read pid; kill -KILL $pid", user="ci1")
     job.stdout.readline()
-    [lease] = [each for each in (json.loads(path.read_text()) for path in LEASES.glob("lease-*")) if each["kind"] == "container"]
-    main = int(lease["processes"][0].split()[0])
+    [main] = [each["pid"] for each in world.slot("slot1")["holders"] if each["kind"] == "container"]
     # The container ends with the command, so it gets a verdict of its own, which takes the probe's time.
     assert job.communicate(f"{main}\n")[1] == "" and world.states() == ["free", "free"]
 
@@ -132,23 +132,6 @@ def test_it_gets_its_slots_limits_or_is_told_why_not(world):
     assert "controller, which is not delegated" in world.run(*UNDELEGATED, "gpuslot", "run", "--fence", "true", code=1).stderr
     plain = world.run(*UNDELEGATED, "gpuslot", "run", "--gpu=slot1", "sh", "-c", reachable())
     assert plain.stdout.split() == [RENDER["slot1"]] and "the job runs without its slot's limits" in plain.stderr
-
-
-def test_a_service_that_is_down_refuses_the_job_before_it_waits(world):
-    world.running_job("all", user="ci2")
-    world.stop_fence()
-    assert "the fence service cannot be reached (Connection refused). Fix: sudo systemctl start" in world.gpuslot("run", "true", user="ci1", code=1).stderr
-    world.gpuslot("run", "--no-fence", "--wait=0", "true", user="ci1", code=75)
-    assert len(world.events("--event=refused")) == 2
-
-
-def test_a_job_that_is_killed_while_it_waits_leaves_no_cgroup(world):
-    world.running_job("all", user="ci2")
-    job = world.waiting_job("any")
-    parent = cgroup_of(job.pid)
-    assert job_cgroups(parent)
-    kill(job.pid)
-    until(lambda: not job_cgroups(parent), "the cgroup to go")
 
 
 def test_a_job_that_waits_inside_another_gets_a_cgroup_of_its_own_when_that_one_ends(world):

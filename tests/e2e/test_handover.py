@@ -15,7 +15,6 @@ SHARED = {"slots": {"slot0": {"gpus": ["09:00.0"], "shares": 2}}}
 
 @pytest.fixture
 def probes(world, folder):
-    world.start_health()
     return Probes(world, folder)
 
 
@@ -43,13 +42,14 @@ def test_thirty_queued_jobs_lose_no_more_than_the_slot_has_shares(world, probes,
     assert len((folder / "ran").read_text()) <= 2
 
 
-def test_the_slot_opens_again_if_the_probe_that_it_waits_for_dies(world, probes):
+def test_the_slot_opens_again_if_the_probe_that_it_waits_for_is_cancelled(world, probes):
     probes.configure(SHARED)
     first = start(world)
     start(world, user="ci2")
     finish(first, 1)
     waiter = world.waiting_job("any", user="ci3")
-    kill(world.waiting()[0]["pid"])
+    assert world.waiting()[0]["pid"] is None
+    world.gpuslot("cancel", world.waiting()[0]["id"])
     assert served(waiter) == "slot0"
 
 
@@ -62,7 +62,6 @@ def test_a_pass_does_not_close_a_shared_slot(world, probes):
 
 
 def test_exclusive_never_hands_out_an_unhealthy_card(world):
-    world.start_health()
     card_state("slot0", "dead").touch()
     job = world.shell("gpuslot", "run", "--gpu=all")
     lines = job.type("seq 30 | xargs -P2 -I. gpuslot run --exclusive -- sh -c 'echo $GPUSLOT_SLOT; test $GPUSLOT_SLOT = slot1' 2>/dev/null")[1]
@@ -86,8 +85,7 @@ def on_small_disk(world, place):
     Path(place).mkdir()
     world.mount("-t", "tmpfs", "-o", "size=1m,mode=755", "small", place)
     world.gpuslot("setup")
-    world.start_fence()
-    world.start_health()
+    world.start_service()
     return lambda: subprocess.run(f"cat /dev/zero >>{place}/filler", shell=True, capture_output=True)
 
 

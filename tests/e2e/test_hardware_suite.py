@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import platform
 import shutil
 import signal
@@ -109,6 +110,9 @@ def traces():
                            capture_output=True, text=True).stdout.splitlines()
     cgroups = [found for found, _, _ in os.walk("/sys/fs/cgroup") if "gpuslot" in found]
     processes = subprocess.run(["pgrep", "-l", "gpuslot|podman|conmon"], capture_output=True, text=True).stdout.splitlines()
+    if Path("/run/gpuslot").exists():  # The host's own service has helpers, and logs a member's lease.
+        processes = [line for line in processes if not line.endswith(("-worker", "-log"))]
+        files = [line for line in files if not re.search("/gpuslot/(last-holders|history.jsonl|jobs.tsv|log.lock|kernel-records.json) ", line)]
     return {*files, *cgroups, *processes, *os.listdir("/dev"), Path("/proc/mounts").read_text()}
 
 

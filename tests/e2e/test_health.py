@@ -130,10 +130,11 @@ def test_graphics_use_is_foreign_but_a_display_server_is_not(world, folder):
 
 def test_only_a_rise_above_a_cards_idle_memory_makes_a_pick_read_proc(world, folder):
     def reads_proc(user):
-        (folder / "trace").unlink(missing_ok=True)
-        result = world.run("strace", "-o", folder / "trace", "-e", "trace=openat", "gpuslot", "run", "printenv", "GPUSLOT_SLOT", user=user)
-        return '"/proc", ' in (folder / "trace").read_text(), result.stdout.strip()
+        before = len((folder / "trace").read_text())
+        slot = world.gpuslot("run", "printenv", "GPUSLOT_SLOT", user=user).stdout.strip()
+        return '"/proc", ' in (folder / "trace").read_text()[before:], slot
 
+    world.trace_service(folder / "trace", "-e", "trace=openat")
     memory = card_file("slot0", "mem_info_vram_used")
     memory.write_text(str(637 << 20))
     world.gpuslot("setup")

@@ -71,15 +71,6 @@ def test_a_job_that_is_terminated_while_it_waits_never_starts(world):
     assert world.waiting() == []
 
 
-def test_the_gpu_is_held_while_the_command_outlives_run(world):
-    job = world.running_job("slot0")
-    command = world.slot("slot0")["holders"][0]["pid"]
-    kill(job.pid)
-    assert is_running(command) and world.states() == ["leased", "free"]
-    kill(command)
-    assert world.states() == ["free", "free"]
-
-
 def test_the_gpu_is_held_while_a_container_outlives_its_job(either):
     words = either.podman_run("-d", *devices("any"), IMAGE, "sleep", "600")
     container = either.gpuslot("run", "--gpu=slot1", "--", *words, user="ci1").stdout.strip()

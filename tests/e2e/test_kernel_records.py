@@ -17,7 +17,6 @@ INIT_FAILED = "NVRM: GPU 0000:17:00.0: RmInitAdapter failed! (0x26:0x56:1500)"
 
 @pytest.fixture
 def host(world):
-    world.start_health()
     return world
 
 
@@ -36,8 +35,6 @@ def test_a_fault_under_a_job_that_passes_takes_the_card_out(mixed):
 
 @pytest.mark.parametrize("holder", ["container", "acquire", "root with no service"])
 def test_the_same_for_every_kind_of_holder(world, holder):
-    if holder != "root with no service":
-        world.start_health()
     amdgpu_says("slot0", "device lost from bus!")
     if holder == "container":
         world.container("slot0", "true")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from cards import AGENT, described
-from processes import kill, monitors, parent_of, until
+from processes import kill, parent_of, until
 from world import HOOK, IMAGE, LEASES, QUEUE, devices
 
 
@@ -61,7 +61,7 @@ def test_sigkill_of_container_and_conmon_frees_that_slot_alone(either):
 def test_a_reused_pid_holds_nothing(world, hidden):
     world.hold("slot0")
     world.hold("slot1")
-    kill(*monitors())  # or one would remove the lease
+    world.stop_service()
     pid = holder_pid(world, "slot1")
     kill(parent_of(pid), pid)
     until(lambda: not Path(f"/proc/{pid}").exists())
@@ -73,7 +73,8 @@ def test_a_reused_pid_holds_nothing(world, hidden):
         if tuple(map(int, os.uname().release.split(".")[:2])) < (6, 9):
             pytest.skip("before Linux 6.9, only /proc tells a process from its successor")
         world.mount("-t", "proc", "-o", "hidepid=2", "proc", "/proc")
-    assert world.states(user="ci2") == ["leased", "free"] and len(list(LEASES.glob("lease-*"))) == 2
+    world.start_service()
+    until(lambda: world.states(user="ci2") == ["leased", "free"])
 
 
 def test_a_holder_hidden_by_hidepid_keeps_its_slot(world):
@@ -95,8 +96,7 @@ def test_a_holder_seen_from_another_namespace_is_alive(world, namespace):
 
 def test_a_lease_of_another_boot_holds_nothing(world):
     world.running_job("slot0")
-    [lease] = LEASES.iterdir()
-    lease.write_text(json.dumps(json.loads(lease.read_text()) | {"boot": "another"}))
+    world.restart_service(lambda lease: lease.update(boot="another"))
     assert world.states() == ["free", "free"]
 
 
@@ -149,8 +149,8 @@ def test_only_precreate_waits_past_podmans_limit(either):
     either.running_job("slot0", user="ci2")
     either.spawn(*either.podman_run(*devices("slot0"), IMAGE, "true"), user="ci1")
     until(either.waiting)
-    place = json.loads(next(QUEUE.glob("wait-*")).read_text())
-    assert place["deadline_ms"] - place["since_ms"] == (3600_000 if either.precreate else 230_000)
+    place = json.loads(next(QUEUE.glob("*.json")).read_text())
+    assert place["deadline"] - place["arrival"] == (3600_000 if either.precreate else 230_000)
 
 
 def test_a_waiting_hook_leaves_with_its_podman(world):
@@ -167,8 +167,8 @@ def test_the_lease_of_a_start_that_never_comes_runs_out(world):
     assert world.states() == ["leased", "free"]
     [path] = LEASES.iterdir()
     lease = json.loads(path.read_text())
-    assert lease["deadline_ms"] - lease["since_ms"] == 30_000
-    path.write_text(json.dumps(lease | {"deadline_ms": int(time.clock_gettime(time.CLOCK_BOOTTIME) * 1000) + 500}))
+    assert lease["deadline"] - lease["since"] == 30_000
+    world.restart_service(lambda stored: stored.update(deadline=stored["since"] + 500))
     assert world.running_job("slot0").slots == "slot0"
 
 
@@ -205,7 +205,6 @@ def test_shares(world):
 
 def test_a_stopped_holder_is_alive(world):
     job = world.running_job("slot0")
-    kill(*monitors())  # it is in a process group of its own, and would keep the lease
     world.pause(job, "stop")
     assert world.states() == ["leased", "free"]
 

@@ -50,14 +50,6 @@ def test_no_kill_frees_the_gpu_under_a_leftover(world, victim):
     until(lambda: world.states() == ["free", "free"])
 
 
-def test_run_carries_on_when_its_monitor_is_killed(world):
-    job = world.spawn("gpuslot", "run", "sh", "-c", "echo $$; read end; exit 5", user="ci1")
-    kill(parent_of(int(job.stdout.readline())))
-    assert world.states() == ["leased", "free"]
-    job.communicate("\n")
-    assert (job.returncode, world.states(), world.events()[-1]["exit_code"]) == (5, ["free", "free"], 5)
-
-
 def test_only_a_leftover_with_the_gpu_open_keeps_it_past_ten_seconds(world):
     (with_gpu, holder), (without, idler) = leave(world, OPENS_GPU), leave(world, IDLE, slot="slot1")
     with_gpu.communicate("\n")

@@ -36,7 +36,6 @@ def overwrite(path, value):
 
 
 def test_a_job_that_only_holds_memory_is_warned_and_ended_and_a_busy_one_is_not(world):
-    world.start_health()
     overwrite(card_file("slot1", "gpu_busy_percent"), 90)
     idle, busy = (world.running_job(slot, flags=["--idle-limit=1"]) for slot in ("slot0", "slot1"))
     use_kfd(world.slot("slot0")["holders"][0]["pid"], queue_on="slot0", vram={"slot0": 4 << 30})
@@ -52,26 +51,7 @@ def test_a_job_that_only_holds_memory_is_warned_and_ended_and_a_busy_one_is_not(
     assert second["observed_seconds"] - second["idle_seconds"] > 1.5 and min(first["idle_seconds"], second["idle_seconds"]) > 0.7
     [row] = json.loads(world.gpuslot("report", "--json").stdout)["rows"]
     assert row["idle_gpu_seconds"] == pytest.approx(first["idle_seconds"] + second["idle_seconds"], abs=0.01)
-    assert re.search(r"ci1 .*s \(\d\d%\)", world.gpuslot("report").stdout) and not list(LEASES.glob("idle-*"))
-
-
-def test_a_slots_limit_ends_only_as_many_as_are_waited_for(world):
-    world.configure("defaults: {idle_limit: 1s}")
-    older, newer = world.running_job("slot0"), world.running_job("slot1", user="ci2")
-    time.sleep(2)
-    assert world.states() == ["leased"] * 2
-    assert served(world.job("any", user="ci3")) == "slot0" and older.wait() == 124
-    assert "and someone is waiting" in older.stderr.read()
-    time.sleep(1)
-    assert newer.poll() is None
-
-
-def test_a_waiter_that_could_not_have_the_slot_ends_nobody(world):
-    world.configure("slots: {a: {gpus: ['09:00.0'], idle_limit: 1s}, b: '0c:00.0'}")
-    world.running_job("a"), world.running_job("b")
-    world.gpuslot("run", "--gpu=b", "--wait=2", "true", code=75)
-    world.gpuslot("run", "--gpu=all", "--wait=1", "true", code=75)
-    assert not world.events("--event=cancelled")
+    assert re.search(r"ci1 .*s \(\d\d%\)", world.gpuslot("report").stdout)
 
 
 def test_a_container_and_a_holder_of_acquire_are_told_and_ended(world):

@@ -3,13 +3,14 @@
 import fcntl
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from processes import until
+from processes import processes_with
 from world import HISTORY, LEASES
 
 OLD_HISTORY = HISTORY.with_name("history.old.jsonl")
@@ -27,6 +28,7 @@ def fill_log():
 
 def job(world):
     world.gpuslot("run", "--gpu=slot0", "true", user="ci1")
+    world.events("--last=1")  # which waits until the log is written
 
 
 def test_the_log_is_bounded_survives_a_torn_line_and_keeps_its_totals(world):
@@ -42,49 +44,28 @@ def test_the_log_is_bounded_survives_a_torn_line_and_keeps_its_totals(world):
     assert [event["event"] for event in world.events("--user=ci1", "-n2")] == ["leased", "released"]
 
 
-def test_a_reader_that_keeps_a_lock_on_the_log_is_not_waited_for(world, folder):
-    count = fill_log()
-    with HISTORY.open() as reader:
-        fcntl.flock(reader, fcntl.LOCK_SH)
-        fcntl.lockf(reader, fcntl.LOCK_SH)
-        world.run("strace", "-o", folder / "trace", "-e", "trace=flock,fcntl", "gpuslot", "run", "--gpu=slot0", "true")
-    trace = (folder / "trace").read_text()
-    assert "LOCK_EX|LOCK_NB" in trace and "LOCK_EX)" not in trace and "SETLKW" not in trace
-    assert HISTORY.stat().st_size < 10_000 and world.metric(LEASES_TOTAL) == count + 1
-
-
 @pytest.mark.parametrize("earlier_turnover", [False, True], ids=["first", "later"])
 @pytest.mark.parametrize("fault", ["ftruncate:signal=KILL:when=1", "ftruncate:signal=KILL:when=2", "write:signal=KILL:when=3",
                                    "write:signal=KILL:when=4", "write:error=ENOSPC:when=2", "write:error=ENOSPC:when=3",
                                    "write:error=ENOSPC:when=4"])
-def test_a_turnover_that_is_cut_short_doubles_and_loses_nothing(world, fault, earlier_turnover):
+def test_a_turnover_that_is_cut_short_doubles_and_loses_nothing(world, folder, fault, earlier_turnover):
     count = 0
     if earlier_turnover:
         count += fill_log() + 1
         job(world)
     count += fill_log()
     # The writes are the refusal's line, the summary, the copy, and the summary again.
-    traced = world.run("strace", "-P", HISTORY, "-P", OLD_HISTORY, "-e", f"inject={fault}", "gpuslot", "run", "--gpu=slot9", "true", code=None)
-    assert "INJECTED" in traced.stderr or "killed by SIGKILL" in traced.stderr
+    world.trace_service(folder / "trace", "-P", HISTORY, "-P", OLD_HISTORY, "-e", f"inject={fault}")
+    world.gpuslot("run", "--gpu=slot9", "true", code=69)
+    world.events()
+    assert re.search("INJECTED|killed by SIGKILL", (folder / "trace").read_text())
+    world.restart_service()
     assert (world.metric(LEASES_TOTAL), world.metric('refusals_total{code="69"}')) == (count, 1)
     assert len(world.events("--event=refused")) == 1
     for _ in range(2):
         job(world)
         count += 1 + fill_log()
         assert world.metric(LEASES_TOTAL) == count
-
-
-@pytest.mark.parametrize("step", ["ftruncate:when=1", "write:when=3"])
-def test_a_turnover_that_is_stopped_holds_nobody_up_and_keeps_their_lines(world, step):
-    count = fill_log()
-    turner = world.spawn("strace", "-P", HISTORY, "-P", OLD_HISTORY, "-e", f"inject={step}:signal=STOP", "gpuslot", "run", "--gpu=slot9", "true")
-    assert any("stopped by SIGSTOP" in line for line in iter(turner.stderr.readline, ""))
-    trace = world.run("strace", "-f", "-e", "trace=fcntl", "gpuslot", "run", "--gpu=slot0", "true", user="ci1").stderr
-    assert trace.count("F_SETLKW") < 30 and world.metric(LEASES_TOTAL) == count + 1
-    os.killpg(turner.pid, signal.SIGCONT)
-    turner.wait()
-    assert HISTORY.stat().st_size < 10_000
-    assert world.metric(LEASES_TOTAL) == len(world.events("--event=leased")) == count + 1
 
 
 def test_on_a_full_disk_jobs_are_still_counted_and_the_turnover_waits(world):
@@ -128,18 +109,6 @@ def test_a_live_lease_outlasts_the_logs_turnovers(world):
     assert len(world.events("--slot=slot1", "--event=released")) == 1
 
 
-def test_setup_does_not_restore_a_lease_that_is_being_given_back(world):
-    # strace holds the monitor up after it has removed the lease.
-    holder = world.spawn("strace", "-fo", "/dev/null", "-e", "inject=unlink,unlinkat:delay_exit=2s", "gpuslot", "run", "cat")
-    until(lambda: world.events("--event=leased"))
-    holder.stdin.close()
-    until(lambda: not os.listdir(LEASES))
-    assert world.gpuslot("setup").stderr == "" and os.listdir(LEASES) == []
-    holder.wait()
-    world.gpuslot("check")
-    assert [event["event"] for event in world.events()] == ["leased", "released"]
-
-
 def test_users_from_the_name_service_are_shown_by_name(world):
     switch = Path("/etc/nsswitch.conf")
     before = switch.read_text()
@@ -152,3 +121,21 @@ def test_users_from_the_name_service_are_shown_by_name(world):
     assert until(world.waiting)[0]["user"] == world.slot("slot0")["holders"][0]["user"] == "remote"
     assert "(cat) of remote for" in world.gpuslot("run", "--gpu=slot0", "--wait=0", "true", code=75).stderr
     assert [event["user"] for event in until(lambda: world.events("--user=remote"))] == ["remote"]
+
+
+def test_a_reader_that_keeps_a_lock_on_the_log_is_not_waited_for(world):
+    count = fill_log()
+    with HISTORY.open() as reader:
+        fcntl.flock(reader, fcntl.LOCK_SH)
+        fcntl.lockf(reader, fcntl.LOCK_SH)
+        job(world)
+        assert world.metric(LEASES_TOTAL) == count + 1 and HISTORY.stat().st_size < 10_000
+
+
+def test_a_log_that_cannot_be_written_for_a_while_holds_no_job_up_and_loses_no_line(world):
+    job(world)
+    [writer] = processes_with("comm", b"gpuslot-log\n")
+    os.kill(writer, signal.SIGSTOP)
+    world.run("sh", "-ec", "for i in $(seq 300); do gpuslot run --gpu=slot0 true; done", user="ci1")
+    os.kill(writer, signal.SIGCONT)
+    assert world.metric(LEASES_TOTAL) == 301

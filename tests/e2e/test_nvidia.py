@@ -26,7 +26,7 @@ def nvidia(world, folder):
     world.forget()
     world.change_hardware("nvidia", setup=False)
     install_nvidia_spec(world, folder)
-    world.start_fence()
+    world.start_service()
     return world
 
 
@@ -212,8 +212,8 @@ def with_mig(card, instances):
 def test_a_card_that_mig_splits_is_passed_over_and_set_up_again(nvidia, nvml):
     nvidia.change_hardware(with_mig(1, [[1, 0], [2, 0]]), setup=False)
     assert nvidia.container("any", "echo $GPUSLOT_SLOT").stdout == "slot1\n"
-    nvidia.stop_fence()
-    nvidia.start_fence(as_command=True)
+    nvidia.stop_service()
+    nvidia.start_service()
     assert served(nvidia.job("slot0")) == "slot0"
     parts = [slot["gpus"][0] for slot in nvidia.slots().values() if slot["gpus"][0]["pci"] == "0000:17:00.0"]
     assert [(gpu["partition"], gpu["vram"] >> 30, gpu["uuid"][:12]) for gpu in parts] == [(0, 5, "MIG-aaaa0017"), (1, 5, "MIG-aaaa0017")]
@@ -295,9 +295,10 @@ def put_to_sleep(address="0000:17:00.0"):
 
 
 def information_read(world, folder, *command):
-    """The buses of the cards whose file the command opens."""
+    """The buses of the cards whose file the command opens, or the service for it."""
+    world.trace_service(folder / "served", "-e", "trace=openat")
     world.run("strace", "-fo", folder / "trace", "-e", "trace=openat", "gpuslot", *command, code=None)
-    return set(re.findall(r"0000:(..):00.0/information", (folder / "trace").read_text()))
+    return set(re.findall(r"0000:(..):00.0/information", (folder / "trace").read_text() + (folder / "served").read_text()))
 
 
 def test_nothing_reads_the_information_of_a_card_that_sleeps(nvidia, nvml, folder):

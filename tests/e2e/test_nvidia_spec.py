@@ -23,7 +23,7 @@ def host(world, folder):
     world.write(THEIR_SPEC, install_libraries(world, folder, "580.10"))
     load_module(world, "580.10")
     world.gpuslot("setup")
-    world.start_fence()
+    world.start_service()
     return world
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from cards import described
-from processes import is_running, kill, monitors, until
+from processes import until
 from world import LEASES, served
 
 
@@ -39,7 +39,7 @@ def test_the_other_cards_get_the_indices_that_they_have_now(world):
 
 
 def test_a_waiter_has_the_host_set_up_again_without_the_operator(world):
-    world.fresh(split(4), as_command=True)
+    world.fresh(split(4))
     world.change_hardware(split(2), setup=False)
     assert world.agents("any") == ["11:00.0 gfx90a"]
     assert world.states() == ["free", "free"]
@@ -53,15 +53,8 @@ def test_check_sets_the_host_up_again_and_only_then(world):
     assert len(world.gpuslot("check").stdout.splitlines()) == 7
 
 
-def test_the_monitor_ends_with_the_service(world):
-    world.fresh("two-radeon", as_command=True)
-    [monitor] = filter(is_running, Path(f"/proc/{world.fence.pid}/task/{world.fence.pid}/children").read_text().split())
-    world.stop_fence()
-    until(lambda: not Path(f"/proc/{monitor}").exists(), "the monitor to end")
-
-
 def test_a_hive_whose_kfd_nodes_come_late_is_not_handed_out_without_them(world):
-    world.fresh(split(1, 1, late=True), as_command=True)
+    world.fresh(split(1, 1, late=True))
     assert world.states() == ["missing"] * 2 and "no KFD nodes yet" in world.gpuslot("doctor", code=1).stdout
     waiter = world.waiting_job("any-2")
     world.change_hardware(split(1, 1), setup=False)
@@ -72,7 +65,7 @@ def test_a_hive_whose_kfd_nodes_come_late_is_not_handed_out_without_them(world):
 
 def test_a_lone_card_whose_kfd_node_comes_late_is_set_up_again(world):
     card = described("two-radeon")["gpus"][1]
-    world.fresh({"gpus": [card | {"late": True}]}, as_command=True)
+    world.fresh({"gpus": [card | {"late": True}]})
     world.change_hardware({"gpus": [card]}, setup=False)
     assert rocminfo(world) == ["0c:00.0"]
 
@@ -83,9 +76,7 @@ def test_a_lease_on_a_partition_covers_whatever_replaces_it(world, after, stored
     world.fresh(split(4, 1))
     holder = world.running_job("11:00.0/3")
     if stored_by == "0.2.0":
-        kill(*monitors())  # or it would write the lease again
-        [path] = LEASES.glob("lease-*")
-        path.write_text(json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "partitions"}))
+        world.restart_service(lambda lease: lease["held"].pop("partitions"))
     world.change_hardware(split(after, 1))
     # Release 0.2.0 did not note how many there were, so of its lease only a partition that has gone shows the change.
     assert world.states().count("leased") == (1 if (stored_by, after) == ("0.2.0", 8) else after)

@@ -57,7 +57,7 @@ def test_a_vendors_cdi_name_gets_a_lease_also_when_privileged(deny, folder):
 
 
 def test_all_of_dev_is_no_request(deny):
-    deny.stop_fence()
+    deny.stop_service()
     Path("/run/gpuslot/inventory.json").rename("/run/gpuslot/away")
     for user, flag in (("ci1", "--privileged"), ("root", "--privileged"), ("outsider", "--volume=/dev:/dev:rslave"), ("outsider", KFD)):
         result = deny.container([], "echo [$GPUSLOT_SLOT]", flag, user=user)
@@ -74,8 +74,7 @@ def test_an_excluded_gpus_nodes_stay(world):
 
 
 def test_the_fence_is_always_needed(deny):
-    deny.stop_fence()
-    assert "the fence service cannot be reached" in deny.container("all", "true", code=None).stderr
+    assert deny.container("all", "true", "--cgroups=disabled", code=None).returncode != 0 and "cgroup" in deny.refusal()["message"]
 
 
 def test_without_deny_nothing_changes(world):

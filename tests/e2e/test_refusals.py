@@ -23,33 +23,26 @@ def test_a_user_outside_the_group(either):
     assert "not in the group" in either.gpuslot("run", "true", user="outsider", code=1).stderr
 
 
-def test_no_fence_service(either):
-    either.stop_fence()
-    assert "sudo systemctl start gpuslot-fence.socket" in refused(either, "slot0")
+def test_no_service(either):
+    either.stop_service()
+    assert "sudo -b gpuslot service" in refused(either, "slot0")
     assert either.agents("slot0", user="root") == [AGENT["slot0"]]
-
-
-def test_no_fence_service_is_told_before_any_wait(either):
-    either.running_job("all")
-    either.stop_fence()
-    assert either.container("any", "true", code=None).returncode != 0
-    assert either.refusal()["code"] == 1
 
 
 def test_no_fence_is_needed_where_there_is_no_other_gpu(either):
     either.forget()
     either.change_hardware({"gpus": described("two-radeon")["gpus"][:2]})
-    assert either.agents("any") == [AGENT["slot1"]]
-    either.hold("any")
+    either.start_service()
+    assert either.agents("any", "--cgroups=disabled") == [AGENT["slot1"]]
+    either.hold("any", "--cgroups=disabled")
     assert either.slot("slot0")["holders"][0]["isolation"] == "none"
 
 
 def test_a_container_that_was_handed_other_gpus_needs_the_fence(world):
     world.precreate = False
     world.fresh("mixed")
-    world.stop_fence()
-    world.container("intel", "true")
-    assert "fence service" in refused(world, "intel", "--device=/dev/dri")
+    world.container("intel", "true", "--cgroups=disabled")
+    assert "cgroup" in refused(world, "intel", "--cgroups=disabled", "--device=/dev/dri")
 
 
 def test_a_container_with_no_cgroup_of_its_own(either):
@@ -101,7 +94,6 @@ def test_a_stored_number_out_of_range_is_damage(world, key, number):
 
 def test_cooperative_needs_no_fence_and_no_cgroup(either):
     either.configure("isolation: cooperative")
-    either.stop_fence()
     for slot, selector in (("slot0", "1"), ("slot1", UUID1)):
         output = either.container(slot, "rocm-agents; ls /dev/dri | grep -c render; env", "--cgroups=disabled").stdout
         assert output.splitlines()[:2] == [AGENT[slot], "2"]

@@ -34,8 +34,8 @@ def assert_cured_by_its_fix(world, words, user="ci1"):
 
 def test_doctor_starts_with_the_last_refusal_and_finds_no_problem_on_a_good_host(world):
     world.configure("pools: {any: {arch: gfx1032}}\njobs: {isolation: fenced}\nhealth: {probe: rocminfo}")
-    world.start_health()
-    assert world.gpuslot("doctor").stdout == "Last refusal: none\n\nNo problem found.\n"
+    note = "note: slot0, slot1: local memory is not cleared between users, as its driver has no cleaner shader for it"
+    assert world.gpuslot("doctor").stdout == f"Last refusal: none\n\n{note}\nNo problem found.\n"
     world.gpuslot("run", "--gpu=slot9", "true", user="ci1", code=69)
     assert "'slot9' can never be met" in world.gpuslot("doctor", user="ci1").stdout.splitlines()[0]
 
@@ -54,8 +54,8 @@ def test_doctor_on_delegation_and_lingering(world):
     os.makedirs("/run/systemd/system")
     world.undo.append(lambda: os.rmdir("/run/systemd/system"))
     assert fix_for(world, "does not linger") == "sudo loginctl enable-linger ci1"
-    world.stop_fence()
-    assert fix_for(world, "fence service") == "sudo systemctl start gpuslot-fence.socket"
+    world.stop_service()
+    assert fix_for(world, "is not listening") == "sudo systemctl start gpuslot.socket"
 
 
 def test_doctor_on_the_spec_and_the_configuration(world):

@@ -34,7 +34,7 @@ def test_list(world):
 def test_list_needs_no_setup_and_the_rest_say_that_they_do(world):
     world.forget()
     assert list(world.slots()) == ["slot0", "slot1"]
-    for command in (["status"], ["run", "true"], ["fence-service"]):
+    for command in (["status"], ["run", "true"], ["service"]):
         assert "sudo gpuslot setup" in world.gpuslot(*command, code=1).stderr
     assert "sudo gpuslot setup" in world.gpuslot("setup", user="ci1", code=1).stderr
     assert not Path("/var/lib/gpuslot").exists()
@@ -63,7 +63,7 @@ def test_setup_is_idempotent_makes_the_group_and_ignores_the_umask(world):
 
     world.forget()
     world.gpuslot("setup", umask=0o077)
-    world.start_fence()
+    world.start_service()
     assert world.agents("any") == [AGENT["slot0"]]
 
 
@@ -149,6 +149,7 @@ def test_after_a_boot_a_broken_configuration_leaves_the_last_good_one_on_todays_
     world.lose_run_folder()
     world.change_hardware({"gpus": [described("two-radeon")["gpus"][1] | {"render": 131}]}, setup=False)
     world.gpuslot("setup", code=1)
+    world.start_service()
     assert world.container("only", "ls /dev/dri").stdout.split() == ["card1", "renderD131"]
 
 
@@ -180,7 +181,7 @@ def test_a_setup_that_fails_leaves_the_working_state(world, full):
     os.makedirs(full)
     world.mount("-t", "tmpfs", "-o", "size=1m,mode=755", "small", full)
     world.gpuslot("setup")
-    world.start_fence()
+    world.start_service()
     state = [*STORED, Path("/var/lib/gpuslot/last-good-config.yaml")]
     before = [path.read_text() for path in state], sorted(Path("/run/gpuslot").rglob("*"))
     world.run("sh", "-c", f"cat /dev/zero >{full}/filler", code=1)

@@ -99,7 +99,6 @@ def test_a_drain_is_apart_from_offline_marks_and_ends_with_the_boot(world):
 
 
 def test_a_gated_worker_with_no_job_does_not_hold_a_drain_up_and_starts_none(world):
-    world.start_health()
     container = " ".join(world.podman_run("--rm", "-i", *devices("any"), IMAGE, "sh", "-c", "'echo started; read end'"))
     worker = world.spawn("sh", "-c", f"{GATE} 2>&1; while read job; do {container}; done", user="ci1")
     assert worker.stdout.readline().startswith("gpuslot: worker")

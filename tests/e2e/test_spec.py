@@ -73,8 +73,7 @@ def test_elsewhere_a_name_brings_only_the_nodes_that_it_can_get(world, host, con
 
 def test_a_named_card_that_needs_no_fence_still_starts_without_one(either):
     either.fresh(cards(2, "i915"))
-    either.stop_fence()
-    assert either.container("slot1", "ls /dev/dri").stdout.split() == ["by-path", "card1", "renderD129"]
+    assert either.container("slot1", "ls /dev/dri", "--cgroups=disabled").stdout.split() == ["by-path", "card1", "renderD129"]
 
 
 @pytest.mark.parametrize("user,runtime", ENGINES)

@@ -31,7 +31,7 @@ def test_the_policy_includes_nothing_that_does_io():
 
 
 def test_a_folder_includes_only_those_below_it():
-    layers = ("sys hardware vendors inventory probe policy leases confine observe schedulers faults monitor grants jobs admin "
+    layers = ("sys hardware vendors inventory probe policy leases confine observe schedulers client faults jobs admin service "
               "cdi setup doctor verify cli hooks").split()
     upward = set()
     for path in sources("src", "cdi", "hooks"):

@@ -28,7 +28,7 @@ def nvidia(world, folder):
     world.forget()
     world.change_hardware(host, setup=False)
     install_nvidia_spec(world, folder, host)
-    world.start_fence()
+    world.start_service()
     library = Path("/usr/local/lib/libnvidia-ml.so.1")
     shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/lab/libnvml-standin.so", library)
     world.undo.append(library.unlink)
@@ -86,8 +86,6 @@ def test_a_trespasser_is_named_counted_and_logged_once(host):
 @pytest.mark.parametrize("service", [True, False], ids=["service", "alone"])
 def test_a_failure_beside_a_trespasser_is_the_hosts_and_not_the_cards(host, folder, service):
     host.configure(f"health: {{probe: 'touch {folder}/probed; false'}}")
-    if service:
-        host.start_health()
     job = start(host, "--gpu=slot0", "--fault-code=42")
     pid = computing(host)
     code, said = finish(job, 1)
@@ -101,7 +99,6 @@ def test_a_failure_beside_a_trespasser_is_the_hosts_and_not_the_cards(host, fold
 
 @pytest.mark.parametrize("witness,code,expected", [("status", 1, 42), ("metrics", 0, 0), ("check", 1, 42)])
 def test_one_that_has_gone_again_counts_for_that_lease_alone(amd, witness, code, expected):
-    amd.start_health()
     job = start(amd, "--gpu=slot0", "--fault-code=42")
     pid = computing(amd)
     amd.gpuslot(witness, user="root" if witness == "check" else "ci2")
@@ -114,7 +111,6 @@ def test_one_that_has_gone_again_counts_for_that_lease_alone(amd, witness, code,
 
 def test_a_card_that_is_dead_is_still_marked_once_the_trespasser_has_gone(amd, folder):
     Probes(amd, folder)
-    amd.start_health()
     job = start(amd, "--gpu=slot0", "--fault-code=42")
     pid = computing(amd)
     amd.status()
@@ -125,7 +121,6 @@ def test_a_card_that_is_dead_is_still_marked_once_the_trespasser_has_gone(amd, f
 
 def test_a_probe_gives_way_to_one_that_comes_meanwhile(host, folder):
     host.configure(f"health: {{probe: 'touch {folder}/probed; sleep 600'}}")
-    host.start_health()
     job = start(host, "--gpu=slot0", "--fault-code=42")
     job.stdin.write("1\n")
     job.stdin.flush()
@@ -138,7 +133,6 @@ def test_a_probe_gives_way_to_one_that_comes_meanwhile(host, folder):
 
 def test_probe_first_neither_probes_beside_one_nor_gives_the_slot_back(amd, folder):
     probes = Probes(amd, folder)
-    amd.start_health()
     shell = amd.shell("gpuslot", "run", "--gpu=slot0")
     assert shell.type("true") == (0, [])
     computing(amd)
@@ -156,7 +150,6 @@ def test_a_waiter_that_sees_one_notes_it(amd):
 
 
 def test_monitors_look_by_themselves_and_a_container_is_told_in_the_log(host):
-    host.start_health()
     job = start(host, "--gpu=slot1", "--fault-code=42")
     container = host.run(*host.podman_run("-d", *devices("slot0"), IMAGE, "sleep", "600"), user="ci1").stdout.strip()
     pids = [computing(host, slot) for slot in ("slot0", "slot1")]
@@ -208,7 +201,6 @@ def test_a_holders_own_work_and_its_neighbours_are_no_trespass(amd):
 
 
 def test_nor_are_the_orphans_of_a_process_with_acquire(amd):
-    amd.start_health()
     shell = amd.shell()
     assert shell.type('eval "$(gpuslot acquire --gpu=slot0 --pid=$$)"')[0] == 0
     for detach in ("env -i", "setsid"):

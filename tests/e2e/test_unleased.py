@@ -57,7 +57,7 @@ def test_holders_from_before_keep_their_gpus_and_setup_lifts_it(world):
     job, container = world.shell("gpuslot", "run", "--gpu=slot1"), world.hold("slot0")
     job.type("true")
     world.configure("unleased: deny")
-    world.stop_fence()
+    world.stop_service()
     assert open_to(world) == [] and job.type(reachable())[1] == [RENDER["slot1"]]
     assert world.run("podman", "exec", container, "rocm-agents", user="ci1").stdout.strip() == AGENT["slot0"]
     world.configure("unleased: allow")
@@ -107,7 +107,6 @@ def test_a_slurm_job_keeps_its_gpu(guarded):
 
 
 def test_members_still_see_every_card_and_the_probe_still_works(guarded):
-    guarded.start_health()
     for user in ("ci1", "root"):
         assert guarded.states(user=user) == ["free", "free"] and guarded.gpuslot("list", user=user).stdout.count("gfx103") == 2
         assert "slot0, slot1: the built-in probe gives the card work" in guarded.gpuslot("doctor", user=user).stdout

@@ -14,7 +14,6 @@ from world import GATE, IMAGE, LEASES, devices, served
 
 @pytest.fixture
 def probes(world, folder):
-    world.start_health()
     return Probes(world, folder)
 
 
@@ -54,26 +53,11 @@ def test_after_job(world, probes, after_job, probed):
         assert len(probes.slots()) == probed[code]
 
 
-@pytest.mark.parametrize("service", [True, False])
-def test_the_quick_checks_run_after_a_pass_too_and_need_no_service(world, service):
-    if service:
-        world.start_health()
+def test_the_quick_checks_run_after_a_pass_too(world):
     job = start(world, "--fault-code=42")
     card_file("slot0", "config").write_bytes(b"\xff" * 64)
     assert finish(job, 0) == (0, "gpuslot: slot0 (0000:09:00.0) is faulty: it has fallen off the bus\n")
     assert [event["user"] for event in world.events("--event=fault")] == ["ci1"]
-
-
-def test_without_the_service_a_member_is_told_and_root_probes_by_itself(world, folder):
-    Probes(world, folder)
-    for user, code, message, state in (("ci1", 1, "not probed: the health service is not running", "free"), ("root", 42, "is faulty", "unhealthy")):
-        job = start(world, "--gpu=slot0", "--fault-code=42", user=user)
-        card_state("slot0", "dead").touch()
-        result = finish(job, 1)
-        assert result[0] == code and message in result[1] and world.states()[0] == state
-    assert "get no probe before or after them" in world.gpuslot("doctor", user="ci1").stdout
-    world.start_health()
-    assert "health service" not in world.gpuslot("doctor", user="ci1").stdout
 
 
 @pytest.mark.parametrize("user,runtime", [("ci1", "crun"), ("ci1", "runc"), ("root", "runc")])
@@ -109,7 +93,6 @@ def test_podman_removes_a_container_without_a_word_while_its_card_is_slow_to_ans
 def test_acquire_gets_a_verdict(world, probes, how):
     holder = world.spawn("cat", user="ci1")
     world.gpuslot("acquire", f"--pid={holder.pid}", user="ci1")
-    monitor = the_monitor()
     assert world.gpuslot("verdict", f"--pid={holder.pid}", user="ci1").stdout == ""
     world.gpuslot("verdict", f"--pid={holder.pid}", user="ci2", code=69)
     card_state("slot0", "dead").touch()
@@ -120,26 +103,6 @@ def test_acquire_gets_a_verdict(world, probes, how):
         kill(holder.pid)
     until(lambda: world.events("--event=released"))
     assert [event["event"] for event in world.events()] == ["leased", "fault", "released"]
-    until(lambda: not is_running(monitor), "the monitor to end")
-
-
-def the_monitor():
-    [lease] = LEASES.glob("lease-*")
-    return int(json.loads(lease.read_text())["watcher"].split()[0])
-
-
-@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])
-def test_a_monitor_that_cannot_run_keeps_no_gpu(world, number):
-    holder = world.spawn("cat", user="ci1")
-    world.gpuslot("acquire", "--gpu=slot0", f"--pid={holder.pid}", user="ci1")
-    monitor = the_monitor()
-    until(lambda: Path(f"/proc/{monitor}/comm").read_text() == "gpuslot-monitor\n")
-    os.kill(monitor, number)
-    waiter = world.waiting_job("slot0", user="ci2")
-    kill(holder.pid)
-    assert served(waiter) == "slot0"
-    if number == signal.SIGSTOP:
-        kill(monitor)
 
 
 def test_the_slot_stays_taken_if_the_job_is_killed_during_its_probe(world, probes):
@@ -149,7 +112,7 @@ def test_the_slot_stays_taken_if_the_job_is_killed_during_its_probe(world, probe
     job.stdin.close()
     until(probes.slots)
     kill(*map(int, Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()), job.pid)
-    assert [holder["kind"] for holder in world.slot("slot0")["holders"]] == ["probe"]
+    assert [holder["kind"] for holder in world.slot("slot0")["holders"]] == ["job", "probe"]
     probes.hold.unlink()
     assert served(waiter) == "slot0"
 
@@ -222,7 +185,6 @@ def test_a_flood_of_messages_is_bounded(world, probes):
 
 def test_a_failed_reset_takes_the_whole_card_out_though_the_probe_would_pass(world, folder):
     world.fresh("partitioned")
-    world.start_health()
     probes = Probes(world, folder)
     job = start(world, "--fault-code=42")
     card = world.slots()[job.slots]["gpus"][0]["pci"]
@@ -251,7 +213,6 @@ def test_check_reads_the_kernels_log_and_counts_each_record_once(world):
     ("rocminfo | grep 'gfx", "Syntax error"), ("/etc/passwd", "is not executable"), ("/usr/local/bin/dos", r"needs '/bin/sh\x0d'")])
 def test_a_probe_that_cannot_be_started_condemns_no_card(world, probe, cause):
     world.write("/usr/local/bin/dos", "#!/bin/sh\r\ntrue\r\n", 0o755)
-    world.start_health()
     assert cause in world.configure(json.dumps({"health": {"probe": probe}})).stderr
     assert cause in world.gpuslot("setup", "--check", user="ci1").stderr and cause in world.gpuslot("doctor", user="ci1", code=1).stdout
     assert "the probe cannot be started" in world.gpuslot("check", code=1).stdout

@@ -60,23 +60,6 @@ def test_it_fails_with_the_fence_broken(host):
     assert "is another GPU's, and is not denied" in found["slot0"]["fence"] and "container" not in found["slot0"]
 
 
-def test_it_fails_with_a_fence_service_that_fences_nothing(host):
-    host.stop_fence()
-    os.unlink("/run/gpuslot/fence.sock")
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
-        def agree():
-            while True:
-                with listener.accept()[0] as client:
-                    if client.recv(16384):
-                        return client.send(b"ok")
-
-        listener.bind("/run/gpuslot/fence.sock")
-        os.chmod("/run/gpuslot/fence.sock", 0o666)
-        listener.listen()
-        threading.Thread(target=agree, daemon=True).start()
-        assert list(verify(host, "slot0", "--user=ci1", code=1)["slot0"]) == ["container"]
-
-
 @pytest.mark.parametrize("slot,place", [("slot0", "on the host"), ("slot1", "with indices")])
 def test_it_fails_with_a_wrong_index(host, slot, place):
     inventory = json.loads(INVENTORY.read_text())
@@ -119,3 +102,8 @@ def test_cuda_and_mig(host, folder):
     assert verify(host, "--user=ci1") == {f"slot{number}": {} for number in range(5)}
     host.write("/run/lab/host/lab/dead-nvidia2", "")
     assert "cuDevicePrimaryCtxRetain gives error 999" in verify(host, "slot1", code=1)["slot1"]["driver"]
+
+
+def test_it_fails_with_a_service_whose_fences_do_not_hold(host):
+    host.trace_service("/dev/null", "-e", "inject=bpf:retval=0")
+    assert list(verify(host, "slot0", "--user=ci1", code=1)["slot0"]) == ["container"]

@@ -117,7 +117,6 @@ def test_they_have_a_probe_of_their_own_and_a_verdict(host):
     host.configure(json.dumps({"health": {"probe": "rocminfo | grep -q gfx"}}))
     host.gpuslot("check")
     host.configure(json.dumps({"health": {"vfio_probe": f"echo $GPUSLOT_QEMU_ARGS | grep -q {FIRST}"}}))
-    host.start_health()
     host.gpuslot("run", "--gpu=slot2", "--fault-code=9", "false", user="ci1", code=9)
     simulate.kernel_says(f"vfio-pci {FIRST}: not ready 65535ms after bus reset; giving up", FIRST)
     assert "giving up" in host.gpuslot("check", code=1).stdout and host.states() == ["free", "unhealthy", "unhealthy"]
@@ -128,7 +127,9 @@ def test_a_machine_that_was_started_without_us_is_foreign_use(host, folder):
     enable = Path(f"/sys/bus/pci/devices/{FIRST}/enable")
     enable.write_text("1")  # as its last driver may leave it
     assert host.states(user="ci1") == ["free"] * 3
-    machine = host.spawn(qemu, "-c", "echo; read end", "-device", "vfio-pci,host=03:00.0", user="outsider")
+    group = os.open(f"/dev/vfio/{enable.with_name('iommu_group').resolve().name}", os.O_PATH)
+    machine = host.spawn(qemu, "-c", "echo; read end", "-device", "vfio-pci,host=03:00.0", user="outsider", pass_fds=[group])
+    os.close(group)
     machine.stdout.readline()
     assert host.states(user="ci1") == ["free", "foreign", "free"] and environment(host, "vfio")["GPUSLOT_SLOT"] == "slot2"
     kill(machine.pid)

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 from cards import described, simulate
-from processes import cgroup_of, ignore_earlier_processes, kill, monitors, processes_with, state_of, until
+from processes import cgroup_of, ignore_earlier_processes, kill, processes_with, services, state_of, until
 
 HOOK = "/usr/local/libexec/gpuslot/gpuslot-hook"
 STANDIN = "/usr/local/lib/libkfd-standin.so"
@@ -20,8 +20,8 @@ CONFIG = Path("/etc/gpuslot/config.yaml")
 SPEC = Path("/run/cdi/gpuslot.json")
 LEASES = Path("/run/gpuslot/leases")
 QUEUE = Path("/run/gpuslot/queue")
-LOCK = Path("/run/gpuslot/lock")
-HEALTH_SOCKET = Path("/run/gpuslot/health.sock")
+SOCKET = Path("/run/gpuslot/service.sock")
+SERVICE_LOG = Path(os.environ.get("LAB_SCRATCH", "/tmp"), "service.log")
 HISTORY = Path("/var/lib/gpuslot/history.jsonl")
 GATE = "/usr/local/libexec/gpuslot/debci-pretest"
 HOSTILE = "a'b\"c $(touch /tmp/pwned) `id` \\ \x1b[31m \u202e é\nnext"
@@ -51,9 +51,18 @@ def is_guarded():
     return canary.exists() and not os.access(canary, os.R_OK)
 
 
+def stored(folder=LEASES):
+    """The leases or the waiters, as the service has stored them."""
+    return [json.loads(path.read_text()) for path in folder.glob("*.json")]
+
+
+def main_pid(lease):
+    return int(lease["holder"]["processes"]["main"].split()[0])
+
+
 def lease_of(pid):
     """The file of the lease whose main process this is."""
-    [path] = LEASES.glob(f"lease-{pid}-*")
+    [path] = [path for path in LEASES.glob("*.json") if main_pid(json.loads(path.read_text())) == pid]
     return path
 
 
@@ -69,7 +78,7 @@ class World:
         self.processes = []
         self.podman_users = set()
         self.undo = []
-        self.fence = None
+        self.service = None
         self.precreate = True
 
     def command(self, user, words):
@@ -236,23 +245,43 @@ class World:
         if setup:
             self.gpuslot("setup")
 
-    def start_fence(self, as_command=False):
-        """As systemd starts it; or with the command, which also runs setup when a pick asks for that."""
-        Path("/run/gpuslot/fence.sock").unlink(missing_ok=True)
-        self.fence = self.spawn(*(["gpuslot", "fence-service"] if as_command else [Path(HOOK).with_name("gpuslot-fence-service")]))
-        until(Path("/run/gpuslot/fence.sock").exists, "the fence service")
+    def start_service(self, *prefix):
+        """As on a host with no systemd. One that a request of root's has started gives way to it."""
+        earlier = self.service_pid()
+        with SERVICE_LOG.open("a") as log:
+            self.service = self.spawn(*prefix, "gpuslot", "service", stderr=log)
+        until(lambda: (pid := self.service_pid()) != earlier and pid and (prefix or pid == self.service.pid), "the service")
 
-    def start_health(self):
-        self.health = self.spawn("gpuslot", "health-service")
-        until(HEALTH_SOCKET.exists, "the health service")
+    def trace_service(self, trace, *options):
+        """Starts it again under strace, which follows its workers too."""
+        self.stop_service()
+        self.start_service("strace", "-f", "-o", trace, *options)
 
-    def stop_fence(self):
-        self.fence.kill()
-        self.fence.wait()
+    def service_pid(self):
+        with contextlib.suppress(FileNotFoundError):
+            return int(json.loads(Path("/run/gpuslot/service.json").read_text())["process"].split()[0])
+
+    def stop_service(self):
+        """Kills it, however it was started."""
+        for pid in services():
+            with contextlib.suppress(ProcessLookupError):
+                kill(pid)
+        if self.service:
+            self.service.kill()
+            self.service.wait()
+
+    def restart_service(self, change=None):
+        """`change` may alter each stored lease meanwhile."""
+        self.stop_service()
+        for path in LEASES.glob("*.json") if change else []:
+            lease = json.loads(path.read_text())
+            change(lease)
+            path.write_text(json.dumps(lease))
+        self.start_service()
 
     def lose_run_folder(self):
-        if self.fence:
-            self.stop_fence()
+        self.stop_service()
+        until(lambda: not processes_with("comm", b"gpuslot-log\n"), "the log to be written")
         Path("/run/gpuslot/guard/link").unlink(missing_ok=True)
         until(lambda: not is_guarded(), "the kernel to detach the guard")
         subprocess.run(["umount", "-l", "/run/gpuslot/twins", "/run/gpuslot/guard"], capture_output=True)
@@ -263,7 +292,7 @@ class World:
         simulate.start_kernel_log()
         self.lose_run_folder()
         self.gpuslot("setup")
-        self.start_fence()
+        self.start_service()
 
     def forget(self):
         simulate.start_kernel_log()
@@ -273,13 +302,13 @@ class World:
         for refusal in Path("/run/user").glob("*/gpuslot-refusal.json"):
             refusal.unlink()
 
-    def fresh(self, host, **fence):
+    def fresh(self, host):
         self.forget()
         self.change_hardware(host)
-        self.start_fence(**fence)
+        self.start_service()
 
     def close(self):
-        for process in self.processes:
+        for process in [each for each in self.processes if each is not self.service]:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
@@ -295,9 +324,8 @@ class World:
                 for pid in (cgroup / "cgroup.procs").read_text().split():
                     if Path(f"/proc/{pid}/comm").read_text() != "catatonit\n":
                         os.kill(int(pid), signal.SIGKILL)
-        for monitor in monitors():  # One that watches the test's own process would still be there in the next test.
-            with contextlib.suppress(ProcessLookupError):
-                kill(monitor)
+        self.stop_service()
+        until(lambda: not processes_with("comm", b"gpuslot-log\n"), "the log to be written")
         for step in reversed(self.undo):
             step()
         # Each command has had a cgroup. Thousands of them would slow every later test.

@@ -1,4 +1,5 @@
 // usage: racer race FOLDER SEED TOTAL    asks for GPUs and kills at random, until FOLDER/held has TOTAL bytes
+//                                        or there is a file FOLDER/stop
 //        racer hold FOLDER PID           under a lease: takes an flock for each slot, which the kernel keeps exclusive
 // Each of held, killed, shared and failed in FOLDER grows by a byte an event.
 #include <sys/file.h>
@@ -40,8 +41,8 @@ std::vector<Fd> use(const std::string& directory, const std::string& slots) {
 
 int hold(const std::string& directory, pid_t run) {
   const std::vector<Fd> locks = use(directory, std::getenv("GPUSLOT_SLOT"));
-  // Its `run` or its monitor; and it lives on for a moment, with the GPU.
-  if (getpid() % 20 == 0 && parent_pid(getppid()) == run) kill(getpid() % 40 == 0 ? run : getppid(), SIGKILL);
+  // It kills its `run`, and lives on for a moment, with the GPU.
+  if (getpid() % 20 == 0 && getppid() == run) kill(run, SIGKILL);
   if (getpid() % 20 == 0) usleep(5000);
   if (getpid() % 200 == 2 && fork() == 0) usleep(5000);  // a leftover, which has the flocks too
   return getpid() % 100 == 3 ? own_failure : 0;
@@ -83,7 +84,7 @@ int race(const Strings& words) {
   std::mt19937 random(seed);
   const auto held = [&] { return stat_of(open_path(directory + "/held", O_RDONLY)).st_size; };
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  while (held() < parse_number<off_t>(words[4]).value()) {
+  while (held() < parse_number<off_t>(words[4]).value() && !exists(directory + "/stop")) {
     if (seed % racers >= steady_racers && held() % leases_in_a_round >= leases_in_a_round / 10) {
       sleep(1);
       continue;
@@ -97,7 +98,7 @@ int race(const Strings& words) {
     if (child == 0 && is_worker) _exit(work(directory, request));
     command.insert(command.end(), {words[0], "hold", directory, std::to_string(getpid())});
     if (child == 0) execute(command);
-    if (const auto dice = random() % 100; dice < 12) {  // at any point: while it starts, has the lock, waits or holds
+    if (const auto dice = random() % 100; dice < 12) {  // at any point: while it starts, waits, has an offer or holds
       usleep(static_cast<useconds_t>(random() % (1U << (10 + random() % 10))));
       const pid_t victim = is_worker ? -child : child;
       kill(victim, dice < 10 ? SIGKILL : SIGSTOP);
@@ -111,7 +112,7 @@ int race(const Strings& words) {
     } else if (status != 0 && (!WIFEXITED(status) || WEXITSTATUS(status) != own_failure)) {
       count(directory + "/failed");
     }
-    while (wait(nullptr) > 0) continue;
+    while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
   }
   return 0;
 }

@@ -29,8 +29,7 @@ def check_nothing_is_stuck(world):
     until(lambda: set(world.states()) == {"free"}, "the last holders to end")
     assert world.waiting() == []
     world.gpuslot("run", "--gpu=all", "--wait=0", "true")
-    world.gpuslot("log", "--last=1")  # It sweeps up after killed waiters.
-    assert [*LEASES.iterdir(), *QUEUE.iterdir(), *LEASES.with_name("presences").iterdir()] == []
+    assert [*LEASES.iterdir(), *QUEUE.iterdir()] == []
 
 
 def disturb(world, dice):
@@ -58,16 +57,16 @@ def first_waiter_beside_a_free_gpu(status):
     return first["id"] if first.get("requests") == ["any"] and free else None
 
 
-def race(world, folder, total, config="", part=0):
+def race(world, folder, total, config="", part=0, meanwhile=lambda: None):
     world.fresh("eight-instinct")
     world.configure(config)
-    world.start_health()
     racer = shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/racer", folder)
     racers = [world.spawn(racer, "race", folder, seed, total, user=USERS[seed % 4], stderr=None) for seed in range(64 * part, 64 * (part + 1))]
     dice, first_seen = random.Random(part), {}
     while None in [each.poll() for each in racers]:
         if waiter := first_waiter_beside_a_free_gpu(disturb(world, dice)):
             assert time.monotonic() - first_seen.setdefault(waiter, time.monotonic()) < 5, "a free GPU stands idle beside a waiter"
+        meanwhile()
         time.sleep(0.2)
     assert [each.returncode for each in racers] == [0] * 64
 
@@ -88,11 +87,38 @@ def test_jobs(world, folder, tally, part):
     assert (tally("shared"), tally("failed")) == (0, 0) and tally("held") >= total and tally("killed") > total / 20
 
 
+def test_jobs_while_the_service_is_killed(world, folder, tally):
+    """For ten minutes. No request fails, and each lease that the log has also has its end there."""
+    dice, start, kills = random.Random(5), time.monotonic(), []
+    unended = set()
+
+    def read_log():
+        events = world.events("--event=leased,released")
+        unended.update(event["id"] for event in events if event["event"] == "leased")
+        unended.difference_update(event["id"] for event in events if event["event"] == "released")
+
+    def kill_now_and_then():
+        if time.monotonic() > start + 600 * SCALE:
+            (folder / "stop").touch()
+        if not kills or time.monotonic() > kills[-1] + dice.uniform(1, 6):
+            world.stop_service()
+            time.sleep(dice.choice([0, 0, 0.1, 1]))
+            world.start_service()
+            kills.append(time.monotonic())
+            read_log()
+
+    race(world, folder, 1 << 40, part=5, meanwhile=kill_now_and_then)
+    print(f"\n{tally('held')} leases, {tally('killed')} killed, {len(kills)} kills of the service, {tally('shared')} shared, {tally('failed')} failed")
+    check_nothing_is_stuck(world)
+    read_log()
+    assert (tally("shared"), tally("failed"), unended) == (0, 0, set()) and len(kills) > 60 * SCALE
+
+
 def resources(world):
-    """Mounts of the host and of each user's podman, and what the fence service has open."""
+    """Mounts of the host and of each user's podman, and what the service has open."""
     mounts = [world.run(*([] if user == "root" else ["podman", "unshare"]), "cat", "/proc/self/mountinfo", user=user).stdout for user in USERS]
     return [sorted(line.split()[4] for line in text.splitlines() if not line.split()[4].endswith("/overlay")) for text in mounts], \
-        len(os.listdir(f"/proc/{world.fence.pid}/fd"))
+        len(os.listdir(f"/proc/{world.service.pid}/fd"))
 
 
 def test_containers(world, folder, tally):

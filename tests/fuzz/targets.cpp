@@ -1,8 +1,9 @@
 #include "targets.hpp"
 
+#include "../unit/driven_core.hpp"
 #include "../unit/hosts.hpp"
 #include "cdi/spec.hpp"
-#include "confine/protocol.hpp"
+#include "confine/filter.hpp"
 #include "faults/examination.hpp"
 #include "hardware/kernel_log.hpp"
 #include "hooks/oci.hpp"
@@ -14,6 +15,7 @@
 #include "leases/ledger.hpp"
 #include "schedulers/allocation.hpp"
 #include "schedulers/slurm/gres.hpp"
+#include "service/rights.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/yaml.hpp"
 
@@ -85,12 +87,13 @@ void cdi(const std::string& input) {
 void lease(const std::string& input) {
   Lease parsed;
   try {
-    parsed = parse_lease(input);
+    parsed = parse_lease(input).value_or(Lease{});
   } catch (const Json::exception&) {
     return;  // the table counts it as damaged
   }
+  if (parsed.id.empty()) return;
   held_gpus(amd_inventory(), parsed);
-  expect(lease_text(parse_lease(lease_text(parsed))) == lease_text(parsed), "a lease does not read back");
+  expect(lease_text(parse_lease(lease_text(parsed)).value()) == lease_text(parsed), "a lease does not read back");
 }
 
 void container(const std::string& input) {
@@ -111,10 +114,52 @@ void container(const std::string& input) {
   expect(after.requests == Strings{"0000:01:00.0"} && after.may_open({226, 128}), "the rewrite is not the lease");
 }
 
-void fence(const std::string& input) {
-  error_of([&] { rule_changes(input, {{{226, 128}}}); });
-  const std::string packet = FenceRequest::parse(input).str();
-  expect(FenceRequest::parse(packet).str() == packet, "a request does not read back");
+void fence(const std::string& input) { rule_changes(input, {{{226, 128}}}); }
+
+/// What the service passes on to its core, of a request that a member may make.
+void pass_on(const Request& message, const Peer& member, DrivenCore& host) {
+  Core& core = host.core;
+  if (const auto* ask = std::get_if<request::Ask>(&message)) {
+    LeaseRequest request = lease_request_of(member, *ask, host.now);
+    request.holder.processes = {member.process, ask->is_run ? std::optional(member.process) : std::nullopt};
+    const Lease* named = core.lease(ask->named_job);
+    if (named != nullptr && named->holder.uid == member.uid && named->id != ask->id) request.jobs_around = {named->id};
+    core.ask(request);
+  }
+  if (const auto* finish = std::get_if<request::Finish>(&message))
+    core.finish(finish->id, finish->exit_code, finish->has_leftovers);
+  if (const auto* give_up = std::get_if<request::GiveUp>(&message)) {
+    core.leave(give_up->asked.id);
+    core.give_back(give_up->asked.id);
+  }
+  if (const auto* cancel = std::get_if<request::Cancel>(&message)) {
+    for (const auto& id : cancel->ids) core.cancel(id, member.uid);
+  }
+}
+
+/// Each line is a message of one member's. Another holds slot0, and waits for it too.
+void service(const std::string& input) {
+  DrivenCore host(amd_inventory());
+  for (const char id : {'a', 'b'}) host.ask(DrivenCore::run_request(id, 1001, "slot0"));
+  const Peer member{1002, ProcessId{7}};
+  for (const auto& line : split(input, '\n')) {
+    error_of([&] {
+      const Request message = parse_request(line);
+      expect(request_text(parse_request(request_text(message))) == request_text(message),
+             "a request does not read back");
+      require_right(member, message, host.core);
+      pass_on(message, member, host);
+    });
+    host.pass(std::chrono::seconds(1));
+    const Lease* theirs = host.core.lease(std::string(32, 'a'));
+    expect(theirs != nullptr && !theirs->termination && !theirs->result, "another user's job was ended");
+    expect(host.core.waiter(std::string(32, 'b')) != nullptr, "another user's waiter has gone");
+    for (const Lease& lease : host.core.leases())
+      expect(&lease == theirs || !overlap(lease.held.gpus, theirs->held.gpus), "a held GPU was granted");
+  }
+  host.core.finish(std::string(32, 'a'), 0, false);
+  host.settle();
+  expect(host.core.lease(std::string(32, 'b')) != nullptr, "another user's waiter is kept waiting");
 }
 
 void gres(const std::string& input) {
@@ -141,11 +186,10 @@ void kernel(const std::string& input) {
   }
 }
 
-void health(const std::string& input) {
+void verdict(const std::string& input) {
   error_of([&] { parse_verdict(input); });
   const Verdict sent{.messages = {input}};
   expect(!parse_verdict(verdict_text(sent)).is_faulty(), "a message passed for a fault");
-  expect(HealthRequest::parse(input).str() == input, "a request does not read back");
 }
 
 void ledger(const std::string& input) {
@@ -172,12 +216,19 @@ const std::map<std::string, std::function<void(const std::string&)>>& fuzz_targe
   static const std::map<std::string, std::function<void(const std::string&)>> targets{
       {"cdi", refusing(cdi)},
 
-      {"config", refusing(config)}, {"container", refusing(container)},
-      {"fence", refusing(fence)},   {"gres", refusing(gres)},
-      {"lease", refusing(lease)},   {"nvidia", nvidia},
-      {"stored", refusing(stored)}, {"sysfs", sysfs},
-      {"text", refusing(text)},     {"kernel", kernel},
-      {"health", refusing(health)}, {"ledger", ledger}};
+      {"config", refusing(config)},
+      {"container", refusing(container)},
+      {"fence", refusing(fence)},
+      {"gres", refusing(gres)},
+      {"lease", refusing(lease)},
+      {"nvidia", nvidia},
+      {"stored", refusing(stored)},
+      {"sysfs", sysfs},
+      {"text", refusing(text)},
+      {"kernel", kernel},
+      {"verdict", refusing(verdict)},
+      {"service", service},
+      {"ledger", ledger}};
   return targets;
 }
 

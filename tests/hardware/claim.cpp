@@ -1,6 +1,7 @@
 #include "claim.hpp"
 
-#include "grants/acquire.hpp"
+#include "client/acquire.hpp"
+#include "client/service_process.hpp"
 #include "observe/card.hpp"
 #include "observe/readings.hpp"
 #include "sys/clock.hpp"
@@ -8,6 +9,7 @@
 #include "sys/error.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
+#include "sys/local_socket.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
 #include "verify/judge.hpp"
@@ -60,27 +62,37 @@ void leave_used(const Inventory& inventory, Strings& reasons) {
 HostLeases::HostLeases() {
   if (!exists(paths::run)) return;
   refusal_ = "this host's gpuslot is not set up, or does not serve this user";
-  const auto stored = attempt(load_stored_inventory);
-  if (!stored || !attempt([&] { table_.emplace(Table::Access::change); })) return;
+  // The suite's own service must never be started on the host.
+  never_start_service();
+  const auto stored = attempt("read the host's inventory", load_stored_inventory);
+  if (!stored || !connect_to(paths::service_socket, time_for_restart)) return;
   // Its own words would name the holder.
   refusal_ = "this host's gpuslot does not have it free. See: gpuslot status";
-  const Holder holder{.kind = HolderKind::probe, .name = "hardware suite", .processes = {identify(getpid())}};
+  const FrontEnd ours{.process = getpid(), .ancestors = lineage(getppid())};
+  Strings free_slots;
   for (const Slot& slot : without_vfio(stored->inventory).slots) {
-    attempt([&] {
-      const Acquired held =
-          acquire(*table_, *stored, new_request(holder, {.requests = {slot.name}, .for_probe = true}, Duration(0)),
-                  {.ancestors = lineage(getppid()), .search = {ask_libraries}});
-      files_.push_back(held.lease.file);
-      for (const std::size_t gpu : held.gpus) held_.push_back(held.inventory.gpus[gpu].id);
-    });
+    request::Ask look = new_request(HolderKind::job, {slot.name}, Duration(0));
+    look.only_watches = look.exclusive = true;
+    Connection service;
+    if (attempt("look at a slot", [&] { return acquire(service, *stored, look, ours); }))
+      free_slots.push_back(slot.name);
   }
+  if (free_slots.empty()) return;
+  attempt("hold the free slots", [&] {
+    request::Ask ask = new_request(HolderKind::probe, free_slots, Duration(0));
+    ask.name = "hardware suite";
+    Connection service;
+    lease_ = acquire(service, *stored, ask, ours).lease;
+  });
 }
 
 HostLeases::~HostLeases() {
-  for (const auto& file : files_) attempt([&] { table_->remove(file); });
+  if (lease_) end_probes_lease(*lease_);
 }
 
-std::string HostLeases::refusal_of(const GpuId& gpu) const { return contains(held_, gpu) ? "" : refusal_; }
+std::string HostLeases::refusal_of(const GpuId& gpu) const {
+  return lease_ && contains(lease_->held.gpus, gpu) ? "" : refusal_;
+}
 
 std::string why_out_of_reach(const Gpu& gpu) {
   if (gpu.vfio) return "it is bound to vfio-pci";

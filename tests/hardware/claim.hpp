@@ -6,7 +6,7 @@
 
 namespace gpuslot::suite {
 
-/// Where gpuslot is set up, holds each of its free slots as a probe does, which leaves no line in its log.
+/// Where gpuslot is set up, holds each of its free slots as a probe does. For root, that leaves no line in its log.
 class HostLeases {
  public:
   HostLeases();
@@ -18,9 +18,7 @@ class HostLeases {
   [[nodiscard]] std::string refusal_of(const GpuId& gpu) const;
 
  private:
-  std::optional<Table> table_;
-  Strings files_;
-  std::vector<GpuId> held_;
+  std::optional<Lease> lease_;
   std::string refusal_;
 };
 

@@ -73,7 +73,7 @@ class GpuHolder {
   GpuHolder(const GpuHolder&) = delete;
   GpuHolder& operator=(const GpuHolder&) = delete;
   ~GpuHolder() {
-    attempt([&] { release(); });
+    attempt("release a GPU", [&] { release(); });
   }
 
   /// Nothing if it has ended, or hangs, before it got that far.
@@ -235,8 +235,8 @@ Inventory set_up(const Inventory& host, const Selection& gpus, bool fenced) {
     // `setup` is for root alone. This is the part of it that jobs need.
     const HostPlan plan = with_nodes_checked(plan_host(LiveFiles()));
     if (!plan.config_error.empty()) throw Error(plan.config_error);
-    make_run_directories(0);
-    make_state_directory(0);
+    make_run_directories();
+    make_state_directory();
     publish_marks();
     replace_file(paths::inventory, inventory_text(plan.compiled.inventory));
     note_idle_memory(plan.compiled.inventory);

@@ -12,11 +12,11 @@
 
 #include "claim.hpp"
 #include "compare.hpp"
-#include "confine/job_cgroup.hpp"
+#include "confine/cgroup.hpp"
 #include "hardware/pci_names.hpp"
 #include "inventory/host_variables.hpp"
 #include "jobs.hpp"
-#include "leases/job_search.hpp"
+#include "leases/table.hpp"
 #include "observe/readings.hpp"
 #include "setup/host.hpp"
 #include "sys/clock.hpp"
@@ -157,7 +157,7 @@ int keep_host_clean() {
   check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
   const HostLeases leases;
   std::optional<ScratchCgroup> cgroup;
-  if (is_real_root() && jobs_can_have_cgroups()) attempt([&] { cgroup.emplace(); });
+  if (is_real_root() && jobs_can_have_cgroups()) attempt("make a cgroup", [&] { cgroup.emplace(); });
   const int code = supervise(SIGKILL, [&] { return run_and_report(leases, cgroup ? &*cgroup : nullptr); });
   if (!kill_descendants()) throw Error("one of the suite's processes hangs in a driver, and cannot be killed");
   return code;

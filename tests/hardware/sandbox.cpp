@@ -36,7 +36,7 @@ void cover(const std::string& directory, const Strings& hidden) {
     struct stat entry {};
     if (contains(hidden, name) || lstat(from.c_str(), &entry) < 0) continue;
     if (S_ISLNK(entry.st_mode)) {
-      attempt([&] { std::filesystem::copy_symlink(from, to); });
+      attempt("copy a link", [&] { std::filesystem::copy_symlink(from, to); });
     } else {
       S_ISDIR(entry.st_mode) ? mkdir(to.c_str(), 0755) : mknod(to.c_str(), S_IFREG | 0644, 0);
       mount(from.c_str(), to.c_str(), nullptr, MS_BIND | MS_REC, nullptr);
@@ -81,7 +81,7 @@ void cover_files() {
                  "runc", "systemd", "user"});
   cover("/var/lib", {"gpuslot", "cni", "containers"});
   cover("/etc", {"gpuslot", "cni", "group"});
-  replace_file("/etc/group", fmt::format("{}\n{}:x:0:\n", groups, paths::group));
+  replace_file("/etc/group", fmt::format("{}:x:0:\n{}\n", paths::group, groups));
   for (const char* spec : {paths::cdi_spec, paths::cdi_link}) cover(dirname(spec), {basename(spec)});
   cover_podman();
   for (const char* directory : {"/run/lock", "/tmp", "/var/tmp", "/dev/shm"}) mount_empty(directory, "mode=1777");

@@ -36,7 +36,7 @@ def reader(world, folder):
 
 
 def check_it_works(world):
-    world.start_fence(as_command=True)
+    world.start_service()
     assert world.agents("any") == [AGENT["slot0"]]
     world.prepare_verify()
     assert "2 of 2 slots passed" in world.run("env", f"LD_PRELOAD={STANDIN}", "gpuslot", "verify", "--user=ci1").stdout

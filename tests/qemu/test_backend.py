@@ -26,7 +26,6 @@ exec qemu-system-x86_64 "${{words[@]}}" -kernel {GUEST}/kernel -initrd {GUEST}/i
 def start(world, folder):
     world.fresh("passthrough")
     world.configure("defaults: {memory: 1212M, cpus: 0}")  # QEMU itself gets 512M of it
-    world.start_health()
     qemu = world.write(folder / "qemu", QEMU, 0o755)
 
     def run(*tests):

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <deque>
+#include <random>
 #include <set>
 
-#include "policy/decide.hpp"
-#include "policy/end.hpp"
+#include "policy/core.hpp"
 
 namespace gpuslot::simulation {
 
@@ -16,31 +16,15 @@ struct Wanted {
   std::size_t slots = 0;  ///< how many it would hold in all
 };
 
-/// What a process saw when it last looked.
-struct Observation {
-  Leases leases;
-  Conditions conditions;
-  std::uint64_t table_events = 0;
-  std::uint64_t marks_version = 0;
-  std::uint64_t changes = 0;
-  std::uint64_t leases_made = 0;
-  Duration time{};
-};
-
 /// A process that has asked for GPUs, and does not have them yet.
 struct Client {
-  enum class Next { observe, commit, sleep };
-
   LeaseRequest request;
   Wanted wanted;
 
   bool paused = false;
-  unsigned pauses = 0;
-  std::uint64_t ticket = 0;  ///< 0 until it joins the queue
-  Next next = Next::observe;
-  Observation seen;
-  Watch watch;
-  std::vector<unsigned> pauses_seen;  ///< of each of watch.waiters
+  bool has_asked = false;   ///< and the service has not lost its request since
+  bool is_joining = false;  ///< it is to have the GPUs of a job or of a `starting` lease, and so has no claim to others
+  std::optional<Lease> offer;
 
   std::optional<Duration> entitled_since;  ///< for the oracle
   std::set<uid_t> overtaken_by;            ///< likewise
@@ -53,17 +37,17 @@ struct Body {
   Lease lease;
   bool has_file = true;
   bool main = true;
-  Vitals::Supervisor monitor = Vitals::Supervisor::running;
+  bool run = false;  ///< `gpuslot run` is alive
+  bool has_reported = false;
+  int exit_code = 0;
   Leftover leftover = Leftover::none;
   bool fence_is_open = true;
-  bool is_judged = false;
-  std::size_t step = 0;  ///< of its end, which its monitor or the health service takes next
-  bool service_asked = false;
-  Duration next_attempt{};
+  bool is_judged = false;              ///< since it could last reach its GPUs, and with a probe if it has failed
   std::optional<Duration> done_since;  ///< for the oracle
 
   /// Whether a process of its has a GPU open, or could open one.
   [[nodiscard]] bool can_reach_gpus() const {
+    if (lease.holder.kind == HolderKind::starting) return false;
     return main || leftover == Leftover::at_work || (leftover == Leftover::idle && fence_is_open);
   }
 };
@@ -72,17 +56,30 @@ struct Body {
 struct Host {
   Inventory inventory;
   Duration now{};
-  Leases leases;  ///< the live ones
-  std::vector<Body> bodies;
-  std::deque<Client> clients;  ///< those with a ticket are in its order
+  Leases leases;  ///< those that have a file, and those that are on offer
+  std::map<std::string, Body> bodies;
+  std::deque<Client> clients;  ///< those that have asked are in the order in which they did
   std::vector<State> faults;   ///< by GPU: what comes and goes with no event
   std::vector<bool> offline;
   LastServed served;
-  bool lock_is_stuck = false;
-
-  std::uint64_t table_events = 0;  ///< what inotify would have reported
-  std::uint64_t marks_version = 0;
+  bool service_is_down = false;
   std::uint64_t changes = 0;  ///< of any kind that bears on a decision
+
+  [[nodiscard]] State state_of(std::size_t gpu) const {
+    return std::max(faults[gpu], offline[gpu] ? State::offline : State::free);
+  }
+};
+
+/// The same seed gives the same numbers with any C++ library, which std::uniform_int_distribution does not.
+class Dice {
+ public:
+  explicit Dice(std::uint64_t seed) : numbers_(seed) {}
+  std::size_t below(std::size_t end) { return numbers_() % end; }
+  bool one_in(std::size_t count) { return below(count) == 0; }
+  Duration up_to(Duration longest) { return Duration(below(static_cast<std::size_t>(longest.count()))); }
+
+ private:
+  std::mt19937_64 numbers_;
 };
 
 }  // namespace gpuslot::simulation

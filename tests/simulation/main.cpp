@@ -3,7 +3,6 @@
 
 #include "simulation.hpp"
 #include "sys/clock.hpp"
-#include "sys/lists.hpp"
 
 int main(int argc, char** argv) {
   using namespace gpuslot;
@@ -16,13 +15,10 @@ int main(int argc, char** argv) {
   const Duration start = uptime();
   const simulation::Outcome outcome = simulation::simulate(*seed, *steps);
   const double minutes = in_seconds(uptime() - start + Duration(1)) / 60;
-  std::puts(fmt::format(
-                "{} steps, {:.1f} million a minute: {} grants, {} timeouts, {} pauses, {} wakes\nMonitors killed "
-                "before the holder's end, and before each step of it: {}\n{}",
-                outcome.steps, static_cast<double>(outcome.steps) / minutes / 1e6, outcome.grants, outcome.timeouts,
-                outcome.pauses, outcome.wakes,
-                join(mapped(outcome.monitors_killed, [](std::uint64_t count) { return std::to_string(count); }), ", "),
-                outcome.broken.empty() ? "No promise was broken." : outcome.broken)
-                .c_str());
+  std::puts(
+      fmt::format("{} steps, {:.1f} million a minute: {} grants, {} timeouts, {} pauses, {} kills of the service\n{}",
+                  outcome.steps, static_cast<double>(outcome.steps) / minutes / 1e6, outcome.grants, outcome.timeouts,
+                  outcome.pauses, outcome.kills, outcome.broken.empty() ? "No promise was broken." : outcome.broken)
+          .c_str());
   return outcome.broken.empty() ? 0 : 1;
 }

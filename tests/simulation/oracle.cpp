@@ -45,14 +45,10 @@ bool is_usable(State state, const Client& client) {
   return state == State::free || (needs.for_probe && state == State::unhealthy);
 }
 
-State true_state(const Host& host, std::size_t gpu) {
-  return std::max(host.faults[gpu], host.offline[gpu] ? State::offline : State::free);
-}
-
 /// How many GPUs or slots the client lacks.
 std::size_t shortfall(const Host& host, const Client& client, const Spare& spare, const Spare& shares) {
   const auto is_available = [&](std::size_t gpu) {
-    return is_usable(true_state(host, gpu), client) && spare[gpu] >= (client.request.needs.for_probe ? shares[gpu] : 1);
+    return is_usable(host.state_of(gpu), client) && spare[gpu] >= (client.request.needs.for_probe ? shares[gpu] : 1);
   };
   const Wanted& wanted = client.wanted;
   const auto slots = static_cast<std::size_t>(std::ranges::count_if(
@@ -63,8 +59,8 @@ std::size_t shortfall(const Host& host, const Client& client, const Spare& spare
 
 /// Whether it is in the queue, able to act, and waits for holders rather than for a repair.
 bool has_a_claim(const Host& host, const Client& client, const Spare& shares) {
-  return client.ticket != 0 && !client.paused && client.request.deadline.value_or(Duration::max()) > host.now &&
-         shortfall(host, client, shares, shares) == 0;
+  return client.has_asked && !client.paused && !client.offer && !client.is_joining &&
+         client.request.deadline.value_or(Duration::max()) > host.now && shortfall(host, client, shares, shares) == 0;
 }
 
 uid_t user_of(const Client& client) { return client.request.holder.uid; }
@@ -159,32 +155,34 @@ bool is_what_was_asked(const Wanted& wanted, const Selection& gpus) {
   return slots == wanted.count && expected == gpus;
 }
 
+std::string check_ends(Host& host) {
+  for (auto& [id, body] : host.bodies) {
+    const bool is_overdue = body.lease.ends && host.now >= *body.lease.ends;
+    const bool has_work_inside = std::ranges::any_of(host.leases, [&, &job = id](const Lease& each) { return each.nesting.parent == job; });
+    const bool is_done = !body.main && body.leftover != Body::Leftover::at_work && !has_work_inside;
+    if (host.service_is_down || !(is_done || is_overdue)) {
+      body.done_since.reset();
+    } else if (!body.done_since) {
+      body.done_since = host.now;
+    } else if (host.now - *body.done_since > (is_overdue ? 2 : 1) * longest_end) {
+      return fmt::format("promise 2: lease {} is stuck", id);
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 bool is_open_to(const Slot& slot, const Client& client) {
   return slot.users.empty() || user_of(client) == 0 || contains(slot.uids, user_of(client));
 }
 
-std::string check_ends(Host& host) {
-  for (Body& body : host.bodies) {
-    if (!body.has_file && body.can_reach_gpus())
-      return fmt::format("promise 1: lease {} has ended, and can still reach its GPU", body.lease.id);
-    // One that also needs an offline GPU waits for the operator, and looks at the holders when that GPU is back.
-    const auto waits_for_it = [&](const Client& client) {
-      return client.ticket != 0 && !client.paused && client.request.job.empty() &&
-             overlap(client.wanted.gpus, gpus_of(host, body.lease)) &&
-             std::ranges::none_of(client.wanted.gpus, [&](std::size_t gpu) -> bool { return host.offline[gpu]; });
-    };
-    if (!body.has_file || body.main || body.leftover == Body::Leftover::at_work || host.lock_is_stuck ||
-        std::ranges::none_of(host.clients, waits_for_it)) {
-      body.done_since.reset();
-    } else if (!body.done_since) {
-      body.done_since = host.now;
-    } else if (host.now - *body.done_since > longest_delay) {
-      return fmt::format("promise 2: lease {} is stuck", body.lease.id);
-    }
-  }
-  return "";
+std::string check_release(const Body& body) {
+  if (body.can_reach_gpus())
+    return fmt::format("promise 1: lease {} has ended, and can still reach its GPU", body.lease.id);
+  const bool needs_verdict = body.lease.is_logged() && body.lease.nesting.parent.empty();
+  return needs_verdict && !body.is_judged ? fmt::format("promise 4: lease {} has ended with no verdict", body.lease.id)
+                                          : "";
 }
 
 std::string check_host(Host& host) {
@@ -198,7 +196,7 @@ std::string check_host(Host& host) {
   for (Client& client : host.clients) {
     const bool claims = has_a_claim(host, client, shares);
     if (!claims) client.overtaken_by.clear();
-    if (!claims || host.lock_is_stuck || shortfall(host, client, spare, shares) > 0 ||
+    if (!claims || host.service_is_down || shortfall(host, client, spare, shares) > 0 ||
         !is_within_limit(host, client, shares)) {
       client.entitled_since.reset();
     } else if (!client.entitled_since) {
@@ -212,9 +210,9 @@ std::string check_host(Host& host) {
   return "";
 }
 
-std::string check_grant(Host& host, const Client& client, const Lease& lease) {
+std::string check_grant(Host& host, const Client& client, const Lease& lease, bool is_fresh) {
   // What is inside a job, or takes a lease over, gets no GPU that its holder did not have. check_host sees to that.
-  if (!lease.nesting.root.empty() || lease.id == client.request.starting_lease) return "";
+  if (!lease.nesting.root.empty() || client.is_joining) return "";
   const Selection gpus = gpus_of(host, lease);
   if (!is_what_was_asked(client.wanted, gpus)) return fmt::format("promise 4: {} got other GPUs", describe(client));
   for (const Slot* slot : host.inventory.slots_of(gpus)) {
@@ -227,19 +225,18 @@ std::string check_grant(Host& host, const Client& client, const Lease& lease) {
   for (Client& other : host.clients) {
     if (is_fair(host)) other.entitled_since.reset();  // one of them has been served
   }
-  // The rest can be judged only if nothing has changed since the client looked.
-  if (client.seen.changes != host.changes) return "";
+  if (!is_fresh) return "";
   const Spare shares = all_shares(host);
   const Spare before = spare_shares(host);
   Spare after = before;
   for (const std::size_t gpu : gpus) {
-    if (!is_usable(true_state(host, gpu), client)) return fmt::format("promise 4: {} got a bad GPU", describe(client));
+    if (!is_usable(host.state_of(gpu), client)) return fmt::format("promise 4: {} got a bad GPU", describe(client));
     after[gpu] -= client.request.needs.for_probe ? shares[gpu] : 1;
   }
   const Client* oldest = oldest_of_user(host, client, shares);
   bool is_earlier = true;
   for (Client& other : host.clients) {
-    is_earlier = is_earlier && (&other != &client || client.ticket == 0);
+    is_earlier = is_earlier && &other != &client;
     if (&other == &client || !has_a_claim(host, other, shares)) continue;
     if (is_earlier && &other == oldest && !is_within_limit(host, client, shares)) {
       return fmt::format("per_user: {} starves {}", describe(client), describe(other));

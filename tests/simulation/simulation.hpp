@@ -1,6 +1,6 @@
-// The queue and the end of a lease, with no processes, files or clock. A step is one event on the host, or half of one
-// look by one process, so that anything can happen between an observation and its commit. A sleeper wakes only for what
-// is in its Watch.
+// The service's core, with no processes, files or clock. A step is one event on the host, one message of a client's, or
+// half of one of the core's actions. So anything can happen between a look and its result, and the service can be
+// killed between any two of them.
 #pragma once
 
 #include <functional>
@@ -9,16 +9,16 @@
 
 namespace gpuslot::simulation {
 
-/// What is under test. A test changes one of these to see that the oracle notices.
-struct Rules {
-  std::function<Decision(const Situation&, const LeaseRequest&)> decide = gpuslot::decide;
-  bool a_pause_wakes_waiters = true;
-  bool commit_reads_new_leases = true;
-  bool commit_checks_the_job = true;
-  bool new_rules_wake_every_waiter = true;
-  std::vector<EndStep> end_steps{gpuslot::end_steps.begin(), gpuslot::end_steps.end()};
-  std::function<bool(const Lease&, const Vitals&)> is_held = gpuslot::is_held;
-  std::function<bool(const Lease&, const Vitals&)> is_abandoned = gpuslot::is_abandoned;
+/// A test spoils one of these, to see that the oracle notices.
+struct Faults {
+  std::function<void(Inventory&)> tell_inventory;   ///< changes what the core is told
+  std::function<void(LeaseRequest&)> tell_request;  ///< likewise
+  std::function<void(Memory&)> recall;              ///< changes what it finds after a restart
+  bool has_no_timer = false;
+  bool misses_pauses = false;
+  bool leaves_fences_open = false;
+  bool skips_verdicts = false;
+  bool misses_leftovers = false;
 };
 
 struct Outcome {
@@ -26,13 +26,12 @@ struct Outcome {
   std::uint64_t steps = 0;
   std::uint64_t grants = 0;
   std::uint64_t timeouts = 0;
-  std::uint64_t wakes = 0;
   std::uint64_t pauses = 0;
-  std::array<std::uint64_t, end_steps.size() + 1>
-      monitors_killed{};  ///< before the holder's end, and before each step of it
+  std::uint64_t kills = 0;
+  std::set<std::size_t> killed_during;  ///< the kinds of Action, by their indices
 };
 
 /// The same seed gives the same run. It goes on to a new random host every few thousand steps.
-Outcome simulate(std::uint64_t seed, std::uint64_t steps, const Rules& rules = {});
+Outcome simulate(std::uint64_t seed, std::uint64_t steps, const Faults& faults = {});
 
 }  // namespace gpuslot::simulation

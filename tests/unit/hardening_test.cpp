@@ -24,7 +24,7 @@ TEST(Fuzzing, SeedsAndFindingsPass) {
 TEST(Fuzzing, EachValueOfAJsonSeedMayBeWrong) {
   const Json wrong_values = Json::parse(R"([null, -1, 1e30, "x", [[]], {"x": 1}])");
   for (const auto& [name, file] :
-       {std::pair{"lease", "seed"}, {"stored", "seed"}, {"container", "seed"}, {"health", "reply"}}) {
+       {std::pair{"lease", "seed"}, {"stored", "seed"}, {"container", "seed"}, {"verdict", "reply"}}) {
     const Json seed = Json::parse(read_file(fmt::format(FUZZ_INPUTS "/{}/{}", name, file), mebibyte).value());
     const Json leaves = seed.flatten();
     for (const auto& leaf : leaves.items()) {

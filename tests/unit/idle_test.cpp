@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "hardware/work.hpp"
-#include "monitor/idle_watch.hpp"
+#include "policy/core.hpp"
 
 namespace gpuslot {
 namespace {

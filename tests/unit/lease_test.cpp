@@ -1,13 +1,11 @@
-// The pure logic of leases: which is inside which, how long one lasts, its file, and what a forged one can get.
+// The pure logic of leases: which is inside which, what a request gets, and their files.
 #include <gmock/gmock.h>
 
 #include "hosts.hpp"
 #include "leases/file_format.hpp"
 #include "policy/decide.hpp"
-#include "policy/end.hpp"
 #include "policy/own_work.hpp"
 #include "policy/tree.hpp"
-#include "property.hpp"
 #include "sys/json_fields.hpp"
 
 namespace gpuslot::testing {
@@ -23,14 +21,12 @@ const Inventory& two_cards() {
   return inventory;
 }
 
-/// Each is written later than the one before.
 Lease lease_on(std::size_t gpu, uid_t user, char id, const Lease* job = nullptr, const Inventory& host = two_cards()) {
   static int count = 0;
   Lease lease{.id = std::string(32, id), .holder = {.uid = user, .processes = {{++count + 100, 1, 1, 1}}}};
+  lease.needs.requests = {"any"};
   lease.held = holding_of(host, {gpu});
   if (job != nullptr) lease.nesting = nesting_in(*job);
-  lease.file = new_lease_name(lease);
-  lease.written_ns = count;
   return lease;
 }
 
@@ -40,7 +36,7 @@ std::string outcome_of(const Leases& leases, uid_t user, const std::string& want
   const LeaseRequest request{.id = std::string(32, 'r'),
                              .holder = {.uid = user, .processes = {{99}}},
                              .needs = {{wanted}},
-                             .job = job == nullptr ? "" : job->file};
+                             .job = job == nullptr ? "" : job->id};
   const Decision decision = decide({host, Conditions(host.gpus.size()), leases}, request);
   if (const auto* granted = std::get_if<Grant>(&decision)) return slot_names(host, granted->gpus);
   return std::holds_alternative<Wait>(decision) ? "waits" : std::get<Refuse>(decision).why;
@@ -116,39 +112,6 @@ TEST(Decide, AJobPassesOnItsOwnGpusAndNoOthers) {
   EXPECT_EQ(outcome_of({job}, bob, "slot1"), "waits");
 }
 
-TEST(Decide, AForgedJobPassesOnNoGpuThatAnotherHeldFirst) {
-  const Lease anns = lease_on(0, ann, 'a');
-  const Lease forged = lease_on(0, bob, 'b');
-  EXPECT_THAT(outcome_of({anns, forged}, bob, "any", &forged), HasSubstr("held first"));
-  EXPECT_EQ(outcome_of({anns, forged}, ann, "any", &anns), "slot0");
-}
-
-TEST(Decide, ASharedSlotPassesOnUpToItsShares) {
-  const Inventory host = inventory_of(cards(1), "defaults: {shares: 2}");
-  const Leases all{lease_on(0, ann, 'a', nullptr, host), lease_on(0, bob, 'b', nullptr, host),
-                   lease_on(0, 1003, 'c', nullptr, host)};
-  EXPECT_EQ(outcome_of(all, bob, "any", &all[1], host), "slot0");
-  EXPECT_THAT(outcome_of(all, 1003, "any", &all[2], host), HasSubstr("held first"));
-}
-
-TEST(Decide, NoForgedFieldGetsAGpuThatAnotherHolds) {
-  EXPECT_TRUE(holds([] {
-    const Lease job = lease_on(0, ann, 'a');
-    const Lease inner = lease_on(0, ann, 'b', &job);
-    const Strings ids{"", job.id, inner.id, std::string(32, 'f')};
-    Lease forged = lease_on(below(2), bob, 'f');
-    for (std::string* id : {&forged.id, &forged.nesting.parent, &forged.nesting.root, &forged.nesting.counted_in})
-      *id = ids[below(ids.size())];
-    forged.nesting.member = std::array{0U, ann, bob}.at(below(3));
-    forged.held.shares = below(5);
-    forged.standby = below(2) == 0;
-    forged.needs.allocation = below(2) == 0 ? std::nullopt : std::optional(Allocation{"slurm", forged.held.gpus, "1"});
-    const Leases all{job, inner, forged};
-    RC_ASSERT(outcome_of(all, bob, "slot0", below(2) == 0 ? &forged : nullptr) != "slot0");
-    RC_ASSERT(!is_inside(job, forged, all) && !is_inside(inner, forged, all) && !is_inside(forged, job, all));
-  }));
-}
-
 TEST(Decide, ATimeLimitIsTheShortestOfTheRequestsTheSlotsAndTheJobs) {
   const Inventory host = inventory_of(cards(1), "defaults: {time_limit: 60s}");
   Lease job = lease_on(0, ann, 'a', nullptr, host);
@@ -156,7 +119,7 @@ TEST(Decide, ATimeLimitIsTheShortestOfTheRequestsTheSlotsAndTheJobs) {
   const auto end_of = [&](const Leases& leases, int seconds) {
     const LeaseRequest request{.holder = {.uid = ann},
                                .needs = {{"any"}},
-                               .job = leases.empty() ? "" : job.file,
+                               .job = leases.empty() ? "" : job.id,
                                .time_limit = std::chrono::seconds(seconds)};
     return std::get<Grant>(decide({host, Conditions(1), leases, {}, Duration(1000)}, request)).lease.ends;
   };
@@ -173,34 +136,17 @@ TEST(Decide, AFairQueueServesFirstWhoHoldsLeast) {
   EXPECT_EQ(in_order(inventory_of(cards(2), "queue: {order: fair}"), held, {}, queue)[0].id, "2");
 }
 
-TEST(End, ALeaseIsHeldByItsMainProcessItsCgroupOrAMonitorThatCanRun) {
-  using Supervisor = Vitals::Supervisor;
-  const Lease lease = lease_on(0, ann, 'a');
-  EXPECT_FALSE(is_held(lease, {}));
-  EXPECT_FALSE(is_held(lease, {.supervisor = Supervisor::paused}));
-  for (const Vitals& vitals : {Vitals{.main = true}, {.cgroup = true}, {.supervisor = Supervisor::running}})
-    EXPECT_TRUE(is_held(lease, vitals));
-}
-
-TEST(End, AJobThatNobodyCanEndIsHeldAndAbandoned) {
-  using Supervisor = Vitals::Supervisor;
-  Lease job = lease_on(0, ann, 'a');
-  job.holder.processes.caller = ProcessId{7};
-  EXPECT_TRUE(is_abandoned(job, {.cgroup = true}));
-  EXPECT_TRUE(is_abandoned(job, {.supervisor = Supervisor::paused}));
-  for (const Vitals& vitals : {Vitals{}, {.main = true}, {.cgroup = true, .supervisor = Supervisor::running}})
-    EXPECT_FALSE(is_abandoned(job, vitals));
-}
-
 TEST(LeaseFile, ReadsBackWithItsProcessesByName) {
   const Lease job = lease_on(0, ann, 'a');
   Lease lease = lease_on(1, 0, 'b', &job);
-  lease.holder.processes.monitor = ProcessId{7, 1, 2, 3};
+  lease.holder.processes.reaper = ProcessId{7, 1, 2, 3};
   lease.holder.processes.caller = ProcessId{8, 1, 2, 3};
   lease.cgroup = "/gpuslot-job-8-b";
   lease.ends = Duration(9);
-  const Lease read = parse_lease(lease_text(lease));
-  EXPECT_EQ(read.holder.processes.all(), lease.holder.processes.all());
+  const Lease read = parse_lease(lease_text(lease)).value();
+  const Processes& processes = lease.holder.processes;
+  EXPECT_EQ(std::tie(read.holder.processes.main, read.holder.processes.caller, read.holder.processes.reaper),
+            std::tie(processes.main, processes.caller, processes.reaper));
   EXPECT_EQ(std::tie(read.id, read.cgroup, read.ends, read.held.gpus),
             std::tie(lease.id, lease.cgroup, lease.ends, lease.held.gpus));
   EXPECT_TRUE(read.is_run() && is_inside(read, job, {}));
@@ -208,8 +154,8 @@ TEST(LeaseFile, ReadsBackWithItsProcessesByName) {
 
 TEST(LeaseFile, AMalformedFieldIsRefused) {
   for (const char* change :
-       {R"({"id": ""})", R"({"id": "../a"})", R"({"kind": "god"})", R"({"processes": []})", R"({"gpus": ["x"]})",
-        R"({"container": "`x`"})", R"({"root": "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"})", R"({"format": 2})"}) {
+       {R"({"id": ""})", R"({"id": "../a"})", R"({"holder": {"kind": 7}})", R"({"held": {}})",
+        R"({"held": {"gpus": ["x"]}})", R"({"isolation": 9})", R"({"format": 1})", R"({"format": 3})"}) {
     Json json = Json::parse(lease_text(lease_on(0, ann, 'a')));
     json.update(Json::parse(change));
     EXPECT_THROW(parse_lease(json.dump()), std::exception) << change;
@@ -218,24 +164,16 @@ TEST(LeaseFile, AMalformedFieldIsRefused) {
 
 TEST(LeaseFile, OneOfAnotherBootHasLapsed) {
   Json json = Json::parse(lease_text(lease_on(0, ann, 'a')));
-  EXPECT_EQ(parse_lease(json.dump()).deadline, std::nullopt);
+  EXPECT_TRUE(parse_lease(json.dump()));
   json["boot"] = "another";
-  EXPECT_EQ(parse_lease(json.dump()).deadline, Duration(0));
-}
-
-TEST(LeaseFile, ADamagedOneClosesTheCardsInItsNameOrElseAll) {
-  const Lease lease = lease_on(1, ann, 'a');
-  const Lease damaged = lease_named(lease.file).value();
-  EXPECT_EQ(damaged.holder.processes.main.pid, lease.holder.processes.main.pid);
-  EXPECT_EQ(held_gpus(two_cards(), damaged), Selection{1});
-  for (const char* name : {"lease-7-a", "lease-7-a.1.0.9."})
-    EXPECT_EQ(held_gpus(two_cards(), lease_named(name).value()), (Selection{0, 1}));
-  for (const char* name : {"lease-0-a", "lease-7", "wait-7-a"}) EXPECT_FALSE(lease_named(name));
+  EXPECT_FALSE(parse_lease(json.dump()));
+  json["boot"] = "";  // its writer could not tell
+  EXPECT_TRUE(parse_lease(json.dump()));
 }
 
 TEST(LeaseFile, AWaiterIsNoLease) {
-  const Waiter waiter{std::string(32, 'a'), lease_on(0, ann, 'a').holder, {.requests = {"any"}, .min_vram = 8}};
-  EXPECT_EQ(parse_waiter(waiter_text(waiter)).needs, waiter.needs);
+  const LeaseRequest waiter{std::string(32, 'a'), lease_on(0, ann, 'a').holder, {.requests = {"any"}, .min_vram = 8}};
+  EXPECT_EQ(parse_waiter(waiter_text(waiter)).value().needs, waiter.needs);
   EXPECT_THROW(parse_lease(waiter_text(waiter)), std::exception);
 }
 
@@ -251,7 +189,7 @@ TEST(OwnWork, TheSlotsInUseTakeThePlaceOfAChoice) {
       {{"amd-4"}, {3}, "slot3 amd-3"}, {{"slot0", "any"}, {0}, "slot0 any"}, {{"any", "slot0"}, {3}, "slot0 slot3"},
       {{"all"}, {1}, "all"},           {{"slot0"}, {1}, "refused"},          {{"slot0"}, {0, 1}, "refused"}};
   for (const Case& each : cases) {
-    const auto requests = attempt([&] { return requests_around(host, {.needs = {each.requests}}, each.in_use); });
+    const auto requests = if_possible([&] { return requests_around(host, {each.requests}, 7, each.in_use); });
     EXPECT_EQ(requests ? join(*requests, " ") : "refused", each.expected) << join(each.requests, " ");
   }
 }

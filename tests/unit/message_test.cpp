@@ -1,7 +1,7 @@
 // What our processes say to each other, and the log's and the ledger's lines.
 #include <gmock/gmock.h>
 
-#include "confine/protocol.hpp"
+#include "client/protocol.hpp"
 #include "faults/examination.hpp"
 #include "hosts.hpp"
 #include "leases/ledger.hpp"
@@ -62,36 +62,31 @@ TEST(Channel, AChildsErrorArrivesWithItsFields) {
   EXPECT_NE(wait_for(child.pid), 0);
 }
 
-TEST(FenceProtocol, EachRequestReadsBack) {
-  using Action = FenceRequest::Action;
-  for (const FenceRequest& request : {FenceRequest{Action::fence, "/a b", 7, {{{226, 128}}, {237}}},
-                                      {Action::close, "/a", 8},
-                                      {Action::adopt, "/a", 9, {}, "lease-1-a"}}) {
-    const FenceRequest read = FenceRequest::parse(request.str());
-    EXPECT_EQ(std::tie(read.action, read.cgroup, read.cgroup_id, read.allowed.nodes, read.allowed.more_majors,
-                       read.lease_file),
-              std::tie(request.action, request.cgroup, request.cgroup_id, request.allowed.nodes,
-                       request.allowed.more_majors, request.lease_file));
-  }
+TEST(Protocol, AMessageReadsBack) {
+  const request::Ask ask{
+      .id = "id", .kind = HolderKind::container, .requests = {"any", "a\nb"}, .wait = Duration(0), .may_join = true};
+  const auto read = std::get<request::Ask>(parse_request(request_text(ask)));
+  EXPECT_EQ(std::tie(read.id, read.kind, read.requests, read.wait, read.time_limit, read.may_join),
+            std::tie(ask.id, ask.kind, ask.requests, ask.wait, ask.time_limit, ask.may_join));
+  EXPECT_EQ(std::get<request::Finish>(parse_request(request_text(request::Finish{"id", 0}))).exit_code, 0);
+  EXPECT_EQ(std::get<request::Finish>(parse_request(request_text(request::Finish{"id"}))).exit_code, std::nullopt);
 }
 
-TEST(FenceProtocol, AnythingElseIsRefused) {
-  for (const char* packet : {"", "open 1\n7\n\n/a", "fence 2\n7\n\n/a", "fence 1\nx\n\n/a", "fence 1\n7\n226\n/a",
-                             "fence 1\n7\n\na", "fence 1\n7\n\n/a\n/b"})
-    EXPECT_THAT(error_of([&] { FenceRequest::parse(packet); }), HasSubstr("malformed")) << packet;
+TEST(Protocol, AnythingElseIsRefused) {
+  for (const char* packet :
+       {"", "[]", "{}", R"({"type": "open"})", R"({"type": "ask", "wait": "1s"})", R"({"type": "cancel", "ids": 1})"})
+    EXPECT_THROW(parse_request(packet), Error) << packet;
 }
 
-TEST(HealthProtocol, AVerdictStaysText) {
+TEST(Protocol, AVerdictStaysText) {
   const Verdict read = parse_verdict(verdict_text({.messages = {"\x1b[2J\"],\"faults\":[\"x"}, .notes = {"ok"}}));
   EXPECT_FALSE(read.is_faulty());
   EXPECT_EQ(read.lines(), (Strings{"kernel: \\x1b[2J\"],\"faults\":[\"x", "ok"}));
 }
 
-TEST(HealthProtocol, AReplyThatIsCutShortIsNoVerdict) {
+TEST(Protocol, AReplyThatIsCutShortIsNoVerdict) {
   const std::string whole = verdict_text({.faults = {"dead"}});
-  for (std::size_t size = 0; size + 1 < whole.size(); ++size)
-    EXPECT_THAT(error_of([&] { parse_verdict(whole.substr(0, size)); }), HasSubstr("did not answer"));
-  EXPECT_EQ(error_of([] { parse_verdict(refusal_text(Error("busy"))); }), "busy");
+  for (std::size_t size = 0; size + 1 < whole.size(); ++size) EXPECT_THROW(parse_verdict(whole.substr(0, size)), Error);
 }
 
 TEST(Ledger, ANameCannotForgeAnotherLine) {

@@ -1,11 +1,11 @@
 #include <gtest/gtest.h>
 
-#include "admin/health_requests.hpp"
 #include "faults/probe_record.hpp"
 #include "hosts.hpp"
 #include "inventory/store.hpp"
 #include "policy/decide.hpp"
 #include "policy/picker.hpp"
+#include "service/pace.hpp"
 
 namespace gpuslot::testing {
 namespace {
@@ -60,11 +60,11 @@ TEST(ProbeChoice, AnOperatorsProbeGivesWayOnlyWhereItHasNeverPassed) {
 
 TEST(Pace, TenAtOnceAndThenOneInTwoSeconds) {
   Pace pace;
-  const HealthRequest request{Examination::after, "a"};
+  const std::string request = "a";
   for (int count = 1; count <= 15; ++count)
     EXPECT_EQ(pace.delay_for(1000, request, seconds(50)), seconds(2 * std::max(count - 10, 0)));
   EXPECT_THROW(pace.delay_for(1000, request, seconds(50)), Error);
-  EXPECT_EQ(pace.delay_for(1000, {Examination::after, "b"}, seconds(50)), seconds(0));
+  EXPECT_EQ(pace.delay_for(1000, "b", seconds(50)), seconds(0));
   EXPECT_EQ(pace.delay_for(1001, request, seconds(50)), seconds(0));
   EXPECT_EQ(pace.delay_for(1000, request, seconds(62)), seconds(0));
 }

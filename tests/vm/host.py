@@ -9,7 +9,7 @@ IMAGE = "localhost/probe"
 PACKAGE = "/srv/share/gpuslot.deb"
 CONFIG = "/etc/gpuslot/config.yaml"
 PCI = {f"slot{number}": address for number, address in enumerate(GPU_ADDRESSES)}
-TRIGGERS = "gpuslot-fence.socket gpuslot-health.socket gpuslot-check.timer gpuslot-setup.path"
+TRIGGERS = "gpuslot.socket gpuslot-check.timer gpuslot-setup.path"
 
 # /probe has a mode 0666 copy of every DRM node, so only a device cgroup can refuse one.
 FLAGS = "--network=none --volume=/srv/probe:/probe:dev"

@@ -24,11 +24,11 @@ def test_the_kernels_records_reach_the_right_job_and_no_other(host):
 
 def test_the_service_starts_on_demand_fences_the_probe_and_ends_when_idle(host):
     host.configure("health: {probe: 'for node in /srv/probe/render*; do ! (: <>$node) 2>/dev/null || basename $node; done; false'}")
-    host.run("systemctl stop gpuslot-health.service")
+    host.run("systemctl stop gpuslot.service")
     errors = host.run("gpuslot run --gpu slot1 --fault-code 42 false", user="ci1", code=42).stderr
     assert errors.splitlines()[1:] == [f"gpuslot: slot1: {host.nodes('slot1')[1]}"]
-    assert host.succeeds("systemctl is-active gpuslot-health.service")
-    until(lambda: host.output("systemctl show -P ActiveState gpuslot-health.service") == "inactive", "the service to end")
+    assert host.succeeds("systemctl is-active gpuslot.service")
+    until(lambda: host.output("systemctl show -P ActiveState gpuslot.service") == "inactive", "the service to end")
 
 
 def test_a_container_that_fails_has_its_card_probed(host, user, engine):

@@ -31,7 +31,7 @@ def test_a_first_installation_with_a_broken_configuration_then_a_purge(new_host)
     host.write(CONFIG, "slots: [")
     assert CONFIG in host.install().stderr
     assert host.output("dpkg-query -Wf '${Status}' gpuslot") == "install ok installed"
-    assert host.output(f"systemctl is-active {TRIGGERS}").split() == ["active"] * 4
+    assert host.output(f"systemctl is-active {TRIGGERS}").split() == ["active"] * 3
     assert existing(host, PODMAN_FILES) == []
     host.configure("wait: 1m")
     assert host.states() == ["free"] * 3
@@ -50,7 +50,7 @@ def test_an_upgrade_keeps_leases_containers_and_the_socket(host):
     host.run("gpuslot offline slot2")
     host.run(f"rm -rf /tmp/next; dpkg-deb -R {PACKAGE} /tmp/next; sed -i '/^Version:/s/$/+next/' /tmp/next/DEBIAN/control; "
              "dpkg-deb -Znone -b /tmp/next")
-    invocations = "systemctl show -P InvocationID gpuslot-fence.socket gpuslot-fence.service"
+    invocations = "systemctl show -P InvocationID gpuslot.socket gpuslot.service"
     socket, service = host.output(invocations).split()
     host.install("/tmp/next.deb")
     assert host.output("dpkg-query -Wf '${Version}' gpuslot").endswith("+next")
@@ -66,7 +66,7 @@ def test_an_upgrade_from_the_last_release_with_leases_held_and_jobs_waiting(new_
     host = new_host
     host.boot()
     host.install("/srv/share/last-release.deb")
-    assert "--no-fence" not in host.output("gpuslot run --help")
+    assert host.succeeds("systemctl is-active gpuslot-fence.socket")
     host.add_worker("ci1")
     host.give_image("ci1")
     host.run("gpuslot offline slot2 --reason fan")
@@ -80,7 +80,7 @@ def test_an_upgrade_from_the_last_release_with_leases_held_and_jobs_waiting(new_
         until(lambda: host.output("gpuslot status").count("(sh)") == count, name)
     host.install()
     assert host.states() == ["leased", "leased", "offline"] and host.slots()["slot2"]["reason"] == "fan"
-    assert host.output(f"systemctl is-active {TRIGGERS}").split() == ["active"] * 4 and holder.opens() == host.nodes("slot0")
+    assert host.output(f"systemctl is-active {TRIGGERS}").split() == ["active"] * 3 and holder.opens() == host.nodes("slot0")
     start_job("later", "slot0")
     until(lambda: host.output("gpuslot status").count("(sh)") == 2, "the new waiter, in the place of the old one")
     assert holder.command("rm --force").stderr == ""

@@ -1,17 +1,19 @@
 """The package's systemd units, and services that use GPUs."""
 
+from shlex import quote
+
 import pytest
 from host import FLAGS, IMAGE, OPENS, PCI, Container
 from machine import until
 from manual import example
 
 
-def test_the_fence_service_starts_on_demand_and_the_fence_outlasts_it(host):
-    host.run("systemctl stop gpuslot-fence.service")
-    assert host.output("systemctl is-active gpuslot-fence.socket gpuslot-fence.service").split() == ["active", "inactive"]
+def test_the_service_starts_on_demand_and_the_fence_outlasts_it(host):
+    host.run("systemctl stop gpuslot.service")
+    assert host.output("systemctl is-active gpuslot.socket gpuslot.service").split() == ["active", "inactive"]
     container = host.hold("any", user="ci1")
-    assert host.output("systemctl is-active gpuslot-fence.service") == "active"
-    host.run("systemctl stop gpuslot-fence.service")
+    assert host.output("systemctl is-active gpuslot.service") == "active"
+    host.run("systemctl stop gpuslot.service")
     assert container.opens() == host.nodes("slot0")
 
 
@@ -98,7 +100,16 @@ def test_the_quadlet_example(host, user):
 
 def test_a_member_can_have_the_host_set_up_again_and_cannot_fail_the_unit(host):
     host.run("systemctl stop gpuslot-setup.path; rm /run/cdi/gpuslot.json; systemctl start gpuslot-setup.path")
-    host.run("for i in $(seq 1000); do : >/run/gpuslot/setup-wanted; done", user="ci1")
+    ask = """import socket; service = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET); service.connect("/run/gpuslot/service.sock")
+for _ in range(1000): service.send(b'{"type": "sync", "wants_setup": true}'); service.recv(1000)"""
+    host.run(f"python3 -c {quote(ask)}", user="ci1")
     until(lambda: host.succeeds("test -e /run/cdi/gpuslot.json"), "setup")
     host.settle()
     assert host.output("systemctl is-active gpuslot-setup.path") == "active"
+
+
+def test_the_service_is_sandboxed_and_the_operators_probe_is_not(host):
+    host.configure("health: {probe: 'touch /srv/probed /root/probed'}")
+    host.run("rm -f /srv/probed /root/probed; gpuslot run false", user="root", code=1)
+    assert host.succeeds("rm /srv/probed /root/probed")
+    assert not host.succeeds("nsenter --mount --target $(systemctl show -P MainPID gpuslot.service) touch /srv/probed")

@@ -40,7 +40,7 @@ def test_the_guard_outlasts_a_reload_a_killed_service_and_a_reboot_and_goes_with
 
     check()
     holder = host.hold("slot0", user="ci1")
-    host.run("systemctl daemon-reload; systemctl kill --signal=KILL gpuslot-fence.service gpuslot-health.service || true; systemctl daemon-reexec")
+    host.run("systemctl daemon-reload; systemctl kill --signal=KILL gpuslot.service || true; systemctl daemon-reexec")
     assert holder.opens() == host.nodes("slot0")
     holder.command("rm --force")
     check()

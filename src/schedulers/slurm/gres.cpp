@@ -74,7 +74,7 @@ Selection managed_gpus(const Inventory& inventory, const GresFile& file) {
   Selection gpus;
   for (const Gres& gres : file.gpus) {
     // Where this fails, `doctor` and `sync` say so.
-    attempt([&] { add_once(gpus, gpu_of(inventory, gres)); });
+    attempt("find the GPU of a line in gres.conf", [&] { add_once(gpus, gpu_of(inventory, gres)); });
   }
   for (std::size_t index = 0; file.detects && index < inventory.gpus.size(); ++index) {
     const Gpu& gpu = inventory.gpus[index];

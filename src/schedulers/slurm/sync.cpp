@@ -47,7 +47,7 @@ std::string reason_to_drain(HostStatus host, const std::string& node) {
   if (gres.gpus.empty() && !gres.detects)
     throw Error(fmt::format("{} gives the node '{}' no GPU. See: gpuslot export slurm", gres.path, node));
   // The timer's probe is over in seconds, which is not worth a drain.
-  std::erase_if(host.table.leases, [](const Lease& lease) { return lease.holder.kind == HolderKind::probe; });
+  std::erase_if(host.leases, [](const Lease& lease) { return lease.holder.kind == HolderKind::probe; });
   const Selection offered = host.inventory.offered();
   for (const std::size_t gpu : managed_gpus(host.inventory, gres)) {
     const std::string reason = contains(offered, gpu) ? reason_to_withhold(host, gpu, scheduler_name) : "";

@@ -1,0 +1,123 @@
+#include "confine/membership.hpp"
+
+#include <unistd.h>
+
+#include "confine/cgroup.hpp"
+#include "leases/table.hpp"
+#include "sys/file.hpp"
+#include "sys/lists.hpp"
+#include "sys/process.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// How many generations lie between the process and the nearest one that the lease names.
+std::optional<std::size_t> generations_between(const Lease& lease, const Candidate& process) {
+  const Processes& named = lease.holder.processes;
+  std::vector<ProcessId> anchors = lease.strays;
+  anchors.push_back(named.main);
+  if (named.caller) anchors.push_back(*named.caller);
+  if (named.reaper && lease.is_run()) anchors.push_back(*named.reaper);
+  const std::vector<pid_t>& ancestors = process.ancestors();
+  for (std::size_t generation = 0; generation < ancestors.size(); ++generation) {
+    const auto is_it = [&](const ProcessId& id) { return id.pid == ancestors[generation] && is_surely_alive(id); };
+    if (ancestors[generation] != 1 && std::ranges::any_of(anchors, is_it)) return generation;
+  }
+  return std::nullopt;
+}
+
+bool is_in_cgroup_of(const Lease& lease, const Candidate& process) {
+  if (!lease.cgroup.empty())
+    return (*process.cgroups + "/").find(fmt::format("0::{}/", lease.cgroup)) != std::string::npos;
+  // What `podman exec` starts is no descendant of the container's first process. On cgroup v1 this is all that tells.
+  return lease.holder.kind == HolderKind::container &&
+         read_proc(lease.holder.processes.main.pid, "cgroup") == process.cgroups;
+}
+
+/// A job with no cgroup loses its descendants when their parents end, but for the id in their environment. For the
+/// holder of `acquire`, which adopts no orphans and need not have passed that id on, some can only be guessed.
+Tie tie_of_orphan(const Lease& lease, const Candidate& process) {
+  const ProcessId& main = lease.holder.processes.main;
+  const bool has_ended = !is_alive(main);
+  // Root may have acquired for anyone's process.
+  const uid_t user = lease.holder.uid == 0 && !has_ended ? user_of_process(main.pid).value_or(0) : lease.holder.uid;
+  Tie tie = lease.is_acquired() && has_ended && lease.holder.uid == 0 ? Tie::possible : Tie::none;
+  const std::vector<pid_t> shared = has_ended ? std::vector<pid_t>{} : lineage(main.pid);
+  const pid_t session = getsid(main.pid);
+  for (const pid_t each : process.ancestors()) {
+    if (user_of_process(each) != user || contains(shared, each)) continue;
+    if (variable_of(each, job_variable) == lease.id) return Tie::variable;
+    const bool is_orphan = getsid(each) == session && getsid(parent_pid(each).value_or(each)) != session;
+    if (lease.is_acquired() && (has_ended || is_orphan || !read_proc(each, "environ"))) tie = Tie::possible;
+  }
+  return tie;
+}
+
+}  // namespace
+
+Candidate::Candidate(pid_t process, bool reads_variables)
+    : pid(process), may_read_variables(reads_variables), cgroups(read_proc(process, "cgroup")) {}
+
+const std::vector<pid_t>& Candidate::ancestors() const {
+  if (!ancestors_) ancestors_ = lineage(pid);
+  return *ancestors_;
+}
+
+Tie tie_between(const Lease& lease, const Candidate& process) {
+  if (!process.cgroups) return Tie::unknown;
+  if (generations_between(lease, process)) return Tie::descent;
+  if (is_in_cgroup_of(lease, process)) return Tie::cgroup;
+  const bool can_lose_processes = lease.holder.kind == HolderKind::job && lease.cgroup.empty();
+  return can_lose_processes && process.may_read_variables ? tie_of_orphan(lease, process) : Tie::none;
+}
+
+Strings jobs_around(const Leases& leases, const Candidate& process, uid_t user, const std::string& named,
+                    const std::string& inherited) {
+  constexpr std::size_t by_variable = SIZE_MAX - 1;
+  constexpr std::size_t by_cgroup = SIZE_MAX;
+  std::multimap<std::size_t, std::string> found;
+  // The newest first: a job's command can itself become `gpuslot run`.
+  for (auto job = leases.rbegin(); job != leases.rend(); ++job) {
+    const bool is_own = job->holder.uid == user;
+    if (!job->is_job() || (!is_own && job->holder.uid != 0 && user != 0)) continue;
+    const auto is_named_by = [&](const std::string& id) {
+      return id.size() >= short_id_length && job->id.starts_with(id) && (is_own || user == 0);
+    };
+    // A member's word for a process that is not theirs binds only that member.
+    const Tie tie = is_own || !job->holder.processes.is_anothers ? tie_between(*job, process) : Tie::none;
+    if (is_named_by(named)) {
+      found.emplace(0, job->id);
+    } else if (tie == Tie::descent) {
+      found.emplace(1 + generations_between(*job, process).value_or(0), job->id);
+    } else if (is_named_by(inherited)) {
+      found.emplace(by_variable, job->id);
+    } else if (tie == Tie::cgroup) {
+      found.emplace(by_cgroup, job->id);
+    }
+  }
+  return mapped(found, [](const auto& each) { return each.second; });
+}
+
+const Lease* own_job(const Leases& leases, const std::string& named) {
+  const Strings ids = jobs_around(leases, Candidate(getpid()), host_uid(), named, variable_of(getpid(), job_variable));
+  return ids.empty() ? nullptr : &*std::ranges::find(leases, ids.front(), &Lease::id);
+}
+
+std::string cgroup_of(const Lease& lease) {
+  const bool is_the_same =
+      !lease.cgroup.empty() && version_of(cgroup_directory(lease.cgroup).c_str()).inode == lease.cgroup_id;
+  return is_the_same ? lease.cgroup : "";
+}
+
+std::optional<uid_t> user_of_process(pid_t pid) {
+  // The kernel escapes a newline in the name, so no process can forge this line.
+  for (const auto& line : split(read_proc(pid, "status").value_or(""), '\n')) {
+    if (!line.starts_with("Uid:\t")) continue;
+    const auto uid = parse_number<uid_t>(split(line, '\t').at(1));
+    return in_first_user_namespace() ? uid : uid == geteuid() ? std::optional(host_uid()) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpuslot

@@ -1,1 +1,0 @@
-gpuslot_library(grants SOURCES acquire fatal_signals NEEDS allocation monitor)

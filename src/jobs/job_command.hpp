@@ -1,0 +1,39 @@
+// The command of `run`, from the offer of GPUs until it starts.
+#pragma once
+
+#include "jobs/job.hpp"
+#include "jobs/job_cgroup.hpp"
+#include "sys/command.hpp"
+#include "sys/process.hpp"
+
+namespace gpuslot {
+
+/// It gets its process only when GPUs are offered, so that each of thousands of waiters is one process with no cgroup.
+class JobCommand {
+ public:
+  JobCommand(Strings words, const JobOptions& options);
+
+  /// As FrontEnd::before_taking. It throws NotNow if the user cannot fork.
+  pid_t prepare(const Acquired& offered, request::Take& take);
+  /// Once the offer has been taken: sets the slots' limits, and checks that the command could open its GPUs.
+  /// Returns what could not be had, for the log. Under --fence it throws that.
+  [[nodiscard]] Strings check(const Acquired& held) const;
+  /// Returns the command's process.
+  Process start(const Environment& variables);
+  /// Ends a command that will not start, and removes its cgroup.
+  void dispose();
+
+ private:
+  void fork_command();
+
+  const Strings words_;
+  const JobOptions& options_;
+  sighandler_t callers_sigchld_;  ///< the command is to have what `run` was given
+  std::optional<PendingCommand> pending_;
+  JobCgroup cgroup_;
+  FenceWish fence_ = FenceWish::usual;
+  std::vector<GpuId> gpus_;  ///< of the offer that it was prepared for
+  std::string job_around_;
+};
+
+}  // namespace gpuslot

@@ -1,0 +1,67 @@
+#include "jobs/login.hpp"
+
+#include "confine/cgroup.hpp"
+#include "jobs/scope.hpp"
+#include "jobs/system_bus.hpp"
+#include "sys/error.hpp"
+#include "sys/file.hpp"
+#include "sys/lists.hpp"
+#include "sys/paths.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+namespace {
+
+BusMessage logind_property(const Bus& bus, const char* name, const char* type) {
+  sd_bus_message* value = nullptr;
+  check_bus(GPUSLOT_SD(sd_bus_get_property)(bus.get(), "org.freedesktop.login1", "/org/freedesktop/login1",
+                                            "org.freedesktop.login1.Manager", name, nullptr, &value, type),
+            fmt::format("ask logind for {}", name));
+  return {value, GPUSLOT_SD(sd_bus_message_unref)};
+}
+
+Strings logind_list(const Bus& bus, const char* name) {
+  const BusMessage value = logind_property(bus, name, "as");
+  check_bus(GPUSLOT_SD(sd_bus_message_enter_container)(value.get(), 'a', "s"), "read logind's answer");
+  Strings users;
+  for (const char* user = nullptr; GPUSLOT_SD(sd_bus_message_read_basic)(value.get(), 's', &user) > 0;)
+    users.emplace_back(user);
+  return users;
+}
+
+/// By logind's own rule. It is asked, since its settings have many files and a default that each distribution chooses.
+bool logind_kills(const std::string& user) {
+  const Bus bus = open_bus("unix:path=/run/dbus/system_bus_socket");
+  const Strings excluded = logind_list(bus, "KillExcludeUsers");
+  if (excluded.empty() ? user == "root" : contains(excluded, user)) return false;
+  if (const Strings only = logind_list(bus, "KillOnlyUsers"); !only.empty()) return contains(only, user);
+  int kills = 1;
+  check_bus(GPUSLOT_SD(sd_bus_message_read_basic)(logind_property(bus, "KillUserProcesses", "b").get(), 'b', &kills),
+            "read logind's answer");
+  return kills != 0;
+}
+
+/// A session is "/user.slice/user-UID.slice/session-N.scope". A desktop's terminals are below "user@UID.service" beside
+/// it, and end with the desktop.
+bool ends_at_logout(const std::string& cgroup) {
+  const Strings parts = split(cgroup, '/');
+  if (parts.size() < 4 || parts[1] != "user.slice" || !parts[2].ends_with(".slice") || !exists("/run/systemd/system"))
+    return false;
+  const auto uid = number_after("user-", parts[2].substr(0, parts[2].find('.')));
+  if (!uid || !parts[3].starts_with("session-")) return uid && parts[3].starts_with("user@");
+  return attempt("ask logind what it ends at logout", [&] { return logind_kills(user_name(*uid)); }).value_or(true);
+}
+
+}  // namespace
+
+void outlive_login(const std::string& id) {
+  const std::string cgroup = cgroup_path_of(getpid(), "");
+  // What a job starts is a part of that job.
+  if (cgroup.find(paths::job_cgroup) != std::string::npos || !ends_at_logout(cgroup)) return;
+  const std::string user = user_name(geteuid());
+  if (systemd_bus().empty() || (geteuid() != 0 && !exists("/var/lib/systemd/linger/" + user)))
+    throw Error("this host would end the job when you log out", "sudo loginctl enable-linger " + shell_word(user));
+  start_scope(fmt::format("gpuslot-detached-{}.scope", id), getpid(), {});
+}
+
+}  // namespace gpuslot

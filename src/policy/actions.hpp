@@ -1,0 +1,160 @@
+// What the core has the service do. The comment on each names the event of Core that brings its result back.
+#pragma once
+
+#include <variant>
+
+#include "policy/lease.hpp"
+#include "sys/error.hpp"
+
+namespace gpuslot {
+
+/// From SIGTERM to SIGKILL, and from then until a process is given up as stuck.
+constexpr Duration time_to_end = std::chrono::seconds(10);
+constexpr Duration time_to_die = std::chrono::seconds(20);
+
+/// The exit code of a job that was ended at a limit, as with timeout(1).
+constexpr int code_at_limit = 124;
+
+/// What a search for a holder's processes has found.
+struct Remains {
+  std::size_t count = 0;
+  Strings names;                  ///< of the first few, as "PID (NAME)"
+  bool may_use_gpu = false;       ///< one has the GPU open or is still exiting, or the search could have missed one
+  bool encloses_a_lease = false;  ///< closing the fence would cut off a lease inside this one
+  std::vector<ProcessId> strays;
+};
+
+/// As much of a verdict as bears on a lease's end.
+struct Ruling {
+  Strings lines;  ///< as the holder is told
+  bool blames_host = false;
+  bool had_trespasser = false;
+  Strings owed;  ///< the slots on which work has failed, and that cannot be probed yet
+};
+
+/// What the one who waits for a lease's end is told.
+struct Aftermath {
+  Ruling ruling;
+  std::optional<Termination> termination;
+  Strings leftovers;  ///< as in Remains, if they keep the lease
+  std::size_t leftover_count = 0;
+};
+
+/// What a look at the use of a holder's GPUs has found.
+struct UseReading {
+  enum class Kind { unknown, idle, busy };
+  Kind kind = Kind::unknown;  ///< since the look before
+  std::string obstacle;       ///< why it cannot be read
+  bool is_final = false;      ///< that obstacle lasts
+  Duration least_pause{};     ///< until the next look, if that must not come soon
+  bool is_costly = false;     ///< it takes a vendor's library, which is slow to start
+};
+
+namespace action {
+
+/// Finds the condition of every GPU, and looks for foreign use of some. Core::observed or Core::cannot_observe.
+struct Observe {
+  Selection searched;
+  bool asks_libraries = false;
+  std::vector<LeaseRequest> with_own_work;  ///< those to which some foreign use may be no obstacle
+};
+
+/// Tells a waiter that these GPUs are kept for it. Core::take, Core::put_off or Core::pause.
+struct Offer {
+  Lease lease;
+  Selection gpus;
+  unsigned number = 0;  ///< tells it from the offers before
+};
+/// Answers a request that takes nothing: its process has that lease already, or it only watches.
+struct Satisfy {
+  std::string id;
+  Offer offer;
+};
+
+/// Stores a waiter, and tells it that it has a place.
+struct KeepPlace {
+  LeaseRequest request;
+};
+struct ForgetPlace {
+  std::string id;
+};
+struct Announce {
+  std::string id;
+  std::string text;
+};
+struct Reject {
+  LeaseRequest request;
+  Error error;
+};
+/// Finds out whether a waiter can still act. Core::pause or Core::leave, if not.
+struct CheckWaiter {
+  std::string id;
+};
+
+struct Store {
+  Lease lease;
+};
+struct LogStart {
+  Lease lease;
+  Strings notes;
+};
+struct LogTermination {
+  Lease lease;
+  std::string why;
+};
+struct Warn {
+  Lease lease;
+  std::string text;
+};
+
+/// Core::found_exit.
+struct FindExit {
+  Lease lease;
+};
+/// Looks for what the main process has left behind. Core::found_remains.
+struct Inspect {
+  Lease lease;
+};
+/// Signals every process of a lease that is being terminated, and of those inside it. Core::found_remains.
+struct Signal {
+  enum class Kind { none, term, kill };
+  Lease lease;
+  Leases inside;
+  Kind kind = Kind::none;
+};
+/// Makes sure that nothing in the lease's cgroup can open a GPU any more. Core::fence_closed.
+struct CloseFence {
+  Lease lease;
+  bool only_if_empty = false;
+};
+/// Gets the verdict on the lease's GPUs. Core::judged.
+struct Judge {
+  Lease lease;
+  bool failed = false;
+};
+/// Core::measured.
+struct Measure {
+  Lease lease;
+};
+/// Looks for trespassers on every leased GPU.
+struct Patrol {};
+
+struct TellEnd {
+  Lease lease;
+  Aftermath aftermath;
+};
+/// Logs the end, and removes the lease's file.
+struct Release {
+  Lease lease;
+};
+
+}  // namespace action
+
+using Action =
+    std::variant<action::Observe, action::Offer, action::Satisfy, action::KeepPlace, action::ForgetPlace,
+                 action::Announce, action::Reject, action::CheckWaiter, action::Store, action::LogStart,
+                 action::LogTermination, action::Warn, action::FindExit, action::Inspect, action::Signal,
+                 action::CloseFence, action::Judge, action::Measure, action::Patrol, action::TellEnd, action::Release>;
+using Actions = std::vector<Action>;
+
+}  // namespace gpuslot

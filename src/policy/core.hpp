@@ -1,0 +1,239 @@
+// All that the service decides: the queue, the limits, the end of a lease, and which probe is owed.
+//
+// It does no I/O and reads no clock. The service sets the time, passes in events, calls advance(), and carries out the
+// actions that come back. The unit tests and the simulation do the same.
+#pragma once
+
+#include <map>
+
+#include "policy/actions.hpp"
+#include "policy/decide.hpp"
+
+namespace gpuslot {
+
+/// How long before a time or idle limit its holder is warned.
+inline Duration warning_ahead_of(Duration limit) { return std::min<Duration>(limit / 10, std::chrono::minutes(5)); }
+
+/// For a holder with an idle limit of its own.
+std::string unreadable_use_warning(const Lease& lease, const std::string& obstacle);
+
+/// What a member may have at one time. Root has no limit.
+constexpr std::size_t most_waiters_of_a_user = 4096;
+constexpr std::size_t most_kinds_of_waiters = 128;  ///< those of a user that ask for different things
+constexpr std::size_t most_leases_of_a_user = 1024;
+
+/// What the core needs to go on after a restart. It is all in the actions Store and KeepPlace, but for `served`.
+struct Memory {
+  Leases leases;
+  std::vector<LeaseRequest> waiters;
+  LastServed served;
+};
+
+/// The result of action::Observe.
+struct HostView {
+  Conditions conditions;
+  std::map<std::string, std::vector<pid_t>> own_work;  ///< by the ids of Observe::with_own_work
+};
+
+/// The result of action::CloseFence.
+enum class FenceState {
+  unneeded,  ///< the cgroup is empty
+  closed,
+  still_open,  ///< it has a process, and was to be closed only if empty
+};
+
+class Core {
+ public:
+  Core(Inventory inventory, Memory memory, Duration now);
+
+  /// The uptime at which the events that follow happen.
+  void set_time(Duration now) { now_ = now; }
+  /// Does all that is due. Call it after any event, and at next_time().
+  Actions advance();
+  [[nodiscard]] std::optional<Duration> next_time() const { return next_time_; }
+
+  [[nodiscard]] const Inventory& inventory() const { return inventory_; }
+  [[nodiscard]] const Leases& leases() const { return leases_; }
+  [[nodiscard]] Leases leases_and_offers() const;
+  [[nodiscard]] const LastServed& served() const { return served_; }
+  [[nodiscard]] const Conditions& conditions() const { return conditions_; }
+  [[nodiscard]] const Lease* lease(const std::string& id) const;
+  [[nodiscard]] const LeaseRequest* waiter(const std::string& id) const;
+  [[nodiscard]] const action::Offer* offer_to(const std::string& id) const;
+  [[nodiscard]] Memory memory() const;
+  [[nodiscard]] bool is_idle() const { return leases_.empty() && queue_.empty(); }
+
+  // The host.
+
+  /// `setup` has run, or a mark has changed. No offer from before holds.
+  void host_changed(Inventory inventory, Selection drained);
+  void observed(HostView view);
+  void cannot_observe(const Error& error);
+
+  // The queue.
+
+  /// Throws if its id is in use or its user is past a limit.
+  void ask(LeaseRequest request);
+  /// The waiter gives up, or is cancelled.
+  void leave(const std::string& id);
+  /// The waiter cannot act. It is passed over, and keeps its place.
+  void pause(const std::string& id);
+  void resume(const std::string& id);
+  /// The offer cannot be taken up just now. With `keeps_claim`, that is the host's fault, and no later waiter gets
+  /// those GPUs meanwhile.
+  void put_off(const std::string& id, const std::string& why, bool keeps_claim);
+  /// The lease of an offer, or of a probe, has been stored with its processes. Call it again if that changes.
+  void take(Lease lease);
+
+  // A lease.
+
+  void begin(const std::string& id, Strings notes);
+  /// Its holder will not start.
+  void give_back(const std::string& id);
+  void main_ended(const std::string& id);
+  /// `was_seen` unless the caller ended while the service was not running, when it may have given up waiting for it.
+  void caller_ended(const std::string& id, bool was_seen);
+  /// `run` reports how its command ended, or `release` how the work did.
+  void finish(const std::string& id, std::optional<int> exit_code, bool has_leftovers);
+  void cancel(const std::string& id, uid_t by);
+  /// Puts a probe of each of these slots at the front of the queue, so that they admit nobody new until it has run.
+  void owe_probes(const Strings& slots);
+
+  // The results of a lease's actions.
+
+  void found_exit(const std::string& id, std::optional<int> exit_code, bool never_ran);
+  void found_remains(const std::string& id, Remains remains);
+  void fence_closed(const std::string& id, FenceState state);
+  void judged(const std::string& id, Ruling ruling);
+  /// The action has no result. It is tried again, later each time, and the lease stays held.
+  void step_failed(const std::string& id, const std::string& why);
+  void measured(const std::string& id, const UseReading& reading);
+
+ private:
+  /// What the core knows of a waiter beside its place in queue_.
+  struct Place {
+    LeaseRequest request;
+    bool is_observed = false;  ///< the observation that is under way began after it arrived
+    std::optional<action::Offer> offer;
+    Duration offer_ends{};
+    Duration time_to_take = std::chrono::seconds(2);
+    Duration next_check{};
+    Duration put_off_until{};
+    bool keeps_claim = false;
+    std::string put_off_for;
+    std::optional<std::string> announced;
+    Strings checked_reservers;  ///< at its deadline, to see whether they can still act
+  };
+
+  /// The steps of a lease's end, in order. A process may open the GPU just before the fence closes, hence the second
+  /// look.
+  enum class Step { running, close_if_empty, last_process, close_fence, second_look, verdict, release };
+
+  /// How far a lease has come. None of it is stored: after a restart, an end begins again from its first step.
+  struct Progress {
+    Step step = Step::running;
+    bool awaits_result = false;      ///< of an action
+    bool is_signalling = false;      ///< that action is Signal
+    bool is_inside_changed = false;  ///< a lease has joined it since that action began
+    Duration not_before{};
+    unsigned failures = 0;
+    std::optional<Duration> main_ended;
+    bool caller_has_ended = false;
+    bool is_told = false;              ///< its caller has had the aftermath
+    bool wants_early_verdict = false;  ///< leftovers keep the lease, and `run` is waiting to return
+    bool was_kept = false;             ///< by leftovers, after that
+    Aftermath aftermath;
+
+    bool is_warned_of_time = false;
+    bool is_measuring = false;
+    std::optional<Duration> next_measure;
+    Duration last_measure{};
+    Duration idle_since{};
+    Duration forfeit_since{};  ///< from when its slot's idle limit lets a waiter have it warned; 0 if it does not
+    std::optional<Duration> own_idle_end;  ///< set by a warning
+    std::optional<Duration> slot_idle_end;
+    bool is_told_unreadable = false;
+  };
+
+  /// One round of decisions.
+  struct Round;
+
+  void wake_at(Duration moment);
+  /// Whether the moment has come. If not, the core wakes then.
+  bool has_come(Duration moment);
+  Lease* find_lease(const std::string& id);
+  void add_lease(Lease lease);
+
+  // queue.cpp
+  void add_waiter(LeaseRequest request);
+  void require_room_for(const LeaseRequest& request) const;
+  void remove_waiter(const std::string& id);
+  void update_waiter(const Place& place);
+  void withdraw_offer(Place& place);
+  void watch_offers();
+  void start_observation();
+  void choose_job(LeaseRequest& request) const;
+  [[nodiscard]] bool can_be_joined(const Lease& job, const LeaseRequest& request) const;
+
+  // round.cpp
+  void serve(const HostView& view);
+  void decide_for(std::size_t position, Round& round);
+  void make_offer(Place& place, Grant grant, Round& round);
+  void keep_waiting(Place& place, const Wait& wait, Round& round);
+  [[nodiscard]] std::string describe(const Obstacles& obstacles, const Leases& leases) const;
+
+  // ending.cpp
+  void advance_end(Lease& lease, Progress& progress);
+  void notice_end(Lease& lease, Progress& progress);
+  void take_step(Lease& lease, Progress& progress);
+  void set_result(Lease& lease, WorkResult result);
+  void terminate(Lease& lease, Termination termination, const std::string& logged);
+  void signal_processes(const Lease& lease, Progress& progress);
+  void follow_termination(Lease& lease, Progress& progress, const Remains& remains);
+  void follow_leftovers(Lease& lease, Progress& progress, const Remains& remains);
+  void tell_end(const Lease& lease, Progress& progress);
+  void release(const Lease& lease);
+  [[nodiscard]] bool is_judged_with_its_job(const Lease& lease) const;
+  [[nodiscard]] bool has_offer_inside(const Lease& job) const;
+  /// Returns null unless an action of that lease's is under way, which this ends.
+  Progress* end_action(const std::string& id);
+
+  // limits.cpp
+  void keep_limits(Lease& lease, Progress& progress);
+  void keep_time_limit(Lease& lease, Progress& progress);
+  void keep_idle_limits(Lease& lease, Progress& progress);
+  void patrol();
+  [[nodiscard]] bool has_just_ended(const Lease& lease, const Progress& progress) const;
+  [[nodiscard]] bool is_enclosed(const Lease& lease) const;
+  [[nodiscard]] std::optional<Duration> idle_limit_of_slots(const Lease& lease) const;
+  [[nodiscard]] Duration measuring_interval(const Lease& lease, Duration longest) const;
+  [[nodiscard]] bool is_wanted(const Lease& lease) const;
+
+  Duration now_;
+  std::optional<Duration> next_time_;
+  Actions actions_;
+
+  Inventory inventory_;
+  Selection drained_;
+  Conditions conditions_;  ///< from the last observation
+  LastServed served_;
+
+  Leases leases_;  ///< oldest first
+  std::map<std::string, Progress> progress_;
+  Duration next_patrol_{};
+
+  std::vector<Waiter> queue_;  ///< in order of arrival; one that can have no claim just now counts as paused
+  std::map<std::string, Place> places_;
+  Strings offered_;  ///< the ids of the waiters that have an offer
+  std::uint64_t last_ticket_ = 0;
+  unsigned last_offer_ = 0;
+
+  std::optional<Duration> next_observation_;
+  bool is_observing_ = false;
+  bool is_observation_stale_ = false;
+  /// The leases and offers that have gone since the observation began. Their GPUs were not searched for what they left
+  /// behind, so they count as held until the next one.
+  Leases just_ended_;
+};
+
+}  // namespace gpuslot

@@ -1,0 +1,169 @@
+// The core's part in the time and idle limits, and in the watch on a running holder.
+#include "policy/core.hpp"
+#include "policy/tree.hpp"
+#include "policy/wanted.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr Duration between_measures = std::chrono::seconds(5);
+/// Short enough for the samples that a vendor's library keeps.
+constexpr Duration between_costly_measures = std::chrono::seconds(15);
+constexpr Duration shortest_measure(200);
+/// Nothing is known of a longer time, for which the service was stopped or the host suspended.
+constexpr Duration longest_gap = std::chrono::seconds(60);
+/// No driver sends an event when a process starts to use a GPU.
+constexpr Duration between_patrols = std::chrono::seconds(5);
+/// A holder that never says that it has begun is logged all the same.
+constexpr Duration longest_start = std::chrono::minutes(1);
+
+}  // namespace
+
+std::string unreadable_use_warning(const Lease& lease, const std::string& obstacle) {
+  return fmt::format("warning: the idle limit cannot end this job while the use of {} cannot be read: {}",
+                     join(lease.held.slots, ", "), obstacle);
+}
+
+// A holder that has ended by itself must not seem to have been ended. The limits hold again for leftovers that keep its GPU.
+bool Core::has_just_ended(const Lease& lease, const Progress& progress) const {
+  if (!lease.result) return progress.main_ended.has_value();
+  return progress.step >= Step::verdict || (!progress.was_kept && now_ < lease.result->time + std::chrono::seconds(3));
+}
+
+void Core::keep_limits(Lease& lease, Progress& progress) {
+  if (!lease.is_logged() || progress.step >= Step::verdict) return;
+  if (!lease.has_begun && has_come(lease.since + longest_start)) begin(lease.id, {});
+  if (lease.termination && !lease.termination->spares_containers) return;
+  if (has_just_ended(lease, progress)) return;
+  keep_time_limit(lease, progress);
+  if (lease.termination || progress.is_measuring || !progress.next_measure || !has_come(*progress.next_measure)) return;
+  if (is_enclosed(lease) && !lease.idle_limit) {
+    progress.last_measure = progress.idle_since = now_;
+    progress.next_measure = now_ + between_measures;
+    wake_at(*progress.next_measure);
+    return;
+  }
+  progress.is_measuring = true;
+  actions_.emplace_back(action::Measure{lease});
+}
+
+void Core::keep_time_limit(Lease& lease, Progress& progress) {
+  if (!lease.ends) return;
+  const Duration limit = *lease.ends - lease.since;
+  const Duration warning = *lease.ends - warning_ahead_of(limit);
+  if (!has_come(warning)) return;
+  // A nested lease shares the deadline of the job around it, so only the outermost warns and terminates.
+  const bool ends_with_its_job = std::ranges::any_of(leases_, [&](const Lease& job) {
+    const bool will_signal = job.termination ? !job.termination->is_over : !job.result;
+    return job.ends == lease.ends && will_signal && !job.holder.processes.is_anothers && is_inside(lease, job, leases_);
+  });
+  const bool is_up = has_come(*lease.ends);
+  if (ends_with_its_job) return;
+  if (is_up) {
+    terminate(lease, {.why = "the job was ended at its time limit of " + format_duration(limit), .at_limit = true},
+              "its time limit has passed");
+  } else if (!std::exchange(progress.is_warned_of_time, true)) {
+    // To the second, unless the warning itself is late.
+    const Duration left = std::min(*lease.ends - warning, *lease.ends - now_ + std::chrono::seconds(1));
+    actions_.emplace_back(
+        action::Warn{lease, fmt::format("warning: the job will be ended in {} at its time limit of {}",
+                                        format_duration(left), format_duration(limit))});
+  }
+}
+
+void Core::measured(const std::string& id, const UseReading& reading) {
+  Lease* found = find_lease(id);
+  if (found == nullptr || !std::exchange(progress_.at(id).is_measuring, false)) return;
+  Progress& progress = progress_.at(id);
+  const Duration passed = now_ - std::exchange(progress.last_measure, now_);
+  const UseReading::Kind kind = passed > longest_gap ? UseReading::Kind::unknown : reading.kind;
+  // A job is counted for all that is inside it.
+  if (kind != UseReading::Kind::unknown && !is_enclosed(*found)) {
+    found->idle_time.observed += passed;
+    if (kind == UseReading::Kind::idle) found->idle_time.idle += passed;
+    actions_.emplace_back(action::Store{*found});
+  }
+  if (kind != UseReading::Kind::idle) progress.idle_since = now_;
+  if (!has_just_ended(*found, progress) && !found->termination) keep_idle_limits(*found, progress);
+  // The holder's own command has warned of an obstacle that lasts.
+  if (found->idle_limit && !reading.obstacle.empty() && !reading.is_final &&
+      !std::exchange(progress.is_told_unreadable, true))
+    actions_.emplace_back(action::Warn{*found, unreadable_use_warning(*found, reading.obstacle)});
+  const Duration interval = std::max(
+      measuring_interval(*found, reading.is_costly ? between_costly_measures : between_measures), reading.least_pause);
+  progress.next_measure = std::min({now_ + interval, progress.own_idle_end.value_or(Duration::max()),
+                                    progress.slot_idle_end.value_or(Duration::max())});
+  if (reading.is_final) progress.next_measure = now_ + longest_gap;
+}
+
+void Core::keep_idle_limits(Lease& lease, Progress& progress) {
+  const auto warning_time = [&](Duration limit) { return progress.idle_since + limit - warning_ahead_of(limit); };
+  // The end comes a whole warning period after the warning, however late that was.
+  const auto apply = [&](Duration limit, bool is_due, std::optional<Duration>& end, const char* also) {
+    const std::string state = fmt::format("{} had no use for {}{}", join(lease.held.slots, ", "),
+                                          format_duration(now_ - progress.idle_since), also);
+    if (!is_due || lease.termination) {
+      end.reset();
+    } else if (!end) {
+      end = now_ + warning_ahead_of(limit);
+      actions_.emplace_back(action::Warn{
+          lease, fmt::format("warning: the job will be ended in {} at its idle limit of {}, unless it uses a GPU: {}",
+                             format_duration(*end - now_), format_duration(limit), state)});
+    } else if (now_ >= *end) {
+      const std::string why =
+          fmt::format("the job was ended at its idle limit of {}: {}", format_duration(limit), state);
+      terminate(lease, {.why = why, .at_limit = true}, "its idle limit has passed");
+    }
+  };
+  const auto of_slots = is_enclosed(lease) ? std::nullopt : idle_limit_of_slots(lease);
+  const bool is_forfeit = of_slots && now_ >= warning_time(*of_slots);
+  progress.forfeit_since = is_forfeit ? warning_time(*of_slots) : Duration(0);
+  apply(of_slots.value_or(Duration(0)), is_forfeit && is_wanted(lease), progress.slot_idle_end,
+        ", and someone is waiting");
+  if (const auto limit = lease.idle_limit) apply(*limit, now_ >= warning_time(*limit), progress.own_idle_end, "");
+}
+
+bool Core::is_wanted(const Lease& lease) const {
+  if (queue_.empty()) return false;
+  Leases forfeit =
+      without(leases_, [&](const Lease& each) { return progress_.at(each.id).forfeit_since == Duration(0); });
+  std::ranges::stable_sort(forfeit, {}, [&](const Lease& each) { return progress_.at(each.id).forfeit_since; });
+  const Leases held = leases_and_offers();
+  const std::vector<Waiter> queue = in_order(inventory_, held, served_, queue_);
+  return is_wanted_gone({inventory_, conditions_, held, queue, now_, {}, served_}, forfeit, lease);
+}
+
+bool Core::is_enclosed(const Lease& lease) const {
+  return !lease.nesting.parent.empty() &&
+         std::ranges::any_of(leases_, [&](const Lease& job) { return !job.standby && is_inside(lease, job, leases_); });
+}
+
+// A new limit holds for those who hold the slot already.
+std::optional<Duration> Core::idle_limit_of_slots(const Lease& lease) const {
+  std::optional<Duration> limit;
+  for (const Slot* slot : inventory_.slots_of(held_gpus(inventory_, lease))) {
+    if (slot->idle_limit) limit = std::min(limit.value_or(Duration::max()), *slot->idle_limit);
+  }
+  return limit;
+}
+
+// A short limit gets two looks within its warning.
+Duration Core::measuring_interval(const Lease& lease, Duration longest) const {
+  for (const auto limit : {lease.idle_limit, idle_limit_of_slots(lease)}) {
+    if (limit) longest = std::min(longest, std::max(warning_ahead_of(*limit) / 2, shortest_measure));
+  }
+  return longest;
+}
+
+void Core::patrol() {
+  // A worker with no job has nothing to lose.
+  const auto is_at_risk = [](const Lease& each) { return each.is_logged() && !each.standby; };
+  if (!inventory_.settings.health.foreign || std::ranges::none_of(leases_, is_at_risk)) return;
+  if (next_patrol_ != Duration(0) && !has_come(next_patrol_)) return;
+  if (next_patrol_ != Duration(0)) actions_.emplace_back(action::Patrol{});
+  next_patrol_ = now_ + between_patrols;
+  wake_at(next_patrol_);
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,161 @@
+// One round of the core's decisions, on an observation that has just come in.
+#include "policy/core.hpp"
+#include "policy/overview.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot {
+
+/// A waiter that can run has taken its offer by then, as a rule, and so costs no check.
+constexpr Duration first_offer_check(50);
+
+struct Core::Round {
+  const HostView& view;
+  Leases held;  ///< the leases, the offers, and what has just ended
+  /// The first of each kind that has to wait, by its position. A long queue has few different needs.
+  std::vector<std::pair<std::size_t, Wait>> waiting;
+  std::vector<std::pair<Place*, Obstacles>> listeners;  ///< those that want to know what they wait for
+  Strings reservers;
+  Strings gone;
+  std::optional<Duration> next;
+
+  void look_again(Duration moment) { next = std::min(next.value_or(moment), moment); }
+};
+
+void Core::serve(const HostView& view) {
+  Round round{view, leases_and_offers()};
+  std::ranges::move(just_ended_, std::back_inserter(round.held));
+  for (std::size_t position = 0; position < queue_.size(); ++position) decide_for(position, round);
+  for (const auto& id : round.gone) remove_waiter(id);
+  for (const auto& id : round.reservers) actions_.emplace_back(action::CheckWaiter{id});
+  if (!round.gone.empty()) round.look_again(now_);
+  if (round.next) next_observation_ = std::min(next_observation_.value_or(*round.next), *round.next);
+  if (round.listeners.empty()) return;
+
+  std::map<std::string, std::size_t> numbers;
+  std::map<std::string, std::size_t> lengths;  // each job has a line of its own for those inside it
+  for (const Waiter& each : in_order(inventory_, leases_, served_, queue_)) {
+    const Place& place = places_.at(each.id);
+    if (!place.offer && !place.request.only_watches) numbers[each.id] = ++lengths[each.needs.exclusive_in];
+  }
+  for (const auto& [place, obstacles] : round.listeners) {
+    const std::string& id = place->request.id;
+    const std::string number = numbers.contains(id) ? fmt::format("; number {} in the queue", numbers.at(id)) : "";
+    // Again only if there is news, and a holder's age is none.
+    if (std::exchange(place->announced, number + obstacles.also) != number + obstacles.also)
+      actions_.emplace_back(action::Announce{id, describe(obstacles, round.held) + number});
+  }
+}
+
+void Core::decide_for(std::size_t position, Round& round) {
+  Place& place = places_.at(queue_[position].id);
+  const LeaseRequest& request = place.request;
+  if (!place.is_observed || place.offer) return;
+  const bool is_due = request.deadline && now_ >= *request.deadline;
+  const auto reject = [&](const Error& error) {
+    actions_.emplace_back(action::Reject{request, error});
+    round.gone.push_back(request.id);
+    queue_[position].paused = true;
+  };
+
+  // What it was to be based on may have ended since the observation began, with no search made for this request.
+  const Lease* job = request.job.empty() ? nullptr : lease(request.job);
+  const bool has_lost_its_job = !request.job.empty() && (job == nullptr || !can_be_joined(*job, request));
+  if (has_lost_its_job || std::ranges::count(just_ended_, request.id, &Lease::id) > 0) return round.look_again(now_);
+  if (const Lease* given_back = lease(request.id); given_back != nullptr && given_back->result) return;
+  if (request.paused || now_ < place.put_off_until) {
+    if (is_due) {
+      return reject(Error(request.paused ? "it was stopped or did not answer when its turn came" : place.put_off_for,
+                          !request.paused && place.keeps_claim ? Exit::failed : Exit::timed_out));
+    }
+    return keep_waiting(place, {.obstacles = {.also = place.put_off_for}, .until = request.deadline}, round);
+  }
+
+  const auto own_work = round.view.own_work.find(request.id);
+  const bool has_own_work = own_work != round.view.own_work.end();
+  const auto is_alike = [&](const std::pair<std::size_t, Wait>& earlier) {
+    return can_wait_behind(inventory_, queue_[earlier.first], request);
+  };
+  const bool competes = competes_for_gpus(leases_, request);
+  const bool stands_in_line = !has_own_work && request.in_use.empty() && (competes || request.exclusive);
+  if (const auto alike = std::ranges::find_if(round.waiting, is_alike);
+      alike != round.waiting.end() && stands_in_line && !is_due) {
+    return keep_waiting(place, {.obstacles = alike->second.obstacles, .until = request.deadline}, round);
+  }
+
+  LeaseRequest asked = request;
+  if (has_own_work) asked.needs.own_processes = own_work->second;
+  const std::span<const Waiter> all(queue_);
+  const Situation situation{inventory_, conditions_, round.held, all.first(position), now_, all.subspan(position + 1),
+                            served_};
+  Decision decision = decide(situation, asked);
+  if (auto* grant = std::get_if<Grant>(&decision)) return make_offer(place, std::move(*grant), round);
+  if (const auto* wait = std::get_if<Wait>(&decision)) {
+    if (stands_in_line) round.waiting.emplace_back(position, *wait);
+    return keep_waiting(place, *wait, round);
+  }
+  const Refuse& refusal = std::get<Refuse>(decision);
+  if (!refusal.why.empty()) return reject(Error(refusal.why, refusal.code));
+  // A waiter that has been stopped since it was last checked must not cost this one its GPU.
+  asked.deadline.reset();
+  const Decision with_time = refusal.obstacles.reserved ? decide(situation, asked) : decision;
+  const auto* wait = std::get_if<Wait>(&with_time);
+  const Strings unchecked = without(wait != nullptr ? wait->reservers : Strings{},
+                                    [&](const std::string& id) { return contains(place.checked_reservers, id); });
+  for (const auto& id : unchecked) {
+    place.checked_reservers.push_back(id);
+    add_once(round.reservers, id);
+  }
+  if (!unchecked.empty()) return round.look_again(now_);
+  reject(Error(fmt::format("{}; waited {}. See: gpuslot status", describe(refusal.obstacles, round.held),
+                           format_duration(request.deadline.value() - request.arrival)),
+               refusal.code));
+}
+
+void Core::make_offer(Place& place, Grant grant, Round& round) {
+  const LeaseRequest& request = place.request;
+  grant.lease.needs.own_processes.clear();
+  action::Offer offer{std::move(grant.lease), std::move(grant.gpus), ++last_offer_};
+  if (!grant.is_new || request.only_watches) {
+    round.gone.push_back(request.id);
+    actions_.emplace_back(action::Satisfy{request.id, std::move(offer)});
+    return;
+  }
+  if (competes_for_gpus(leases_, request)) served_[request.holder.uid] = {now_, offer.lease.arrival()};
+  round.held.push_back(offer.lease);
+  // An owed probe has no caller. Its lease is at its end from the start, and the verdict is all that it is for.
+  if (request.needs.is_owed) {
+    offer.lease.result = {.kind = WorkResult::Kind::failed, .time = now_};
+    actions_.emplace_back(action::Store{offer.lease});
+    add_lease(std::move(offer.lease));
+    round.gone.push_back(request.id);
+    std::ranges::find(queue_, request.id, &Waiter::id)->paused = true;
+    return;
+  }
+  place.offer = offer;
+  place.offer_ends = now_ + place.time_to_take;
+  place.next_check = now_ + first_offer_check;
+  offered_.push_back(request.id);
+  update_waiter(place);
+  actions_.emplace_back(std::move(offer));
+}
+
+void Core::keep_waiting(Place& place, const Wait& wait, Round& round) {
+  LeaseRequest& request = place.request;
+  if (!std::exchange(request.has_waited, true)) actions_.emplace_back(action::KeepPlace{request});
+  if (wait.until) round.look_again(*wait.until);
+  if (wait.needs_polling) round.look_again(now_ + polling_interval);
+  if (now_ < place.put_off_until) round.look_again(place.put_off_until);
+  for (const auto& id : wait.reservers) add_once(round.reservers, id);
+  if (request.wants_news && !request.paused) round.listeners.emplace_back(&place, wait.obstacles);
+}
+
+std::string Core::describe(const Obstacles& obstacles, const Leases& leases) const {
+  std::string text = Overview(inventory_, conditions_, leases).obstacles(obstacles.candidates, [&](const Lease& each) {
+    return fmt::format(" of {} for {}", user_mark(each.holder.uid), format_duration(now_ - each.since));
+  });
+  if (!obstacles.also.empty()) text += (text.empty() ? "" : "; ") + obstacles.also;
+  if (obstacles.reserved_by) text += " of " + user_mark(*obstacles.reserved_by);
+  return text;
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,66 @@
+#include "policy/wanted.hpp"
+
+#include "policy/decide.hpp"
+#include "policy/subset.hpp"
+#include "policy/tree.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// A worker gives its GPU back after each job, so its standby lease goes with that job.
+Leases left_after(const Leases& leases, const Leases& ended) {
+  return without(leases, [&](const Lease& lease) {
+    return std::ranges::any_of(ended, [&](const Lease& gone) {
+      return lease.id == gone.id || is_inside(lease, gone, leases) || (lease.standby && is_inside(gone, lease, leases));
+    });
+  });
+}
+
+/// Those that hold a slot which has an idle limit, and which this waiter could have.
+Leases in_the_way_of(const Inventory& inventory, const Waiter& waiter, const Leases& idle) {
+  const auto demand = if_possible([&] { return demand_of(inventory, waiter.needs, waiter.holder.uid); });
+  const Selection candidates = demand ? demand->candidates(inventory) : Selection{};
+  return without(idle, [&](const Lease& lease) {
+    return std::ranges::none_of(inventory.slots_of(held_gpus(inventory, lease)),
+                                [&](const Slot* slot) { return slot->idle_limit && overlap(slot->gpus, candidates); });
+  });
+}
+
+}  // namespace
+
+bool is_wanted_gone(const Situation& situation, const Leases& idle, const Lease& holder) {
+  const Inventory& inventory = situation.inventory;
+  Leases leases = situation.leases;
+  std::vector<Waiter> unserved;  // a long queue has few different needs
+  for (const Waiter& waiter : situation.earlier) {
+    const LeaseRequest request{
+        .id = waiter.id, .holder = waiter.holder, .needs = waiter.needs, .arrival = waiter.since};
+    const auto is_alike = [&](const Waiter& other) { return can_wait_behind(inventory, other, request); };
+    if (waiter.paused || waiter.needs.for_probe || !waiter.needs.exclusive_in.empty() ||
+        std::ranges::count(leases, waiter.id, &Lease::id) > 0 || std::ranges::any_of(unserved, is_alike))
+      continue;
+    const auto decide_without = [&](const Leases& ended) {
+      return decide(
+          {inventory, situation.conditions, left_after(leases, ended), unserved, situation.now, {}, situation.served},
+          request);
+    };
+    Leases ended = in_the_way_of(inventory, waiter, idle);
+    if (!std::holds_alternative<Grant>(decide_without(ended))) {
+      unserved.push_back(waiter);
+      continue;
+    }
+    for (auto index = std::ssize(ended); index-- > 0;) {
+      Leases fewer = ended;
+      fewer.erase(fewer.begin() + index);
+      if (std::holds_alternative<Grant>(decide_without(fewer))) ended = std::move(fewer);
+    }
+    if (std::ranges::any_of(ended, [&](const Lease& lease) { return lease.id == holder.id; })) return true;
+    Lease granted = std::get<Grant>(decide_without(ended)).lease;
+    leases = left_after(leases, ended);
+    leases.push_back(std::move(granted));
+  }
+  return false;
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,19 @@
+// How a holder has ended, where no `run` says so.
+#pragma once
+
+#include "policy/lease.hpp"
+
+namespace gpuslot {
+
+struct HolderExit {
+  std::optional<int> code;
+  bool never_ran = false;  ///< a container whose start has failed
+};
+
+/// For a child of the service, just after the main process has ended.
+HolderExit find_exit(const Lease& lease);
+
+/// The conmon among these ancestors of a hook, or of a container's first process.
+std::optional<ProcessId> conmon_among(const std::vector<pid_t>& ancestors, uid_t owner);
+
+}  // namespace gpuslot

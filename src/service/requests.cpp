@@ -1,0 +1,161 @@
+// The requests that are about a lease which is held already, or about the host.
+#include "faults/examination.hpp"
+#include "faults/slot_probe.hpp"
+#include "service/service.hpp"
+#include "sys/clock.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+namespace {
+
+constexpr Duration time_to_search = std::chrono::seconds(20);
+
+}  // namespace
+
+void Service::handle(Caller& caller, const request::Attach& attach, Fd /*process*/) {
+  if (core_.lease(attach.id) != nullptr) bind(caller, attach.id);
+}
+
+void Service::handle(Caller& caller, const request::Finish& finish, Fd /*process*/) {
+  const Lease* lease = core_.lease(finish.id);
+  if (lease == nullptr) {
+    const auto untold = untold_.find(finish.id);
+    const bool is_known = untold != untold_.end() && untold->second.user == caller.peer.uid;
+    return send(caller.number, reply::Ended{is_known ? untold->second.aftermath : Aftermath{}});
+  }
+  if (lease->holder.kind == HolderKind::probe && finish.has_leftovers) {
+    Lease stuck = *lease;
+    stuck.holder.processes.caller.reset();
+    update(stuck);
+    return send(caller.number, reply::Done{});
+  }
+  caller.awaited = finish.id;
+  core().finish(finish.id, finish.exit_code, finish.has_leftovers);
+}
+
+// It removes no live container's lease, so a repeated poststop cannot free the GPU of a container that has been started
+// again under the same id.
+void Service::handle(Caller& caller, const request::AwaitContainer& await, Fd /*process*/) {
+  for (const Lease& lease : core_.leases()) {
+    if (lease.holder.uid != caller.peer.uid && caller.peer.uid != 0) continue;
+    const bool never_started = lease.holder.kind == HolderKind::starting && lease.id == await.starting_lease;
+    const bool has_ended = lease.holder.kind == HolderKind::container && lease.holder.container == await.container &&
+                           !is_alive(lease.holder.processes.main);
+    if (!never_started && !has_ended) continue;
+    caller.awaited = lease.id;
+    if (never_started) core().give_back(lease.id);
+    return;
+  }
+  send(caller.number, reply::Done{});
+}
+
+void Service::handle(Caller& caller, const request::FindJobs& /*find*/, Fd process) {
+  const Process wanted = process_behind(std::move(process));
+  reply::Found found;
+  for (const Lease& lease : core_.leases()) {
+    if (lease.is_job() && is_same_process(lease.holder.processes.main, wanted.pid) && !wanted.has_ended())
+      found.leases.push_back(lease);
+  }
+  send(caller.number, found);
+}
+
+Lane Service::lane_for_inquiry(const Caller& caller) const {
+  const Lane lane{Lane::Kind::slow, caller.peer.uid};
+  if (workers_.load_of(lane) >= most_inquiries) {
+    throw Error(fmt::format("you have reached the limit of {} probes and searches at a time", most_inquiries),
+                "wait until some have ended", Exit::timed_out);
+  }
+  return lane;
+}
+
+Workers::OnFailure Service::pass_failure_to(const Caller& caller) {
+  return [this, number = caller.number](const Error& error) {
+    send(number, reply::Failure{error.cause(), error.fix(), error.code()});
+  };
+}
+
+void Service::handle(Caller& caller, const request::Examine& examine, Fd /*process*/) {
+  const Lane lane = lane_for_inquiry(caller);
+  const Inventory& inventory = core_.inventory();
+  task::Inquiry inquiry{.lease = *core_.lease(examine.id)};
+  inquiry.examination =
+      examine.is_before ? Examination::before : examination_after(inventory.settings.health, examine.has_failed);
+  if (inquiry.examination != Examination::look) inquiry.delay = pace_.delay_for(caller.peer.uid, examine.id, uptime());
+  const auto answered = [this, number = caller.number](const task::Answer& answer) {
+    core().owe_probes(answer.owed);
+    send(number, reply::Findings{answer.text});
+  };
+  workers_.run<task::examine>(lane, inquiry.delay + time_for_verdict(inventory, inquiry.lease->held.gpus.size()),
+                              inquiry, answered, pass_failure_to(caller));
+}
+
+void Service::handle(Caller& caller, const request::CheckSlot& check_slot, Fd /*process*/) {
+  const Lane lane = lane_for_inquiry(caller);
+  const Inventory& inventory = core_.inventory();
+  const task::Inquiry inquiry{.delay = pace_.delay_for(caller.peer.uid, check_slot.slot, uptime()),
+                              .slot = check_slot.slot};
+  const std::size_t gpus = std::ranges::find(inventory.slots, check_slot.slot, &Slot::name)->gpus.size();
+  const auto answered = [this, number = caller.number](const task::Answer& answer) {
+    send(number, reply::Findings{answer.text});
+  };
+  workers_.run<task::check_slot>(lane, inquiry.delay + time_for_verdict(inventory, gpus), inquiry, answered,
+                                 pass_failure_to(caller));
+}
+
+void Service::handle(Caller& caller, const request::Cancel& cancel, Fd /*process*/) {
+  for (const auto& id : cancel.ids) {
+    if (const LeaseRequest* waiter = core_.waiter(id)) cancel_waiter(LeaseRequest(*waiter), caller.peer.uid);
+    core().cancel(id, caller.peer.uid);
+  }
+  settle();  // so that the caller finds it in the files
+  send(caller.number, reply::Done{});
+}
+
+void Service::cancel_waiter(const LeaseRequest& waiter, uid_t by) {
+  Event event = request_event("cancelled", waiter, "by " + user_name(by));
+  event.exit_code = 128 + SIGTERM;
+  scribe_.record(event);
+  core().leave(waiter.id);
+  send_to(waiter.id, reply::Cancelled{by});
+  unbind(waiter.id);
+  // It may be stopped, or not connected just now, when it would ask again.
+  if (const auto process = process_of_user(waiter.asker, waiter.holder.uid)) {
+    process->signal(SIGTERM);
+    process->signal(SIGCONT);
+  }
+}
+
+void Service::lose_waiter(const std::string& id, const std::string& why, int signal) {
+  const LeaseRequest* waiter = core_.waiter(id);
+  if (waiter == nullptr) return;
+  if (waiter->holder.kind != HolderKind::probe && !waiter->only_watches) {
+    Event event = request_event("lost", *waiter, why);
+    event.exit_code = 128 + signal;
+    scribe_.record(event);
+  }
+  core().leave(id);
+  unbind(id);
+}
+
+void Service::handle(Caller& caller, const request::CancelStranger& /*cancel*/, Fd process) {
+  const Lane lane = lane_for_inquiry(caller);
+  const task::Inquiry inquiry{.user = caller.peer.uid, .stranger = identify(process_behind(std::move(process)))};
+  const auto answered = [this, number = caller.number](const task::Answer& answer) {
+    send(number, reply::Done{answer.text});
+  };
+  workers_.run<task::cancel_stranger>(lane, time_to_search + time_to_end + time_to_die, inquiry, answered,
+                                      pass_failure_to(caller));
+}
+
+void Service::handle(Caller& caller, const request::Sync& sync, Fd /*process*/) {
+  refresh_host();
+  if (sync.wants_setup) set_up_again();
+  const auto answer = [this, number = caller.number](bool /*is_done*/) {
+    scribe_.after_writing([this, number] { send(number, reply::Done{}); });
+  };
+  if (!sync.looks_for_trespass) return answer(true);
+  workers_.run<task::patrol>(lane_for_inquiry(caller), time_to_search, task::Search::everything, answer,
+                             pass_failure_to(caller));
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,21 @@
+// What a peer may ask of the service. SECURITY.md has these rules as a table.
+#pragma once
+
+#include "client/protocol.hpp"
+#include "policy/core.hpp"
+
+namespace gpuslot {
+
+/// Who is at the other end of a connection, by the kernel's word.
+struct Peer {
+  uid_t uid = 0;
+  ProcessId process;
+};
+
+/// Throws unless the request is well formed and this peer may make it. Every request passes here first.
+void require_right(const Peer& peer, const Request& request, const Core& core);
+
+/// What the core is to know of a request that has passed, but for its processes and the jobs around it.
+LeaseRequest lease_request_of(const Peer& peer, const request::Ask& ask, Duration now);
+
+}  // namespace gpuslot

@@ -1,0 +1,114 @@
+#include "service/startup.hpp"
+
+#include <grp.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <systemd/sd-daemon.h>
+
+#include "client/service_process.hpp"
+#include "faults/probe.hpp"
+#include "observe/use.hpp"
+#include "service/store.hpp"
+#include "sys/local_socket.hpp"
+#include "sys/lock.hpp"
+#include "sys/paths.hpp"
+#include "sys/process.hpp"
+#include "sys/warn.hpp"
+
+namespace gpuslot {
+namespace {
+
+/// The limits, signals and variables of whoever has started the service must not bear on anyone's job.
+void shed_inheritance(Starter starter) {
+  umask(022);
+  check(chdir("/"), "chdir");
+  for (int number = 1; number < NSIG; ++number) {
+    if (number != SIGHUP && number != SIGINT) std::signal(number, SIG_DFL);
+  }
+  const sigset_t none = signal_set({});
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  if (starter == Starter::caller) {
+    const bool was_debugging = is_debugging();
+    clearenv();
+    setenv("PATH", service_path, 1);
+    if (was_debugging) setenv("GPUSLOT_DEBUG", "1", 1);
+  }
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  if (starter == Starter::caller && !reset_limits()) throw Error("the service cannot run under its starter's ulimit");
+  // Each waiter takes a descriptor.
+  const rlim_t wanted = std::max<rlim_t>(descriptors.rlim_max, 65536);
+  if (const rlimit raised{wanted, wanted}; setrlimit(RLIMIT_NOFILE, &raised) == 0) return;
+  descriptors.rlim_cur = descriptors.rlim_max;
+  check(setrlimit(RLIMIT_NOFILE, &descriptors), "raise the limit of open files");
+}
+
+/// Only the group gpuslot may connect, so the kernel says who is a member.
+Fd listen_for_members() {
+  const group* members = getgrnam(paths::group);
+  if (members == nullptr) throw Error("this host has no group gpuslot", "sudo gpuslot setup");
+  // Under another name until it is ready, so that a script may wait for the socket to exist.
+  const std::string draft = fmt::format("{}.new", paths::service_socket);
+  const sockaddr_un address = socket_address(draft);
+  unlink(draft.c_str());
+  Fd listener(check(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket"));
+  check(bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), "bind", draft);
+  check(chmod(draft.c_str(), 0660), "chmod", draft);
+  check(chown(draft.c_str(), 0, members->gr_gid), "chown", draft);
+  check(listen(listener.get(), SOMAXCONN), "listen on", draft);
+  check(rename(draft.c_str(), paths::service_socket), "replace", paths::service_socket);
+  return listener;
+}
+
+}  // namespace
+
+Post::Post(bool is_on_demand) : starter_(is_on_demand ? Starter::caller : Starter::person) {
+  if (geteuid() != 0 || owner_of(paths::run).value_or(0) != 0)
+    throw Error("the service must run as root", "sudo gpuslot service");
+  if (!exists(paths::leases)) throw Error("this host is not set up", "sudo gpuslot setup");
+  if (!shares_pids_with_drivers())
+    throw Error("the service must run in the pid namespace in which `setup` ran, to see every holder", service_fix());
+  if (sd_listen_fds(1) == 1) {
+    starter_ = Starter::systemd;
+    listener_ = Fd(SD_LISTEN_FDS_START);
+    check(fcntl(listener_.get(), F_SETFL, O_NONBLOCK), "fcntl");
+    socket_inode_ = version_of(paths::service_socket).inode;
+  }
+  shed_inheritance(starter_);
+  take_lock();
+}
+
+void Post::take_lock() {
+  Fd lock = open_path(paths::service_lock, O_RDWR | O_CREAT, 0600);
+  // The one before may be leaving just now.
+  for (int tries = 0; !lock_within(lock, tries == 0 ? Duration(0) : Duration(500)); ++tries) {
+    const auto other = running_service();
+    const bool gives_way = other && other->is_on_demand && starter_ != Starter::caller;
+    if (tries >= (gives_way ? 20 : 3)) {
+      throw Error(fmt::format("the service is running already{}. To replace it, stop that one first",
+                              other ? fmt::format(", as process {}", other->process.pid) : ""));
+    }
+    if (const auto process = gives_way ? process_of_user(other->process, 0) : std::nullopt) process->signal(SIGTERM);
+  }
+  lock_ = std::move(lock);
+}
+
+void Post::open_for_requests() {
+  if (stat_of(lock_).st_nlink == 0) take_lock();
+  if (!listener_ || version_of(paths::service_socket).inode != socket_inode_) {
+    listener_ = listen_for_members();
+    socket_inode_ = version_of(paths::service_socket).inode;
+  }
+  // On a full /run the service works without.
+  attempt("say which process the service is", [&] {
+    replace_in_run(paths::service_process, service_process_text({identify(getpid()), starter_ == Starter::caller}));
+  });
+}
+
+void Post::close_for_requests() const {
+  if (starter_ == Starter::caller && version_of(paths::service_socket).inode == socket_inode_)
+    unlink(paths::service_socket);
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,48 @@
+#include "service/strangers.hpp"
+
+#include <poll.h>
+
+#include "faults/trespass.hpp"
+#include "leases/log.hpp"
+#include "sys/clock.hpp"
+#include "sys/process.hpp"
+#include "sys/users.hpp"
+
+namespace gpuslot {
+namespace {
+
+bool ends_within(const Process& process, Duration time) {
+  const Duration deadline = uptime() + time;
+  for (pollfd entry{process.pidfd.get(), POLLIN, 0}; !process.has_ended() && uptime() < deadline;)
+    poll(&entry, 1, poll_timeout(deadline));
+  return process.has_ended();
+}
+
+}  // namespace
+
+// The process is known before the search and checked after it, so the use that is found is not that of another with its
+// pid.
+std::string end_stranger(const Inventory& inventory, const ProcessId& id, uid_t user) {
+  const ForeignUse use = find_foreign_use(inventory, inventory.offered(), full_search());
+  const auto found = std::ranges::find(use.processes, id, &ForeignProcess::process);
+  if (found == use.processes.end()) return "";
+  std::ranges::for_each(trespasses_in(inventory, use), note_trespass);
+  const auto process = process_of_user(id, user);
+  if (!process && is_alive(id)) {
+    throw Error(found->describe() + " is not yours to end",
+                user == 0 ? "" : fmt::format("sudo gpuslot cancel {}", id.pid));
+  }
+  if (process) {
+    Event event = foreign_event("cancelled", *found);
+    event.message += ", by " + user_name(user);
+    record(event);
+    process->signal(SIGTERM);
+    process->signal(SIGCONT);
+    if (!ends_within(*process, time_to_end)) process->signal(SIGKILL);
+    if (!ends_within(*process, time_to_die))
+      throw Error(found->describe() + " has not ended: it is stuck in the kernel, or frozen");
+  }
+  return fmt::format("{} no longer uses {}", found->describe(), join(found->slots, ", "));
+}
+
+}  // namespace gpuslot

@@ -1,0 +1,172 @@
+#include "service/tasks.hpp"
+
+#include <poll.h>
+#include <sys/mman.h>
+
+#include "admin/check.hpp"
+#include "confine/membership.hpp"
+#include "faults/cleaning.hpp"
+#include "faults/examination.hpp"
+#include "faults/trespass.hpp"
+#include "faults/trespass_watch.hpp"
+#include "inventory/store.hpp"
+#include "leases/last_holders.hpp"
+#include "leases/table.hpp"
+#include "observe/card_work.hpp"
+#include "observe/observe.hpp"
+#include "schedulers/allocation.hpp"
+#include "service/holders.hpp"
+#include "service/strangers.hpp"
+#include "sys/clock.hpp"
+#include "sys/command.hpp"
+#include "sys/installed.hpp"
+#include "sys/lists.hpp"
+
+namespace gpuslot::task {
+namespace {
+
+/// Long enough for a card to fall asleep. Each look starts its wait for that afresh.
+constexpr Duration time_to_fall_asleep = std::chrono::seconds(15);
+
+const Inventory& current_inventory() {
+  static StoredInventory stored;
+  if (stored.version == FileVersion{} || version_of(paths::inventory) != stored.version)
+    stored = load_stored_inventory();
+  return stored.inventory;
+}
+
+/// The foreign processes that are no obstacle to a request: those that it is for, and those of the other jobs that its
+/// scheduler has put on the same GPUs.
+std::vector<pid_t> own_work_of(const LeaseRequest& request, const Conditions& conditions) {
+  const auto& allocation = request.needs.allocation;
+  const Lease to_be{.id = request.id, .holder = request.holder};
+  const bool has_begun = !request.in_use.empty() && !request.holder.processes.is_anothers;
+  std::vector<pid_t> own;
+  for (const Condition& condition : conditions) {
+    for (const pid_t pid : condition.foreign_processes) {
+      const bool is_cotenant =
+          allocation && !allocation->sharing_job.empty() && runs_under_scheduler(allocation->scheduler, pid);
+      if (is_cotenant || (has_begun && tie_between(to_be, Candidate(pid, false)) == Tie::descent)) add_once(own, pid);
+    }
+  }
+  return own;
+}
+
+UseReading::Kind use_between(const HolderWork& before, const HolderWork& now) {
+  Activity activity = activity_between(before.cards, now.cards);
+  if (activity == Activity::busy && now.own)
+    activity = activity_between(before.own.value_or(WorkSigns{"it has not been read yet"}), *now.own);
+  if (activity == Activity::unknown) return UseReading::Kind::unknown;
+  return activity == Activity::idle ? UseReading::Kind::idle : UseReading::Kind::busy;
+}
+
+void wait_out(const Inquiry& inquiry) { poll(nullptr, 0, static_cast<int>(inquiry.delay.count())); }
+
+}  // namespace
+
+std::atomic<int>& gpu_being_checked() {
+  static auto* const shared = [] {
+    void* memory = mmap(nullptr, sizeof(std::atomic<int>), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) fail_errno("mmap");
+    return new (memory) std::atomic<int>(-1);
+  }();
+  return *shared;
+}
+
+HostView observe(const ObserveOrder& order) {
+  const Inventory& inventory = current_inventory();
+  const action::Observe& wanted = order.observe;
+  const auto is_stuck = [&](std::size_t gpu) {
+    gpu_being_checked() = static_cast<int>(gpu);
+    return contains(order.stuck, inventory.gpus[gpu].id.card());
+  };
+  // If `setup` has run since the order was made, the service throws the result away.
+  const Selection searched = without(wanted.searched, [&](std::size_t gpu) {
+    return gpu >= inventory.gpus.size() || contains(order.stuck, inventory.gpus[gpu].id.card());
+  });
+  HostView view{observe_conditions(inventory, searched, {wanted.asks_libraries ? ask_linked_libraries : nullptr, true},
+                                   is_stuck)};
+  gpu_being_checked() = -1;
+  for (const LeaseRequest& request : wanted.with_own_work) {
+    if (auto own = own_work_of(request, view.conditions); !own.empty()) view.own_work[request.id] = std::move(own);
+  }
+  // A process that is about to get a share of its GPU is not reported.
+  const auto has_strangers = [](const Condition& each) { return !each.foreign_processes.empty(); };
+  if (view.own_work.empty() && std::ranges::any_of(view.conditions, has_strangers)) {
+    static TrespassWitness witness;
+    witness.follow_up(inventory, view.conditions, live_leases());
+  }
+  return view;
+}
+
+Remains inspect(const Lease& lease) { return inspect_leftovers(current_inventory(), lease); }
+
+Remains signal(const action::Signal& order) { return signal_holder(current_inventory(), order); }
+
+bool tell(const action::Warn& warning) {
+  tell_holder(warning.lease, warning.text);
+  return true;
+}
+
+Ruling judge(const action::Judge& order) {
+  static KernelLog news;
+  const Lease& lease = order.lease;
+  const auto [verdict, owed] = examine_at_end(current_inventory(), lease, order.failed, news);
+  if (lease.is_logged() && !lease.standby)
+    attempt("note how a holder has ended", [&] { note_result(lease, order.failed && lease.result->exit_code != 0); });
+  return {verdict.lines(), verdict.blames_host(), !verdict.trespassers.empty(), owed};
+}
+
+Strings clean(const Lease& lease) { return clean_for_new_user(current_inventory(), lease); }
+
+Measurement measure(const Measurement& last) {
+  const Inventory& inventory = current_inventory();
+  const Selection gpus = held_gpus(inventory, last.lease);
+  Measurement now;
+  const auto never_shows = [&](std::size_t gpu) { return !why_work_never_shows(inventory.gpus[gpu]).empty(); };
+  now.reading.is_final = std::ranges::any_of(gpus, never_shows);
+  if (now.reading.is_final) return now;
+  now.signs = read_holder_work(inventory, last.lease, live_leases());
+  now.reading = {.kind = use_between(last.signs, now.signs),
+                 .obstacle = now.signs.cards.obstacle,
+                 .is_costly = work_takes_a_library(inventory, gpus)};
+  const auto may_sleep = [&](std::size_t gpu) { return may_fall_asleep(inventory.gpus[gpu]); };
+  if (now.reading.kind == UseReading::Kind::idle && std::ranges::any_of(gpus, may_sleep))
+    now.reading.least_pause = time_to_fall_asleep;
+  return now;
+}
+
+bool patrol(Search search) {
+  const Inventory& inventory = current_inventory();
+  if (search == Search::everything) {
+    look_for_trespass(inventory, inventory.offered());
+  } else {
+    patrol_leased_gpus(inventory, search == Search::libraries);
+  }
+  return true;
+}
+
+Answer examine(const Inquiry& inquiry) {
+  wait_out(inquiry);
+  const Examined examined = examine_holder(current_inventory(), inquiry.lease.value(), inquiry.examination);
+  return {verdict_text(examined.verdict), examined.owed};
+}
+
+Answer check_slot(const Inquiry& inquiry) {
+  wait_out(inquiry);
+  return {verdict_text(examine_idle_slot(inquiry.slot))};
+}
+
+Answer cancel_stranger(const Inquiry& inquiry) {
+  return {end_stranger(current_inventory(), inquiry.stranger, inquiry.user)};
+}
+
+// Under systemd it needs a unit of its own, since what it mounts must be seen by the whole host.
+bool set_up_again(bool through_systemd) {
+  const Strings command =
+      through_systemd ? Strings{"systemctl", "start", "gpuslot-setup.service"} : Strings{installed_command(), "setup"};
+  if (!output_of(command)) throw Error(quote(join(command, " ")) + " has failed");
+  return true;
+}
+
+}  // namespace gpuslot::task

@@ -1,0 +1,83 @@
+// What the service has its workers do. Each task takes one argument and gives one result, both as JSON.
+#pragma once
+
+#include <atomic>
+
+#include "client/protocol.hpp"
+#include "faults/holder_work.hpp"
+#include "leases/file_format.hpp"
+#include "policy/core.hpp"
+#include "service/exit_codes.hpp"
+#include "sys/json_fields.hpp"
+
+namespace gpuslot {
+
+GPUSLOT_SPARSE_JSON(inline, Condition, state, reason, ends_silently, left_its_driver, foreign_processes, needs_setup,
+                    host_index, drained, last_failure)
+GPUSLOT_JSON_FIELDS(HostView, conditions, own_work)
+GPUSLOT_JSON_FIELDS(Remains, count, names, may_use_gpu, encloses_a_lease, strays)
+GPUSLOT_JSON_FIELDS(UseReading, kind, obstacle, is_final, least_pause, is_costly)
+GPUSLOT_JSON_FIELDS(HolderExit, code, never_ran)
+
+namespace action {
+GPUSLOT_JSON_FIELDS(Observe, searched, asks_libraries, with_own_work)
+GPUSLOT_JSON_FIELDS(Signal, lease, inside, kind)
+GPUSLOT_JSON_FIELDS(Judge, lease, failed)
+GPUSLOT_JSON_FIELDS(Warn, lease, text)
+}  // namespace action
+
+namespace task {
+
+/// The GPU whose quick checks a worker is making, or -1. It is in memory that the service shares with its workers, so
+/// that it can tell which card hangs.
+std::atomic<int>& gpu_being_checked();
+
+struct ObserveOrder {
+  action::Observe observe;
+  std::vector<GpuId> stuck;  ///< the cards whose checks would hang
+};
+GPUSLOT_JSON_FIELDS(ObserveOrder, observe, stuck)
+HostView observe(const ObserveOrder& order);
+
+Remains inspect(const Lease& lease);
+Remains signal(const action::Signal& order);
+bool tell(const action::Warn& warning);
+Ruling judge(const action::Judge& order);
+Strings clean(const Lease& lease);
+
+struct Measurement {
+  Lease lease;
+  HolderWork signs;  ///< of the last look, and in the result of this one
+  UseReading reading;
+};
+GPUSLOT_JSON_FIELDS(Measurement, lease, signs, reading)
+Measurement measure(const Measurement& last);
+
+/// How far a look for trespassers goes.
+enum class Search { drivers, libraries, everything };
+bool patrol(Search search);
+
+/// What a member has asked for. It first waits out `delay`.
+struct Inquiry {
+  Duration delay{};
+  uid_t user = 0;
+  std::optional<Lease> lease;
+  Examination examination = Examination::look;
+  std::string slot;
+  ProcessId stranger;
+};
+GPUSLOT_JSON_FIELDS(Inquiry, delay, user, lease, examination, slot, stranger)
+struct Answer {
+  std::string text;
+  Strings owed;
+};
+GPUSLOT_JSON_FIELDS(Answer, text, owed)
+Answer examine(const Inquiry& inquiry);
+Answer check_slot(const Inquiry& inquiry);
+Answer cancel_stranger(const Inquiry& inquiry);
+
+/// Has `setup` run again, after a card has been split another way.
+bool set_up_again(bool through_systemd);
+
+}  // namespace task
+}  // namespace gpuslot

@@ -1,0 +1,84 @@
+// A core whose actions are carried out at once, on a host where nothing goes wrong, and whose clock the test moves.
+#pragma once
+
+#include <set>
+
+#include "hosts.hpp"
+#include "policy/core.hpp"
+
+namespace gpuslot::testing {
+
+class DrivenCore {
+ public:
+  explicit DrivenCore(Inventory inventory) : core(std::move(inventory), {}, now) {}
+
+  /// A request as `run` makes it. Its id is that letter, 32 times.
+  static LeaseRequest run_request(char id, uid_t user, const std::string& wanted) {
+    const ProcessId process{id};
+    return {.id = std::string(32, id), .holder = {.uid = user, .processes = {process, process}}, .needs = {{wanted}}};
+  }
+
+  void ask(LeaseRequest request) {
+    request.arrival = now;
+    core.ask(std::move(request));
+    settle();
+  }
+
+  void pass(Duration time) {
+    for (const Duration end = now + time; now < end; settle()) {
+      now = std::clamp(core.next_time().value_or(end), now + Duration(1), end);
+      core.set_time(now);
+    }
+  }
+
+  void settle() {
+    for (Actions actions; !(actions = core.advance()).empty();) {
+      for (const Action& action : actions) std::visit([this](const auto& each) { carry_out(each); }, action);
+    }
+  }
+
+  Duration now = std::chrono::hours(1);
+  Core core;
+  /// "SECONDS ID TEXT" for each grant, warning, signal and end, with the seconds since the start and the id's letter.
+  Strings story;
+  std::map<char, UseReading::Kind> use;  ///< idle, unless it is here
+  std::set<char> ignores_sigterm;
+
+ private:
+  void note(const Lease& lease, const std::string& text) {
+    story.push_back(fmt::format("{} {} {}",
+                                std::chrono::duration_cast<std::chrono::seconds>(now - std::chrono::hours(1)).count(),
+                                lease.id[0], text));
+  }
+
+  void carry_out(const action::Observe& /*observe*/) { core.observed({Conditions(core.inventory().gpus.size())}); }
+  void carry_out(const action::Offer& offer) {
+    note(offer.lease, "gets " + join(offer.lease.held.slots, ","));
+    core.take(offer.lease);
+    core.begin(offer.lease.id, {});
+  }
+  void carry_out(const action::Warn& warning) { note(warning.lease, warning.text); }
+  void carry_out(const action::Measure& measure) {
+    const auto found = use.find(measure.lease.id[0]);
+    core.measured(measure.lease.id, {found == use.end() ? UseReading::Kind::idle : found->second});
+  }
+  void carry_out(const action::Signal& signal) {
+    using enum action::Signal::Kind;
+    const std::string& id = signal.lease.id;
+    if (signal.kind != none) note(signal.lease, signal.kind == term ? "SIGTERM" : "SIGKILL");
+    const bool lives = signal.kind != kill && ignores_sigterm.contains(id[0]);
+    core.found_remains(id, {.count = lives ? 1U : 0U});
+    if (lives) return;
+    for (const Lease& inner : signal.inside) core.finish(inner.id, 1, false);
+    core.finish(id, 1, false);
+  }
+  void carry_out(const action::Inspect& inspect) { core.found_remains(inspect.lease.id, {}); }
+  void carry_out(const action::Judge& judge) { core.judged(judge.lease.id, {}); }
+  void carry_out(const action::Release& release) {
+    note(release.lease, fmt::format("ends with {}", release.lease.result.value().exit_code.value_or(-1)));
+  }
+  template <typename Other>
+  void carry_out(const Other& /*other*/) {}
+};
+
+}  // namespace gpuslot::testing
