@@ -4,7 +4,6 @@ import fcntl
 import os
 import pty
 import signal
-import subprocess
 import termios
 from pathlib import Path
 

@@ -1,15 +1,13 @@
 """Time limits and `cancel`."""
 
-import json
 import os
 import shlex
 import signal
-import time
 from pathlib import Path
 
 import pytest
-from processes import is_running, kill, until
-from world import HISTORY, IMAGE, LEASES, devices, served
+from processes import is_running, until
+from world import IMAGE, devices, served
 
 
 def container_line(world, *flags):

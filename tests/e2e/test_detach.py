@@ -1,6 +1,5 @@
 """Work that is queued and left: run --detach, wait ID, and what status, cancel and the log make of it."""
 
-import fcntl
 import json
 import os
 import random

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from cards import AGENT, CARD, RENDER, UUID1
-from processes import cgroup_of, kill, until
-from world import IMAGE, LEASES, devices, reachable, served, variables
+from processes import cgroup_of, until
+from world import IMAGE, devices, reachable, served, variables
 
 AGENTS = "/usr/local/bin/rocminfo | grep -o 'gfx10..' | sort -u"
 # As under ssh or cron, the user is in a cgroup of root's.

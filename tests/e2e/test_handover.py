@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from cards import card_file, card_state
-from processes import kill, processes_with, until
+from processes import processes_with, until
 from verdicts import Probes, fail, finish, start
 from world import IMAGE, devices, served
 

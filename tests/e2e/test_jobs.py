@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from cards import AGENT, PCI, UUID1
-from processes import is_running, kill, until
+from processes import until
 from world import IMAGE, devices, variables
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from cards import RENDER
-from processes import is_running, kill, parent_of, until
+from processes import is_running, kill, until
 from world import IMAGE, served
 
 # With no driver, a node can be opened only as a path.

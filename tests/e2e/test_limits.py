@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from cards import card_file, use_kfd
 from processes import until
-from world import IMAGE, LEASES, devices, served
+from world import IMAGE, devices, served
 
 WARNING = "warning: the job will be ended in"
 

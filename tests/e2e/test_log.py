@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from processes import processes_with
+from processes import processes_with, until
 from world import HISTORY, LEASES
 
 OLD_HISTORY = HISTORY.with_name("history.old.jsonl")

@@ -1,13 +1,11 @@
 """Cards that are split another way, or come late, with no event."""
 
-import json
 import shutil
 from pathlib import Path
 
 import pytest
 from cards import described
-from processes import until
-from world import LEASES, served
+from world import served
 
 
 def split(*counts, **more):

@@ -1,14 +1,11 @@
 """The state folders, damaged or in the hands of a member of the group."""
 
 import json
-import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from cards import AGENT
-from processes import until
 from world import CONFIG, HISTORY, HOOK, LEASES, SOCKET
 
 

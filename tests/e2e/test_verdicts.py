@@ -1,15 +1,14 @@
 """The verdict on a card when its holder ends, and what the job is told."""
 
 import json
-import os
 import signal
 from pathlib import Path
 
 import pytest
 from cards import AGENT, PCI, amdgpu_says, card_file, card_state, simulate
-from processes import is_running, kill, until
+from processes import kill, until
 from verdicts import ROCM_PROBE, Probes, finish, start
-from world import GATE, IMAGE, LEASES, devices, served
+from world import GATE, IMAGE, devices, served
 
 
 @pytest.fixture

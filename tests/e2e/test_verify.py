@@ -3,8 +3,6 @@
 import json
 import os
 import shutil
-import socket
-import threading
 from pathlib import Path
 
 import pytest

@@ -157,7 +157,12 @@ void SimulatedService::carry_out(const action::Observe& observe) {
       view.conditions.push_back({.state = state, .ends_silently = state != State::free && state == host_.faults[gpu]});
     }
     return [this, view, changes](Core& core) {
-      is_observation_fresh_ = changes == host_.changes;
+      // No event tells of a pause, so the service may not know of one yet.
+      const auto is_paused_unseen = [&](const Client& each) {
+        const LeaseRequest* waiter = core.waiter(each.request.id);
+        return each.paused && waiter != nullptr && !waiter->paused;
+      };
+      is_observation_fresh_ = changes == host_.changes && std::ranges::none_of(host_.clients, is_paused_unseen);
       core.observed(view);
     };
   });
