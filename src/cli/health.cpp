@@ -69,7 +69,9 @@ int check_health(const std::string& slot, std::optional<Duration> wait) {
   require_root("check");
   leave_fence("check");
   warn_on_error([] {
-    if (host_has_changed()) set_up_host();
+    bool has_changed = false;
+    with_operator_lock([&] { has_changed = host_has_changed(); });  // the service may be running `setup` just now
+    if (has_changed) set_up_host();
   });
   return report_container_obstacles(slot, check_slots(slot, wait, show));
 }

@@ -180,6 +180,7 @@ bool is_guard_raised() { return exists(paths::guard_canary); }
 void admit_cgroup(const Fd& cgroup) { admit_cgroup_id(stat_of(cgroup).st_ino); }
 
 void admit_cgroup_id(std::uint64_t id, bool admitted) {
+  if (!exists(paths::guard_map)) return;
   const Fd map = open_pinned(paths::guard_map);
   if (!map && errno == ENOENT) return;
   check(map.get(), "open", paths::guard_map);

@@ -227,7 +227,7 @@ bool reset_limits() {
     rlimit ours{};
     rlimit inits{};
     getrlimit(resource, &ours);
-    prlimit(1, resource, nullptr, &inits);
+    if (prlimit(1, resource, nullptr, &inits) < 0) inits = ours;
     const rlimit wanted{value, std::max(value, inits.rlim_max)};
     const rlimit possible{std::min(value, ours.rlim_max), ours.rlim_max};
     if (setrlimit(resource, &wanted) == 0) continue;

@@ -34,10 +34,10 @@ void shed_inheritance(Starter starter) {
     setenv("PATH", service_path, 1);
     if (was_debugging) setenv("GPUSLOT_DEBUG", "1", 1);
   }
-  rlimit descriptors{};
-  getrlimit(RLIMIT_NOFILE, &descriptors);
   if (starter == Starter::caller && !reset_limits()) throw Error("the service cannot run under its starter's ulimit");
   // Each waiter takes a descriptor.
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
   const rlim_t wanted = std::max<rlim_t>(descriptors.rlim_max, 65536);
   if (const rlimit raised{wanted, wanted}; setrlimit(RLIMIT_NOFILE, &raised) == 0) return;
   descriptors.rlim_cur = descriptors.rlim_max;

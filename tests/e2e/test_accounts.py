@@ -56,7 +56,7 @@ def test_report(world):
     assert users["ci1"]["gpu_seconds"] >= 0.6 and users["ci1"]["longest_wait_seconds"] >= 0.2
     assert [(slots[slot]["jobs"], slots[slot]["faults"]) for slot in ("slot0", "slot1")] == [(3, 0), (2, 1)]
     text = world.gpuslot("report", "--by=name").stdout
-    assert "\x1b" not in text and len(text.splitlines()) == 6 and text.splitlines()[-1].split()[:2] == ["(total)", "4"], text
+    assert "\x1b" not in text and len(text.splitlines()) == 6 and text.splitlines()[-1].split()[:2] == ["(total)", "4"]
 
 
 def test_nested_time_counts_once_also_where_a_container_outlasts_its_job(world):

@@ -12,11 +12,11 @@ UNITS = Path("/usr/local/lib/systemd/system")
 
 def test_systemd_accepts_the_units_and_starts_them_at_boot(world):
     world.write("/etc/systemd/system/debci-worker@.service", "[Service]\nUser=ci1\nExecStart=/bin/true\n")
-    units = sorted(path.name for path in UNITS.glob("gpuslot-*"))
+    units = sorted(path.name for path in UNITS.glob("gpuslot*"))
     report = world.run("systemd-analyze", "verify", *units, "debci-worker@1.service").stderr
     assert "gpuslot" not in report
-    assert sorted(path.resolve().name for path in UNITS.glob("*.wants/gpuslot-*")) == [
-        "gpuslot-check.timer", "gpuslot-fence.socket", "gpuslot-health.socket", "gpuslot-setup.path", "gpuslot-setup.service"]
+    assert sorted(path.resolve().name for path in UNITS.glob("*.wants/gpuslot*")) == [
+        "gpuslot-check.timer", "gpuslot-setup.path", "gpuslot-setup.service", "gpuslot.socket"]
 
 
 def test_sysusers_makes_the_group(world, folder):

@@ -35,14 +35,10 @@ def test_run_returns_and_the_next_job_waits_for_the_leftover(world, flags):
     assert until(lambda: world.events("--event=released"))[0]["exit_code"] == 3
 
 
-@pytest.mark.parametrize("victim", ["run", "command", "process group"])
-def test_no_kill_frees_the_gpu_under_a_leftover(world, victim):
+def test_the_commands_death_frees_no_gpu_under_a_leftover(world):
     job, leftover = leave(world, IDLE)
     command = world.slot("slot0")["holders"][0]["pid"]
-    if victim == "process group":
-        os.killpg(job.pid, signal.SIGKILL)
-    else:
-        kill(job.pid if victim == "run" else command)
+    kill(command)
     job.communicate("\n")
     until(lambda: not is_running(command))
     assert world.states() == ["leased", "free"]

@@ -32,7 +32,7 @@ def job(world):
 
 
 def test_the_log_is_bounded_survives_a_torn_line_and_keeps_its_totals(world):
-    world.gpuslot("run", "--gpu=slot0", "true")
+    job(world)
     line = HISTORY.read_text().splitlines()[0] + "\n"
     copies = (2 << 20) // len(line) + 1
     for turn in range(1, 4):

@@ -296,7 +296,9 @@ def put_to_sleep(address="0000:17:00.0"):
 
 def information_read(world, folder, *command):
     """The buses of the cards whose file the command opens, or the service for it."""
-    world.trace_service(folder / "served", "-e", "trace=openat")
+    (folder / "served").write_text("")
+    if command[0] != "setup":
+        world.trace_service(folder / "served", "-e", "trace=openat")
     world.run("strace", "-fo", folder / "trace", "-e", "trace=openat", "gpuslot", *command, code=None)
     return set(re.findall(r"0000:(..):00.0/information", (folder / "trace").read_text() + (folder / "served").read_text()))
 

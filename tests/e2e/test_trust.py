@@ -35,7 +35,7 @@ def victim(world, user, *prefix):
 def test_no_sequence_of_messages_reaches_another_users_processes_or_gpu(world, folder, seed, user, guard):
     world.fresh("eight-instinct")
     gpus = [slot["gpus"][0] for slot in world.slots().values()]
-    slots = {f"slot{number}": {"gpus": [gpu["id"]]} | ({"users": ["ci3"]} if number == 1 else {}) for number, gpu in enumerate(gpus)}
+    slots = {f"slot{number}": {"gpus": [gpu["pci"]]} | ({"users": ["ci3"]} if number == 1 else {}) for number, gpu in enumerate(gpus)}
     world.configure(json.dumps({"unleased": guard, "slots": slots, "health": {"probe": "true"}}))
     inside, outside = victim(world, user, "gpuslot", "run", "--gpu=slot0", "--"), victim(world, user)
     waiter = world.waiting_job("slot0", user=user)

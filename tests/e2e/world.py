@@ -183,6 +183,7 @@ class World:
         return self.events("--event=refused", **options)[-1]
 
     def metric(self, name):
+        self.events("--last=1")  # Only a member's report waits until the log is written.
         text = self.gpuslot("metrics", user="outsider").stdout
         [value] = [line.rpartition(" ")[2] for line in text.splitlines() if line.startswith(f"gpuslot_{name} ")]
         return float(value)
