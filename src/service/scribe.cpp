@@ -41,11 +41,12 @@ void Scribe::start() {
   fork_child([&](const Channel& /*parent*/) { return write_packets(theirs); });
   readable_ = {};
   socket_ = std::move(ours);
-  readable_ = loop_.when_readable(socket_, [this] { take_answer(); });
+  answers_ = Fd(check(fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0), "dup"));
+  readable_ = loop_.when_readable(answers_, [this] { take_answer(); });
 }
 
 void Scribe::take_answer() {
-  const auto packet = receive_packet(socket_, barrier.size());
+  const auto packet = receive_packet(answers_, barrier.size());
   if (!packet) return;
   const bool was_killed = packet->text.empty();
   if (was_killed) readable_ = {};
@@ -79,7 +80,6 @@ void Scribe::flush() {
       return;
     }
     if (!is_sent && errno != EMSGSIZE) {  // it has been killed
-      readable_ = {};
       socket_ = Fd();
       ++restarts;
       continue;

@@ -31,6 +31,7 @@ class Scribe {
 
   EventLoop& loop_;
   Fd socket_;
+  Fd answers_;  ///< the same socket, as the loop watches a descriptor only once
   Watcher writable_;
   Watcher readable_;
   std::deque<std::function<void()>> waiting_;

@@ -8,11 +8,13 @@ import contextlib
 import json
 import os
 import random
+import signal
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
+signal.signal(signal.SIGTERM, lambda *_: None)  # It may cancel its own waiter.
 dice = random.Random(int(sys.argv[1]))
 targets = json.loads(sys.argv[3])
 own_ids = [f"{number:032x}" for number in range(1, 9)]

@@ -72,3 +72,9 @@ def test_nobody_joins_a_job_that_another_member_has_taken_for_their_process(eith
     worker.type("true")
     either.gpuslot("acquire", "--gpu=slot1", f"--pid={worker.pid}", user="ci1")
     assert worker.type("gpuslot run --wait=0 printenv GPUSLOT_SLOT") == (0, ["slot0"])
+
+
+def test_naming_a_process_of_roots_job_gives_no_share_of_that_job(world):
+    world.running_job("slot0", user="root")
+    [pid] = [holder["pid"] for holder in world.slot("slot0")["holders"]]
+    world.gpuslot("acquire", "--gpu=slot0", "--wait=0", f"--pid={pid}", user="ci1", code=75)
