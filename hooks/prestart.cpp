@@ -85,7 +85,8 @@ void start(const HookCall& call, Connection& service, request::Ask& ask, pid_t& 
   ask.name = container_name();
   ask.container = state.id;
   if (state.pid == 0) throw Error("the hook's input has no valid 'pid'");
-  DevFiller filler(identify(state.pid));
+  const ProcessId container = identify(state.pid);
+  DevFiller filler(container);
   const ContainerConfig config = ContainerConfig::load(state);
   ask.requests = config.requests;
   if (config.requests.empty()) throw Error("the container's prestart hooks ask for no GPU", Exit::usage);
@@ -103,6 +104,7 @@ void start(const HookCall& call, Connection& service, request::Ask& ask, pid_t& 
     ask.id = call.lease;
 
   Strings warnings;
+  bool is_filling = false;
   ContainerRequest request{.ask = ask, .process = state.pid, .podman = podman, .testbed = testbed};
   if (config.from_podman) request.longest_wait = longest_wait_under_podman;
   request.before_waiting = [&] {
@@ -119,10 +121,13 @@ void start(const HookCall& call, Connection& service, request::Ask& ask, pid_t& 
     require_usable_gpus(offered, config, state.pid);
     take.fence = fence_wish(offered, config);
     take.kept_nodes = kept_nodes(offered.inventory, config);
+    // It works while the service raises the fence. If that offer does not hold, the next filler undoes its work.
+    if (std::exchange(is_filling, true)) std::exchange(filler, DevFiller(container)).finish();
+    filler.start(dev_contents(offered, config));
   };
   const Acquired held = acquire_for_container(service, stored, config, request);
   try {
-    filler.start(dev_contents(held, config));
+    if (!is_filling) filler.start(dev_contents(held, config));
     apply_limits(state.pid, limits(held.inventory, held.gpus));
     filler.finish();
   } catch (const Error&) {

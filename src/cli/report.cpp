@@ -1,8 +1,6 @@
 // `report` and `log`.
 #include "leases/report.hpp"
 
-#include <cmath>
-
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
 #include "client/connection.hpp"
@@ -23,8 +21,8 @@ Row usage_row(const std::string& key, const Usage& usage) {
           std::to_string(usage.jobs),
           time(usage.gpu_seconds),
           usage.observed_gpu_seconds > 0
-              ? fmt::format("{} ({}%)", time(usage.idle_gpu_seconds),
-                            std::lround(100 * usage.idle_gpu_seconds / usage.observed_gpu_seconds))
+              ? fmt::format("{} ({:.0f}%)", time(usage.idle_gpu_seconds),
+                            100 * usage.idle_gpu_seconds / usage.observed_gpu_seconds)
               : "-",
           time(usage.wait_seconds / static_cast<double>(std::max<std::size_t>(usage.jobs, 1))),
           time(usage.longest_wait_seconds),

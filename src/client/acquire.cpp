@@ -46,6 +46,7 @@ class Negotiation {
   Acquired run() {
     service_.connect();
     send_ask();
+    if (front_end_.while_asking) front_end_.while_asking();
     while (!result_) {
       await_input();
       if (const auto reply = service_.receive()) {

@@ -35,6 +35,8 @@ struct FrontEnd {
   /// The process that the request is for, and then its ancestors, whose variables tell its job and its allocation.
   /// With none, it joins no job.
   std::vector<pid_t> ancestors;
+  /// Called once, while the service looks at the request, for work that may save time later.
+  std::function<void()> while_asking;
   /// Called once, if the GPUs cannot be had at once. It may throw to give up, and returns what else ends the wait.
   std::function<Interruptions()> before_waiting;
   /// Called after one of those descriptors has had input. It may throw to give up.

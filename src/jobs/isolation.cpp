@@ -27,8 +27,9 @@ void check_access(const Acquired& held, const PendingCommand& command) {
   Strings nodes;
   for (const std::size_t gpu : held.gpus)
     std::ranges::move(nodes_to_try(held.inventory.gpus[gpu]), std::back_inserter(nodes));
-  const std::vector<int> errors =
-      held.lease.cgroup.empty() ? mapped(nodes, access_error) : command.access_errors(nodes);
+  // The command's cgroup may be outside a fence that is round us, or be admitted by the guard.
+  std::vector<int> errors = mapped(nodes, access_error);
+  if (contains(errors, EPERM) && !held.lease.cgroup.empty()) errors = command.access_errors(nodes);
   if (const auto denied = std::ranges::find(errors, EPERM); denied != errors.end()) {
     throw Error(fmt::format("the command could not open {}, as a fence around its caller hides {}",
                             held.inventory.describe(held.gpus), basename(nodes.at(denied - errors.begin()))),

@@ -33,8 +33,6 @@ std::optional<std::string> parent_for_limits(const Inventory& inventory, const s
   return std::nullopt;
 }
 
-bool is_within_a_job(const std::string& cgroup) { return cgroup.find(paths::job_cgroup) != std::string::npos; }
-
 /// Our own cgroup, or the one that has the outermost job's cgroup which this lease is not inside.
 std::string cgroup_outside_other_jobs(const Lease& lease) {
   const Leases leases = lease.nesting.parent.empty() ? Leases{} : live_leases();
@@ -51,10 +49,12 @@ std::string cgroup_outside_other_jobs(const Lease& lease) {
 
 }  // namespace
 
+bool is_within_a_job(const std::string& cgroup) { return cgroup.find(paths::job_cgroup) != std::string::npos; }
+
 JobCgroup prepare_job_cgroup(const Acquired& offered, bool in_schedulers_job) {
   JobCgroup cgroup{fmt::format("{}{}-{:.8}", paths::job_cgroup, getpid(), random_id())};
   const std::string base = cgroup_outside_other_jobs(offered.lease);
-  if (!in_schedulers_job && !is_within_a_job(base)) cgroup.limits = limits(offered.inventory, offered.gpus);
+  if (!offered.gpus.empty() && !in_schedulers_job && !is_within_a_job(base)) cgroup.limits = limits(offered.inventory, offered.gpus);
   const bool has_limits = cgroup.limits.memory != 0 || !cgroup.limits.cpus.empty();
   auto parent = has_limits ? parent_for_limits(offered.inventory, base) : std::nullopt;
   cgroup.needs_scope = has_limits && !parent && !systemd_bus().empty();

@@ -15,6 +15,10 @@ struct JobCgroup {
   Limits limits;             ///< none below another job's or a scheduler's cgroup, whose own apply
 };
 
+/// Whether the cgroup with this path is a job's, or below one.
+bool is_within_a_job(const std::string& cgroup);
+
+/// With no offer, it is for a job that has no limits and joins no other.
 JobCgroup prepare_job_cgroup(const Acquired& offered, bool in_schedulers_job);
 
 /// Whether a fence round this process leaves it these GPUs and no others.

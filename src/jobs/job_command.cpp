@@ -12,29 +12,44 @@ namespace gpuslot {
 JobCommand::JobCommand(Strings words, const JobOptions& options)
     : words_(std::move(words)), options_(options), callers_sigchld_(std::signal(SIGCHLD, SIG_DFL)) {}
 
+bool JobCommand::wants_cgroup(const Inventory& inventory) const {
+  return (options_.fence || (!options_.no_fence && inventory.settings.jobs.fenced)) && host_has_cgroup_v2();
+}
+
+void JobCommand::prepare_early(const Inventory& inventory) {
+  if (pending_ || !controllers_needed(inventory).empty()) return;
+  if (wants_cgroup(inventory)) {
+    if (is_within_a_job(cgroup_path_of(getpid(), "")) || is_in_a_schedulers_job(lineage(getpid()))) return;
+    cgroup_ = prepare_job_cgroup({}, false);
+  }
+  fits_any_offer_ = attempt("fork the command early", [&] { fork_command(); });
+}
+
 pid_t JobCommand::prepare(const Acquired& offered, request::Take& take) {
   const Lease& lease = offered.lease;
   if (options_.no_fence) require_no_guard();
   // After a restart, the service offers again what it may have given already.
-  if (!pending_ || gpus_ != lease.held.gpus || job_around_ != lease.nesting.parent) {
+  const bool is_same_offer = gpus_ == lease.held.gpus && job_around_ == lease.nesting.parent;
+  // `setup` may have given the slots limits since the command was forked.
+  if (!pending_ || !(is_same_offer || (fits_any_offer_ && controllers_needed(offered.inventory).empty()))) {
     dispose();
-    gpus_ = lease.held.gpus;
-    job_around_ = lease.nesting.parent;
-    fence_ = options_.fence ? FenceWish::insist : options_.no_fence ? FenceWish::none : FenceWish::usual;
-    const bool wants_cgroup = options_.fence || (!options_.no_fence && offered.inventory.settings.jobs.fenced);
-    if (wants_cgroup && host_has_cgroup_v2()) {
+    if (wants_cgroup(offered.inventory)) {
       const bool is_scheduled = is_in_a_schedulers_job(lineage(getpid()));
-      if (is_scheduled && are_other_gpus_hidden(offered.inventory, offered.gpus)) {
-        fence_ = FenceWish::by_scheduler;
-      } else {
-        cgroup_ = prepare_job_cgroup(offered, is_scheduled);
-      }
+      is_fenced_by_scheduler_ = is_scheduled && are_other_gpus_hidden(offered.inventory, offered.gpus);
+      if (!is_fenced_by_scheduler_) cgroup_ = prepare_job_cgroup(offered, is_scheduled);
     }
     fork_command();
-    if (cgroup_.needs_scope) start_scope(cgroup_.name + ".scope", pending_->pid(), cgroup_.limits);
+    if (cgroup_.needs_scope) start_scope(cgroup_.name + ".scope", pending_.value().pid(), cgroup_.limits);
   }
-  take.fence = fence_;
-  return pending_->pid();
+  // Its cgroup may get a fence now, which cannot be loosened for other GPUs.
+  fits_any_offer_ = false;
+  gpus_ = lease.held.gpus;
+  job_around_ = lease.nesting.parent;
+  take.fence = FenceWish::usual;
+  if (options_.fence) take.fence = FenceWish::insist;
+  if (options_.no_fence) take.fence = FenceWish::none;
+  if (is_fenced_by_scheduler_) take.fence = FenceWish::by_scheduler;
+  return pending_.value().pid();
 }
 
 void JobCommand::fork_command() {
@@ -77,6 +92,7 @@ void JobCommand::dispose() {
   }
   if (!cgroup_.path.empty()) remove_cgroup(cgroup_directory(cgroup_.path));
   cgroup_ = {};
+  is_fenced_by_scheduler_ = false;
 }
 
 }  // namespace gpuslot

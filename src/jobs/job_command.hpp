@@ -8,11 +8,13 @@
 
 namespace gpuslot {
 
-/// It gets its process only when GPUs are offered, so that each of thousands of waiters is one process with no cgroup.
+/// It has no process while the job waits, so that each of thousands of waiters is one process with no cgroup.
 class JobCommand {
  public:
   JobCommand(Strings words, const JobOptions& options);
 
+  /// Gives it its process and its cgroup before any offer, if those would be the same for every offer.
+  void prepare_early(const Inventory& inventory);
   /// As FrontEnd::before_taking. It throws NotNow if the user cannot fork.
   pid_t prepare(const Acquired& offered, request::Take& take);
   /// Once the offer has been taken: sets the slots' limits, and checks that the command could open its GPUs.
@@ -24,6 +26,7 @@ class JobCommand {
   void dispose();
 
  private:
+  [[nodiscard]] bool wants_cgroup(const Inventory& inventory) const;
   void fork_command();
 
   const Strings words_;
@@ -31,7 +34,8 @@ class JobCommand {
   sighandler_t callers_sigchld_;  ///< the command is to have what `run` was given
   std::optional<PendingCommand> pending_;
   JobCgroup cgroup_;
-  FenceWish fence_ = FenceWish::usual;
+  bool is_fenced_by_scheduler_ = false;
+  bool fits_any_offer_ = false;
   std::vector<GpuId> gpus_;  ///< of the offer that it was prepared for
   std::string job_around_;
 };

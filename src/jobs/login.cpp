@@ -8,6 +8,7 @@
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/users.hpp"
+#include "jobs/job_cgroup.hpp"
 
 namespace gpuslot {
 namespace {
@@ -57,7 +58,7 @@ bool ends_at_logout(const std::string& cgroup) {
 void outlive_login(const std::string& id) {
   const std::string cgroup = cgroup_path_of(getpid(), "");
   // What a job starts is a part of that job.
-  if (cgroup.find(paths::job_cgroup) != std::string::npos || !ends_at_logout(cgroup)) return;
+  if (is_within_a_job(cgroup) || !ends_at_logout(cgroup)) return;
   const std::string user = user_name(geteuid());
   if (systemd_bus().empty() || (geteuid() != 0 && !exists("/var/lib/systemd/linger/" + user)))
     throw Error("this host would end the job when you log out", "sudo loginctl enable-linger " + shell_word(user));

@@ -32,15 +32,20 @@ void tell_of_leftovers(const Aftermath& aftermath, const Lease& lease) {
 
 /// Returns once the command only has to be started.
 void prepare_job(Job& job, JobCommand& command, const JobOptions& options) {
-  StoredInventory stored = load_stored_inventory();
+  const StoredInventory stored = load_stored_inventory();
   job.service.connect();  // for who is no member, that is the cause to name
   // conmon detaches itself. As our child, it still shows the service whose job a container is.
   check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
   if (options.no_fence) require_no_guard();
-  const auto fork_command = [&](const Acquired& offered, request::Take& take) {
-    return command.prepare(offered, take);
+  FrontEnd front_end;
+  // A detached job is likely to wait.
+  if (!options.is_detached()) front_end.while_asking = [&] { command.prepare_early(stored.inventory); };
+  front_end.before_waiting = [&] {
+    command.dispose();
+    return Interruptions{};
   };
-  take_gpus(job, std::move(stored), options, {.before_taking = fork_command});
+  front_end.before_taking = [&](const Acquired& offered, request::Take& take) { return command.prepare(offered, take); };
+  take_gpus(job, stored, options, front_end);
   begin_job(job, options, command.check(job.held));
 }
 
