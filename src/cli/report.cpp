@@ -20,10 +20,9 @@ Row usage_row(const std::string& key, const Usage& usage) {
   return {key,
           std::to_string(usage.jobs),
           time(usage.gpu_seconds),
-          usage.observed_gpu_seconds > 0
-              ? fmt::format("{} ({:.0f}%)", time(usage.idle_gpu_seconds),
-                            100 * usage.idle_gpu_seconds / usage.observed_gpu_seconds)
-              : "-",
+          usage.observed_gpu_seconds > 0 ? fmt::format("{} ({:.0f}%)", time(usage.idle_gpu_seconds),
+                                                       100 * usage.idle_gpu_seconds / usage.observed_gpu_seconds)
+                                         : "-",
           time(usage.wait_seconds / static_cast<double>(std::max<std::size_t>(usage.jobs, 1))),
           time(usage.longest_wait_seconds),
           std::to_string(usage.failures),

@@ -9,11 +9,11 @@ namespace gpuslot {
 /// Everything that is wrong with this host for this user. Changes nothing.
 Findings examine();
 
-/// The group, the cgroup and its controllers, the fence service, and access for host jobs.
+/// The group, the cgroup and its controllers, the service, and access for host jobs.
 void examine_account(const Inventory& inventory, Findings& findings);
 /// GPUs that cannot be used, and what `any` means here.
 void examine_gpus(const Inventory& inventory, Findings& findings);
-/// The probe and the recovery command, and the health service.
+/// The probe and the recovery command, cleaning, and idle limits.
 void examine_health(const Inventory& inventory, Findings& findings);
 /// What keeps this user's virtual machines from the cards that are meant for them.
 void examine_vfio(const Inventory& inventory, Findings& findings);

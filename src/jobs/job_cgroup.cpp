@@ -54,7 +54,8 @@ bool is_within_a_job(const std::string& cgroup) { return cgroup.find(paths::job_
 JobCgroup prepare_job_cgroup(const Acquired& offered, bool in_schedulers_job) {
   JobCgroup cgroup{fmt::format("{}{}-{:.8}", paths::job_cgroup, getpid(), random_id())};
   const std::string base = cgroup_outside_other_jobs(offered.lease);
-  if (!offered.gpus.empty() && !in_schedulers_job && !is_within_a_job(base)) cgroup.limits = limits(offered.inventory, offered.gpus);
+  if (!offered.gpus.empty() && !in_schedulers_job && !is_within_a_job(base))
+    cgroup.limits = limits(offered.inventory, offered.gpus);
   const bool has_limits = cgroup.limits.memory != 0 || !cgroup.limits.cpus.empty();
   auto parent = has_limits ? parent_for_limits(offered.inventory, base) : std::nullopt;
   cgroup.needs_scope = has_limits && !parent && !systemd_bus().empty();

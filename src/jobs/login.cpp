@@ -1,6 +1,7 @@
 #include "jobs/login.hpp"
 
 #include "confine/cgroup.hpp"
+#include "jobs/job_cgroup.hpp"
 #include "jobs/scope.hpp"
 #include "jobs/system_bus.hpp"
 #include "sys/error.hpp"
@@ -8,7 +9,6 @@
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
 #include "sys/users.hpp"
-#include "jobs/job_cgroup.hpp"
 
 namespace gpuslot {
 namespace {

@@ -44,7 +44,9 @@ void prepare_job(Job& job, JobCommand& command, const JobOptions& options) {
     command.dispose();
     return Interruptions{};
   };
-  front_end.before_taking = [&](const Acquired& offered, request::Take& take) { return command.prepare(offered, take); };
+  front_end.before_taking = [&](const Acquired& offered, request::Take& take) {
+    return command.prepare(offered, take);
+  };
   take_gpus(job, stored, options, front_end);
   begin_job(job, options, command.check(job.held));
 }

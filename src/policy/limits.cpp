@@ -25,7 +25,8 @@ std::string unreadable_use_warning(const Lease& lease, const std::string& obstac
                      join(lease.held.slots, ", "), obstacle);
 }
 
-// A holder that has ended by itself must not seem to have been ended. The limits hold again for leftovers that keep its GPU.
+// A holder that has ended by itself must not seem to have been ended. The limits hold again for leftovers that keep its
+// GPU.
 bool Core::has_just_ended(const Lease& lease, const Progress& progress) const {
   if (!lease.result) return progress.main_ended.has_value();
   return progress.step >= Step::verdict || (!progress.was_kept && now_ < lease.result->time + std::chrono::seconds(3));

@@ -89,7 +89,8 @@ void Service::name_processes(LeaseRequest& request, const request::Ask& ask, Fd 
       throw Error(fmt::format("process {} is not yours", main.pid));
   }
   // Naming another user's process must not lead into the job that this process is in.
-  const Candidate asking(holder.kind == HolderKind::job && !processes.is_anothers ? processes.main.pid : request.asker.pid, false);
+  const Candidate asking(
+      holder.kind == HolderKind::job && !processes.is_anothers ? processes.main.pid : request.asker.pid, false);
   if (holder.kind == HolderKind::container) processes.reaper = conmon_among(asking.ancestors(), holder.uid);
   if (ask.may_join)
     request.jobs_around = jobs_around(core_.leases(), asking, holder.uid, ask.named_job, ask.inherited_job);

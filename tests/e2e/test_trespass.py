@@ -149,7 +149,7 @@ def test_a_waiter_that_sees_one_notes_it(amd):
     assert [event["pid"] for event in trespasses(amd)] == [pid]
 
 
-def test_monitors_look_by_themselves_and_a_container_is_told_in_the_log(host):
+def test_the_service_looks_by_itself_and_a_container_is_told_in_the_log(host):
     job = start(host, "--gpu=slot1", "--fault-code=42")
     container = host.run(*host.podman_run("-d", *devices("slot0"), IMAGE, "sleep", "600"), user="ci1").stdout.strip()
     pids = [computing(host, slot) for slot in ("slot0", "slot1")]

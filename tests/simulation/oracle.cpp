@@ -158,7 +158,8 @@ bool is_what_was_asked(const Wanted& wanted, const Selection& gpus) {
 std::string check_ends(Host& host) {
   for (auto& [id, body] : host.bodies) {
     const bool is_overdue = body.lease.ends && host.now >= *body.lease.ends;
-    const bool has_work_inside = std::ranges::any_of(host.leases, [&, &job = id](const Lease& each) { return each.nesting.parent == job; });
+    const bool has_work_inside =
+        std::ranges::any_of(host.leases, [&, &job = id](const Lease& each) { return each.nesting.parent == job; });
     const bool is_done = !body.main && body.leftover != Body::Leftover::at_work && !has_work_inside;
     if (host.service_is_down || !(is_done || is_overdue)) {
       body.done_since.reset();

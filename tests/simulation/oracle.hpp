@@ -8,7 +8,8 @@ namespace gpuslot::simulation {
 /// A free, healthy GPU may stand idle beside a waiter for this long.
 constexpr Duration longest_delay = std::chrono::seconds(5);
 
-/// A lease may outlast its work by this long. That covers an idle leftover that is cancelled at the last moment, and ignores SIGTERM.
+/// A lease may outlast its work by this long. That covers an idle leftover that is cancelled at the last moment, and
+/// ignores SIGTERM.
 constexpr Duration longest_end = std::chrono::seconds(25);
 
 /// Each returns the promise that is broken, or "".
