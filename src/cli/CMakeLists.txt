@@ -5,7 +5,5 @@ target_link_libraries(gpuslot PRIVATE doctor jobs verify name_service CLI11::CLI
 if(GPUSLOT_STATIC_HOOK)
   # Loading them would be a fifth of the time of `gpuslot run`. The C library stays shared, for NSS and the vendors' libraries.
   target_link_options(gpuslot PRIVATE -static-libstdc++ -static-libgcc)
-  # Named first, it also provides the one function of libm's that we use, which is then not loaded.
-  target_link_libraries(gpuslot PRIVATE -l:libc.so.6)
 endif()
 gpuslot_install_program(gpuslot ${CMAKE_INSTALL_BINDIR})

@@ -50,7 +50,7 @@ class Negotiation {
     while (!result_) {
       await_input();
       if (const auto reply = service_.receive()) {
-        std::visit([this](const auto& each) { handle(each); }, *reply);
+        std::visit([this](const auto& each) { this->handle(each); }, *reply);
       } else {
         check_interruptions();
         reconnect_if_lost();

@@ -78,7 +78,8 @@ Strings jobs_around(const Leases& leases, const Candidate& process, uid_t user, 
   constexpr std::size_t by_cgroup = SIZE_MAX;
   std::multimap<std::size_t, std::string> found;
   // The newest first: a job's command can itself become `gpuslot run`.
-  for (auto job = leases.rbegin(); job != leases.rend(); ++job) {
+  for (std::size_t index = leases.size(); index-- > 0;) {
+    const Lease* job = &leases[index];
     const bool is_own = job->holder.uid == user;
     if (!job->is_job() || (!is_own && job->holder.uid != 0 && user != 0)) continue;
     const auto is_named_by = [&](const std::string& id) {

@@ -8,6 +8,7 @@
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
+#include "sys/users.hpp"
 
 namespace gpuslot {
 namespace {

@@ -6,6 +6,7 @@
 #include "leases/table.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
+#include "sys/process.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {

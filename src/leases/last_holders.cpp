@@ -1,6 +1,7 @@
 #include "leases/last_holders.hpp"
 
 #include "sys/clock.hpp"
+#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"

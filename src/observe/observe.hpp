@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "leases/table.hpp"
 #include "observe/use.hpp"
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <map>
+#include <utility>
 
 #include "policy/actions.hpp"
 #include "policy/decide.hpp"

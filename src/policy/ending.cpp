@@ -227,12 +227,11 @@ void Core::follow_termination(Lease& lease, Progress& progress, const Remains& r
   progress.not_before = now_ + pause_after(passed < time_to_end ? passed : passed - time_to_end);
   if (passed < time_to_end) progress.not_before = std::min(progress.not_before, termination.since + time_to_end);
   if (progress.is_told || !lease.is_run()) return;
-  if (passed >= time_to_end + time_to_die) {  // a process that is stuck in a driver does not die of SIGKILL
-    tell_end(lease, progress);
-  } else if (lease.result && !termination.at_limit && !progress.caller_has_ended &&
-             now_ >= lease.result->time + time_to_tidy_up) {
-    tell_end(lease, progress);  // what ignores SIGTERM need not keep `run`
-  }
+  // A process that is stuck in a driver does not die of SIGKILL, and one that ignores SIGTERM need not keep `run`.
+  const bool is_stuck = passed >= time_to_end + time_to_die;
+  const bool has_only_leftovers = lease.result && !termination.at_limit && !progress.caller_has_ended &&
+                                  now_ >= lease.result->time + time_to_tidy_up;
+  if (is_stuck || has_only_leftovers) tell_end(lease, progress);
 }
 
 void Core::follow_leftovers(Lease& lease, Progress& progress, const Remains& remains) {

@@ -8,6 +8,7 @@
 
 #include "sys/clock.hpp"
 #include "sys/command.hpp"
+#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/process.hpp"
 

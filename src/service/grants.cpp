@@ -212,10 +212,10 @@ void Service::raise_fence(const std::string& id, const request::Take& take) {
   }
   taken.isolation = lease.isolation;
   taken.cgroup = lease.cgroup;
-  clean_and_hand_over(id, std::move(taken));
+  clean_and_hand_over(id, taken);
 }
 
-void Service::clean_and_hand_over(const std::string& id, reply::Taken taken) {
+void Service::clean_and_hand_over(const std::string& id, const reply::Taken& taken) {
   const Lease* lease = core_.lease(id);
   if (lease == nullptr) return fail_to_confine(id, Error("its lease has ended"));
   const std::vector<GpuId> cards = mapped(lease->held.gpus, std::mem_fn(&GpuId::card));

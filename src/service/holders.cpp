@@ -104,7 +104,7 @@ Remains signal_holder(const Inventory& inventory, const action::Signal& order) {
   found.add_orphans(lease);
   for (const Lease& inner : order.inside) found.add(inner);
   stop_sparing_users_of(files_of_gpus(inventory, inventory.find(lease.held.gpus)), found);
-  const Remains remains = remains_in(found, lease);
+  Remains remains = remains_in(found, lease);
   if (order.kind == none) return remains;
 
   Leases all = order.inside;

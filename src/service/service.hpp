@@ -106,7 +106,7 @@ class Service {
   void choose_isolation(Lease& lease, const request::Take& take);
   void confine(const std::string& id, const request::Take& take);
   void raise_fence(const std::string& id, const request::Take& take);
-  void clean_and_hand_over(const std::string& id, reply::Taken taken);
+  void clean_and_hand_over(const std::string& id, const reply::Taken& taken);
   void fail_to_confine(const std::string& id, const Error& error);
   void update(const Lease& lease);
   void log_queued(const std::string& id, const LeaseRequest& request);

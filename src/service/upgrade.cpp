@@ -231,11 +231,12 @@ void take_in_members_files() {
     if (!exists(folder)) continue;
     const Inventory inventory = load_inventory_if_any().value_or(Inventory{});
     for (const auto& name : list_directory(folder)) {
+      const std::string file = fmt::format("{}/{}", folder, name);
       // A name that ends in "~" is that of a lease whose end has been logged.
       if (name.starts_with("lease-") && !name.ends_with('~') && path == paths::leases)
         take_in_lease(folder, name, inventory);
-      if (name.starts_with("wait-")) attempt("log a waiter as lost", [&] { log_lost_waiter(folder + "/" + name); });
-      unlink((folder + "/" + name).c_str());
+      if (name.starts_with("wait-")) attempt("log a waiter as lost", [&] { log_lost_waiter(file); });
+      unlink(file.c_str());
     }
     check(std::rename(folder.c_str(), (folder + ".done").c_str()), "rename", folder);
   }

@@ -114,8 +114,8 @@ void SimulatedService::ask(Client& client) {
   tell([&](Core& core) { core.ask(request); });
 }
 
-bool SimulatedService::take(const Client& client) {
-  const action::Offer* offer = core_ ? core_->offer_to(client.request.id) : nullptr;
+bool SimulatedService::take(const std::string& id) {
+  const action::Offer* offer = core_ ? core_->offer_to(id) : nullptr;
   if (offer == nullptr) return false;
   Lease lease = offer->lease;
   if (lease.is_logged()) lease.cgroup = "/" + lease.id;

@@ -22,7 +22,7 @@ class SimulatedService {
   void host_changed();
   void ask(Client& client);
   /// The client becomes a body, if its offer still holds.
-  bool take(const Client& client);
+  bool take(const std::string& id);
 
   /// Brings the host's leases and each client's offer up to date.
   void update_host();

@@ -259,9 +259,10 @@ class Simulation {
     }
   }
 
-  void take(Client client) {
-    remove_client(client.request.id);
-    if (!service_.take(client)) service_.broken = "an offer has gone unnoticed";
+  void take(const Client& client) {
+    const std::string id = client.request.id;
+    remove_client(id);
+    if (!service_.take(id)) service_.broken = "an offer has gone unnoticed";
   }
 
   void report(Body& body) {

@@ -21,9 +21,10 @@ TEST(Simulation, TheCoreKeepsItsPromisesWhereverTheServiceIsKilled) {
   EXPECT_EQ(outcome.broken, "");
   EXPECT_GT(outcome.grants, steps / 100);
   for (const std::uint64_t count : {outcome.timeouts, outcome.pauses, outcome.kills}) EXPECT_GT(count, steps / 1000);
-  EXPECT_THAT(outcome.killed_during,
-              ::testing::IsSupersetOf(indices_of<Observe, Offer, KeepPlace, ForgetPlace, CheckWaiter, Store, LogStart,
-                                                 FindExit, Inspect, Signal, CloseFence, Judge, TellEnd, Release>()));
+  EXPECT_THAT(
+      outcome.killed_during,
+      ::testing::IsSupersetOf(indices_of<Observe, Offer, KeepPlace, ForgetPlace, CheckWaiter, action::Store, LogStart,
+                                         FindExit, Inspect, Signal, CloseFence, action::Judge, TellEnd, Release>()));
 }
 
 TEST(Simulation, ASeedRepeatsItsRun) {
