@@ -1,6 +1,7 @@
 #include "service/startup.hpp"
 
 #include <grp.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <systemd/sd-daemon.h>
@@ -79,18 +80,27 @@ Post::Post(bool is_on_demand) : starter_(is_on_demand ? Starter::caller : Starte
   take_lock();
 }
 
+// While root's requests keep coming, each starts another service in the place of one that has given way. So a service
+// that is to replace such a one first takes a claim, at which the others give up.
 void Post::take_lock() {
+  const auto running_already = [] {
+    const auto other = running_service();
+    return Error(fmt::format("the service is running already{}. To replace it, stop that one first",
+                             other ? fmt::format(", as process {}", other->process.pid) : ""));
+  };
+  const bool takes_over = starter_ != Starter::caller;
+  const Fd claim = open_path(paths::service_claim, O_RDWR | O_CREAT, 0600);
+  if (takes_over && !lock_within(claim, std::chrono::seconds(2))) throw running_already();
   Fd lock = open_path(paths::service_lock, O_RDWR | O_CREAT, 0600);
   // The one before may be leaving just now.
   for (int tries = 0; !lock_within(lock, tries == 0 ? Duration(0) : Duration(500)); ++tries) {
     const auto other = running_service();
-    const bool gives_way = other && other->is_on_demand && starter_ != Starter::caller;
-    if (tries >= (gives_way ? 20 : 3)) {
-      throw Error(fmt::format("the service is running already{}. To replace it, stop that one first",
-                              other ? fmt::format(", as process {}", other->process.pid) : ""));
-    }
-    if (const auto process = gives_way ? process_of_user(other->process, 0) : std::nullopt) process->signal(SIGTERM);
+    const bool gives_way = takes_over && (!other || other->is_on_demand);
+    if (tries >= (gives_way ? 20 : 3)) throw running_already();
+    if (const auto process = gives_way && other ? process_of_user(other->process, 0) : std::nullopt)
+      process->signal(SIGTERM);
   }
+  if (!takes_over && flock(claim.get(), LOCK_SH | LOCK_NB) < 0) throw running_already();
   lock_ = std::move(lock);
 }
 

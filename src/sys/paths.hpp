@@ -22,6 +22,7 @@ constexpr const char* operator_lock = "/run/gpuslot/operator.lock";
 constexpr const char* log_lock = "/run/gpuslot/log.lock";
 constexpr const char* service_socket = "/run/gpuslot/service.sock";
 constexpr const char* service_lock = "/run/gpuslot/service.lock";
+constexpr const char* service_claim = "/run/gpuslot/service.claim";
 constexpr const char* service_process = "/run/gpuslot/service.json";
 constexpr const char* service_output = "/run/gpuslot/service.log";
 constexpr const char* leases = "/run/gpuslot/leases";
