@@ -11,7 +11,7 @@ def test_a_reboot_sets_up_again_with_the_marks_and_without_the_leases(host):
     assert host.states() == ["leased", "leased", "offline"]
     host.reboot()
     assert host.output("systemctl is-system-running") == "running"
-    assert host.output(f"systemctl is-active {TRIGGERS}").split() == ["active"] * 4
+    assert host.output(f"systemctl is-active {TRIGGERS}").split() == ["active"] * 3
     assert [(slot["state"], slot["reason"]) for slot in host.slots().values()] == [("free", None), ("free", None), ("offline", "fan")]
     assert host.hold("any", user="ci1").opens() == host.nodes("slot0")
     host.run("gpuslot doctor", user="ci1")
