@@ -30,10 +30,17 @@ struct IdleMemory {
 };
 GPUSLOT_JSON_FIELDS(IdleMemory, format, pid_namespace, bytes)
 
+/// One pick asks several times, so the file is read only when it has changed.
 IdleMemory load_idle_memory() {
+  static FileVersion version;
+  static IdleMemory idle;
+  const FileVersion now = version_of(paths::idle_memory);
+  if (now == version) return idle;
   const Json json = load_if_stored(paths::idle_memory, IdleMemory{}.format);
-  if (json.is_null()) return {};
-  return attempt("read the cards' idle memory", [&] { return json.get<IdleMemory>(); }).value_or(IdleMemory{});
+  const auto read = [&] { return json.is_null() ? IdleMemory{} : json.get<IdleMemory>(); };
+  idle = attempt("read the cards' idle memory", read).value_or(IdleMemory{});
+  version = now;
+  return idle;
 }
 
 void store_idle_memory(const IdleMemory& idle) {

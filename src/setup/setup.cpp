@@ -7,6 +7,8 @@
 #include "admin/leave_fence.hpp"
 #include "admin/unleased.hpp"
 #include "cdi/installed.hpp"
+#include "client/connection.hpp"
+#include "client/service_process.hpp"
 #include "confine/guard.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
@@ -127,6 +129,8 @@ SetupResult set_up_host() {
   });
   std::signal(SIGTERM, SIG_DFL);
   change_probe_record([](const ProbeRecord&) {});  // which sets space aside for it
+  // Leases that have outlasted a removal of gpuslot need the service again, for their limits and their ends.
+  if (!running_service()) sync_with_service();
   return result;
 }
 

@@ -18,6 +18,7 @@ def existing(host, paths):
 def removable(host):
     yield host
     host.install()
+    until(lambda: "leased" not in host.states(), "the leases that have ended meanwhile to be found so")
 
 
 def test_lintian_passes_it():
