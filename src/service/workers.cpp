@@ -20,10 +20,11 @@ std::size_t width_of(Lane lane) {
 
 // The worker is a fork of the service, so a function has the same address in both.
 int serve_tasks(const Channel& service, pid_t service_pid) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != service_pid) return 0;
   become_helper("gpuslot-worker", service.socket());
   while (const auto order = service.receive()) {
+    // For each task anew, since the kernel forgets it when a task takes a user's rights for a moment.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != service_pid) return 0;
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     const auto function = reinterpret_cast<Json (*)(const Json&)>(order->at("function").get<std::uintptr_t>());
     attempt("pass the guard", pass_guard);

@@ -6,7 +6,7 @@ import time
 
 import pytest
 from cards import AGENT, card_state
-from processes import cgroup_of, until
+from processes import cgroup_of, processes_with, until
 from verdicts import Probes, finish, start
 from world import IMAGE, LEASES, SERVICE_LOG, devices, served
 
@@ -118,3 +118,14 @@ def test_a_job_whose_whole_cgroup_is_killed_gets_its_verdict(world, folder, serv
         world.start_service()
     until(lambda: not world.slot("slot0")["holders"])
     assert world.states()[0] == "unhealthy" and world.events("--event=leased", "--user=ci2") == []
+
+
+def test_no_worker_outlives_the_service(world, folder):
+    """Not even one that has read a container's exit code with its user's rights."""
+    probes = Probes(world, folder)
+    before = len(probes.slots())
+    probes.hold.touch()
+    world.container("slot0", "false", code=1)
+    until(lambda: len(probes.slots()) > before, "the probe")
+    world.stop_service()
+    until(lambda: not processes_with("comm", b"gpuslot-worker\n"), "the workers to end", seconds=10)

@@ -29,7 +29,7 @@ def test_a_hung_card_costs_one_job(world, probes):
     assert {world.gpuslot("run", "printenv", "GPUSLOT_SLOT", user="ci1").stdout for _ in range(3)} == {"slot1\n"}
     [fault] = world.events("--event=fault")
     assert (fault["job"], fault["name"], fault["user"], fault["slots"]) == (job_id, "rocfft", "ci1", ["slot0"])
-    assert [event["event"] for event in world.events(f"--job={job_id}")] == ["leased", "fault", "released"]
+    assert [event["event"] for event in world.events(f"--job={job_id}")] == ["leased", "fault", "released"], world.gpuslot("log").stdout
     world.gpuslot("check")
     assert served(waiter) == "slot0"
 
@@ -101,7 +101,7 @@ def test_acquire_gets_a_verdict(world, probes, how):
     else:
         kill(holder.pid)
     until(lambda: world.events("--event=released"))
-    assert [event["event"] for event in world.events()] == ["leased", "fault", "released"]
+    assert [event["event"] for event in world.events()] == ["leased", "fault", "released"], world.gpuslot("log").stdout
 
 
 def test_the_slot_stays_taken_if_the_job_is_killed_during_its_probe(world, probes):
