@@ -6,6 +6,7 @@ import pty
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -170,9 +171,11 @@ def test_watch_gives_a_pipe_one_plain_report_for_each_change(world):
         return [slot["state"] for slot in json.loads(watch.stdout.readline())["slots"]]
 
     assert states() == ["free", "free"]
-    job = world.running_job("slot1")
+    holder = world.spawn("sleep", "infinity")
+    world.gpuslot("acquire", "--gpu=slot1", "--pid", holder.pid)
     assert states() == ["free", "leased"]
-    job.communicate()
+    time.sleep(1.2)  # in which the lease's age changes, and nothing else
+    world.gpuslot("release", "--pid", holder.pid)
     assert states() == ["free", "free"]
     assert "\x1b" not in world.gpuslot("status").stdout
 
