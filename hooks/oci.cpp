@@ -109,8 +109,9 @@ ContainerConfig ContainerConfig::load(const ContainerState& state) {
   if (!state.bundle.starts_with('/')) throw Error("the hook's input has no valid 'bundle'");
   const std::string bundle = bundle_of(state);
   const std::string path = bundle + "/config.json";
-  ContainerConfig config =
-      parse(parse_hook_json(read_all(open_path(path, O_RDONLY).get(), path, largest_input), quote(path)));
+  const std::string text = read_all(open_path(path, O_RDONLY).get(), path, largest_input);
+  // The seccomp profile is most of the text.
+  ContainerConfig config = parse(parse_hook_json(without_nested_object(text, "seccomp"), quote(path)));
   if (!config.root.starts_with('/')) config.root = fmt::format("{}/{}", bundle, config.root);
   return config;
 }

@@ -56,7 +56,7 @@ Job new_job(const JobOptions& options, const std::string& program) {
 
 // With --probe, a faulty card is given back, and the request keeps the place of its first arrival.
 void take_gpus(Job& job, StoredInventory stored, const JobOptions& options, FrontEnd front_end) {
-  front_end.ancestors = lineage(front_end.process != 0 ? front_end.process : getpid());
+  if (front_end.ancestors.empty()) front_end.ancestors = lineage(front_end.process != 0 ? front_end.process : getpid());
   front_end.queued = options.accepted;
   const Duration start = uptime();
   for (Acquired& held = job.held;; stored = load_stored_inventory()) {

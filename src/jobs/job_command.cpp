@@ -4,13 +4,15 @@
 #include "confine/limits.hpp"
 #include "jobs/isolation.hpp"
 #include "jobs/scope.hpp"
-#include "schedulers/allocation.hpp"
 #include "sys/warn.hpp"
 
 namespace gpuslot {
 
-JobCommand::JobCommand(Strings words, const JobOptions& options)
-    : words_(std::move(words)), options_(options), callers_sigchld_(std::signal(SIGCHLD, SIG_DFL)) {}
+JobCommand::JobCommand(Strings words, const JobOptions& options, bool is_in_schedulers_job)
+    : words_(std::move(words)),
+      options_(options),
+      is_scheduled_(is_in_schedulers_job),
+      callers_sigchld_(std::signal(SIGCHLD, SIG_DFL)) {}
 
 bool JobCommand::wants_cgroup(const Inventory& inventory) const {
   return (options_.fence || (!options_.no_fence && inventory.settings.jobs.fenced)) && host_has_cgroup_v2();
@@ -19,7 +21,7 @@ bool JobCommand::wants_cgroup(const Inventory& inventory) const {
 void JobCommand::prepare_early(const Inventory& inventory) {
   if (pending_ || !controllers_needed(inventory).empty()) return;
   if (wants_cgroup(inventory)) {
-    if (is_within_a_job(cgroup_path_of(getpid(), "")) || is_in_a_schedulers_job(lineage(getpid()))) return;
+    if (is_scheduled_ || is_within_a_job(cgroup_path_of(getpid(), ""))) return;
     cgroup_ = prepare_job_cgroup({}, false);
   }
   fits_any_offer_ = attempt("fork the command early", [&] { fork_command(); });
@@ -34,9 +36,8 @@ pid_t JobCommand::prepare(const Acquired& offered, request::Take& take) {
   if (!pending_ || !(is_same_offer || (fits_any_offer_ && controllers_needed(offered.inventory).empty()))) {
     dispose();
     if (wants_cgroup(offered.inventory)) {
-      const bool is_scheduled = is_in_a_schedulers_job(lineage(getpid()));
-      is_fenced_by_scheduler_ = is_scheduled && are_other_gpus_hidden(offered.inventory, offered.gpus);
-      if (!is_fenced_by_scheduler_) cgroup_ = prepare_job_cgroup(offered, is_scheduled);
+      is_fenced_by_scheduler_ = is_scheduled_ && are_other_gpus_hidden(offered.inventory, offered.gpus);
+      if (!is_fenced_by_scheduler_) cgroup_ = prepare_job_cgroup(offered, is_scheduled_);
     }
     fork_command();
     if (cgroup_.needs_scope) start_scope(cgroup_.name + ".scope", pending_.value().pid(), cgroup_.limits);

@@ -11,7 +11,7 @@ namespace gpuslot {
 /// It has no process while the job waits, so that each of thousands of waiters is one process with no cgroup.
 class JobCommand {
  public:
-  JobCommand(Strings words, const JobOptions& options);
+  JobCommand(Strings words, const JobOptions& options, bool is_in_schedulers_job);
 
   /// Gives it its process and its cgroup before any offer, if those would be the same for every offer.
   void prepare_early(const Inventory& inventory);
@@ -31,6 +31,7 @@ class JobCommand {
 
   const Strings words_;
   const JobOptions& options_;
+  const bool is_scheduled_;
   sighandler_t callers_sigchld_;  ///< the command is to have what `run` was given
   std::optional<PendingCommand> pending_;
   JobCgroup cgroup_;

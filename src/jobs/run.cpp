@@ -7,6 +7,7 @@
 #include "jobs/isolation.hpp"
 #include "jobs/job_command.hpp"
 #include "jobs/supervision.hpp"
+#include "schedulers/allocation.hpp"
 #include "sys/command.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
@@ -31,13 +32,13 @@ void tell_of_leftovers(const Aftermath& aftermath, const Lease& lease) {
 }
 
 /// Returns once the command only has to be started.
-void prepare_job(Job& job, JobCommand& command, const JobOptions& options) {
+void prepare_job(Job& job, JobCommand& command, const JobOptions& options, std::vector<pid_t> ancestors) {
   const StoredInventory stored = load_stored_inventory();
   job.service.connect();  // for who is no member, that is the cause to name
   // conmon detaches itself. As our child, it still shows the service whose job a container is.
   check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
   if (options.no_fence) require_no_guard();
-  FrontEnd front_end;
+  FrontEnd front_end{.ancestors = std::move(ancestors)};
   // A detached job is likely to wait.
   if (!options.is_detached()) front_end.while_asking = [&] { command.prepare_early(stored.inventory); };
   front_end.before_waiting = [&] {
@@ -68,9 +69,12 @@ int run_job(const JobOptions& options, const Strings& words) {
   if (words.empty()) throw Error("run needs a command, as in: gpuslot run -- rocminfo", Exit::usage);
   Job job = new_job(options, basename(words[0]));
   job.request.is_run = true;
-  JobCommand command(words, options);
+  std::vector<pid_t> ancestors = lineage(getpid());
+  const bool is_scheduled = is_in_a_schedulers_job(ancestors);
+  if (!is_scheduled) ancestors.resize(1);  // so that their variables are not read again
+  JobCommand command(words, options, is_scheduled);
   try {
-    prepare_job(job, command, options);
+    prepare_job(job, command, options, std::move(ancestors));
   } catch (const std::exception& error) {
     command.dispose();
     give_up(job.service, job.request, error);

@@ -128,6 +128,7 @@ void Core::host_changed(Inventory inventory, Selection drained) {
   inventory_ = std::move(inventory);
   drained_ = std::move(drained);
   conditions_.assign(inventory_.gpus.size(), {});
+  last_observation_.reset();
   while (!offered_.empty()) withdraw_offer(places_.at(offered_.back()));
   is_observation_stale_ = is_observing_;
   next_observation_ = now_;

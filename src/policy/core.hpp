@@ -230,6 +230,7 @@ class Core {
   unsigned last_offer_ = 0;
 
   std::optional<Duration> next_observation_;
+  std::optional<Duration> last_observation_;
   bool is_observing_ = false;
   bool is_observation_stale_ = false;
   /// The leases and offers that have gone since the observation began. Their GPUs were not searched for what they left

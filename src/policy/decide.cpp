@@ -233,8 +233,12 @@ bool can_wait_behind(const Inventory& inventory, const Waiter& waiter, const Lea
          are_treated_alike(inventory, waiter.holder.uid, request.holder.uid);
 }
 
+bool takes_over_a_lease(const Leases& leases, const LeaseRequest& request) {
+  return starting_lease_of(leases, request) != nullptr;
+}
+
 bool competes_for_gpus(const Leases& leases, const LeaseRequest& request) {
-  return starting_lease_of(leases, request) == nullptr && job_of(leases, request) == nullptr;
+  return !takes_over_a_lease(leases, request) && job_of(leases, request) == nullptr;
 }
 
 }  // namespace gpuslot

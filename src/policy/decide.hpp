@@ -53,4 +53,7 @@ bool can_wait_behind(const Inventory& inventory, const Waiter& waiter, const Lea
 /// False if it takes a lease over or is inside a job. Foreign use and the host's queue then do not matter to it.
 bool competes_for_gpus(const Leases& leases, const LeaseRequest& request);
 
+/// Whether it is prestart's request for the lease that precreate has got.
+bool takes_over_a_lease(const Leases& leases, const LeaseRequest& request);
+
 }  // namespace gpuslot

@@ -191,6 +191,7 @@ void Core::start_observation() {
   is_observing_ = true;
   action::Observe observe;
   bool has_competitor = false;
+  bool has_only_takeovers = true;
   for (auto& [id, place] : places_) {
     if (place.offer) {
       place.is_observed = false;
@@ -202,6 +203,7 @@ void Core::start_observation() {
       choose_job(request);
       update_waiter(place);
     }
+    has_only_takeovers = has_only_takeovers && takes_over_a_lease(leases_, request);
     if (!competes_for_gpus(leases_, request)) continue;
     has_competitor = true;
     // A library can take seconds to start, so a container relies on what `check` has noted.
@@ -209,6 +211,13 @@ void Core::start_observation() {
         observe.asks_libraries || request.holder.kind == HolderKind::job || request.needs.for_probe;
     if (!request.in_use.empty() || (request.needs.allocation && !request.needs.allocation->sharing_job.empty()))
       observe.with_own_work.push_back(request);
+  }
+  // prestart follows precreate within moments as a rule, and the cards were looked at for that.
+  if (has_only_takeovers && last_observation_ && now_ < *last_observation_ + polling_interval) {
+    is_observing_ = false;
+    serve({});
+    if (next_observation_) wake_at(*next_observation_);
+    return;
   }
   if (has_competitor) {
     const Capacities capacities = leased_capacities(inventory_, leases_and_offers());
@@ -221,6 +230,7 @@ void Core::observed(HostView view) {
   is_observing_ = false;
   if (!std::exchange(is_observation_stale_, false)) {
     conditions_ = std::move(view.conditions);
+    last_observation_ = now_;
     serve(view);
   }
   just_ended_.clear();

@@ -75,10 +75,10 @@ HolderExit find_exit(const Lease& lease) {
   return {status ? std::optional(exit_code_in(*status)) : std::nullopt};
 }
 
-std::optional<ProcessId> conmon_among(const std::vector<pid_t>& ancestors, uid_t owner) {
-  // The hook, the runtime, and then conmon.
-  for (std::size_t index = 1; index < std::min<std::size_t>(ancestors.size(), 3); ++index) {
-    const pid_t pid = ancestors[index];
+std::optional<ProcessId> conmon_above(pid_t process, uid_t owner) {
+  pid_t pid = process;
+  for (int generation = 0; generation < 2; ++generation) {
+    pid = parent_pid(pid).value_or(0);
     if (read_proc(pid, "comm") != "conmon") continue;
     const auto id = attempt("find a container's conmon", [&] { return identify(pid); });
     if (id && process_of_user(*id, owner)) return id;

@@ -13,7 +13,7 @@ struct HolderExit {
 /// For a child of the service, just after the main process has ended.
 HolderExit find_exit(const Lease& lease);
 
-/// The conmon among these ancestors of a hook, or of a container's first process.
-std::optional<ProcessId> conmon_among(const std::vector<pid_t>& ancestors, uid_t owner);
+/// The conmon that is the parent or grandparent of a hook, or of a container's first process.
+std::optional<ProcessId> conmon_above(pid_t process, uid_t owner);
 
 }  // namespace gpuslot

@@ -91,7 +91,7 @@ void Service::name_processes(LeaseRequest& request, const request::Ask& ask, Fd 
   // Naming another user's process must not lead into the job that this process is in.
   const Candidate asking(
       holder.kind == HolderKind::job && !processes.is_anothers ? processes.main.pid : request.asker.pid, false);
-  if (holder.kind == HolderKind::container) processes.reaper = conmon_among(asking.ancestors(), holder.uid);
+  if (holder.kind == HolderKind::container) processes.reaper = conmon_above(request.asker.pid, holder.uid);
   if (ask.may_join)
     request.jobs_around = jobs_around(core_.leases(), asking, holder.uid, ask.named_job, ask.inherited_job);
   std::erase(request.jobs_around, request.id);

@@ -172,7 +172,7 @@ void check_claims(Lease& lease, const Inventory& inventory) {
   if (lease.is_run()) return;
   if (is_monitor) monitor->signal(SIGKILL);
   processes.reaper =
-      lease.holder.kind == HolderKind::container ? conmon_among(lineage(processes.main.pid), owner) : std::nullopt;
+      lease.holder.kind == HolderKind::container ? conmon_above(processes.main.pid, owner) : std::nullopt;
 }
 
 void take_in_lease(const std::string& folder, const std::string& name, const Inventory& inventory) {

@@ -25,26 +25,35 @@ bool read_exactly(const Fd& socket, void* into, std::size_t size) {
 
 }  // namespace
 
-// Its length, and then CBOR, which unlike JSON text carries any bytes in a path or a variable.
-void Channel::send(const Json& message) const {
-  std::size_t size = 0;
-  std::string bytes(sizeof size, '\0');
-  Json::to_cbor(message, bytes);
-  size = bytes.size() - sizeof size;
-  std::memcpy(bytes.data(), &size, sizeof size);
-  for (std::string_view rest = bytes; !rest.empty();) {
+void Channel::send_bytes(std::string_view bytes) const {
+  const std::size_t size = bytes.size();
+  const std::string whole = std::string(reinterpret_cast<const char*>(&size), sizeof size).append(bytes);
+  for (std::string_view rest = whole; !rest.empty();) {
     const ssize_t count = send_text(socket_, rest);
     if (count < 0) return;
     rest.remove_prefix(static_cast<std::size_t>(count));
   }
 }
 
-std::optional<Json> Channel::receive() const {
+std::optional<std::string> Channel::receive_bytes() const {
   std::size_t size = 0;
   if (!read_exactly(socket_, &size, sizeof size)) return std::nullopt;
   std::string bytes(size, '\0');
   if (!read_exactly(socket_, bytes.data(), size)) return std::nullopt;
-  Json message = Json::from_cbor(bytes);
+  return bytes;
+}
+
+// CBOR, unlike JSON text, carries any bytes in a path or a variable.
+void Channel::send(const Json& message) const {
+  std::string bytes;
+  Json::to_cbor(message, bytes);
+  send_bytes(bytes);
+}
+
+std::optional<Json> Channel::receive() const {
+  const auto bytes = receive_bytes();
+  if (!bytes) return std::nullopt;
+  Json message = Json::from_cbor(*bytes);
   if (message.contains("thrown")) throw Error(message["thrown"], message["fix"], message["code"].get<Exit>());
   return std::make_optional(std::move(message));
 }

@@ -18,6 +18,9 @@ class Channel {
   void send(const Json& message) const;
   /// Nothing once the other side has gone, even half way through a message. Throws what escaped from a child's body.
   [[nodiscard]] std::optional<Json> receive() const;
+  /// The same for plain bytes, which a process that has just been forked handles with far fewer page faults.
+  void send_bytes(std::string_view bytes) const;
+  [[nodiscard]] std::optional<std::string> receive_bytes() const;
   [[nodiscard]] const Fd& socket() const { return socket_; }
 
   /// For a child that may outlast its parent: closes every descriptor but this one, so that it keeps no lock and no

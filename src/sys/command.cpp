@@ -18,6 +18,32 @@
 #include "sys/warn.hpp"
 
 namespace gpuslot {
+namespace {
+
+/// An order to a pending command is one of these letters, and then words that each end in a null byte.
+constexpr char try_nodes_order = 'n';
+constexpr char start_order = 's';
+
+std::string order_text(char letter, const Strings& words) {
+  std::string text{letter};
+  for (const auto& word : words) text.append(word.c_str()).push_back('\0');
+  return text;
+}
+
+int obey_orders(const Channel& parent, const Strings& command) {
+  while (auto order = parent.receive_bytes()) {
+    std::vector<char*> words;
+    for (std::size_t at = 1; at < order->size(); at = order->find('\0', at) + 1) words.push_back(order->data() + at);
+    if (order->front() == start_order) {
+      for (char* entry : words) putenv(entry);  // which removes a variable that is given with no value
+      execute(command);
+    }
+    parent.send(mapped(words, access_error));
+  }
+  return 1;
+}
+
+}  // namespace
 
 Pipe::Pipe() {
   std::array<int, 2> ends{};
@@ -75,23 +101,20 @@ PendingCommand::PendingCommand(const Strings& command, const std::function<void(
     : child_(fork_child(
           [&](const Channel& parent) {
             prepare();
-            while (const auto order = parent.receive()) {
-              if (order->contains("variables")) {
-                change_environment(order->at("variables").get<Environment>());
-                execute(command);
-              }
-              parent.send(mapped(order->at("nodes").get<Strings>(), access_error));
-            }
-            return 1;
+            return obey_orders(parent, command);
           },
           cgroup)) {}
 
 std::vector<int> PendingCommand::access_errors(const Strings& nodes) const {
-  child_.channel.send({{"nodes", nodes}});
+  child_.channel.send_bytes(order_text(try_nodes_order, nodes));
   return child_.channel.receive().value_or(Json::array());
 }
 
-void PendingCommand::start(const Environment& changes) const { child_.channel.send({{"variables", changes}}); }
+void PendingCommand::start(const Environment& changes) const {
+  Strings entries;
+  for (const auto& [name, value] : changes) entries.push_back(value ? fmt::format("{}={}", name, *value) : name);
+  child_.channel.send_bytes(order_text(start_order, entries));
+}
 
 Child::Child(const std::function<int(const Channel&)>& body)
     : child_(fork_child([&](const Channel& parent) {

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "sys/channel.hpp"
-#include "sys/command.hpp"
 #include "sys/text.hpp"
 #include "sys/units.hpp"
 

@@ -34,7 +34,33 @@ void check_json_limits(std::string_view text, std::string_view source, std::size
   }
 }
 
+/// The position of the quotation mark that ends the string which starts at `start`, or else the text's size.
+std::size_t end_of_string(std::string_view text, std::size_t start) {
+  std::size_t at = start + 1;
+  while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+  return std::min(at, text.size());
+}
+
 }  // namespace
+
+std::string without_nested_object(std::string_view text, std::string_view key) {
+  std::string_view last_string;
+  std::optional<std::size_t> start;
+  int depth = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '"') {
+      const std::size_t first = at + 1;
+      at = end_of_string(text, at);
+      last_string = text.substr(first, at - first);
+    } else if (letter == '{' || letter == '[') {
+      if (++depth == 3 && letter == '{' && last_string == key) start = at;
+    } else if ((letter == '}' || letter == ']') && --depth == 2 && start) {
+      return fmt::format("{}{}", text.substr(0, *start + 1), text.substr(at));
+    }
+  }
+  return std::string(text);
+}
 
 Json parse_json(std::string_view text, std::string_view source, std::size_t most_values) {
   check_json_limits(text, source, most_values);

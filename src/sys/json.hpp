@@ -13,6 +13,9 @@ using Json = nlohmann::ordered_json;
 
 /// Throws an Error that names `source`, also for a text past the limits on depth, on an object's keys, and on values.
 Json parse_json(std::string_view text, std::string_view source, std::size_t most_values = SIZE_MAX);
+/// The text with `{}` for the first object that has this key in the value of a key of the outermost object. The parser
+/// is slow, so this is for a large part that is of no interest. That part is not checked.
+std::string without_nested_object(std::string_view text, std::string_view key);
 /// As parse_json, for one of our own files: it must be an object whose "format" is this version or an earlier one.
 Json parse_stored(std::string_view text, std::string_view source, int format);
 /// The same from its file, which must be there.

@@ -31,8 +31,13 @@ std::optional<Stat> read_stat(pid_t pid, std::string_view file = "stat") {
   const std::string text = read_proc(pid, file).value_or("");
   const std::size_t name_end = text.rfind(") ");  // the name may hold anything
   if (name_end == std::string::npos) return std::nullopt;
-  const Strings fields = split(std::string_view(text).substr(name_end + 2), ' ');
-  if (fields.size() < 50) return std::nullopt;
+  std::array<std::string_view, 50> fields;
+  std::string_view rest = std::string_view(text).substr(name_end + 2);
+  for (std::string_view& field : fields) {
+    field = rest.substr(0, rest.find(' '));
+    if (field.empty()) return std::nullopt;
+    rest.remove_prefix(std::min(field.size() + 1, rest.size()));
+  }
   const auto number = [&](std::size_t field) { return parse_number<std::uint64_t>(fields[field]).value_or(0); };
   constexpr std::uint64_t exiting_flag = 4;  // PF_EXITING
   constexpr std::uint64_t kill_pending = 1U << (SIGKILL - 1);

@@ -9,6 +9,14 @@
 namespace gpuslot::testing {
 namespace {
 
+TEST(Json, OnlyTheNamedObjectAtTheSecondLevelIsLeftOut) {
+  const auto cut = [](std::string_view text) { return without_nested_object(text, "big"); };
+  EXPECT_EQ(cut(R"({"a": {"big": {"x": ["}\"", {}]}, "b": 1}})"), R"({"a": {"big": {}, "b": 1}})");
+  for (const char* text : {R"({"big": {"x": 1}})", R"({"a": {"big": "{1}", "b": {"big": {"x": 1}}}})",
+                           R"({"a": {"b": "big", "c": {"x": 1}}})", R"({"a": {"big": {"x)", R"({"a\)", "}}}"})
+    EXPECT_EQ(cut(text), text);
+}
+
 TEST(Fuzzing, SeedsAndFindingsPass) {
   for (const auto& [name, target] : fuzz_targets()) {
     const std::string directory = FUZZ_INPUTS "/" + name + "/";
