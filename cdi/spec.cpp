@@ -115,7 +115,7 @@ Json device_json(const Inventory& inventory, const std::string& request, const S
   for (const Edit& edit : edits_of(inventory, candidates)) {
     if (!contains(shared.edits, edit)) add_edit(edits, edit, inventory, candidates, files);
   }
-  for (const auto& [name, value] : advance_variables(inventory, candidates, demand.is_certain(), shared.lists)) {
+  for (const auto& [name, value] : advance_variables(inventory, demand, shared.lists)) {
     edits["env"].push_back(fmt::format("{}={}", name, value));
   }
   if (!shared.has_all_nodes) {
@@ -150,7 +150,7 @@ void move_common_variables(Json& devices, Json& shared) {
 }  // namespace
 
 Json cdi_spec(const Inventory& whole, const SpecFiles& files) {
-  const Inventory inventory = without_vfio(whole);
+  const Inventory inventory = as_in_spec(without_vfio(whole));
   if (inventory.slots.empty())
     throw Error("this host has no slots for containers, and a CDI spec needs at least one device. See: gpuslot list");
   const Json profile{

@@ -50,12 +50,13 @@ std::string quote_entry(const std::string& name, const std::string& value) {
 }  // namespace
 
 Strings variables_from_spec(const Inventory& stored, const Strings& requests) {
-  const Environment lists = longest_lists(stored);
+  const Inventory inventory = as_in_spec(stored);
+  const Environment lists = longest_lists(inventory);
   Strings entries;
   for (const auto& request : requests) {
-    const auto demand = if_possible([&] { return resolve_widely(stored, {request}); });
+    const auto demand = if_possible([&] { return resolve_widely(inventory, {request}); });
     if (!demand) continue;
-    for (const auto& [name, value] : advance_variables(stored, demand->candidates(stored), demand->is_certain(), lists))
+    for (const auto& [name, value] : advance_variables(inventory, *demand, lists))
       entries.push_back(fmt::format("{}={}", name, value));
   }
   return entries;
@@ -77,7 +78,8 @@ std::string hiding_variable(const Inventory& inventory, const Selection& gpus, c
       // A runtime reads another vendor's list only if it has none of its own.
       const bool is_fallback = name != vendor.selector &&
                                contains(mapped(vendors(), [](const Vendor& each) { return each.selector; }), name);
-      if (is_fallback && after_ours && inventory.settings.selectors != Selectors::none) continue;
+      const auto own_list = ours.find(vendor.selector);
+      if (is_fallback && after_ours && own_list != ours.end() && own_list->second) continue;
       const bool host_indices = reach == Reach::cooperative && vendor.opens_every_gpu && name == vendor.selector;
       const std::size_t listed = count_listed(value->second, own, count, host_indices);
       if (listed == 0) return name;

@@ -144,6 +144,9 @@ Environment container_variables(const Inventory& inventory, const Selection& lea
   Environment result = variables(inventory, leased, container_reach(inventory));
   const Selection visible = visible_gpus(inventory, leased, config);
   if (visible == leased) return result;
+  for (const auto& [name, value] : selector_variables(inventory, leased, container_reach(inventory))) {
+    if (value) result[name].reset();
+  }
   for (const auto& [name, value] : selector_variables(inventory, visible, container_reach(inventory))) {
     if (value) result[name] = value;
   }

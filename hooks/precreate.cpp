@@ -6,6 +6,7 @@
 #include "hooks/rewrite.hpp"
 #include "hooks/stages.hpp"
 #include "inventory/access.hpp"
+#include "leases/table.hpp"
 #include "sys/file.hpp"
 #include "sys/installed.hpp"
 #include "sys/json_fields.hpp"
@@ -38,6 +39,19 @@ Limits delegated_part(Limits limits, const Json& config) {
   return limits;
 }
 
+/// Whether root's engine makes the container, and it names a job that is running. Its nodes are then that job's work.
+bool is_roots_for_a_job(const std::string& input) {
+  if (input.find(job_annotation) == std::string::npos || !is_real_root()) return false;
+  return attempt("find the job that a container names",
+                 [&] {
+                   const std::string named =
+                       text_member(member(parse_hook_json(input, hook_input), "annotations"), job_annotation);
+                   return std::ranges::any_of(live_leases(),
+                                              [&](const Lease& job) { return job.is_job() && job.is_named_by(named); });
+                 })
+      .value_or(false);
+}
+
 void lease_and_rewrite(Json& json, const ContainerConfig& config, Connection& service, const request::Ask& ask) {
   // prestart refuses this too, but by then some runtimes have followed the link to make their nodes.
   struct stat dev {};
@@ -66,8 +80,8 @@ void precreate(const HookCall& call) {
   const std::string input = read_hook_input();
   const auto leave_alone = [&] { write_all(STDOUT_FILENO, input, "standard output"); };
   const bool asks = asks_for_gpus(input);
-  const PassedNodes passed =
-      !asks && call.deny_unleased && may_pass_gpu_nodes(input) ? PassedNodes::parse(input) : PassedNodes{};
+  const bool leases_nodes = !asks && (call.deny_unleased || is_roots_for_a_job(input));
+  const PassedNodes passed = leases_nodes && may_pass_gpu_nodes(input) ? PassedNodes::parse(input) : PassedNodes{};
   if (!asks && !passed.may_have_a_gpu()) return leave_alone();
 
   use_stderr_of(getppid());

@@ -5,6 +5,7 @@ install(FILES systemd/gpuslot.socket systemd/gpuslot-check.timer
 install(FILES systemd/worker.conf DESTINATION ${GPUSLOT_DATA})
 install(FILES prometheus/alerts.yml config.example.yaml DESTINATION ${GPUSLOT_DATA})
 install(FILES systemd/worker.conf DESTINATION ${units}/debci-worker@.service.d RENAME gpuslot.conf)
+install(FILES systemd/podman-restart.conf DESTINATION lib/systemd/user/podman-restart.service.d RENAME gpuslot.conf)
 install(FILES udev/90-gpuslot.rules DESTINATION lib/udev/rules.d)
 install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME gpuslot.conf)
 

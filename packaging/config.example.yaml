@@ -17,8 +17,8 @@
 #isolation: fenced
 ## Whether podman's precreate hook is enabled.
 #precreate: true
-## Or none, for no variable that lists GPUs; or index, for numbers in the place of UUIDs.
-#selectors: all
+## Or all, for every variable that lists GPUs; none, for no such variable; or index, for numbers in the place of UUIDs.
+#selectors: auto
 ## With deny, the kernel refuses the slots' GPUs to whatever holds no lease.
 #unleased: allow
 ## The cgroups that may open them all the same, as in [system.slice/render.service].

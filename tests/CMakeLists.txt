@@ -15,11 +15,12 @@ gpuslot_library(simulation SOURCES simulation/oracle simulation/service simulati
 add_executable(simulate simulation/main.cpp)
 target_link_libraries(simulate PRIVATE simulation)
 
-add_executable(unit-tests unit/cdi_test.cpp unit/config_test.cpp unit/discovery_test.cpp unit/export_test.cpp
+add_executable(unit-tests unit/cdi_test.cpp unit/config_test.cpp unit/discovery_test.cpp unit/ending_test.cpp
+               unit/export_test.cpp unit/jobs_test.cpp
                unit/hardening_test.cpp unit/hooks_test.cpp unit/idle_test.cpp unit/inventory_test.cpp
                unit/kernel_log_test.cpp unit/lease_test.cpp unit/limits_test.cpp unit/rights_test.cpp unit/message_test.cpp
                unit/picker_test.cpp unit/probe_test.cpp unit/simulation_test.cpp unit/text_test.cpp)
-target_link_libraries(unit-tests PRIVATE fuzz-targets simulation GTest::gmock_main rapidcheck)
+target_link_libraries(unit-tests PRIVATE fuzz-targets jobs simulation GTest::gmock_main rapidcheck)
 target_compile_options(unit-tests PRIVATE -O0)
 target_compile_definitions(unit-tests PRIVATE FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs")
 add_test(NAME unit COMMAND unit-tests)

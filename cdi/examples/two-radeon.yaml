@@ -36,9 +36,6 @@ containerEdits:
       type: "c"
       major: 226
       minor: 1
-  env:
-    - "HIP_VISIBLE_DEVICES=0,1"
-    - "ROCR_VISIBLE_DEVICES=0,1"
 devices:
   - name: "slot0"
     containerEdits:
@@ -48,6 +45,8 @@ devices:
         - "GPUSLOT_PCI=0000:09:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
+        - "HIP_VISIBLE_DEVICES=0,1"
+        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card2"
       hooks:
         - hookName: "prestart"
@@ -67,6 +66,8 @@ devices:
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
+        - "HIP_VISIBLE_DEVICES=0,1"
+        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card1"
       hooks:
         - hookName: "prestart"
@@ -86,6 +87,8 @@ devices:
         - "GPUSLOT_PCI=0000:09:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
+        - "HIP_VISIBLE_DEVICES=0,1"
+        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card2"
       hooks:
         - hookName: "prestart"
@@ -105,6 +108,8 @@ devices:
         - "GPUSLOT_PCI=0000:09:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
+        - "HIP_VISIBLE_DEVICES=0,1"
+        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card2"
       hooks:
         - hookName: "prestart"
@@ -124,6 +129,8 @@ devices:
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
+        - "HIP_VISIBLE_DEVICES=0,1"
+        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card1"
       hooks:
         - hookName: "prestart"
@@ -143,6 +150,8 @@ devices:
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
+        - "HIP_VISIBLE_DEVICES=0,1"
+        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card1"
       hooks:
         - hookName: "prestart"
@@ -162,6 +171,8 @@ devices:
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
+        - "HIP_VISIBLE_DEVICES=0,1"
+        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card1"
       hooks:
         - hookName: "prestart"
@@ -175,6 +186,9 @@ devices:
             - "LC_ALL=C"
   - name: "any"
     containerEdits:
+      env:
+        - "HIP_VISIBLE_DEVICES=0,1"
+        - "ROCR_VISIBLE_DEVICES=0,1"
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -193,6 +207,8 @@ devices:
         - "GPUSLOT_PCI=0000:09:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD129"
         - "GPUSLOT_SLOT=slot0"
+        - "HIP_VISIBLE_DEVICES=0,1"
+        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card2"
       hooks:
         - hookName: "prestart"
@@ -206,6 +222,9 @@ devices:
             - "LC_ALL=C"
   - name: "amd"
     containerEdits:
+      env:
+        - "HIP_VISIBLE_DEVICES=0,1"
+        - "ROCR_VISIBLE_DEVICES=0,1"
       hooks:
         - hookName: "prestart"
           path: "/usr/local/libexec/gpuslot/gpuslot-hook"
@@ -224,6 +243,8 @@ devices:
         - "GPUSLOT_PCI=0000:0c:00.0"
         - "GPUSLOT_RENDER=/dev/dri/renderD128"
         - "GPUSLOT_SLOT=slot1"
+        - "HIP_VISIBLE_DEVICES=0,1"
+        - "ROCR_VISIBLE_DEVICES=0,1"
         - "VGL_DISPLAY=/dev/dri/card1"
       hooks:
         - hookName: "prestart"
@@ -238,6 +259,7 @@ devices:
   - name: "any-2"
     containerEdits:
       env:
+        - "CUDA_VISIBLE_DEVICES=0,1"
         - "DRI_PRIME=pci-0000_09_00_0"
         - "GPUSLOT_CARD=/dev/dri/card2,/dev/dri/card1"
         - "GPUSLOT_PCI=0000:09:00.0,0000:0c:00.0"
@@ -257,6 +279,7 @@ devices:
   - name: "all"
     containerEdits:
       env:
+        - "CUDA_VISIBLE_DEVICES=0,1"
         - "DRI_PRIME=pci-0000_09_00_0"
         - "GPUSLOT_CARD=/dev/dri/card2,/dev/dri/card1"
         - "GPUSLOT_PCI=0000:09:00.0,0000:0c:00.0"

@@ -12,6 +12,6 @@ jobs:
       - uses: actions/checkout@v4
       # With exec and --init, the signal that cancels the job reaches the tests.
       - run: >-
-          exec gpuslot run --gpu any --verbose --name "$GITHUB_JOB-${{ matrix.suite }}" --
+          exec gpuslot run --die-with-parent --gpu any --verbose --name "$GITHUB_JOB-${{ matrix.suite }}" --
           podman run --rm --init --device vendor.com/gpu=all --volume "$PWD:/src:z" --workdir /src
           registry.example.com/rocm-ci ./run-tests ${{ matrix.suite }}

@@ -5,8 +5,8 @@ test:
     matrix:
       - SUITE: [unit, integration]
   script:
-    # With --init, the signal that cancels the job reaches the tests.
+    # The runner cancels a job by killing its shell, hence --die-with-parent. With --init, SIGTERM then reaches the tests.
     - >-
-      gpuslot run --gpu any --verbose --name "$CI_JOB_NAME" --
+      gpuslot run --die-with-parent --gpu any --verbose --name "$CI_JOB_NAME" --
       podman run --rm --init --device vendor.com/gpu=all --volume "$CI_PROJECT_DIR:/src:z" --workdir /src
       registry.example.com/rocm-ci ./run-tests "$SUITE"

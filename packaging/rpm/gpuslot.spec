@@ -95,9 +95,10 @@ fi
 %{_datadir}/bash-completion/
 %{_datadir}/zsh/
 %{_mandir}/man?/*gpuslot*
-%{units}/gpuslot-*
+%{units}/gpuslot*
 %{units}/*.wants/
 %{units}/*.d/
+%{_prefix}/lib/systemd/user/*.d/
 %{_prefix}/lib/sysusers.d/gpuslot.conf
 %{_prefix}/lib/udev/rules.d/*-gpuslot.rules
 

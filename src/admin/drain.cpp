@@ -1,4 +1,5 @@
 #include "admin/offline.hpp"
+#include "client/acquire.hpp"
 #include "client/connection.hpp"
 #include "client/service_process.hpp"
 #include "faults/marking.hpp"
@@ -41,6 +42,7 @@ Strings find_work(const Strings& slots) {
 
   // Once the service has answered, a request from before the drain has either got its lease or will not.
   if (running_service() || !stored_ids(paths::leases).empty()) Connection().call(request::Sync{});
+  reclaim_from_leftovers(inventory, gpus);
   const Leases leases = live_leases();
   Strings work;
   Selection held_now;

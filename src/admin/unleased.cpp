@@ -1,17 +1,21 @@
 #include "admin/unleased.hpp"
 
+#include <poll.h>
+
 #include "confine/cgroup.hpp"
 #include "confine/guard.hpp"
 #include "confine/membership.hpp"
 #include "hardware/vendor.hpp"
 #include "leases/table.hpp"
 #include "schedulers/scheduler.hpp"
+#include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/file.hpp"
 #include "sys/installed.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
+#include "sys/process.hpp"
 #include "sys/warn.hpp"
 
 namespace gpuslot {
@@ -111,8 +115,10 @@ void admit_exceptions(const Inventory& inventory) {
   std::vector<std::uint64_t> ids;
   for (const auto& cgroup : excepted_cgroups(inventory)) {
     const std::string directory = cgroup_directory("/" + cgroup);
-    // Whoever wants it later takes the one that is there. A service's own cgroups are systemd's or its own to make.
-    if (cgroup.find(".service") == std::string::npos && !cgroup.starts_with("user.slice/"))
+    // Whoever wants it later takes the one that is there. Those of services and scopes are for systemd to make: slurmd
+    // would not ask for a scope whose cgroup is there already.
+    const bool is_a_units = cgroup.find(".service") != std::string::npos || cgroup.find(".scope") != std::string::npos;
+    if (!is_a_units && !cgroup.starts_with("user.slice/"))
       attempt("make an excepted cgroup", [&] { make_directories(directory); });
     if (const std::uint64_t id = version_of(directory.c_str()).inode) ids.push_back(id);
   }
@@ -122,6 +128,23 @@ void admit_exceptions(const Inventory& inventory) {
   }
   for (const std::uint64_t id : ids) admit_cgroup_id(id);
   replace_from_reserve(paths::guard_exceptions, dump_json({{"format", exceptions_format}, {"ids", ids}}));
+}
+
+void await_schedulers_scope() {
+  constexpr Duration longest = std::chrono::seconds(20);
+  if (std::getenv("MAINPID") == nullptr) return;  // systemd sets it for ExecStartPost
+  const Duration deadline = uptime() + longest;
+  for (const Scheduler& scheduler : schedulers()) {
+    const auto is_ours = [](const std::string& cgroup) { return is_in_cgroup(getpid(), "/" + cgroup); };
+    if (std::ranges::none_of(scheduler.cgroups(), is_ours)) continue;
+    const auto is_due = [&] {
+      const Strings scopes =
+          without(scheduler.cgroups(), [](const std::string& each) { return !each.ends_with(".scope"); });
+      return !scopes.empty() &&
+             std::ranges::none_of(scopes, [](const std::string& each) { return exists(cgroup_directory("/" + each)); });
+    };
+    while (is_due() && uptime() < deadline) poll(nullptr, 0, 10);
+  }
 }
 
 void apply_unleased(const Inventory& inventory) {

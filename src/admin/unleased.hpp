@@ -21,4 +21,8 @@ void apply_unleased(const Inventory& inventory);
 /// of those services starts.
 void admit_exceptions(const Inventory& inventory);
 
+/// A scheduler's daemon asks for the scope of its jobs only when it runs. After the start of such a daemon's unit, this
+/// waits for that scope, so that it can be admitted.
+void await_schedulers_scope();
+
 }  // namespace gpuslot

@@ -4,17 +4,24 @@
 #include "cli/output.hpp"
 #include "cli/trespassers.hpp"
 #include "inventory/access.hpp"
+#include "jobs/advice.hpp"
 #include "jobs/commands.hpp"
 #include "jobs/own_gpus.hpp"
 #include "observe/readings.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
+#include "sys/process.hpp"
 #include "sys/warn.hpp"
 
 namespace gpuslot::cli {
 
 int run(JobOptions options, const Strings& command, bool detach, const std::string& output) {
   options.words = static_cast<unsigned>(command.size());
+  if (!command.empty() && basename(command[0]) == "tmux") {
+    Strings own_words = command_line(getpid());
+    own_words.resize(own_words.size() - std::min(own_words.size(), command.size()));
+    if (const std::string warning = tmux_warning(own_words, command); !warning.empty()) warn(warning);
+  }
   if (!detach) return run_job(options, command);
   const DetachedJob job = detach_job(options, command, output);
   print_line(job.id);

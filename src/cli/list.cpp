@@ -18,6 +18,12 @@ std::string vram_text(std::uint64_t bytes) {
   return bytes == 0 ? "" : fmt::format("{:.1f}G", static_cast<double>(bytes) / (1 << 30));
 }
 
+std::string kind_text(const Gpu& gpu) {
+  if (gpu.npu) return "npu";
+  if (gpu.vfio) return "vfio";
+  return gpu.is_instance() ? "slice" : kind_name(gpu.kind);
+}
+
 Json gpu_json(const Gpu& gpu) {
   return {{"pci", gpu.id.pci},
           {"partition", gpu.id.partition},
@@ -29,6 +35,7 @@ Json gpu_json(const Gpu& gpu) {
           {"nodes", mapped(gpu.nodes(), std::mem_fn(&Node::path))},
           {"npu", gpu.npu},
           {"vfio", gpu.vfio},
+          {"slice", gpu.is_instance()},
           {"host_index", gpu.host_index},
           {"model", text_or_null(model_name(gpu))},
           {"pci_id", text_or_null(gpu.pci_id == 0 ? "" : pci_id_text(gpu.pci_id))},
@@ -71,11 +78,7 @@ std::string as_table(const Inventory& inventory) {
   const auto add = [&](const std::string& name, const Selection& gpus) {
     for (const std::size_t index : gpus) {
       const Gpu& gpu = inventory.gpus[index];
-      rows.push_back({name, gpu.id.str(), model_name(gpu),
-                      gpu.npu    ? "npu"
-                      : gpu.vfio ? "vfio"
-                                 : kind_name(gpu.kind),
-                      vram_text(gpu.vram), gpu.arch,
+      rows.push_back({name, gpu.id.str(), model_name(gpu), kind_text(gpu), vram_text(gpu.vram), gpu.arch,
                       gpu.compute.empty() ? ""
                       : gpu.vfio          ? gpu.compute.back().path.substr(5)
                                           : basename(gpu.compute.back().path),

@@ -234,6 +234,14 @@ class CommandLine {
     run->add_option("--output,-o", given_.file, "Where a detached job writes; gpuslot-ID.out by default")
         ->type_name("FILE")
         ->needs(detach);
+    const auto read_selectors = [&job](const std::string& name) {
+      job.selectors = named(selectors_names, name, Selectors::automatic);
+    };
+    run->add_option_function<std::string>("--selectors", read_selectors,
+                                          "Which variables list its GPUs; by default, as configured")
+        ->check(CLI::IsMember(Strings(selectors_names.begin(), selectors_names.end())));
+    run->add_flag("--die-with-parent", job.dies_with_parent, "End the job, or its wait, when the caller ends")
+        ->excludes(detach);
     auto* insist = run->add_flag("--fence", job.fence, "Refuse to start without a fence or without the slot's limits");
     run->add_flag("--no-fence", job.no_fence, "Give the job variables only; it can then open every GPU")
         ->excludes(insist);
@@ -333,7 +341,8 @@ class CommandLine {
       auto* exporting = command(*to, each.name, each.export_command.help, export_to, each, given_.options, given_.file);
       with_output(with_options(exporting, each.export_command));
       if (each.sync == nullptr) continue;
-      auto* syncing = command(*with, each.name, each.sync_command.help, each.sync, given_.options, print_line);
+      auto* syncing = command(*with, each.name, each.sync_command.help,
+                              [this, sync = each.sync] { sync(given_.options, print_line, reclaim_from_leftovers); });
       with_options(syncing, each.sync_command);
     }
   }

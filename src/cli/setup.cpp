@@ -53,6 +53,7 @@ int check_setup(const std::string& config_file) {
 
 void admit() {
   require_root("admit");
+  await_schedulers_scope();
   with_operator_lock([] { admit_exceptions(load_inventory()); });
 }
 

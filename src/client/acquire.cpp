@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "client/fatal_signals.hpp"
+#include "leases/endings.hpp"
+#include "leases/file_format.hpp"
 #include "leases/log.hpp"
 #include "leases/table.hpp"
 #include "schedulers/allocation.hpp"
@@ -29,6 +31,12 @@ Fd pidfd_of(pid_t pid) {
   Fd pidfd = pid == 0 ? Fd() : open_pidfd(pid);
   if (pid != 0 && !pidfd) fail_errno(fmt::format("find process {}", pid));
   return pidfd;
+}
+
+/// Whether this value of GPUSLOT_JOB has come from a job. People type only the start of an id.
+bool is_inherited(const std::string& job, pid_t pid) {
+  if (!is_id(job)) return false;
+  return !variable_of(pid, slot_variable).empty() || exists(lease_path(job)) || find_endings({job}).at(0);
 }
 
 /// One request, from its arrival to its lease.
@@ -103,7 +111,7 @@ class Negotiation {
     }
     pollfd own{process_.get(), POLLIN, 0};
     if (poll(&own, 1, 0) > 0 || !std::ranges::all_of(interruptions_.processes, is_alive))
-      throw Error("it ended while it waited for a GPU");
+      throw Error(interruptions_.why);
     if (front_end_.after_input) front_end_.after_input();
   }
 
@@ -138,6 +146,7 @@ class Negotiation {
     for (const reply::GpuChange& change : offer.changes)
       conditions.at(change.gpu) = {.left_its_driver = change.left_its_driver, .host_index = change.host_index};
     offered_ = {as_observed(stored_.inventory, conditions), offer.gpus, offer.lease, !offer.is_final};
+    if (offer.lease.selectors) offered_.inventory.settings.selectors = *offer.lease.selectors;
     if (offer.is_final) {
       result_ = std::move(offered_);
       return;
@@ -200,6 +209,8 @@ Acquired acquire(Connection& service, StoredInventory stored, request::Ask ask, 
     add_once(pids, getpid());
     ask.allocation = find_allocation_in_job(pids, stored.inventory, ask.named_job);
     ask.inherited_job = variable_of(pids.front(), job_variable).substr(0, longest_name);
+    ask.job_may_have_ended = is_inherited(ask.inherited_job, pids.front());
+    if (ask.allocation) ask.supervisor = supervisor_of(*ask.allocation, pids);
     ask.may_join = true;
   }
   return Negotiation(service, std::move(stored), std::move(ask), front_end).run();
@@ -224,6 +235,18 @@ void give_up(Connection& service, const request::Ask& ask, const std::exception&
   if (attempt("tell the service of the refusal", tell_service)) return;
   const Holder holder{ask.kind, host_uid(), ask.name, ask.container};
   record_without_service(refusal_event(holder_event("refused", holder, message.asked.requests), error));
+}
+
+void reclaim_from_leftovers(const Inventory& inventory, const Selection& gpus) {
+  const auto is_any_lingering = [&] {
+    return std::ranges::any_of(
+        live_leases(), [&](const Lease& each) { return each.lingers && overlap(held_gpus(inventory, each), gpus); });
+  };
+  if (!is_any_lingering()) return;
+  const TableWatch changes;
+  Connection().call(request::Reclaim{mapped(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].id; })});
+  for (const Duration deadline = uptime() + std::chrono::seconds(5); uptime() < deadline && is_any_lingering();)
+    changes.wait_until(deadline);
 }
 
 Lease hold_for_probe(pid_t probe, const std::string& name, const Inventory& inventory, const Selection& gpus,

@@ -18,8 +18,9 @@ struct Acquired {
 
 /// What else ends a wait.
 struct Interruptions {
-  std::vector<ProcessId> processes;  ///< one of these ends
-  std::vector<int> descriptors;      ///< one of these has input, or hangs up
+  std::vector<ProcessId> processes;                        ///< one of these ends
+  std::vector<int> descriptors;                            ///< one of these has input, or hangs up
+  std::string why = "it ended while it waited for a GPU";  ///< if one of those processes has
 };
 
 /// Thrown by FrontEnd::before_taking if it may work a moment later, as when the user cannot fork.
@@ -60,6 +61,9 @@ void begin_lease(Connection& service, const Acquired& held, Strings notes = {});
 /// After an error at any point of a request: has the refusal logged, and gives back what the request has got.
 /// It never throws.
 void give_up(Connection& service, const request::Ask& ask, const std::exception& error);
+
+/// For root: has leftovers that do not use these GPUs give them up, and waits a few seconds for that.
+void reclaim_from_leftovers(const Inventory& inventory, const Selection& gpus);
 
 /// For root: a lease with no wait for a probe's process, on these GPUs. They are those of the lease `inside`, or else
 /// nobody may hold them.

@@ -10,14 +10,15 @@
 
 namespace gpuslot {
 
-GPUSLOT_SPARSE_JSON(, Ruling, lines, blames_host, had_trespasser, owed)
-GPUSLOT_SPARSE_JSON(inline, Aftermath, ruling, termination, leftovers, leftover_count)
+GPUSLOT_SPARSE_JSON(, Ruling, lines, blames_host, had_trespasser, owed, cause)
+GPUSLOT_SPARSE_JSON(inline, Aftermath, ruling, termination, leftovers, leftover_count, unused_for)
 GPUSLOT_JSON_FIELDS(FileVersion, inode, size, changed_ns)
 
 namespace request {
 GPUSLOT_SPARSE_JSON(inline, Ask, id, kind, is_run, name, container, program, words, requests, min_vram, allocation,
                     in_use, even_offline, wait, time_limit, idle_limit, exclusive, standby, may_join, named_job,
-                    inherited_job, is_detached, only_watches, wants_news, gives_back)
+                    inherited_job, is_detached, only_watches, wants_news, gives_back, job_may_have_ended, supervisor,
+                    selectors, fault_code)
 GPUSLOT_SPARSE_JSON(inline, Take, offer, fence, kept_nodes, is_testbed)
 GPUSLOT_SPARSE_JSON(inline, PutOff, why)
 GPUSLOT_EMPTY_JSON(Present)
@@ -30,9 +31,11 @@ GPUSLOT_EMPTY_JSON(FindJobs)
 GPUSLOT_SPARSE_JSON(inline, Examine, id, is_before, has_failed)
 GPUSLOT_SPARSE_JSON(inline, CheckSlot, slot)
 GPUSLOT_SPARSE_JSON(inline, Hold, id, name, gpus, inside)
-GPUSLOT_SPARSE_JSON(inline, Cancel, ids)
+GPUSLOT_SPARSE_JSON(inline, Cancel, ids, reason)
 GPUSLOT_EMPTY_JSON(CancelStranger)
 GPUSLOT_SPARSE_JSON(inline, Sync, looks_for_trespass, wants_setup)
+GPUSLOT_SPARSE_JSON(inline, StepOut, is_in_schedulers_job)
+GPUSLOT_SPARSE_JSON(inline, Reclaim, gpus)
 }  // namespace request
 
 namespace reply {
@@ -56,9 +59,9 @@ namespace {
 constexpr std::size_t most_values_in_a_request = 4096;
 
 /// In the order of the variants. A job may outlast an upgrade, so a name never comes to mean something else.
-constexpr std::array request_names{"ask",    "take",   "put-off",         "present",   "begin",   "give-up",
-                                   "attach", "finish", "await-container", "find-jobs", "examine", "check-slot",
-                                   "hold",   "cancel", "cancel-stranger", "sync"};
+constexpr std::array request_names{"ask",    "take",   "put-off",         "present",   "begin",    "give-up",
+                                   "attach", "finish", "await-container", "find-jobs", "examine",  "check-slot",
+                                   "hold",   "cancel", "cancel-stranger", "sync",      "step-out", "reclaim"};
 constexpr std::array reply_names{"queued",  "news",    "offer", "taken", "ping",     "cancelled",
                                  "failure", "warning", "ended", "found", "findings", "done"};
 static_assert(request_names.size() == std::variant_size_v<Request> && reply_names.size() == std::variant_size_v<Reply>);

@@ -53,9 +53,13 @@ struct Ask {
   std::optional<Duration> idle_limit;
   bool exclusive = false;
   bool standby = false;
-  bool may_join = false;      ///< a job around it
-  std::string named_job;      ///< by a container's annotation
-  std::string inherited_job;  ///< by GPUSLOT_JOB
+  bool may_join = false;                ///< a job around it
+  std::string named_job;                ///< by a container's annotation
+  std::string inherited_job;            ///< by GPUSLOT_JOB
+  bool job_may_have_ended = false;      ///< that id is inherited, and not typed
+  std::optional<ProcessId> supervisor;  ///< see Processes::supervisor
+  std::optional<Selectors> selectors;
+  std::optional<int> fault_code;
   bool is_detached = false;
   bool only_watches = false;
   bool wants_news = false;
@@ -129,10 +133,19 @@ struct Hold {
 /// Ends holders and waiters. Answered by Done, once that has begun.
 struct Cancel {
   Strings ids;
+  std::string reason;
 };
 /// Ends the process that it comes with, if that uses a GPU with no lease. Answered by Done, with no text if it does
 /// not.
 struct CancelStranger {};
+/// Moves the process that asks out of the cgroups of its user's jobs, to where those were started. Answered by Done.
+struct StepOut {
+  bool is_in_schedulers_job = false;  ///< it then stays in a job inside which the scheduler itself runs
+};
+/// For root: leftovers that do not use these GPUs give them up. Answered by Done, once that has begun.
+struct Reclaim {
+  std::vector<GpuId> gpus;
+};
 /// Answered by Done, once the service has dealt with all that came before.
 struct Sync {
   bool looks_for_trespass = false;
@@ -141,10 +154,10 @@ struct Sync {
 
 }  // namespace request
 
-using Request =
-    std::variant<request::Ask, request::Take, request::PutOff, request::Present, request::Begin, request::GiveUp,
-                 request::Attach, request::Finish, request::AwaitContainer, request::FindJobs, request::Examine,
-                 request::CheckSlot, request::Hold, request::Cancel, request::CancelStranger, request::Sync>;
+using Request = std::variant<request::Ask, request::Take, request::PutOff, request::Present, request::Begin,
+                             request::GiveUp, request::Attach, request::Finish, request::AwaitContainer,
+                             request::FindJobs, request::Examine, request::CheckSlot, request::Hold, request::Cancel,
+                             request::CancelStranger, request::Sync, request::StepOut, request::Reclaim>;
 
 namespace reply {
 

@@ -93,9 +93,8 @@ Fd make_cgroup(const std::string& directory, std::string_view prefix) {
     if (maker && !is_alive(with_pid_alone(*maker))) remove_cgroup(fmt::format("{}/{}", parent, name));
   }
   check(mkdir(directory.c_str(), 0755), "make the cgroup", directory);
-  Fd made = open_path(directory, O_RDONLY | O_DIRECTORY);
-  check(fchmod(made.get(), 0755), "chmod", directory);  // whatever the umask, others must see whether it has a process
-  return made;
+  check(chmod(directory.c_str(), 0755), "chmod", directory);  // whatever the umask, others must see if it has a process
+  return open_path(directory, O_RDONLY | O_DIRECTORY);
 }
 
 bool remove_cgroup(const std::string& directory) {

@@ -49,11 +49,12 @@ struct AttachedPrograms {
 };
 
 /// On failure, errno says why.
-std::optional<AttachedPrograms> programs_of(const Fd& cgroup) {
+std::optional<AttachedPrograms> programs_of(const Fd& cgroup, std::uint32_t query_flags = 0) {
   AttachedPrograms found;
   bpf_attr request = bpf_request();
   request.query.target_fd = static_cast<std::uint32_t>(cgroup.get());
   request.query.attach_type = BPF_CGROUP_DEVICE;
+  request.query.query_flags = query_flags;
   request.query.prog_ids = address_for_bpf(found.ids.data());
   request.query.prog_cnt = static_cast<std::uint32_t>(found.ids.size());
   if (try_bpf(BPF_PROG_QUERY, request) < 0) return std::nullopt;
@@ -86,8 +87,7 @@ std::string why_no_fence_is_possible(const Fd& cgroup) {
   return "";
 }
 
-void attach_fence(const Fd& cgroup, const Allowed& allowed) {
-  const Fd& program = loaded_fence(allowed);
+void attach_program(const Fd& cgroup, const Fd& program) {
   bpf_attr request = bpf_request();
   request.target_fd = static_cast<std::uint32_t>(cgroup.get());
   request.attach_bpf_fd = static_cast<std::uint32_t>(program.get());
@@ -97,6 +97,28 @@ void attach_fence(const Fd& cgroup, const Allowed& allowed) {
   const int cause = errno;
   // The kernel refuses to attach one program twice, as for a container that is started again in the same cgroup.
   if (!has_program(cgroup, program)) fail_errno("attach the device filter", {}, cause);
+}
+
+std::vector<std::uint32_t> programs_in_effect(const Fd& cgroup) {
+  const auto found = programs_of(cgroup, BPF_F_QUERY_EFFECTIVE);
+  if (!found) fail_errno("list the device filters");
+  return found->ids;
+}
+
+/// A program above that was attached with BPF_F_ALLOW_OVERRIDE, as that of a scheduler's job may be, no longer holds
+/// below any other. So it is attached here too.
+void attach_fence(const Fd& cgroup, const Allowed& allowed) {
+  const std::vector<std::uint32_t> before = programs_in_effect(cgroup);
+  attach_program(cgroup, loaded_fence(allowed));
+  const std::vector<std::uint32_t> after = before.empty() ? before : programs_in_effect(cgroup);
+  for (const std::uint32_t id : without(before, [&](std::uint32_t each) { return contains(after, each); })) {
+    bpf_attr request = bpf_request();
+    request.prog_id = id;
+    const Fd displaced(try_bpf(BPF_PROG_GET_FD_BY_ID, request));
+    if (!displaced && errno == ENOENT) continue;  // its owner has just detached it
+    check(displaced.get(), "keep the device filter of the cgroup above");
+    attach_program(cgroup, displaced);
+  }
 }
 
 }  // namespace

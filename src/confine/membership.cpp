@@ -2,9 +2,12 @@
 
 #include <unistd.h>
 
+#include <span>
+
 #include "confine/cgroup.hpp"
 #include "leases/table.hpp"
 #include "sys/file.hpp"
+#include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
@@ -22,7 +25,9 @@ std::optional<std::size_t> generations_between(const Lease& lease, const Candida
   const std::vector<pid_t>& ancestors = process.ancestors();
   for (std::size_t generation = 0; generation < ancestors.size(); ++generation) {
     const auto is_it = [&](const ProcessId& id) { return id.pid == ancestors[generation] && is_surely_alive(id); };
-    if (ancestors[generation] != 1 && std::ranges::any_of(anchors, is_it)) return generation;
+    if (ancestors[generation] == 1 || std::ranges::none_of(anchors, is_it)) continue;
+    if (std::ranges::any_of(std::span(ancestors).first(generation), is_detached_run)) break;
+    return generation;
   }
   return std::nullopt;
 }
@@ -46,6 +51,7 @@ Tie tie_of_orphan(const Lease& lease, const Candidate& process) {
   const std::vector<pid_t> shared = has_ended ? std::vector<pid_t>{} : lineage(main.pid);
   const pid_t session = getsid(main.pid);
   for (const pid_t each : process.ancestors()) {
+    if (is_detached_run(each)) break;
     if (user_of_process(each) != user || contains(shared, each)) continue;
     if (variable_of(each, job_variable) == lease.id) return Tie::variable;
     const bool is_orphan = getsid(each) == session && getsid(parent_pid(each).value_or(each)) != session;
@@ -54,7 +60,26 @@ Tie tie_of_orphan(const Lease& lease, const Candidate& process) {
   return tie;
 }
 
+/// The job that a container of root's engine names in its annotation, or "". Docker runs no hook for a container that
+/// has its nodes by hand, so it has no lease of its own. Only root can read this.
+std::string job_named_by_container(const Candidate& process) {
+  for (const pid_t each : is_real_root() ? process.ancestors() : std::vector<pid_t>{}) {
+    const std::string name = read_proc(each, "comm").value_or("");
+    if ((name != "conmon" && name != "containerd-shim") || user_of_process(each) != 0U) continue;
+    const std::string bundle =
+        name == "conmon" ? option_value(command_line(each), {"-b", "--bundle"}) : fmt::format("/proc/{}/cwd", each);
+    const auto read_annotation = [&] {
+      const Json config = parse_json(read_file(bundle + "/config.json", 16 * mebibyte).value_or("{}"), bundle);
+      return text_member(member(config, "annotations"), job_annotation);
+    };
+    return attempt("read which job a container names", read_annotation).value_or("");
+  }
+  return "";
+}
+
 }  // namespace
+
+bool is_detached_run(pid_t pid) { return read_proc(pid, "comm") == detached_run_name; }
 
 Candidate::Candidate(pid_t process, bool reads_variables)
     : pid(process), may_read_variables(reads_variables), cgroups(read_proc(process, "cgroup")) {}
@@ -68,8 +93,9 @@ Tie tie_between(const Lease& lease, const Candidate& process) {
   if (!process.cgroups) return Tie::unknown;
   if (generations_between(lease, process)) return Tie::descent;
   if (is_in_cgroup_of(lease, process)) return Tie::cgroup;
-  const bool can_lose_processes = lease.holder.kind == HolderKind::job && lease.cgroup.empty();
-  return can_lose_processes && process.may_read_variables ? tie_of_orphan(lease, process) : Tie::none;
+  if (lease.holder.kind != HolderKind::job || !process.may_read_variables) return Tie::none;
+  if (lease.is_named_by(job_named_by_container(process))) return Tie::variable;
+  return lease.cgroup.empty() ? tie_of_orphan(lease, process) : Tie::none;
 }
 
 Strings jobs_around(const Leases& leases, const Candidate& process, uid_t user, const std::string& named,
@@ -82,9 +108,7 @@ Strings jobs_around(const Leases& leases, const Candidate& process, uid_t user, 
     const Lease* job = &leases[index];
     const bool is_own = job->holder.uid == user;
     if (!job->is_job() || (!is_own && job->holder.uid != 0 && user != 0)) continue;
-    const auto is_named_by = [&](const std::string& id) {
-      return id.size() >= short_id_length && job->id.starts_with(id) && (is_own || user == 0);
-    };
+    const auto is_named_by = [&](const std::string& id) { return job->is_named_by(id) && (is_own || user == 0); };
     // A member's word for a process that is not theirs binds only that member.
     const Tie tie = is_own || !job->holder.processes.is_anothers ? tie_between(*job, process) : Tie::none;
     if (is_named_by(named)) {

@@ -10,10 +10,16 @@ enum class Tie {
   none,
   possible,  ///< it may be an orphan of a holder that has no cgroup
   unknown,   ///< /proc hides it
-  variable,  ///< the lease has no cgroup, and a process of its user's has its id in GPUSLOT_JOB
+  variable,  ///< the lease has no cgroup, and a process of its user's has its id in GPUSLOT_JOB; or it is in a
+             ///< container of root's that names the job
   cgroup,
   descent,  ///< it is, or descends from, a process that the lease names
 };
+
+/// The name of the `run` of a detached job. The job that has submitted it adopts it as an orphan, but has no claim on
+/// it or on what it starts.
+constexpr const char* detached_run_name = "gpuslot -d";
+bool is_detached_run(pid_t pid);
 
 /// A process, with what has been read of it so far.
 class Candidate {

@@ -53,6 +53,7 @@ void ProcessSet::add(const Lease& lease) {
   const Processes& named = lease.holder.processes;
   // A container that is starting names its engine, which may serve others.
   if (named.is_anothers || lease.holder.kind == HolderKind::starting || lease.is_verdict()) return;
+  cgroup_ = lease.cgroup;
   const auto found = [](const ProcessId& id) { return Process{id.pid, check_liveness(id).pidfd}; };
   // Each is a subreaper, so all that the job starts stays its descendant while it lives.
   std::vector<Process> parents;
@@ -92,6 +93,7 @@ void ProcessSet::add(Process process) {
   if (!seen_.insert(process.pid).second) return;
   const std::string name = mains_.contains(process.pid) ? "" : read_proc(process.pid, "comm").value_or("");
   if (is_the_service(process.pid, name)) return;
+  if (name == detached_run_name && !is_in_cgroup(process.pid, cgroup_)) return;
   const bool is_engine =
       is_podmans_helper(process.pid, name) || (scope_ == Scope::unattached && (name == "podman" || name == "docker"));
   const auto place = std::ssize(processes);
@@ -124,6 +126,7 @@ void ProcessSet::add_children(const Process& parent) {
 }
 
 void ProcessSet::add_cgroup(const std::string& cgroup) {
+  cgroup_ = cgroup;
   std::set<pid_t> pids;
   add_members(cgroup_directory(cgroup), pids);
   for (const pid_t pid : pids) {

@@ -38,6 +38,7 @@ class ProcessSet {
   void add_children(const Process& parent);
 
   Scope scope_;
+  std::string cgroup_;  ///< of the lease that is being added
   std::set<pid_t> seen_;
   std::set<pid_t> mains_;  ///< never taken for helpers, whatever their names
 };

@@ -2,6 +2,7 @@
 
 #include "hardware/vendor_tools.hpp"
 #include "inventory/host_variables.hpp"
+#include "schedulers/device_policy.hpp"
 #include "schedulers/scheduler_tools.hpp"
 #include "sys/error.hpp"
 #include "sys/paths.hpp"
@@ -22,7 +23,9 @@ Findings examine() {
   try_step([&] {
     plan = plan_this_host();
     if (!plan.config_error.empty()) findings.push_back({plan.config_error, config_fix});
-    if (plan.is_stored && is_guarded()) {
+    if (auto closed = closed_by_unit(plan.compiled.inventory, plan.compiled.inventory.offered())) {
+      findings.push_back(std::move(*closed));
+    } else if (plan.is_stored && is_guarded()) {
       findings.push_back({"under 'unleased: deny' only root can compare the GPUs with what `setup` last found",
                           "sudo gpuslot doctor", false});
     } else if (plan.is_stored) {

@@ -30,6 +30,8 @@ struct SelectorStyle {
   bool indices = false;  ///< even where a UUID would do
   Strings dropped;       ///< the variables that may not be used
   bool uuids = false;    ///< even behind a fence, if each GPU has one of its own
+  bool leaves_workers_a_choice =
+      false;  ///< behind a fence, no variable may outrank the one that launchers set for a worker
 };
 
 /// A process that has work or memory on a GPU. Having the GPU open is not use.

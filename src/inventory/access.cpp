@@ -46,12 +46,16 @@ void add_selectors(const Inventory& inventory, const Vendor& vendor, const Selec
   }
 }
 
+bool is_automatic(const Inventory& inventory) { return inventory.settings.selectors == Selectors::automatic; }
+
 /// The variables of the vendors that count a container's GPUs from 0, which are the same whichever GPUs those are.
-Environment counted_from_zero(const Inventory& inventory, const Selection& selection) {
+/// `gets_several` if the container is sure to get more than one of them.
+Environment counted_from_zero(const Inventory& inventory, const Selection& selection, bool gets_several) {
   Environment result;
   for (const Vendor& vendor : vendors()) {
     if (container_reach(inventory) == Reach::cooperative && vendor.opens_every_gpu) continue;
-    add_selectors(inventory, vendor, selection, {Reach::fenced}, result);
+    add_selectors(inventory, vendor, selection, {.leaves_workers_a_choice = gets_several && is_automatic(inventory)},
+                  result);
   }
   return result;
 }
@@ -117,7 +121,7 @@ Environment selector_variables(const Inventory& inventory, const Selection& sele
   Environment result;
   const bool indices = inventory.settings.selectors == Selectors::index;
   const SelectorStyle style{reach == Reach::fenced_job ? Reach::fenced : reach, indices, dropped,
-                            reach == Reach::fenced_job && !indices};
+                            reach == Reach::fenced_job && !indices, is_automatic(inventory)};
   for (const Vendor& vendor : vendors()) add_selectors(inventory, vendor, selection, style, result);
   for (auto& [name, value] : result) {
     if (contains(dropped, name)) value.reset();
@@ -152,17 +156,30 @@ Environment variables(const Inventory& inventory, const Selection& selection, Re
   return result;
 }
 
-Environment longest_lists(const Inventory& inventory) { return counted_from_zero(inventory, inventory.offered()); }
+Inventory as_in_spec(Inventory inventory) {
+  constexpr std::size_t most_gpus = 16;
+  if (is_automatic(inventory) && inventory.offered().size() > most_gpus) inventory.settings.selectors = Selectors::all;
+  return inventory;
+}
 
-Variables advance_variables(const Inventory& inventory, const Selection& candidates, bool certain,
-                            const Environment& lists) {
+Environment longest_lists(const Inventory& inventory) {
+  Environment lists = counted_from_zero(inventory, inventory.offered(), false);
+  for (const auto& [name, value] : counted_from_zero(inventory, inventory.offered(), true)) {
+    if (value) lists[name] = value;
+  }
+  return lists;
+}
+
+Variables advance_variables(const Inventory& inventory, const Demand& demand, const Environment& lists) {
+  const Selection candidates = demand.candidates(inventory);
+  const bool certain = demand.is_certain();
   const Reach reach = container_reach(inventory);
   Environment known = certain ? variables(inventory, candidates, reach) : slots_env(inventory, candidates);
   if (!certain) {
     for (const Slot* slot : inventory.slots_of(candidates)) {
       std::erase_if(known, [&](const auto& variable) { return !contains(slot->env, variable); });
     }
-    for (const auto& [name, value] : counted_from_zero(inventory, candidates)) {
+    for (const auto& [name, value] : counted_from_zero(inventory, candidates, demand.size(inventory) > 1)) {
       const auto own = known.find(name);
       if (value && (own == known.end() || own->second)) known[name] = value;
     }

@@ -3,6 +3,7 @@
 
 #include "hardware/vendor.hpp"
 #include "inventory/inventory.hpp"
+#include "inventory/request.hpp"
 
 namespace gpuslot {
 
@@ -28,12 +29,14 @@ std::vector<Link> container_links(const Inventory& inventory, const Selection& s
 Environment selector_variables(const Inventory& inventory, const Selection& selection, Reach reach);
 /// The vendors' variables, those for graphics, GPUSLOT_*, and the slots' own `env`.
 Environment variables(const Inventory& inventory, const Selection& selection, Reach reach);
+/// The inventory for the two functions below. With many GPUs it has `selectors: all` in the place of `auto`: lists that
+/// differ between the spec's devices would make the spec, which podman parses at each start, twice as large.
+Inventory as_in_spec(Inventory inventory);
 /// Of several CDI devices in one container the last one's value wins, so each lists as many GPUs as there could be.
 /// The runtimes stop at the first index that they do not have.
 Environment longest_lists(const Inventory& inventory);
-/// The variables of a CDI device, which are fixed before the lease is taken. `certain` if it gets every candidate.
-Variables advance_variables(const Inventory& inventory, const Selection& candidates, bool certain,
-                            const Environment& lists);
+/// The variables of a CDI device, which are fixed before the lease is taken.
+Variables advance_variables(const Inventory& inventory, const Demand& demand, const Environment& lists);
 /// Lines for a POSIX shell.
 std::string shell_script(const Environment& environment);
 

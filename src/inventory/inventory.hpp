@@ -19,9 +19,12 @@ inline constexpr std::array isolation_names{"fenced", "cooperative", "none"};
 /// Which of the vendors' variables a holder gets.
 enum class Selectors {
   all,
-  none,   ///< none for a fenced holder
-  index,  ///< numbers in the place of UUIDs
+  none,       ///< none for a fenced holder
+  index,      ///< numbers in the place of UUIDs
+  automatic,  ///< as `all`, but a fenced holder of several GPUs gets only lists that a launcher overrides for its
+              ///< workers
 };
+inline constexpr std::array selectors_names{"all", "none", "index", "auto"};
 
 /// When the probe runs after a holder.
 enum class AfterJob { failure, always, never };
@@ -75,7 +78,7 @@ struct Settings {
   Strings counted = {"any-2", "any-3", "any-4", "any-5", "any-6", "any-7", "any-8"};
   bool precreate = true;
   HealthSettings health;
-  Selectors selectors = Selectors::all;
+  Selectors selectors = Selectors::automatic;
   QueueSettings queue;
   JobSettings jobs;
   bool deny_unleased = false;  ///< the kernel refuses the slots' GPUs to whatever holds no lease
@@ -123,6 +126,10 @@ struct Inventory {
   [[nodiscard]] Selection find(const std::vector<GpuId>& ids) const;
   /// Whether the slot is for virtual machines. Then all its GPUs are.
   [[nodiscard]] bool is_vfio(const Slot& slot) const { return gpus[slot.gpus.front()].vfio; }
+  /// Whether the slot has only instances of a card, which are far smaller than the whole.
+  [[nodiscard]] bool is_slice(const Slot& slot) const {
+    return std::ranges::all_of(slot.gpus, [&](std::size_t gpu) { return gpus[gpu].is_instance(); });
+  }
   [[nodiscard]] bool has_probe(const Selection& selection) const {
     return std::ranges::any_of(selection,
                                [&](std::size_t gpu) { return !settings.health.probe_of(gpus[gpu]).empty(); });

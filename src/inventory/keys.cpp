@@ -53,7 +53,7 @@ Keys keys_of(Settings& settings) {
       key("wait", "wait_ms", settings.wait, {time}),
       key("counted", "counted", settings.counted, {counted}),
       key("precreate", "precreate", settings.precreate, {flag}),
-      one_of("selectors", "selectors", settings.selectors, {"all", "none", "index"}),
+      one_of("selectors", "selectors", settings.selectors, {selectors_names.begin(), selectors_names.end()}),
       one_of("unleased", "unleased", settings.deny_unleased, {"allow", "deny"}),
       key("unleased_except", "unleased_except", settings.unleased_except, {cgroups}),
       one_of("queue.order", "order", settings.queue.order, {"arrival", "fair"}),

@@ -113,6 +113,16 @@ Selection fixed_gpus(const Inventory& inventory, const std::string& request) {
   return named;
 }
 
+/// Work for several GPUs would rather wait for whole cards than get slices, which cannot even reach each other.
+void drop_slices_if_whole_cards_suffice(const Inventory& inventory, Pool& pool) {
+  const auto is_slice = [&](std::size_t slot) { return inventory.is_slice(inventory.slots[slot]); };
+  const auto is_whole_card = [&](std::size_t slot) {
+    return !is_slice(slot) && !inventory.gpus[inventory.slots[slot].gpus.front()].missing;
+  };
+  if (pool.count > 1 && std::ranges::count_if(pool.slots, is_whole_card) >= pool.count)
+    std::erase_if(pool.slots, is_slice);
+}
+
 Demand resolve_with(const Inventory& inventory, const Strings& requests, Filter filter) {
   Demand demand;
   for (const auto& request : requests) {
@@ -130,6 +140,9 @@ Demand resolve_with(const Inventory& inventory, const Strings& requests, Filter 
     if (gpus.empty() || (closed > 0 && lower(request) != "all"))
       never(request, "this user is not among the slot's 'users'");
     for (const std::size_t gpu : gpus) add_once(demand.gpus, gpu);
+  }
+  for (Pool& pool : demand.pools) {
+    if (!filter.widely) drop_slices_if_whole_cards_suffice(inventory, pool);
   }
   std::ranges::stable_sort(demand.pools, {}, [](const Pool& pool) { return pool.slots.size(); });
   return demand;

@@ -1,9 +1,15 @@
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
+#include "confine/cgroup.hpp"
+#include "confine/membership.hpp"
 #include "jobs/commands.hpp"
+#include "jobs/job_cgroup.hpp"
 #include "jobs/login.hpp"
+#include "jobs/named_descriptors.hpp"
+#include "schedulers/allocation.hpp"
 #include "sys/command.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
@@ -15,9 +21,8 @@ namespace {
 
 /// Otherwise a typing error would show only after hours in the queue.
 void require_program(const std::string& program) {
-  const bool is_path = contains(program, '/');
-  if (is_path ? access(program.c_str(), X_OK) == 0 : is_on_path(program)) return;
-  const int cause = is_path ? errno : ENOENT;
+  const int cause = program_error(program);
+  if (cause == 0) return;
   throw Error(errno_text("run", program, cause), cause == ENOENT ? Exit::not_found : Exit::not_executable);
 }
 
@@ -36,13 +41,23 @@ OutputFile open_output(const std::string& path, bool may_exist) {
   return output;
 }
 
+/// The job that submits this one must neither wait for it nor end it.
+void leave_jobs_around() {
+  if (!host_has_cgroup_v2() || !is_within_a_job(cgroup_path_of(getpid(), ""))) return;
+  Connection().call(request::StepOut{is_in_a_schedulers_job(lineage(getpid()))});
+}
+
 /// Until the job is accepted, an error goes to the caller, and the file keeps what it had.
-int run_detached(Channel& caller, JobOptions options, const Strings& command, const Fd& output) {
+int run_detached(Channel& caller, JobOptions options, const Strings& command, const Fd& output,
+                 const std::vector<int>& kept) {
   setsid();
+  prctl(PR_SET_NAME, detached_run_name);
   std::signal(SIGCHLD, SIG_DFL);
+  leave_jobs_around();
   outlive_login(options.id.substr(0, short_id_length));
+  std::ranges::for_each(kept, stop_sharing_position);
   const off_t earlier = lseek(output.get(), 0, SEEK_END);
-  caller.keep_only_this(output.get());
+  caller.keep_only_this(output.get(), kept);
   options.accepted = [&] {
     if (!caller.socket()) return;
     if (earlier > 0) check(ftruncate(STDOUT_FILENO, 0), "empty the job's output file");
@@ -64,13 +79,14 @@ DetachedJob detach_job(JobOptions options, const Strings& command, const std::st
   if (output == "-")
     throw Error("a detached job has no terminal to write to", "name a file with --output", Exit::usage);
   require_program(command[0]);
+  const std::vector<int> kept = descriptors_to_keep(command);
   options.id = random_id();
   DetachedJob job{options.id.substr(0, short_id_length), output};
   if (output.empty()) job.output = fmt::format("gpuslot-{}.out", job.id);
   const OutputFile opened = open_output(job.output, !output.empty());
   try {
     const Forked child =
-        fork_child([&](Channel& caller) { return run_detached(caller, options, command, opened.file); });
+        fork_child([&](Channel& caller) { return run_detached(caller, options, command, opened.file, kept); });
     if (!child.channel.receive()) throw Error("the job was killed before it had a place in the queue");
   } catch (const Error&) {
     if (opened.is_new) unlink(job.output.c_str());

@@ -4,6 +4,8 @@
 #include "confine/guard.hpp"
 #include "inventory/access.hpp"
 #include "inventory/host_variables.hpp"
+#include "jobs/job_cgroup.hpp"
+#include "schedulers/device_policy.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"
 #include "sys/warn.hpp"
@@ -23,6 +25,22 @@ void require_way_past_guard(pid_t pid) {
       "start the work with gpuslot run; or add --for-containers if only its containers use the GPU");
 }
 
+void require_open_gpus(const Acquired& offered, pid_t pid) {
+  if (!host_has_cgroup_v2()) return;
+  const std::string cgroup = cgroup_path_of(pid, "");
+  // Only a process in the same cgroup can try the nodes for another.
+  const bool is_beside_us = cgroup == cgroup_path_of(getpid(), "");
+  const auto is_hidden_here = [&](std::size_t gpu) { return is_hidden(offered.inventory.gpus[gpu]); };
+  const bool is_fenced_off = is_beside_us ? std::ranges::any_of(offered.gpus, is_hidden_here)
+                                          : is_within_a_job(cgroup) && offered.lease.nesting.parent.empty();
+  if (!is_fenced_off) return;
+  if (const auto closed = is_beside_us ? closed_by_unit(offered.inventory, offered.gpus) : std::nullopt)
+    throw Error(closed->what, closed->fix);
+  throw Error(fmt::format("process {} could not open {}, as it is inside the fence of another job", pid,
+                          offered.inventory.describe(offered.gpus)),
+              "start the work with gpuslot run; or add --for-containers if only its containers use the GPU");
+}
+
 void check_access(const Acquired& held, const PendingCommand& command) {
   Strings nodes;
   for (const std::size_t gpu : held.gpus)
@@ -31,9 +49,15 @@ void check_access(const Acquired& held, const PendingCommand& command) {
   std::vector<int> errors = mapped(nodes, access_error);
   if (contains(errors, EPERM) && !held.lease.cgroup.empty()) errors = command.access_errors(nodes);
   if (const auto denied = std::ranges::find(errors, EPERM); denied != errors.end()) {
+    if (const auto closed = closed_by_unit(held.inventory, held.gpus)) throw Error(closed->what, closed->fix);
     throw Error(fmt::format("the command could not open {}, as a fence around its caller hides {}",
                             held.inventory.describe(held.gpus), basename(nodes.at(denied - errors.begin()))),
                 "start it from a shell that no other job or service has fenced");
+  }
+  const auto is_refused = [](const Node& node) { return access_error(node.path) == EPERM; };
+  if (std::ranges::any_of(held.inventory.gpus[held.gpus.at(0)].control, is_refused)) {
+    if (const auto closed = closed_by_unit(held.inventory, held.gpus))
+      warn(Error("warning: " + closed->what, closed->fix).what());
   }
   // Its containers get the GPU all the same, so this is no refusal.
   if (!errors.empty() && errors[0] == EACCES && isatty(STDERR_FILENO) != 0)

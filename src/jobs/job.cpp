@@ -48,6 +48,8 @@ Job new_job(const JobOptions& options, const std::string& program) {
   ask.time_limit = options.time_limit;
   ask.idle_limit = options.idle_limit;
   ask.exclusive = options.exclusive;
+  ask.selectors = options.selectors;
+  ask.fault_code = options.fault_code;
   ask.standby = options.standby;
   ask.is_detached = options.is_detached();
   ask.wants_news = options.verbose || isatty(STDERR_FILENO) != 0;

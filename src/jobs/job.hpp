@@ -19,8 +19,10 @@ struct JobOptions {
   bool no_fence = false;
   bool for_containers = false;
   bool standby = false;
+  bool dies_with_parent = false;
   bool probe = false;  ///< probe the GPUs first, and wait for others if they fail
   std::optional<int> fault_code;
+  std::optional<Selectors> selectors;
   unsigned words = 0;  ///< see Holder::words
   std::string id;      ///< by default, a new one
   /// For a detached job: called when it gets a place in the queue, and when it has its GPUs.

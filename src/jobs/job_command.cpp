@@ -54,14 +54,17 @@ pid_t JobCommand::prepare(const Acquired& offered, request::Take& take) {
 }
 
 void JobCommand::fork_command() {
-  const auto restore_sigchld = [&] { std::signal(SIGCHLD, callers_sigchld_); };
+  const auto fork_into = [&](const Fd& cgroup) {
+    SignalWitness& witness = witness_.emplace();
+    pending_.emplace(
+        words_, [&] { std::signal(SIGCHLD, callers_sigchld_); }, cgroup, [&] { witness.start_beside_this_process(); });
+    witness.close_its_end();
+  };
   // Where a sandbox refuses clone3, the service moves the command into a cgroup.
-  if (cgroup_.directory &&
-      attempt("start the command in its cgroup", [&] { pending_.emplace(words_, restore_sigchld, cgroup_.directory); }))
-    return;
+  if (cgroup_.directory && attempt("start the command in its cgroup", [&] { fork_into(cgroup_.directory); })) return;
   if (!cgroup_.path.empty()) remove_cgroup(cgroup_directory(std::exchange(cgroup_.path, "")));
   try {
-    pending_.emplace(words_, restore_sigchld);
+    fork_into({});
   } catch (const Error& error) {
     throw NotNow(error.cause(), error.fix(), error.code());
   }
@@ -80,16 +83,14 @@ Strings JobCommand::check(const Acquired& held) const {
   return notes;
 }
 
-Process JobCommand::start(const Environment& variables) {
-  pending_.value().start(variables);
-  return {pending_->pid(), open_pidfd(pending_->pid())};
-}
+Process JobCommand::process() const { return {pending_.value().pid(), open_pidfd(pending_->pid())}; }
 
 void JobCommand::dispose() {
   if (pending_) {
     kill(pending_->pid(), SIGKILL);
     wait_for(pending_->pid());
     pending_.reset();
+    witness_.reset();
   }
   if (!cgroup_.path.empty()) remove_cgroup(cgroup_directory(cgroup_.path));
   cgroup_ = {};

@@ -3,6 +3,7 @@
 
 #include "jobs/job.hpp"
 #include "jobs/job_cgroup.hpp"
+#include "jobs/witness.hpp"
 #include "sys/command.hpp"
 #include "sys/process.hpp"
 
@@ -20,8 +21,9 @@ class JobCommand {
   /// Once the offer has been taken: sets the slots' limits, and checks that the command could open its GPUs.
   /// Returns what could not be had, for the log. Under --fence it throws that.
   [[nodiscard]] Strings check(const Acquired& held) const;
-  /// Returns the command's process.
-  Process start(const Environment& variables);
+  [[nodiscard]] Process process() const;
+  SignalWitness& witness() { return witness_.value(); }
+  void start(const Environment& variables) const { pending_.value().start(variables); }
   /// Ends a command that will not start, and removes its cgroup.
   void dispose();
 
@@ -34,6 +36,7 @@ class JobCommand {
   const bool is_scheduled_;
   sighandler_t callers_sigchld_;  ///< the command is to have what `run` was given
   std::optional<PendingCommand> pending_;
+  std::optional<SignalWitness> witness_;
   JobCgroup cgroup_;
   bool is_fenced_by_scheduler_ = false;
   bool fits_any_offer_ = false;

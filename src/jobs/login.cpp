@@ -57,7 +57,7 @@ bool ends_at_logout(const std::string& cgroup) {
 
 void outlive_login(const std::string& id) {
   const std::string cgroup = cgroup_path_of(getpid(), "");
-  // What a job starts is a part of that job.
+  // It has stayed in a job that is not its user's to leave.
   if (is_within_a_job(cgroup) || !ends_at_logout(cgroup)) return;
   const std::string user = user_name(geteuid());
   if (systemd_bus().empty() || (geteuid() != 0 && !exists("/var/lib/systemd/linger/" + user)))

@@ -31,7 +31,7 @@ std::vector<NumberedGpu> number_gpus(const Inventory& inventory, const Selection
 }  // namespace
 
 OwnGpus own_gpus() {
-  const Inventory stored = load_inventory();
+  Inventory stored = load_inventory();
   const std::vector<pid_t> ancestors = lineage(getpid());
   const auto allocation = find_allocation_in_job(ancestors, stored);
   const Leases leases = live_leases();
@@ -39,6 +39,7 @@ OwnGpus own_gpus() {
   if (job == nullptr && !allocation) {
     throw Error("this is in no job that has GPUs from a scheduler or gpuslot. To take one: gpuslot run -- COMMAND");
   }
+  if (job != nullptr && job->selectors) stored.settings.selectors = *job->selectors;
   Selection gpus = stored.offered();
   std::erase_if(gpus, [&](std::size_t gpu) {
     return (job != nullptr && !contains(stored.find(job->held.gpus), gpu)) ||

@@ -3,9 +3,11 @@
 
 #include <csignal>
 
+#include "jobs/advice.hpp"
 #include "jobs/commands.hpp"
 #include "jobs/isolation.hpp"
 #include "jobs/job_command.hpp"
+#include "jobs/parents.hpp"
 #include "jobs/supervision.hpp"
 #include "schedulers/allocation.hpp"
 #include "sys/command.hpp"
@@ -24,15 +26,18 @@ void tell_of_leftovers(const Aftermath& aftermath, const Lease& lease) {
   if (aftermath.leftover_count > named.size())
     named.push_back(fmt::format("{} more", aftermath.leftover_count - named.size()));
   const std::string slots = join(lease.held.slots, ", ");
-  warn(fmt::format("the job has left {} running, which {}", join(named, ", "),
-                   aftermath.termination
-                       ? fmt::format("will be ended before {} is free", slots)
-                       : fmt::format("will keep {} for ten seconds, or while it has the GPU open{}", slots,
-                                     lease.isolation == Isolation::fenced ? ", and can open no GPU after that" : "")));
+  warn(fmt::format(
+      "the job has left {} running, which {}", join(named, ", "),
+      aftermath.termination
+          ? fmt::format("will be ended before {} is free", slots)
+          : fmt::format("will keep {} while it has the GPU open, and otherwise for ten minutes, or ten seconds if "
+                        "anyone asks for it{}",
+                        slots, lease.isolation == Isolation::fenced ? ". It can open no GPU after that" : "")));
 }
 
 /// Returns once the command only has to be started.
-void prepare_job(Job& job, JobCommand& command, const JobOptions& options, std::vector<pid_t> ancestors) {
+void prepare_job(Job& job, JobCommand& command, const JobOptions& options, std::vector<pid_t> ancestors,
+                 const std::vector<ProcessId>& parents) {
   const StoredInventory stored = load_stored_inventory();
   job.service.connect();  // for who is no member, that is the cause to name
   // conmon detaches itself. As our child, it still shows the service whose job a container is.
@@ -43,13 +48,14 @@ void prepare_job(Job& job, JobCommand& command, const JobOptions& options, std::
   if (!options.is_detached()) front_end.while_asking = [&] { command.prepare_early(stored.inventory); };
   front_end.before_waiting = [&] {
     command.dispose();
-    return Interruptions{};
+    return Interruptions{.processes = parents, .why = "the parent of `run` ended while the job waited for a GPU"};
   };
   front_end.before_taking = [&](const Acquired& offered, request::Take& take) {
     return command.prepare(offered, take);
   };
   take_gpus(job, stored, options, front_end);
   begin_job(job, options, command.check(job.held));
+  warn_of_replaced_selectors(job);
 }
 
 /// A shell stops its loop only if the command itself died of the interrupt.
@@ -67,6 +73,7 @@ int exit_as(int status) {
 
 int run_job(const JobOptions& options, const Strings& words) {
   if (words.empty()) throw Error("run needs a command, as in: gpuslot run -- rocminfo", Exit::usage);
+  const auto parents = options.dies_with_parent ? parents_to_die_with() : std::vector<ProcessId>{};
   Job job = new_job(options, basename(words[0]));
   job.request.is_run = true;
   std::vector<pid_t> ancestors = lineage(getpid());
@@ -74,17 +81,18 @@ int run_job(const JobOptions& options, const Strings& words) {
   if (!is_scheduled) ancestors.resize(1);  // so that their variables are not read again
   JobCommand command(words, options, is_scheduled);
   try {
-    prepare_job(job, command, options, std::move(ancestors));
+    prepare_job(job, command, options, std::move(ancestors), parents);
   } catch (const std::exception& error) {
     command.dispose();
     give_up(job.service, job.request, error);
     throw;
   }
-  const Fd signals = catch_signals_for_command();
-  const auto [status, aftermath] = supervise(job, command.start(job.gpus.variables), signals);
+  const auto [status, aftermath] = supervise(job, command, parents);
   const Termination termination = aftermath.termination.value_or(Termination{});
   if (!termination.why.empty()) warn(with_user_names(termination.why));
   for (const auto& line : aftermath.ruling.lines) warn(line);
+  if (aftermath.unused_for && !aftermath.termination && !aftermath.ruling.blames_host)
+    warn_of_unused_gpus(job, *aftermath.unused_for);
   tell_of_leftovers(aftermath, job.held.lease);
   if (options.fault_code && aftermath.ruling.blames_host && (status != 0 || termination.at_limit))
     return *options.fault_code;

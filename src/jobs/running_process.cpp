@@ -36,7 +36,12 @@ Job acquire_for(const JobOptions& options, pid_t pid) {
     if (options.standby) release_for(pid);
     // What a worker's last job has left on a GPU is no reason to give that GPU to its next.
     if (!options.standby) ask_for_gpus_in_use(stored.inventory, pid, job.request);
-    take_gpus(job, std::move(stored), options, {.process = pid});
+    FrontEnd front_end{.process = pid};
+    front_end.before_taking = [&](const Acquired& offered, request::Take& /*take*/) {
+      if (!options.standby && !options.for_containers) require_open_gpus(offered, pid);
+      return 0;
+    };
+    take_gpus(job, std::move(stored), options, front_end);
     begin_job(job, options);
     return job;
   } catch (const std::exception& error) {

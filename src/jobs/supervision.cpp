@@ -1,10 +1,12 @@
 #include "jobs/supervision.hpp"
 
 #include <poll.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include <span>
+
 #include "faults/slot_probe.hpp"
+#include "jobs/relay.hpp"
 #include "sys/clock.hpp"
 #include "sys/users.hpp"
 #include "sys/warn.hpp"
@@ -17,58 +19,72 @@ constexpr Duration time_to_come_back = std::chrono::seconds(30);
 /// A probe can take long, and the service gets its result without us. So after a signal we wait only a moment for it.
 constexpr Duration time_after_signal = std::chrono::seconds(1);
 
-/// Passes signals on to the command, and returns whether there were any.
-bool forward_signals(const Fd& signals, const Process& command) {
-  bool was_signalled = false;
-  for (signalfd_siginfo info{}; read(signals.get(), &info, sizeof info) > 0;) {
-    if (info.ssi_signo == SIGCHLD) continue;
-    // The terminal sends Ctrl-C to the whole process group, so the command has it already.
-    const bool has_it = info.ssi_code == SI_KERNEL && info.ssi_signo != SIGHUP && getpgid(command.pid) == getpgrp();
-    if (!has_it) command.signal(static_cast<int>(info.ssi_signo));
-    was_signalled = true;
-  }
-  return was_signalled;
-}
-
-/// It is dropped if nobody reads it, as signals must still be passed on. Nor may a terminal stop the job for it.
+/// It is dropped if nobody reads it, as signals must still be passed on.
 void pass_warning_on(const std::string& warning) {
-  const sigset_t stop = signal_set({SIGTTOU});
-  sigset_t before;
-  sigprocmask(SIG_BLOCK, &stop, &before);
   if (pollfd entry{STDERR_FILENO, POLLOUT, 0}; poll(&entry, 1, 1000) > 0) warn(warning);
-  sigprocmask(SIG_SETMASK, &before, nullptr);
 }
 
 class Supervision {
  public:
-  Supervision(Job& job, const Process& command) : job_(job), service_(job.service), command_(command) {}
+  Supervision(Job& job, JobCommand& command, const std::vector<ProcessId>& parents)
+      : job_(job),
+        service_(job.service),
+        command_(command.process()),
+        witness_(command.witness()),
+        relay_(command_, witness_) {
+    for (const ProcessId& parent : parents) {
+      Liveness liveness = check_liveness(parent);
+      has_lost_parent_ = has_lost_parent_ || !liveness.alive;
+      parents_.push_back(std::move(liveness.pidfd));
+    }
+  }
 
-  JobEnd run(const Fd& signals) {
-    for (bool was_signalled = false;;) {
-      std::array<pollfd, 2> entries{{{signals.get(), POLLIN, 0}, {service_.socket().get(), POLLIN, 0}}};
-      poll(entries.data(), entries.size(), poll_timeout(next_time()));
-      was_signalled = forward_signals(signals, command_) || was_signalled;
-      const auto aftermath = entries[1].revents != 0 ? read_news() : std::nullopt;
+  JobEnd run() {
+    for (;; await_event()) {
+      relay_.pass_signals_on();
+      const auto aftermath = has_news_ ? read_news() : std::nullopt;
       reap();
       // The service has given up on a command that is stuck in the kernel, if that has no status by now.
       if (aftermath) return {status_.value_or(SIGKILL), *aftermath};
       stay_in_touch();
+      relay_.look();
       if (!status_) continue;
-      if (was_signalled) signalled_until_ = signalled_until_.value_or(uptime() + time_after_signal);
+      if (relay_.was_asked_to_end()) signalled_until_ = signalled_until_.value_or(uptime() + time_after_signal);
       if (uptime() < deadline()) continue;
-      if (!was_signalled) warn_of_no_answer();
+      if (!signalled_until_) warn_of_no_answer();
       return {*status_};
     }
   }
 
  private:
+  void await_event() {
+    std::vector<pollfd> entries{{service_.socket().get(), POLLIN, 0},
+                                {witness_.socket().get(), POLLIN, 0},
+                                {relay_.signals().get(), POLLIN, 0}};
+    const std::size_t first_parent = entries.size();
+    for (const Fd& parent : parents_) entries.push_back({parent.get(), POLLIN, 0});
+    poll(entries.data(), entries.size(), poll_timeout(next_time()));
+    has_news_ = entries[0].revents != 0;
+    if (entries[1].revents != 0) witness_.take_reports();
+    for (const pollfd& parent : std::span(entries).subspan(first_parent))
+      has_lost_parent_ = has_lost_parent_ || parent.revents != 0;
+    if (has_lost_parent_) parents_.clear();
+  }
+
   void reap() {
     int status = 0;
     pid_t child = 0;
-    while ((child = waitpid(-1, &status, WNOHANG)) > 0) {
-      if (child != command_.pid) continue;
-      status_ = status;
-      ended_at_ = uptime();
+    while ((child = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0) {
+      if (WIFSTOPPED(status)) {
+        // Nobody waits for the `run` of a detached job to stop.
+        if (child == command_.pid && !job_.request.is_detached) relay_.stop_with_command(WSTOPSIG(status));
+      } else if (child == command_.pid) {
+        status_ = status;
+        ended_at_ = uptime();
+        relay_.note_end_of_command();
+      } else {
+        witness_.note_end_of(child);
+      }
     }
     has_children_ = child == 0;
   }
@@ -88,8 +104,10 @@ class Supervision {
     if (!service_.socket()) {
       if (attempt("reach the service", [&] { return service_.try_to_connect(); }) != true) return;
       service_.send(request::Attach{id});
-      has_reported_ = false;
+      has_reported_ = has_cancelled_ = false;
     }
+    if (has_lost_parent_ && !status_ && !std::exchange(has_cancelled_, true))
+      service_.send(request::Cancel{{id}, "the parent of `run` has ended"});
     if (status_ && !std::exchange(has_reported_, true))
       service_.send(request::Finish{id, exit_code_in(*status_), has_children_});
   }
@@ -102,8 +120,8 @@ class Supervision {
   }
 
   [[nodiscard]] std::optional<Duration> next_time() const {
-    if (service_.socket()) return status_ ? std::optional(deadline()) : std::nullopt;
-    return uptime() + service_.pause_before_next_try();
+    if (service_.socket()) return status_ ? deadline() : relay_.next_look();
+    return std::min(uptime() + service_.pause_before_next_try(), relay_.next_look().value_or(Duration::max()));
   }
 
   void warn_of_no_answer() const {
@@ -117,26 +135,27 @@ class Supervision {
 
   Job& job_;
   Connection& service_;
-  const Process& command_;
+  const Process command_;
+  SignalWitness& witness_;
+  Relay relay_;
+  std::vector<Fd> parents_;
   std::optional<int> status_;
   Duration ended_at_{};
   Duration lost_at_ = uptime();
   std::optional<Duration> signalled_until_;
   bool has_children_ = true;
+  bool has_news_ = false;
   bool has_reported_ = false;
+  bool has_lost_parent_ = false;
+  bool has_cancelled_ = false;
 };
 
 }  // namespace
 
-Fd catch_signals_for_command() {
-  const sigset_t blocked = signal_set({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE});
-  sigprocmask(SIG_BLOCK, &blocked, nullptr);
-  return Fd(check(signalfd(-1, &blocked, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
-}
-
-JobEnd supervise(Job& job, const Process& command, const Fd& signals) {
-  raise(SIGCHLD);  // since the command may have been killed before that was blocked
-  return Supervision(job, command).run(signals);
+JobEnd supervise(Job& job, JobCommand& command, const std::vector<ProcessId>& parents) {
+  Supervision supervision(job, command, parents);
+  command.start(job.gpus.variables);
+  return supervision.run();
 }
 
 }  // namespace gpuslot

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "jobs/job.hpp"
+#include "jobs/job_command.hpp"
 #include "sys/process.hpp"
 
 namespace gpuslot {
@@ -11,10 +12,8 @@ struct JobEnd {
   Aftermath aftermath;
 };
 
-/// Blocks the signals that supervise() passes on. Call it before the command starts, and pass on the result.
-Fd catch_signals_for_command();
-
-/// Returns when the command has ended and the service has dealt with that, or has taken too long.
-JobEnd supervise(Job& job, const Process& command, const Fd& signals);
+/// Starts the command. Returns when that has ended and the service has dealt with it, or has taken too long.
+/// If one of `parents` ends, the job is cancelled.
+JobEnd supervise(Job& job, JobCommand& command, const std::vector<ProcessId>& parents);
 
 }  // namespace gpuslot

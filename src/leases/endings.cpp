@@ -17,7 +17,11 @@ Ending with_exit_code(int code) { return {code, fmt::format("ended with exit cod
 const Ending unknown_ending{1, "ended, and its exit code is not known"};
 
 std::optional<Ending> ending_of(const Event& event) {
-  if (event.type == "released") return event.exit_code ? with_exit_code(*event.exit_code) : unknown_ending;
+  if (event.type == "released") {
+    Ending ending = event.exit_code ? with_exit_code(*event.exit_code) : unknown_ending;
+    if (!event.message.empty()) ending.how += ": " + event.message;
+    return ending;
+  }
   if (event.type == "refused") return Ending{std::max(event.code, 1), "was refused: " + event.message};
   if (event.type == "lost") return Ending{event.exit_code.value_or(128 + SIGKILL), "was lost: " + event.message};
   // A holder's end follows in a line of its own.

@@ -7,7 +7,7 @@ namespace gpuslot {
 
 // An enum is stored as its number, so a new value goes at its end.
 GPUSLOT_SPARSE_JSON(, Allocation, scheduler, gpus, sharing_job)
-GPUSLOT_SPARSE_JSON(inline, Processes, main, caller, reaper, is_anothers)
+GPUSLOT_SPARSE_JSON(inline, Processes, main, caller, reaper, supervisor, is_anothers)
 GPUSLOT_SPARSE_JSON(inline, Holder, kind, uid, name, container, processes, program, words)
 GPUSLOT_SPARSE_JSON(inline, Needs, requests, allocation, for_probe, even_offline, is_owed, min_vram, every_share,
                     exclusive_in)
@@ -18,9 +18,9 @@ GPUSLOT_SPARSE_JSON(, Termination, since, why, at_limit, by, spares_containers, 
 GPUSLOT_SPARSE_JSON(inline, WorkResult, kind, exit_code, message, time, is_given_back)
 GPUSLOT_SPARSE_JSON(, Lease, id, holder, needs, nesting, held, isolation, cgroup, cgroup_id, strays, since, waited,
                     deadline, ends, idle_limit, standby, passed_over, is_testbed, has_begun, idle_time, termination,
-                    result)
+                    result, selectors, fault_code, lingers)
 GPUSLOT_SPARSE_JSON(, LeaseRequest, id, holder, needs, asker, jobs_around, arrival, ticket, deadline, has_waited,
-                    time_limit, idle_limit, exclusive, standby, in_use, wants_news, paused)
+                    time_limit, idle_limit, exclusive, standby, in_use, wants_news, paused, selectors, fault_code)
 
 namespace {
 

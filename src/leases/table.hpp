@@ -8,6 +8,8 @@
 namespace gpuslot {
 
 constexpr const char* job_variable = "GPUSLOT_JOB";
+/// Every holder has it, and nobody types it.
+constexpr const char* slot_variable = "GPUSLOT_SLOT";
 constexpr const char* job_annotation = "gpuslot.job";
 
 std::string lease_path(const std::string& id);

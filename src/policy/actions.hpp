@@ -29,7 +29,8 @@ struct Ruling {
   Strings lines;  ///< as the holder is told
   bool blames_host = false;
   bool had_trespasser = false;
-  Strings owed;  ///< the slots on which work has failed, and that cannot be probed yet
+  Strings owed;       ///< the slots on which work has failed, and that cannot be probed yet
+  std::string cause;  ///< the first fault of a card's, if there is one
 };
 
 /// What the one who waits for a lease's end is told.
@@ -38,6 +39,7 @@ struct Aftermath {
   std::optional<Termination> termination;
   Strings leftovers;  ///< as in Remains, if they keep the lease
   std::size_t leftover_count = 0;
+  std::optional<Duration> unused_for;  ///< how long it held its GPUs, if that was long and no use of them was seen
 };
 
 /// What a look at the use of a holder's GPUs has found.

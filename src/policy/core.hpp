@@ -94,9 +94,12 @@ class Core {
   void main_ended(const std::string& id);
   /// `was_seen` unless the caller ended while the service was not running, when it may have given up waiting for it.
   void caller_ended(const std::string& id, bool was_seen);
+  void supervisor_ended(const std::string& id);
   /// `run` reports how its command ended, or `release` how the work did.
   void finish(const std::string& id, std::optional<int> exit_code, bool has_leftovers);
-  void cancel(const std::string& id, uid_t by);
+  void cancel(const std::string& id, uid_t by, const std::string& reason = "");
+  /// The leases that linger on these GPUs give them up.
+  void reclaim(const Selection& gpus);
   /// Puts a probe of each of these slots at the front of the queue, so that they admit nobody new until it has run.
   void owe_probes(const Strings& slots);
 
@@ -143,6 +146,7 @@ class Core {
     bool is_told = false;              ///< its caller has had the aftermath
     bool wants_early_verdict = false;  ///< leftovers keep the lease, and `run` is waiting to return
     bool was_kept = false;             ///< by leftovers, after that
+    bool must_yield = false;           ///< it lingers, and its GPUs are wanted
     Aftermath aftermath;
 
     bool is_warned_of_time = false;
@@ -179,6 +183,7 @@ class Core {
   // round.cpp
   void serve(const HostView& view);
   void decide_for(std::size_t position, Round& round);
+  bool reclaim_for(const Situation& situation, const LeaseRequest& request);
   void make_offer(Place& place, Grant grant, Round& round);
   void keep_waiting(Place& place, const Wait& wait, Round& round);
   [[nodiscard]] std::string describe(const Obstacles& obstacles, const Leases& leases) const;
@@ -192,6 +197,8 @@ class Core {
   void signal_processes(const Lease& lease, Progress& progress);
   void follow_termination(Lease& lease, Progress& progress, const Remains& remains);
   void follow_leftovers(Lease& lease, Progress& progress, const Remains& remains);
+  void have_yield(const std::string& id);
+  void blame_host(Lease& lease, const Ruling& ruling);
   void tell_end(const Lease& lease, Progress& progress);
   void release(const Lease& lease);
   [[nodiscard]] bool is_judged_with_its_job(const Lease& lease) const;

@@ -44,6 +44,8 @@ Grant grant(const Situation& situation, const LeaseRequest& request, const Selec
               .isolation = kind == HolderKind::container ? inventory.settings.isolation : Isolation::none,
               .since = situation.now,
               .idle_limit = request.idle_limit,
+              .selectors = request.selectors,
+              .fault_code = request.fault_code,
               .standby = request.standby};
   lease.held = holding_of(inventory, gpus, kind == HolderKind::container);
   if (request.has_waited) lease.waited = situation.now - request.arrival;
@@ -78,7 +80,8 @@ Grant take_over(const Situation& situation, const LeaseRequest& request, const L
   lease.nesting = starting.nesting;
   lease.waited = starting.waited;
   lease.passed_over = starting.passed_over;
-
+  lease.selectors = starting.selectors;
+  if (!lease.holder.processes.supervisor) lease.holder.processes.supervisor = starting.holder.processes.supervisor;
   shorten(lease, starting.ends);
   return granted;
 }
@@ -130,6 +133,7 @@ Decision join_job(const Situation& situation, const LeaseRequest& request, const
   Grant granted = grant(situation, request, gpus);
   Lease& lease = granted.lease;
   if (!lease.needs.allocation) lease.needs.allocation = job.needs.allocation;
+  if (!lease.selectors) lease.selectors = job.selectors;
   lease.nesting = nesting_in(job);
   shorten(lease, job.ends);
   return granted;

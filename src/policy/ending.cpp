@@ -6,8 +6,10 @@
 namespace gpuslot {
 namespace {
 
-/// How long a leftover that does not have the GPU open keeps the lease. It may be just about to open it.
-constexpr Duration leftovers_grace = std::chrono::seconds(9);
+/// How long a leftover that does not have the GPU open keeps the lease. It may be about to open it, or be loading its
+/// data first. The shorter time holds if the GPU is wanted.
+constexpr Duration shortest_grace = std::chrono::seconds(9);
+constexpr Duration longest_grace = std::chrono::minutes(10);
 /// What ends this soon after the command, as the rest of a pipeline may, is no leftover.
 constexpr Duration time_to_settle(100);
 /// On a busy host, the end of a container that has exited can take longer than that.
@@ -23,6 +25,14 @@ Duration pause_after(Duration passed) {
 
 bool is_being_terminated(const Lease& lease) {
   return lease.termination && !lease.termination->is_over && !lease.termination->is_with_its_job;
+}
+
+/// Of a job that had no use of its GPUs, as far as that could be read for most of its time.
+std::optional<Duration> time_held_unused(const Lease& lease) {
+  const Duration held = lease.result ? lease.result->time - lease.since : Duration(0);
+  const auto& [idle, observed] = lease.idle_time;
+  return held > std::chrono::minutes(1) && idle == observed && observed >= held / 2 ? std::optional(held)
+                                                                                    : std::nullopt;
 }
 
 }  // namespace
@@ -77,14 +87,28 @@ void Core::set_result(Lease& lease, WorkResult result) {
   if (std::ranges::any_of(queue_, waits_inside)) next_observation_ = now_;
 }
 
-void Core::cancel(const std::string& id, uid_t by) {
+void Core::cancel(const std::string& id, uid_t by, const std::string& reason) {
   Lease* found = find_lease(id);
   // One that has only its verdict left has no process to end.
   if (found == nullptr || progress_.at(id).step >= Step::verdict) return;
-  const std::string why = "by " + user_mark(by);
+  const std::string why = "by " + user_mark(by) + (reason.empty() ? "" : ": " + reason);
   const auto& earlier = found->termination;
   if (earlier && !earlier->is_over && !earlier->spares_containers && (by != 0 || earlier->by == by)) return;
   terminate(*found, {.why = "the job was cancelled " + why, .by = by}, why);
+}
+
+void Core::supervisor_ended(const std::string& id) {
+  Lease* found = find_lease(id);
+  if (found == nullptr || progress_.at(id).step >= Step::verdict || found->is_acquired()) return;
+  if (!found->termination || found->termination->is_over || found->termination->spares_containers) {
+    const std::string why = "its scheduler's job has ended";
+    terminate(*found, {.why = "the job was killed, as " + why}, why);
+  }
+  if (!found->termination) return;
+  // The scheduler has waited already, and may be giving the GPUs to its next job.
+  found->termination->since = std::min(found->termination->since, now_ - time_to_end);
+  found->termination->has_signalled = true;
+  progress_.at(id).not_before = {};
 }
 
 void Core::terminate(Lease& lease, Termination termination, const std::string& logged) {
@@ -238,14 +262,22 @@ void Core::follow_leftovers(Lease& lease, Progress& progress, const Remains& rem
   const Duration passed = now_ - lease.result->time;
   if (auto& termination = lease.termination; termination && !termination->spares_containers && remains.count > 0)
     termination->is_over = false;  // a process that forks all the time has slipped through
-  const bool has_grace = lease.is_run() && lease.has_begun && passed < leftovers_grace;
-  const bool is_held = remains.may_use_gpu || remains.encloses_a_lease || (remains.count > 0 && has_grace) ||
-                       progress.is_inside_changed || has_offer_inside(lease);
-  if (!is_held) {
+  const bool is_in_use =
+      remains.may_use_gpu || remains.encloses_a_lease || progress.is_inside_changed || has_offer_inside(lease);
+  const bool is_wanted = progress.must_yield || overlap(held_gpus(inventory_, lease), drained_);
+  const bool has_grace = remains.count > 0 && lease.is_run() && lease.has_begun &&
+                         progress.step == Step::last_process && passed < (is_wanted ? shortest_grace : longest_grace);
+  if (!is_in_use && !has_grace) {
     progress.step = progress.step == Step::last_process ? Step::close_fence : Step::verdict;
     return;
   }
+  progress.must_yield = false;
+  if (const bool lingers = !is_in_use && passed >= shortest_grace; std::exchange(lease.lingers, lingers) != lingers) {
+    actions_.emplace_back(action::Store{lease});
+    next_observation_ = now_;
+  }
   progress.not_before = now_ + pause_after(passed);
+  if (passed < shortest_grace) progress.not_before = std::min(progress.not_before, lease.result->time + shortest_grace);
   if (progress.is_told || !lease.is_run() || !lease.has_begun) return;
   // While nothing of the job's is at work, its caller would not expect the GPU to be held.
   const auto is_at_work_inside = [&](const Lease& other) {
@@ -257,6 +289,18 @@ void Core::follow_leftovers(Lease& lease, Progress& progress, const Remains& rem
   progress.wants_early_verdict = progress.was_kept = true;
   progress.not_before = {};
   actions_.emplace_back(action::Store{lease});
+}
+
+void Core::reclaim(const Selection& gpus) {
+  for (const Lease& each : leases_) {
+    if (each.lingers && overlap(held_gpus(inventory_, each), gpus)) have_yield(each.id);
+  }
+}
+
+void Core::have_yield(const std::string& id) {
+  const auto found = progress_.find(id);
+  if (found == progress_.end() || std::exchange(found->second.must_yield, true)) return;
+  found->second.not_before = {};
 }
 
 void Core::fence_closed(const std::string& id, FenceState state) {
@@ -272,12 +316,22 @@ void Core::judged(const std::string& id, Ruling ruling) {
   if (progress == nullptr) return;
   // They have their places before the holder's share is free.
   owe_probes(ruling.owed);
+  if (ruling.blames_host && !progress->is_told) blame_host(*find_lease(id), ruling);
   progress->aftermath.ruling = std::move(ruling);
   if (std::exchange(progress->wants_early_verdict, false)) {
     tell_end(*lease(id), *progress);
   } else {
     progress->step = Step::release;
   }
+}
+
+void Core::blame_host(Lease& lease, const Ruling& ruling) {
+  WorkResult& result = *lease.result;
+  if (!lease.fault_code || result.exit_code.value_or(0) == 0 || result.exit_code == lease.fault_code) return;
+  result.message =
+      fmt::format("its command gave {}{}{}", *result.exit_code, ruling.cause.empty() ? "" : ", and ", ruling.cause);
+  result.exit_code = lease.fault_code;
+  actions_.emplace_back(action::Store{lease});
 }
 
 void Core::step_failed(const std::string& id, const std::string& why) {
@@ -293,6 +347,7 @@ void Core::step_failed(const std::string& id, const std::string& why) {
 void Core::tell_end(const Lease& lease, Progress& progress) {
   progress.is_told = true;
   progress.aftermath.termination = lease.termination;
+  progress.aftermath.unused_for = time_held_unused(lease);
   actions_.emplace_back(action::TellEnd{lease, progress.aftermath});
 }
 
@@ -301,8 +356,9 @@ void Core::release(const Lease& lease) {
   Lease logged = lease;
   WorkResult& result = *logged.result;
   if (progress.was_kept) {
-    result.message = lease.termination ? "its leftovers were ended"
-                                       : "its leftovers kept it for " + format_duration(now_ - result.time);
+    if (!result.message.empty()) result.message += "; ";
+    result.message += lease.termination ? "its leftovers were ended"
+                                        : "its leftovers kept it for " + format_duration(now_ - result.time);
   }
   if (progress.aftermath.ruling.had_trespasser) {  // the log is all that a container can be told through
     result.message += fmt::format("{}its GPU had a trespasser{}", result.message.empty() ? "" : "; ",

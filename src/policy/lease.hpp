@@ -75,10 +75,13 @@ struct Lease {
   std::optional<Duration> deadline;    ///< uptime; it then lapses
   std::optional<Duration> ends;        ///< uptime; its holder is then ended
   std::optional<Duration> idle_limit;  ///< the holder's own; a slot's is in the inventory
+  std::optional<Selectors> selectors;  ///< in the place of the configuration's, also for what is inside it
+  std::optional<int> fault_code;       ///< its exit code if it fails and that is the host's failure
   bool standby = false;     ///< a worker keeps the GPU for its next job, and has none while no lease is inside this one
   std::string passed_over;  ///< the slots that it could have had, but for their health
   bool is_testbed = false;  ///< autopkgtest kills it at the end, so its exit code says nothing of the tests
   bool has_begun = false;   ///< its holder has started, and the log says so
+  bool lingers = false;     ///< only leftovers that do not use its GPUs keep it, and they give way to whoever asks
   IdleTime idle_time;
   std::optional<Termination> termination;
   std::optional<WorkResult> result;
@@ -98,6 +101,10 @@ struct Lease {
   [[nodiscard]] bool is_verdict() const { return holder.kind == HolderKind::probe && !nesting.parent.empty(); }
   /// The job that it is, or else the one that it is inside; "" for none.
   [[nodiscard]] const std::string& job() const { return is_job() ? id : nesting.parent; }
+  /// By GPUSLOT_JOB or a container's annotation.
+  [[nodiscard]] bool is_named_by(const std::string& start) const {
+    return start.size() >= short_id_length && id.starts_with(start);
+  }
   /// The start of its id, as people see and type it.
   [[nodiscard]] std::string short_id() const { return id.substr(0, short_id_length); }
 };

@@ -69,6 +69,18 @@ class Matching {
   std::vector<bool> open_;           ///< by slot: free, and not yet tried in this search
 };
 
+/// The best `count` of the free slots, with no more slices than it takes.
+std::vector<std::size_t> whole_cards_first(const Inventory& inventory, const Capacities& capacities,
+                                           const std::vector<std::size_t>& free, unsigned count) {
+  std::vector<std::size_t> whole;
+  std::vector<std::size_t> slices;
+  for (const std::size_t slot : free) (inventory.is_slice(inventory.slots[slot]) ? slices : whole).push_back(slot);
+  if (whole.size() >= count) return best_slots(inventory, capacities, whole, count);
+  std::ranges::copy(best_slots(inventory, capacities, slices, count - static_cast<unsigned>(whole.size())),
+                    std::back_inserter(whole));
+  return whole;
+}
+
 /// What the demand can have of the free GPUs, though it may not be enough.
 Share share_for(const Inventory& inventory, Capacities capacities, const Demand& demand) {
   Share share{std::vector<bool>(capacities.size())};
@@ -88,7 +100,7 @@ Share share_for(const Inventory& inventory, Capacities capacities, const Demand&
         without(pool.slots, [&](std::size_t slot) { return !is_free(inventory, capacities, slot); });
     // A pool that falls short takes even the free part of a slot, or requests by address could starve it.
     const bool enough = slots.size() >= pool.count;
-    for (const std::size_t slot : enough ? best_slots(inventory, capacities, slots, pool.count) : pool.slots) {
+    for (const std::size_t slot : enough ? whole_cards_first(inventory, capacities, slots, pool.count) : pool.slots) {
       for (const std::size_t gpu : inventory.slots[slot].gpus) take(gpu);
     }
     share.complete = share.complete && enough;

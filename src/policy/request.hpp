@@ -24,6 +24,9 @@ struct Processes {
   std::optional<ProcessId> caller;  ///< `gpuslot run`, or what runs a probe
   /// The parent of the main process, where only that learns its exit status: conmon, or release 0.4's monitor of a job.
   std::optional<ProcessId> reaper;
+  /// What runs the scheduler's job that the holder is in. A scheduler misses the processes that are not in its own
+  /// cgroups, so the holder is killed when this ends.
+  std::optional<ProcessId> supervisor;
   bool is_anothers = false;  ///< a member has acquired for a process that is not theirs
 };
 
@@ -89,6 +92,8 @@ struct LeaseRequest {
   bool has_waited = false;
   std::optional<Duration> time_limit;
   std::optional<Duration> idle_limit;
+  std::optional<Selectors> selectors;  ///< see Lease::selectors
+  std::optional<int> fault_code;
   bool exclusive = false;       ///< it waits for GPUs of its own, inside a job or outside
   bool standby = false;         ///< see Lease::standby
   bool job_is_drained = false;  ///< it may join its job only after `resume`, so it competes meanwhile

@@ -1,12 +1,16 @@
 // One round of the core's decisions, on an observation that has just come in.
 #include "policy/core.hpp"
 #include "policy/overview.hpp"
+#include "policy/wanted.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
 
 /// A waiter that can run has taken its offer by then, as a rule, and so costs no check.
 constexpr Duration first_offer_check(50);
+
+/// How far past its deadline a request waits for a lease that is giving way to it, and may need a probe first.
+constexpr Duration time_to_reclaim = std::chrono::seconds(30);
 
 struct Core::Round {
   const HostView& view;
@@ -89,12 +93,15 @@ void Core::decide_for(std::size_t position, Round& round) {
                             served_};
   Decision decision = decide(situation, asked);
   if (auto* grant = std::get_if<Grant>(&decision)) return make_offer(place, std::move(*grant), round);
+  const bool is_reclaiming = reclaim_for(situation, asked);
   if (const auto* wait = std::get_if<Wait>(&decision)) {
     if (stands_in_line) round.waiting.emplace_back(position, *wait);
     return keep_waiting(place, *wait, round);
   }
   const Refuse& refusal = std::get<Refuse>(decision);
   if (!refusal.why.empty()) return reject(Error(refusal.why, refusal.code));
+  if (const Duration latest = request.deadline.value() + time_to_reclaim; is_reclaiming && now_ < latest)
+    return keep_waiting(place, {.obstacles = refusal.obstacles, .until = latest}, round);
   // A waiter that has been stopped since it was last checked must not cost this one its GPU.
   asked.deadline.reset();
   const Decision with_time = refusal.obstacles.reserved ? decide(situation, asked) : decision;
@@ -109,6 +116,16 @@ void Core::decide_for(std::size_t position, Round& round) {
   reject(Error(fmt::format("{}; waited {}. See: gpuslot status", describe(refusal.obstacles, round.held),
                            format_duration(request.deadline.value() - request.arrival)),
                refusal.code));
+}
+
+// Returns whether leases that linger are all that stands in the request's way. Those then give way.
+bool Core::reclaim_for(const Situation& situation, const LeaseRequest& request) {
+  const bool is_routine_probe = request.needs.for_probe && !request.needs.even_offline;
+  if (is_routine_probe || std::ranges::none_of(situation.leases, &Lease::lingers)) return false;
+  const auto needed =
+      fewest_to_end(situation, request, without(situation.leases, [](const Lease& each) { return !each.lingers; }));
+  for (const Lease& each : needed.value_or(Leases{})) have_yield(each.id);
+  return needed.has_value();
 }
 
 void Core::make_offer(Place& place, Grant grant, Round& round) {

@@ -27,7 +27,27 @@ Leases in_the_way_of(const Inventory& inventory, const Waiter& waiter, const Lea
   });
 }
 
+Decision decide_without(const Situation& situation, const LeaseRequest& request, const Leases& ended) {
+  const Leases left = left_after(situation.leases, ended);
+  return decide({situation.inventory, situation.conditions, left, situation.earlier, situation.now, situation.later,
+                 situation.served},
+                request);
+}
+
 }  // namespace
+
+std::optional<Leases> fewest_to_end(const Situation& situation, const LeaseRequest& request, Leases holders) {
+  const auto is_enough = [&](const Leases& ended) {
+    return std::holds_alternative<Grant>(decide_without(situation, request, ended));
+  };
+  if (!is_enough(holders)) return std::nullopt;
+  for (auto index = std::ssize(holders); index-- > 0;) {
+    Leases fewer = holders;
+    fewer.erase(fewer.begin() + index);
+    if (is_enough(fewer)) holders = std::move(fewer);
+  }
+  return holders;
+}
 
 bool is_wanted_gone(const Situation& situation, const Leases& idle, const Lease& holder) {
   const Inventory& inventory = situation.inventory;
@@ -40,24 +60,15 @@ bool is_wanted_gone(const Situation& situation, const Leases& idle, const Lease&
     if (waiter.paused || waiter.needs.for_probe || !waiter.needs.exclusive_in.empty() ||
         std::ranges::count(leases, waiter.id, &Lease::id) > 0 || std::ranges::any_of(unserved, is_alike))
       continue;
-    const auto decide_without = [&](const Leases& ended) {
-      return decide(
-          {inventory, situation.conditions, left_after(leases, ended), unserved, situation.now, {}, situation.served},
-          request);
-    };
-    Leases ended = in_the_way_of(inventory, waiter, idle);
-    if (!std::holds_alternative<Grant>(decide_without(ended))) {
+    const Situation its_turn{inventory, situation.conditions, leases, unserved, situation.now, {}, situation.served};
+    const auto ended = fewest_to_end(its_turn, request, in_the_way_of(inventory, waiter, idle));
+    if (!ended) {
       unserved.push_back(waiter);
       continue;
     }
-    for (auto index = std::ssize(ended); index-- > 0;) {
-      Leases fewer = ended;
-      fewer.erase(fewer.begin() + index);
-      if (std::holds_alternative<Grant>(decide_without(fewer))) ended = std::move(fewer);
-    }
-    if (std::ranges::any_of(ended, [&](const Lease& lease) { return lease.id == holder.id; })) return true;
-    Lease granted = std::get<Grant>(decide_without(ended)).lease;
-    leases = left_after(leases, ended);
+    if (std::ranges::any_of(*ended, [&](const Lease& lease) { return lease.id == holder.id; })) return true;
+    Lease granted = std::get<Grant>(decide_without(its_turn, request, *ended)).lease;
+    leases = left_after(leases, *ended);
     leases.push_back(std::move(granted));
   }
   return false;

@@ -1,4 +1,4 @@
-gpuslot_library(allocation SOURCES allocation NEEDS confine schedulers)
+gpuslot_library(allocation SOURCES allocation device_policy NEEDS confine schedulers)
 gpuslot_library(scheduler_sync SOURCES sync NEEDS allocation observe_tools)
 
 # A scheduler is a folder and a row here. Its folder makes the libraries scheduler_NAME, which defines

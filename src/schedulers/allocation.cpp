@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "confine/cgroup.hpp"
 #include "confine/membership.hpp"
 #include "leases/table.hpp"
 #include "schedulers/scheduler.hpp"
@@ -81,6 +82,27 @@ bool runs_under_scheduler(std::string_view name, pid_t pid) {
   const auto scheduler = std::ranges::find(schedulers(), name, &Scheduler::name);
   return scheduler != schedulers().end() &&
          (std::ranges::any_of(lineage(pid), scheduler->is_supervisor) || !read_proc(pid, "comm"));
+}
+
+std::optional<ProcessId> supervisor_of(const Allocation& allocation, const std::vector<pid_t>& ancestors) {
+  const auto scheduler = std::ranges::find(schedulers(), allocation.scheduler, &Scheduler::name);
+  if (scheduler == schedulers().end()) return std::nullopt;
+  const auto ancestor = std::ranges::find_if(ancestors, scheduler->is_supervisor);
+  pid_t pid = ancestor == ancestors.end() ? 0 : *ancestor;
+  if (pid == 0 && scheduler->supervisor_by_cgroup != nullptr) pid = scheduler->supervisor_by_cgroup();
+  return pid == 0 ? std::nullopt : attempt("find the scheduler's supervisor", [&] { return identify(pid); });
+}
+
+void remove_schedulers_cgroups(const std::string& path) {
+  if (!exists(cgroup_directory(path))) return;
+  for (const Scheduler& scheduler : schedulers()) {
+    for (const auto& scope : scheduler.cgroups()) {
+      if (!scope.ends_with(".scope")) continue;
+      for (std::string each = path; each.starts_with(fmt::format("/{}/", scope)); each = dirname(each)) {
+        if (!remove_cgroup(cgroup_directory(each))) return;
+      }
+    }
+  }
 }
 
 std::optional<Allocation> find_allocation_in_job(const std::vector<pid_t>& pids, const Inventory& inventory,

@@ -28,6 +28,12 @@ std::optional<Allocation> find_allocation_in_job(const std::vector<pid_t>& pids,
 /// Whether the process is in a job of the scheduler with this name, whatever its variables are; or has just ended.
 bool runs_under_scheduler(std::string_view name, pid_t pid);
 
+/// The process that runs the scheduler's job which these ancestors are in, if it is in view.
+std::optional<ProcessId> supervisor_of(const Allocation& allocation, const std::vector<pid_t>& ancestors);
+
+/// Removes this cgroup and those above it, as far as they are empty and below a scheduler's scope.
+void remove_schedulers_cgroups(const std::string& path);
+
 /// Whether any of these processes has the variables of a job, with or without GPUs.
 bool is_in_a_schedulers_job(const std::vector<pid_t>& pids);
 

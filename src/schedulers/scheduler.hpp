@@ -27,6 +27,8 @@ struct Scheduler {
   bool (*is_supervisor)(pid_t pid) = nullptr;
   /// The cgroups of its daemon and of all its jobs; none if it is not installed.
   Strings (*cgroups)() = nullptr;
+  /// The supervisor of the job whose cgroup this process is in, or 0. A login that a job has adopted is not its child.
+  pid_t (*supervisor_by_cgroup)() = nullptr;
 };
 
 /// From the list in src/schedulers/CMakeLists.txt.

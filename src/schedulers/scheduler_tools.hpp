@@ -25,6 +25,8 @@ struct SchedulerCommand {
 /// The options that were given, by their first name.
 using OptionValues = Variables;
 using SyncReport = std::function<void(const std::string&)>;
+/// Has leftovers that do not use these GPUs give them up.
+using SyncReclaim = void (*)(const Inventory& inventory, const Selection& gpus);
 
 struct SchedulerTools {
   const char* name;  ///< on the command line
@@ -33,7 +35,7 @@ struct SchedulerTools {
   std::string (*export_text)(const Inventory& inventory, const OptionValues& options, Strings& warnings) = nullptr;
 
   SchedulerCommand sync_command;
-  void (*sync)(const OptionValues& options, const SyncReport& report) = nullptr;
+  void (*sync)(const OptionValues& options, const SyncReport& report, SyncReclaim reclaim) = nullptr;
 
   /// For `doctor`.
   void (*examine)(const Inventory& inventory, Findings& findings) = [](const Inventory&, Findings&) {};

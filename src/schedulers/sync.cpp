@@ -1,5 +1,7 @@
 #include "schedulers/sync.hpp"
 
+#include "inventory/request.hpp"
+#include "inventory/store.hpp"
 #include "schedulers/allocation.hpp"
 #include "sys/clock.hpp"
 #include "sys/lists.hpp"
@@ -39,12 +41,14 @@ std::string reason_to_withhold(const HostStatus& host, std::size_t gpu, std::str
   return "";
 }
 
-void run_sync(std::string_view scheduler, const OptionValues& options, const SyncReport& report,
+void run_sync(std::string_view scheduler, const OptionValues& options, const SyncReport& report, SyncReclaim reclaim,
               const std::function<bool(const HostStatus&)>& round) {
   const bool watch = options.contains("--watch");
   const TableWatch changes;
   for (std::string last_error;;) {
     try {
+      const Inventory inventory = load_inventory();
+      reclaim(inventory, gpus_for_schedulers(inventory));
       const HostStatus host = observe_host();
       if (!round(host) && !watch) report(fmt::format("{} has the right GPUs already.", scheduler));
       last_error.clear();

@@ -13,7 +13,7 @@ namespace gpuslot {
 std::string reason_to_withhold(const HostStatus& host, std::size_t gpu, std::string_view scheduler);
 
 /// Calls `round` once, or with --watch whenever a slot may have changed. It returns whether it changed anything.
-void run_sync(std::string_view scheduler, const OptionValues& options, const SyncReport& report,
+void run_sync(std::string_view scheduler, const OptionValues& options, const SyncReport& report, SyncReclaim reclaim,
               const std::function<bool(const HostStatus&)>& round);
 
 }  // namespace gpuslot

@@ -20,6 +20,9 @@ constexpr Duration time_to_ask_libraries = std::chrono::seconds(25);
 constexpr Duration time_for_a_step = std::chrono::seconds(30);
 /// How long a card that has hung a worker is left alone. Each new try may leave another process stuck.
 constexpr Duration time_to_shun = std::chrono::minutes(5);
+/// From the end of a terminated job of ours to that of the scheduler's job around it, if the scheduler is behind both.
+constexpr Duration time_for_scheduler_to_end = std::chrono::seconds(50);
+constexpr std::size_t most_blocked_cgroups = 1024;
 /// A vendor's library is slow to start.
 constexpr unsigned patrols_for_each_with_libraries = 6;
 
@@ -251,6 +254,9 @@ void Service::carry_out(const action::Release& release) {
     const Event event = release_event(lease);
     scribe_.write({lines_for(event).log, ledger_line(event, lease, core_.leases())});
   }
+  if (const auto supervisor = lease.holder.processes.supervisor;
+      supervisor && lease.termination && !lease.cgroup.empty() && blocked_cgroups_.size() < most_blocked_cgroups)
+    blocked_cgroups_.push_back({dirname(lease.cgroup), *supervisor, uptime() + time_for_scheduler_to_end});
   store_.remove(lease_path(lease.id));
   watches_.erase(lease.id);
 }

@@ -1,6 +1,7 @@
 #include "service/confinement.hpp"
 
 #include "confine/fence.hpp"
+#include "confine/membership.hpp"
 #include "inventory/access.hpp"
 #include "leases/table.hpp"
 #include "policy/tree.hpp"
@@ -20,6 +21,10 @@ bool is_another_leases(const Cgroup& cgroup, const Lease& lease, const Leases& l
 /// While a process lives, its pid cannot have been another's. So this comes after all that was done by that pid.
 void require_alive(const ProcessId& process) {
   if (!is_surely_alive(process)) throw Error(fmt::format("process {} has ended", process.pid));
+}
+
+bool may_leave(const std::string& cgroup, uid_t user) {
+  return user == 0 ? basename(cgroup).starts_with(paths::job_cgroup) : is_job_cgroup_of(cgroup, user);
 }
 
 }  // namespace
@@ -56,9 +61,7 @@ std::string make_job_cgroup(const Lease& lease) {
   };
   std::string parent = cgroup_path_of(command.pid, "");
   for (std::string path = parent; path.size() > 1 && !is_of_a_job_around(path); path = dirname(path)) {
-    if (is_job_cgroup_of(path, lease.holder.uid) ||
-        (lease.holder.uid == 0 && basename(path).starts_with(paths::job_cgroup)))
-      parent = dirname(path);
+    if (may_leave(path, lease.holder.uid)) parent = dirname(path);
   }
   require_alive(command);
   std::string path =
@@ -74,6 +77,33 @@ std::string make_job_cgroup(const Lease& lease) {
     throw;
   }
   return path;
+}
+
+bool move_out_of_jobs(const JobLeaver& leaver) {
+  const Leases leases = live_leases();
+  const std::string own = cgroup_path_of(leaver.process.pid, "");
+  std::string target = own;
+  for (std::string path = own; path.size() > 1; path = dirname(path)) {
+    if (!basename(path).starts_with(paths::job_cgroup)) continue;
+    const auto job = std::ranges::find_if(leases, [&](const Lease& each) { return cgroup_of(each) == path; });
+    const bool is_live = job != leases.end();
+    const bool is_anothers = is_live && leaver.user != 0 && job->holder.uid != leaver.user;
+    const bool holds_the_scheduler = is_live && leaver.is_in_schedulers_job && !job->needs.allocation;
+    if (!may_leave(path, leaver.user) || is_anothers || holds_the_scheduler) break;
+    // The job's cgroup is no child of its caller's if its slot has limits.
+    const auto caller =
+        is_live && job->is_run() ? process_of_user(*job->holder.processes.caller, job->holder.uid) : std::nullopt;
+    target = caller ? cgroup_path_of(caller->pid, "") : dirname(path);
+    if (caller && caller->has_ended()) target = dirname(path);
+  }
+  if (target == own) return true;
+  require_alive(leaver.process);
+  try {
+    write_attribute(AT_FDCWD, cgroup_directory(target) + "/cgroup.procs", std::to_string(leaver.process.pid));
+  } catch (const Error& error) {
+    throw Error("the detached job cannot leave the job around it: " + error.cause(), "submit it from outside that job");
+  }
+  return true;
 }
 
 Cgroup cgroup_of_container(const Lease& lease, const Leases& leases) {

@@ -4,6 +4,7 @@
 
 #include "confine/cgroup.hpp"
 #include "policy/lease.hpp"
+#include "sys/json_fields.hpp"
 
 namespace gpuslot {
 
@@ -15,6 +16,17 @@ std::optional<Cgroup> cgroup_made_by_caller(const Lease& lease, const Leases& le
 /// the command's own, so the job keeps its caller's limits, accounting and end. Only from the cgroup of an earlier job
 /// of that user's does it go beside that one. Moving a process takes the kernel milliseconds.
 std::string make_job_cgroup(const Lease& lease);
+
+/// The `run` of a job that was detached inside another.
+struct JobLeaver {
+  ProcessId process;
+  uid_t user = 0;
+  bool is_in_schedulers_job = false;
+};
+GPUSLOT_JSON_FIELDS(JobLeaver, process, user, is_in_schedulers_job)
+
+/// Moves it out of the cgroups of its user's jobs, to where the outermost of them was started. Returns true.
+bool move_out_of_jobs(const JobLeaver& leaver);
 
 /// The cgroup of a container that has not started. Throws, with the fix, unless it holds that container alone and lies
 /// within what is delegated to the lease's owner.

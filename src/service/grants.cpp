@@ -29,6 +29,21 @@ bool is_to_be_fenced(const Lease& lease, const request::Take& take) {
                                                     : lease.isolation == Isolation::fenced;
 }
 
+/// A request that names a job in GPUSLOT_JOB must not get another GPU without a word.
+void require_job_to_join(const Core& core, const LeaseRequest& request, const request::Ask& ask) {
+  const auto refusal = [&](const std::string& cause) {
+    return Error(fmt::format("{}={:.64} {}", job_variable, ask.inherited_job, cause),
+                 fmt::format("give the id of a running job of yours from gpuslot status, or: unset {}", job_variable),
+                 Exit::usage);
+  };
+  const auto named =
+      std::ranges::find_if(core.leases(), [&](const Lease& each) { return each.is_named_by(ask.inherited_job); });
+  const bool is_running = named != core.leases().end() && !named->result;
+  if (!is_running && !ask.job_may_have_ended) throw refusal("names no running job");
+  if (!is_running || contains(request.jobs_around, named->id)) return;
+  throw refusal(named->is_job() ? "names a job of " + user_mark(named->holder.uid) : "names a container, and no job");
+}
+
 }  // namespace
 
 void Service::handle(Caller& caller, const request::Ask& ask, Fd process) {
@@ -92,8 +107,12 @@ void Service::name_processes(LeaseRequest& request, const request::Ask& ask, Fd 
   const Candidate asking(
       holder.kind == HolderKind::job && !processes.is_anothers ? processes.main.pid : request.asker.pid, false);
   if (holder.kind == HolderKind::container) processes.reaper = conmon_above(request.asker.pid, holder.uid);
-  if (ask.may_join)
-    request.jobs_around = jobs_around(core_.leases(), asking, holder.uid, ask.named_job, ask.inherited_job);
+  if (ask.supervisor && is_surely_alive(*ask.supervisor)) processes.supervisor = ask.supervisor;
+  if (!ask.may_join) return;
+  request.jobs_around = jobs_around(core_.leases(), asking, holder.uid, ask.named_job, ask.inherited_job);
+  if (!ask.inherited_job.empty()) require_job_to_join(core_, request, ask);
+  // A detached job is one of its own, unless it has had to stay in the cgroup of another.
+  if (ask.is_detached) request.jobs_around = jobs_around(core_.leases(), asking, holder.uid, "", "");
   std::erase(request.jobs_around, request.id);
 }
 

@@ -1,6 +1,7 @@
 // The requests that are about a lease which is held already, or about the host.
 #include "faults/examination.hpp"
 #include "faults/slot_probe.hpp"
+#include "service/confinement.hpp"
 #include "service/service.hpp"
 #include "sys/clock.hpp"
 #include "sys/users.hpp"
@@ -105,7 +106,7 @@ void Service::handle(Caller& caller, const request::CheckSlot& check_slot, Fd /*
 void Service::handle(Caller& caller, const request::Cancel& cancel, Fd /*process*/) {
   for (const auto& id : cancel.ids) {
     if (const LeaseRequest* waiter = core_.waiter(id)) cancel_waiter(LeaseRequest(*waiter), caller.peer.uid);
-    core().cancel(id, caller.peer.uid);
+    core().cancel(id, caller.peer.uid, cancel.reason);
   }
   settle();  // so that the caller finds it in the files
   send(caller.number, reply::Done{});
@@ -145,6 +146,19 @@ void Service::handle(Caller& caller, const request::CancelStranger& /*cancel*/, 
   };
   workers_.run<task::cancel_stranger>(lane, time_to_search + time_to_end + time_to_die, inquiry, answered,
                                       pass_failure_to(caller));
+}
+
+void Service::handle(Caller& caller, const request::StepOut& step_out, Fd /*process*/) {
+  const auto moved = [this, number = caller.number](bool /*is_done*/) { send(number, reply::Done{}); };
+  workers_.run<move_out_of_jobs>(lane_for_inquiry(caller), time_to_search,
+                                 JobLeaver{caller.peer.process, caller.peer.uid, step_out.is_in_schedulers_job}, moved,
+                                 pass_failure_to(caller));
+}
+
+void Service::handle(Caller& caller, const request::Reclaim& reclaim, Fd /*process*/) {
+  refresh_host();
+  core().reclaim(core_.inventory().find(reclaim.gpus));
+  send(caller.number, reply::Done{});
 }
 
 void Service::handle(Caller& caller, const request::Sync& sync, Fd /*process*/) {

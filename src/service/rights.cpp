@@ -32,6 +32,9 @@ void require_form(const request::Ask& ask) {
       !ask.allocation || (ask.allocation->gpus.size() <= most_items &&
                           ask.allocation->scheduler.size() + ask.allocation->sharing_job.size() <= longest_name),
       "its allocation");
+  require_form(ask.fault_code.value_or(1) >= 1 && ask.fault_code.value_or(1) <= 255, "its fault code");
+  require_form(!ask.selectors || (ask.selectors >= Selectors::all && ask.selectors <= Selectors::automatic),
+               "its selectors");
   for (const auto& time : {ask.wait, ask.time_limit, ask.idle_limit})
     require_form(time <= longest_time, "a time is too long");
 }
@@ -112,12 +115,20 @@ class RightsCheck {
   }
 
   void operator()(const request::Cancel& cancel) const {
+    require_form(cancel.reason.size() <= longest_name, "its reason is too long");
     for (const auto& id : cancel.ids) require_own(id, true);
   }
 
   // The process is signalled with the peer's own rights.
   void operator()(const request::CancelStranger& /*cancel*/) const {}
   void operator()(const request::Sync& /*sync*/) const {}
+
+  // The process is the peer's own, and it leaves only jobs that are.
+  void operator()(const request::StepOut& /*step_out*/) const {}
+
+  void operator()(const request::Reclaim& /*reclaim*/) const {
+    if (peer_.uid != 0) throw Error("only root can do this");
+  }
 
  private:
   /// The lease and the waiter with this id, if there are any, must be the peer's.
@@ -159,6 +170,8 @@ LeaseRequest lease_request_of(const Peer& peer, const request::Ask& ask, Duratio
   request.idle_limit = ask.idle_limit;
   request.exclusive = ask.exclusive || stands_for_probe;
   request.standby = ask.standby;
+  request.selectors = ask.selectors;
+  request.fault_code = ask.fault_code;
   request.in_use = ask.in_use;
   request.only_watches = ask.only_watches;
   request.wants_news = ask.wants_news;

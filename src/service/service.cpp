@@ -7,6 +7,7 @@
 #include "faults/probe.hpp"
 #include "leases/table.hpp"
 #include "observe/marks.hpp"
+#include "schedulers/allocation.hpp"
 #include "service/upgrade.hpp"
 #include "sys/clock.hpp"
 #include "sys/lists.hpp"
@@ -97,7 +98,8 @@ std::optional<Duration> Service::next_time() const {
   };
   consider(core_.next_time());
   consider(workers_.next_time());
-  if (!absent_.empty() || store_.is_behind() || !listening_ || !untold_.empty()) consider(next_tidying_);
+  if (!absent_.empty() || store_.is_behind() || !listening_ || !untold_.empty() || !blocked_cgroups_.empty())
+    consider(next_tidying_);
   if (post_.starter() != Starter::person) consider(last_work_ + time_until_leaving);
   // The wait does not count the time for which the host is suspended, and a limit does.
   if (first && !core_.leases().empty()) consider(uptime() + std::chrono::seconds(5));
@@ -114,6 +116,11 @@ void Service::tidy_up() {
     if (core_.waiter(id) == nullptr) absent_.erase(id);
   }
   std::erase_if(untold_, [&](const auto& each) { return now > each.second.time + time_until_leaving; });
+  std::erase_if(blocked_cgroups_, [&](const BlockedCgroup& each) {
+    const bool is_left_behind = !is_alive(each.supervisor);
+    if (is_left_behind) attempt("remove a scheduler's cgroup", [&] { remove_schedulers_cgroups(each.path); });
+    return is_left_behind || now > each.until;
+  });
   if (!listening_) listening_ = loop_.when_readable(post_.listener(), [this] { accept_caller(); });
 }
 
@@ -172,6 +179,8 @@ void Service::watch_processes(const Lease& lease, bool is_recalled) {
   start(watch.main, lease.holder.processes.main, [this, id](bool /*was_seen*/) { core().main_ended(id); });
   if (const auto caller = lease.holder.processes.caller)
     start(watch.caller, *caller, [this, id](bool was_seen) { core().caller_ended(id, was_seen); });
+  if (const auto supervisor = lease.holder.processes.supervisor)
+    start(watch.supervisor, *supervisor, [this, id](bool /*was_seen*/) { core().supervisor_ended(id); });
 }
 
 }  // namespace gpuslot

@@ -54,6 +54,7 @@ class Service {
   struct LeaseWatch {
     WatchedProcess main;
     WatchedProcess caller;
+    WatchedProcess supervisor;
     HolderWork signs{{"it has not been read yet"}};
     bool is_confining = false;
   };
@@ -63,6 +64,13 @@ class Service {
     uid_t user;
     Aftermath aftermath;
     Duration time;
+  };
+
+  /// The cgroup of a scheduler's job, which the scheduler cannot remove while one of ours is below it.
+  struct BlockedCgroup {
+    std::string path;
+    ProcessId supervisor;
+    Duration until;
   };
 
   /// A card whose quick checks have hung a worker.
@@ -122,6 +130,8 @@ class Service {
   void handle(Caller& caller, const request::Cancel& cancel, Fd process);
   void handle(Caller& caller, const request::CancelStranger& cancel, Fd process);
   void handle(Caller& caller, const request::Sync& sync, Fd process);
+  void handle(Caller& caller, const request::StepOut& step_out, Fd process);
+  void handle(Caller& caller, const request::Reclaim& reclaim, Fd process);
   void cancel_waiter(const LeaseRequest& waiter, uid_t by);
   void lose_waiter(const std::string& id, const std::string& why, int signal);
   Lane lane_for_inquiry(const Caller& caller) const;
@@ -178,6 +188,7 @@ class Service {
 
   std::map<std::string, LeaseWatch> watches_;
   std::map<std::string, UntoldEnd> untold_;
+  std::vector<BlockedCgroup> blocked_cgroups_;
   Pace pace_;
   std::vector<StuckCard> stuck_cards_;
   std::vector<GpuId> being_cleaned_;  ///< cards

@@ -114,7 +114,8 @@ Ruling judge(const action::Judge& order) {
   const auto [verdict, owed] = examine_at_end(current_inventory(), lease, order.failed, news);
   if (lease.is_logged() && !lease.standby)
     attempt("note how a holder has ended", [&] { note_result(lease, order.failed && lease.result->exit_code != 0); });
-  return {verdict.lines(), verdict.blames_host(), !verdict.trespassers.empty(), owed};
+  return {verdict.lines(), verdict.blames_host(), !verdict.trespassers.empty(), owed,
+          verdict.faults.empty() ? "" : verdict.faults.front()};
 }
 
 Strings clean(const Lease& lease) { return clean_for_new_user(current_inventory(), lease); }

@@ -11,6 +11,7 @@
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
+#include "sys/lists.hpp"
 #include "sys/local_socket.hpp"
 
 namespace gpuslot {
@@ -58,11 +59,13 @@ std::optional<Json> Channel::receive() const {
   return std::make_optional(std::move(message));
 }
 
-void Channel::keep_only_this(int output) const {
+void Channel::keep_only_this(int output, std::vector<int> kept) const {
   const int null = check(open("/dev/null", O_RDWR), "open", "/dev/null");
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
-    check(dup2(stream == STDIN_FILENO || output < 0 ? null : output, stream), "dup2");
-  close_all_but({socket_.get()});
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (!contains(kept, stream)) check(dup2(stream == STDIN_FILENO || output < 0 ? null : output, stream), "dup2");
+  }
+  kept.push_back(socket_.get());
+  close_all_but(std::move(kept));
 }
 
 void close_all_but(std::vector<int> kept) {

@@ -23,9 +23,9 @@ class Channel {
   [[nodiscard]] std::optional<std::string> receive_bytes() const;
   [[nodiscard]] const Fd& socket() const { return socket_; }
 
-  /// For a child that may outlast its parent: closes every descriptor but this one, so that it keeps no lock and no
-  /// pipe open. It has no input, and its output goes to this descriptor, or by default nowhere.
-  void keep_only_this(int output = -1) const;
+  /// For a child that may outlast its parent: closes every descriptor but this one and those in `kept`, so that it
+  /// keeps no lock and no pipe open. Its output goes to `output`, or by default nowhere.
+  void keep_only_this(int output = -1, std::vector<int> kept = {}) const;
 
  private:
   Fd socket_;

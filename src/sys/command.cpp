@@ -30,12 +30,13 @@ std::string order_text(char letter, const Strings& words) {
   return text;
 }
 
-int obey_orders(const Channel& parent, const Strings& command) {
+int obey_orders(const Channel& parent, const Strings& command, const std::function<void()>& before_start) {
   while (auto order = parent.receive_bytes()) {
     std::vector<char*> words;
     for (std::size_t at = 1; at < order->size(); at = order->find('\0', at) + 1) words.push_back(order->data() + at);
     if (order->front() == start_order) {
       for (char* entry : words) putenv(entry);  // which removes a variable that is given with no value
+      if (before_start) before_start();
       execute(command);
     }
     parent.send(mapped(words, access_error));
@@ -73,11 +74,21 @@ std::optional<std::string> output_of(const Strings& command) {
   return output;
 }
 
-bool is_on_path(const std::string& program) {
+int program_error(const std::string& program) {
+  const auto error_of = [](const std::string& file) {
+    struct stat status {};
+    if (stat(file.c_str(), &status) < 0 || access(file.c_str(), X_OK) < 0) return errno;
+    return S_ISREG(status.st_mode) ? 0 : EACCES;
+  };
+  if (program.empty() || contains(program, '/')) return error_of(program);
   const char* path = std::getenv("PATH");
-  return std::ranges::any_of(split(path == nullptr ? "/usr/bin" : path, ':'), [&](const std::string& directory) {
-    return exists(fmt::format("{}/{}", directory, program));
-  });
+  int error = ENOENT;
+  for (const auto& directory : split(path == nullptr ? "/bin:/usr/bin" : *path == '\0' ? "." : path, ':')) {
+    const int here = error_of(fmt::format("{}/{}", directory.empty() ? "." : directory, program));
+    if (here == 0) return 0;
+    if (here == EACCES) error = here;
+  }
+  return error;
 }
 
 int wait_for(pid_t child) {
@@ -97,11 +108,12 @@ void change_environment(const Environment& changes) {
   for (const auto& [name, value] : changes) value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
 }
 
-PendingCommand::PendingCommand(const Strings& command, const std::function<void()>& prepare, const Fd& cgroup)
+PendingCommand::PendingCommand(const Strings& command, const std::function<void()>& prepare, const Fd& cgroup,
+                               const std::function<void()>& before_start)
     : child_(fork_child(
           [&](const Channel& parent) {
             prepare();
-            return obey_orders(parent, command);
+            return obey_orders(parent, command, before_start);
           },
           cgroup)) {}
 

@@ -21,7 +21,9 @@ struct Pipe {
 /// Runs a command to its end with our standard error, and returns its output if it succeeded.
 std::optional<std::string> output_of(const Strings& command);
 
-bool is_on_path(const std::string& program);
+/// The errno with which execvp would fail to find the program, or 0.
+int program_error(const std::string& program);
+inline bool is_on_path(const std::string& program) { return program_error(program) == 0; }
 void change_environment(const Environment& changes);
 
 /// Waits for a child, and returns its status as waitpid gives it.
@@ -36,8 +38,10 @@ std::string describe_status(int status);
 /// If it is never started, the process ends by itself.
 class PendingCommand {
  public:
-  /// `prepare` runs in the new process. That starts in the cgroup with this directory, if one is given.
-  PendingCommand(const Strings& command, const std::function<void()>& prepare, const Fd& cgroup = {});
+  /// `prepare` runs in the new process at once, and `before_start` last of all. That process starts in the cgroup with
+  /// this directory, if one is given.
+  PendingCommand(const Strings& command, const std::function<void()>& prepare, const Fd& cgroup = {},
+                 const std::function<void()>& before_start = {});
   [[nodiscard]] pid_t pid() const { return child_.pid; }
   /// access_error() of each node, as that process finds it. None if it has been killed.
   [[nodiscard]] std::vector<int> access_errors(const Strings& nodes) const;

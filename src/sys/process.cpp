@@ -25,6 +25,7 @@ struct Stat {
   std::uint64_t start;
   bool exiting;
   int exit_status;
+  bool is_plain_fork;
 };
 
 std::optional<Stat> read_stat(pid_t pid, std::string_view file = "stat") {
@@ -39,10 +40,15 @@ std::optional<Stat> read_stat(pid_t pid, std::string_view file = "stat") {
     rest.remove_prefix(std::min(field.size() + 1, rest.size()));
   }
   const auto number = [&](std::size_t field) { return parse_number<std::uint64_t>(fields[field]).value_or(0); };
-  constexpr std::uint64_t exiting_flag = 4;  // PF_EXITING
+  constexpr std::uint64_t exiting_flag = 4;        // PF_EXITING
+  constexpr std::uint64_t plain_fork_flag = 0x40;  // PF_FORKNOEXEC
   constexpr std::uint64_t kill_pending = 1U << (SIGKILL - 1);
-  return Stat{fields[0][0], static_cast<pid_t>(number(1)), number(19),
-              (number(6) & exiting_flag) != 0 || (number(28) & kill_pending) != 0, static_cast<int>(number(49))};
+  return Stat{fields[0][0],
+              static_cast<pid_t>(number(1)),
+              number(19),
+              (number(6) & exiting_flag) != 0 || (number(28) & kill_pending) != 0,
+              static_cast<int>(number(49)),
+              (number(6) & plain_fork_flag) != 0};
 }
 
 std::uint64_t pidfs_id(const Fd& pidfd) {
@@ -170,6 +176,8 @@ bool is_stuck(pid_t pid) {
 }
 
 bool is_stopped(pid_t pid) { return contains(std::string_view("Tt"), read_stat(pid).value_or(Stat{}).state); }
+
+bool is_plain_fork(pid_t pid) { return read_stat(pid).value_or(Stat{}).is_plain_fork; }
 
 std::optional<int> status_of_zombie(const ProcessId& process) {
   const auto stat = read_stat(process.pid);

@@ -54,6 +54,8 @@ bool is_ending(pid_t pid);
 /// Each of these is false where /proc does not show the process.
 bool is_stopped(pid_t pid);  ///< by a signal or a debugger
 bool is_frozen(pid_t pid);
+/// It has started no program since it was forked, as with a subshell.
+bool is_plain_fork(pid_t pid);
 /// It has been killed, but one of its threads is in a wait that no signal ends, as in a hung driver.
 bool is_stuck(pid_t pid);
 /// The status that waitpid would give for a process that has ended, until its parent has asked for that.

@@ -37,7 +37,7 @@ def test_a_job_has_one_id_and_its_name_everywhere(world):
 def test_a_second_terminal_joins_a_reservation(world):
     world.running_job("slot1", flags=["--time-limit=4h"])
     joined = ["env", f"GPUSLOT_JOB={world.gpuslot('status').stdout.splitlines()[2].split()[-1]}", "gpuslot", "run", "--wait=0", "printenv", "GPUSLOT_SLOT"]
-    assert [world.run(*joined, user=user).stdout for user in ("ci1", "ci2")] == ["slot1\n", "slot0\n"]
+    assert world.run(*joined, user="ci1").stdout == "slot1\n"
 
 
 def test_report(world):

@@ -138,7 +138,7 @@ def test_a_waiter_for_much_memory_reserves_no_small_card(world):
     ("pools: {slot0: {}}", "both a pool and a slot"), ("pools: {a: {slots: slot9}}", "is no slot of this host"),
     ("pools: {a: {vendor: AMDD}}", "amd, nvidia, intel or other"), ("pools: {a: {arch: rdna2}}", "an architecture"),
     ("pools: {a: {arch: []}}", "an architecture"), ("pools: {a: {}, A: {}}", "given twice"), ("pools: {a: {vram: 1G}}", "unknown key 'vram'"),
-    ("selectors: some", "must be all, none or index")])
+    ("selectors: some", "must be all, none, index or auto")])
 def test_a_wrong_pool_names_its_line_and_cause(world, text, cause):
     error = world.configure(f"wait: 1s\n{text}", code=1).stderr
     assert "line 2: " in error and cause in error

@@ -8,8 +8,9 @@ import signal
 from pathlib import Path
 
 import pytest
+from cards import RENDER
 from processes import cgroup_of, is_running, kill, processes_with, until
-from world import HISTORY, HOSTILE, IMAGE, LEASES, QUEUE, devices, served
+from world import HISTORY, HOSTILE, IMAGE, LEASES, QUEUE, devices, reachable, served
 
 
 def detach(world, folder, *words, user="ci1", **options):
@@ -34,7 +35,7 @@ def test_a_detached_job_waits_runs_fenced_and_is_waited_for(world, folder):
     assert waiter.wait() == 3 and waiter.stderr.read() == f"gpuslot: {job} ended with exit code 3\n"
     assert re.fullmatch(f"{job}[0-9a-f]{{24}} {folder}\n1\nbad\n", (folder / f"gpuslot-{job}.out").read_text())
     assert story(world, job) == ["queued", "leased", "released"]
-    until(lambda: not processes_with("comm", b"gpuslot\n"), "every process of the job's to end")
+    until(lambda: not processes_with("comm", b"gpuslot -d\n"), "every process of the job's to end")
 
 
 def test_wait_gives_the_first_failure_also_when_the_log_has_forgotten_it(world, folder):
@@ -181,7 +182,7 @@ def test_after_a_power_cut_the_log_shows_the_lost_jobs(world, folder):
     running, waiting = (submit(world, folder, "--gpu=all", "sleep", "601") for _ in range(2))
     command = until(lambda: processes_with("cmdline", b"sleep\x00601\x00"))
     world.events()
-    ours = [world.service.pid, *processes_with("comm", b"gpuslot\n"), *command]
+    ours = [world.service.pid, *processes_with("comm", b"gpuslot -d\n"), *command]
     for pid in ours:
         os.kill(pid, signal.SIGSTOP)
     kill(*ours)
@@ -294,3 +295,74 @@ def test_wait_has_the_status_of_a_job_that_ends_on_a_full_disk(world):
     world.run("sh", "-c", "cat /dev/zero >/var/lib/gpuslot/filler", code=1)
     script = 'for i in $(seq 900); do gpuslot run true; done; gpuslot wait $(gpuslot run --detach --output /dev/null sh -c "exit 7")'
     world.run("sh", "-c", script, user="ci2", code=7)
+
+
+@pytest.mark.parametrize("line", ["$RUN python3 - <train.py", "cat train.py | $RUN python3 /dev/stdin", "$RUN python3 <(cat train.py)",
+                                  "$RUN sh -c 'python3 /dev/fd/7' 7<train.py", "$RUN python3 - <<END\nprint('trained')\nEND"])
+def test_a_descriptor_that_the_command_names_reaches_the_job(world, folder, line):
+    holder = world.running_job("all", user="ci2")
+    world.write(folder / "train.py", "print('trained')\n")
+    job = world.run("bash", "-c", f"cd {folder}; RUN='gpuslot run -d -o out'; {line}", user="ci1").stdout.strip()
+    holder.communicate()
+    world.gpuslot("wait", job)
+    assert (folder / "out").read_text() == "trained\n"
+
+
+def test_a_named_descriptor_that_cannot_reach_the_job_is_refused_at_once(world, folder):
+    assert "is not open" in detach(world, folder, "cat", "/dev/fd/9", code=2).stderr
+    assert "names the terminal" in world.run("script", "-qec", f"cd {folder}; gpuslot run -d python3 -", "/dev/null", user="ci1", code=2).stdout
+    assert not world.events() and not list(folder.glob("*.out"))
+
+
+@pytest.mark.parametrize("loop", ["seq 20 | while read n; do $RUN cat; done", "seq 20 >list; while read n; do $RUN cat -; done <list"])
+def test_a_loop_that_reads_loses_no_line(world, folder, loop):
+    jobs = world.run("bash", "-c", f"cd {folder}; RUN='gpuslot run -d -o /dev/null'; {loop}", user="ci1").stdout.split()
+    assert len(jobs) == 20
+    world.gpuslot("wait", *jobs)
+
+
+AROUND = {"fenced": "as-user ci1 gpuslot run", "not fenced": "as-user ci1 gpuslot run --no-fence", "nested": "as-user ci1 gpuslot run gpuslot run",
+          "no delegated cgroup": "setpriv --reuid=ci1 --regid=ci1 --init-groups gpuslot run"}
+
+
+@pytest.mark.parametrize("end", ["exit", "cancel"])
+@pytest.mark.parametrize("around", AROUND.values(), ids=AROUND)
+def test_inside_a_job_it_queues_jobs_of_their_own_which_outlive_the_first(world, folder, around, end):
+    shell = world.shell(*around.replace("run", "run --gpu=slot0").split(), user="root")
+    script = world.write(folder / "job", f"until test -e {folder}/go; do sleep 0.02; done; {reachable()}\n")
+    jobs = [shell.type(f"gpuslot run -d -o {folder}/{name} sh {script}")[1][0] for name in ("first", "second")]
+    assert world.slot("slot1")["holders"][0]["id"][:8] == jobs[0] and [each["id"][:8] for each in world.waiting()] == jobs[1:]
+    if end == "cancel":
+        world.gpuslot("cancel", world.slot("slot0")["holders"][0]["id"], user="ci1")
+    assert "has left" not in shell.communicate()[1]
+    until(lambda: [each["id"][:8] for each in world.slot("slot0")["holders"]] == jobs[1:])
+    (folder / "go").touch()
+    world.gpuslot("wait", *jobs)
+    assert [(folder / name).read_text().strip() for name in ("first", "second")] == [RENDER["slot1"], RENDER["slot0"]]
+
+
+def test_each_job_of_a_chain_has_a_whole_limit_and_lets_a_waiter_in(world, folder):
+    world.configure("defaults: {time_limit: 1h}")
+    link = world.write(folder / "link", f"""#!/bin/sh -e
+        echo $1 $(grep -o gpuslot-job /proc/self/cgroup) >>{folder}/done
+        test $1 != 3 || gpuslot run -d --gpu=slot0 -o /dev/null sh -c 'echo other >>{folder}/done'
+        test $1 = 20 || gpuslot run -d --gpu=slot0 -o /dev/null $0 $(($1 + 1))""", 0o755)
+    submit(world, folder, "--gpu=slot0", "--time-limit=1m", link, "1")
+    until(lambda: len(world.events("--event=released")) == 21)
+    links = [f"{number} gpuslot-job" for number in range(1, 21)]
+    assert (folder / "done").read_text().splitlines() == [*links[:3], "other", *links[3:]]
+    assert not any(event.get("nested") for event in world.events())
+
+
+def test_a_member_cannot_detach_out_of_roots_job(world, folder):
+    shell = world.shell("gpuslot", "run", "--gpu=slot1", "setpriv", "--reuid=ci1", "--regid=ci1", "--init-groups", user="root")
+    assert shell.type(f"gpuslot wait $(gpuslot run -d -o {folder}/out printenv GPUSLOT_SLOT)") == (0, [])
+    assert (folder / "out").read_text() == "slot1\n"
+
+
+def test_wait_gives_the_fault_code_and_names_the_fault(world, folder):
+    world.configure(f"health: {{probe: [test, '!', -e, {folder}/dead]}}")
+    job = submit(world, folder, "--fault-code=42", "sh", "-c", "touch dead; exit 1")
+    assert re.search("exit code 42: its command gave 1, and slot0 .* is faulty", world.gpuslot("wait", job, code=42).stderr)
+    HISTORY.write_text("")
+    world.gpuslot("wait", job, code=42)

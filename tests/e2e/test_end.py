@@ -69,8 +69,9 @@ def test_a_leftover_under_sg_or_sudo_keeps_the_gpu_that_it_has_open(world, folde
             ["sg", "gpuslot", "-c", f"exec setsid -f python3 {script} /dev/null"]]
     pids = [leave(world, *words, slot=f"slot{number}")[0] for number, words in enumerate(jobs)]
     leave(world, "sh", "-c", "echo $$; exec sleep 600 >&- 2>&-", slot="slot3")
-    until(lambda: world.states()[3] == "free", "the time of an idle leftover to pass")
-    until(lambda: world.states()[:3] == ["leased", "leased", "free"])
+    world.gpuslot("run", "--gpu=slot2,slot3", "true", user="ci2")
+    for slot in ("slot0", "slot1"):
+        world.gpuslot("run", f"--gpu={slot}", "--wait=0", "true", user="ci2", code=75)
     kill(*pids)
     until(lambda: set(world.states()) == {"free"})
 
@@ -132,7 +133,8 @@ def test_the_kernels_word_on_a_leftovers_card_counts_too(world):
 
 def test_what_stays_behind_can_open_no_gpu_and_a_new_run_from_there_gets_its_own(world, folder):
     ask = obedient_leftover(world, folder)
-    assert ask.said == f"gpuslot: the job has left {ask.pid} (sh) running, which will keep slot0 for ten seconds, or while it has the GPU open, and can open no GPU after that\n"
+    assert ask.said == (f"gpuslot: the job has left {ask.pid} (sh) running, which will keep slot0 while it has the GPU open, and otherwise "
+                        "for ten minutes, or ten seconds if anyone asks for it. It can open no GPU after that\n")
     assert ask(reachable()).split() == [RENDER["slot0"]]
     new_run = f"gpuslot run sh -c '{reachable()}; grep ^0:: /proc/self/cgroup'"
     for _ in ("while the old job holds its GPU", "and when another user does"):

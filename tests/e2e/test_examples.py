@@ -1,5 +1,6 @@
 """The manual's commands, typed as they are written by a member who may use sudo. tests/vm and tests/install have those that need more."""
 
+import json
 import re
 import subprocess
 
@@ -67,6 +68,34 @@ def test_a_reservation_a_second_terminal_and_cancel(world, reader):
 
 def test_queue_it_and_leave(reader):
     assert reader(example("jobs", "job=$(gpuslot run --detach") + "cat gpuslot-$job.out") == "Name:gfx1032\n"
+
+
+KERNEL_CLIENT = """import sys, time, jupyter_client
+manager = jupyter_client.KernelManager(kernel_name="gpu", transport="ipc")
+manager.start_kernel()
+client = manager.client()
+client.wait_for_ready(60)
+client.execute("import os, time\\ntry: os.system('./train'); time.sleep(600)\\nexcept KeyboardInterrupt: time.sleep(0.3); open('saved', 'w')")
+while not open("trained", "a+").tell(): time.sleep(0.05)
+time.sleep(0.3)
+manager.interrupt_kernel()
+assert client.get_shell_msg(timeout=60)["content"]["status"] == "ok"
+manager.shutdown_kernel()
+"""
+
+
+@pytest.mark.parametrize("habit,gpus", [("an index in a variable", 1), ("nohup", 1), ("tmux", 1), ("a notebook's kernel", 1), ("Slurm", 2)])
+def test_what_people_used_to_type(world, reader, folder, habit, gpus):
+    [line] = re.findall(rf"^\| {habit}\b.*\| `([^`]*)` \|$", PAGES["jobs"], re.M)
+    world.write(folder / "train", "#!/bin/sh\nrocminfo | grep -c '^  Name: *gfx' >>trained\n", 0o755)
+    if "kernel" in habit:
+        world.write(folder / "kernels/gpu/kernel.json", json.dumps({"argv": line.split(), "display_name": "GPU", "language": "python"}))
+        reader(f"JUPYTER_PATH={folder} python3 -", input=KERNEL_CLIENT)
+        assert (folder / "saved").exists()
+    else:
+        reader(f"TMUX_TMPDIR={folder} {line}")
+    until(lambda: world.events("--event=released"))
+    assert (folder / "trained").read_text() == f"{gpus}\n"
 
 
 def test_one_day_on_a_shared_host(world, reader, folder):

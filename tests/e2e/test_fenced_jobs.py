@@ -87,7 +87,7 @@ def test_a_kernel_that_offers_no_fence_gives_variables_only_unless_the_job_insis
     assert world.states() == ["free", "free"]
 
 
-@pytest.mark.parametrize("config,request_,rocr", [("", "slot0", "0"), ("", "slot1", UUID1), ("", "all", "0,1"), ("selectors: index", "slot1", "0"), ("selectors: none", "slot1", None)])
+@pytest.mark.parametrize("config,request_,rocr", [("", "slot0", "0"), ("", "slot1", UUID1), ("", "all", None), ("selectors: all", "all", "0,1"), ("selectors: index", "slot1", "0"), ("selectors: none", "slot1", None)])
 def test_its_selectors_are_uuids_or_count_from_zero(workers, config, request_, rocr):
     workers.configure(config)
     job = workers.shell("gpuslot", "run", f"--gpu={request_}")

@@ -97,7 +97,7 @@ def cloud(host):
                                    for minor, (pci, uuid) in enumerate(A100.items())]}, setup=False)
     os.unlink("/dev/nvidia0")
     host.write("/usr/local/lib/lab-nvidia/nvidia-smi", nvidia_smi(dict([*A100.items()][1:])), 0o755)
-    host.mount("--bind", "/dev/null", "/usr/bin/podman")
+    host.mount("--bind", "/usr/bin/false", "/usr/bin/podman")
     host.suite[1:2] = ["LD_LIBRARY_PATH=/usr/local/lib/lab-nvidia", "PATH=/usr/local/lib/lab-nvidia:/usr/bin"]
     return host
 
@@ -113,6 +113,7 @@ def traces():
     if Path("/run/gpuslot").exists():  # The host's own service has helpers, and logs a member's lease.
         processes = [line for line in processes if not line.endswith(("-worker", "-log"))]
         files = [line for line in files if not re.search("/gpuslot/(last-holders|history.jsonl|jobs.tsv|log.lock|kernel-records.json) ", line)]
+        files = [line.split()[0] if "/gpuslot/leases/" in line else line for line in files]  # It keeps each holder's idle time.
     return {*files, *cgroups, *processes, *os.listdir("/dev"), Path("/proc/mounts").read_text()}
 
 

@@ -81,6 +81,7 @@ def test_a_holders_use_is_not_foreign_but_what_it_leaves_behind_is(world):
     assert world.states() == ["leased", "leased"]
     job.stdin.close()
     job.wait()
+    world.waiting_job("slot0", user="ci2")
     until(lambda: world.states() == ["foreign", "leased"], "the leftover's ten seconds to pass")
 
 

@@ -63,11 +63,14 @@ def test_a_reused_pid_holds_nothing(world, hidden):
     world.stop_service()
     pid = holder_pid(world, "slot1")
     kill(parent_of(pid), pid)
-    until(lambda: not Path(f"/proc/{pid}").exists())
-    Path("/proc/sys/kernel/ns_last_pid").write_text(str(pid - 1))
-    successor = subprocess.Popen(["sleep", "600"], start_new_session=True)
-    world.processes.append(successor)
-    assert successor.pid == pid
+
+    def start_successor():
+        """Another process or thread may take the pid first."""
+        Path("/proc/sys/kernel/ns_last_pid").write_text(str(pid - 1))
+        world.processes.append(subprocess.Popen(["sleep", "600"], start_new_session=True))
+        return world.processes[-1].pid == pid
+
+    until(lambda: not Path(f"/proc/{pid}").exists() and start_successor(), "a process with the same pid")
     if hidden:
         if tuple(map(int, os.uname().release.split(".")[:2])) < (6, 9):
             pytest.skip("before Linux 6.9, only /proc tells a process from its successor")

@@ -2,13 +2,12 @@
 
 import os
 import signal
-import time
 from pathlib import Path
 
 import pytest
-from cards import RENDER
+from cards import RENDER, described
 from processes import is_running, kill, until
-from world import IMAGE, served
+from world import IMAGE, served, stored
 
 # With no driver, a node can be opened only as a path.
 OPENS_GPU = f"python3 -c 'import os; os.open(\"/dev/dri/{RENDER['slot0']}\", os.O_PATH); print(os.getpid(), flush=True); os.close(1); os.close(2); os.system(\"exec sleep 600\")'"
@@ -46,15 +45,23 @@ def test_the_commands_death_frees_no_gpu_under_a_leftover(world):
     until(lambda: world.states() == ["free", "free"])
 
 
-def test_only_a_leftover_with_the_gpu_open_keeps_it_past_ten_seconds(world):
-    (with_gpu, holder), (without, idler) = leave(world, OPENS_GPU), leave(world, IDLE, slot="slot1")
-    with_gpu.communicate("\n")
-    without.communicate("\n")
-    until(lambda: world.states() == ["leased", "free"], "the idle leftover to lose the lease")
-    time.sleep(0.6)
-    assert world.states() == ["leased", "free"] and is_running(idler)
-    kill(holder)
-    until(lambda: world.states() == ["free", "free"])
+def test_after_ten_seconds_only_a_leftover_with_the_gpu_open_keeps_it_from_whoever_asks(world):
+    world.fresh({"gpus": [described("two-radeon")["gpus"][1] | {"pci": f"0000:0{number}:00.0", "render": 129 + number, "card": 2 + number}
+                                    for number in range(5)]})
+    leftovers = [leave(world, IDLE if number else OPENS_GPU, slot=f"slot{number}") for number in range(5)]
+    for job, _ in leftovers:
+        job.communicate("\n")
+    world.gpuslot("run", "--wait=0", "true", user="ci2", code=75)
+    until(lambda: sum(lease.get("lingers", False) for lease in stored()) == 4, "the idle leftovers' time to run out")
+    world.gpuslot("check")
+    world.gpuslot("run", "--wait=0", "--gpu=slot0", "true", user="ci2", code=75)
+    assert world.states() == ["leased"] * 5
+    world.gpuslot("run", "--wait=0", "--gpu=slot1", "true", user="ci2")
+    world.gpuslot("drain", "--wait=0", "slot2")
+    assert world.states() == ["leased", "free", "drained", "leased", "leased"]
+    world.write("/usr/local/bin/condor_reconfig", "#!/bin/sh\n", 0o755)
+    world.gpuslot("sync", "htcondor", "--output=/run/lock/offline.conf", code=None)
+    assert world.states() == ["leased", "free", "drained", "free", "free"] and all(is_running(pid) for _, pid in leftovers)
 
 
 def test_podmans_helpers_hold_nothing(world):

@@ -173,6 +173,17 @@ def test_a_mig_device_that_changes_its_number_stays_held(nvidia, folder):
     assert "another MIG device than when the job began" in job.communicate("\n")[1]
 
 
+def test_whole_cards_come_before_slices(nvidia):
+    def slots(*words):
+        return nvidia.gpuslot("run", "--wait=0", *words, "printenv", "GPUSLOT_SLOT", user="ci1", code=None).stdout.strip()
+
+    assert [slots(f"--gpus={count}") for count in (1, 2, 3)] == ["slot0", "slot0,slot1", "slot0,slot1,slot2"]
+    assert [line.split()[0] for line in nvidia.gpuslot("list").stdout.splitlines() if " slice " in line] == ["slot2", "slot3", "slot4"]
+    assert [slot["gpus"][0]["slice"] for slot in nvidia.slots().values()] == [False, False, True, True, True]
+    assert nvidia.running_job("any").slots == "slot0" and slots("--gpus=2") == ""
+    assert [nvidia.running_job("any").slots for _ in range(2)] == ["slot1", "slot2"]
+
+
 def test_foreign_use_through_nvml(nvidia, nvml):
     stranger, game, small = (nvidia.spawn("cat", user="outsider").pid for _ in range(3))
     until(lambda: all(Path(f"/proc/{pid}/comm").read_text() == "cat\n" for pid in (stranger, game)))
@@ -181,7 +192,7 @@ def test_foreign_use_through_nvml(nvidia, nvml):
          f"{MIG[2]} compute {holder.pid} 1")
     assert nvidia.states(user="ci1") == ["foreign", "free", "foreign", "free", "leased"]
     assert nvidia.slot("slot0")["reason"] == f"process {stranger} (cat) has a compute context"
-    assert nvidia.gpuslot("run", "--gpu=any-2", "printenv", "GPUSLOT_SLOT", user="ci1").stdout == "slot1,slot3\n"
+    assert nvidia.gpuslot("run", "printenv", "GPUSLOT_SLOT", user="ci1").stdout == "slot1\n"
 
     nvml(f"0000:17:00.0 compute {stranger} 1", f"0000:65:00.0 graphics {game} {1 << 30}", f"{MIG[0]} compute {stranger} 1")
     nvidia.gpuslot("check")

@@ -33,7 +33,7 @@ def slurm(configured, folder):
 
 
 def in_job(indices, *words):
-    return ["env", "SLURM_JOB_ID=7", *([f"SLURM_JOB_GPUS={indices}"] if indices else []), *words]
+    return ["env", "SLURM_JOB_ID=7", "SLURM_JOB_NODELIST=lab", *([f"SLURM_JOB_GPUS={indices}"] if indices else []), *words]
 
 
 def gres_lines(world):
@@ -79,6 +79,14 @@ def test_a_batch_job_and_its_containers_never_leave_the_allocation(slurm, folder
 
 
 @pytest.mark.parametrize("gres,seen", [("gpu:gfx1032:1", "slot0"), ("none", "69")])
+def test_a_job_that_is_detached_inside_a_batch_job_stays_in_the_allocation(slurm, folder):
+    script = slurm.write(folder / "job", f"""#!/bin/sh
+        gpuslot wait $(gpuslot run -- gpuslot run --detach --output {folder}/out -- sh -c 'echo $GPUSLOT_SLOT; grep -c /job_ /proc/self/cgroup')""")
+    slurm.run("sbatch", "--wait", "--gres=gpu:gfx1030:1", "-o", "/dev/null", script)
+    slot, cgroups = (folder / "out").read_text().split()
+    assert slot == "slot1" and cgroups != "0" and not slurm.events("--event=leased")[-1].get("nested")
+
+
 def test_a_batch_job_ignores_the_gpus_of_the_step_that_submitted_it(slurm, folder, gres, seen):
     script = "gpuslot run printenv GPUSLOT_SLOT || echo $?"
     slurm.run("srun", "--gres=gpu:gfx1030:1", "sbatch", f"--gres={gres}", "-o", folder / "out", "-e", "/dev/null", "--wrap", script)

@@ -304,3 +304,16 @@ def test_acquire_leaves_out_the_gpu_of_a_job_that_its_process_has_started(amd):
     shell.type("gpuslot run --gpu=slot0 sleep 600 >/dev/null & true")
     amd.use(until(lambda: amd.slot("slot0")["holders"])[0]["pid"])
     assert slots_of(acquire(amd, shell.pid)) == "slot1"
+
+
+@pytest.mark.parametrize("precreate", [True, False], ids=["precreate", "no hook"])
+def test_roots_container_that_names_the_job_is_that_jobs_work(world, precreate):
+    world.precreate = precreate
+    job = world.spawn("gpuslot", "run", "--gpu=slot1", "--fault-code=42", "sh", "-c", "echo $GPUSLOT_JOB $GPUSLOT_RENDER; read end; exit 1", user="ci1")
+    name, node = job.stdout.readline().split()
+    words = world.podman_run("-d", f"--annotation=gpuslot.job={name}", "--device=/dev/kfd", f"--device={node}", IMAGE, "sleep", "600", runtime="runc")
+    container = world.run(*words).stdout.strip()
+    use_kfd(int(world.run("podman", "inspect", "-f{{.State.Pid}}", container).stdout), queue_on="slot1")
+    assert world.slot("slot1", user="ci1" if precreate else "root")["trespassers"] == []
+    job.communicate("\n")
+    assert job.returncode == 1 and world.events("--event=trespass") == []

@@ -175,3 +175,14 @@ def test_a_guard_in_a_cgroup_namespace_stays_inside_it(world):
     inner = world.shell(*in_cgroup("inner"), "unshare", "--cgroup", "--mount", "sh", "-ec",
                         'umount -l /sys/fs/cgroup; mount -t cgroup2 none /sys/fs/cgroup; mount -t tmpfs none /run/gpuslot; gpuslot setup >/dev/null; exec "$0"', user="root")
     assert inner.type(reachable())[1] == [] and open_to(world) == BOTH
+
+
+def test_the_guard_follows_slurms_slice_and_does_not_make_its_scope(world):
+    scope = Path("/sys/fs/cgroup/batch.slice/batch-slurm.slice/slurmstepd.scope")
+    world.write("/etc/slurm/cgroup.conf", "CgroupSlice=batch-slurm.slice\n")
+    world.configure("unleased: deny")
+    assert not scope.exists()
+    scope.mkdir(parents=True)
+    world.undo.append(scope.rmdir)
+    world.gpuslot("admit")
+    assert world.run("sh", "-c", f"echo 0 >{scope}/cgroup.procs; {reachable()}").stdout.split() == sorted(RENDER.values())

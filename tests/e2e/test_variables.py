@@ -22,6 +22,21 @@ def test_selectors_none_still_refuses_a_stale_index_and_spares_no_cooperative_co
     assert world.agents("any") == [AGENT["slot0"]]
 
 
+def test_the_workers_of_a_holder_of_several_gpus_can_each_choose_one(either):
+    alone = "CUDA_VISIBLE_DEVICES=0,1"
+    assert either.container("all", f"{LISTS}; . /etc/profile; {LISTS}; rocm-agents").stdout.splitlines() == [alone, alone, AGENT["slot1"], AGENT["slot0"]]
+    assert either.gpuslot("run", "--gpus=2", "sh", "-c", LISTS, user="ci1").stdout == f"{alone}\n"
+    assert either.container("any", f". /etc/profile; {LISTS}").stdout == "HIP_VISIBLE_DEVICES=0 ROCR_VISIBLE_DEVICES=0\n"
+
+
+def test_a_jobs_selectors_hold_for_all_that_is_inside_it(world):
+    container = " ".join(world.podman_run("--rm", *devices("all"), IMAGE, "env"))
+    script = f"for each in env 'gpuslot run --gpu=all env' 'gpuslot env' '{container}'; do $each | grep -c '_VISIBLE_DEVICES='; done; true"
+    for choice, count in (("all", "2"), ("auto", "1"), ("none", "0")):
+        assert world.gpuslot("run", "--gpus=2", f"--selectors={choice}", "sh", "-c", script, user="ci1").stdout.split() == [count] * 4
+    assert "--selectors" in world.gpuslot("run", "--selectors=some", "true", code=2).stderr
+
+
 def test_selectors_index(world):
     world.fresh("every-vendor")
     world.configure("selectors: index")
@@ -35,15 +50,16 @@ def test_selectors_index(world):
 
 
 def test_a_leftover_cuda_index_is_dropped_in_an_amd_container(world):
+    world.configure("selectors: all")
     result = world.container("all", LISTS, "--env=CUDA_VISIBLE_DEVICES=1")
     assert result.stdout == "HIP_VISIBLE_DEVICES=0,1 ROCR_VISIBLE_DEVICES=0,1\n"
     assert "'CUDA_VISIBLE_DEVICES=1' from the image or the command line is dropped" in result.stderr
 
 
 def test_an_overridden_choice_gets_a_warning(either):
-    result = either.container("all", ". /etc/profile; echo $HIP_VISIBLE_DEVICES", "--env=HIP_VISIBLE_DEVICES=1")
+    result = either.container("all", ". /etc/profile; echo $CUDA_VISIBLE_DEVICES", "--env=CUDA_VISIBLE_DEVICES=1")
     said = result.stderr if either.precreate else either.events("--event=leased")[0]["message"]
-    assert result.stdout == "0,1\n" and "'HIP_VISIBLE_DEVICES=1' from the image or the command line is replaced by '0,1'" in said
+    assert result.stdout == "0,1\n" and "'CUDA_VISIBLE_DEVICES=1' from the image or the command line is replaced by '0,1'" in said
 
 
 @pytest.mark.parametrize("flags", [[], ["--env=ROCR_VISIBLE_DEVICES=0"], ["--env=CUDA_VISIBLE_DEVICES=0"], ["--env=OTHER=1"]], ids=str)

@@ -315,10 +315,9 @@ class World:
             process.wait()
         for user in sorted(self.podman_users):
             self.run("podman", "rm", "--all", "--force", "--time=0", user=user, code=None)
-        for pid in processes_with("comm", b"gpuslot\n"):  # Detached jobs have left the process groups above.
-            with contextlib.suppress(OSError):
-                if b"\0--detach\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
-                    kill(pid)
+        for pid in processes_with("comm", b"gpuslot -d\n"):  # Detached jobs have left the process groups above.
+            with contextlib.suppress(ProcessLookupError):
+                kill(pid)
         # What a job has left behind, but for podman's pause process.
         for cgroup in [Path(found) for found, _, _ in os.walk("/sys/fs/cgroup") if "/gpuslot-job-" in found]:
             with contextlib.suppress(OSError):

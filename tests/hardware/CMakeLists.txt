@@ -15,7 +15,7 @@ endfunction()
 
 add_custom_target(hardware-suite ALL)
 gpuslot_stage(gpuslot bin/gpuslot)
-foreach(program gpuslot-hook gpuslot-probe gpuslot-service gpuslot-suite)
+foreach(program gpuslot-hook gpuslot-probe gpuslot-service gpuslot-suite gpuslot-witness)
   gpuslot_stage(${program} libexec/gpuslot/${program})
 endforeach()
 gpuslot_stage(${PROJECT_SOURCE_DIR}/hooks/profile.sh share/gpuslot/profile,Apptainer-needs-gpuslot-run.sh)

@@ -26,8 +26,9 @@ struct Client {
   bool is_joining = false;  ///< it is to have the GPUs of a job or of a `starting` lease, and so has no claim to others
   std::optional<Lease> offer;
 
-  std::optional<Duration> entitled_since;  ///< for the oracle
-  std::set<uid_t> overtaken_by;            ///< likewise
+  std::optional<Duration> entitled_since;               ///< for the oracle
+  std::optional<Duration> entitled_to_lingering_since;  ///< likewise
+  std::set<uid_t> overtaken_by;                         ///< likewise
 };
 
 /// The processes of a lease that has been granted, whether or not that lease is still held.
@@ -44,6 +45,7 @@ struct Body {
   bool fence_is_open = true;
   bool is_judged = false;              ///< since it could last reach its GPUs, and with a probe if it has failed
   std::optional<Duration> done_since;  ///< for the oracle
+  bool may_linger = false;             ///< likewise
 
   /// Whether a process of its has a GPU open, or could open one.
   [[nodiscard]] bool can_reach_gpus() const {

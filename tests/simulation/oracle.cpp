@@ -27,11 +27,18 @@ Spare all_shares(const Host& host) {
   return shares;
 }
 
-Spare spare_shares(const Host& host) {
+/// Whether only an idle leftover has kept it for a while, and so it has to give way to a waiter.
+bool is_lingering(const Host& host, const Lease& lease) {
+  const auto body = host.bodies.find(lease.id);
+  return body != host.bodies.end() && body->second.done_since && host.now - *body->second.done_since > longest_end;
+}
+
+Spare spare_shares(const Host& host, bool counts_lingering = true) {
   const Spare shares = all_shares(host);
   Spare spare = shares;
   std::set<std::pair<std::size_t, std::string_view>> holders;
   for (const Lease& lease : host.leases) {
+    if (!counts_lingering && is_lingering(host, lease)) continue;
     for (const std::size_t gpu : gpus_of(host, lease)) {
       if (!holders.emplace(gpu, lease.nesting.root.empty() ? lease.id : lease.nesting.root).second) continue;
       spare[gpu] -= lease.holder.kind == HolderKind::probe ? shares[gpu] : 1;
@@ -161,13 +168,38 @@ std::string check_ends(Host& host) {
     const bool has_work_inside =
         std::ranges::any_of(host.leases, [&, &job = id](const Lease& each) { return each.nesting.parent == job; });
     const bool is_done = !body.main && body.leftover != Body::Leftover::at_work && !has_work_inside;
-    if (host.service_is_down || !(is_done || is_overdue)) {
+    const bool may_linger = body.leftover == Body::Leftover::idle && body.fence_is_open && !is_overdue;
+    // Its time to end starts afresh when it may linger no longer.
+    const bool has_stopped_lingering = std::exchange(body.may_linger, may_linger) && !may_linger;
+    const Duration longest = (is_overdue ? 2 : 1) * longest_end + (may_linger ? std::chrono::minutes(10) : Duration(0));
+    if (host.service_is_down || !(is_done || is_overdue) || has_stopped_lingering) {
       body.done_since.reset();
     } else if (!body.done_since) {
       body.done_since = host.now;
-    } else if (host.now - *body.done_since > (is_overdue ? 2 : 1) * longest_end) {
+    } else if (host.now - *body.done_since > longest) {
       return fmt::format("promise 2: lease {} is stuck", id);
     }
+  }
+  return "";
+}
+
+/// No waiter may be left for longer than this beside spare GPUs that it could have. `since` keeps the time of each.
+std::string check_waiters(Host& host, Spare spare, std::optional<Duration> Client::*since, Duration longest) {
+  const Spare shares = all_shares(host);
+  if (is_fair(host)) set_aside_for_the_blocked(host, shares, spare);
+  for (Client& client : host.clients) {
+    const bool claims = has_a_claim(host, client, shares);
+    if (!claims) client.overtaken_by.clear();
+    if (!claims || host.service_is_down || shortfall(host, client, spare, shares) > 0 ||
+        !is_within_limit(host, client, shares)) {
+      (client.*since).reset();
+    } else if (!(client.*since)) {
+      client.*since = host.now;
+    } else if (host.now - *(client.*since) > longest) {
+      return fmt::format("promise 8: a GPU stands idle beside {}", describe(client));
+    }
+    // In the order of arrival, what is left belongs to the next.
+    if (claims && !is_fair(host)) set_aside(client, shares, spare);
   }
   return "";
 }
@@ -188,27 +220,14 @@ std::string check_release(const Body& body) {
 
 std::string check_host(Host& host) {
   if (std::string broken = check_ends(host); !broken.empty()) return broken;
-  const Spare shares = all_shares(host);
-  Spare spare = spare_shares(host);
+  const Spare spare = spare_shares(host);
   for (std::size_t gpu = 0; gpu < spare.size(); ++gpu) {
     if (spare[gpu] < 0) return fmt::format("promise 1: GPU {} has more holders than its slot allows", gpu);
   }
-  if (is_fair(host)) set_aside_for_the_blocked(host, shares, spare);
-  for (Client& client : host.clients) {
-    const bool claims = has_a_claim(host, client, shares);
-    if (!claims) client.overtaken_by.clear();
-    if (!claims || host.service_is_down || shortfall(host, client, spare, shares) > 0 ||
-        !is_within_limit(host, client, shares)) {
-      client.entitled_since.reset();
-    } else if (!client.entitled_since) {
-      client.entitled_since = host.now;
-    } else if (host.now - *client.entitled_since > longest_delay) {
-      return fmt::format("promise 8: a GPU stands idle beside {}", describe(client));
-    }
-    // In the order of arrival, what is left belongs to the next.
-    if (claims && !is_fair(host)) set_aside(client, shares, spare);
-  }
-  return "";
+  if (std::string broken = check_waiters(host, spare, &Client::entitled_since, longest_delay); !broken.empty())
+    return broken;
+  return check_waiters(host, spare_shares(host, false), &Client::entitled_to_lingering_since,
+                       longest_delay + longest_end);
 }
 
 std::string check_grant(Host& host, const Client& client, const Lease& lease, bool is_fresh) {
@@ -224,7 +243,7 @@ std::string check_grant(Host& host, const Client& client, const Lease& lease, bo
     return fmt::format("per_user: {} takes its user past the limit", describe(client));
   }
   for (Client& other : host.clients) {
-    if (is_fair(host)) other.entitled_since.reset();  // one of them has been served
+    if (is_fair(host)) other.entitled_since = other.entitled_to_lingering_since = std::nullopt;  // one has been served
   }
   if (!is_fresh) return "";
   const Spare shares = all_shares(host);

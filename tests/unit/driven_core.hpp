@@ -43,6 +43,9 @@ class DrivenCore {
   Strings story;
   std::map<char, UseReading::Kind> use;  ///< idle, unless it is here
   std::set<char> ignores_sigterm;
+  std::map<char, Remains> leftovers;
+  std::map<char, Aftermath> aftermaths;
+  Ruling ruling;
 
  private:
   void note(const Lease& lease, const std::string& text) {
@@ -72,8 +75,13 @@ class DrivenCore {
     for (const Lease& inner : signal.inside) core.finish(inner.id, 1, false);
     core.finish(id, 1, false);
   }
-  void carry_out(const action::Inspect& inspect) { core.found_remains(inspect.lease.id, {}); }
-  void carry_out(const action::Judge& judge) { core.judged(judge.lease.id, {}); }
+  void carry_out(const action::Inspect& inspect) {
+    core.found_remains(inspect.lease.id, leftovers[inspect.lease.id[0]]);
+  }
+  void carry_out(const action::CloseFence& close) { core.fence_closed(close.lease.id, FenceState::closed); }
+  void carry_out(const action::Reject& reject) { note({reject.request.id}, "is refused"); }
+  void carry_out(const action::TellEnd& end) { aftermaths.try_emplace(end.lease.id[0], end.aftermath); }
+  void carry_out(const action::Judge& judge) { core.judged(judge.lease.id, ruling); }
   void carry_out(const action::Release& release) {
     note(release.lease, fmt::format("ends with {}", release.lease.result.value().exit_code.value_or(-1)));
   }

@@ -96,6 +96,10 @@ TEST(Grant, SelectorsByReach) {
     return shell_script(selectors);
   };
   EXPECT_EQ(script({"all"}, Reach::fenced),
+            "export CUDA_VISIBLE_DEVICES=0,1,2\nunset HIP_VISIBLE_DEVICES\nunset ROCR_VISIBLE_DEVICES\n");
+  EXPECT_EQ(script({"slot0", "slot3"}, Reach::fenced),
+            "unset CUDA_VISIBLE_DEVICES\nexport HIP_VISIBLE_DEVICES=0\nexport ROCR_VISIBLE_DEVICES=0\n");
+  EXPECT_EQ(script({"all"}, Reach::fenced, "selectors: all"),
             "unset CUDA_VISIBLE_DEVICES\nexport HIP_VISIBLE_DEVICES=0,1,2\nexport ROCR_VISIBLE_DEVICES=0,1,2\n");
   EXPECT_EQ(script({"slot0", "slot1"}, Reach::host),
             "export HIP_VISIBLE_DEVICES=0,1\nexport ROCR_VISIBLE_DEVICES=GPU-00000000000000ab,1\n");
@@ -108,8 +112,14 @@ TEST(Grant, SelectorsByReach) {
 TEST(Grant, APoolPromisesOnlyWhatAllItsSlotsShare) {
   const Inventory inventory =
       inventory_of(cards(2), "defaults: {env: {A: 1}}\nslots: {a: {gpus: 01:00.0, env: {B: 2}}, b: 02:00.0}");
-  EXPECT_EQ(advance_variables(inventory, inventory.offered(), false, longest_lists(inventory)),
+  EXPECT_EQ(advance_variables(inventory, resolve(inventory, {"any"}), longest_lists(inventory)),
             (Variables{{"A", "1"}, {"HIP_VISIBLE_DEVICES", "0,1"}, {"ROCR_VISIBLE_DEVICES", "0,1"}}));
+}
+
+TEST(Grant, ADeviceThatIsSureToGetSeveralGpusLeavesItsWorkersAChoice) {
+  const Inventory inventory = inventory_of(cards(3));
+  EXPECT_EQ(advance_variables(inventory, resolve(inventory, {"any-2"}), longest_lists(inventory)),
+            (Variables{{"CUDA_VISIBLE_DEVICES", "0,1,2"}}));
 }
 
 TEST(Grant, OneSlotWithoutALimitLiftsIt) {
@@ -120,9 +130,11 @@ TEST(Grant, OneSlotWithoutALimitLiftsIt) {
 }
 
 TEST(Grant, AFencedJobHasUuidsOnlyIfEachOfItsCardsHasItsOwn) {
-  const Inventory inventory = inventory_of(cards(4, [](Card& card, unsigned index) {
-    card.unique_id = std::array{0xaU, 0xbU, 0xbU, 0U}.at(index);
-  }));
+  const Inventory inventory = inventory_of(cards(4,
+                                                 [](Card& card, unsigned index) {
+                                                   card.unique_id = std::array{0xaU, 0xbU, 0xbU, 0U}.at(index);
+                                                 }),
+                                           "selectors: all");
   const auto listed = [&](const Selection& gpus) {
     return variables(inventory, gpus, Reach::fenced_job)["ROCR_VISIBLE_DEVICES"];
   };

@@ -1,6 +1,7 @@
 """What a boot keeps, and hosts that boot differently."""
 
-from host import OPENS, TRIGGERS
+from host import IMAGE, OPENS, TRIGGERS
+from machine import until
 
 CGROUP_V1 = "systemd.unified_cgroup_hierarchy=0 systemd.legacy_systemd_cgroup_controller=1 SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1"
 
@@ -15,6 +16,23 @@ def test_a_reboot_sets_up_again_with_the_marks_and_without_the_leases(host):
     assert [(slot["state"], slot["reason"]) for slot in host.slots().values()] == [("free", None), ("free", None), ("offline", "fan")]
     assert host.hold("any", user="ci1").opens() == host.nodes("slot0")
     host.run("gpuslot doctor", user="ci1")
+
+
+def test_a_container_that_always_restarts_finds_the_spec_at_boot(host):
+    slow_setup = "/etc/systemd/system/gpuslot-setup.service.d/slow.conf"
+    host.write(slow_setup, "[Service]\nExecStartPre=sleep 45\n")
+    for user, systemctl in (("root", "systemctl"), ("ci1", "systemctl --user")):
+        host.run(f"{systemctl} enable podman-restart; podman run -d --restart=always --stop-timeout=0 --network=none "
+                 f"--device=vendor.com/gpu=any {IMAGE} sleep 9999", user=user)
+    # With no network, a user's units would wait a long time for one.
+    host.run("systemctl --user mask podman-user-wait-network-online", user="ci1")
+    try:
+        host.reboot()
+        until(lambda: host.output("systemctl --user is-active podman-restart", user="ci1", code=None) != "activating", "the user's containers")
+        assert sorted(each["user"] for slot in host.slots().values() for each in slot["holders"]) == ["ci1", "root"]
+    finally:
+        host.run(f"rm {slow_setup}; systemctl disable podman-restart")
+        host.run("systemctl --user disable podman-restart", user="ci1")
 
 
 def test_a_power_cut_keeps_a_mark_that_was_just_made(host):

@@ -45,6 +45,46 @@ def test_a_system_services_job_is_fenced(host, delegate):
     assert f"/worker-{delegate}.service/gpuslot-job-" in cgroup and nodes.split() == host.nodes("slot1")
 
 
+HARDENING = """ProtectSystem=strict ProtectHome=yes PrivateTmp=yes PrivateMounts=yes PrivateNetwork=yes PrivateIPC=yes PrivateUsers=yes
+    NoNewPrivileges=yes CapabilityBoundingSet= ProtectKernelTunables=yes ProtectKernelModules=yes ProtectKernelLogs=yes ProtectHostname=yes
+    ProtectProc=invisible ProcSubset=pid RestrictNamespaces=yes RestrictRealtime=yes RestrictSUIDSGID=yes RestrictAddressFamilies=AF_UNIX
+    LockPersonality=yes MemoryDenyWriteExecute=yes SystemCallFilter=@system-service SystemCallArchitectures=native UMask=0777 RemoveIPC=no""".split()
+
+
+def in_unit(*properties):
+    return "systemd-run --quiet --wait --pipe --uid=ci1 --expand-environment=no " + " ".join(f"--property={quote(each)}" for each in properties)
+
+
+@pytest.mark.parametrize("more", [["ProtectControlGroups=yes"], ["ProtectControlGroupsEx=strict", "PrivatePIDs=yes"],
+                                  ["ProtectControlGroupsEx=private", "Delegate=yes"], ["DevicePolicy=closed", "DeviceAllow=char-drm rw"]], ids=" ".join)
+def test_a_hardened_units_job_is_fenced(host, more):
+    result = host.run(f"{in_unit(*HARDENING, *more)} {fenced(f'sleep 1; {PROBE}')}")
+    assert (result.stdout.split(), result.stderr) == (host.nodes("slot1"), "")
+
+
+@pytest.mark.parametrize("option,named", [("PrivateDevices=yes", "PrivateDevices=yes"), ("DevicePolicy=closed", "DeviceAllow=char-drm rw"),
+                                          ("DeviceAllow=/dev/fuse rw", "DeviceAllow=char-drm rw")])
+def test_an_option_that_closes_the_gpus_is_named(host, option, named):
+    assert named in host.run(f"{in_unit(option)} gpuslot run true", code=1).stderr
+    assert named in host.output(f"{in_unit(option)} gpuslot doctor", code=1)
+
+
+def test_with_the_manuals_option_systemd_oomd_can_end_a_unit_that_has_a_job(host):
+    host.write("/run/systemd/system/work.slice", "[Slice]\nManagedOOMMemoryPressure=kill\nManagedOOMMemoryPressureLimit=5%\nMemoryHigh=40M\n")
+    host.run("systemctl daemon-reload; systemctl start systemd-oomd")
+    host.run(f"{in_unit('Slice=work.slice', 'OOMPolicy=kill')} gpuslot run -- python3 -c 'bytearray(b\"x\") * (200 << 20)'", code=None)
+    until(lambda: "Killed /work.slice/" in host.output("journalctl -u systemd-oomd"), "oomd's word")
+    until(lambda: host.states() == ["free"] * 3, "the job's end")
+
+
+def test_a_job_that_is_detached_inside_another_outlives_it(host):
+    host.configure("defaults: {memory: 200M}")
+    inner = "gpuslot run -d -o inner.out --gpu slot0 -- cat /proc/self/cgroup"
+    job = host.output(f"systemd-run --user --quiet --scope gpuslot run --gpu slot0 -- {inner}", user="ci1")
+    host.run(f"gpuslot wait {job}")
+    assert host.output("cat ~ci1/inner.out").count("gpuslot-job-") == 1 and not host.events("leased")[-1].get("nested")
+
+
 def test_cancel_and_a_time_limit_end_a_rootless_container(host):
     host.hold("slot0", user="ci1")
     host.run("gpuslot cancel slot0")

@@ -79,6 +79,14 @@ def test_a_worker_that_is_a_system_service(host, unit, cgroups):
                  "loginctl disable-linger debci; systemctl stop user@$(id -u debci).service")
 
 
+def test_the_drop_in_for_workers_suits_a_service_with_no_user(host):
+    host.write("/run/systemd/system/runner.service", "[Service]\nType=oneshot\nExecStart=su ci1 -c 'gpuslot run true'\n")
+    host.run(example("installing", "sudo install -D", UNIT="runner.service"))
+    for variables in ("", "UnsetEnvironment=USER"):  # as before systemd 255
+        host.run(f"echo {variables} >>/run/systemd/system/runner.service; systemctl daemon-reload; systemctl start runner")
+    assert not host.succeeds("test -e /var/lib/systemd/linger/root")
+
+
 def test_the_quadlet_example(host, user):
     folder, systemctl = (("/etc/containers/systemd", "systemctl") if user == "root" else
                          ("~/.config/containers/systemd", "systemctl --user"))

@@ -84,7 +84,7 @@ def test_two_workers_two_cards_and_a_third_that_waits_through_sigkill(host):
     until(lambda: "waiting" in host.output("cat /tmp/third.log"), "the third to wait")
     assert host.states() == ["leased", "leased"]
 
-    # With the backend's children gone too, nothing ends QEMU, and the lease must outlast the leftovers' ten seconds.
+    # With the backend's children gone too, nothing ends QEMU, and the lease must hold for as long as that has the GPU open.
     # They die first: if they were still stopped when it died, the kernel would send SIGHUP to their group, and so to QEMU.
     backend = holder(host, "slot0")["pid"]
     victims = host.output(f"cat /proc/{backend}/task/{backend}/children") + f" {backend}"

@@ -30,6 +30,6 @@ Selection gpus_called(const Inventory& inventory, const std::string& ids);
 Strings split_ids(const std::string& ids);
 
 /// Keeps the list of GPUs that HTCondor may not use in the file of --output, or else in one of its LOCAL_CONFIG_DIR.
-void sync(const OptionValues& options, const SyncReport& report);
+void sync(const OptionValues& options, const SyncReport& report, SyncReclaim reclaim);
 
 }  // namespace gpuslot::htcondor

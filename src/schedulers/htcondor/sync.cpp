@@ -99,10 +99,11 @@ bool sync_once(const std::string& file, const HostStatus& host, const SyncReport
 
 }  // namespace
 
-void sync(const OptionValues& options, const SyncReport& report) {
+void sync(const OptionValues& options, const SyncReport& report, SyncReclaim reclaim) {
   const std::string output = value_of(options, "--output");
   const std::string file = output.empty() ? default_file() : output;
-  run_sync(scheduler_name, options, report, [&](const HostStatus& host) { return sync_once(file, host, report); });
+  run_sync(scheduler_name, options, report, reclaim,
+           [&](const HostStatus& host) { return sync_once(file, host, report); });
 }
 
 }  // namespace gpuslot::htcondor

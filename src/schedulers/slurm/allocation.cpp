@@ -21,9 +21,12 @@ constexpr const char* slurm_job = "SLURM_JOB_ID";
 constexpr const char* job_gpus = "SLURM_JOB_GPUS";
 constexpr const char* step_gpus = "SLURM_STEP_GPUS";
 
+std::string directory_of(const Variables& env, const HostFiles& host) {
+  return config_directory(host, value_of(env, "SLURM_CONF")).value_or("/etc/slurm");
+}
+
 GresFile gres_of(const Variables& env, const HostFiles& host) {
-  return read_gres(host, config_directory(host, value_of(env, "SLURM_CONF")).value_or("/etc/slurm"),
-                   this_node(host, env));
+  return read_gres(host, directory_of(env, host), this_node(host, env));
 }
 
 /// Whether our device cgroup denies any of its nodes. The twin answers where the node's own mode would refuse first.
@@ -63,6 +66,33 @@ Selection gpus_of_task(const Variables& env, const Inventory& inventory, const G
   return gpus;
 }
 
+/// The cgroup of the step that this process is in, as ".../job_12/step_0"; or "".
+std::string cgroup_of_step() {
+  for (const auto& line : split(read_proc(getpid(), "cgroup").value_or(""), '\n')) {
+    const std::size_t step = line.find("/step_");
+    if (step != std::string::npos) return line.substr(0, line.find('/', step + 1)).substr(line.find('/'));
+  }
+  return "";
+}
+
+/// pam_slurm_adopt puts a login in the job's extern step, and sets the job's id and nothing else.
+bool is_adopted_login(const Variables& env) {
+  return std::ranges::none_of(std::array{job_gpus, step_gpus, "SLURM_STEP_ID", "SLURM_JOB_NODELIST"},
+                              [&](const char* name) { return env.contains(name); });
+}
+
+/// Only its device cgroup tells which GPUs the job has.
+Selection gpus_of_login(const Variables& env, const Inventory& inventory, const HostFiles& host, const GresFile& gres) {
+  if (!cgroup_of_step().ends_with("/step_extern"))
+    throw Error(
+        "no list of GPUs comes with it, and this process is not in that job's cgroup. A container needs: gpuslot run");
+  const Selection managed = managed_gpus(inventory, gres);
+  Selection allowed = without(managed, [&](std::size_t gpu) { return is_denied(inventory.gpus[gpu]); });
+  if (allowed.size() == managed.size() && !constrains_devices(host, directory_of(env, host)))
+    throw Error("no list of GPUs comes with it, and no device cgroup shows them. That takes ConstrainDevices=yes");
+  return allowed;
+}
+
 std::optional<Selection> gpus_of_job(const Variables& env, const Inventory& inventory, const HostFiles& host) {
   // A step inherits the job's list, which may be that of another node. The batch script has a number from the top.
   const bool in_step = parse_number<std::uint32_t>(value_of(env, "SLURM_STEP_ID")).value_or(UINT32_MAX) < 0xfffffff0;
@@ -77,11 +107,12 @@ std::optional<Selection> gpus_of_job(const Variables& env, const Inventory& inve
         throw Error("it may be left from the step that submitted this job, and slurmstepd is not in view to tell");
       }
     }
-    const Selection gpus = indices.empty() ? Selection{} : gpus_of_task(env, inventory, gres, indices);
     const bool manages_gpus = gres.detects || !gres.gpus.empty();
+    if (manages_gpus && is_adopted_login(env)) return gpus_of_login(env, inventory, host, gres);
+    const Selection gpus = indices.empty() ? Selection{} : gpus_of_task(env, inventory, gres, indices);
     return manages_gpus ? std::optional(gpus) : std::nullopt;
   } catch (const Error& error) {
-    throw unknown_gpus(env, name, error, "gpuslot export slurm");
+    throw unknown_gpus(env, env.contains(name) ? name : slurm_job, error, "gpuslot export slurm");
   }
 }
 
@@ -106,25 +137,54 @@ void drop_inherited(Variables& env, const std::vector<pid_t>& ancestors) {
   }
 }
 
+/// On cgroup v2, each step has its slurmstepd in a cgroup beside those of its tasks.
+pid_t supervisor_by_cgroup() {
+  const std::string step = cgroup_of_step();
+  const auto members = step.empty() ? std::nullopt : read_attribute(paths::cgroups + step + "/slurm/cgroup.procs");
+  for (const auto& member : split(members.value_or(""), '\n')) {
+    if (const pid_t pid = parse_number<pid_t>(member).value_or(0); is_supervisor(pid)) return pid;
+  }
+  return 0;
+}
+
+/// The cgroup of the slice that cgroup.conf names. For systemd, "a-b.slice" is below "a.slice".
+std::string slice_of_jobs() {
+  const LiveFiles host;
+  std::string slice = "system.slice";
+  attempt("read Slurm's CgroupSlice", [&] {
+    for (const Line& line : read_lines(host, directory_of({}, host) + "/cgroup.conf")) {
+      if (line["cgroupslice"].ends_with(".slice")) slice = line["cgroupslice"];
+    }
+  });
+  if (contains(slice, '/')) return slice;
+  std::string path;
+  for (std::size_t dash = slice.find('-'); dash != std::string::npos; dash = slice.find('-', dash + 1))
+    path += slice.substr(0, dash) + ".slice/";
+  return path + slice;
+}
+
 /// Debian builds it for several nodes on one host, and the scope then has the node's name, as a rule the host's.
 Strings cgroups() {
   if (!exists("/etc/slurm") && !exists("/usr/sbin/slurmd") && !exists("/usr/local/sbin/slurmd")) return {};
   const std::string host = read_attribute("/proc/sys/kernel/hostname").value_or("");
+  const std::string slice = slice_of_jobs();
   Strings scopes{"slurmstepd.scope", host.substr(0, host.find('.')) + "_slurmstepd.scope"};
-  for (const auto& name : list_directory(fmt::format("{}/system.slice", paths::cgroups))) {
+  for (const auto& name : list_directory(fmt::format("{}/{}", paths::cgroups, slice))) {
     if (name.ends_with("_slurmstepd.scope")) add_once(scopes, name);
   }
-  scopes.emplace_back("slurmd.service");
-  return mapped(scopes, [](const std::string& name) { return "system.slice/" + name; });
+  Strings all = mapped(scopes, [&](const std::string& name) { return fmt::format("{}/{}", slice, name); });
+  all.emplace_back("system.slice/slurmd.service");
+  return all;
 }
 
 }  // namespace
 
 Scheduler scheduler() {
-  return {scheduler_name, {slurm_job, job_gpus, step_gpus},
-          {"SLURM_CONF"}, drop_inherited,
-          gpus_of_job,    sharing_job,
-          is_supervisor,  cgroups};
+  return {scheduler_name,      {slurm_job, job_gpus, step_gpus},
+          {"SLURM_CONF"},      drop_inherited,
+          gpus_of_job,         sharing_job,
+          is_supervisor,       cgroups,
+          supervisor_by_cgroup};
 }
 
 }  // namespace gpuslot::slurm

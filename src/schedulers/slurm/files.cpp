@@ -4,6 +4,7 @@
 
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/lists.hpp"
 
 namespace gpuslot::slurm {
 namespace {
@@ -96,6 +97,11 @@ std::string setting(const std::vector<Line>& lines, const char* key) {
   const auto last =
       std::find_if(lines.rbegin(), lines.rend(), [&](const Line& line) { return line.words.contains(key); });
   return last == lines.rend() ? "" : lower((*last)[key]);
+}
+
+bool constrains_devices(const HostFiles& host, const std::string& directory) {
+  return contains(std::array{"yes", "true", "up", "1"},
+                  setting(read_lines(host, directory + "/cgroup.conf"), "constraindevices"));
 }
 
 Strings expand(const std::string& list) {

@@ -24,6 +24,9 @@ std::vector<Line> read_lines(const HostFiles& host, const std::string& path);
 /// The last value of a key, in lower case; or "".
 std::string setting(const std::vector<Line>& lines, const char* key);
 
+/// Whether the cgroup.conf in this directory has ConstrainDevices=yes.
+bool constrains_devices(const HostFiles& host, const std::string& directory);
+
 /// "n[01-03,7],x" is n01, n02, n03, n7 and x. Throws on a malformed list.
 Strings expand(const std::string& list);
 

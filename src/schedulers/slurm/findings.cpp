@@ -73,7 +73,7 @@ void examine(const Inventory& inventory, Findings& findings) {
 
   const std::string restart = " && sudo systemctl restart slurmd";
   const std::string cgroup_file = *directory + "/cgroup.conf";
-  if (!contains(std::array{"yes", "true", "up", "1"}, setting(read_lines(host, cgroup_file), "constraindevices"))) {
+  if (!constrains_devices(host, *directory)) {
     findings.push_back(
         {cgroup_file + " lacks ConstrainDevices=yes, so a Slurm job can use every GPU",
          fmt::format("printf '\\nConstrainDevices=yes\\n' | sudo tee -a {}{}", shell_word(cgroup_file), restart)});

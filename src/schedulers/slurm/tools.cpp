@@ -23,9 +23,10 @@ std::string node_option(const OptionValues& options) {
   return node;
 }
 
-void sync_with(const OptionValues& options, const SyncReport& report) {
+void sync_with(const OptionValues& options, const SyncReport& report, SyncReclaim reclaim) {
   const std::string node = node_option(options);
-  run_sync(scheduler_name, options, report, [&](const HostStatus& host) { return sync_node(host, node, report); });
+  run_sync(scheduler_name, options, report, reclaim,
+           [&](const HostStatus& host) { return sync_node(host, node, report); });
 }
 
 std::string export_text(const Inventory& inventory, const OptionValues& options, Strings& warnings) {
