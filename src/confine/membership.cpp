@@ -44,6 +44,11 @@ bool is_in_cgroup_of(const Lease& lease, const Candidate& process) {
 /// holder of `acquire`, which adopts no orphans and need not have passed that id on, some can only be guessed.
 Tie tie_of_orphan(const Lease& lease, const Candidate& process) {
   const ProcessId& main = lease.holder.processes.main;
+  // A job that was detached from this one shows this one's id, too, until its command starts.
+  const auto has_left_it = [&](pid_t each) {
+    return is_detached_run(each) && variable_of(each, job_variable) == lease.id;
+  };
+  if (std::ranges::any_of(process.ancestors(), has_left_it)) return Tie::none;
   const bool has_ended = !is_alive(main);
   // Root may have acquired for anyone's process.
   const uid_t user = lease.holder.uid == 0 && !has_ended ? user_of_process(main.pid).value_or(0) : lease.holder.uid;
@@ -51,7 +56,6 @@ Tie tie_of_orphan(const Lease& lease, const Candidate& process) {
   const std::vector<pid_t> shared = has_ended ? std::vector<pid_t>{} : lineage(main.pid);
   const pid_t session = getsid(main.pid);
   for (const pid_t each : process.ancestors()) {
-    if (is_detached_run(each)) break;
     if (user_of_process(each) != user || contains(shared, each)) continue;
     if (variable_of(each, job_variable) == lease.id) return Tie::variable;
     const bool is_orphan = getsid(each) == session && getsid(parent_pid(each).value_or(each)) != session;

@@ -26,7 +26,7 @@ constexpr char start_order = 's';
 
 std::string order_text(char letter, const Strings& words) {
   std::string text{letter};
-  for (const auto& word : words) text.append(word.c_str()).push_back('\0');
+  for (const auto& word : words) text.append(word, 0, word.find('\0')).push_back('\0');
   return text;
 }
 

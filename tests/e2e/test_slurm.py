@@ -78,7 +78,6 @@ def test_a_batch_job_and_its_containers_never_leave_the_allocation(slurm, folder
     assert "to which Slurm has given only slot1" in (folder / "errors").read_text()
 
 
-@pytest.mark.parametrize("gres,seen", [("gpu:gfx1032:1", "slot0"), ("none", "69")])
 def test_a_job_that_is_detached_inside_a_batch_job_stays_in_the_allocation(slurm, folder):
     script = slurm.write(folder / "job", f"""#!/bin/sh
         gpuslot wait $(gpuslot run -- gpuslot run --detach --output {folder}/out -- sh -c 'echo $GPUSLOT_SLOT; grep -c /job_ /proc/self/cgroup')""")
@@ -87,6 +86,7 @@ def test_a_job_that_is_detached_inside_a_batch_job_stays_in_the_allocation(slurm
     assert slot == "slot1" and cgroups != "0" and not slurm.events("--event=leased")[-1].get("nested")
 
 
+@pytest.mark.parametrize("gres,seen", [("gpu:gfx1032:1", "slot0"), ("none", "69")])
 def test_a_batch_job_ignores_the_gpus_of_the_step_that_submitted_it(slurm, folder, gres, seen):
     script = "gpuslot run printenv GPUSLOT_SLOT || echo $?"
     slurm.run("srun", "--gres=gpu:gfx1030:1", "sbatch", f"--gres={gres}", "-o", folder / "out", "-e", "/dev/null", "--wrap", script)

@@ -22,7 +22,7 @@ if sys.argv[1:]: os.getpgrp() == os.getpid() or os.setpgid(0, 0)
 print(os.getpid(), flush=True)
 for line in sys.stdin:
     os.write(writer, b"\\0")
-    print(*os.read(reader, 999)[:-1], flush=True)
+    print(*filter(None, os.read(reader, 999)), flush=True)
 """
 NO_CLONE3 = """#!/usr/bin/python3
 import ctypes, os, signal, struct, sys
