@@ -14,6 +14,7 @@
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
+#include "sys/process.hpp"
 #include "sys/warn.hpp"
 
 namespace gpuslot {
