@@ -251,7 +251,8 @@ void reclaim_from_leftovers(const Inventory& inventory, const Selection& gpus) {
 
 Lease hold_for_probe(pid_t probe, const std::string& name, const Inventory& inventory, const Selection& gpus,
                      const std::string& inside) {
-  Lease lease{.id = random_id(), .held = holding_of(inventory, gpus)};
+  Lease lease{.id = random_id()};
+  lease.held = holding_of(inventory, gpus);
   lease.holder = {.kind = HolderKind::probe, .name = name, .processes = {identify(probe), identify(getpid())}};
   Connection().call(request::Hold{lease.id, name, lease.held.gpus, inside}, pidfd_of(probe));
   return lease;

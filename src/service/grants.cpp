@@ -328,7 +328,8 @@ void Service::handle(Caller& caller, const request::Hold& hold, Fd process) {
   const Inventory& inventory = core_.inventory();
   const Selection gpus = inventory.find(hold.gpus);
   if (gpus.empty() || core_.waiter(hold.id) != nullptr) throw Error("the probe's GPUs are no longer on this host");
-  Lease lease{.id = hold.id, .since = uptime()};
+  Lease lease{.id = hold.id};
+  lease.since = uptime();
   lease.holder = {.kind = HolderKind::probe, .name = hold.name};
   lease.holder.processes = {identify(process_behind(std::move(process))), caller.peer.process};
   lease.held = holding_of(inventory, gpus);

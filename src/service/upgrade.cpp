@@ -118,7 +118,8 @@ Lease lease_by_name(const std::string& name, const Inventory& inventory) {
         std::ranges::copy(inventory.find({gpu.id.card()}), std::back_inserter(gpus));
     }
   }
-  Lease lease{.since = uptime(), .has_begun = true};
+  Lease lease{.has_begun = true};
+  lease.since = uptime();
   lease.holder = {.uid = nobody_uid, .name = "a damaged lease"};
   lease.holder.processes = {.main = with_pid_alone(parse_number<pid_t>(split(name, '-').at(1)).value_or(0)),
                             .is_anothers = true};
