@@ -49,7 +49,8 @@ def install_tool(world, folder, script):
 
 def refusal(world, request):
     before = len(world.events("--event=refused"))
-    assert world.container(request, "echo started", code=None).stdout == "" and "leased" not in world.states()
+    assert world.container(request, "echo started", code=None).stdout == ""
+    until(lambda: "leased" not in world.states(), "the verdict on the container before")
     [event] = world.events("--event=refused")[before:]
     return event["message"]
 

@@ -168,20 +168,20 @@ before = termios.tcgetattr(0); tty.setraw(0); print("raw", 1, flush=True); os.re
 signal.raise_signal(signal.SIGTSTP); print("back", 1); input()
 """
 STATUS = ("echo status-$?\n", "status-0")
-# What is typed, and what must then be shown.
+# What is typed, and what must then be shown. A shell that is being stopped may still read one byte, hence the space before `fg`.
 SCENES = {
     "timeout reads": [("$RUN timeout 50 head -1\nline\n", "line\r\n(.|\n)*line\r\nprompt>"), STATUS],
     "Ctrl-C": [(f"$RUN {READS}\n1\n", "got-1"), ("\x03", "prompt>"), ("echo status-$?\n", "status-130")],
     "Ctrl-C under timeout": [(f"$RUN timeout 50 {READS}\n1\n", "got-1"), ("\x03", "prompt>"), ("echo status-$?\n", "status-130")],
-    "Ctrl-Z": [(f"$RUN {READS}\n1\n", "got-1"), ("\x1a", "Stopped(.|\n)*prompt>"), ("fg\n2\n", "got-2\r\nprompt>"), STATUS],
+    "Ctrl-Z": [(f"$RUN {READS}\n1\n", "got-1"), ("\x1a", "Stopped(.|\n)*prompt>"), (" fg\n2\n", "got-2\r\nprompt>"), STATUS],
     "Ctrl-Z under timeout in a pipeline": [(f"$RUN timeout 50 {READS} | cat\n1\n", "got-1"), ("\x1a", "Stopped(.|\n)*prompt>"),
-                                           ("fg\n2\n", "got-2\r\nprompt>"), STATUS],
+                                           (" fg\n2\n", "got-2\r\nprompt>"), STATUS],
     "a pager beside timeout": [("$RUN timeout 50 sh -c 'sleep 0.3; echo; until test -e done; do sleep 0.02; done' | "
                                 "sh -c 'read a; read a </dev/tty; echo got-$a; touch done'; rm done\n1\n", "got-1\r\nprompt>"), STATUS],
     "it stops itself": [("$RUN python3 raw.py\n", "raw 1"), ("\x1a", "Stopped(.|\n)*prompt>"), ("fg\n", "back 1"), ("\n", "prompt>"), STATUS],
     "it reads in the background": [(f"set -b; $RUN {READS} &\n", "Stopped"), ("fg\n1\n2\n", "got-2\r\nprompt>"), STATUS],
     "a shell": [("PS1=inner: $RUN bash --norc --noediting\n", "\ninner:"), (f"{READS}\n1\n", "got-1"), ("\x1a", "Stopped(.|\n)*inner:"),
-                ("fg\n2\n", "got-2\r\ninner:"), ("exit\n", "prompt>"), STATUS],
+                (" fg\n2\n", "got-2\r\ninner:"), ("exit\n", "prompt>"), STATUS],
     "it changes the terminal": [("$RUN stty -echoe intr ^T\n", "prompt>"), STATUS],
 }
 
