@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 from cards import THEIR_SPEC, described, simulate
+from processes import until
 
 HOST = described("every-vendor")
 UUID = {"slot3": HOST["gpus"][3]["uuid"], "slot4": HOST["gpus"][4]["uuid"]}

@@ -95,15 +95,14 @@ def to_own_cgroup_alone(pid, number):
 
 
 WAYS = {"to the process": os.kill, "to the group": os.killpg, "to the cgroup": to_each_in_cgroup, "to one cgroup": to_own_cgroup_alone}
-SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGWINCH, signal.SIGCONT, signal.SIGTSTP, signal.SIGRTMIN + 1]
+# SIGTSTP is left to the scenes at a terminal: the kernel drops a pending SIGCONT when it comes.
+SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGWINCH, signal.SIGCONT, signal.SIGRTMIN + 1]
 
 
 @pytest.mark.parametrize("prefix,own_group", [("", False), (RUN, False), (f"{RUN} {RUN}", False), (RUN.replace("--", "--no-fence"), False), (RUN, True)],
                          ids=["alone", "in a job", "in a nested job", "with no fence", "in a group of its own"])
 def test_each_signal_comes_once(world, folder, prefix, own_group):
     counter = world.write(folder / "counter", COUNTER, 0o755)
-    process = world.spawn(*prefix.split(), counter, *["own"] * own_group, user="ci1")
-    process.stdout.readline()
 
     def take():
         print(file=process.stdin, flush=True)
@@ -112,12 +111,15 @@ def test_each_signal_comes_once(world, folder, prefix, own_group):
     for way, send in WAYS.items():
         if (own_group and "cgroup" in way) or ("no-fence" in prefix and way == "to one cgroup"):
             continue
+        process = world.spawn(*prefix.split(), counter, *["own"] * own_group, user="ci1")
+        process.stdout.readline()
         seen = []
         for number in SIGNALS:
             send(process.pid, number)
             seen += until(take, f"signal {number} {way}")
         time.sleep(0.1)
         assert seen + take() == SIGNALS, way
+        process.communicate()
 
 
 def test_a_signal_for_all_that_is_named_gpuslot_reaches_the_command(world):
