@@ -75,7 +75,8 @@ def test_nor_one_that_a_container_of_the_job_has(world, prefix):
     world.podman_users.add("ci1")
     job = world.shell("gpuslot", "run", "--gpu=all")
     job.type(f"{prefix} podman run -d {devices('slot0')[0]} {IMAGE} sleep 612")
-    assert processes_with("cmdline", b"sleep\x00612\x00") and job.type("gpuslot run --exclusive printenv GPUSLOT_SLOT")[1] == ["slot1"]
+    until(lambda: processes_with("cmdline", b"sleep\x00612\x00"), "the container's command, which may start after podman has returned")
+    assert job.type("gpuslot run --exclusive printenv GPUSLOT_SLOT")[1] == ["slot1"]
     assert job.type("gpuslot run --exclusive --gpu slot0 --wait 0 true")[0] == 75
 
 
