@@ -133,7 +133,7 @@ class Session:
         result = subprocess.run([*command, "--json"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False)
         if result.stdout:
             verdict = json.loads(result.stdout)
-            self.tell([*(f"kernel: {line}" for line in verdict["kernel"]), *verdict["notes"], *verdict["trespass"], *verdict["faults"]])
+            self.tell([*verdict["faults"], *verdict["trespass"], *(f"kernel: {line}" for line in verdict["kernel"]), *verdict["notes"]])
             self.is_card_faulty = bool(verdict["faults"])
             self.is_faulty = verdict["faulty"]
             return list(verdict["working"])

@@ -23,6 +23,8 @@
 #unleased: allow
 ## The cgroups that may open them all the same, as in [system.slice/render.service].
 #unleased_except: []
+## A command that is run when a slot leaves or returns to service, and at a trespass.
+#notify: none
 
 ## These apply to every slot. A named slot can have its own.
 #defaults:
@@ -66,7 +68,9 @@
 #  clean: auto
 ##  A command that mends a faulty card.
 #  recover: none
-##  A probe that runs for longer has failed.
+##  Ends a holder that has done no work for this long since its card died; or never.
+#  end_holders: 1m
+##  A probe or `notify` that runs for longer has failed.
 #  timeout: 30s
 ##  A periodic probe that has run this long is stopped if a job is waiting.
 #  give_way: 30s
@@ -74,6 +78,8 @@
 #  foreign: true
 ##  A process with this much video memory counts as using the GPU.
 #  foreign_memory: 256M
+##  The cgroups and programs that are no users of a GPU, as in [system.slice/mps.service, /usr/libexec/some-daemon].
+#  foreign_except: []
 
 ## The rest are examples, and not defaults. `gpuslot list` shows this host's addresses.
 

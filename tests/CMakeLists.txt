@@ -16,7 +16,7 @@ add_executable(simulate simulation/main.cpp)
 target_link_libraries(simulate PRIVATE simulation)
 
 add_executable(unit-tests unit/cdi_test.cpp unit/config_test.cpp unit/discovery_test.cpp unit/ending_test.cpp
-               unit/export_test.cpp unit/jobs_test.cpp
+               unit/dead_cards_test.cpp unit/export_test.cpp unit/jobs_test.cpp unit/sparse_work_test.cpp
                unit/hardening_test.cpp unit/hooks_test.cpp unit/idle_test.cpp unit/inventory_test.cpp
                unit/kernel_log_test.cpp unit/lease_test.cpp unit/limits_test.cpp unit/rights_test.cpp unit/message_test.cpp
                unit/picker_test.cpp unit/probe_test.cpp unit/simulation_test.cpp unit/text_test.cpp)

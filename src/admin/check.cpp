@@ -5,6 +5,7 @@
 #include "admin/unleased.hpp"
 #include "client/acquire.hpp"
 #include "faults/examination.hpp"
+#include "faults/fault_log.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
 #include "faults/probe_record.hpp"
@@ -12,7 +13,6 @@
 #include "faults/trespass.hpp"
 #include "inventory/store.hpp"
 #include "leases/ledger.hpp"
-#include "leases/log.hpp"
 #include "leases/table.hpp"
 #include "observe/card.hpp"
 #include "observe/observe.hpp"
@@ -35,16 +35,18 @@ class Checker {
   /// Returns the GPUs that it has marked.
   const Selection& read_kernel_log() {
     condemned_ = log_.count(inventory_);
-    earlier_ = read_history().events;
-    for (const Slot* slot : inventory_.slots_of(condemned_))
-      note("fault", *slot, unhealthy_mark(inventory_, slot->gpus).value_or(Mark{}).reason);
     return condemned_;
   }
 
   /// Runs health.recover on the slot's faulty cards where it is due, and checks the slot again.
   CheckResult check_and_recover(const Slot& slot) {
     CheckResult result = check(slot);
-    const auto recovery = result.code == Exit::failed ? recover(inventory_, slot, named_) : std::nullopt;
+    return result.code == Exit::failed ? mend(slot, result) : result;
+  }
+
+  /// Its second half, for a slot that has had this result.
+  CheckResult mend(const Slot& slot, CheckResult result) {
+    const auto recovery = recover(inventory_, slot, named_);
     if (!recovery) return result;
     result.text += "\n" + recovery->text;
     if (!recovery->succeeded) return result;
@@ -56,23 +58,29 @@ class Checker {
   /// With `on_demand`, it wakes a sleeping card even if nothing is known against it.
   CheckResult check(const Slot& slot, bool on_demand = false) {
     const Conditions cards = check_cards(inventory_);
+    CheckResult result = judge(slot, cards, on_demand);
+    // The card's other slots too, so that they share one event if the card has left the bus or come back.
+    log_health(inventory_, cards,
+               inventory_.find(mapped(slot.gpus, [&](std::size_t gpu) { return inventory_.gpus[gpu].id.card(); })));
+    return result;
+  }
+
+ private:
+  CheckResult judge(const Slot& slot, const Conditions& cards, bool on_demand) {
     for (const std::size_t gpu : slot.gpus) {
       const Condition& card = cards[gpu];
       if (card.state == State::free) continue;
-      note("fault", slot, card.reason);
       return {Exit::failed, fmt::format("{}: {}", state_name(card.state), card.reason)};
     }
     const auto mark = unhealthy_mark(inventory_, slot.gpus);
     // A probe may well pass on a card whose reset has just failed, so it has to wait for the next round.
-    if (mark && overlap(condemned_, slot.gpus) && purpose_ != Purpose::trial) return unhealthy(slot, mark->reason);
+    if (mark && overlap(condemned_, slot.gpus) && purpose_ != Purpose::trial) return unhealthy(mark->reason);
     if (mark && (is_given_up(inventory_, slot.gpus) || !inventory_.has_probe(slot.gpus))) {
-      return unhealthy(
-          slot, fmt::format("{}\n{}, so it stays out until: sudo gpuslot online {}", mark->reason,
-                            inventory_.has_probe(slot.gpus) ? "the kernel has given it up" : "no probe is configured",
-                            slot.name));
+      return unhealthy(fmt::format(
+          "{}\n{}, so it stays out until: sudo gpuslot online {}", mark->reason,
+          inventory_.has_probe(slot.gpus) ? "the kernel has given it up" : "no probe is configured", slot.name));
     }
     if (!inventory_.has_probe(slot.gpus) || (!mark && !named_ && !on_demand && may_sleep_on(slot))) {
-      note("recovered", slot, "");
       return {Exit::done, inventory_.has_probe(slot.gpus) ? "ok; it sleeps, and is not woken for the probe"
                                                           : "ok; no probe is configured"};
     }
@@ -80,13 +88,18 @@ class Checker {
       return probe(slot);
     } catch (const Error& error) {
       const bool is_busy = error.code() == Exit::timed_out;
-      if (!mark) note("recovered", slot, "");
-      if (mark && !is_busy) return unhealthy(slot, fmt::format("{}\nnot probed: {}", mark->reason, error.what()));
+      if (mark && !(is_busy && is_offline(slot)))
+        return unhealthy(fmt::format("{}\nnot probed: {}", mark->reason, error.what()));
       return {named_ || !is_busy ? error.code() : Exit::done, fmt::format("not probed: {}", error.what()), true};
     }
   }
 
- private:
+  [[nodiscard]] bool is_offline(const Slot& slot) const {
+    return std::ranges::any_of(load_marks(), [&](const Mark& mark) {
+      return mark.state == State::offline && overlap(marked_gpus(inventory_, mark), slot.gpus);
+    });
+  }
+
   CheckResult probe(const Slot& slot) {
     Probe probe;
     SlotProbing how{purpose_};
@@ -118,19 +131,14 @@ class Checker {
     if (result.end == End::no_result || result.end == End::put_off)
       said = {Exit::done, "not probed to the end: " + result.text, true};
     if (mark)
-      said = unhealthy(slot,
-                       result.end == End::faulty && !mark->by_kernel
+      said = unhealthy(result.end == End::faulty && !mark->by_kernel
                            ? mark->reason
                            : fmt::format("{}\n{}", mark->reason, result.end == End::faulty ? result.text : said.text));
-    if (!mark) note("recovered", slot, "");
     for (const auto& line : result.notes) said.text += "\n" + line;
     return said;
   }
 
-  CheckResult unhealthy(const Slot& slot, const std::string& text) {
-    note("fault", slot, text);
-    return {Exit::failed, "unhealthy: " + text};
-  }
+  static CheckResult unhealthy(const std::string& text) { return {Exit::failed, "unhealthy: " + text}; }
 
   /// To wake a card every five minutes costs power, and is itself what some cards die of. An operator's probe is their
   /// choice.
@@ -152,23 +160,11 @@ class Checker {
     });
   }
 
-  /// Logs a fault or a recovery only when it is news, as a timer runs this all day.
-  void note(const std::string& type, const Slot& slot, const std::string& message) {
-    std::string last = "recovered";
-    for (const Event& event : earlier_) {
-      if (!contains(event.slots, slot.name)) continue;
-      if (event.type == "fault" || event.type == "recovered") last = event.type;
-      if (event.type == "online") last = "recovered";
-    }
-    if (last != type) record(earlier_.emplace_back(gpu_event(type, inventory_, slot.gpus, message)));
-  }
-
   const Inventory& inventory_;
   const Purpose purpose_;
   const bool named_;
   const Duration wait_;
   KernelLog log_;
-  std::vector<Event> earlier_;
   Selection condemned_;  ///< by the kernel's log, in this round
 };
 
@@ -214,7 +210,7 @@ Exit check_slots(const std::string& name, std::optional<Duration> wait,
   // A display may have come or gone.
   if (inventory.settings.deny_unleased)
     warn_on_error([] { with_operator_lock([] { apply_unleased(load_inventory()); }); });
-  warn_on_error([&] { look_for_trespass(inventory, inventory.offered()); });
+  warn_on_error([&] { look_for_foreign_use(inventory, inventory.offered()); });
   sweep_sightings();
   sync_with_service();  // which starts it again if it has died with work to do
   warn_on_error([&] { with_operator_lock([&] { trim_ledger(inventory.settings.jobs.history); }); });
@@ -234,7 +230,29 @@ Exit check_slots(const std::string& name, std::optional<Duration> wait,
     report(slot->name, result);
     if (code != Exit::failed && result.code != Exit::done) code = result.code;
   }
+  start_service_if_needed();
   return code;
+}
+
+void recheck_slots(const Inventory& inventory, const Selection& gpus) {
+  Checker checker(inventory, Purpose::verdict, Duration(0));
+  for (const Slot* slot : inventory.slots_of(gpus)) checker.check(*slot, true);
+}
+
+void recover_slots(const Inventory& inventory, const Selection& gpus) {
+  Checker checker(inventory, Purpose::verdict, Duration(0));
+  Strings mended;
+  for (const Slot* slot : inventory.slots_of(gpus)) {
+    if (checker.mend(*slot, {Exit::failed, ""}).code == Exit::done) mended.push_back(slot->name);
+  }
+  // The command has mended a whole card, whose other slots have yet to pass the probe.
+  for (const Slot& slot : inventory.slots) {
+    const auto is_on_mended_card = [&](std::size_t gpu) {
+      return std::ranges::any_of(inventory.slots_of(inventory.find({inventory.gpus[gpu].id.card()})),
+                                 [&](const Slot* other) { return contains(mended, other->name); });
+    };
+    if (std::ranges::any_of(slot.gpus, is_on_mended_card) && unhealthy_mark(inventory, slot.gpus)) checker.check(slot);
+  }
 }
 
 Verdict examine_idle_slot(const std::string& name) {

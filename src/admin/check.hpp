@@ -25,6 +25,11 @@ Exit check_as_member(const std::string& name,
 /// The service's side of that. It runs no recovery.
 Verdict examine_idle_slot(const std::string& name);
 
+/// For the service: probes those of these GPUs' slots that are idle, and puts back each that passes.
+void recheck_slots(const Inventory& inventory, const Selection& gpus);
+/// For the service: runs health.recover where that is due on these GPUs' cards, and then probes them.
+void recover_slots(const Inventory& inventory, const Selection& gpus);
+
 /// For root: reads the kernel's log, and runs each probe on the idle slots where it has yet to show that it can pass.
 /// A failure sets no mark.
 void try_out_probes();

@@ -3,6 +3,7 @@
 #include "client/connection.hpp"
 #include "client/service_process.hpp"
 #include "faults/marking.hpp"
+#include "faults/notices.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
 #include "leases/log.hpp"
@@ -24,9 +25,13 @@ void change(const std::string& command, const Strings& slots, bool drained) {
   with_operator_lock([&] {
     const Inventory inventory = load_inventory();
     const auto gpus = slots.empty() ? std::nullopt : std::optional(named_gpus(inventory, slots));
+    const Selection before = drained_gpus(inventory);
     set_drained(inventory, gpus, drained);
-    record(gpu_event(drained ? "drained" : "resumed", inventory, gpus.value_or(inventory.offered()), ""));
+    const Event event = gpu_event(drained ? "drained" : "resumed", inventory, gpus.value_or(inventory.offered()), "");
+    if (drained_gpus(inventory) == before) return record(event);
+    announce(inventory, event);
   });
+  start_service_if_needed();
 }
 
 /// What keeps the GPUs busy. Any use counts, also that of a GPU in no slot and where `health.foreign` is off.

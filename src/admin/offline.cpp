@@ -1,11 +1,13 @@
 #include "admin/offline.hpp"
 
 #include "admin/check.hpp"
+#include "client/connection.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
+#include "faults/notices.hpp"
+#include "faults/probe_record.hpp"
 #include "inventory/request.hpp"
 #include "inventory/store.hpp"
-#include "leases/log.hpp"
 #include "sys/error.hpp"
 #include "sys/lists.hpp"
 
@@ -32,6 +34,7 @@ std::vector<GpuId> change_slots(const std::string& command, const Strings& slots
     change(inventory, gpus);
     ids = mapped(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].id; });
   });
+  start_service_if_needed();
   return ids;
 }
 
@@ -51,18 +54,31 @@ std::vector<GpuId> take_offline(const Strings& slots, const std::string& reason)
       by_reason[with_reason(earlier == marks.end() ? "" : earlier->reason, reason)].push_back(gpu);
     }
     for (const auto& [text, some] : by_reason) change_marks(inventory, some, State::offline, text);
-    record(gpu_event("offline", inventory, gpus, reason));
+    announce(inventory, gpu_event("offline", inventory, gpus, reason));
   });
 }
 
 std::vector<GpuId> put_online(const Strings& slots) {
-  return change_slots("online", slots, [](const Inventory& inventory, const Selection& gpus) {
+  std::vector<Gpu> in_outage;
+  std::vector<GpuId> ids = change_slots("online", slots, [&](const Inventory& inventory, const Selection& gpus) {
+    for (const std::size_t gpu : gpus) {
+      if (unhealthy_mark(inventory, {gpu}).value_or(Mark{}).is_outage) in_outage.push_back(inventory.gpus[gpu]);
+    }
     KernelLog().forgive(inventory, gpus);
     forget_recoveries(inventory, gpus);
-    const bool was_unhealthy = change_marks(inventory, gpus, State::unhealthy, std::nullopt);
-    const bool was_offline = change_marks(inventory, gpus, State::offline, std::nullopt);
-    if (was_unhealthy || was_offline) record(gpu_event("online", inventory, gpus, ""));
+    with_news_lock([&] {
+      const bool was_unhealthy = change_marks(inventory, gpus, State::unhealthy, std::nullopt);
+      const bool was_offline = change_marks(inventory, gpus, State::offline, std::nullopt);
+      if (was_unhealthy || was_offline) announce(inventory, gpu_event("online", inventory, gpus, ""));
+    });
   });
+  // The operator may mean the host to do without what the probe needs. Until that passes again, it closes no slot.
+  if (!in_outage.empty()) {
+    change_probe_record([&](ProbeRecord& record) {
+      for (const Gpu& gpu : in_outage) record.set_builtin(gpu, {});
+    });
+  }
+  return ids;
 }
 
 }  // namespace gpuslot

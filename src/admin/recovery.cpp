@@ -104,7 +104,7 @@ Recovery recover_card(const Inventory& inventory, const GpuId& card, bool at_onc
                                                      .gpus = gpus,
                                                      .job = lease.id,
                                                      .timeout = time_to_recover,
-                                                     .is_recovery = true});
+                                                     .is_unconfined = true});
   Recovery recovery{gpus, result.end == ProbeResult::End::passed, result.text()};
   // A command may succeed though the reset that it has asked for fails.
 
@@ -133,9 +133,10 @@ std::optional<Recovery> recover(const Inventory& inventory, const Slot& slot, bo
   const Conditions cards = check_cards(inventory);
   std::optional<Recovery> recovery;
   for (const std::size_t gpu : slot.gpus) {
-    // A missing card may have been unbound or removed on purpose.
+    // A missing card may have been unbound or removed on purpose, and the card is sound in an outage.
+    const auto mark = unhealthy_mark(inventory, {gpu});
     const bool is_unhealthy =
-        cards[gpu].state == State::unhealthy || (cards[gpu].state == State::free && unhealthy_mark(inventory, {gpu}));
+        cards[gpu].state == State::unhealthy || (cards[gpu].state == State::free && mark && !mark->is_outage);
     if (!is_unhealthy || (recovery && contains(recovery->gpus, gpu))) continue;
     const GpuId card = inventory.gpus[gpu].id.card();
     Recovery next{inventory.find({card})};

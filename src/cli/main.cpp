@@ -249,6 +249,7 @@ class CommandLine {
                     "Exit with this if the command failed and its GPU is faulty or had a trespasser")
         ->check(CLI::Range(1, 255).description(""))
         ->type_name("N");
+    run->add_flag("--requeue", job.requeues, "After such a failure, run it again on another GPU; three times at most");
   }
 
   void add_job_commands() {
@@ -310,10 +311,11 @@ class CommandLine {
   void add_report_commands() {
     with_json(command(app_, "status", "Show who holds each slot and who waits", status, given_.json, given_.watch))
         ->add_flag("--watch", given_.watch, "Keep showing it as it changes");
-    command(app_, "doctor", "Say what is wrong for this user, and how to fix it", doctor);
+    with_json(command(app_, "doctor", "Say what is wrong for this user, and how to fix it", doctor, given_.json));
     LogFilter& filter = given_.filter;
-    auto* history =
-        with_json(command(app_, "log", "Show leases, refusals and faults", log, given_.filter, given_.json));
+    auto* history = with_json(
+        command(app_, "log", "Show leases, refusals and faults", log, given_.filter, given_.json, given_.watch));
+    history->add_flag("--follow,-f", given_.watch, "Keep showing events as they come");
     history->add_option("--slot", filter.slot, "Only this slot or PCI address");
     history->add_option("--user", filter.user, "Only this user");
     history->add_option("--container", filter.container, "Only the container whose id starts so");

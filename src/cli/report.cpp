@@ -1,23 +1,27 @@
 // `report` and `log`.
 #include "leases/report.hpp"
 
+#include <poll.h>
+
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
 #include "client/connection.hpp"
+#include "sys/directory_watch.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
+#include "sys/paths.hpp"
 
 namespace gpuslot {
 GPUSLOT_JSON_FIELDS(Usage, jobs, gpu_seconds, observed_gpu_seconds, idle_gpu_seconds, wait_seconds,
-                    longest_wait_seconds, failures, refusals, faults)
+                    longest_wait_seconds, failures, cancelled, refusals, faults, foreign_gpu_seconds)
 }
 
 namespace gpuslot::cli {
 namespace {
 
-Row usage_row(const std::string& key, const Usage& usage) {
+Row usage_row(const std::string& key, const Usage& usage, bool with_foreign_use) {
   const auto time = [](double seconds) { return format_duration(from_seconds(std::min(seconds, 1e15))); };
-  return {key,
+  Row row{key,
           std::to_string(usage.jobs),
           time(usage.gpu_seconds),
           usage.observed_gpu_seconds > 0 ? fmt::format("{} ({:.0f}%)", time(usage.idle_gpu_seconds),
@@ -28,6 +32,8 @@ Row usage_row(const std::string& key, const Usage& usage) {
           std::to_string(usage.failures),
           std::to_string(usage.refusals),
           std::to_string(usage.faults)};
+  if (with_foreign_use) row.emplace_back(time(usage.foreign_gpu_seconds));
+  return row;
 }
 
 }  // namespace
@@ -49,18 +55,29 @@ void report(const std::string& by, std::optional<Duration> since, bool json) {
                           : by == "slot" ? "SLOT"
                                          : "NAME",
                           "JOBS", "GPU TIME", "IDLE", "MEAN WAIT", "LONGEST WAIT", "FAILED", "REFUSED", "FAULTS"}};
-  for (const auto* row : rows) lines.push_back(usage_row(row->first, row->second));
-  lines.push_back(usage_row("(total)", made.total));
+  const bool has_foreign_use = made.total.foreign_gpu_seconds > 0;
+  if (has_foreign_use) lines.front().emplace_back("NO LEASE");
+  for (const auto* row : rows) lines.push_back(usage_row(row->first, row->second, has_foreign_use));
+  lines.push_back(usage_row("(total)", made.total, has_foreign_use));
   print(table(lines));
 }
 
-void log(const LogFilter& filter, bool json) {
+void log(const LogFilter& filter, bool json, bool follows) {
+  const auto show = [&](const std::vector<Event>& events) {
+    std::string text;
+    for (const Event& event : events) text += json ? dump_json(event_json(event)) : printable(event_text(event)) + "\n";
+    print(text);
+  };
   sync_with_service();
-  std::string text;
-  for (const Event& event : find_events(filter)) {
-    text += json ? dump_json(event_json(event)) : printable(event_text(event)) + "\n";
+  std::optional<DirectoryWatch> changes;
+  if (follows) changes.emplace(Strings{paths::state}, IN_MODIFY);
+  LogReader reader(filter);
+  show(reader.first_events());
+  // As with tail(1), it ends when its reader does, even if nothing more is logged.
+  for (pollfd output{STDOUT_FILENO, 0, 0}; changes && poll(&output, 1, 0) == 0;) {
+    changes->wait_until(uptime() + std::chrono::seconds(1));
+    show(reader.later_events());
   }
-  print(text);
 }
 
 }  // namespace gpuslot::cli

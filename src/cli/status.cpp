@@ -3,10 +3,12 @@
 #include "cli/trespassers.hpp"
 #include "client/connection.hpp"
 #include "confine/processes.hpp"
+#include "faults/fault_log.hpp"
 #include "faults/trespass_watch.hpp"
 #include "leases/command.hpp"
 #include "observe/foreign.hpp"
 #include "observe/readings.hpp"
+#include "policy/tree.hpp"
 #include "sys/clock.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
@@ -15,11 +17,22 @@
 namespace gpuslot::cli {
 namespace {
 
-/// A card that does nothing still shows a few percent.
-constexpr double idle_below = 0.05;
-
 struct ShownHost : HostStatus {
   ForeignProcesses trespassers;
+  std::map<std::string, Duration> logged_faults;  ///< only if a slot needs them
+
+  /// The time since 1970 at which the slot became offline, unhealthy or missing, if that is known.
+  [[nodiscard]] std::optional<Duration> since(const Slot& slot, const SlotStatus& status) const {
+    const auto logged = logged_faults.find(slot.name);
+    const bool is_faulty = status.state == State::unhealthy || status.state == State::missing;
+    return !status.since && is_faulty && logged != logged_faults.end() ? logged->second : status.since;
+  }
+
+  /// What the service last found of its use. A job is measured for all that is inside it.
+  [[nodiscard]] const IdleTime& use_of(const Lease& lease) const {
+    const auto job = std::ranges::find(leases, lease.nesting.counted_in, &Lease::id);
+    return job != leases.end() && is_inside(lease, *job, leases) ? job->idle_time : lease.idle_time;
+  }
 };
 
 /// Of the slot's cards together: the busiest and the hottest, and the sum of their memory.
@@ -51,11 +64,10 @@ Json readings_json(const Inventory& inventory, const Slot& slot, const Readings&
   });
 }
 
-Row reading_cells(const Reading& reading, bool is_held) {
+Row reading_cells(const Reading& reading, bool is_idle) {
   const auto gibibytes = [](double bytes) { return bytes / (1 << 30); };
   const std::string busy = reading.busy ? fmt::format("{:.0f}%", *reading.busy * 100) : "";
-  return {is_held && reading.busy && reading.busy < idle_below ? Cell(busy + " (idle)", Colour::yellow, "idle")
-                                                               : Cell(busy),
+  return {is_idle ? Cell(busy.empty() ? "idle" : busy + " (idle)", Colour::yellow, "idle") : Cell(busy),
           reading.memory_used && reading.memory_total
               ? fmt::format("{:.1f}/{:.0f} GiB", gibibytes(*reading.memory_used), gibibytes(*reading.memory_total))
               : "",
@@ -112,15 +124,18 @@ Json as_json(const ShownHost& host, const Readings& readings, Duration now) {
   const Overview overview = host.overview();
   const auto slot_json = [&](const Slot& slot) {
     const SlotStatus status = overview.status(slot);
-    const auto busy = reading_of(host.inventory, slot, readings).busy;
+    const auto since = host.since(slot, status);
     const auto with_idle = [&](const Lease* lease) {
       Json json = lease_json(*lease, now);
-      json["idle"] = busy ? Json(*busy < idle_below) : Json();
+      const IdleTime use = now == Duration(0) ? IdleTime{} : host.use_of(*lease);
+      json["idle"] = use.is_busy || use.idle_since ? Json(!use.is_busy) : Json();
+      json["idle_seconds"] = use.idle_since ? Json(in_seconds(now - *use.idle_since)) : Json();
       return json;
     };
     return Json{{"name", slot.name},
                 {"state", state_name(status.state)},
                 {"reason", text_or_null(status.reason)},
+                {"since", since ? Json(format_time(*since)) : Json()},
                 {"holders", mapped(status.holders, with_idle)},
                 {"shares", slot.shares},
                 {"gpus", mapped(slot.gpus, [&](std::size_t gpu) { return host.inventory.gpus[gpu].id.str(); })},
@@ -182,10 +197,13 @@ std::string slots_text(const ShownHost& host, const Readings& readings) {
   for (const Slot& slot : host.inventory.slots) {
     const SlotStatus status = overview.status(slot);
     const Row start{slot.name, {state_name(status.state), colour_of(status.state)}};
-    const Row end = reading_cells(reading_of(host.inventory, slot, readings), !status.holders.empty());
-    if (status.holders.empty())
+    const Reading reading = reading_of(host.inventory, slot, readings);
+    if (status.holders.empty()) {
+      const Row end = reading_cells(reading, false);
       rows.push_back({start[0], start[1], "", "", "", "", end[0], end[1], end[2], "", "", ""});
+    }
     for (const Lease* lease : status.holders) {
+      const Row end = reading_cells(reading, host.use_of(*lease).idle_since.has_value());
       Row& row = rows.emplace_back(holder_cells(lease->holder, lease->since));
       row.insert(row.begin(), start.begin(), start.end());
       const std::string left = lease->ends ? format_duration(std::max(*lease->ends - uptime(), Duration(0))) : "";
@@ -196,6 +214,11 @@ std::string slots_text(const ShownHost& host, const Readings& readings) {
     }
     // Each line is set off, so that a probe's output cannot pass for a row.
     for (const auto& line : split(status.reason, '\n')) reasons += paragraph(fmt::format("{}: {}", slot.name, line));
+    if (const auto since = host.since(slot, status)) {
+      reasons +=
+          paragraph(fmt::format("{}: {} since {}, for {}", slot.name, state_name(status.state), format_time(*since),
+                                format_duration(std::max(unix_time() - *since, Duration(0)))));
+    }
     for (const auto& note : notes_on_strangers(host, slot))
       reasons += paragraph(fmt::format("{}: {}", slot.name, note));
   }
@@ -223,13 +246,20 @@ void status(bool json, bool watch) {
   sync_with_service();
   std::optional<TableWatch> changes;
   if (watch) changes.emplace();
+  Readings readings;
+  std::optional<Duration> last_reading;
   for (Json shown;; changes.value().wait_until(uptime() + std::chrono::seconds(1))) {
     ShownHost host{observe_host()};
     host.trespassers = present_trespassers(host.inventory, host.conditions, host.leases);
+    if (std::ranges::any_of(host.conditions, &Condition::fails_checks)) host.logged_faults = logged_faults();
     // A pipe gets a new report only when more than the ages and the readings has changed.
     const Json ageless = as_json(host, {}, Duration(0));
     if (ageless == shown && !redraw) continue;
-    const Readings readings = take_readings(host.inventory);
+    // Each reading asks a card's firmware, and the table may change many times a second.
+    if (!last_reading || uptime() >= *last_reading + shortest_measure) {
+      readings = take_readings(host.inventory);
+      last_reading = uptime();
+    }
     if (json) {
       print(dump_json(as_json(host, readings, uptime()), watch ? -1 : 2));
     } else {

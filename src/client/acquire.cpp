@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "client/fatal_signals.hpp"
+#include "hardware/vendor.hpp"
 #include "leases/endings.hpp"
 #include "leases/file_format.hpp"
 #include "leases/log.hpp"
@@ -19,8 +20,9 @@
 namespace gpuslot {
 namespace {
 
-/// How far past its deadline a request waits for the service's answer, which a slow driver can hold up.
-constexpr Duration answers_grace = std::chrono::seconds(40);
+/// How far past its deadline a request waits for the service's answer, beside the time that the vendors' libraries
+/// may take.
+constexpr Duration answers_grace = std::chrono::seconds(20);
 
 /// A terminal under Ctrl-S would block us while we still seem able to take our turn.
 void warn_if_possible(const std::string& text) {
@@ -47,7 +49,8 @@ class Negotiation {
         stored_(std::move(stored)),
         ask_(std::move(ask)),
         front_end_(front_end),
-        process_(pidfd_of(front_end.process)) {
+        process_(pidfd_of(front_end.process)),
+        grace_(answers_grace + 2 * time_for_libraries(stored_.inventory.gpus)) {
     if (ask_.wait) deadline_ = uptime() + *ask_.wait;
   }
 
@@ -76,7 +79,7 @@ class Negotiation {
   }
 
   void reconnect_if_lost() {
-    if (deadline_ && uptime() > *deadline_ + answers_grace)
+    if (deadline_ && uptime() > *deadline_ + grace_)
       throw Error("the gpuslot service has not answered", "restart it", Exit::timed_out);
     if (service_.socket()) return;
     if (!is_queued_) {
@@ -96,7 +99,7 @@ class Negotiation {
     if (signals_) entries.push_back({signals_->descriptor(), POLLIN, 0});
     for (const Fd& pidfd : watched_) entries.push_back({pidfd.get(), POLLIN, 0});
     for (const int descriptor : interruptions_.descriptors) entries.push_back({descriptor, POLLIN, 0});
-    std::optional<Duration> until = deadline_ ? std::optional(*deadline_ + answers_grace + Duration(1)) : std::nullopt;
+    std::optional<Duration> until = deadline_ ? std::optional(*deadline_ + grace_ + Duration(1)) : std::nullopt;
     if (!service_.socket()) until = uptime() + service_.pause_before_next_try();
     if (poll(entries.data(), entries.size(), poll_timeout(until)) < 0 && errno != EINTR) fail_errno("poll");
   }
@@ -185,6 +188,7 @@ class Negotiation {
   request::Ask ask_;
   const FrontEnd& front_end_;
   const Fd process_;
+  const Duration grace_;
   std::optional<Duration> deadline_;
   bool has_asked_ = false;
   bool is_queued_ = false;

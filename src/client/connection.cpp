@@ -110,25 +110,31 @@ Reply Connection::call(const Request& request, const Fd& process, Duration timeo
   throw Error("the gpuslot service has not answered in " + format_duration(timeout), "restart it", Exit::timed_out);
 }
 
-void sync_with_service(bool looks_for_trespass) {
+void sync_with_service(bool looks_for_foreign_use) {
   if (!exists(paths::leases)) return;
-  const bool has_work = !stored_ids(paths::leases).empty() || !stored_ids(paths::queue).empty();
+  const bool has_holders = !stored_ids(paths::leases).empty() || !stored_ids(paths::queue).empty();
+  const bool has_work =
+      has_holders || looks_for_foreign_use || exists(paths::foreign_use) || !list_directory(paths::notices).empty();
   const bool is_running = running_service().has_value();
   const bool is_member = access_error(paths::service_socket) != EACCES;
   // A report that is run every few seconds must not start the service again each time that it has left.
   const bool would_start = may_start_service() || (host_has_systemd() && exists(paths::service_socket));
-  if (is_running ? !is_member : would_start && !has_work) return;
+  if (is_running ? !is_member : would_start && !(is_member ? has_work : has_holders)) return;
   try {
     Connection service;
     if (!is_member) throw Error("the gpuslot service is not running", service_fix());
     if (!may_start_service() && !service.try_to_connect()) throw service.unreachable();
-    service.call(request::Sync{looks_for_trespass}, {}, looks_for_trespass ? time_to_send : time_for_restart);
+    service.call(request::Sync{looks_for_foreign_use}, {}, looks_for_foreign_use ? time_to_send : time_for_restart);
   } catch (const Error& error) {
     warn(Error(fmt::format("warning: {}, so {}", error.cause(),
-                           has_work ? "this is only what it last stored" : "no member can get a GPU"),
+                           has_holders ? "this is only what it last stored" : "no member can get a GPU"),
                error.fix())
              .what());
   }
+}
+
+void start_service_if_needed() {
+  if (!running_service()) sync_with_service();
 }
 
 }  // namespace gpuslot

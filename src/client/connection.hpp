@@ -47,6 +47,8 @@ class Connection {
 
 /// For a report, before it reads the service's files: has the service catch up, if it has anything to do.
 /// Warns if it cannot be reached.
-void sync_with_service(bool looks_for_trespass = false);
+void sync_with_service(bool looks_for_foreign_use = false);
+/// For a command of root's that may have left work for the service in its files.
+void start_service_if_needed();
 
 }  // namespace gpuslot

@@ -11,14 +11,14 @@
 namespace gpuslot {
 
 GPUSLOT_SPARSE_JSON(, Ruling, lines, blames_host, had_trespasser, owed, cause)
-GPUSLOT_SPARSE_JSON(inline, Aftermath, ruling, termination, leftovers, leftover_count, unused_for)
+GPUSLOT_SPARSE_JSON(inline, Aftermath, ruling, termination, leftovers, leftover_count, unused_for, is_requeued)
 GPUSLOT_JSON_FIELDS(FileVersion, inode, size, changed_ns)
 
 namespace request {
 GPUSLOT_SPARSE_JSON(inline, Ask, id, kind, is_run, name, container, program, words, requests, min_vram, allocation,
                     in_use, even_offline, wait, time_limit, idle_limit, exclusive, standby, may_join, named_job,
                     inherited_job, is_detached, only_watches, wants_news, gives_back, job_may_have_ended, supervisor,
-                    selectors, fault_code)
+                    selectors, fault_code, may_requeue, follows)
 GPUSLOT_SPARSE_JSON(inline, Take, offer, fence, kept_nodes, is_testbed)
 GPUSLOT_SPARSE_JSON(inline, PutOff, why)
 GPUSLOT_EMPTY_JSON(Present)
@@ -33,7 +33,7 @@ GPUSLOT_SPARSE_JSON(inline, CheckSlot, slot)
 GPUSLOT_SPARSE_JSON(inline, Hold, id, name, gpus, inside)
 GPUSLOT_SPARSE_JSON(inline, Cancel, ids, reason)
 GPUSLOT_EMPTY_JSON(CancelStranger)
-GPUSLOT_SPARSE_JSON(inline, Sync, looks_for_trespass, wants_setup)
+GPUSLOT_SPARSE_JSON(inline, Sync, looks_for_foreign_use, wants_setup)
 GPUSLOT_SPARSE_JSON(inline, StepOut, is_in_schedulers_job)
 GPUSLOT_SPARSE_JSON(inline, Reclaim, gpus)
 }  // namespace request

@@ -60,6 +60,8 @@ struct Ask {
   std::optional<ProcessId> supervisor;  ///< see Processes::supervisor
   std::optional<Selectors> selectors;
   std::optional<int> fault_code;
+  bool may_requeue = false;
+  std::string follows;  ///< the id of the lease after whose failure it asks again
   bool is_detached = false;
   bool only_watches = false;
   bool wants_news = false;
@@ -148,7 +150,7 @@ struct Reclaim {
 };
 /// Answered by Done, once the service has dealt with all that came before.
 struct Sync {
-  bool looks_for_trespass = false;
+  bool looks_for_foreign_use = false;
   bool wants_setup = false;  ///< the host has changed in a way that `setup` may mend; it runs at most once a second
 };
 

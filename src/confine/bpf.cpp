@@ -41,6 +41,11 @@ void DeviceProgram::answer(bool permit) {
   add(BPF_JMP | BPF_EXIT, 0);
 }
 
+void DeviceProgram::load_map(unsigned target, const Fd& map) {
+  add(BPF_LD | BPF_DW, target, BPF_PSEUDO_MAP_FD, 0, static_cast<unsigned>(map.get()));
+  add(0, 0);  // the upper half of that constant
+}
+
 Fd DeviceProgram::load(const char* name) const {
   bpf_attr request = bpf_request();
   request.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
@@ -58,6 +63,14 @@ bpf_attr bpf_request() {
 }
 
 long try_bpf(bpf_cmd command, bpf_attr& request) { return syscall(SYS_bpf, command, &request, sizeof request); }
+
+bool on_map_entry(bpf_cmd command, const Fd& map, const void* key, const void* value) {
+  bpf_attr request = bpf_request();
+  request.map_fd = static_cast<std::uint32_t>(map.get());
+  request.key = address_for_bpf(key);
+  request.value = address_for_bpf(value);
+  return try_bpf(command, request) == 0;
+}
 
 long call_bpf(bpf_cmd command, bpf_attr& request, const char* operation) {
   return check(try_bpf(command, request), operation);

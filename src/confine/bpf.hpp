@@ -23,8 +23,9 @@ class DeviceProgram {
 
   void add(unsigned code, unsigned target, unsigned source = 0, long offset = 0, unsigned value = 0);
   void skip_if(unsigned test, unsigned left, unsigned right, std::size_t count);
-  /// Two instructions.
+  /// Each of these is two instructions.
   void answer(bool permit);
+  void load_map(unsigned target, const Fd& map);
 
   [[nodiscard]] Fd load(const char* name) const;
 
@@ -38,6 +39,9 @@ bpf_attr bpf_request();
 long try_bpf(bpf_cmd command, bpf_attr& request);
 /// Throws on failure.
 long call_bpf(bpf_cmd command, bpf_attr& request, const char* operation);
+
+/// A command on one entry of a map. With BPF_MAP_GET_NEXT_KEY, `value` is for the key that comes next.
+bool on_map_entry(bpf_cmd command, const Fd& map, const void* key, const void* value = nullptr);
 
 template <typename Value>
 std::uint64_t address_for_bpf(const Value* value) {

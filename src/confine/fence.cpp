@@ -33,6 +33,9 @@ Allowed allowing(const std::vector<Node>& nodes, const Inventory& inventory) {
     for (const Node& node : gpu.nodes()) {
       if (!contains(gpu_majors(), node.number.major)) add_once(allowed.more_majors, node.number.major);
     }
+    if (nodes.empty() || !gpu.is_instance()) continue;
+    for (const unsigned minor : vendor_of(gpu).common_minors)
+      add_once(allowed.nodes, {gpu.compute.back().number.major, minor});
   }
   return allowed;
 }

@@ -25,6 +25,9 @@ struct Allowed {
 /// Where the host has a guard, the cgroup is then admitted, and the fence alone decides.
 /// Throws Exit::never only where the kernel says that it has no device programs, or that one above allows no other.
 void fence_cgroup_v2(const Fd& cgroup, const Allowed& allowed);
+/// How often the processes in and below a fenced cgroup have opened its GPUs' nodes. Returns nullopt if it has no fence
+/// that counts. For root.
+std::optional<std::uint64_t> opens_through_fence(const Fd& cgroup);
 
 struct RuleChange {
   std::string file;  ///< devices.deny or devices.allow

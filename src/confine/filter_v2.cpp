@@ -10,24 +10,49 @@
 namespace gpuslot {
 namespace {
 
-DeviceProgram fence_program(const Allowed& allowed) {
+constexpr const char* fence_name = "gpuslot_fence";
+
+/// The kernel gives each cgroup that the program is attached to a counter of its own in this map.
+Fd new_map_of_opens() {
+  bpf_attr request = bpf_request();
+  request.map_type = BPF_MAP_TYPE_CGROUP_STORAGE;
+  request.key_size = sizeof(bpf_cgroup_storage_key);
+  request.value_size = sizeof(std::uint64_t);
+  return Fd(call_bpf(BPF_MAP_CREATE, request, "make the fence's counter"));
+}
+
+void count_and_permit(DeviceProgram& program, const Fd& opens) {
+  program.load_map(BPF_REG_1, opens);
+  program.add(BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_2);
+  program.add(BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_get_local_storage);
+  program.add(BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_1, 0, 0, 1);
+  program.add(BPF_STX | BPF_XADD | BPF_DW, BPF_REG_0, BPF_REG_1);
+  program.answer(true);
+}
+
+Fd load_fence(const Allowed& allowed) {
+  const std::vector<unsigned> majors = allowed.denied_majors();
+  const std::vector<DeviceNumber> nodes =
+      without(allowed.nodes, [&](const DeviceNumber& node) { return !contains(majors, node.major); });
   DeviceProgram program;
   // Whether a node exists may be asked. podman 5 asks that of each in a folder that it is given, and stops at a
   // refusal.
   program.skip_if(BPF_JNE, DeviceProgram::access, 0, 2);
   program.answer(true);
-  for (const unsigned gpu_major : allowed.denied_majors()) {
-    std::vector<DeviceNumber> here =
-        without(allowed.nodes, [&](const DeviceNumber& device) { return device.major != gpu_major; });
-    program.skip_if(BPF_JNE, DeviceProgram::major, gpu_major, 3 * here.size() + 2);
-    for (const DeviceNumber& device : here) {
-      program.skip_if(BPF_JNE, DeviceProgram::minor, device.minor, 2);
-      program.answer(true);
-    }
+  std::size_t left = 3 * majors.size() + nodes.size() + 2;  // the instructions before the count
+  for (const unsigned major : majors) {
+    const auto here = without(nodes, [&](const DeviceNumber& node) { return node.major != major; });
+    --left;
+    program.skip_if(BPF_JNE, DeviceProgram::major, major, here.size() + 2);
+    for (const DeviceNumber& node : here) program.skip_if(BPF_JEQ, DeviceProgram::minor, node.minor, --left);
     program.answer(false);
+    left -= 2;
   }
   program.answer(true);
-  return program;
+  if (nodes.empty()) return program.load(fence_name);
+  const Fd opens = new_map_of_opens();
+  count_and_permit(program, opens);
+  return program.load(fence_name);
 }
 
 /// Loading a program takes the kernel longer than all the rest of a grant, so each is kept.
@@ -39,7 +64,7 @@ const Fd& loaded_fence(const Allowed& allowed) {
   if (std::exchange(owner, getpid()) != getpid()) loaded = new std::map<Allowed, Fd>;
   if (const auto found = loaded->find(allowed); found != loaded->end()) return found->second;
   if (loaded->size() >= most_kept) loaded->clear();
-  return (*loaded)[allowed] = fence_program(allowed).load("gpuslot_fence");
+  return (*loaded)[allowed] = load_fence(allowed);
 }
 
 /// The ids of a cgroup's own device programs, and the flags with which they were attached.
@@ -63,14 +88,25 @@ std::optional<AttachedPrograms> programs_of(const Fd& cgroup, std::uint32_t quer
   return found;
 }
 
-bool has_program(const Fd& cgroup, const Fd& program) {
-  bpf_prog_info info{};
+bool describe_program(const Fd& program, bpf_prog_info& info) {
   bpf_attr request = bpf_request();
   request.info.bpf_fd = static_cast<std::uint32_t>(program.get());
   request.info.info_len = sizeof info;
   request.info.info = address_for_bpf(&info);
+  return try_bpf(BPF_OBJ_GET_INFO_BY_FD, request) == 0;
+}
+
+/// For BPF_PROG_GET_FD_BY_ID and BPF_MAP_GET_FD_BY_ID. On failure, errno says why.
+Fd open_by_id(bpf_cmd command, std::uint32_t id) {
+  bpf_attr request = bpf_request();
+  request.start_id = id;
+  return Fd(try_bpf(command, request));
+}
+
+bool has_program(const Fd& cgroup, const Fd& program) {
+  bpf_prog_info info{};
   const auto attached = programs_of(cgroup);
-  return attached && try_bpf(BPF_OBJ_GET_INFO_BY_FD, request) == 0 && contains(attached->ids, info.id);
+  return attached && describe_program(program, info) && contains(attached->ids, info.id);
 }
 
 /// EINVAL and EPERM have many causes, such as a sandbox or a security module. So after a failure the kernel is asked
@@ -112,9 +148,7 @@ void attach_fence(const Fd& cgroup, const Allowed& allowed) {
   attach_program(cgroup, loaded_fence(allowed));
   const std::vector<std::uint32_t> after = before.empty() ? before : programs_in_effect(cgroup);
   for (const std::uint32_t id : without(before, [&](std::uint32_t each) { return contains(after, each); })) {
-    bpf_attr request = bpf_request();
-    request.prog_id = id;
-    const Fd displaced(try_bpf(BPF_PROG_GET_FD_BY_ID, request));
+    const Fd displaced = open_by_id(BPF_PROG_GET_FD_BY_ID, id);
     if (!displaced && errno == ENOENT) continue;  // its owner has just detached it
     check(displaced.get(), "keep the device filter of the cgroup above");
     attach_program(cgroup, displaced);
@@ -135,6 +169,21 @@ void fence_cgroup_v2(const Fd& cgroup, const Allowed& allowed) {
     throw Error(reason, Exit::never);
   }
   if (!allowed.nodes.empty()) admit_cgroup(cgroup);
+}
+
+std::optional<std::uint64_t> opens_through_fence(const Fd& cgroup) {
+  for (const std::uint32_t id : programs_of(cgroup).value_or(AttachedPrograms{{}}).ids) {
+    std::uint32_t map_id = 0;
+    bpf_prog_info info{};
+    info.nr_map_ids = 1;
+    info.map_ids = address_for_bpf(&map_id);
+    if (!describe_program(open_by_id(BPF_PROG_GET_FD_BY_ID, id), info) || std::string_view(info.name) != fence_name)
+      continue;
+    const bpf_cgroup_storage_key key{stat_of(cgroup).st_ino, BPF_CGROUP_DEVICE};
+    std::uint64_t opens = 0;
+    if (on_map_entry(BPF_MAP_LOOKUP_ELEM, open_by_id(BPF_MAP_GET_FD_BY_ID, map_id), &key, &opens)) return opens;
+  }
+  return std::nullopt;
 }
 
 }  // namespace gpuslot

@@ -48,15 +48,6 @@ void pin(const Fd& object, const char* path) {
   check(try_bpf(BPF_OBJ_PIN, request), "pin", path);
 }
 
-/// `value` is for the key that comes next, with BPF_MAP_GET_NEXT_KEY.
-bool on_entry(bpf_cmd command, const Fd& map, const std::uint64_t* key, const void* value = nullptr) {
-  bpf_attr request = bpf_request();
-  request.map_fd = number_for_bpf(map);
-  request.key = address_for_bpf(key);
-  request.value = address_for_bpf(value);
-  return try_bpf(command, request) == 0;
-}
-
 /// Every other device is let through after a few comparisons. So are mknod, which a runtime needs before the container
 /// has its lease, and the question whether a node exists, by which a process tells the guard from a scheduler's fence.
 Fd load_guard(std::vector<DeviceNumber> refused, const Fd& map) {
@@ -81,8 +72,7 @@ Fd load_guard(std::vector<DeviceNumber> refused, const Fd& map) {
     program.skip_if(BPF_JNE, BPF_REG_0, 0, 2);
     program.answer(false);
     program.add(BPF_STX | BPF_MEM | BPF_DW, BPF_REG_10, BPF_REG_0, key);
-    program.add(BPF_LD | BPF_DW, BPF_REG_1, BPF_PSEUDO_MAP_FD, 0, number_for_bpf(map));
-    program.add(0, 0);  // the upper half of that constant
+    program.load_map(BPF_REG_1, map);
     program.add(BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_2, BPF_REG_10);
     program.add(BPF_ALU64 | BPF_ADD, BPF_REG_2, 0, 0, static_cast<unsigned>(key));
     program.add(BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_map_lookup_elem);
@@ -106,12 +96,12 @@ void erase_living(const std::string& directory, std::set<std::uint64_t>& ids) {
 void forget_removed(const Fd& map) {
   std::set<std::uint64_t> ids;
   // A walk starts again if another process deletes its key.
-  for (std::uint64_t id = 0, steps = 0;
-       steps < std::uint64_t{4} * most_admitted && on_entry(BPF_MAP_GET_NEXT_KEY, map, steps == 0 ? nullptr : &id, &id);
+  for (std::uint64_t id = 0, steps = 0; steps < std::uint64_t{4} * most_admitted &&
+                                        on_map_entry(BPF_MAP_GET_NEXT_KEY, map, steps == 0 ? nullptr : &id, &id);
        ++steps)
     ids.insert(id);
   erase_living(paths::cgroups, ids);
-  for (const std::uint64_t& id : ids) on_entry(BPF_MAP_DELETE_ELEM, map, &id);
+  for (const std::uint64_t& id : ids) on_map_entry(BPF_MAP_DELETE_ELEM, map, &id);
 }
 
 }  // namespace
@@ -185,10 +175,10 @@ void admit_cgroup_id(std::uint64_t id, bool admitted) {
   if (!map && errno == ENOENT) return;
   check(map.get(), "open", paths::guard_map);
   const char nothing = 0;
-  if (!admitted) return void(on_entry(BPF_MAP_DELETE_ELEM, map, &id));
-  if (on_entry(BPF_MAP_UPDATE_ELEM, map, &id, &nothing)) return;
+  if (!admitted) return void(on_map_entry(BPF_MAP_DELETE_ELEM, map, &id));
+  if (on_map_entry(BPF_MAP_UPDATE_ELEM, map, &id, &nothing)) return;
   forget_removed(map);
-  if (!on_entry(BPF_MAP_UPDATE_ELEM, map, &id, &nothing)) fail_errno("have the guard admit a cgroup");
+  if (!on_map_entry(BPF_MAP_UPDATE_ELEM, map, &id, &nothing)) fail_errno("have the guard admit a cgroup");
 }
 
 bool is_admitted(const std::string& cgroup) {
@@ -196,7 +186,7 @@ bool is_admitted(const std::string& cgroup) {
   char value = 0;
   for (std::string path = cgroup; path.size() > 1; path = dirname(path)) {
     const std::uint64_t id = version_of(cgroup_directory(path).c_str()).inode;
-    if (on_entry(BPF_MAP_LOOKUP_ELEM, map, &id, &value)) return true;
+    if (on_map_entry(BPF_MAP_LOOKUP_ELEM, map, &id, &value)) return true;
   }
   return false;
 }

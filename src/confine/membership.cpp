@@ -20,7 +20,7 @@ std::optional<std::size_t> generations_between(const Lease& lease, const Candida
   const Processes& named = lease.holder.processes;
   std::vector<ProcessId> anchors = lease.strays;
   anchors.push_back(named.main);
-  if (named.caller) anchors.push_back(*named.caller);
+  if (named.caller && !lease.is_requeued) anchors.push_back(*named.caller);
   if (named.reaper && lease.is_run()) anchors.push_back(*named.reaper);
   const std::vector<pid_t>& ancestors = process.ancestors();
   for (std::size_t generation = 0; generation < ancestors.size(); ++generation) {

@@ -5,6 +5,7 @@
 #include "confine/cgroup.hpp"
 #include "confine/membership.hpp"
 #include "leases/table.hpp"
+#include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 
@@ -40,6 +41,14 @@ std::set<pid_t> children_of(pid_t parent) {
   return pids;
 }
 
+/// What an earlier attempt of a job has left stuck in the kernel is still a child of the same `run`.
+std::set<pid_t> children_older_than(pid_t parent, const ProcessId& command) {
+  return without(children_of(parent), [&](pid_t pid) {
+    const auto child = attempt("tell a process's age", [&] { return identify(pid); });
+    return !child || child->start >= command.start;
+  });
+}
+
 void add_members(const std::string& directory, std::set<pid_t>& pids) {
   add_pids(read_attribute(directory + "/cgroup.procs"), '\n', pids);
   struct stat status {};
@@ -58,10 +67,12 @@ void ProcessSet::add(const Lease& lease) {
   // Each is a subreaper, so all that the job starts stays its descendant while it lives.
   std::vector<Process> parents;
   for (const auto& id : {named.reaper, named.caller}) {
-    if (id && lease.is_run()) parents.push_back(found(*id));
+    if (id && lease.is_run() && !lease.is_requeued) parents.push_back(found(*id));
   }
   for (const Process& parent : parents) {
-    if (parent.pidfd) seen_.insert(parent.pid);
+    if (!parent.pidfd) continue;
+    seen_.insert(parent.pid);
+    if (lease.requeues > 0) seen_.merge(children_older_than(parent.pid, named.main));
   }
   if (Process main = found(named.main); main.pidfd && main.pid != 1) {
     mains_.insert(main.pid);

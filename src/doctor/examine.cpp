@@ -37,6 +37,7 @@ Findings examine() {
     if (plan.compiled.inventory.slots.empty()) findings.push_back({"this host has no slots", "gpuslot list", false});
     examine_specs(plan, findings);
   });
+  try_step([&] { examine_slots(findings); });
   const Inventory& inventory = plan.compiled.inventory;
   const Inventory for_containers = without_vfio(inventory);
   try_step([&] { examine_account(for_containers, findings); });

@@ -13,6 +13,8 @@ Findings examine();
 void examine_account(const Inventory& inventory, Findings& findings);
 /// GPUs that cannot be used, and what `any` means here.
 void examine_gpus(const Inventory& inventory, Findings& findings);
+/// The slots that are unhealthy or missing.
+void examine_slots(Findings& findings);
 /// The probe and the recovery command, cleaning, and idle limits.
 void examine_health(const Inventory& inventory, Findings& findings);
 /// What keeps this user's virtual machines from the cards that are meant for them.

@@ -5,6 +5,7 @@
 #include "confine/membership.hpp"
 #include "confine/processes.hpp"
 #include "doctor/examine.hpp"
+#include "inventory/host_variables.hpp"
 #include "leases/table.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
@@ -38,6 +39,10 @@ void examine_earlier_openers(const Inventory& inventory, Findings& findings) {
 void examine_guard(const Inventory& inventory, Findings& findings) {
   if (!is_guard_raised())
     return findings.push_back({"'unleased: deny' is configured, but the guard is not in force", "sudo gpuslot setup"});
+  if (is_guarded()) {
+    findings.push_back({"under 'unleased: deny' a program sees no GPU unless it has a lease, and this shell has none",
+                        "gpuslot run -- COMMAND", false});
+  }
   const Selection displays =
       without(inventory.offered(), [&](std::size_t gpu) { return !drives_a_display(inventory.gpus[gpu]); });
   if (!displays.empty())

@@ -1,5 +1,5 @@
-
-
+// The slots that are out of service, and what keeps the others healthy.
+#include "confine/cgroup.hpp"
 #include "doctor/examine.hpp"
 #include "faults/cleaning.hpp"
 #include "faults/holder_work.hpp"
@@ -7,6 +7,9 @@
 #include "faults/probe.hpp"
 #include "faults/probe_record.hpp"
 #include "hardware/vendor.hpp"
+#include "inventory/store.hpp"
+#include "observe/observe.hpp"
+#include "policy/overview.hpp"
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
@@ -90,10 +93,28 @@ void examine_idle_limits(const Inventory& inventory, Findings& findings) {
 
 }  // namespace
 
+void examine_slots(Findings& findings) {
+  const auto inventory = load_inventory_if_any();
+  if (!inventory) return;
+  const Conditions conditions = observe_conditions(*inventory, {}, {});
+  const Leases none;
+  const Overview overview(*inventory, conditions, none);
+  for (const Slot& slot : inventory->slots) {
+    const SlotStatus status = overview.status(slot);
+    // examine_gpus reports a GPU that has a problem of its own.
+    const bool has_problem =
+        std::ranges::any_of(slot.gpus, [&](std::size_t gpu) { return inventory->gpus[gpu].problem.has_value(); });
+    if ((status.state != State::unhealthy && status.state != State::missing) || has_problem) continue;
+    findings.push_back(
+        {fmt::format("{} is {}: {}", inventory->describe(slot.gpus), state_name(status.state), status.reason),
+         status.state == State::missing ? "sudo gpuslot setup" : "sudo gpuslot check " + slot.name});
+  }
+}
+
 void examine_health(const Inventory& inventory, Findings& findings) {
   if (inventory.slots.empty()) return;
   const HealthSettings& health = inventory.settings.health;
-  for (const auto& error : unstartable_commands(health)) findings.push_back({error, config_fix});
+  for (const auto& error : unstartable_commands(inventory.settings)) findings.push_back({error, config_fix});
   examine_probes(inventory, findings);
   examine_cleaning(inventory, findings);
   for (const auto& [card, reason] : overruled_faults()) {
@@ -111,6 +132,13 @@ void examine_health(const Inventory& inventory, Findings& findings) {
     }
   }
   examine_idle_limits(inventory, findings);
+  for (const auto& daemon : health.foreign_except) {
+    if (exists(cgroup_directory("/" + daemon)) || (daemon.starts_with('/') && exists(daemon))) continue;
+    findings.push_back(
+        {fmt::format("health.foreign_except names {}, which is no cgroup now and no program's whole path",
+                     quote(daemon)),
+         config_fix, false});
+  }
 }
 
 }  // namespace gpuslot

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/acquire.hpp"
+#include "faults/fault_log.hpp"
 #include "faults/holder_work.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/live_work.hpp"
@@ -10,7 +11,6 @@
 #include "faults/trespass.hpp"
 #include "hardware/vfio.hpp"
 #include "inventory/store.hpp"
-#include "leases/log.hpp"
 #include "leases/table.hpp"
 #include "observe/card.hpp"
 #include "observe/marks.hpp"
@@ -24,12 +24,8 @@
 namespace gpuslot {
 namespace {
 
-std::optional<std::string> fault_of(const Inventory& inventory, const Conditions& cards, const Slot& slot) {
-  for (const std::size_t gpu : slot.gpus) {
-    if (cards[gpu].state != State::free) return cards[gpu].reason;
-  }
-  const auto mark = unhealthy_mark(inventory, slot.gpus);
-  return mark ? std::optional(mark->reason) : std::nullopt;
+std::string fault_text(const Inventory& inventory, const Slot& slot, const std::string& fault) {
+  return fmt::format("{} is faulty: {}", inventory.describe(slot.gpus), fault);
 }
 
 /// The probe has a lease of its own inside the holder's, so the slot stays taken if the probe cannot be killed.
@@ -83,25 +79,37 @@ bool is_part_of_a_probe(const Lease& lease) {
   });
 }
 
-/// The lease's slots that fail the quick checks or are marked unhealthy, as lines. Each is logged once.
+/// The lease's slots that fail the quick checks or are marked unhealthy, as lines. It logs them.
 Strings report_faults(const Inventory& inventory, const Lease& lease, Examination examination) {
   const Conditions cards = check_cards(inventory);
+  const bool has_held_it = examination != Examination::before && !lease.needs.is_owed;
   Strings lines;
   for (const Slot* slot : inventory.slots_of(inventory.find(lease.held.gpus))) {
     const auto fault = fault_of(inventory, cards, *slot);
     if (!fault) continue;
-    const Strings parts = split(fmt::format("{} is faulty: {}", inventory.describe(slot->gpus), *fault), '\n');
+    const Strings parts = split(fault_text(inventory, *slot, *fault), '\n');
     for (const auto& part : parts)
       lines.push_back(&part == parts.data() ? part : fmt::format("{}: {}", slot->name, part));
-    Event event = gpu_event("fault", inventory, slot->gpus, *fault);
-    if (examination != Examination::before && !lease.needs.is_owed) {
-      if (!find_events({.slot = slot->name, .job = lease.id, .events = {"fault"}}).empty()) continue;
-      const Event of_card = std::exchange(event, lease_event("fault", lease));
-      std::tie(event.slots, event.gpus, event.message) = std::tie(of_card.slots, of_card.gpus, of_card.message);
-    }
-    record(event);
+    log_health(inventory, cards, slot->gpus, "", has_held_it ? &lease : nullptr);
+    if (has_held_it) log_fault_for(lease, inventory, *slot, *fault);
   }
   return lines;
+}
+
+/// An outage that one card's probe has found is likely to hold for the others of its vendor. These are the slots that
+/// have yet to show it.
+Strings slots_to_try_for_outage(const Inventory& inventory, const Selection& probed) {
+  Strings slots;
+  for (const std::size_t gpu : probed) {
+    if (!unhealthy_mark(inventory, {gpu}).value_or(Mark{}).is_outage) continue;
+    for (const Slot& slot : inventory.slots) {
+      const Gpu& first = inventory.gpus[slot.gpus.front()];
+      if (first.vendor == inventory.gpus[gpu].vendor && !first.vfio && !first.missing &&
+          !unhealthy_mark(inventory, slot.gpus))
+        add_once(slots, slot.name);
+    }
+  }
+  return slots;
 }
 
 /// Whether an owed probe has been made up for while it waited, as by the verdict on the slot's last holder.
@@ -111,16 +119,34 @@ bool is_settled(const Inventory& inventory, const Lease& owed) {
 }
 
 bool is_all_well(const Inventory& inventory, const Selection& gpus, KernelLog& news) {
-  bool is_resetting = false;
-  if (news.read_on() != 0) {
-    news.count(inventory);
-    is_resetting = news.forget_settled(inventory);
-  }
+  const bool is_resetting = news.catch_up(inventory);
   const auto passes = [&](std::size_t gpu) { return check_card(inventory.gpus[gpu]).state == State::free; };
   return !is_resetting && std::ranges::all_of(gpus, passes) && !unhealthy_mark(inventory, gpus);
 }
 
 }  // namespace
+
+std::vector<CardFault> watch_leased_cards(const Inventory& inventory, KernelLog& news, const IsStuck& is_stuck) {
+  news.catch_up(inventory);
+  Selection leased;
+  for (const Lease& lease : live_leases()) std::ranges::copy(held_gpus(inventory, lease), std::back_inserter(leased));
+  const Conditions cards = check_cards(inventory, is_stuck);
+  std::vector<CardFault> faults;
+  Selection faulty;
+  for (const Slot* slot : inventory.slots_of(leased)) {
+    for (const std::size_t gpu : slot->gpus) {
+      const auto mark = unhealthy_mark(inventory, {gpu});
+      const bool fails_checks = cards[gpu].state != State::free && !cards[gpu].needs_setup;
+      // An outage keeps programs from starting, and leaves alone those that run.
+      if (!fails_checks && (!mark || mark->is_outage)) continue;
+      const std::string text = fault_text(inventory, *slot, fails_checks ? cards[gpu].reason : mark->reason);
+      faults.push_back({inventory.gpus[gpu].id, text.substr(0, text.find('\n'))});
+      if (fails_checks) faulty.push_back(gpu);
+    }
+  }
+  if (!faulty.empty()) log_health(inventory, cards, faulty);
+  return faults;
+}
 
 Examination examination_after(const HealthSettings& health, bool failed) {
   if (health.after_job == AfterJob::never) return Examination::look;
@@ -140,7 +166,7 @@ Examined examine_holder(const Inventory& inventory, const Lease& lease, Examinat
   const Selection gpus = inventory.find(lease.held.gpus);
   Examined found;
   ForeignWork foreign(inventory, gpus);
-  found.verdict.trespassers = trespassers_of(lease, trespasses_in(inventory, foreign.at_first()));
+  found.verdict.trespassers = trespassers_of(inventory, lease, trespasses_in(inventory, foreign.at_first()));
   KernelLog log;
   log.await_resets(inventory, gpus);
   log.count(inventory);
@@ -155,6 +181,8 @@ Examined examine_holder(const Inventory& inventory, const Lease& lease, Examinat
         found.owed.push_back(slot->name);
     }
     log.count(inventory);
+    if (!lease.needs.is_owed)
+      std::ranges::move(slots_to_try_for_outage(inventory, gpus), std::back_inserter(found.owed));
   }
   found.verdict.messages = log.messages_about(inventory, gpus, lease.since);
   found.verdict.faults = report_faults(inventory, lease, examination);

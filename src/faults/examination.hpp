@@ -4,12 +4,13 @@
 #include "client/protocol.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/verdict.hpp"
+#include "observe/observe.hpp"
 
 namespace gpuslot {
 
 struct Examined {
   Verdict verdict;
-  Strings owed;  ///< the slots on which work has failed, and that cannot be probed yet
+  Strings owed;  ///< the slots that cannot be probed yet though work on them has failed, or that may share an outage
 };
 
 /// The one that `health.after_job` asks for.
@@ -22,5 +23,9 @@ Examined examine_holder(const Inventory& inventory, const Lease& lease, Examinat
 /// have anything against its cards. That one learns only of the trespassers that have been seen already.
 /// `news` is a reader that lives long, and so has only the new records left to read.
 Examined examine_at_end(const Inventory& inventory, const Lease& lease, bool failed, KernelLog& news);
+
+/// For the service, while the holders run: reads on in the kernel's log, and returns the faults of the leased GPUs. It
+/// logs those that are new.
+std::vector<CardFault> watch_leased_cards(const Inventory& inventory, KernelLog& news, const IsStuck& is_stuck);
 
 }  // namespace gpuslot

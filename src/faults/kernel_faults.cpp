@@ -4,9 +4,9 @@
 
 #include <cerrno>
 
+#include "faults/fault_log.hpp"
 #include "faults/marking.hpp"
 #include "hardware/vendor.hpp"
-#include "leases/log.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
@@ -76,7 +76,7 @@ void lift_kernels_marks(const Inventory& inventory, const Selection& gpus) {
       without(gpus, [&](std::size_t gpu) { return !unhealthy_mark(inventory, {gpu}).value_or(Mark{}).by_kernel; });
   if (marked.empty()) return;
   set_unhealthy(inventory, marked, std::nullopt);
-  record(gpu_event("recovered", inventory, marked, "the kernel says that it works again"));
+  log_health(inventory, Conditions(inventory.gpus.size()), marked, "the kernel says that it works again");
 }
 
 }  // namespace
@@ -152,7 +152,7 @@ Selection KernelLog::count(const Inventory& inventory) {
         set_unhealthy(inventory, whole,
                       fmt::format("{}the kernel says: {}", cause == news.reset ? "its reset has not ended; " : "",
                                   cause->text.substr(0, longest_kernel_message)),
-                      true);
+                      Evidence::kernel);
         marked.insert(marked.end(), whole.begin(), whole.end());
       } else if (news.is_cured) {
         lift_kernels_marks(inventory, whole);
@@ -161,6 +161,7 @@ Selection KernelLog::count(const Inventory& inventory) {
       last = std::max(last, news.reset != nullptr && !hangs ? news.reset->number - 1 : records_.back().number);
     }
     store_counted(counted);
+    log_health(inventory, Conditions(inventory.gpus.size()), marked);
   });
   return marked;
 }
@@ -189,14 +190,20 @@ void KernelLog::await_resets(const Inventory& inventory, const Selection& gpus, 
     poll(nullptr, 0, 100);
 }
 
-bool KernelLog::forget_settled(const Inventory& inventory) {
+bool KernelLog::catch_up(const Inventory& inventory) {
+  if (read_on() == 0) return false;
+  count(inventory);
   const Counted counted = load_counted();
-  const bool is_unsettled = std::ranges::any_of(cards_among(inventory, inventory.offered()), [&](const Gpu* card) {
-    return uncounted_news(records_, counted, *card).reset != nullptr;
-  });
-  if (!is_unsettled) records_ = {};
+  bool is_resetting = false;
+  bool is_unsettled = false;
+  for (const Gpu* card : cards_among(inventory, inventory.offered())) {
+    const CardNews news = uncounted_news(records_, counted, *card);
+    is_resetting = is_resetting || news.reset != nullptr;
+    is_unsettled = is_unsettled || is_young(news.bus_trouble);
+  }
+  if (!is_resetting && !is_unsettled) records_ = {};
   clock_lead_.reset();
-  return is_unsettled;
+  return is_resetting;
 }
 
 Strings KernelLog::messages_about(const Inventory& inventory, const Selection& gpus, Duration start) {

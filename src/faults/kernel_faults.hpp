@@ -17,13 +17,13 @@ class KernelLog {
  public:
   KernelLog();
 
-  /// Reads on, and returns a place in the log, for `since`. It holds until forget_settled.
+  /// Reads on, and returns a place in the log, for `since`. It holds until catch_up.
   std::size_t read_on();
   /// What the records from that place on say of a card.
   [[nodiscard]] CardNews since(std::size_t place, const Gpu& gpu) const;
 
-  /// Marks each card that has a new fault, and lifts the kernel's marks of those that are cured. Each record of this
-  /// boot counts once. Returns the GPUs that it marked.
+  /// Marks each card that has a new fault, lifts the kernel's marks of those that are cured, and logs both. Each
+  /// record of this boot counts once. Returns the GPUs that it marked.
   Selection count(const Inventory& inventory);
   /// Under the operator's lock: no record so far will count against these GPUs.
   void forgive(const Inventory& inventory, const Selection& gpus);
@@ -32,9 +32,9 @@ class KernelLog {
   bool is_resetting(const Inventory& inventory, const Selection& gpus);
   /// Until that is no longer so, or `give_way`.
   void await_resets(const Inventory& inventory, const Selection& gpus, const std::function<bool()>& give_way = {});
-  /// For a reader that lives long, after `count`: drops the records, unless a reset is under way. Returns whether one
-  /// is.
-  bool forget_settled(const Inventory& inventory);
+  /// For a reader that lives long: counts the new records, and drops them unless more is to come of them. Returns
+  /// whether a reset is under way.
+  bool catch_up(const Inventory& inventory);
 
   /// The records about these GPUs from this uptime on, as a bounded number of lines that are safe to print.
   Strings messages_about(const Inventory& inventory, const Selection& gpus, Duration start);

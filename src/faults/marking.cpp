@@ -29,12 +29,15 @@ void with_operator_lock(const std::function<void()>& action) {
 }
 
 bool change_marks(const Inventory& inventory, const Selection& gpus, State state,
-                  const std::optional<std::string>& reason, bool by_kernel) {
+                  const std::optional<std::string>& reason, Evidence evidence) {
   Marks marks;
-  Selection were_marked;
-  const auto add = [&](std::size_t index, const Mark& like) {
+  std::map<std::size_t, Duration> were_marked;  // since when
+  const auto add = [&](std::size_t index, Mark mark) {
     const Gpu& gpu = inventory.gpus[index];
-    if (gpu.number) marks.push_back({*gpu.number, !gpu.id.partition, state, like.reason, like.since, like.by_kernel});
+    if (!gpu.number) return;
+    mark.number = *gpu.number;
+    mark.whole_card = !gpu.id.partition;
+    marks.push_back(std::move(mark));
   };
   for (const Mark& mark : load_marks()) {
     const Selection covered = marked_gpus(inventory, mark);
@@ -43,11 +46,22 @@ bool change_marks(const Inventory& inventory, const Selection& gpus, State state
       continue;
     }
     for (const std::size_t gpu : covered) {
-      contains(gpus, gpu) ? add_once(were_marked, gpu) : add(gpu, mark);
+      if (contains(gpus, gpu)) {
+        were_marked.emplace(gpu, mark.first);
+      } else {
+        add(gpu, mark);
+      }
     }
   }
-  for (const std::size_t gpu : reason ? gpus : Selection{})
-    add(gpu, {.reason = reason.value_or(""), .by_kernel = by_kernel});
+  for (const std::size_t gpu : gpus) {
+    if (!reason) break;
+    Mark mark{.state = state,
+              .reason = *reason,
+              .by_kernel = evidence == Evidence::kernel,
+              .is_outage = evidence == Evidence::outage};
+    if (were_marked.contains(gpu)) mark.first = were_marked.at(gpu);
+    add(gpu, mark);
+  }
   write_marks(paths::live_marks, marks);
   try {
     write_marks(paths::marks, marks);
@@ -59,8 +73,8 @@ bool change_marks(const Inventory& inventory, const Selection& gpus, State state
 }
 
 void set_unhealthy(const Inventory& inventory, const Selection& gpus, const std::optional<std::string>& reason,
-                   bool by_kernel) {
-  warn_on_error([&] { change_marks(inventory, gpus, State::unhealthy, reason, by_kernel); });
+                   Evidence evidence) {
+  warn_on_error([&] { change_marks(inventory, gpus, State::unhealthy, reason, evidence); });
 }
 
 void publish_marks() {

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -26,12 +27,12 @@
 
 namespace gpuslot {
 
-GPUSLOT_JSON_FIELDS(ProbeOrder, command, title, gpus, job, timeout, also_passes, is_recovery)
+GPUSLOT_JSON_FIELDS(ProbeOrder, command, title, gpus, job, timeout, also_passes, is_unconfined, variables, input)
 GPUSLOT_JSON_FIELDS(ProbeResult, end, how, output, exit_code, unfenced, is_stuck)
 
 namespace {
 
-constexpr std::size_t kept_output = 1024;
+constexpr std::size_t kept_output = 8192;
 constexpr Duration probes_time_to_die = std::chrono::seconds(2);
 
 bool has_sandbox = false;
@@ -42,13 +43,29 @@ void leave_sandbox() {
     check(setns(open_path("/proc/1/ns/mnt", O_RDONLY).get(), CLONE_NEWNS), "leave the service's sandbox");
 }
 
-void detach(const Fd& output) {
+void detach(const Fd& output, const std::string& input) {
   check(setsid(), "setsid");
   check(prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl");
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
   const sigset_t none = signal_set({});
   sigprocmask(SIG_SETMASK, &none, nullptr);
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) check(dup2(output.get(), stream), "dup2");
+  if (input.empty()) return;
+  const Fd file(check(memfd_create("input", MFD_CLOEXEC), "memfd_create"));
+  check(pwrite(file.get(), input.data(), input.size(), 0), "write the command's input");
+  check(dup2(file.get(), STDIN_FILENO), "dup2");
+}
+
+/// A program says why it fails last, as a rule, and after any banners.
+std::string last_lines_of(std::string_view output) {
+  constexpr std::size_t most_lines = 5;
+  constexpr std::size_t longest_line = 200;
+  const auto says_nothing = [](const std::string& line) {
+    return line.find_first_not_of(" \t\r!#*+-=_~") == std::string::npos;
+  };
+  Strings lines = without(split(trim(output), '\n'), says_nothing);
+  if (lines.size() > most_lines) lines.erase(lines.begin(), lines.end() - most_lines);
+  return join(mapped(lines, [](const std::string& line) { return shortened(line, longest_line); }), "\n");
 }
 
 /// One command, in the probe's own process.
@@ -58,7 +75,7 @@ class ProbeRun {
     // A runtime may open every GPU that it can reach, and one dead card would then fail the probes of all the others.
     // Where root has no cgroup to write to, as in a container, the probe runs with its variables alone.
     try {
-      if (!order_.is_recovery)
+      if (!order_.is_unconfined)
         fence(cgroup_.emplace().cgroup(), allowing(container_nodes(as_fenced(inventory), order_.gpus), inventory));
     } catch (const Error& error) {
       result_.unfenced = error.cause();
@@ -66,13 +83,15 @@ class ProbeRun {
     const bool is_unified = cgroup_ && host_has_cgroup_v2();
     const Fd none;
     const PendingCommand command(
-        order_.command, [this] { detach(output_.writer); }, is_unified ? cgroup_->cgroup().directory : none);
+        order_.command, [this] { detach(output_.writer, order_.input); },
+        is_unified ? cgroup_->cgroup().directory : none);
     pid_ = command.pid();
     if (cgroup_ && !is_unified) cgroup_->enter(pid_);
     if (is_unified) cgroup_path_ = cgroup_->cgroup().path;
     check(fcntl(output_.reader.get(), F_SETFL, O_NONBLOCK), "fcntl");
-    Environment variables = host_variables(inventory, order_.gpus, !order_.is_recovery && result_.unfenced.empty());
+    Environment variables = host_variables(inventory, order_.gpus, !order_.is_unconfined && result_.unfenced.empty());
     variables[job_variable] = order_.job;
+    if (order_.variables) variables = {order_.variables->begin(), order_.variables->end()};
     const char* own_path = std::getenv("PATH");
     path_ =
         variables.try_emplace("PATH", own_path == nullptr ? service_path : fmt::format("{}:{}", own_path, service_path))
@@ -101,7 +120,7 @@ class ProbeRun {
       kill(-pid_, SIGKILL);  // not yet reaped, so the number is still its own
       judge(wait_for(pid_));
     }
-    const bool may_leave_daemons = order_.is_recovery && result_.end == ProbeResult::End::passed;
+    const bool may_leave_daemons = order_.is_unconfined && result_.end == ProbeResult::End::passed;
     if (const pid_t stuck = may_leave_daemons ? 0 : end_all(uptime() + probes_time_to_die, Duration(5))) {
       // Whatever made us end it, a sound card lets go of its caller.
       end_as(ProbeResult::End::failed, fmt::format("hung, and cannot be killed (pid {})", stuck));
@@ -109,7 +128,7 @@ class ProbeRun {
       result_.is_stuck = true;
     }
     read_output();
-    result_.output = trim(result_.output);
+    result_.output = last_lines_of(result_.output);
     return result_;
   }
 

@@ -1,4 +1,4 @@
-// Running a probe or a recovery command: all its processes, timed, ended and waited for.
+// Running a probe, or another command of the operator's: all its processes, timed, ended and waited for.
 #pragma once
 
 #include "inventory/inventory.hpp"
@@ -32,8 +32,10 @@ struct ProbeOrder {
   Selection gpus;
   std::string job;  ///< the id of its lease
   Duration timeout{};
-  int also_passes = 0;       ///< an exit code beside 0
-  bool is_recovery = false;  ///< it has no fence, and may leave a daemon running
+  int also_passes = 0;                 ///< an exit code beside 0
+  bool is_unconfined = false;          ///< it has no fence, and may leave a daemon running
+  std::optional<Variables> variables;  ///< in the place of those of its GPUs
+  std::string input;
 };
 
 /// A process for a lease to name, which runs commands one after another. It is the parent of all that they start, and
@@ -73,6 +75,6 @@ constexpr const char* service_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/
 std::string why_not_startable(const Strings& command, const std::string& path = service_path);
 
 /// The same for each command of the configuration, as sentences.
-Strings unstartable_commands(const HealthSettings& health);
+Strings unstartable_commands(const Settings& settings);
 
 }  // namespace gpuslot

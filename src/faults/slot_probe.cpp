@@ -102,9 +102,12 @@ class SlotProber {
       if (result.end >= End::no_result) break;
       result = std::max(result, is_builtin(command) ? run_builtin(gpus) : run_operators(command, gpus), is_better);
     }
-    // The kernel's word stands, whatever else has failed.
-    if (result.end == End::faulty && !needs_work_ && how_.purpose != SlotProbing::Purpose::trial)
-      with_operator_lock([&] { set_unhealthy(inventory_, gpus_, result.text); });
+    // The kernel's word stands, whatever else has failed. An outage says nothing of a card that had failed before.
+    const bool keeps_mark = needs_work_ || (mark && !mark->is_outage && result.is_outage);
+    if (result.end == End::faulty && !keeps_mark && how_.purpose != SlotProbing::Purpose::trial) {
+      const Evidence evidence = result.is_outage ? Evidence::outage : Evidence::probe;
+      with_operator_lock([&] { set_unhealthy(inventory_, gpus_, result.text, evidence); });
+    }
     if (!mark || result.end == End::faulty) return result;
     return result.end == End::passed ? lift(*mark) : result;
   }
@@ -148,8 +151,8 @@ class SlotProber {
     // Nothing tells whether it has done any work, so where the built-in probe can do some, that must pass too.
     for (const std::size_t gpu : needs_work_ && !inventory_.gpus[gpus[0]].vfio ? gpus : Selection{}) {
       const ProbeOutcome outcome = ask_builtin(gpu).first;
-      has_worked_ = has_worked_ &&
-                    contains(std::array{ProbeOutcome::worked, ProbeOutcome::answered, ProbeOutcome::unusable}, outcome);
+      using enum ProbeOutcome;
+      has_worked_ = has_worked_ && contains(std::array{worked, answered, unusable, host_down}, outcome);
     }
     return {};
   }
@@ -174,9 +177,13 @@ class SlotProber {
                                   .also_passes = static_cast<int>(answered)});
     const auto said = static_cast<ProbeOutcome>(run.exit_code);
     if (run.end == ProbeResult::End::stopped) return {put_off, without_result(run)};
-    const ProbeOutcome outcome = run.end == ProbeResult::End::not_started                                     ? unusable
-                                 : contains(std::array{worked, answered, condemned, unusable, put_off}, said) ? said
-                                                                                                              : failed;
+    ProbeOutcome outcome =
+        contains(std::array{worked, answered, condemned, host_down, unusable, put_off}, said) ? said : failed;
+    if (run.end == ProbeResult::End::not_started) outcome = unusable;
+    // A host on which the probe has never worked stays open: its jobs may bring all that they need.
+    if (outcome == host_down && how_.purpose != SlotProbing::Purpose::trial &&
+        !load_probe_record().builtin_on(gpu).passed_with.empty())
+      return {outcome, {.end = End::faulty, .text = "the host has an outage: " + run.output, .is_outage = true}};
     if (run.exit_code > 0 && !run.output.empty()) run = {.how = "the built-in probe failed: " + run.output};
     if (outcome == put_off) return {outcome, {End::no_result, run.text()}};
     SlotResult result;

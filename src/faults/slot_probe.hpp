@@ -19,6 +19,7 @@ struct SlotResult {
   End end = End::passed;
   std::string text;  ///< why it has not passed, then the end of its output
   Strings notes;
+  bool is_outage = false;  ///< it is `faulty` through the host's fault, and not the card's
 };
 
 struct SlotProbing {

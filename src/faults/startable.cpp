@@ -74,14 +74,17 @@ std::string why_not_startable(const Strings& command, const std::string& path) {
   return "";
 }
 
-Strings unstartable_commands(const HealthSettings& health) {
+Strings unstartable_commands(const Settings& settings) {
+  const HealthSettings& health = settings.health;
   Strings sentences;
-  std::vector<std::pair<std::string, Strings>> commands{
-      {"probe", health.probe}, {"vfio_probe", health.vfio_probe}, {"recover", health.recover}};
-  for (const auto& [vendor, command] : health.vendor_probes) commands.emplace_back("probe." + vendor, command);
+  std::vector<std::pair<std::string, Strings>> commands{{"health.probe", health.probe},
+                                                        {"health.vfio_probe", health.vfio_probe},
+                                                        {"health.recover", health.recover},
+                                                        {"notify", settings.notify}};
+  for (const auto& [vendor, command] : health.vendor_probes) commands.emplace_back("health.probe." + vendor, command);
   for (const auto& [key, command] : commands) {
     const std::string obstacle = why_not_startable(command);
-    if (!obstacle.empty()) sentences.push_back(fmt::format("health.{} cannot be started: {}", key, obstacle));
+    if (!obstacle.empty()) sentences.push_back(fmt::format("{} cannot be started: {}", key, obstacle));
   }
   return sentences;
 }

@@ -1,8 +1,9 @@
 #include "faults/trespass.hpp"
 
 #include "confine/membership.hpp"
+#include "faults/foreign_log.hpp"
+#include "faults/notices.hpp"
 #include "leases/file_format.hpp"
-#include "leases/log.hpp"
 #include "policy/tree.hpp"
 #include "schedulers/allocation.hpp"
 #include "sys/error.hpp"
@@ -52,7 +53,7 @@ std::vector<Trespass> trespasses_in(const Inventory& inventory, const ForeignUse
   return found;
 }
 
-void note_trespass(const Trespass& trespass) {
+void note_trespass(const Inventory& inventory, const Trespass& trespass) {
   const Lease& lease = trespass.lease;
   if (!is_real_root() || !add_sighting(lease, trespass.trespasser) || !trespass.is_logged) return;
   Event event = foreign_event("trespass", trespass.trespasser);
@@ -61,23 +62,19 @@ void note_trespass(const Trespass& trespass) {
   event.job = lease.job();
   event.id = lease.id;
   event.name = lease.holder.name;
-  record(event);
+  announce(inventory, event);
 }
 
-std::vector<Trespass> look_for_trespass(const Inventory& inventory, const Selection& gpus) {
-  Selection leased;
-  for (const Lease& lease : live_leases()) {
-    for (const std::size_t gpu : held_gpus(inventory, lease)) {
-      if (contains(gpus, gpu)) add_once(leased, gpu);
-    }
-  }
-  std::vector<Trespass> found = trespasses_in(inventory, find_foreign_use(inventory, leased, full_search()));
-  std::ranges::for_each(found, note_trespass);
+std::vector<Trespass> look_for_foreign_use(const Inventory& inventory, const Selection& gpus, const UseSearch& search) {
+  const ForeignUse use = find_foreign_use(inventory, gpus, search);
+  std::vector<Trespass> found = trespasses_in(inventory, use);
+  for (const Trespass& trespass : found) note_trespass(inventory, trespass);
+  if (is_real_root()) log_foreign_use(inventory, use, search.depth == UseSearch::Depth::all ? gpus : Selection{});
   return found;
 }
 
-ForeignProcesses trespassers_of(const Lease& lease, const std::vector<Trespass>& found) {
-  std::ranges::for_each(found, note_trespass);
+ForeignProcesses trespassers_of(const Inventory& inventory, const Lease& lease, const std::vector<Trespass>& found) {
+  for (const Trespass& trespass : found) note_trespass(inventory, trespass);
   ForeignProcesses all = read_sightings(lease);
   for (const Trespass& trespass : found) {
     if (trespass.lease.id == lease.id) add_foreign_process(all, trespass.trespasser);

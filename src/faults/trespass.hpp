@@ -16,12 +16,14 @@ struct Trespass {
 std::vector<Trespass> trespasses_in(const Inventory& inventory, const ForeignUse& use);
 
 /// For root: notes it for its holder, and logs it unless that has been done. For any other user it does nothing.
-void note_trespass(const Trespass& trespass);
+void note_trespass(const Inventory& inventory, const Trespass& trespass);
 
-/// Searches those of the GPUs that are leased, and notes what it finds.
-std::vector<Trespass> look_for_trespass(const Inventory& inventory, const Selection& gpus);
+/// Searches these GPUs, and returns the trespasses. For root it notes those, and logs the use of the GPUs that are
+/// free.
+std::vector<Trespass> look_for_foreign_use(const Inventory& inventory, const Selection& gpus,
+                                           const UseSearch& search = full_search());
 
 /// Notes these, and returns all that have been seen during the lease.
-ForeignProcesses trespassers_of(const Lease& lease, const std::vector<Trespass>& found);
+ForeignProcesses trespassers_of(const Inventory& inventory, const Lease& lease, const std::vector<Trespass>& found);
 
 }  // namespace gpuslot

@@ -3,6 +3,7 @@
 #include "client/connection.hpp"
 #include "confine/membership.hpp"
 #include "hardware/vendor.hpp"
+#include "leases/foreign_spells.hpp"
 #include "leases/table.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
@@ -17,21 +18,22 @@ Selection gpus_with_strangers(const Inventory& inventory, const Conditions& cond
                  [&](std::size_t gpu) { return conditions[gpu].foreign_processes.empty(); });
 }
 
+/// The GPUs that nobody holds, and that have foreign use which is not in the log.
+Selection free_gpus_with_news(const Inventory& inventory, const Conditions& conditions, const Leases& leases) {
+  const std::vector<pid_t> logged =
+      mapped(read_foreign_spells(), [](const ForeignSpell& spell) { return spell.user.process.pid; });
+  return without(inventory.offered(), [&](std::size_t gpu) {
+    const auto holds_it = [&](const Lease& lease) { return contains(held_gpus(inventory, lease), gpu); };
+    const auto is_logged = [&](pid_t pid) { return contains(logged, pid); };
+    return std::ranges::all_of(conditions[gpu].foreign_processes, is_logged) || std::ranges::any_of(leases, holds_it);
+  });
+}
+
 bool has_no_strangers(const Conditions& conditions) {
   return std::ranges::all_of(conditions, [](const Condition& each) { return each.foreign_processes.empty(); });
 }
 
 }  // namespace
-
-void patrol_leased_gpus(const Inventory& inventory, bool asks_libraries) {
-  Selection gpus;
-  for (const Lease& lease : live_leases()) {
-    for (const std::size_t gpu : held_gpus(inventory, lease)) add_once(gpus, gpu);
-  }
-  const UseSearch quick{.ask_libraries = asks_libraries ? ask_linked_libraries : nullptr,
-                        .depth = UseSearch::Depth::compute};
-  std::ranges::for_each(trespasses_in(inventory, find_foreign_use(inventory, gpus, quick)), note_trespass);
-}
 
 void TrespassWitness::follow_up(const Inventory& inventory, const Conditions& conditions, const Leases& leases) {
   if (has_no_strangers(conditions)) return;
@@ -43,7 +45,12 @@ void TrespassWitness::follow_up(const Inventory& inventory, const Conditions& co
       }
     }
   }
-  if (!gpus.empty()) attempt("look for trespassers", [&] { look_for_trespass(inventory, gpus); });
+  for (const std::size_t gpu : free_gpus_with_news(inventory, conditions, leases)) {
+    for (const pid_t pid : conditions[gpu].foreign_processes) {
+      if (seen_.emplace("", pid).second) add_once(gpus, gpu);
+    }
+  }
+  if (!gpus.empty()) attempt("look for foreign use", [&] { look_for_foreign_use(inventory, gpus); });
 }
 
 ForeignProcesses present_trespassers(const Inventory& inventory, const Conditions& conditions, const Leases& leases) {
@@ -56,8 +63,8 @@ ForeignProcesses present_trespassers(const Inventory& inventory, const Condition
   const auto add = [&](const ForeignProcess& process, std::size_t gpu) {
     add_once(found.try_emplace(process.process.pid, process, Selection{}).first->second.second, gpu);
   };
-  bool is_news = false;
-  for (const Trespass& trespass : look_for_trespass(inventory, gpus)) {
+  bool is_news = !free_gpus_with_news(inventory, conditions, leases).empty();
+  for (const Trespass& trespass : look_for_foreign_use(inventory, gpus)) {
     const auto is_it = [&](const ForeignProcess& other) { return other.is_same(trespass.trespasser); };
     is_news = is_news || std::ranges::none_of(read_sightings(trespass.lease), is_it);
     for (const std::size_t gpu : inventory.find(trespass.trespasser.gpus)) add(trespass.trespasser, gpu);

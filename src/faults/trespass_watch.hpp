@@ -8,20 +8,17 @@
 
 namespace gpuslot {
 
-/// For the service's patrol: looks at what the drivers list for each leased GPU, and notes what it finds.
-void patrol_leased_gpus(const Inventory& inventory, bool asks_libraries);
-
-/// For the service's picks, which look again and again: follows up each foreign process on a leased GPU once.
+/// For the service's picks, which look again and again: follows up each foreign process once for each holder.
 class TrespassWitness {
  public:
   void follow_up(const Inventory& inventory, const Conditions& conditions, const Leases& leases);
 
  private:
-  std::set<std::pair<std::string, pid_t>> seen_;  ///< with the lease's id
+  std::set<std::pair<std::string, pid_t>> seen_;  ///< with the lease's id, or "" on a free GPU
 };
 
-/// For a report: the trespassers among the foreign processes of these conditions. It has the service note any that is
-/// new.
+/// For a report: the trespassers among the foreign processes of these conditions. It has the service note any
+/// foreign use that is new.
 ForeignProcesses present_trespassers(const Inventory& inventory, const Conditions& conditions, const Leases& leases);
 
 }  // namespace gpuslot

@@ -20,10 +20,10 @@ Strings Verdict::trespass_lines() const {
 }
 
 Strings Verdict::lines() const {
-  Strings all = mapped(messages, [](const std::string& message) { return "kernel: " + message; });
-  all.insert(all.end(), notes.begin(), notes.end());
+  Strings all = faults;
   std::ranges::move(trespass_lines(), std::back_inserter(all));
-  all.insert(all.end(), faults.begin(), faults.end());
+  for (const auto& message : messages) all.push_back("kernel: " + message);
+  all.insert(all.end(), notes.begin(), notes.end());
   return all;
 }
 

@@ -18,7 +18,7 @@ struct Verdict {
   [[nodiscard]] bool blames_host() const { return is_faulty() || !trespassers.empty(); }
   /// What the job is told of its trespassers.
   [[nodiscard]] Strings trespass_lines() const;
-  /// As the job is told.
+  /// As the job is told, with the reason first.
   [[nodiscard]] Strings lines() const;
 };
 

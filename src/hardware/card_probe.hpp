@@ -11,7 +11,8 @@ enum class ProbeOutcome {
   failed = 1,     ///< counts against the card only where the probe has passed before
   answered = 3,   ///< its driver offers no work, but has opened it and answered a query
   condemned = 4,  ///< its driver itself says that it needs a reset or a reboot
-  unusable = 69,  ///< the probe cannot be tried, as where the driver's library is absent or of another version
+  host_down = 5,  ///< no program could use the card, as where the driver's library is absent or of another version
+  unusable = 69,  ///< the probe cannot be tried, which says nothing of other programs
   put_off = 75,   ///< the host is short of memory, or the card is full or taken
 };
 

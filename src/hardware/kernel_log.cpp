@@ -15,13 +15,15 @@ namespace gpuslot {
 namespace {
 
 /// From the PCI core and the DRM core, under any driver.
-constexpr std::array<KernelSign, 10> common_signs{{
+constexpr std::array<KernelSign, 12> common_signs{{
     {"Unable to change power state from D3(cold|hot) to D0, device inaccessible"},
     {"can't change power state from D3(cold|hot) to D0 .config space inaccessible"},
     {"not ready [0-9]+ms after [A-Za-z0-9 >-]+; giving up"},
     {"device wedged, needs recovery"},
     {"device wedged, but (recovered through reset|no recovery needed)", KernelSign::cure},
     {"Initialized [a-z0-9_-]+ [0-9. ]+ for ", KernelSign::cure},
+    {"(AER: )?(PCIe Bus Error: severity=|Multiple )?Uncorrect(ed|able) ", KernelSign::bus_trouble},
+    {"DPC: containment event", KernelSign::bus_trouble},
     {"AER: can't recover", KernelSign::bus_error},
     {"AER: ((Root|Downstream) Port link has been reset|subordinate device reset failed)", KernelSign::link_reset},
     {"AER: [dD]evice recovery successful", KernelSign::bus_recovered},
@@ -70,8 +72,10 @@ std::string device_name(const KernelRecord& record) { return record.device.subst
 
 /// Whether it comes from the PCI core's handling of errors.
 bool is_of_the_bus(const KernelRecord& record) {
-  const std::string start = fmt::format(" {}: AER: ", device_name(record));
-  return record.from_kernel && record.text.find(start) == record.text.find(' ') && contains(record.text, ' ');
+  const std::size_t space = record.text.find(' ');
+  if (!record.from_kernel || space == std::string::npos) return false;
+  const std::string_view rest = std::string_view(record.text).substr(space + 1);
+  return rest.starts_with(device_name(record) + ": AER: ") || rest.starts_with(device_name(record) + ": DPC: ");
 }
 
 }  // namespace
@@ -121,16 +125,18 @@ CardNews read_news(std::span<const KernelRecord> records, const Gpu& gpu) {
   bool has_lost_link = false;
   for (const KernelRecord& record : records) {
     const bool is_its = is_about(record, gpu);
-    if (!is_its && !(awaits_bridge && is_of_the_bus(record))) continue;
+    const bool is_nameless = news.bus_trouble != nullptr && record.from_kernel && record.device.empty();
+    if (!is_its && !is_nameless && !(awaits_bridge && is_of_the_bus(record))) continue;
     const auto meaning = meaning_of(record, vendor_of(gpu));
-    if (!meaning || (!is_its && *meaning == bus_error)) continue;
-    if (contains(std::array{fault, final_fault, bus_error, bus_not_recovered}, *meaning)) {
+    if (!meaning || (!is_its && (is_nameless ? *meaning != driver_not_recovered : *meaning == bus_error))) continue;
+    const bool is_final_fault = *meaning == final_fault || *meaning == driver_not_recovered;
+    if (is_final_fault || contains(std::array{fault, bus_error, bus_not_recovered}, *meaning)) {
       if (news.fault == nullptr) news.fault = &record;
       // The kernel says the same of an error that is not fatal, after which the card may well go on working.
-      news.is_final = news.is_final || *meaning == final_fault || (*meaning == bus_not_recovered && has_lost_link);
+      news.is_final = news.is_final || is_final_fault || (*meaning == bus_not_recovered && has_lost_link);
     }
     if (*meaning == cure) news = {.is_cured = true, .lacked_memory = news.lacked_memory};
-    if (contains(std::array{fault, final_fault, cure, reset_begun, reset_skipped}, *meaning)) {
+    if (is_final_fault || contains(std::array{fault, cure, reset_begun, reset_skipped}, *meaning)) {
       news.reset = *meaning == reset_begun ? &record : nullptr;
       news.was_reset = true;
     }
@@ -138,6 +144,8 @@ CardNews read_news(std::span<const KernelRecord> records, const Gpu& gpu) {
     const bool is_over = *meaning == bus_recovered || *meaning == bus_not_recovered;
     awaits_bridge = !is_over && (awaits_bridge || *meaning == bus_error);
     has_lost_link = !is_over && (has_lost_link || *meaning == link_reset);
+    if (*meaning == bus_trouble || *meaning == link_reset) news.bus_trouble = &record;
+    if (is_over) news.bus_trouble = nullptr;
   }
   return news;
 }

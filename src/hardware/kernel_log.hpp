@@ -25,11 +25,12 @@ bool is_about(const KernelRecord& record, const Gpu& gpu);
 
 /// What some records say of one card. It points into them.
 struct CardNews {
-  const KernelRecord* fault = nullptr;  ///< the first that no later one cures
-  bool is_final = false;                ///< see KernelSign::final_fault
-  bool is_cured = false;                ///< of any fault before these records
-  const KernelRecord* reset = nullptr;  ///< one that has begun and not ended
-  bool was_reset = false;               ///< a reset has begun or ended
+  const KernelRecord* fault = nullptr;        ///< the first that no later one cures
+  bool is_final = false;                      ///< see KernelSign::final_fault
+  bool is_cured = false;                      ///< of any fault before these records
+  const KernelRecord* reset = nullptr;        ///< one that has begun and not ended
+  bool was_reset = false;                     ///< a reset has begun or ended
+  const KernelRecord* bus_trouble = nullptr;  ///< an error on its link, of which the PCI core has more to say
   bool lacked_memory = false;
 };
 CardNews read_news(std::span<const KernelRecord> records, const Gpu& gpu);

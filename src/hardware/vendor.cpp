@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sys/lists.hpp"
 #include "sys/units.hpp"
 
 namespace gpuslot {
@@ -22,6 +23,15 @@ bool has_arch_prefix(std::string_view name) {
   return std::ranges::any_of(vendors(), [&](const Vendor& vendor) {
     return !vendor.arch_prefix.empty() && name.starts_with(vendor.arch_prefix);
   });
+}
+
+Duration time_for_libraries(const std::vector<Gpu>& gpus) {
+  constexpr Duration for_each_card = std::chrono::seconds(5);
+  std::vector<GpuId> cards;
+  for (const Gpu& gpu : gpus) {
+    if (vendor_of(gpu).use_needs_library) add_once(cards, gpu.id.card());
+  }
+  return for_each_card * (1 + std::max<std::ptrdiff_t>(std::ssize(cards), 1));
 }
 
 bool are_peers(const Gpu& one, const Gpu& other) {

@@ -7,6 +7,7 @@
 
 #include "hardware/gpu.hpp"
 #include "sys/text.hpp"
+#include "sys/units.hpp"
 
 namespace gpuslot {
 
@@ -59,10 +60,12 @@ struct KernelSign {
     reset_begun,    ///< a fault, unless a cure follows soon
     reset_skipped,  ///< the reset that had begun is left to another
     host_shortage,  ///< the host had no memory to spare, which is no fault of the card
+    bus_trouble,    ///< an error on the card's link, whose recovery begins
     bus_error,      ///< a fault that the card's driver cannot deal with, and of which its bridge then has more to say
     link_reset,     ///< the bridge has reset the link, and the card has lost its state
     bus_recovered,
     bus_not_recovered,
+    driver_not_recovered,  ///< a final fault during such a recovery; the driver may not say which card it means
   };
   const char* pattern;  ///< an extended regular expression for the start of the message, after the driver's prefixes
   Meaning meaning = fault;
@@ -88,6 +91,8 @@ struct Vendor {
 
   /// The systemd services of its daemons, which need every GPU and take no lease.
   Strings daemons;
+  /// The minors under its instances' major that stand for no instance, and that a fence therefore leaves open.
+  std::vector<unsigned> common_minors;
 
   /// Adds what the vendor's driver knows to the DRM devices found.
   void (*discover)(const HostFiles& host, Discovered& found) = [](const HostFiles&, Discovered&) {};
@@ -120,8 +125,9 @@ struct Vendor {
   std::uint64_t (*memory_in_use)(const Gpu& gpu) = nullptr;
   /// Only its library can tell who uses a GPU, so a hook relies on what `check` last noted.
   bool use_needs_library = false;
-  /// Of the whole card, which is awake. It may hang. With use_needs_library, VendorTools has this instead.
-  WorkSigns (*read_work)(const Gpu& gpu) = nullptr;
+  /// Of a whole card that is awake, given by all its GPUs. It may hang. With use_needs_library, VendorTools has this
+  /// instead.
+  WorkSigns (*read_work)(const GpuRefs& card) = nullptr;
   /// That misses some work, which shows only in the fdinfo of the process that gave it.
   bool work_needs_fdinfo = false;
 
@@ -147,6 +153,10 @@ bool has_arch_prefix(std::string_view name);
 
 /// Whether both belong to one compute runtime that opens every GPU.
 bool are_peers(const Gpu& one, const Gpu& other);
+
+/// How long the vendors' libraries may take to start and answer. That grows with the cards, since a library starts each
+/// one that nothing keeps open.
+Duration time_for_libraries(const std::vector<Gpu>& gpus);
 
 /// The majors that are the same on every host, of nodes that give access to one particular card.
 const std::vector<unsigned>& gpu_majors();

@@ -13,7 +13,8 @@ namespace gpuslot {
 struct VendorUsage {
   Selection asked;  ///< the GPUs whose compute use they knew
   std::vector<GpuUse> uses;
-  Selection split;  ///< whole cards that now run work only in partitions
+  Selection split;          ///< whole cards that now run work only in partitions
+  Selection slow_to_start;  ///< cards that their driver shuts down whenever no process has them open
 };
 
 /// The GPUs that a driver or a runtime offers to this process.
@@ -71,7 +72,7 @@ struct VendorTools {
   bool (*refresh_spec)(const std::vector<Gpu>& gpus) = [](const std::vector<Gpu>&) { return false; };
 
   /// As Vendor::read_work, through its library.
-  WorkSigns (*read_work)(const Gpu& gpu) = nullptr;
+  WorkSigns (*read_work)(const GpuRefs& card) = nullptr;
 };
 
 /// In the order of vendors().

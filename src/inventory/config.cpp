@@ -95,6 +95,14 @@ std::string read_cgroup(const Entry& entry) {
   return join(parts, "/");
 }
 
+/// A program's whole path, or else a cgroup.
+std::string read_daemon(const Entry& entry) {
+  std::string text = entry.text();
+  const bool is_cgroup =
+      !text.starts_with('/') || text.starts_with(paths::cgroups) || text.find(".slice") != std::string::npos;
+  return is_cgroup ? read_cgroup(entry) : text;
+}
+
 Strings read_command(const Entry& entry) {
   return is_made_of(word_of(entry), "_-+./") ? texts_of(entry.items()) : Strings{"/bin/sh", "-c", entry.text()};
 }
@@ -119,7 +127,7 @@ Json read_vendor_probes(const Entry& map) {
 Json read_value(const Entry& entry, const Key& key, const Config& config) {
   const KeyRule& rule = key.rule;
   const std::string word = word_of(entry);
-  if (rule.may_be_none && word == "none") return {};
+  if (rule.may_be_none && (word == "none" || (word == "never" && rule.type == KeyType::positive_time))) return {};
   switch (rule.type) {
     case KeyType::cdi_kind:
       if (!is_cdi_kind(entry.text())) entry.reject("a domain and a class of two letters or more, as in vendor.com/gpu");
@@ -148,6 +156,8 @@ Json read_value(const Entry& entry, const Key& key, const Config& config) {
       return format_cpus(read_cpus(entry));
     case KeyType::cgroups:
       return mapped(entry.names(), read_cgroup);
+    case KeyType::daemons:
+      return mapped(entry.names(), read_daemon);
     case KeyType::users:
       if (entry.names().empty()) entry.reject("names of users, or of groups after an @, or all");
       return word == "all" ? Strings{} : texts_of(entry.names());

@@ -47,6 +47,11 @@ struct HealthSettings {
   Duration give_way = std::chrono::seconds(30);  ///< how long an unasked probe may keep a job waiting
   bool foreign = true;
   std::uint64_t foreign_memory = std::uint64_t{256} << 20;
+  /// The daemons that are no users of a GPU: cgroups as in Settings::unleased_except, and programs by their whole
+  /// paths.
+  Strings foreign_except;
+  /// How long a holder may do no work on a card that has died; nullopt for no limit.
+  std::optional<Duration> end_holders = std::chrono::minutes(1);
   AfterJob after_job = AfterJob::failure;
   Cleaning clean = Cleaning::where_safe;
   Strings recover;
@@ -83,6 +88,7 @@ struct Settings {
   JobSettings jobs;
   bool deny_unleased = false;  ///< the kernel refuses the slots' GPUs to whatever holds no lease
   Strings unleased_except;     ///< cgroups, by their paths with no slash at either end
+  Strings notify;  ///< the operator's command for a slot that leaves or returns to service, and for a trespass
 };
 
 struct Limits {

@@ -56,6 +56,7 @@ Keys keys_of(Settings& settings) {
       one_of("selectors", "selectors", settings.selectors, {selectors_names.begin(), selectors_names.end()}),
       one_of("unleased", "unleased", settings.deny_unleased, {"allow", "deny"}),
       key("unleased_except", "unleased_except", settings.unleased_except, {cgroups}),
+      key("notify", "notify", settings.notify, {.type = command, .may_be_none = true}),
       one_of("queue.order", "order", settings.queue.order, {"arrival", "fair"}),
       key("queue.per_user", "per_user", settings.queue.per_user, {.type = count, .most = 10000, .may_be_none = true}),
       one_of("jobs.isolation", "fenced_jobs", settings.jobs.fenced, {"none", "fenced"}),
@@ -70,6 +71,8 @@ Keys keys_of(Settings& settings) {
       key("health.recover", "recover", health.recover, {.type = command, .may_be_none = true}),
       key("health.foreign", "foreign", health.foreign, {flag}),
       key("health.foreign_memory", "foreign_memory", health.foreign_memory, {size}),
+      key("health.foreign_except", "foreign_except", health.foreign_except, {daemons}),
+      key("health.end_holders", "end_holders_ms", health.end_holders, {.type = positive_time, .may_be_none = true}),
   };
 }
 

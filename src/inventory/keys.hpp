@@ -22,6 +22,7 @@ enum class KeyType {
   probe,
   cpus,
   cgroups,
+  daemons,
   users,
   env
 };

@@ -22,7 +22,7 @@ void require_no_foreign_use(const Inventory& inventory, const Selection& gpus, c
                             const std::string& target) {
   ForeignProcesses strangers;
   if (holders.empty()) strangers = find_foreign_use(inventory, gpus, full_search()).processes;
-  for (const Trespass& trespass : look_for_trespass(inventory, gpus))
+  for (const Trespass& trespass : look_for_foreign_use(inventory, gpus))
     add_foreign_process(strangers, trespass.trespasser);
   if (strangers.empty()) return;
   if (!holders.empty()) sync_with_service(true);

@@ -51,6 +51,8 @@ Targets named_by(const Targets& all, const Inventory& inventory, const std::stri
   std::erase_if(found.leases, [&](const Lease& lease) { return !is_named(lease.id, lease.holder, target); });
   std::ranges::copy_if(all.waiters, std::back_inserter(found.waiters),
                        [&](const Waiter& waiter) { return is_named(waiter.id, waiter.holder, target); });
+  // An earlier attempt of a job that was queued again has been ended already.
+  if (found.leases.size() + found.waiters.size() > 1) std::erase_if(found.leases, std::mem_fn(&Lease::is_replaced));
   const std::size_t count = found.leases.size() + found.waiters.size();
   if (count > 1)
     throw Error(fmt::format("{} names {} holders or waiters", quote(target), count), "give an id from: gpuslot status",

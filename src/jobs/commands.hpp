@@ -20,7 +20,7 @@ struct DetachedJob {
 DetachedJob detach_job(JobOptions options, const Strings& command, const std::string& output);
 
 /// Returns, when the holders and waiters with these ids have ended, the status of the first that failed.
-int wait_for_jobs(const Strings& ids, std::optional<Duration> longest);
+int wait_for_jobs(const Strings& given, std::optional<Duration> longest);
 
 /// A lease for a process that is running already, and so cannot be fenced.
 Job acquire_for(const JobOptions& options, pid_t pid);

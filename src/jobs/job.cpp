@@ -50,6 +50,7 @@ Job new_job(const JobOptions& options, const std::string& program) {
   ask.exclusive = options.exclusive;
   ask.selectors = options.selectors;
   ask.fault_code = options.fault_code;
+  ask.may_requeue = options.requeues;
   ask.standby = options.standby;
   ask.is_detached = options.is_detached();
   ask.wants_news = options.verbose || isatty(STDERR_FILENO) != 0;

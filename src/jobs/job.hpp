@@ -20,7 +20,8 @@ struct JobOptions {
   bool for_containers = false;
   bool standby = false;
   bool dies_with_parent = false;
-  bool probe = false;  ///< probe the GPUs first, and wait for others if they fail
+  bool requeues = false;  ///< after a failure that is the host's
+  bool probe = false;     ///< probe the GPUs first, and wait for others if they fail
   std::optional<int> fault_code;
   std::optional<Selectors> selectors;
   unsigned words = 0;  ///< see Holder::words

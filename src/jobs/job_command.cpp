@@ -89,10 +89,14 @@ void JobCommand::dispose() {
   if (pending_) {
     kill(pending_->pid(), SIGKILL);
     wait_for(pending_->pid());
-    pending_.reset();
-    witness_.reset();
   }
   if (!cgroup_.path.empty()) remove_cgroup(cgroup_directory(cgroup_.path));
+  forget();
+}
+
+void JobCommand::forget() {
+  pending_.reset();
+  witness_.reset();
   cgroup_ = {};
   is_fenced_by_scheduler_ = false;
 }

@@ -26,6 +26,8 @@ class JobCommand {
   void start(const Environment& variables) const { pending_.value().start(variables); }
   /// Ends a command that will not start, and removes its cgroup.
   void dispose();
+  /// After the command has run, so that it can be prepared again.
+  void forget();
 
  private:
   [[nodiscard]] bool wants_cgroup(const Inventory& inventory) const;

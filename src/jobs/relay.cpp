@@ -52,13 +52,14 @@ bool is_pending(int signal) {
 
 }  // namespace
 
-Relay::Relay(const Process& command, SignalWitness& witness)
+Relay::Relay(const Process& command, SignalWitness& witness, bool keeps_descriptors)
     : command_(command),
       witness_(witness),
       signals_(catch_every_signal()),
       start_(uptime()),
       is_group_leader_(getpgrp() == getpid()),
-      next_look_(start_) {
+      next_look_(start_),
+      has_descriptors_to_close_(!keeps_descriptors) {
   if (is_group_leader_) terminal_ = Fd(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 }
 
@@ -133,11 +134,11 @@ void Relay::look() {
   const Duration now = uptime();
   if (!next_look_ || now < *next_look_) return;
   next_look_.reset();
-  if (has_callers_descriptors_ && now >= start_ + time_to_keep_descriptors) {
-    has_callers_descriptors_ = false;
+  if (has_descriptors_to_close_ && now >= start_ + time_to_keep_descriptors) {
+    has_descriptors_to_close_ = false;
     attempt("close the caller's descriptors", close_callers_descriptors);
   }
-  if (has_callers_descriptors_) next_look_ = start_ + time_to_keep_descriptors;
+  if (has_descriptors_to_close_) next_look_ = start_ + time_to_keep_descriptors;
   if (!terminal_) return;
   // A process of the command's may have been stopped for reading from the background.
   if (lend_terminal()) kill(-command_.pid, SIGCONT);

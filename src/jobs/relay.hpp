@@ -10,7 +10,8 @@ namespace gpuslot {
 class Relay {
  public:
   /// It blocks every signal, so make it before the command starts.
-  Relay(const Process& command, SignalWitness& witness);
+  /// It soon closes the caller's descriptors, unless it `keeps_descriptors` for another attempt.
+  Relay(const Process& command, SignalWitness& witness, bool keeps_descriptors);
 
   [[nodiscard]] const Fd& signals() const { return signals_; }
   /// Passes on the signals that have not reached the command by themselves.
@@ -45,7 +46,7 @@ class Relay {
   std::optional<Duration> next_look_;
   pid_t waker_ = 0;
   bool is_terminal_needed_here_ = false;  ///< by another program of a pipeline
-  bool has_callers_descriptors_ = true;
+  bool has_descriptors_to_close_;
   bool has_command_ = true;
   bool was_asked_to_end_ = false;
 };

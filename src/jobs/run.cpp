@@ -8,6 +8,7 @@
 #include "jobs/isolation.hpp"
 #include "jobs/job_command.hpp"
 #include "jobs/parents.hpp"
+#include "jobs/requeue.hpp"
 #include "jobs/supervision.hpp"
 #include "schedulers/allocation.hpp"
 #include "sys/command.hpp"
@@ -19,6 +20,11 @@
 
 namespace gpuslot {
 namespace {
+
+void tell_of_verdict(const Aftermath& aftermath) {
+  if (aftermath.termination && !aftermath.termination->why.empty()) warn(with_user_names(aftermath.termination->why));
+  for (const auto& line : aftermath.ruling.lines) warn(line);
+}
 
 void tell_of_leftovers(const Aftermath& aftermath, const Lease& lease) {
   if (aftermath.leftovers.empty()) return;
@@ -80,17 +86,25 @@ int run_job(const JobOptions& options, const Strings& words) {
   const bool is_scheduled = is_in_a_schedulers_job(ancestors);
   if (!is_scheduled) ancestors.resize(1);  // so that their variables are not read again
   JobCommand command(words, options, is_scheduled);
-  try {
-    prepare_job(job, command, options, std::move(ancestors), parents);
-  } catch (const std::exception& error) {
-    command.dispose();
-    give_up(job.service, job.request, error);
-    throw;
+  std::optional<Requeuer> requeuer;
+  JobEnd end;
+  for (bool runs_again = true; runs_again;) {
+    try {
+      prepare_job(job, command, options, ancestors, parents);
+    } catch (const std::exception& error) {
+      command.dispose();
+      give_up(job.service, job.request, error);
+      throw;
+    }
+    if (options.requeues && !requeuer) requeuer.emplace();
+    end = supervise(job, command, parents);
+    tell_of_verdict(end.aftermath);
+    runs_again = requeuer && requeuer->prepare_next_attempt(job, end);
+    if (runs_again) command.forget();
   }
-  const auto [status, aftermath] = supervise(job, command, parents);
+  const int status = end.status;
+  const Aftermath& aftermath = end.aftermath;
   const Termination termination = aftermath.termination.value_or(Termination{});
-  if (!termination.why.empty()) warn(with_user_names(termination.why));
-  for (const auto& line : aftermath.ruling.lines) warn(line);
   if (aftermath.unused_for && !aftermath.termination && !aftermath.ruling.blames_host)
     warn_of_unused_gpus(job, *aftermath.unused_for);
   tell_of_leftovers(aftermath, job.held.lease);

@@ -31,7 +31,7 @@ class Supervision {
         service_(job.service),
         command_(command.process()),
         witness_(command.witness()),
-        relay_(command_, witness_) {
+        relay_(command_, witness_, job.held.lease.may_requeue) {
     for (const ProcessId& parent : parents) {
       Liveness liveness = check_liveness(parent);
       has_lost_parent_ = has_lost_parent_ || !liveness.alive;
@@ -45,7 +45,7 @@ class Supervision {
       const auto aftermath = has_news_ ? read_news() : std::nullopt;
       reap();
       // The service has given up on a command that is stuck in the kernel, if that has no status by now.
-      if (aftermath) return {status_.value_or(SIGKILL), *aftermath};
+      if (aftermath) return {status_.value_or(SIGKILL), *aftermath, relay_.was_asked_to_end() || has_lost_parent_};
       stay_in_touch();
       relay_.look();
       if (!status_) continue;

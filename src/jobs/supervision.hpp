@@ -10,6 +10,7 @@ namespace gpuslot {
 struct JobEnd {
   int status = 0;  ///< the command's, as waitpid gives it
   Aftermath aftermath;
+  bool was_asked_to_end = false;  ///< by a signal to `run`, or by the end of its parent
 };
 
 /// Starts the command. Returns when that has ended and the service has dealt with it, or has taken too long.

@@ -1,5 +1,7 @@
 #include <poll.h>
 
+#include <set>
+
 #include "client/service_process.hpp"
 #include "confine/membership.hpp"
 #include "jobs/commands.hpp"
@@ -15,16 +17,27 @@ namespace {
 /// How long after a job's file has gone its end may still be on its way to the log.
 constexpr Duration time_to_log = std::chrono::seconds(5);
 
+/// An attempt that is stuck in the kernel keeps its lease, though its job has been queued again.
+bool is_replaced(const std::string& id) {
+  const auto lease = attempt("read a lease", [&] { return live_lease(id); }).value_or(std::nullopt);
+  return lease && lease->is_replaced;
+}
+
 /// Those of these starts of ids that are in the queue, or hold GPUs.
 Strings pending_among(const Strings& ids) {
-  std::set<std::string> stored;
-  // The queue first, so that one which is served meanwhile is not missed.
-  for (const char* directory : {paths::queue, paths::leases})
-    std::ranges::copy(stored_ids(directory), std::inserter(stored, stored.end()));
-  return without(ids, [&](const std::string& id) {
-    const auto next = stored.lower_bound(id);
-    return next == stored.end() || !next->starts_with(id);
-  });
+  Strings gone = ids;
+  // A job goes from the queue to the leases, and back if it is queued again. Neither step may make it seem to be gone.
+  for (const char* directory : {paths::queue, paths::leases, paths::queue, paths::leases}) {
+    if (gone.empty()) break;
+    const Strings stored = stored_ids(directory);
+    std::erase_if(gone, [&](const std::string& id) {
+      auto next = std::ranges::lower_bound(stored, id);
+      while (next != stored.end() && next->starts_with(id) && directory == paths::leases && is_replaced(*next)) ++next;
+      return next != stored.end() && next->starts_with(id);
+    });
+  }
+  const std::set<std::string> ended(gone.begin(), gone.end());
+  return without(ids, [&](const std::string& id) { return ended.contains(id); });
 }
 
 void require_not_inside(const Strings& ids) {
@@ -49,9 +62,10 @@ std::vector<Ending> logged_endings(const Strings& ids, Duration deadline) {
 
 }  // namespace
 
-int wait_for_jobs(const Strings& ids, std::optional<Duration> longest) {
+int wait_for_jobs(const Strings& given, std::optional<Duration> longest) {
   const Duration start = uptime();
-  for (const auto& id : ids) {
+  const Strings ids = mapped(given, [](const std::string& id) { return id.substr(0, lasting_id_length); });
+  for (const auto& id : given) {
     if (id.size() < shortest_id || id.find_first_not_of("0123456789abcdef") != std::string::npos)
       throw Error(quote(id) + " is not a job's id",
                   "give one from gpuslot status; or for a free GPU: gpuslot wait --gpu REQUEST", Exit::usage);

@@ -17,7 +17,7 @@ Ending with_exit_code(int code) { return {code, fmt::format("ended with exit cod
 const Ending unknown_ending{1, "ended, and its exit code is not known"};
 
 std::optional<Ending> ending_of(const Event& event) {
-  if (event.type == "released") {
+  if (event.type == "released" && !event.requeued) {
     Ending ending = event.exit_code ? with_exit_code(*event.exit_code) : unknown_ending;
     if (!event.message.empty()) ending.how += ": " + event.message;
     return ending;
@@ -32,8 +32,7 @@ std::optional<Ending> ending_of(const Event& event) {
 std::optional<Ending> ending_of(const LedgerEntry& entry) {
   using enum LedgerEntry::Type;
   const int failure = std::max(entry.exit_code.value_or(1), 1);
-  if (entry.type == job || entry.type == inner)
-    return entry.exit_code ? with_exit_code(*entry.exit_code) : unknown_ending;
+  if (entry.is_job() || entry.type == inner) return entry.exit_code ? with_exit_code(*entry.exit_code) : unknown_ending;
   if (entry.type == refusal) return Ending{failure, "was refused"};
   if (entry.type == waiter) return Ending{failure, "was cancelled or lost while it waited"};
   return std::nullopt;
@@ -87,7 +86,7 @@ void record_lost_jobs() {
   std::map<std::string, Event*> unended;
   for (Event& event : events) {
     if ((event.type == "queued" || event.type == "leased") && !event.id.empty()) unended[event.id] = &event;
-    if (ending_of(event)) unended.erase(event.id);
+    if (ending_of(event) || event.requeued) unended.erase(event.id);
   }
   for (const char* directory : {paths::leases, paths::queue}) {
     for (const auto& id : stored_ids(directory)) unended.erase(id);

@@ -7,9 +7,9 @@
 namespace gpuslot {
 
 const Strings& event_types() {
-  static const Strings types{"leased",   "released", "refused",   "fault",   "recovered",
-                             "offline",  "online",   "cancelled", "drained", "resumed",
-                             "recovery", "trespass", "queued",    "lost",    "uncleared"};
+  static const Strings types{"leased", "released",  "refused",   "fault",   "recovered",  "offline",
+                             "online", "cancelled", "drained",   "resumed", "recovery",   "trespass",
+                             "queued", "lost",      "uncleared", "foreign", "foreign-end"};
   return types;
 }
 
@@ -47,6 +47,14 @@ Event lease_event(const std::string& type, const Lease& lease) {
   return event;
 }
 
+std::string brief_message(const Event& event) {
+  constexpr std::size_t longest = 300;
+  const Strings lines = split(event.message, '\n');
+  if (lines.size() <= 1) return event.message;
+  // The lines after the first are a probe's output.
+  return lines.front() + shortened(" / " + join({lines.begin() + 1, lines.end()}, " / "), longest);
+}
+
 std::string event_text(const Event& event) {
   std::string text = fmt::format("{} {}", format_time(event.time), event.type);
   text.resize(std::max<std::size_t>(text.size(), 30), ' ');
@@ -59,7 +67,7 @@ std::string event_text(const Event& event) {
   if (event.waited > Duration(0)) parts.push_back("waited " + format_duration(*event.waited));
   if (event.held) parts.push_back("held " + format_duration(*event.held));
   if (event.exit_code) parts.push_back(fmt::format("exit code {}", *event.exit_code));
-  return fmt::format("{} {}{}", text, join(parts, ", "), event.message.empty() ? "" : ": " + event.message);
+  return fmt::format("{} {}{}", text, join(parts, ", "), event.message.empty() ? "" : ": " + brief_message(event));
 }
 
 Json event_json(const Event& event) {
@@ -87,6 +95,8 @@ Json event_json(const Event& event) {
   if (event.observed) json["observed_seconds"] = in_seconds(*event.observed);
   if (event.idle) json["idle_seconds"] = in_seconds(*event.idle);
   if (event.nested) json["nested"] = true;
+  if (event.repeated) json["repeated"] = true;
+  if (event.requeued) json["requeued"] = true;
   if (event.code != 0) json["code"] = event.code;
   constexpr std::size_t longest_message = 8192;
   add("message", event.message.substr(0, longest_message));
@@ -120,7 +130,9 @@ Event parse_event(const Json& json) {
           .pid = json.value("pid", 0),
           .command = text_member(json, "command"),
           .observed = duration("observed_seconds"),
-          .idle = duration("idle_seconds")};
+          .idle = duration("idle_seconds"),
+          .repeated = json.value("repeated", false),
+          .requeued = json.value("requeued", false)};
 }
 
 }  // namespace gpuslot

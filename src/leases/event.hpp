@@ -32,6 +32,8 @@ struct Event {
   std::string command;               ///< that process's name
   std::optional<Duration> observed;  ///< the part of `held` in which the GPUs' use could be read
   std::optional<Duration> idle;      ///< the part of that in which they had none
+  bool repeated = false;             ///< a fault that has been logged already, and is here for another holder
+  bool requeued = false;             ///< the end of an attempt that another follows
 };
 
 const Strings& event_types();
@@ -46,6 +48,8 @@ Event lease_event(const std::string& type, const Lease& lease);
 Json event_json(const Event& event);
 /// Throws on anything malformed.
 Event parse_event(const Json& json);
+/// Its message on one line, with only the start of what follows the reason.
+std::string brief_message(const Event& event);
 /// One line, not yet made safe for a terminal.
 std::string event_text(const Event& event);
 

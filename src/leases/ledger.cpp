@@ -49,7 +49,12 @@ std::string_view take(std::string_view& text, char end) {
 }  // namespace
 
 std::string ledger_line(const Event& event) {
-  if (event.type == "fault") return line_of(Type::fault, event, event.id, {});
+  if (event.type == "fault" && !event.repeated) return line_of(Type::fault, event, event.id, {});
+  if (event.type == "foreign-end") {
+    Event use = event;
+    use.name = event.command;
+    return line_of(Type::foreign, use, "", {});
+  }
   if (event.type == "refused") return line_of(Type::refusal, event, event.id, {});
   if (event.type == "lost" && !event.slots.empty() && !event.nested) return line_of(Type::job, event, event.id, {});
   const bool has_left_the_queue = (event.type == "lost" || event.type == "cancelled") && event.slots.empty();
@@ -58,11 +63,14 @@ std::string ledger_line(const Event& event) {
 
 std::string ledger_line(const Event& event, const Lease& lease, const Leases& live) {
   if (lease.standby) return "";
-  if (lease.nesting.counted_in.empty()) return line_of(Type::job, event, lease.id, lease.waited);
+  if (lease.nesting.counted_in.empty()) {
+    const Type ended = lease.termination && lease.termination->by ? Type::cancelled : Type::job;
+    return line_of(lease.is_replaced ? Type::requeued : ended, event, lease.id, lease.waited);
+  }
   const bool job_lives = std::ranges::any_of(
       live, [&](const Lease& job) { return job.id == lease.nesting.counted_in && is_inside(lease, job, live); });
   // `wait` takes the id of a job that ran inside another too.
-  const std::string own = lease.is_run() ? line_of(Type::inner, event, lease.id, {}) : "";
+  const std::string own = lease.is_run() && !lease.is_replaced ? line_of(Type::inner, event, lease.id, {}) : "";
   return job_lives ? own : own + line_of(Type::nested, event, lease.nesting.counted_in, {});
 }
 
@@ -129,7 +137,7 @@ void trim_ledger(unsigned jobs) {
   for (std::size_t at = text.size();
        at > 0 && !is_past(jobs + jobs / 4 + 1) && (at = text.rfind('\n', at - 1)) != std::string::npos; ++lines) {
     if (!is_past(jobs)) start = at;
-    count += text[at + 1] == static_cast<char>(Type::job) ? 1 : 0;
+    count += LedgerEntry{static_cast<Type>(text[at + 1])}.is_job() ? 1 : 0;
   }
   if (!is_past(jobs + jobs / 4 + 1)) return;
   const std::string draft_path = fmt::format("{}.new", paths::ledger);

@@ -9,10 +9,21 @@ namespace gpuslot {
 
 /// Its texts are views of the file's.
 struct LedgerEntry {
-  enum class Type : char { job = 'j', nested = 'n', refusal = 'r', fault = 'f', waiter = 'w', inner = 'i' };
+  enum class Type : char {
+    job = 'j',
+    nested = 'n',
+    refusal = 'r',
+    fault = 'f',
+    waiter = 'w',
+    inner = 'i',
+    cancelled = 'c',
+    requeued = 'q',
+    foreign = 'u'
+  };
 
   /// nested: a holder inside a job, that ended after that job. waiter: one that was cancelled or lost in the queue.
-  /// inner: a holder that ended inside a job, which accounts for its time.
+  /// inner: a holder that ended inside a job, which accounts for its time. cancelled: a job that somebody has
+  /// ended. requeued: a job's attempt that another has followed. foreign: use of a free GPU with no lease.
   Type type = Type::job;
   Duration end{};  ///< time since 1970
   Duration held{};
@@ -25,9 +36,11 @@ struct LedgerEntry {
   std::string_view name;
   Duration observed{};  ///< as in Event
   Duration idle{};
+
+  [[nodiscard]] bool is_job() const { return type == Type::job || type == Type::cancelled; }
 };
 
-/// The line for a refusal, a fault, a lost job or a cancelled waiter; "" for any other event.
+/// The line for a refusal, a fault, a lost job, a cancelled waiter or the end of foreign use; "" for any other event.
 std::string ledger_line(const Event& event);
 /// The line for the end of a lease; "" for a worker's standby lease.
 std::string ledger_line(const Event& event, const Lease& lease, const Leases& live);

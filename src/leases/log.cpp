@@ -71,6 +71,13 @@ void add_outsiders(std::vector<Event>& events) {
   }
 }
 
+/// A user who is not in /etc/passwd is logged by number.
+void name_users(std::vector<Event>& events) {
+  for (Event& event : events) {
+    if (const auto uid = parse_number<uid_t>(event.user)) event.user = user_name(*uid);
+  }
+}
+
 bool is_about(const Event& event, const std::string& slot) {
   const auto id = GpuId::parse(slot);
   const auto overlaps = [&](const std::string& text) {
@@ -121,6 +128,7 @@ Event start_event(const Lease& lease, Strings warnings) {
 Event release_event(const Lease& lease) {
   Event event = lease_event("released", lease);
   event.held = uptime() - lease.since;
+  event.requeued = lease.is_replaced;
   if (lease.result) {
     event.message = lease.result->message;
     event.exit_code = lease.result->exit_code;
@@ -154,17 +162,49 @@ History read_history() {
   History history;
   replay(read_log_text(), history);
   add_outsiders(history.events);
-  // A user who is not in /etc/passwd is logged by number.
-  for (Event& event : history.events) {
-    if (const auto uid = parse_number<uid_t>(event.user)) event.user = user_name(*uid);
-  }
+  name_users(history.events);
   return history;
 }
 
-std::vector<Event> find_events(const LogFilter& filter) {
-  std::vector<Event> events =
-      without(read_history().events, [&](const Event& event) { return !matches(event, filter); });
-  const std::size_t kept = std::min(events.size(), filter.last.value_or(events.size()));
+std::vector<Event> events_of_types(const Strings& types) {
+  const Strings keys = mapped(types, [](const std::string& type) { return fmt::format(R"("event":"{}")", type); });
+  History history;
+  for (const auto& line : split(read_log_text(), '\n')) {
+    if (std::ranges::any_of(keys, [&](const std::string& key) { return line.find(key) != std::string::npos; }))
+      replay(line, history);
+  }
+  return std::move(history.events);
+}
+
+std::vector<Event> find_events(const LogFilter& filter) { return LogReader(filter).first_events(); }
+
+std::vector<Event> LogReader::events_in(std::string_view text) {
+  // The last line may still be being written.
+  text = text.substr(0, text.rfind('\n') + 1);
+  if (!text.empty()) last_line_ = text.substr(text.substr(0, text.size() - 1).rfind('\n') + 1);
+  History history;
+  replay(text, history);
+  return std::move(history.events);
+}
+
+std::vector<Event> LogReader::chosen(std::vector<Event> events) const {
+  name_users(events);
+  return without(std::move(events), [&](const Event& event) { return !matches(event, filter_); });
+}
+
+std::vector<Event> LogReader::later_events() {
+  std::string text = read_end_of_log();
+  // The log has been turned over, or has grown fast.
+  if (last_line_.empty() || text.rfind(last_line_) == std::string::npos) text = read_log_text();
+  const std::size_t last = last_line_.empty() ? std::string::npos : text.rfind(last_line_);
+  return chosen(events_in(std::string_view(text).substr(last == std::string::npos ? 0 : last + last_line_.size())));
+}
+
+std::vector<Event> LogReader::first_events() {
+  std::vector<Event> events = events_in(read_log_text());
+  add_outsiders(events);
+  events = chosen(std::move(events));
+  const std::size_t kept = std::min(events.size(), filter_.last.value_or(events.size()));
   events.erase(events.begin(), events.end() - static_cast<std::ptrdiff_t>(kept));
   return events;
 }

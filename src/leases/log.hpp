@@ -40,6 +40,8 @@ struct History {
 
 /// Lines that are damaged are left out.
 History read_history();
+/// Only these, with their users as they were logged. It parses no other line, and so is far quicker.
+std::vector<Event> events_of_types(const Strings& types);
 
 /// Which events to show. An empty field allows any.
 struct LogFilter {
@@ -52,6 +54,24 @@ struct LogFilter {
   std::optional<std::size_t> last;
 };
 std::vector<Event> find_events(const LogFilter& filter);
+
+/// For `log --follow`.
+class LogReader {
+ public:
+  explicit LogReader(LogFilter filter) : filter_(std::move(filter)) {}
+
+  /// As find_events.
+  std::vector<Event> first_events();
+  /// Those that have been logged since the last call of either.
+  std::vector<Event> later_events();
+
+ private:
+  std::vector<Event> events_in(std::string_view text);
+  [[nodiscard]] std::vector<Event> chosen(std::vector<Event> events) const;
+
+  LogFilter filter_;
+  std::string last_line_;
+};
 
 /// The log's totals, with the time of the leases whose end it does not have yet. Those must have been read first.
 Totals current_totals(const Leases& leases);

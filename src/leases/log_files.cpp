@@ -73,6 +73,11 @@ std::string read_log_text() {
   }
 }
 
+std::string read_end_of_log() {
+  if (!exists(paths::history)) return "";
+  return read_end(open_path(paths::history, O_RDONLY), 0, std::size_t{32} << 10, paths::history);
+}
+
 void with_log_lock(const std::function<void(bool has_lock)>& action) {
   const Fd file = open_path(paths::log_lock, O_RDWR | O_CREAT, 0600);
   const FileLock lock(file, lock_timeout);

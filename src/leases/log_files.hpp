@@ -10,6 +10,8 @@ namespace gpuslot {
 
 /// The lines of both files, oldest first, and none twice. It takes no lock, so a reader holds nobody up.
 std::string read_log_text();
+/// The last few dozen lines of the newer file. The first may be cut.
+std::string read_end_of_log();
 
 /// Works out the line that is to stand for all of this text.
 using Summarizer = std::function<std::string(std::string_view)>;

@@ -2,9 +2,11 @@
 
 #include <unordered_map>
 
+#include "leases/foreign_spells.hpp"
 #include "leases/ledger.hpp"
 #include "leases/log.hpp"
 #include "leases/table.hpp"
+#include "sys/process.hpp"
 #include "sys/users.hpp"
 
 namespace gpuslot {
@@ -13,6 +15,10 @@ namespace {
 using Type = LedgerEntry::Type;
 
 void add(Usage& usage, const LedgerEntry& entry, double gpu_seconds) {
+  if (entry.type == Type::foreign) {
+    usage.foreign_gpu_seconds += gpu_seconds;
+    return;
+  }
   usage.gpu_seconds += gpu_seconds;
   // When in its time a job was idle is not known. What is inside a job is observed only once that job has ended.
   if (entry.observed > Duration(0)) {
@@ -24,20 +30,34 @@ void add(Usage& usage, const LedgerEntry& entry, double gpu_seconds) {
   }
   usage.refusals += entry.type == Type::refusal ? 1 : 0;
   usage.faults += entry.type == Type::fault ? 1 : 0;
-  if (entry.type != Type::job) return;
+  if (!entry.is_job()) return;
   usage.jobs += 1;
-  usage.failures += entry.exit_code.value_or(0) != 0 ? 1 : 0;
+  usage.cancelled += entry.type == Type::cancelled ? 1 : 0;
+  usage.failures += entry.type == Type::job && entry.exit_code.value_or(0) != 0 ? 1 : 0;
   usage.wait_seconds += in_seconds(entry.waited);
   usage.longest_wait_seconds = std::max(usage.longest_wait_seconds, in_seconds(entry.waited));
 }
 
-std::string lines_of_live_leases() {
+std::string lines_of_what_goes_on() {
   const Leases leases = live_leases();
   std::string lines;
   for (const Lease& lease : leases) {
     if (lease.is_logged()) lines += ledger_line(release_event(lease), lease, leases);
   }
+  for (const ForeignSpell& spell : read_foreign_spells())
+    lines += ledger_line(end_of(spell, is_alive(spell.user.process) ? uptime() : spell.last_seen));
   return lines;
+}
+
+/// A user's processes that are on the same GPUs at the same time count once. This shortens their entries to that end.
+void remove_overlaps(std::vector<LedgerEntry>& foreign) {
+  std::ranges::sort(foreign, {}, [](const LedgerEntry& entry) { return entry.end - entry.held; });
+  std::map<std::pair<std::string_view, std::string_view>, Duration> counted_until;
+  for (LedgerEntry& entry : foreign) {
+    Duration& until = counted_until[{entry.user, entry.slots}];
+    entry.held = std::clamp(entry.end - until, Duration(0), entry.held);
+    until = std::max(until, entry.end);
+  }
 }
 
 }  // namespace
@@ -48,14 +68,14 @@ Report make_report(ReportBy by, Duration since) {
     const auto found = report.rows.find(key);
     return found != report.rows.end() ? found->second : report.rows[std::string(key)];
   };
-  const std::string text = read_ledger() + lines_of_live_leases();
+  const std::string text = read_ledger() + lines_of_what_goes_on();
   // What outlasts its job counts from where that job, or the last of its kind on those slots, left off.
   std::unordered_map<std::string_view, Duration> job_ends;
   std::map<std::pair<std::string_view, std::string_view>, Duration> nested_ends;
-  for_each_entry(text, [&](const LedgerEntry& entry) {
+  const auto count = [&](const LedgerEntry& entry) {
     if (entry.end < since || entry.type == Type::waiter || entry.type == Type::inner) return;
     Duration start = std::max(entry.end - entry.held, since);
-    if (entry.type == Type::job) job_ends[entry.id] = entry.end;
+    if (entry.is_job()) job_ends[entry.id] = entry.end;
     if (entry.type == Type::nested)
       start = std::max({start, job_ends[entry.id], std::exchange(nested_ends[{entry.id, entry.slots}], entry.end)});
     const double gpu_seconds = in_seconds(std::max(entry.end - start, Duration(0))) * static_cast<double>(entry.gpus);
@@ -68,7 +88,14 @@ Report make_report(ReportBy by, Duration since) {
     }
     const Strings slots = split(entry.slots, ',');
     for (const auto& slot : slots) add(row(slot), entry, gpu_seconds / static_cast<double>(slots.size()));
+  };
+  std::vector<LedgerEntry> foreign;
+  for_each_entry(text, [&](const LedgerEntry& entry) {
+    if (entry.type == Type::foreign) return foreign.push_back(entry);
+    count(entry);
   });
+  remove_overlaps(foreign);
+  std::ranges::for_each(foreign, count);
   // A user who is not in /etc/passwd is stored by number.
   for (auto& [key, usage] : by == ReportBy::user ? std::exchange(report.rows, {}) : decltype(report.rows){}) {
     const auto uid = parse_number<uid_t>(key);

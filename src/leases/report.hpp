@@ -19,9 +19,11 @@ struct Usage {
   double idle_gpu_seconds = 0;      ///< the part of that in which they had none
   double wait_seconds = 0;
   double longest_wait_seconds = 0;
-  std::size_t failures = 0;  ///< jobs whose exit code is known, and is not 0
+  std::size_t failures = 0;  ///< jobs that nobody has cancelled, and whose exit code is known and is not 0
+  std::size_t cancelled = 0;
   std::size_t refusals = 0;
   std::size_t faults = 0;
+  double foreign_gpu_seconds = 0;  ///< of free GPUs, with no lease; gpu_seconds leaves that out
 };
 
 struct Report {

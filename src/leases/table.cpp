@@ -1,10 +1,6 @@
 #include "leases/table.hpp"
 
-#include <poll.h>
-#include <sys/inotify.h>
-
 #include "leases/file_format.hpp"
-#include "sys/clock.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
@@ -66,7 +62,7 @@ std::vector<LeaseRequest> stored_waiters() {
     auto waiter = attempt("read " + waiter_path(id), [&] { return read_entry(waiter_path(id), parse_waiter); });
     if (waiter && *waiter) waiters.push_back(std::move(**waiter));
   }
-  std::ranges::sort(waiters, {}, [](const LeaseRequest& each) { return std::pair(!each.needs.is_owed, each.ticket); });
+  std::ranges::sort(waiters, {}, rank_in_queue);
   return waiters;
 }
 
@@ -93,19 +89,6 @@ bool has_members_files() {
 
 bool may_end(const Holder& holder) { return holder.uid == host_uid() || is_real_root(); }
 
-TableWatch::TableWatch() : inotify_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
-  for (const char* directory : {paths::run, paths::leases, paths::queue}) {
-    if (inotify_add_watch(inotify_.get(), directory, IN_MOVED_TO | IN_DELETE) < 0) inotify_ = Fd();
-  }
-}
-
-void TableWatch::wait_until(Duration deadline) const {
-  // A user has only 128 inotify instances by default.
-  constexpr Duration without_inotify(200);
-  pollfd entry{inotify_.get(), POLLIN, 0};
-  poll(&entry, 1, poll_timeout(inotify_ ? deadline : std::min(deadline, uptime() + without_inotify)));
-  std::array<char, 4096> events;
-  while (inotify_ && read(inotify_.get(), events.data(), events.size()) > 0) continue;
-}
+TableWatch::TableWatch() : DirectoryWatch({paths::run, paths::leases, paths::queue}, IN_MOVED_TO | IN_DELETE) {}
 
 }  // namespace gpuslot

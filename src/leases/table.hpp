@@ -3,7 +3,7 @@
 #pragma once
 
 #include "policy/core.hpp"
-#include "sys/fd.hpp"
+#include "sys/directory_watch.hpp"
 
 namespace gpuslot {
 
@@ -39,14 +39,9 @@ bool has_members_files();
 bool may_end(const Holder& holder);
 
 /// For a command that follows the leases, the queue and the marks.
-class TableWatch {
+class TableWatch : public DirectoryWatch {
  public:
   TableWatch();
-  /// Returns once one of them has changed since the last call, and at this uptime at the latest.
-  void wait_until(Duration deadline) const;
-
- private:
-  Fd inotify_;
 };
 
 }  // namespace gpuslot

@@ -16,8 +16,9 @@ constexpr int marks_format = 1;
 
 std::string marks_text(const Marks& marks) {
   const auto mark_json = [](const Mark& mark) {
-    return Json{{"number", mark.number}, {"whole_card", mark.whole_card},  {"state", state_name(mark.state)},
-                {"reason", mark.reason}, {"since_ms", mark.since.count()}, {"by_kernel", mark.by_kernel}};
+    return Json{{"number", mark.number},       {"whole_card", mark.whole_card},  {"state", state_name(mark.state)},
+                {"reason", mark.reason},       {"since_ms", mark.since.count()}, {"by_kernel", mark.by_kernel},
+                {"is_outage", mark.is_outage}, {"first_ms", mark.first.count()}};
   };
   return dump_json({{"format", marks_format}, {"marks", mapped(marks, mark_json)}}, 2);
 }
@@ -31,7 +32,8 @@ std::optional<Marks> read_marks(const char* path) {
                   json.at("state") == "unhealthy" ? State::unhealthy : State::offline, json.at("reason"),
                   json.at("since_ms").get<Duration>(),
                   // Release 0.3 stored only the reason.
-                  json.value("by_kernel", text_member(json, "reason").starts_with("the kernel says: "))};
+                  json.value("by_kernel", text_member(json, "reason").starts_with("the kernel says: ")),
+                  json.value("is_outage", false), json.value("first_ms", json.at("since_ms").get<Duration>())};
     });
   } catch (const std::exception& error) {
     throw Error(fmt::format("the offline marks cannot be read: {}", error.what()),

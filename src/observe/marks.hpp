@@ -16,6 +16,8 @@ struct Mark {
   std::string reason;
   Duration since = unix_time();
   bool by_kernel = false;  ///< its log has set it, and not a probe
+  bool is_outage = false;  ///< the probe could not run through the host's fault
+  Duration first = since;  ///< when the first of the marks was set that this one has replaced
 };
 
 using Marks = std::vector<Mark>;

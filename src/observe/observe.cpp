@@ -75,9 +75,14 @@ Conditions observe_conditions(const Inventory& inventory, const Selection& wante
       find_use(inventory, inventory.settings.health.foreign ? wanted : Selection{}, search, usage), inventory);
   Conditions conditions = check_cards(inventory, is_stuck);
   for (const std::size_t gpu : usage.split) conditions[gpu] = split_another_way();
+  for (Condition& each : conditions) each.fails_checks = each.state != State::free && !each.needs_setup;
   for (const Mark& mark : load_marks()) {
     for (const std::size_t gpu : marked_gpus(inventory, mark)) {
-      if (mark.state > conditions[gpu].state) conditions[gpu].ends_silently = false;
+      if (mark.state > conditions[gpu].state) {
+        conditions[gpu].ends_silently = false;
+        conditions[gpu].is_outage = mark.is_outage;
+      }
+      if (mark.state >= conditions[gpu].state) conditions[gpu].since = mark.first;
       add_state(conditions[gpu], mark.state, mark.reason);
     }
   }

@@ -18,11 +18,6 @@
 #include "sys/lists.hpp"
 
 namespace gpuslot {
-namespace {
-
-constexpr Duration time_to_read = std::chrono::seconds(10);
-
-}  // namespace
 
 GPUSLOT_JSON_FIELDS(Reading, busy, memory_used, memory_total, celsius)
 
@@ -49,7 +44,7 @@ Readings take_readings(const Inventory& inventory) {
       return 0;
     });
   }
-  const Duration deadline = uptime() + time_to_read;
+  const Duration deadline = uptime() + time_for_libraries(inventory.gpus);
   for (Child& child : children) {
     for (const Json& message : child.finish(deadline).messages)
       message["reading"].get_to(readings[message["card"].get<GpuId>()]);
@@ -83,7 +78,9 @@ VendorUsage ask_libraries(const UseQuery& query) {
 
 void use_vendor_libraries() {
   ask_linked_libraries = ask_libraries;
-  read_work_by_library = [](const Gpu& gpu) { return vendor_tools()[vendor_order(gpu)].read_work(gpu); };
+  read_work_by_library = [](const GpuRefs& card) {
+    return vendor_tools()[vendor_order(*card.front())].read_work(card);
+  };
 }
 
 HostStatus observe_host() {

@@ -54,6 +54,25 @@ UseQuery query_for(const Inventory& inventory, Selection wanted) {
   return {inventory.gpus, std::move(wanted), inventory.settings.health.foreign_memory};
 }
 
+bool runs_program(pid_t pid, const std::string& path) {
+  std::array<char, 4096> target{};
+  // Only root and its owner may see which file a process runs. Others go by what it calls itself.
+  if (readlink(fmt::format("/proc/{}/exe", pid).c_str(), target.data(), target.size() - 1) < 0)
+    return read_proc(pid, "comm") == basename(path).substr(0, 15);
+  const std::string file = real_path(path).value_or(path);
+  return target.data() == file || target.data() == file + " (deleted)";
+}
+
+/// Takes out the use of the daemons that `health.foreign_except` names.
+void drop_excepted(const Inventory& inventory, std::vector<GpuUse>& uses) {
+  for (const auto& daemon : inventory.settings.health.foreign_except) {
+    std::erase_if(uses, [&](const GpuUse& use) {
+      if (!daemon.starts_with('/')) return is_in_cgroup(use.pid, "/" + daemon);
+      return is_in_cgroup(use.pid, daemon) || runs_program(use.pid, daemon);
+    });
+  }
+}
+
 std::vector<GpuUse> find_compute_use(const UseQuery& query) {
   std::vector<GpuUse> uses;
   for (const Vendor& vendor : vendors()) {
@@ -125,6 +144,8 @@ std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted
   const UseQuery query = query_for(inventory, wanted);
   if (search.ask_libraries != nullptr) usage = search.ask_libraries(query);
   std::vector<GpuUse> uses = find_compute_use(query);
+  drop_excepted(inventory, uses);
+  drop_excepted(inventory, usage.uses);
   if (search.depth == UseSearch::Depth::compute) {
     uses.insert(uses.end(), usage.uses.begin(), usage.uses.end());
     return uses;
@@ -144,6 +165,7 @@ std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted
     return !cards.contains(gpu) && !inventory.gpus[gpu].vfio && !vendor_of(inventory.gpus[gpu]).use_needs_library;
   });
   if (is_pick) add_published_use(inventory, noted, usage.asked, uses);
+  drop_excepted(inventory, uses);
   return uses;
 }
 

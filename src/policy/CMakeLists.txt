@@ -1,2 +1,2 @@
-gpuslot_library(policy SOURCES capacity core decide ending lease limits order overview own_work picker placement queue round
-                subset tree turn wanted NEEDS inventory)
+gpuslot_library(policy SOURCES capacity core dead_cards decide ending lease limits order overview own_work picker placement queue
+                requeue round subset tree turn wanted NEEDS inventory)

@@ -12,6 +12,9 @@ namespace gpuslot {
 constexpr Duration time_to_end = std::chrono::seconds(10);
 constexpr Duration time_to_die = std::chrono::seconds(20);
 
+/// The least time between two looks at a card's work, each of which asks its firmware.
+constexpr Duration shortest_measure = std::chrono::seconds(1);
+
 /// The exit code of a job that was ended at a limit, as with timeout(1).
 constexpr int code_at_limit = 124;
 
@@ -40,6 +43,7 @@ struct Aftermath {
   Strings leftovers;  ///< as in Remains, if they keep the lease
   std::size_t leftover_count = 0;
   std::optional<Duration> unused_for;  ///< how long it held its GPUs, if that was long and no use of them was seen
+  bool is_requeued = false;            ///< `run` is to ask again
 };
 
 /// What a look at the use of a holder's GPUs has found.
@@ -50,6 +54,14 @@ struct UseReading {
   bool is_final = false;      ///< that obstacle lasts
   Duration least_pause{};     ///< until the next look, if that must not come soon
   bool is_costly = false;     ///< it takes a vendor's library, which is slow to start
+  bool is_stalled = false;    ///< the holder has done no work, on a GPU or elsewhere
+  Duration age{};             ///< of what was read, if that was read for another holder of the card
+};
+
+/// A fault of a GPU that somebody holds.
+struct CardFault {
+  GpuId gpu;
+  std::string cause;  ///< one line that names the slot
 };
 
 namespace action {
@@ -138,8 +150,18 @@ struct Judge {
 struct Measure {
   Lease lease;
 };
-/// Looks for trespassers on every leased GPU.
+/// Looks for foreign use of every GPU.
 struct Patrol {};
+/// Reads on in the kernel's log, and makes the quick checks of the leased cards. Core::watched.
+struct WatchCards {};
+/// Runs `health.recover` on these GPUs' cards, which have had a fault and which their holders have left.
+struct Recover {
+  std::vector<GpuId> gpus;
+};
+/// Probes the GPUs that an outage of the host has closed. Core::rechecked.
+struct Recheck {
+  std::vector<GpuId> gpus;
+};
 
 struct TellEnd {
   Lease lease;
@@ -152,11 +174,11 @@ struct Release {
 
 }  // namespace action
 
-using Action =
-    std::variant<action::Observe, action::Offer, action::Satisfy, action::KeepPlace, action::ForgetPlace,
-                 action::Announce, action::Reject, action::CheckWaiter, action::Store, action::LogStart,
-                 action::LogTermination, action::Warn, action::FindExit, action::Inspect, action::Signal,
-                 action::CloseFence, action::Judge, action::Measure, action::Patrol, action::TellEnd, action::Release>;
+using Action = std::variant<action::Observe, action::Offer, action::Satisfy, action::KeepPlace, action::ForgetPlace,
+                            action::Announce, action::Reject, action::CheckWaiter, action::Store, action::LogStart,
+                            action::LogTermination, action::Warn, action::FindExit, action::Inspect, action::Signal,
+                            action::CloseFence, action::Judge, action::Measure, action::Patrol, action::WatchCards,
+                            action::Recover, action::Recheck, action::TellEnd, action::Release>;
 using Actions = std::vector<Action>;
 
 }  // namespace gpuslot

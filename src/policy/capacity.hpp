@@ -33,6 +33,9 @@ struct Condition {
   std::optional<unsigned> host_index;    ///< with needs_setup: the index that it has now
   bool drained = false;                  ///< whatever its state
   Duration last_failure{};               ///< the uptime at which its last holder failed; 0 if that one passed
+  bool fails_checks = false;             ///< the quick ones, whatever its state
+  bool is_outage = false;                ///< it is unhealthy through the host's fault, and not the card's
+  std::optional<Duration> since;         ///< the time since 1970 at which a mark gave it its state
 };
 
 /// One for each GPU of the inventory.

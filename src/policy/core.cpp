@@ -41,6 +41,8 @@ Actions Core::advance() {
       release(ended);
     }
   }
+  watch_cards();
+  start_recoveries();
   patrol();
   watch_offers();
   start_observation();
@@ -80,14 +82,15 @@ bool Core::has_come(Duration moment) {
 }
 
 void Core::add_lease(Lease lease) {
-  Progress& progress = progress_[lease.id] = {.last_measure = now_, .idle_since = now_};
-  // A worker's jobs are each measured by themselves.
-  if (lease.is_logged() && !lease.standby)
-    progress.next_measure = now_ + measuring_interval(lease, std::chrono::seconds(5));
+  Progress& progress = progress_[lease.id] = {.last_measure = now_, .idle_since = now_, .stalled_since = now_};
+  // A worker's jobs are each measured by themselves. The first look only gives the next something to compare with.
+  if (lease.is_logged() && !lease.standby) progress.next_measure = now_ + shortest_measure;
   for (const Lease& job : leases_) {
-    if (is_inside(lease, job, leases_)) progress_.at(job.id).is_inside_changed = true;
+    if (!is_inside(lease, job, leases_)) continue;
+    progress_.at(job.id).is_inside_changed = true;
+    if (lease.is_logged()) progress_.at(job.id).has_new_work_inside = true;
   }
-  if (leases_.empty()) next_patrol_ = {};
+  if (leases_.empty()) next_patrol_ = next_watch_ = {};
   leases_.insert(std::ranges::upper_bound(leases_, lease.since, {}, &Lease::since), std::move(lease));
 }
 

@@ -70,6 +70,11 @@ class Core {
   void host_changed(Inventory inventory, Selection drained);
   void observed(HostView view);
   void cannot_observe(const Error& error);
+  /// The kernel has written to its log.
+  void kernel_has_news();
+  /// Pass nullopt if the cards could not be looked at.
+  void watched(const std::optional<std::vector<CardFault>>& faults);
+  void rechecked();
 
   // The queue.
 
@@ -111,7 +116,7 @@ class Core {
   void judged(const std::string& id, Ruling ruling);
   /// The action has no result. It is tried again, later each time, and the lease stays held.
   void step_failed(const std::string& id, const std::string& why);
-  void measured(const std::string& id, const UseReading& reading);
+  void measured(const std::string& id, UseReading reading);
 
  private:
   /// What the core knows of a waiter beside its place in queue_.
@@ -130,8 +135,8 @@ class Core {
   };
 
   /// The steps of a lease's end, in order. A process may open the GPU just before the fence closes, hence the second
-  /// look.
-  enum class Step { running, close_if_empty, last_process, close_fence, second_look, verdict, release };
+  /// look. A job that is queued again waits a moment for its successor, so that it is never missing from the files.
+  enum class Step { running, close_if_empty, last_process, close_fence, second_look, verdict, successor, release };
 
   /// How far a lease has come. None of it is stored: after a restart, an end begins again from its first step.
   struct Progress {
@@ -148,16 +153,19 @@ class Core {
     bool was_kept = false;             ///< by leftovers, after that
     bool must_yield = false;           ///< it lingers, and its GPUs are wanted
     Aftermath aftermath;
+    Duration successor_until{};
 
     bool is_warned_of_time = false;
     bool is_measuring = false;
     std::optional<Duration> next_measure;
     Duration last_measure{};
     Duration idle_since{};
-    Duration forfeit_since{};  ///< from when its slot's idle limit lets a waiter have it warned; 0 if it does not
+    Duration forfeit_since{};  ///< orders those that a waiter may have ended for their slots' idle limits; else 0
     std::optional<Duration> own_idle_end;  ///< set by a warning
     std::optional<Duration> slot_idle_end;
     bool is_told_unreadable = false;
+    bool has_new_work_inside = false;  ///< a lease has joined it since the last look
+    Duration stalled_since{};          ///< with Lease::fault
   };
 
   /// One round of decisions.
@@ -206,10 +214,27 @@ class Core {
   /// Returns null unless an action of that lease's is under way, which this ends.
   Progress* end_action(const std::string& id);
 
+  // requeue.cpp
+  [[nodiscard]] static bool is_to_be_requeued(const Lease& lease, const Progress& progress);
+  void requeue(Lease& lease, Progress& progress);
+  void await_successor(const Lease& lease, Progress& progress);
+  void admit_successor(LeaseRequest& request);
+
+  // dead_cards.cpp
+  void watch_cards();
+  void note_fault(Lease& lease, Progress& progress, const std::optional<std::string>& fault);
+  void end_if_stalled(Lease& lease, Progress& progress, const UseReading& reading);
+  void start_recoveries();
+  void follow_outages();
+
   // limits.cpp
   void keep_limits(Lease& lease, Progress& progress);
   void keep_time_limit(Lease& lease, Progress& progress);
-  void keep_idle_limits(Lease& lease, Progress& progress);
+  void keep_idle_limits(Lease& lease, Progress& progress, Duration seen);
+  void count_use(Lease& lease, UseReading::Kind kind, Duration passed);
+  void plan_measure(const Lease& lease, Progress& progress, const UseReading& reading) const;
+  void measure_soon(Progress& progress) const;
+  void measure_idle_holders();
   void patrol();
   [[nodiscard]] bool has_just_ended(const Lease& lease, const Progress& progress) const;
   [[nodiscard]] bool is_enclosed(const Lease& lease) const;
@@ -229,6 +254,11 @@ class Core {
   Leases leases_;  ///< oldest first
   std::map<std::string, Progress> progress_;
   Duration next_patrol_{};
+  Duration next_watch_{};
+  bool is_watching_ = false;
+  std::vector<GpuId> to_recover_;
+  Duration next_recheck_{};
+  bool is_rechecking_ = false;
 
   std::vector<Waiter> queue_;  ///< in order of arrival; one that can have no claim just now counts as paused
   std::map<std::string, Place> places_;

@@ -48,6 +48,8 @@ Grant grant(const Situation& situation, const LeaseRequest& request, const Selec
               .fault_code = request.fault_code,
               .standby = request.standby};
   lease.held = holding_of(inventory, gpus, kind == HolderKind::container);
+  lease.may_requeue = request.may_requeue && request.requeues < most_requeues;
+  lease.requeues = request.requeues;
   if (request.has_waited) lease.waited = situation.now - request.arrival;
   if (kind == HolderKind::starting) lease.deadline = situation.now + time_to_start;
   // A probe has a timeout of its own, and a worker's jobs each get the limit.

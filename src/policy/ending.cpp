@@ -27,10 +27,18 @@ bool is_being_terminated(const Lease& lease) {
   return lease.termination && !lease.termination->is_over && !lease.termination->is_with_its_job;
 }
 
+/// A holder that was ended for its card's fault has that excuse, even if the card has come back since.
+void add_termination(const Lease& lease, Ruling& ruling) {
+  if (!lease.termination || !lease.termination->blames_host) return;
+  ruling.blames_host = true;
+  if (ruling.cause.empty()) ruling.cause = lease.fault.value_or("");
+}
+
 /// Of a job that had no use of its GPUs, as far as that could be read for most of its time.
 std::optional<Duration> time_held_unused(const Lease& lease) {
   const Duration held = lease.result ? lease.result->time - lease.since : Duration(0);
-  const auto& [idle, observed] = lease.idle_time;
+  const Duration idle = lease.idle_time.idle;
+  const Duration observed = lease.idle_time.observed;
   return held > std::chrono::minutes(1) && idle == observed && observed >= held / 2 ? std::optional(held)
                                                                                     : std::nullopt;
 }
@@ -151,6 +159,7 @@ void Core::signal_processes(const Lease& lease, Progress& progress) {
 
 void Core::advance_end(Lease& lease, Progress& progress) {
   if (progress.awaits_result || progress.step == Step::release) return;
+  if (progress.step == Step::successor) return await_successor(lease, progress);
   if (is_being_terminated(lease) && !progress.wants_early_verdict) {
     if (has_come(progress.not_before)) signal_processes(lease, progress);
     return;
@@ -255,7 +264,12 @@ void Core::follow_termination(Lease& lease, Progress& progress, const Remains& r
   const bool is_stuck = passed >= time_to_end + time_to_die;
   const bool has_only_leftovers = lease.result && !termination.at_limit && !progress.caller_has_ended &&
                                   now_ >= lease.result->time + time_to_tidy_up;
-  if (is_stuck || has_only_leftovers) tell_end(lease, progress);
+  if (is_stuck) add_termination(lease, progress.aftermath.ruling);
+  if (is_to_be_requeued(lease, progress)) {
+    if (is_stuck) requeue(lease, progress);
+  } else if (is_stuck || has_only_leftovers) {
+    tell_end(lease, progress);
+  }
 }
 
 void Core::follow_leftovers(Lease& lease, Progress& progress, const Remains& remains) {
@@ -316,12 +330,21 @@ void Core::judged(const std::string& id, Ruling ruling) {
   if (progress == nullptr) return;
   // They have their places before the holder's share is free.
   owe_probes(ruling.owed);
-  if (ruling.blames_host && !progress->is_told) blame_host(*find_lease(id), ruling);
-  progress->aftermath.ruling = std::move(ruling);
-  if (std::exchange(progress->wants_early_verdict, false)) {
-    tell_end(*lease(id), *progress);
-  } else {
+  Lease& found = *find_lease(id);
+  add_termination(found, ruling);
+  const bool was_ended_for_fault = found.termination && found.termination->blames_host;
+  if (ruling.blames_host && (!progress->is_told || was_ended_for_fault)) blame_host(found, ruling);
+  // This is the second verdict on a job whose leftovers have been ended so that it can be queued again.
+  if (ruling.blames_host || !is_to_be_requeued(found, *progress)) progress->aftermath.ruling = std::move(ruling);
+  const bool has_leftovers = std::exchange(progress->wants_early_verdict, false);
+  if (!is_to_be_requeued(found, *progress)) {
+    if (has_leftovers) return tell_end(found, *progress);
     progress->step = Step::release;
+  } else if (has_leftovers) {
+    terminate(found, {}, "");  // two attempts must not run at once
+  } else {
+    progress->step = Step::successor;
+    requeue(found, *progress);
   }
 }
 
@@ -355,6 +378,7 @@ void Core::release(const Lease& lease) {
   Progress progress = std::move(progress_.extract(lease.id).mapped());
   Lease logged = lease;
   WorkResult& result = *logged.result;
+  if (lease.is_replaced) result.message += result.message.empty() ? "it is queued again" : "; it is queued again";
   if (progress.was_kept) {
     if (!result.message.empty()) result.message += "; ";
     result.message += lease.termination ? "its leftovers were ended"
@@ -368,6 +392,9 @@ void Core::release(const Lease& lease) {
   progress.aftermath.leftovers.clear();
   progress.aftermath.leftover_count = 0;
   tell_end(lease, progress);
+  if ((lease.fault || !progress.aftermath.ruling.cause.empty()) && !inventory_.settings.health.recover.empty()) {
+    for (const GpuId& gpu : lease.held.gpus) add_once(to_recover_, gpu);
+  }
   for (const Lease& job : leases_) {
     if (job.id == lease.nesting.parent || job.id == lease.nesting.root) progress_.at(job.id).not_before = {};
   }

@@ -9,6 +9,9 @@ namespace gpuslot {
 constexpr std::size_t short_id_length = 8;
 /// The least of an id that names a holder or a waiter.
 constexpr std::size_t shortest_id = 6;
+/// How much of its id a job keeps when it is queued again. So whatever people type of that id names each attempt.
+constexpr std::size_t lasting_id_length = 24;
+constexpr unsigned most_requeues = 3;
 
 /// The jobs around a lease. policy/tree.hpp says what follows from them.
 struct Nesting {
@@ -30,15 +33,18 @@ struct Holding {
 /// How much of a holder's time its GPUs had no use.
 struct IdleTime {
   Duration idle{};
-  Duration observed{};  ///< the time in which their use could be read
+  Duration observed{};                 ///< the time in which their use could be read
+  std::optional<Duration> idle_since;  ///< uptime, if the last look found no use
+  bool is_busy = false;                ///< at the last look; with neither, its use is not known
 };
 
 /// The ending of a holder's processes, by SIGTERM and later SIGKILL.
 struct Termination {
-  Duration since{};         ///< uptime
-  std::string why;          ///< as the holder is told; "" if it is told nothing
-  bool at_limit = false;    ///< at a time or idle limit
-  std::optional<uid_t> by;  ///< who has cancelled it
+  Duration since{};          ///< uptime
+  std::string why;           ///< as the holder is told; "" if it is told nothing
+  bool at_limit = false;     ///< at a time or idle limit, or that for a holder whose card has died
+  bool blames_host = false;  ///< at that last one
+  std::optional<uid_t> by;   ///< who has cancelled it
   bool spares_containers = false;
   bool is_with_its_job = false;  ///< the job around it is being terminated, which reaches these processes too
   bool has_signalled = false;    ///< SIGTERM has been sent
@@ -83,6 +89,11 @@ struct Lease {
   bool has_begun = false;   ///< its holder has started, and the log says so
   bool lingers = false;     ///< only leftovers that do not use its GPUs keep it, and they give way to whoever asks
   IdleTime idle_time;
+  std::optional<std::string> fault;  ///< of one of its cards, which has been found while it runs
+  bool may_requeue = false;          ///< see LeaseRequest::may_requeue
+  unsigned requeues = 0;
+  bool is_requeued = false;  ///< its `run` has been told to ask again, and no longer belongs to this lease
+  bool is_replaced = false;  ///< its `run` has done so
   std::optional<Termination> termination;
   std::optional<WorkResult> result;
 
@@ -103,7 +114,7 @@ struct Lease {
   [[nodiscard]] const std::string& job() const { return is_job() ? id : nesting.parent; }
   /// By GPUSLOT_JOB or a container's annotation.
   [[nodiscard]] bool is_named_by(const std::string& start) const {
-    return start.size() >= short_id_length && id.starts_with(start);
+    return start.size() >= short_id_length && id.starts_with(start) && !is_replaced;
   }
   /// The start of its id, as people see and type it.
   [[nodiscard]] std::string short_id() const { return id.substr(0, short_id_length); }

@@ -9,8 +9,7 @@ namespace {
 
 constexpr Duration between_measures = std::chrono::seconds(5);
 /// Short enough for the samples that a vendor's library keeps.
-constexpr Duration between_costly_measures = std::chrono::seconds(15);
-constexpr Duration shortest_measure(200);
+constexpr Duration between_costly_measures = std::chrono::seconds(12);
 /// Nothing is known of a longer time, for which the service was stopped or the host suspended.
 constexpr Duration longest_gap = std::chrono::seconds(60);
 /// No driver sends an event when a process starts to use a GPU.
@@ -40,7 +39,7 @@ void Core::keep_limits(Lease& lease, Progress& progress) {
   keep_time_limit(lease, progress);
   if (lease.termination || progress.is_measuring || !progress.next_measure || !has_come(*progress.next_measure)) return;
   if (is_enclosed(lease) && !lease.idle_limit) {
-    progress.last_measure = progress.idle_since = now_;
+    progress.last_measure = progress.idle_since = progress.stalled_since = now_;
     progress.next_measure = now_ + between_measures;
     wake_at(*progress.next_measure);
     return;
@@ -73,56 +72,95 @@ void Core::keep_time_limit(Lease& lease, Progress& progress) {
   }
 }
 
-void Core::measured(const std::string& id, const UseReading& reading) {
+void Core::measured(const std::string& id, UseReading reading) {
   Lease* found = find_lease(id);
   if (found == nullptr || !std::exchange(progress_.at(id).is_measuring, false)) return;
   Progress& progress = progress_.at(id);
   const Duration passed = now_ - std::exchange(progress.last_measure, now_);
-  const UseReading::Kind kind = passed > longest_gap ? UseReading::Kind::unknown : reading.kind;
-  // A job is counted for all that is inside it.
-  if (kind != UseReading::Kind::unknown && !is_enclosed(*found)) {
-    found->idle_time.observed += passed;
-    if (kind == UseReading::Kind::idle) found->idle_time.idle += passed;
-    actions_.emplace_back(action::Store{*found});
+  // A container can come and go between two looks, and take its fence's count with it.
+  if (std::exchange(progress.has_new_work_inside, false) && reading.kind == UseReading::Kind::idle) {
+    reading.kind = UseReading::Kind::busy;
+    reading.is_stalled = false;
   }
-  if (kind != UseReading::Kind::idle) progress.idle_since = now_;
-  if (!has_just_ended(*found, progress) && !found->termination) keep_idle_limits(*found, progress);
+  if (passed > longest_gap) {
+    reading.kind = UseReading::Kind::unknown;
+    reading.is_stalled = false;
+  }
+  if (reading.kind != UseReading::Kind::idle) progress.idle_since = now_;
+  count_use(*found, reading.kind, passed);
+  if (!has_just_ended(*found, progress) && !found->termination) {
+    end_if_stalled(*found, progress, reading);
+    if (!found->termination) keep_idle_limits(*found, progress, now_ - reading.age);
+  }
   // The holder's own command has warned of an obstacle that lasts.
   if (found->idle_limit && !reading.obstacle.empty() && !reading.is_final &&
       !std::exchange(progress.is_told_unreadable, true))
     actions_.emplace_back(action::Warn{*found, unreadable_use_warning(*found, reading.obstacle)});
-  const Duration interval = std::max(
-      measuring_interval(*found, reading.is_costly ? between_costly_measures : between_measures), reading.least_pause);
-  progress.next_measure = std::min({now_ + interval, progress.own_idle_end.value_or(Duration::max()),
-                                    progress.slot_idle_end.value_or(Duration::max())});
-  if (reading.is_final) progress.next_measure = now_ + longest_gap;
+  plan_measure(*found, progress, reading);
 }
 
-void Core::keep_idle_limits(Lease& lease, Progress& progress) {
+void Core::count_use(Lease& lease, UseReading::Kind kind, Duration passed) {
+  IdleTime& time = lease.idle_time;
+  // A job is counted for all that is inside it.
+  if (is_enclosed(lease) || (kind == UseReading::Kind::unknown && !time.is_busy && !time.idle_since)) return;
+  time.is_busy = kind == UseReading::Kind::busy;
+  time.idle_since = kind == UseReading::Kind::idle ? std::optional(progress_.at(lease.id).idle_since) : std::nullopt;
+  if (kind != UseReading::Kind::unknown) time.observed += passed;
+  if (kind == UseReading::Kind::idle) time.idle += passed;
+  actions_.emplace_back(action::Store{lease});
+}
+
+void Core::plan_measure(const Lease& lease, Progress& progress, const UseReading& reading) const {
+  const Duration usual = measuring_interval(lease, reading.is_costly ? between_costly_measures : between_measures);
+  Duration next = now_ + (reading.is_final && !lease.fault ? longest_gap : std::max(usual, reading.least_pause));
+  const auto limit = lease.fault ? inventory_.settings.health.end_holders : std::nullopt;
+  const auto stall_end = limit ? std::optional(progress.stalled_since + *limit) : std::nullopt;
+  for (const auto& end : {progress.own_idle_end, progress.slot_idle_end, stall_end}) {
+    if (end && *end > now_ - reading.age) next = std::min(next, *end);
+  }
+  progress.next_measure = std::max(next, now_ + shortest_measure);
+}
+
+void Core::measure_soon(Progress& progress) const {
+  if (progress.next_measure)
+    progress.next_measure = std::min(*progress.next_measure, std::max(now_, progress.last_measure + shortest_measure));
+}
+
+void Core::measure_idle_holders() {
+  for (auto& [id, progress] : progress_) {
+    if (progress.slot_idle_end && now_ >= *progress.slot_idle_end) measure_soon(progress);
+  }
+}
+
+// `seen` is the moment up to which the holder's use is known.
+void Core::keep_idle_limits(Lease& lease, Progress& progress, Duration seen) {
   const auto warning_time = [&](Duration limit) { return progress.idle_since + limit - warning_ahead_of(limit); };
-  // The end comes a whole warning period after the warning, however late that was.
-  const auto apply = [&](Duration limit, bool is_due, std::optional<Duration>& end, const char* also) {
-    const std::string state = fmt::format("{} had no use for {}{}", join(lease.held.slots, ", "),
-                                          format_duration(now_ - progress.idle_since), also);
-    if (!is_due || lease.termination) {
+  const std::string state =
+      fmt::format("{} had no use for {}", join(lease.held.slots, ", "), format_duration(now_ - progress.idle_since));
+  // Returns whether the holder's time is up. That is a whole warning period after the warning, however late that was.
+  const auto is_up = [&](std::optional<Duration> limit, std::optional<Duration>& end, const char* condition) {
+    if (!limit || now_ < warning_time(*limit)) {
       end.reset();
     } else if (!end) {
-      end = now_ + warning_ahead_of(limit);
+      end = now_ + warning_ahead_of(*limit);
       actions_.emplace_back(action::Warn{
-          lease, fmt::format("warning: the job will be ended in {} at its idle limit of {}, unless it uses a GPU: {}",
-                             format_duration(*end - now_), format_duration(limit), state)});
-    } else if (now_ >= *end) {
-      const std::string why =
-          fmt::format("the job was ended at its idle limit of {}: {}", format_duration(limit), state);
-      terminate(lease, {.why = why, .at_limit = true}, "its idle limit has passed");
+          lease, fmt::format("warning: the job will be ended in {} at its idle limit of {}{}, unless it uses a GPU: {}",
+                             format_duration(*end - now_), format_duration(*limit), condition, state)});
     }
+    return end && seen >= *end;
   };
+  const auto end_at = [&](Duration limit, const char* also) {
+    const std::string why =
+        fmt::format("the job was ended at its idle limit of {}: {}{}", format_duration(limit), state, also);
+    terminate(lease, {.why = why, .at_limit = true}, "its idle limit has passed");
+  };
+  // The holder is warned of its slot's limit whether or not anybody waits, since a container waits for less time than
+  // a warning may take.
   const auto of_slots = is_enclosed(lease) ? std::nullopt : idle_limit_of_slots(lease);
-  const bool is_forfeit = of_slots && now_ >= warning_time(*of_slots);
+  const bool is_forfeit = is_up(of_slots, progress.slot_idle_end, ", or later when someone waits");
   progress.forfeit_since = is_forfeit ? warning_time(*of_slots) : Duration(0);
-  apply(of_slots.value_or(Duration(0)), is_forfeit && is_wanted(lease), progress.slot_idle_end,
-        ", and someone is waiting");
-  if (const auto limit = lease.idle_limit) apply(*limit, now_ >= warning_time(*limit), progress.own_idle_end, "");
+  if (is_forfeit && is_wanted(lease)) return end_at(*of_slots, ", and someone is waiting");
+  if (is_up(lease.idle_limit, progress.own_idle_end, "")) end_at(lease.idle_limit.value(), "");
 }
 
 bool Core::is_wanted(const Lease& lease) const {
@@ -149,7 +187,7 @@ std::optional<Duration> Core::idle_limit_of_slots(const Lease& lease) const {
   return limit;
 }
 
-// A short limit gets two looks within its warning.
+// A short limit gets two looks within its warning, as far as the cards may be asked that often.
 Duration Core::measuring_interval(const Lease& lease, Duration longest) const {
   for (const auto limit : {lease.idle_limit, idle_limit_of_slots(lease)}) {
     if (limit) longest = std::min(longest, std::max(warning_ahead_of(*limit) / 2, shortest_measure));

@@ -34,7 +34,7 @@ std::vector<std::size_t> fair_order(const Leases& leases, const LastServed& serv
     }
     const Served last = served.contains(user) ? served.at(user) : Served{};
     ranks.emplace_back(load, last.arrival > waiter->since ? waiter->since : last.time);
-    if (user == 0 && waiter->needs.is_owed) ranks.back() = {};
+    if ((user == 0 && waiter->needs.is_owed) || waiter->needs.is_requeued) ranks.back() = {};
   }
   std::vector<std::size_t> order(queue.size());
   std::iota(order.begin(), order.end(), 0);

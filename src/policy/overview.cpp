@@ -20,6 +20,7 @@ SlotStatus Overview::status(const Slot& slot) const {
     if (conditions_[gpu].state > status.state) {
       status.state = conditions_[gpu].state;
       status.reason = conditions_[gpu].reason;
+      status.since = conditions_[gpu].since;
     }
   }
   if (status.state == State::free && !status.holders.empty()) status.state = State::leased;

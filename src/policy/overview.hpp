@@ -12,6 +12,7 @@ struct SlotStatus {
   State state = State::free;
   std::string reason;
   std::vector<const Lease*> holders;
+  std::optional<Duration> since;  ///< as in Condition
 };
 
 /// Refers to what it is made from.

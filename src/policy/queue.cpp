@@ -10,11 +10,6 @@ constexpr Duration between_offer_checks(250);
 constexpr Duration longest_time_to_take = std::chrono::seconds(32);
 constexpr Duration put_off_time(250);
 
-/// Owed probes come first, and those who only watch last.
-auto rank_in_queue(const LeaseRequest& request) {
-  return std::tuple(!request.needs.is_owed, request.only_watches, request.ticket);
-}
-
 }  // namespace
 
 void Core::require_room_for(const LeaseRequest& request) const {
@@ -52,6 +47,7 @@ void Core::ask(LeaseRequest request) {
   // One that asks again has the place of its first arrival.
   const auto by_arrival = static_cast<std::uint64_t>(request.arrival.count()) << 16;
   request.ticket = request.arrival < now_ ? by_arrival : std::max(by_arrival, last_ticket_ + 1);
+  if (!request.follows.empty()) admit_successor(request);
   add_waiter(std::move(request));
 }
 
@@ -231,6 +227,7 @@ void Core::observed(HostView view) {
   if (!std::exchange(is_observation_stale_, false)) {
     conditions_ = std::move(view.conditions);
     last_observation_ = now_;
+    follow_outages();
     serve(view);
   }
   just_ended_.clear();

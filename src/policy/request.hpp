@@ -3,6 +3,8 @@
 
 #include <sys/types.h>
 
+#include <tuple>
+
 #include "inventory/inventory.hpp"
 #include "sys/process_id.hpp"
 #include "sys/units.hpp"
@@ -62,6 +64,7 @@ struct Needs {
   bool for_probe = false;     ///< it needs its GPUs to itself, and may have unhealthy ones
   bool even_offline = false;  ///< for a probe that the operator asked for by name
   bool is_owed = false;       ///< for the probe after a failure, which a fair queue too serves first
+  bool is_requeued = false;   ///< after a failure of the host's; it comes next
   std::uint64_t min_vram = 0;
   bool every_share = false;  ///< it shares its GPUs with no other holder
   std::string exclusive_in;  ///< the job among whose GPUs it wants some that nothing else in that job has
@@ -94,6 +97,9 @@ struct LeaseRequest {
   std::optional<Duration> idle_limit;
   std::optional<Selectors> selectors;  ///< see Lease::selectors
   std::optional<int> fault_code;
+  bool may_requeue = false;     ///< `run` asks again after a failure that is the host's
+  std::string follows;          ///< the id of the lease that has failed so
+  unsigned requeues = 0;        ///< how many have
   bool exclusive = false;       ///< it waits for GPUs of its own, inside a job or outside
   bool standby = false;         ///< see Lease::standby
   bool job_is_drained = false;  ///< it may join its job only after `resume`, so it competes meanwhile
@@ -102,6 +108,11 @@ struct LeaseRequest {
   bool wants_news = false;      ///< it is told what it waits for
   bool paused = false;          ///< it is stopped or frozen, or has not taken up an offer
 };
+
+/// Owed probes come first, then the jobs that are queued again, and those who only watch last.
+inline auto rank_in_queue(const LeaseRequest& request) {
+  return std::tuple(!request.needs.is_owed, !request.needs.is_requeued, request.only_watches, request.ticket);
+}
 
 /// A request in the queue, as others see it.
 struct Waiter {

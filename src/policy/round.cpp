@@ -158,7 +158,10 @@ void Core::make_offer(Place& place, Grant grant, Round& round) {
 
 void Core::keep_waiting(Place& place, const Wait& wait, Round& round) {
   LeaseRequest& request = place.request;
-  if (!std::exchange(request.has_waited, true)) actions_.emplace_back(action::KeepPlace{request});
+  if (!std::exchange(request.has_waited, true)) {
+    actions_.emplace_back(action::KeepPlace{request});
+    measure_idle_holders();
+  }
   if (wait.until) round.look_again(*wait.until);
   if (wait.needs_polling) round.look_again(now_ + polling_interval);
   if (now_ < place.put_off_until) round.look_again(place.put_off_until);

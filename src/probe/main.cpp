@@ -43,15 +43,27 @@ ProbeOutcome probe_gpu(const Gpu& gpu) {
   return outcome ? *outcome : query_driver(gpu);
 }
 
+int cause_output = STDERR_FILENO;
+
+/// A vendor's library may print a banner of twenty lines, which would bury the cause.
+void silence_libraries() {
+  if (is_debugging()) return;
+  const Fd nothing(open("/dev/null", O_WRONLY | O_CLOEXEC));
+  const int copy = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+  if (!nothing || copy < 0) return;  // the host is out of descriptors, which the probe is about to report
+  cause_output = copy;
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nothing.get(), stream);
+}
+
 /// A driver that cannot supply a page of a mapped buffer has no other way to say so.
 void report_bus_error(int /*signal*/) {
   constexpr std::string_view cause = "the card's memory cannot be reached (bus error)\n";
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, cause.data(), cause.size());
+  [[maybe_unused]] const ssize_t written = write(cause_output, cause.data(), cause.size());
   _exit(static_cast<int>(ProbeOutcome::failed));
 }
 
 ProbeOutcome with_cause(ProbeOutcome outcome, const char* cause) {
-  std::fprintf(stderr, "%s\n", cause);
+  dprintf(cause_output, "%s\n", cause);
   return outcome;
 }
 
@@ -60,7 +72,9 @@ ProbeOutcome probe_main(std::span<char*> words) {
     const auto id = words.size() == 2 ? GpuId::parse(words[1]) : std::nullopt;
     if (!id) return with_cause(ProbeOutcome::unusable, "usage: gpuslot-probe GPU-ID, such as 0000:09:00.0");
     std::signal(SIGBUS, report_bus_error);
-    return probe_gpu(find_gpu(*id));
+    const Gpu gpu = find_gpu(*id);
+    silence_libraries();
+    return probe_gpu(gpu);
   } catch (const ProbeEnd& end) {
     return with_cause(end.outcome, end.what());
   } catch (const std::bad_alloc&) {

@@ -15,16 +15,9 @@ namespace gpuslot {
 namespace {
 
 constexpr Duration time_to_observe = std::chrono::seconds(10);
-/// A vendor's library has ten seconds of its own, for the pick and again for a trespasser.
-constexpr Duration time_to_ask_libraries = std::chrono::seconds(25);
-constexpr Duration time_for_a_step = std::chrono::seconds(30);
-/// How long a card that has hung a worker is left alone. Each new try may leave another process stuck.
-constexpr Duration time_to_shun = std::chrono::minutes(5);
 /// From the end of a terminated job of ours to that of the scheduler's job around it, if the scheduler is behind both.
 constexpr Duration time_for_scheduler_to_end = std::chrono::seconds(50);
 constexpr std::size_t most_blocked_cgroups = 1024;
-/// A vendor's library is slow to start.
-constexpr unsigned patrols_for_each_with_libraries = 6;
 
 Lane quick_lane(const Lease& lease) { return {Lane::Kind::quick, lease.holder.uid}; }
 
@@ -32,10 +25,14 @@ Lane quick_lane(const Lease& lease) { return {Lane::Kind::quick, lease.holder.ui
 
 void Service::carry_out(const action::Observe& observe) {
   if (host_error_) return core().cannot_observe(*host_error_);
-  std::erase_if(stuck_cards_, [](const StuckCard& each) { return uptime() >= each.until; });
   const auto observed = [this](HostView view) {
     refresh_host();  // which has the core throw it away if a mark has changed meanwhile
     if (needs_setup(view.conditions)) set_up_again();
+    std::vector<GpuId> failing;
+    for (std::size_t gpu = 0; gpu < std::min(view.conditions.size(), core_.inventory().gpus.size()); ++gpu) {
+      if (view.conditions[gpu].fails_checks) failing.push_back(core_.inventory().gpus[gpu].id);
+    }
+    note_failing_cards(std::move(failing));
     core().observed(std::move(view));
   };
   const auto failed = [this](const Error& error) {
@@ -48,18 +45,10 @@ void Service::carry_out(const action::Observe& observe) {
   const bool takes_long = observe.asks_libraries && std::ranges::any_of(observe.searched, [&](std::size_t gpu) {
                             return vendor_of(core_.inventory().gpus[gpu]).use_needs_library;
                           });
-  workers_.run<task::observe>({}, takes_long ? time_to_ask_libraries : time_to_observe,
-                              task::ObserveOrder{observe, mapped(stuck_cards_, std::mem_fn(&StuckCard::card))},
-                              observed, failed);
-}
-
-void Service::note_stuck_card() {
-  const auto gpu = static_cast<std::size_t>(task::gpu_being_checked());
-  const Inventory& inventory = core_.inventory();
-  if (gpu >= inventory.gpus.size()) return;
-  stuck_cards_.push_back({inventory.gpus[gpu].id.card(), uptime() + time_to_shun});
-  scribe_.record(
-      gpu_event("fault", inventory, inventory.find({stuck_cards_.back().card}), "reading its state in sysfs hangs"));
+  // The libraries are asked for the pick, and again for any foreign use that it finds.
+  const Duration timeout =
+      time_to_observe + (takes_long ? 2 * time_for_libraries(core_.inventory().gpus) : Duration(0));
+  workers_.run<task::observe>({}, timeout, task::ObserveOrder{observe, stuck_cards()}, observed, failed);
 }
 
 void Service::set_up_again() {
@@ -194,39 +183,6 @@ void Service::carry_out(const action::Judge& judge) {
   workers_.run<task::judge>(may_probe ? Lane{Lane::Kind::slow, lease.holder.uid} : quick_lane(lease),
                             time_for_verdict(core_.inventory(), lease.held.gpus.size()), judge, judged,
                             fail_step(lease, "get the verdict on"));
-}
-
-void Service::carry_out(const action::Measure& measure) {
-  const std::string id = measure.lease.id;
-  if (!watches_.contains(id)) return;  // it has ended in the same round
-  const auto measured = [this, id](const task::Measurement& now) {
-    if (watches_.contains(id)) watches_.at(id).signs = now.signs;
-    core().measured(id, now.reading);
-  };
-  // A card that hangs must not collect stuck processes fast.
-  const auto failed = [measured, who = measure.lease.describe()](const Error& error) {
-    note_failure("read the use of the GPUs of " + who, error);
-    const bool hangs = error.code() == Exit::timed_out;
-    task::Measurement now;
-    now.reading = {.obstacle = hangs ? "its driver does not answer" : error.what(),
-                   .least_pause = hangs ? time_to_shun : Duration(0)};
-    now.signs = {{now.reading.obstacle}};
-    measured(now);
-  };
-  workers_.run<task::measure>({Lane::Kind::watch}, time_to_read_work,
-                              task::Measurement{measure.lease, watches_.at(id).signs}, measured, failed);
-}
-
-void Service::carry_out(const action::Patrol& /*patrol*/) {
-  if (std::exchange(is_patrolling_, true)) return;
-  const auto search =
-      patrols_++ % patrols_for_each_with_libraries == 0 ? task::Search::libraries : task::Search::drivers;
-  workers_.run<task::patrol>(
-      {Lane::Kind::watch}, time_for_a_step, search, [this](bool /*is_done*/) { is_patrolling_ = false; },
-      [this](const Error& error) {
-        note_failure("look for trespassers", error);
-        is_patrolling_ = false;
-      });
 }
 
 void Service::carry_out(const action::TellEnd& end) {

@@ -144,8 +144,9 @@ void Service::handle(Caller& caller, const request::CancelStranger& /*cancel*/, 
   const auto answered = [this, number = caller.number](const task::Answer& answer) {
     send(number, reply::Done{answer.text});
   };
-  workers_.run<task::cancel_stranger>(lane, time_to_search + time_to_end + time_to_die, inquiry, answered,
-                                      pass_failure_to(caller));
+  workers_.run<task::cancel_stranger>(
+      lane, time_to_search + time_for_libraries(core_.inventory().gpus) + time_to_end + time_to_die, inquiry, answered,
+      pass_failure_to(caller));
 }
 
 void Service::handle(Caller& caller, const request::StepOut& step_out, Fd /*process*/) {
@@ -167,9 +168,9 @@ void Service::handle(Caller& caller, const request::Sync& sync, Fd /*process*/) 
   const auto answer = [this, number = caller.number](bool /*is_done*/) {
     scribe_.after_writing([this, number] { send(number, reply::Done{}); });
   };
-  if (!sync.looks_for_trespass) return answer(true);
-  workers_.run<task::patrol>(lane_for_inquiry(caller), time_to_search, task::Search::everything, answer,
-                             pass_failure_to(caller));
+  if (!sync.looks_for_foreign_use) return answer(true);
+  workers_.run<task::patrol>(lane_for_inquiry(caller), time_to_search + time_for_libraries(core_.inventory().gpus),
+                             task::Search::everything, answer, pass_failure_to(caller));
 }
 
 }  // namespace gpuslot

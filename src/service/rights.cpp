@@ -24,6 +24,8 @@ void require_form(const request::Ask& ask) {
   require_form(ask.kind >= HolderKind::container && ask.kind <= HolderKind::probe, "its kind");
   require_form(ask.kind == HolderKind::job || !(ask.is_run || ask.only_watches || ask.standby), "it is no job");
   require_form(!(ask.is_run && ask.standby), "it is no worker");
+  require_form(ask.is_run || (!ask.may_requeue && ask.follows.empty()), "only `run` can be queued again");
+  if (!ask.follows.empty()) require_callers_id(ask.follows);
   require_form(ask.container.size() <= most_items && is_made_of(ask.container, "_+-."), "its container's id");
   // A name that is cut short in the middle of a character grows a little as JSON.
   require_form(std::max(ask.name.size(), ask.program.size()) <= 3 * longest_name, "its name is too long");
@@ -172,6 +174,8 @@ LeaseRequest lease_request_of(const Peer& peer, const request::Ask& ask, Duratio
   request.standby = ask.standby;
   request.selectors = ask.selectors;
   request.fault_code = ask.fault_code;
+  request.may_requeue = ask.may_requeue;
+  request.follows = ask.follows;
   request.in_use = ask.in_use;
   request.only_watches = ask.only_watches;
   request.wants_news = ask.wants_news;

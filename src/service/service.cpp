@@ -33,6 +33,9 @@ Service::Service(bool is_on_demand) : post_(is_on_demand), core_({}, recall(), u
   }));
   watch_run_folder();
   refresh_host();
+  follow_kernel_log();
+  follow_foreign_users();
+  deliver_notices();
   for (const Lease& lease : Leases(core_.leases())) watch_processes(lease, true);
   for (const LeaseRequest& waiter : core_.memory().waiters) {
     if (!waiter.needs.is_owed) absent_.insert(waiter.id);
@@ -89,7 +92,9 @@ void Service::settle() {
   }
 }
 
-bool Service::has_work() const { return !core_.is_idle() || !workers_.is_idle() || scribe_.is_behind(); }
+bool Service::has_work() const {
+  return !core_.is_idle() || !workers_.is_idle() || scribe_.is_behind() || !foreign_users_.empty();
+}
 
 std::optional<Duration> Service::next_time() const {
   std::optional<Duration> first;
@@ -128,11 +133,15 @@ void Service::tidy_up() {
 void Service::watch_run_folder() {
   run_folder_ = {};
   inotify_ = Fd(check(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "inotify"));
-  check(inotify_add_watch(inotify_.get(), paths::run, IN_MOVED_TO), "watch", paths::run);
+  make_directories(paths::notices);
+  check(inotify_add_watch(inotify_.get(), paths::run, IN_MOVED_TO | IN_DELETE), "watch", paths::run);
+  check(inotify_add_watch(inotify_.get(), paths::notices, IN_MOVED_TO), "watch", paths::notices);
   run_folder_ = loop_.when_readable(inotify_, [this] {
     std::array<char, 4096> events;
     while (read(inotify_.get(), events.data(), events.size()) > 0) continue;
     refresh_host();
+    follow_foreign_users();
+    deliver_notices();
   });
 }
 

@@ -22,6 +22,9 @@ constexpr std::size_t most_loose_connections = 256;
 /// A user's requests for a probe or a search that are under way.
 constexpr std::size_t most_inquiries = 128;
 
+/// For a worker's task that does no more than look at processes and files.
+constexpr Duration time_for_a_step = std::chrono::seconds(30);
+
 class Service {
  public:
   explicit Service(bool is_on_demand);
@@ -56,6 +59,7 @@ class Service {
     WatchedProcess caller;
     WatchedProcess supervisor;
     HolderWork signs{{"it has not been read yet"}};
+    Duration skips_cards_until{};  ///< after reading them has hung a worker
     bool is_confining = false;
   };
 
@@ -155,13 +159,23 @@ class Service {
   void carry_out(const action::Signal& signal);
   void carry_out(const action::CloseFence& close);
   void carry_out(const action::Judge& judge);
-  void carry_out(const action::Measure& measure);
-  void carry_out(const action::Patrol& patrol);
   void carry_out(const action::TellEnd& end);
   void carry_out(const action::Release& release);
-  void note_stuck_card();
   void set_up_again();
   Workers::OnFailure fail_step(const Lease& lease, const char* what);
+
+  // watch.cpp
+  void carry_out(const action::Measure& measure);
+  void carry_out(const action::Patrol& patrol);
+  void carry_out(const action::WatchCards& watch);
+  void carry_out(const action::Recover& recover);
+  void carry_out(const action::Recheck& recheck);
+  void follow_kernel_log();
+  void note_stuck_card();
+  std::vector<GpuId> stuck_cards();
+  void note_failing_cards(std::vector<GpuId> failing);
+  void follow_foreign_users();
+  void deliver_notices();
 
   Post post_;
   EventLoop loop_;
@@ -179,6 +193,8 @@ class Service {
   std::vector<Watcher> signals_;
   Fd inotify_;
   Watcher run_folder_;
+  Fd kernel_log_;
+  Watcher kernel_records_;
 
   std::map<CallerId, Caller> callers_;
   std::map<std::string, CallerId> bound_;  ///< by Caller::subject
@@ -191,6 +207,11 @@ class Service {
   std::vector<BlockedCgroup> blocked_cgroups_;
   Pace pace_;
   std::vector<StuckCard> stuck_cards_;
+  std::vector<GpuId> failing_gpus_;  ///< in the quick checks, when the log was last brought up to date
+  std::map<pid_t, WatchedProcess> foreign_users_;
+  FileVersion foreign_use_version_{};
+  Duration next_card_watch_{};  ///< after one has hung a worker
+  bool is_notifying_ = false;
   std::vector<GpuId> being_cleaned_;  ///< cards
   std::vector<std::function<void()>> after_cleaning_;
   unsigned patrols_ = 0;

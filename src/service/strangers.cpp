@@ -26,7 +26,7 @@ std::string end_stranger(const Inventory& inventory, const ProcessId& id, uid_t 
   const ForeignUse use = find_foreign_use(inventory, inventory.offered(), full_search());
   const auto found = std::ranges::find(use.processes, id, &ForeignProcess::process);
   if (found == use.processes.end()) return "";
-  std::ranges::for_each(trespasses_in(inventory, use), note_trespass);
+  for (const Trespass& trespass : trespasses_in(inventory, use)) note_trespass(inventory, trespass);
   const auto process = process_of_user(id, user);
   if (!process && is_alive(id)) {
     throw Error(found->describe() + " is not yours to end",

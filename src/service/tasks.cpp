@@ -7,6 +7,9 @@
 #include "confine/membership.hpp"
 #include "faults/cleaning.hpp"
 #include "faults/examination.hpp"
+#include "faults/fault_log.hpp"
+#include "faults/foreign_log.hpp"
+#include "faults/notices.hpp"
 #include "faults/trespass.hpp"
 #include "faults/trespass_watch.hpp"
 #include "inventory/store.hpp"
@@ -52,12 +55,14 @@ std::vector<pid_t> own_work_of(const LeaseRequest& request, const Conditions& co
   return own;
 }
 
-UseReading::Kind use_between(const HolderWork& before, const HolderWork& now) {
-  Activity activity = activity_between(before.cards, now.cards);
-  if (activity == Activity::busy && now.own)
-    activity = activity_between(before.own.value_or(WorkSigns{"it has not been read yet"}), *now.own);
-  if (activity == Activity::unknown) return UseReading::Kind::unknown;
-  return activity == Activity::idle ? UseReading::Kind::idle : UseReading::Kind::busy;
+/// This worker's reader, which has only the new records left to read.
+KernelLog& kernel_news() {
+  static KernelLog news;
+  return news;
+}
+
+IsStuck among(const std::vector<GpuId>& stuck, const Inventory& inventory) {
+  return [&](std::size_t gpu) { return contains(stuck, inventory.gpus[gpu].id.card()); };
 }
 
 void wait_out(const Inquiry& inquiry) { poll(nullptr, 0, static_cast<int>(inquiry.delay.count())); }
@@ -109,9 +114,8 @@ bool tell(const action::Warn& warning) {
 }
 
 Ruling judge(const action::Judge& order) {
-  static KernelLog news;
   const Lease& lease = order.lease;
-  const auto [verdict, owed] = examine_at_end(current_inventory(), lease, order.failed, news);
+  const auto [verdict, owed] = examine_at_end(current_inventory(), lease, order.failed, kernel_news());
   if (lease.is_logged() && !lease.standby)
     attempt("note how a holder has ended", [&] { note_result(lease, order.failed && lease.result->exit_code != 0); });
   return {verdict.lines(), verdict.blames_host(), !verdict.trespassers.empty(), owed,
@@ -125,25 +129,59 @@ Measurement measure(const Measurement& last) {
   const Selection gpus = held_gpus(inventory, last.lease);
   Measurement now;
   const auto never_shows = [&](std::size_t gpu) { return !why_work_never_shows(inventory.gpus[gpu]).empty(); };
-  now.reading.is_final = std::ranges::any_of(gpus, never_shows);
-  if (now.reading.is_final) return now;
-  now.signs = read_holder_work(inventory, last.lease, live_leases());
-  now.reading = {.kind = use_between(last.signs, now.signs),
-                 .obstacle = now.signs.cards.obstacle,
-                 .is_costly = work_takes_a_library(inventory, gpus)};
+  const bool is_final = std::ranges::any_of(gpus, never_shows);
+  if (!is_final || last.lease.fault) {
+    now.signs = read_holder_work(inventory, last.lease, live_leases(), last.skips_cards);
+    now.reading = use_between(last.signs, now.signs);
+  }
+  now.reading.is_final = is_final;
+  now.reading.obstacle = now.signs.cards.obstacle;
+  now.reading.is_costly = work_takes_a_library(inventory, gpus);
+  now.reading.age = uptime() - now.signs.cards.time.value_or(uptime());
   const auto may_sleep = [&](std::size_t gpu) { return may_fall_asleep(inventory.gpus[gpu]); };
-  if (now.reading.kind == UseReading::Kind::idle && std::ranges::any_of(gpus, may_sleep))
+  if (now.reading.kind == UseReading::Kind::idle && !last.lease.fault && std::ranges::any_of(gpus, may_sleep))
     now.reading.least_pause = time_to_fall_asleep;
   return now;
 }
 
 bool patrol(Search search) {
   const Inventory& inventory = current_inventory();
-  if (search == Search::everything) {
-    look_for_trespass(inventory, inventory.offered());
-  } else {
-    patrol_leased_gpus(inventory, search == Search::libraries);
-  }
+  const UseSearch quick{.ask_libraries = search == Search::libraries ? ask_linked_libraries : nullptr,
+                        .depth = UseSearch::Depth::compute};
+  look_for_foreign_use(inventory, inventory.offered(), search == Search::everything ? full_search() : quick);
+  return true;
+}
+
+bool end_foreign_spells(bool is_just_now) {
+  log_ended_foreign_use(is_just_now);
+  return true;
+}
+
+std::vector<CardFault> watch_cards(const std::vector<GpuId>& stuck) {
+  const Inventory& inventory = current_inventory();
+  return watch_leased_cards(inventory, kernel_news(), among(stuck, inventory));
+}
+
+bool log_cards(const std::vector<GpuId>& stuck) {
+  const Inventory& inventory = current_inventory();
+  log_health(inventory, check_cards(inventory, among(stuck, inventory)), inventory.offered());
+  return true;
+}
+
+bool recover(const std::vector<GpuId>& gpus) {
+  const Inventory inventory = current_inventory();
+  recover_slots(inventory, inventory.find(gpus));
+  return true;
+}
+
+bool recheck(const std::vector<GpuId>& gpus) {
+  const Inventory inventory = current_inventory();
+  recheck_slots(inventory, inventory.find(gpus));
+  return true;
+}
+
+bool notify(const std::string& notice) {
+  deliver_notice(current_inventory(), notice);
   return true;
 }
 

@@ -13,10 +13,11 @@
 namespace gpuslot {
 
 GPUSLOT_SPARSE_JSON(inline, Condition, state, reason, ends_silently, left_its_driver, foreign_processes, needs_setup,
-                    host_index, drained, last_failure)
+                    host_index, drained, last_failure, fails_checks, is_outage)
 GPUSLOT_JSON_FIELDS(HostView, conditions, own_work)
 GPUSLOT_JSON_FIELDS(Remains, count, names, may_use_gpu, encloses_a_lease, strays)
-GPUSLOT_JSON_FIELDS(UseReading, kind, obstacle, is_final, least_pause, is_costly)
+GPUSLOT_JSON_FIELDS(UseReading, kind, obstacle, is_final, least_pause, is_costly, is_stalled, age)
+GPUSLOT_JSON_FIELDS(CardFault, gpu, cause)
 GPUSLOT_JSON_FIELDS(HolderExit, code, never_ran)
 
 namespace action {
@@ -47,15 +48,25 @@ Strings clean(const Lease& lease);
 
 struct Measurement {
   Lease lease;
-  HolderWork signs;  ///< of the last look, and in the result of this one
+  HolderWork signs;          ///< of the last look, and in the result of this one
+  bool skips_cards = false;  ///< as they have hung a worker
   UseReading reading;
 };
-GPUSLOT_JSON_FIELDS(Measurement, lease, signs, reading)
+GPUSLOT_JSON_FIELDS(Measurement, lease, signs, skips_cards, reading)
 Measurement measure(const Measurement& last);
 
-/// How far a look for trespassers goes.
+/// How far a look for foreign use goes.
 enum class Search { drivers, libraries, everything };
 bool patrol(Search search);
+bool end_foreign_spells(bool is_just_now);
+
+/// `stuck` is as in ObserveOrder.
+std::vector<CardFault> watch_cards(const std::vector<GpuId>& stuck);
+/// Logs the cards that have begun or ceased to fail the quick checks.
+bool log_cards(const std::vector<GpuId>& stuck);
+bool recover(const std::vector<GpuId>& gpus);
+bool recheck(const std::vector<GpuId>& gpus);
+bool notify(const std::string& notice);
 
 /// What a member has asked for. It first waits out `delay`.
 struct Inquiry {

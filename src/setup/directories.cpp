@@ -62,7 +62,8 @@ gid_t ensure_group() {
 }
 
 void make_run_directories() {
-  for (const char* path : {paths::run, paths::leases, paths::queue, paths::trespass}) make_directory(path, 0, 0755);
+  for (const char* path : {paths::run, paths::leases, paths::queue, paths::trespass, paths::notices, paths::work})
+    make_directory(path, 0, 0755);
   make_file(paths::last_holders, 0644);
   posix_fallocate(open_path(paths::last_holders, O_WRONLY | O_NOFOLLOW).get(), 0, last_holders_size);
   make_file(paths::probe_lock, 0600);

@@ -55,7 +55,7 @@ Preview preview_setup(const std::string& config_file) {
   const auto stored = read_file(paths::inventory, 16 * mebibyte);
   const Inventory before = stored ? parse_inventory(*stored) : Inventory{};
   Preview preview{differences(describe(before), describe(after)), plan.compiled.warnings, left_out_gpus(after)};
-  std::ranges::move(unstartable_commands(after.settings.health), std::back_inserter(preview.warnings));
+  std::ranges::move(unstartable_commands(after.settings), std::back_inserter(preview.warnings));
   if (read_file(paths::cdi_spec, 16 * mebibyte).value_or("") != installed_spec(after, spec_files())) {
     preview.changes.push_back(fmt::format("write {}", paths::cdi_spec));
   }

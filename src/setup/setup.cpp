@@ -8,8 +8,8 @@
 #include "admin/unleased.hpp"
 #include "cdi/installed.hpp"
 #include "client/connection.hpp"
-#include "client/service_process.hpp"
 #include "confine/guard.hpp"
+#include "faults/fault_log.hpp"
 #include "faults/kernel_faults.hpp"
 #include "faults/marking.hpp"
 #include "faults/probe.hpp"
@@ -19,7 +19,6 @@
 #include "inventory/store.hpp"
 #include "leases/endings.hpp"
 #include "leases/ledger.hpp"
-#include "leases/log.hpp"
 #include "leases/table.hpp"
 #include "observe/use.hpp"
 #include "setup/directories.hpp"
@@ -33,12 +32,15 @@ namespace gpuslot {
 namespace {
 
 void record_losses(const Inventory& before, const Inventory& now) {
+  Conditions cards(now.gpus.size());
+  Selection changed;
   for (const std::size_t index : now.offered()) {
     const Gpu& gpu = now.gpus[index];
+    if (gpu.missing) cards[index] = {State::missing, "missing"};
     const auto old = std::ranges::find(before.gpus, gpu.number, &Gpu::number);
-    if (old == before.gpus.end() || old->missing == gpu.missing) continue;
-    record(gpu_event(gpu.missing ? "fault" : "recovered", now, {index}, gpu.missing ? "missing" : "found again"));
+    if (old != before.gpus.end() && old->missing != gpu.missing) changed.push_back(index);
   }
+  if (!changed.empty()) log_health(now, cards, changed, "found again");
 }
 
 /// All that can fail for want of space comes before the first change to what is handed out.
@@ -87,7 +89,7 @@ SetupResult set_up_under_lock() {
   if (!plan.usable) throw Error(plan.config_error + ". Nothing was set up");
   const Inventory& inventory = plan.compiled.inventory;
   for (const auto& warning : plan.compiled.warnings) warn("warning: " + warning);
-  for (const auto& error : unstartable_commands(inventory.settings.health))
+  for (const auto& error : unstartable_commands(inventory.settings))
     warn(fmt::format("{}. Fix: sudoedit {}", error, paths::config));
 
   // At a boot into a kernel that cannot have the guard, the GPUs are handed out all the same, and this fails at its
@@ -130,7 +132,7 @@ SetupResult set_up_host() {
   std::signal(SIGTERM, SIG_DFL);
   change_probe_record([](const ProbeRecord&) {});  // which sets space aside for it
   // Leases that have outlasted a removal of gpuslot need the service again, for their limits and their ends.
-  if (!running_service()) sync_with_service();
+  start_service_if_needed();
   return result;
 }
 

@@ -1,5 +1,5 @@
-gpuslot_library(sys SOURCES channel clock command error file fmt json local_socket lock process process_id text
-                units users warn NEEDS nlohmann_json::nlohmann_json)
+gpuslot_library(sys SOURCES channel clock command directory_watch error file fmt json local_socket lock process
+                process_id text units users warn NEEDS nlohmann_json::nlohmann_json)
 target_include_directories(sys PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 target_include_directories(sys SYSTEM PUBLIC ${FMT_INCLUDE_DIR})
 

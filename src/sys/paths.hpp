@@ -20,6 +20,7 @@ constexpr const char* probe_lock = "/run/gpuslot/probe.lock";
 constexpr const char* last_holders = "/run/gpuslot/last-holders";
 constexpr const char* operator_lock = "/run/gpuslot/operator.lock";
 constexpr const char* log_lock = "/run/gpuslot/log.lock";
+constexpr const char* news_lock = "/run/gpuslot/news.lock";
 constexpr const char* service_socket = "/run/gpuslot/service.sock";
 constexpr const char* service_lock = "/run/gpuslot/service.lock";
 constexpr const char* service_claim = "/run/gpuslot/service.claim";
@@ -30,6 +31,9 @@ constexpr const char* queue = "/run/gpuslot/queue";
 constexpr const char* served = "/run/gpuslot/served.json";
 constexpr const char* spare_ledger = "/run/gpuslot/jobs.tsv";
 constexpr const char* trespass = "/run/gpuslot/trespass";
+constexpr const char* foreign_use = "/run/gpuslot/foreign-use.json";
+constexpr const char* notices = "/run/gpuslot/notices";
+constexpr const char* work = "/run/gpuslot/work";
 constexpr const char* twins = "/run/gpuslot/twins";
 /// A BPF file system with the guard's link and map, and a device node that nothing but the guard refuses.
 constexpr const char* guard = "/run/gpuslot/guard";

@@ -90,6 +90,12 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string shortened(std::string_view text, std::size_t longest) {
+  if (text.size() <= longest) return std::string(text);
+  while (longest > 0 && (text[longest] & 0xc0) == 0x80) --longest;
+  return std::string(text.substr(0, longest)) + "...";
+}
+
 std::string shell_word(std::string_view text) {
   if (!text.empty() && is_made_of(text, "_-+.,:/@")) return std::string(text);
   return quote(join(split(text, '\''), "'\\''"));

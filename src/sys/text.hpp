@@ -41,6 +41,8 @@ bool is_made_of(std::string_view text, std::string_view others);
 std::string quote(std::string_view text);
 /// On one line, with control characters, direction overrides and invalid UTF-8 spelled out as \xNN.
 std::string printable(std::string_view text);
+/// At most this many bytes of it, with "..." at the end if there was more. It cuts no character in two.
+std::string shortened(std::string_view text, std::size_t longest);
 /// One word that a POSIX shell reads back as exactly this text.
 std::string shell_word(std::string_view text);
 

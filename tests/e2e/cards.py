@@ -1,6 +1,7 @@
 """The simulated cards: their names, and what their drivers can be made to say."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -27,6 +28,12 @@ def described(name):
 
 def card_file(slot, name):
     return Path(f"/sys/bus/pci/devices/{PCI[slot]}/{name}")
+
+
+def overwrite(path, value):
+    """As in sysfs, a reader never finds the file empty."""
+    path.with_suffix(".new").write_bytes(value if isinstance(value, bytes) else f"{value}\n".encode())
+    path.with_suffix(".new").replace(path)
 
 
 def card_state(slot, state):
@@ -56,3 +63,9 @@ def install_nvidia_spec(world, folder, host="nvidia", version="550", library=Non
     host = described(host) if isinstance(host, str) else host
     world.write(THEIR_SPEC, yaml.safe_dump(simulate.simulate_nvidia.spec(host, library, hook)))
     return world.gpuslot("setup")
+
+
+def install_nvml(world):
+    """Puts the stand-in where the service and the commands find it. Returns the file that lists its processes."""
+    world.write("/usr/lib/libnvidia-ml.so.1", "").write_bytes(Path(f"{os.environ['GPUSLOT_BUILD']}/tests/lab/libnvml-standin.so").read_bytes())
+    return world.write("/run/lab/nvml", "")

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -73,3 +74,23 @@ def folder():
     path = Path(tempfile.mkdtemp(dir=f"{os.environ['LAB_SCRATCH']}/tmp"))
     path.chmod(0o777)
     return path
+
+
+@pytest.fixture
+def hung(folder):
+    """Whoever looks into this directory cannot be killed, as in a hung driver, until `release` is called."""
+    fuse = os.open("/dev/fuse", os.O_RDWR)
+    (folder / "hung").mkdir()
+    subprocess.run(["mount", "-i", "-t", "fuse", "-o", f"fd={fuse},rootmode=40000,user_id=0,group_id=0,allow_other", "hung", folder / "hung"], pass_fds=[fuse], check=True)
+    request = os.read(fuse, 1 << 20)
+    os.write(fuse, struct.pack("<IiQII56x", 80, 0, struct.unpack_from("<Q", request, 8)[0], 7, 31))
+    server = subprocess.Popen(["python3", "-c", "import os\nwhile True: os.read(0, 1 << 20)"], stdin=fuse)
+    os.close(fuse)
+
+    class Hung:
+        path, release = folder / "hung", server.kill
+
+    yield Hung
+    server.kill()
+    server.wait()
+    subprocess.run(["umount", "-l", folder / "hung"], check=True)

@@ -40,26 +40,6 @@ def obedient_leftover(world, folder, **options):
     return ask
 
 
-@pytest.fixture
-def hung(folder):
-    """Whoever looks into this directory cannot be killed, as in a hung driver, until `release` is called."""
-    fuse = os.open("/dev/fuse", os.O_RDWR)
-    (folder / "hung").mkdir()
-    subprocess.run(["mount", "-i", "-t", "fuse", "-o", f"fd={fuse},rootmode=40000,user_id=0,group_id=0,allow_other", "hung", folder / "hung"], pass_fds=[fuse], check=True)
-    request = os.read(fuse, 1 << 20)
-    os.write(fuse, struct.pack("<IiQII56x", 80, 0, struct.unpack_from("<Q", request, 8)[0], 7, 31))
-    server = subprocess.Popen(["python3", "-c", "import os\nwhile True: os.read(0, 1 << 20)"], stdin=fuse)
-    os.close(fuse)
-
-    class Hung:
-        path, release = folder / "hung", server.kill
-
-    yield Hung
-    server.kill()
-    server.wait()
-    subprocess.run(["umount", "-l", folder / "hung"], check=True)
-
-
 def test_a_leftover_under_sg_or_sudo_keeps_the_gpu_that_it_has_open(world, folder):
     world.fresh("eight-instinct")
     world.allow_sudo("ci1")

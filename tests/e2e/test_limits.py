@@ -1,14 +1,13 @@
 """Idle limits, the warning before a limit, and what a job is told of its end."""
 
 import json
-import os
 import re
 import threading
 import time
 from pathlib import Path
 
 import pytest
-from cards import card_file, use_kfd
+from cards import card_file, install_nvml, overwrite, use_kfd
 from processes import until
 from world import IMAGE, devices, served
 
@@ -27,12 +26,6 @@ def keep_doing(world, action):
     thread.start()
     world.undo += [thread.join, stop.set]
     return stop
-
-
-def overwrite(path, value):
-    """As in sysfs, a reader never finds the file empty."""
-    path.with_suffix(".new").write_text(f"{value}\n")
-    path.with_suffix(".new").replace(path)
 
 
 def test_a_job_that_only_holds_memory_is_warned_and_ended_and_a_busy_one_is_not(world):
@@ -100,7 +93,7 @@ def test_where_use_cannot_be_read_nobody_is_ended_and_doctor_says_so(world):
 
 def test_nvidias_samples_and_intels_sleep_show_work(mixed):
     world = mixed
-    world.write("/usr/lib/libnvidia-ml.so.1", "").write_bytes(Path(f"{os.environ['GPUSLOT_BUILD']}/tests/lab/libnvml-standin.so").read_bytes())
+    install_nvml(world)
     gpus = {vendor: next((name, slot["gpus"][0]) for name, slot in world.slots().items() if slot["gpus"][0]["vendor"] == vendor) for vendor in ("nvidia", "intel")}
     for node in ("nvidia0", "nvidia1"):
         world.write(f"/run/lab/host/lab/busy-{node}", "0")

@@ -119,3 +119,19 @@ def test_only_the_leased_gpus_hooks_run(host, folder, precreate, user, runtime, 
     host.gpuslot("offline", "slot3", "--reason=lost")
     assert run("nvidia") == ("slot4", [f"apply-cuda-memory-limits {UUID['slot4']}", "update-ldcache /usr/lib"])
     assert run("any") == ("slot2", [])
+
+
+def test_the_spec_is_refreshed_when_any_other_library_has_gone(host, folder):
+    def spec_with(version):
+        spec = yaml.safe_load(install_libraries(host, folder, "580.10"))
+        library = host.write(folder / f"libnvidia-egl-wayland.so.{version}", version)
+        spec["containerEdits"]["mounts"].append({"hostPath": str(library), "containerPath": f"/usr/lib/{library.name}", "options": ["ro", "rbind"]})
+        return yaml.safe_dump(spec)
+
+    host.write(THEIR_SPEC, spec_with("1.1.18"))
+    host.gpuslot("setup")
+    (folder / "libnvidia-egl-wayland.so.1.1.18").unlink()
+    install_tool(host, folder, f"cp {host.write(folder / 'new.yaml', spec_with('1.1.19'))} $out")
+    for _ in range(2):
+        host.gpuslot("check")
+    assert host.container("slot3", "cat /usr/lib/libnvidia-egl*").stdout == "1.1.19" and len((folder / "runs").read_text().splitlines()) == 1

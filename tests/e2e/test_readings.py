@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 import yaml
-from cards import PCI, card_file
+from cards import PCI, card_file, install_nvml
+from processes import until
 
 ALERTS = Path("/usr/local/share/gpuslot/alerts.yml")
 
@@ -14,6 +15,7 @@ def test_status_and_metrics_have_them(world):
     card_file("slot1", "gpu_busy_percent").write_text("98\n")
     for slot in PCI:
         world.running_job(slot)
+    until(lambda: None not in [slot["holders"][0]["idle"] for slot in world.status()["slots"]], "the service's second look")
     idle, busy = world.status(user="outsider")["slots"]
     assert busy["readings"] == [{"gpu": PCI["slot1"], "busy_ratio": 0.98, "memory_used_bytes": 285 << 20, "memory_total_bytes": 16368 << 20,
                                  "temperature_celsius": 56}]
@@ -25,7 +27,7 @@ def test_status_and_metrics_have_them(world):
 
 
 def test_nvidia_through_nvml_and_intel_from_sysfs(world):
-    world.write("/usr/lib/libnvidia-ml.so.1", "").write_bytes(Path(f"{os.environ['GPUSLOT_BUILD']}/tests/lab/libnvml-standin.so").read_bytes())
+    install_nvml(world)
     world.fresh("every-vendor")
     world.write("/sys/bus/pci/devices/0000:8a:00.0/tile0/gt0/gtidle/idle_residency_ms", "7000\n")  # it stands still, so the card never sleeps
     readings = {each.pop("gpu"): list(each.values()) for slot in world.status()["slots"] for each in slot["readings"]}

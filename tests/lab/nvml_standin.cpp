@@ -1,16 +1,20 @@
-// Stands in for libnvidia-ml.so.1. The GPUs' processes are the lines of /run/lab/nvml: DEVICE compute|graphics PID
-// BYTES, where DEVICE is a PCI address or a MIG device's UUID. A line "hang" makes it hang.
+// Stands in for libnvidia-ml.so.1. The GPUs' processes are the lines of /run/lab/nvml: DEVICE compute|graphics|mps
+// PID BYTES, where DEVICE is a PCI address or a MIG device's UUID. A line "hang" makes it hang.
 //
 // It notices no card that is dead or hung, so that only real work can. Besides the other files in standin.hpp, it
 // obeys these of the lab's. A MIG device obeys its card's too.
 //   recovery-NODE    the number of the recovery action, or "unsupported"
 //   no-memory-NODE   it has no memory of its own to report
 //   busy-NODE        its busy percentage, in the place of 87
-//   worked-NODE      the file's time is that of its last work, which shows in the samples of the next 16 seconds
+//   worked-NODE      the file's time is that of its last work, which shows in the samples of the next 16 seconds.
+//                    Its text is the number of the kind of sample, if that is not the one for kernels
+//   nvidia-banner    it prints a long warning as it starts
+//   cold-NODE        persistence mode is off, and the card takes this many seconds to start
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 #include <ctime>
 #include <fstream>
@@ -110,8 +114,15 @@ extern "C" {
 int nvmlInit_v2() {
   std::string word;
   if (std::ifstream(processes_file) >> word && word == "hang") pause();
+  for (int line = 0; line < 20 && access(lab_file("nvidia-banner").c_str(), F_OK) == 0; ++line)
+    std::fputs("WARNING: this is the stub of the library, and not the one that came with the driver\n",
+               line % 2 == 0 ? stdout : stderr);
   if (const int status = injected_error(__func__)) return status;
   if (nvidia_versions_differ()) return version_mismatch;
+  for (const NvidiaDevice& each : is_initialized ? std::vector<NvidiaDevice>() : nvidia_devices()) {
+    if (!each.is_instance() && !each.is_out_of_reach())
+      sleep(static_cast<unsigned>(std::stoul(each.state("cold").value_or("0"))));
+  }
   is_initialized = true;
   return 0;
 }
@@ -161,22 +172,24 @@ int nvmlDeviceGetUtilizationRates(const NvidiaDevice* card, unsigned* gpu_and_me
   if (const int status = check_device(__func__, Takes::card, card, gpu_and_memory)) return status;
   if (card->mig_mode != 0) return not_supported;
   gpu_and_memory[0] = static_cast<unsigned>(std::stoul(card->state("busy").value_or("87")));
-  gpu_and_memory[1] = 40;
+  gpu_and_memory[1] = gpu_and_memory[0] / 2;
   return 0;
 }
 
 // An idle card has no samples at all.
 int nvmlDeviceGetSamples(const NvidiaDevice* card, int kind, unsigned long long last_seen, int* type, unsigned* count,
                          Sample* samples) {
-  constexpr int gpu_utilization = 1;
+  constexpr int optical_flow = 9;  // this library is older than that kind
   if (const int status = check_device(__func__, Takes::card, card, type, count)) return status;
-  if (kind < 0 || kind > 9 || (samples != nullptr && *count == 0)) return invalid_argument;
-  if (card->mig_mode != 0 || kind != gpu_utilization) return not_supported;
+  if (kind < 0 || kind >= optical_flow || (samples != nullptr && *count == 0)) return invalid_argument;
+  if (card->mig_mode != 0) return not_supported;
   *type = 1;
   if (samples == nullptr) {
     *count = 100;
     return 0;
   }
+  const std::string worked = card->state("worked").value_or("");
+  if (kind != (worked.empty() ? 1 : std::stoi(worked))) return not_found;
   struct stat work {};
   if (stat(lab_file("worked-" + card->node).c_str(), &work) < 0 || work.st_mtime + 16 < std::time(nullptr))
     return not_found;
@@ -229,6 +242,17 @@ int nvmlDeviceGetComputeRunningProcesses_v2(const NvidiaDevice* device, unsigned
 int nvmlDeviceGetGraphicsRunningProcesses_v2(const NvidiaDevice* device, unsigned* count, Process* processes) {
   if (const int status = check_device(__func__, Takes::either, device, count)) return status;
   return list(device, "graphics", count, processes);
+}
+
+int nvmlDeviceGetMPSComputeRunningProcesses_v2(const NvidiaDevice* device, unsigned* count, Process* processes) {
+  if (const int status = check_device(__func__, Takes::either, device, count)) return status;
+  return list(device, "mps", count, processes);
+}
+
+int nvmlDeviceGetPersistenceMode(const NvidiaDevice* card, int* mode) {
+  if (const int status = check_device(__func__, Takes::card, card, mode)) return status;
+  *mode = card->state("cold") ? 0 : 1;
+  return 0;
 }
 
 int nvmlDeviceGetFieldValues(const NvidiaDevice* card, int count, Field* fields) {

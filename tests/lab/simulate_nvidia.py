@@ -26,6 +26,7 @@ def add_gpu(gpu):
               "Video BIOS": "92.00.25.00.08", "Bus Location": gpu["pci"], "Device Minor": gpu["minor"], "GPU Excluded": "No"}
     write(f"{DRIVER}/gpus/{gpu['pci']}/information", "\n".join(f"{key}: \t {value}" for key, value in fields.items()))
     write(f"{DRIVER}/capabilities/mig/config", "DeviceFileMinor: 1")
+    write(f"{DRIVER}/capabilities/profiler-device", "DeviceFileMinor: 4324")
     at(f"{DRIVER}/capabilities/gpu{gpu['minor']}/mig").mkdir(parents=True)  # whether or not it is in MIG mode
     memory = gpu.get("vram_mib", 40960) << 20
     # For the stand-ins of NVIDIA's libraries: address, MIG mode, UUID, memory, node, and an instance's two ids.
@@ -53,7 +54,7 @@ def finish():
     nodes = {"nvidiactl": (MAJOR, 255), "nvidia-modeset": (MAJOR, 254), "nvidia-uvm": (UVM_MAJOR, 0), "nvidia-uvm-tools": (UVM_MAJOR, 1)}
     for name, number in (nodes | {f"nvidia{minor}": (MAJOR, minor) for minor in minors}).items():
         add_node(name, *number, "root", 0o666)
-    for minor in numbers("capabilities/gpu*/mig/**/access", "DeviceFileMinor"):
+    for minor in numbers("capabilities/gpu*/mig/**/access", "DeviceFileMinor") + numbers("capabilities/profiler-device", "DeviceFileMinor"):
         add_node(f"nvidia-caps/nvidia-cap{minor}", CAPS_MAJOR, minor, "root", 0o444)
 
 

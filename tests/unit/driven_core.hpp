@@ -46,6 +46,11 @@ class DrivenCore {
   std::map<char, Remains> leftovers;
   std::map<char, Aftermath> aftermaths;
   Ruling ruling;
+  std::vector<CardFault> faults;
+  bool has_outage = false;
+  /// In the place of `use`.
+  std::function<UseReading(const Lease&)> read_use;
+  std::set<char> cannot_be_killed;
 
  private:
   void note(const Lease& lease, const std::string& text) {
@@ -54,7 +59,19 @@ class DrivenCore {
                                 lease.id[0], text));
   }
 
-  void carry_out(const action::Observe& /*observe*/) { core.observed({Conditions(core.inventory().gpus.size())}); }
+  void carry_out(const action::Observe& /*observe*/) {
+    Conditions conditions(core.inventory().gpus.size());
+    for (const CardFault& fault : faults)
+      conditions.at(core.inventory().find({fault.gpu}).at(0)).state = State::unhealthy;
+    if (has_outage) conditions.assign(conditions.size(), {.state = State::unhealthy, .is_outage = true});
+    core.observed({conditions});
+  }
+  void carry_out(const action::WatchCards& /*watch*/) { core.watched(faults); }
+  void carry_out(const action::Recover& recover) { note({"-"}, "recovers " + recover.gpus.at(0).str()); }
+  void carry_out(const action::Recheck& /*recheck*/) {
+    note({"-"}, "probes again");
+    core.rechecked();
+  }
   void carry_out(const action::Offer& offer) {
     note(offer.lease, "gets " + join(offer.lease.held.slots, ","));
     core.take(offer.lease);
@@ -62,16 +79,20 @@ class DrivenCore {
   }
   void carry_out(const action::Warn& warning) { note(warning.lease, warning.text); }
   void carry_out(const action::Measure& measure) {
+    if (read_use) return core.measured(measure.lease.id, read_use(measure.lease));
     const auto found = use.find(measure.lease.id[0]);
-    core.measured(measure.lease.id, {found == use.end() ? UseReading::Kind::idle : found->second});
+    const UseReading::Kind kind = found == use.end() ? UseReading::Kind::idle : found->second;
+    core.measured(measure.lease.id, {.kind = kind, .is_stalled = kind == UseReading::Kind::idle});
   }
   void carry_out(const action::Signal& signal) {
     using enum action::Signal::Kind;
     const std::string& id = signal.lease.id;
+    if (cannot_be_killed.contains(id[0])) return core.found_remains(id, {.count = 1});
     if (signal.kind != none) note(signal.lease, signal.kind == term ? "SIGTERM" : "SIGKILL");
     const bool lives = signal.kind != kill && ignores_sigterm.contains(id[0]);
     core.found_remains(id, {.count = lives ? 1U : 0U});
     if (lives) return;
+    leftovers.erase(id[0]);
     for (const Lease& inner : signal.inside) core.finish(inner.id, 1, false);
     core.finish(id, 1, false);
   }

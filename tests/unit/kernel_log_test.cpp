@@ -102,6 +102,52 @@ TEST(KernelLog, ALaterRecordCanCureAFault) {
        "NVRM: Xid (PCI:0000:03:00): 154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)"}));
 }
 
+TEST(KernelLog, OnlyAFatalErrorOfNvlinkGivesTheCardUp) {
+  const auto news_at = [](const char* start, const char* severity) {
+    return news_of("nvidia",
+                   {fmt::format("NVRM: Xid (PCI:0000:03:00): {} {} XC0 i0 Link 04 (0x00000011)", start, severity)});
+  };
+  for (const char* start : {"149, NETIR_LINK_EVT", "149,NETIR_LINK_EVT ", "145, pid=7, name=python3, RLW_SRC_TRACK"}) {
+    EXPECT_EQ(news_at(start, "Fatal"), "given up") << start;
+    EXPECT_EQ(news_at(start, "Nonfatal"), "") << start;
+  }
+  EXPECT_EQ(news_at("145, pid=7, name=x, A Fatal XC0 , RLW_SRC_TRACK", "Nonfatal"), "");
+}
+
+TEST(KernelLog, ARecoveryActionThatIsNotKnownIsAFault) {
+  Strings harmless;
+  for (int action = 0; action < 40; ++action) {
+    const auto text = fmt::format(
+        "NVRM: Xid (PCI:0000:03:00): 154, GPU recovery action changed from 0x0 (None) to {:#x} (?)", action);
+    if (!is_fatal("nvidia", {text})) harmless.push_back(std::to_string(action));
+  }
+  EXPECT_THAT(harmless, ::testing::ElementsAre("0", "3", "5"));
+}
+
+TEST(KernelLog, AFailedRecoveryThatNamesNoCardIsOfTheOneWhoseLinkHadTheError) {
+  const std::string failed = "[drm:amdgpu_pci_slot_reset [amdgpu]] *ERROR* PCIe error recovery failed, err:-22";
+  for (const std::string error :
+       {"pcieport 0000:00:01.1: DPC: containment event, status:0x1f01 source:0x0000",
+        "pcieport 0000:00:01.1: AER: Root Port link has been reset (0)",
+        "amdgpu 0000:03:00.0: PCIe Bus Error: severity=Uncorrectable (Fatal), type=Inaccessible"}) {
+    EXPECT_EQ(news_of("amd", {error, failed}), "given up") << error;
+    EXPECT_EQ(news_of("amd", {error, "pcieport 0000:00:01.1: AER: device recovery successful", failed}), "") << error;
+  }
+  EXPECT_EQ(news_of("amd", {"pcieport 0000:00:03.1: DPC: containment event, status:0x1f01", failed}), "");
+  EXPECT_EQ(news_of("amd", {"amdgpu 0000:03:00.0: PCIe Bus Error: severity=Correctable, type=Data Link Layer", failed}),
+            "");
+}
+
+TEST(KernelLog, AHangWithRecoveryDisabledIsAFaultButNotTheDriversStart) {
+  const std::string disabled = "amdgpu 0000:03:00.0: amdgpu: GPU recovery disabled.";
+  const std::string started = "[drm] Initialized amdgpu 3.61.0 for 0000:03:00.0 on minor 0";
+  EXPECT_EQ(news_of("amd", {disabled, started}), "cured");
+  EXPECT_EQ(news_of("amd", {disabled, started, disabled}), "fault");
+  EXPECT_EQ(
+      news_of("amd", {"amdgpu 0000:03:00.0: amdgpu: VF is in an unrecoverable state. Runtime Services are halted."}),
+      "given up");
+}
+
 TEST(KernelLog, OnlyTheXidsThatCallForAResetCount) {
   Strings fatal;
   for (int xid = 1; xid < 200; ++xid) {

@@ -116,11 +116,11 @@ TEST(Decide, ATimeLimitIsTheShortestOfTheRequestsTheSlotsAndTheJobs) {
   const Inventory host = inventory_of(cards(1), "defaults: {time_limit: 60s}");
   Lease job = lease_on(0, ann, 'a', nullptr, host);
   job.ends = Duration(5000);
-  const auto end_of = [&](const Leases& leases, int seconds) {
+  const auto end_of = [&](const Leases& leases, int second) {
     const LeaseRequest request{.holder = {.uid = ann},
                                .needs = {{"any"}},
                                .job = leases.empty() ? "" : job.id,
-                               .time_limit = std::chrono::seconds(seconds)};
+                               .time_limit = std::chrono::seconds(second)};
     return std::get<Grant>(decide({host, Conditions(1), leases, {}, Duration(1000)}, request)).lease.ends;
   };
   EXPECT_EQ(end_of({}, 10), Duration(11000));

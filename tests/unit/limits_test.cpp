@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "driven_core.hpp"
+#include "sys/lists.hpp"
 
 namespace gpuslot::testing {
 namespace {
@@ -50,8 +51,8 @@ TEST(Limits, UseAfterTheWarningStartsTheIdleTimeAfresh) {
   host.pass(std::chrono::seconds(30));
   host.use.clear();
   host.pass(hours(1));
-  EXPECT_THAT(host.story, ElementsAre("0 a gets slot0", StartsWith("540 a warning"), StartsWith("1140 a warning"),
-                                      "1200 a SIGTERM", "1200 a ends with 124"));
+  EXPECT_THAT(host.story, ElementsAre("0 a gets slot0", StartsWith("541 a warning"), StartsWith("1136 a warning"),
+                                      "1196 a SIGTERM", "1196 a ends with 124"));
 }
 
 TEST(Limits, WhatCannotBeReadIsNotIdle) {
@@ -69,12 +70,29 @@ TEST(Limits, ASlotsIdleLimitEndsOnlyAsManyAsAreWaitedFor) {
     host.pass(minutes(1));
   }
   host.pass(minutes(57));
+  EXPECT_EQ(
+      std::ranges::count_if(host.story, [](const std::string& line) { return contains(split(line, ' '), "warning:"); }),
+      3);
   host.story.clear();
   host.use['d'] = UseReading::Kind::busy;
   host.ask(DrivenCore::run_request('d', 1002, "any"));
   host.pass(hours(1));
-  EXPECT_THAT(host.story, ElementsAre(HasSubstr("a warning: the job will be ended in 60s at its idle limit"),
-                                      HasSubstr("a SIGTERM"), HasSubstr("a ends with 124"), HasSubstr("d gets slot0")));
+  EXPECT_THAT(host.story, ElementsAre("3600 a SIGTERM", "3600 a ends with 124", "3600 d gets slot0"));
+}
+
+TEST(Limits, AHolderIsWarnedOnceAndAShortWaitIsEnoughOncePastItsLimit) {
+  DrivenCore host(inventory_of(cards(1), "defaults: {idle_limit: 1h}"));
+  host.ask(limited('a', {}));
+  host.pass(minutes(54));
+  for (const char id : {'b', 'c'}) {
+    LeaseRequest container = DrivenCore::run_request(id, 1002, "any");
+    container.deadline = host.now + std::chrono::seconds(200);
+    host.ask(container);
+    host.pass(minutes(4));
+  }
+  EXPECT_THAT(host.story,
+              ElementsAre("0 a gets slot0", HasSubstr("a warning: the job will be ended in 5m"), "3440 b is refused",
+                          "3601 a SIGTERM", "3601 a ends with 124", "3601 c gets slot0"));
 }
 
 TEST(Limits, AWaiterThatCouldNotHaveTheSlotOrIsStoppedEndsNobody) {
@@ -86,7 +104,7 @@ TEST(Limits, AWaiterThatCouldNotHaveTheSlotOrIsStoppedEndsNobody) {
   host.ask(DrivenCore::run_request('e', 1002, "slot0"));
   host.core.pause(std::string(32, 'e'));
   host.pass(hours(2));
-  EXPECT_THAT(host.story, ElementsAre("0 a gets slot0", "0 b gets slot1"));
+  EXPECT_THAT(host.story, ElementsAre("0 a gets slot0", "0 b gets slot1", HasSubstr("or later when someone waits")));
 }
 
 TEST(Limits, AUserHasOnlySoManyWaitersAndOthersStillHaveRoom) {
