@@ -86,6 +86,7 @@ int wait_for_jobs(const Strings& given, std::optional<Duration> longest) {
     if (!running_service()) attempt("reach the service", [] { Connection().try_to_connect(); });
     table.wait_until(std::min(uptime() + std::chrono::seconds(2), longest ? start + *longest : Duration::max()));
   }
+  sync_with_service();  // the ledger has a job's end a moment before the log, which says why
   int status = 0;
   const auto endings = logged_endings(ids, uptime() + time_to_log);
   for (std::size_t index = 0; index < ids.size(); ++index) {

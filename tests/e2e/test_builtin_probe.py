@@ -100,7 +100,8 @@ def test_a_probe_that_fails_everywhere_from_the_start_condemns_nothing(world):
 
 def test_nvidias_libraries_after_an_upgrade_condemn_nothing(mixed):
     lab_state(mixed, "nvidia-mismatch")
-    assert fail(mixed, "--gpu=nvidia")[0] == 1 and "slot3: the built-in probe is unusable" in doctor(mixed, 1)
+    assert fail(mixed, "--gpu=nvidia")[0] == 42 and "the host has an outage" in doctor(mixed, 1)
+    Path("/run/lab/host/lab/nvidia-mismatch").unlink()
     mixed.gpuslot("check")
     assert set(mixed.states()) == {"free"}
 

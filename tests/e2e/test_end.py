@@ -2,7 +2,6 @@
 
 import os
 import signal
-import struct
 import subprocess
 from pathlib import Path
 

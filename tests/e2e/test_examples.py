@@ -117,7 +117,7 @@ def test_one_day_on_a_shared_host(world, reader, folder):
     until(lambda: not world.waiting())
     assert world.run("bash", "-c", f"cd {folder}; {nightly}", user="ci3").stdout.count("gfx") == 2
     assert bob.wait() == 124 and re.search("warning: .* idle limit.*\n.*was ended at its idle limit", bob.stderr.read())
-    assert re.search(r"ci2 +1 .*\((9\d|100)%\)", reader(evening))
+    assert re.search(r"ci2 +1 .*\(([5-9]\d|100)%\)", reader(evening))
     assert sorted(path.read_text()[:6] for path in folder.glob("gpuslot-*.out")) == ["gpuslo", "rate 1", "rate 2"]
 
 

@@ -155,7 +155,7 @@ def test_a_command_inside_a_fence_takes_no_hidden_gpu_for_a_missing_one(world, h
     listed = json.loads("".join(member.type("gpuslot list --json")[1]))["slots"]
     for slot, outside in zip(listed, before[1].values(), strict=True):
         assert slot == outside or slot["gpus"][0]["missing"] and outside["gpus"][0]["missing"]
-    assert member.type("gpuslot status | grep -c missing")[1] == [str(before[0].count("missing"))]
+    assert member.type("gpuslot status | grep -c ' missing since'")[1] == [str(before[0].count("missing"))]
     for command in ("cdi generate", "setup --check", "snapshot"):
         assert member.type(f"gpuslot {command}") == (1, [f"gpuslot: a fence hides some of the host's GPUs from this process. Fix: run gpuslot {command} outside any job"])
     assert [root.type(f"gpuslot {command}")[0] for command in ("setup", "check")] == [0, int("missing" in before[0])]

@@ -97,9 +97,10 @@ def test_a_full_var_lib_stops_neither_check_nor_recovery(world):
         card_state(slot, "dead").touch()
     fill()
     assert fail(world, "--gpu=slot0")[0] == 42
+    until(lambda: world.states() == ["free", "free"], "the recovery")
     fill()
     result = world.gpuslot("check", code=1)
-    assert "slot0: the recovery command succeeded" in result.stdout and result.stderr == "" and world.states() == ["free", "unhealthy"]
+    assert "slot1: the recovery command failed" in result.stdout and result.stderr == "" and world.states() == ["free", "unhealthy"]
     world.reboot()
     assert world.states() == ["free", "unhealthy"]
 
@@ -109,8 +110,8 @@ def test_a_recovery_that_cannot_be_counted_is_not_made_and_check_goes_on(world, 
     world.configure(json.dumps({"health": {"recover": f"touch {folder}/ran"}}))
     Path("/var/lib/gpuslot/recoveries.json.reserve").unlink()
     card_state("slot0", "dead").touch()
-    world.gpuslot("run", "--gpu=slot0", "false", code=1)
     fill()
+    world.gpuslot("run", "--gpu=slot0", "false", code=1)
     output = world.gpuslot("check", code=1).stdout
     assert "not recovered: write" in output and "slot1: ok" in output and not (folder / "ran").exists()
 

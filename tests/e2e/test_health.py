@@ -233,7 +233,7 @@ def test_a_probe_that_cannot_be_killed_is_left_behind(world, folder):
         configure_probe(world, f"test $GPUSLOT_SLOT = slot1 || exec cat {folder}/x", timeout="300ms")
         assert "cannot be killed" in world.gpuslot("check", code=1).stdout
         assert world.states() == ["unhealthy", "free"]
-        assert "slot0: not probed" in world.gpuslot("check").stdout
+        assert "slot0: not probed" in world.gpuslot("check", code=1).stdout
         assert len(world.slot("slot0")["holders"]) == 1
     finally:
         os.close(fuse)

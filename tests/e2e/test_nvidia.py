@@ -45,6 +45,11 @@ def look(world, request, *flags, **options):
     return [Path(path).name for path in present.split()], allowed.split()
 
 
+def allowed_to(user, own):
+    """The fence leaves the capability for profiling. Root's engine has a filter of its own, which does not."""
+    return own if user == "root" else sorted([*own, "nvidia-cap4324"])
+
+
 def problems(world):
     return world.gpuslot("doctor", code=None).stdout
 
@@ -68,7 +73,7 @@ def test_a_container_has_its_gpu_and_no_other(nvidia, precreate, user, runtime, 
     nvidia.running_job("slot0", "slot2", "slot3", "slot4", user="ci2")
     own = sorted([*CONTROL, "nvidia2", "card3", "renderD130"])
     present, allowed = look(nvidia, "any", *flags, user=user, runtime=runtime)
-    assert (sorted(present), sorted(allowed)) == (own, own)
+    assert (sorted(present), sorted(allowed)) == (own, allowed_to(user, own))
 
 
 @pytest.mark.parametrize("precreate", [True, False])
@@ -79,7 +84,7 @@ def test_mig_devices_are_slots_fenced_from_each_other(nvidia, precreate, user):
     own = sorted([*CONTROL, "nvidia0", "nvidia-cap21", "nvidia-cap23"])
     for request in ("nvidia", MIG[2]):
         present, allowed = look(nvidia, request, user=user)
-        assert (sorted(present), sorted(allowed)) == (own, own)
+        assert (sorted(present), sorted(allowed)) == (own, allowed_to(user, own))
     assert "has been held" in nvidia.gpuslot("run", "--wait=0", "--gpu", GPUS[2]["uuid"], "true", code=75).stderr
 
 
@@ -201,7 +206,7 @@ def test_foreign_use_through_nvml(nvidia, nvml):
     kill(stranger)
     assert nvidia.container("slot0", "echo $GPUSLOT_SLOT").stdout == "slot0\n"
     assert b"libnvidia-ml" not in Path(HOOK).read_bytes()
-    assert "did not answer in 10s" in problems(nvidia)
+    assert "did not answer in 20s" in problems(nvidia), "five seconds, and five for each card"
 
 
 def test_a_snapshot_has_the_gpus_and_mig_devices(nvidia, folder):

@@ -11,7 +11,7 @@ from world import HOOK
 
 PROBE = Path(HOOK).with_name("gpuslot-probe")
 LIBRARIES = Path("/usr/local/lib/lab-nvidia")
-WORKED, FAILED, ANSWERED, CONDEMNED, UNUSABLE, PUT_OFF = 0, 1, 3, 4, 69, 75
+WORKED, FAILED, ANSWERED, CONDEMNED, HOST_DOWN, UNUSABLE, PUT_OFF = 0, 1, 3, 4, 5, 69, 75
 
 FIRST, SECOND, SPLIT = described("nvidia")["gpus"][1:]
 CARD, INSTANCE, SIBLING = FIRST["pci"], f"{SPLIT['pci']}/1", f"{SPLIT['pci']}/2"
@@ -74,8 +74,8 @@ def test_it_does_not_end_while_the_card_hangs(host, state, gpu, node):
 
 
 def test_what_each_error_of_cudas_means(host):
-    outcomes = {UNUSABLE: [34, 35, 36, 102, 302, 303, 304, 800, 801, 802, 803, 804], PUT_OFF: [2, 46, 805, 806, 807, 808, 809, 810],
-                FAILED: [3, 100, 101, 214, 700, 702, 719, 999]}
+    outcomes = {HOST_DOWN: [34, 35, 36, 102, 302, 303, 802, 803, 804], UNUSABLE: [304, 800, 801], PUT_OFF: [2, 805, 806, 807, 808, 809, 810],
+                FAILED: [3, 46, 100, 101, 214, 700, 702, 719, 999]}
     for outcome, errors in outcomes.items():
         for error in errors:
             for function in ("cuInit", "cuCtxSynchronize"):
@@ -91,14 +91,15 @@ def test_no_failed_call_is_overlooked(host):
 
 
 @pytest.mark.parametrize("files,outcome,cause", [
-    ({"nvidia-mismatch": ""}, UNUSABLE, "of different versions"),
-    ({"nvidia-mismatch": "", "nvidia-errors": "cuInit 999"}, UNUSABLE, "of different versions"),
+    ({"nvidia-mismatch": ""}, HOST_DOWN, "of different versions"),
+    ({"nvidia-mismatch": "", "nvidia-errors": "cuInit 999"}, HOST_DOWN, "of different versions"),
     ({"nvidia-errors": "nvmlInit_v2 18"}, WORKED, ""),
     ({"full-nvidia1": ""}, PUT_OFF, "out of memory"),
     ({"mode-nvidia1": "prohibited"}, UNUSABLE, "compute mode is 'prohibited'"),
     ({"mode-nvidia1": "exclusive"}, WORKED, ""),
     ({"mode-nvidia1": "taken"}, PUT_OFF, "to itself"),
     ({"mode-nvidia1": "exclusive", "nvidia-errors": "cuDevicePrimaryCtxRetain 101"}, PUT_OFF, "to itself"),
+    ({"mode-nvidia1": "exclusive", "nvidia-errors": "cuDevicePrimaryCtxRetain 46"}, PUT_OFF, "to itself"),
     ({"mode-nvidia1": "exclusive", "dead-nvidia1": ""}, FAILED, "error 999"),
     ({"mps-busy": ""}, WORKED, "")])
 def test_the_state_of_the_host_is_told_from_that_of_the_card(host, files, outcome, cause):
@@ -107,20 +108,20 @@ def test_the_state_of_the_host_is_told_from_that_of_the_card(host, files, outcom
     assert cause in probe(host, CARD, outcome)
 
 
-def test_it_is_unusable_without_a_whole_libcuda(host):
+def test_the_host_is_down_without_a_whole_libcuda(host):
     remove_library(host, "libcuda.so.1")
-    assert "libcuda.so.1 cannot be loaded" in probe(host, CARD, UNUSABLE)
+    assert "libcuda.so.1 cannot be loaded" in probe(host, CARD, HOST_DOWN)
     shutil.copy(LIBRARIES / "libnvidia-ml.so.1", LIBRARIES / "libcuda.so.1")
     assert "too old to have cuInit" in probe(host, CARD, UNUSABLE)
 
 
-def test_it_is_unusable_without_nvidia_uvm(host):
+def test_it_cannot_work_without_nvidia_uvm(host):
     os.unlink("/dev/nvidia-uvm")
     assert "'/dev/nvidia-uvm': No such file" in probe(host, CARD, UNUSABLE)
     host.gpuslot("setup")
     probe(host, CARD, WORKED)
     Path("/proc/devices").write_text("Character devices:\n195 nvidia\n")
-    assert "nvidia-uvm is not loaded" in probe(host, CARD, UNUSABLE)
+    assert "nvidia-uvm is not loaded" in probe(host, CARD, HOST_DOWN)
 
 
 def test_it_works_on_the_gpu_that_was_asked_for_or_on_none(host):
@@ -155,7 +156,7 @@ def test_a_change_of_mig_devices_is_no_fault(host):
         assert "MIG devices have changed" in probe(host, gpu, UNUSABLE)
 
 
-@pytest.mark.parametrize("action,name", [(1, "GPU Reset"), (2, "Node Reboot"), (4, "Drain and Reset")])
+@pytest.mark.parametrize("action,name", [(1, "GPU Reset"), (2, "Node Reboot"), (4, "Drain and Reset"), (77, "number 77")])
 def test_the_drivers_call_for_a_reset_condemns_a_card_before_any_work(host, action, name):
     for node in ("nvidia1", "nvidia0"):
         lab(host, f"recovery-{node}", str(action))
@@ -165,7 +166,7 @@ def test_the_drivers_call_for_a_reset_condemns_a_card_before_any_work(host, acti
 
 
 def test_nothing_else_of_nvmls_counts_against_a_card(host):
-    for action in ("0", "3", "5", "77", "unsupported"):
+    for action in ("0", "3", "5", "unsupported"):
         lab(host, "recovery-nvidia1", action)
         probe(host, CARD, WORKED)
     lab(host, "recovery-nvidia1", "1")

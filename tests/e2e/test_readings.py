@@ -15,11 +15,11 @@ def test_status_and_metrics_have_them(world):
     card_file("slot1", "gpu_busy_percent").write_text("98\n")
     for slot in PCI:
         world.running_job(slot)
-    until(lambda: None not in [slot["holders"][0]["idle"] for slot in world.status()["slots"]], "the service's second look")
+    until(lambda: [slot["holders"][0]["idle"] for slot in world.status()["slots"]] == [True, False], "the service's next looks")
     idle, busy = world.status(user="outsider")["slots"]
     assert busy["readings"] == [{"gpu": PCI["slot1"], "busy_ratio": 0.98, "memory_used_bytes": 285 << 20, "memory_total_bytes": 16368 << 20,
                                  "temperature_celsius": 56}]
-    assert [slot["holders"][0]["idle"] for slot in (idle, busy)] == [True, False]
+    assert idle["holders"][0]["idle_seconds"] >= 0 and busy["holders"][0]["idle_seconds"] is None
     rows = world.gpuslot("status").stdout.splitlines()
     assert re.search(r"3% \(idle\) +0.3/8 GiB +56 C ", rows[1]) and re.search(r"98% +0.3/16 GiB +56 C ", rows[2])
     for name, value in (("busy_ratio", 0.98), ("memory_used_bytes", 285 << 20), ("memory_total_bytes", 16368 << 20), ("temperature_celsius", 56)):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from cards import PCI, amdgpu_says, card_file, card_state, use_kfd
 from manual import PAGES
-from processes import is_running, kill
+from processes import is_running, kill, until
 from world import served, stranger
 
 ATTEMPTS = Path("/var/lib/gpuslot/recoveries.json")
@@ -74,15 +74,14 @@ def test_it_waits_until_nothing_holds_or_uses_the_card(world, attempts):
     job = world.running_job("slot0")
     card_file("slot0", "power/runtime_status").write_text("error")
     assert "holds its card" in world.gpuslot("check", code=1).stdout
-    job.communicate()
     use = use_kfd(stranger(world).pid, queue_on="slot0")
-    assert "uses its card" in world.gpuslot("check", code=1).stdout
-    shutil.rmtree(use)
+    job.communicate()
+    until(lambda: "uses its card" in world.gpuslot("check", code=1).stdout)
     world.gpuslot("offline", "slot0")
+    shutil.rmtree(use)
     assert "is offline" in world.gpuslot("check", code=1).stdout and attempts() == []
     world.gpuslot("online", "slot0")
-    world.gpuslot("check", code=1)
-    assert attempts() == [PCI["slot0"]]
+    until(lambda: world.gpuslot("check", code=1) and attempts() == [PCI["slot0"]])
 
 
 def test_a_holder_of_another_partition_counts(world, folder):

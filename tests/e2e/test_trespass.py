@@ -93,7 +93,7 @@ def test_a_failure_beside_a_trespasser_is_the_hosts_and_not_the_cards(host, fold
     assert f"slot0: process {pid} (sleep) of ci3 has no lease" in host.gpuslot("status").stdout
     kill(pid)
     assert host.states() == ["free", "free"] and host.waiting() == [] and not (folder / "probed").exists()
-    assert [event["event"] for event in host.events()] == ["leased", "trespass", "released"]
+    until(lambda: [event["event"] for event in host.events()] == ["leased", "trespass", "released", "foreign", "foreign-end"])
     assert finish(start(host, "--gpu=slot1", "--fault-code=42"), 0) == (0, "")
 
 
@@ -137,7 +137,7 @@ def test_probe_first_neither_probes_beside_one_nor_gives_the_slot_back(amd, fold
     assert shell.type("true") == (0, [])
     computing(amd)
     code, lines = shell.type("gpuslot run --probe echo started")
-    assert (code, lines.count("started"), probes.slots()) == (0, 1, []) and "slot0 was not probed" in lines[0]
+    assert (code, lines.count("started"), probes.slots()) == (0, 1, []) and "has trespassed" in lines[0] and "slot0 was not probed" in lines[1]
     assert shell.type("gpuslot run --fault-code=42 false")[0] == 42 and len(trespasses(amd)) == 1
 
 

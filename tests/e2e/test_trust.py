@@ -61,7 +61,7 @@ def test_no_sequence_of_messages_reaches_another_users_processes_or_gpu(world, f
     assert guard == "allow" or not any(node.name in nodes for nodes in reached)
     world.gpuslot("check", code=None)
     assert inside.ask(reachable()) == f"[] {node.name}" and outside.ask(reachable()) == reached_before
-    assert is_running(world.service.pid) and [each["pid"] for each in world.waiting() if each["user"] == user] == [waiter.pid]
+    assert is_running(world.service.pid) and [each["pid"] for each in world.waiting() if each["user"] == user and each["kind"] != "probe"] == [waiter.pid]
     world.gpuslot("cancel", "--user=ci1")
     until(lambda: world.states() == ["leased"] + ["free"] * 7)
     assert inside.ask("true") == outside.ask("true") == "[]"

@@ -146,7 +146,7 @@ def test_foreign_except_names_other_daemons(world, folder, by):
     world.configure(json.dumps({"health": {"foreign_except": ["/sys/fs/cgroup/outsider" if by == "cgroup" else str(program), "no.slice/such.service"]}}))
     assert world.states() == world.states(user="ci1") == ["free", "foreign"]
     assert finish(start(world, "--fault-code=42", "--wait=0"), 1) == (1, "")
-    assert re.findall("foreign_except names '(.*)'", world.gpuslot("doctor", code=None).stdout) == ["no.slice/such.service"]
+    assert re.findall("foreign_except names '(.*?)'", world.gpuslot("doctor", code=None).stdout) == ["no.slice/such.service"]
 
 
 def test_nvml_has_time_for_each_cold_card_and_doctor_names_persistence_mode(mixed):

@@ -204,7 +204,7 @@ def test_check_reads_the_kernels_log_and_counts_each_record_once(world):
     simulate.kernel_says("NVRM: Xid (PCI:0000:17:00): 119, pid=7, name=python, Timeout after 6s of waiting for RPC response")
     world.gpuslot("online", "slot0")
     world.gpuslot("check")
-    assert len(world.events("--event=fault")) == 1
+    assert len(world.events("--event=fault", "--slot=slot0")) == 1
 
 
 @pytest.mark.parametrize("probe,cause", [

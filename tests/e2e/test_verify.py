@@ -53,8 +53,8 @@ def test_without_rocm_it_asks_kfd_and_without_podman_it_says_so(host):
 
 
 def test_it_fails_with_the_fence_broken(host):
-    # The kernel seems to accept each filter, which is the third of its calls.
-    found = verify(host, "slot0", "--user=ci1", prefix=["strace", "-o/dev/null", "-ebpf", "-einject=bpf:retval=0:when=3"], code=1)
+    # The kernel seems to accept each filter, which is the fourth of its calls.
+    found = verify(host, "slot0", "--user=ci1", prefix=["strace", "-o/dev/null", "-ebpf", "-einject=bpf:retval=0:when=4"], code=1)
     assert "is another GPU's, and is not denied" in found["slot0"]["fence"] and "container" not in found["slot0"]
 
 
@@ -103,5 +103,5 @@ def test_cuda_and_mig(host, folder):
 
 
 def test_it_fails_with_a_service_whose_fences_do_not_hold(host):
-    host.trace_service("/dev/null", "-e", "inject=bpf:retval=0")
+    host.trace_service("/dev/null", "-e", "inject=bpf:retval=0:when=4")
     assert list(verify(host, "slot0", "--user=ci1", code=1)["slot0"]) == ["container"]

@@ -77,8 +77,8 @@ Conclusion judge_work(const ChildResult& result) {
   };
   if (is(ProbeOutcome::worked)) return {Outcome::passed, "the work came out right"};
   if (is(ProbeOutcome::answered)) return {Outcome::passed, "the driver answered, and offers no work"};
-  return {is(ProbeOutcome::unusable) || is(ProbeOutcome::put_off) ? Outcome::not_run : Outcome::failed,
-          describe_end(result)};
+  const bool is_excused = is(ProbeOutcome::unusable) || is(ProbeOutcome::host_down) || is(ProbeOutcome::put_off);
+  return {is_excused ? Outcome::not_run : Outcome::failed, describe_end(result)};
 }
 
 int hold_gpu(const std::string& how, const std::string& id, const std::string& file) {
