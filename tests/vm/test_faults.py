@@ -38,3 +38,29 @@ def test_a_container_that_fails_has_its_card_probed(host, user, engine):
     host.once("slot1", "exit 3", engine=engine, user=user, code=3)
     until(lambda: not host.slots()["slot1"]["holders"], "the verdict")
     assert host.states() == ["free", "unhealthy", "free"] and host.events("released")[-1]["exit_code"] == 3
+
+
+def test_the_operator_is_told_through_the_journal_and_notify(host):
+    # The service's own sandbox has /root read-only, and a /tmp of its own.
+    host.configure("health: {probe: 'test ! -e /run/dead'}\nnotify: 'echo $GPUSLOT_EVENT $GPUSLOT_SLOT | tee -a /root/told >>/tmp/told'")
+    since = host.output("rm -f /root/told /tmp/told; touch /run/dead; sleep 1; date +%s")
+    host.run("gpuslot run --gpu slot1 --fault-code 42 false", user="ci1", code=42)
+    assert "slot1" in host.run("gpuslot doctor", code=1).stdout
+    host.run("rm /run/dead; gpuslot check")
+    until(lambda: host.output("cat /root/told /tmp/told || true").splitlines() == ["fault slot1", "recovered slot1"] * 2, "both notices")
+    for priority, event in (("err", "fault"), ("notice", "recovered")):
+        [line] = host.output(f"journalctl --sync; journalctl -t gpuslot -p {priority}..{priority} --since @{since} -o cat").splitlines()
+        assert line.startswith(event) and "slot1" in line
+
+
+def test_the_service_is_woken_by_the_kernels_records_and_not_by_their_absence(host):
+    def wakings(meanwhile):
+        count = "awk '/^voluntary/ {print $2}' /proc/$(systemctl show -P MainPID gpuslot.service)/status"
+        before, after = host.output(f"sleep 3; {count}; for each in $(seq 60); do sleep 0.1; {meanwhile}; done; {count}").split()
+        return int(after) - int(before)
+
+    job = host.output("gpuslot run --detach --gpu slot0 sleep 999", user="ci1")
+    until(lambda: host.states()[0] == "leased", "the job")
+    assert wakings("true") < 40 and wakings(f"echo 1 >/sys/bus/pci/devices/{PCI['slot0']}/msi_bus") >= 60
+    assert host.states() == ["leased", "free", "free"]
+    host.run(f"gpuslot cancel {job}; gpuslot wait {job}", user="ci1", code=143)
