@@ -4,6 +4,7 @@
 
 #include "inventory/access.hpp"
 #include "inventory/request.hpp"
+#include "leases/table.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
@@ -140,8 +141,10 @@ Selection visible_gpus(const Inventory& inventory, Selection leased, const Conta
   return leased;
 }
 
-Environment container_variables(const Inventory& inventory, const Selection& leased, const ContainerConfig& config) {
+Environment container_variables(const Inventory& inventory, const Selection& leased, const ContainerConfig& config,
+                                std::uint64_t vram) {
   Environment result = variables(inventory, leased, container_reach(inventory));
+  if (vram != 0) result[vram_variable] = std::to_string(vram);
   const Selection visible = visible_gpus(inventory, leased, config);
   if (visible == leased) return result;
   for (const auto& [name, value] : selector_variables(inventory, leased, container_reach(inventory))) {

@@ -34,6 +34,7 @@ std::vector<Node> kept_nodes(const Inventory& inventory, const ContainerConfig& 
 Selection visible_gpus(const Inventory& inventory, Selection leased, const ContainerConfig& config);
 
 /// The variables of a container with this lease. Its lists count all of those GPUs.
-Environment container_variables(const Inventory& inventory, const Selection& leased, const ContainerConfig& config);
+Environment container_variables(const Inventory& inventory, const Selection& leased, const ContainerConfig& config,
+                                std::uint64_t vram = 0);
 
 }  // namespace gpuslot

@@ -40,13 +40,14 @@ FenceWish fence_wish(const Acquired& offered, const ContainerConfig& config) {
 
 DevContents dev_contents(const Acquired& held, const ContainerConfig& config) {
   const Inventory& inventory = held.inventory;
-  DevContents contents{.root = config.root,
-                       .nodes = container_nodes(inventory, held.gpus),
-                       .kept_nodes = kept_nodes(inventory, config),
-                       .links = container_links(inventory, held.gpus),
-                       .variables = shell_script(container_variables(inventory, held.gpus, config)),
-                       .use_twins = !is_real_root() || config.user_namespace,
-                       .own_dev = config.own_dev};
+  DevContents contents{
+      .root = config.root,
+      .nodes = container_nodes(inventory, held.gpus),
+      .kept_nodes = kept_nodes(inventory, config),
+      .links = container_links(inventory, held.gpus),
+      .variables = shell_script(container_variables(inventory, held.gpus, config, held.lease.needs.vram)),
+      .use_twins = !is_real_root() || config.user_namespace,
+      .own_dev = config.own_dev};
   for (const Gpu& gpu : inventory.gpus) {
     for (const auto* nodes : {&gpu.control, &gpu.compute, &gpu.vfio_devices}) {
       for (const Node& node : *nodes) {

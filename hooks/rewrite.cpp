@@ -90,7 +90,8 @@ void rewrite_env(Json& env, const Environment& exact, const Strings& from_spec) 
 
 void rewrite_for_lease(Json& config, const ContainerConfig& read, const Acquired& held, const Strings& from_spec) {
   rewrite_nodes(config, read, held);
-  rewrite_env(config["process"]["env"], container_variables(held.inventory, held.gpus, read), from_spec);
+  rewrite_env(config["process"]["env"], container_variables(held.inventory, held.gpus, read, held.lease.needs.vram),
+              from_spec);
   choose_vendor_hooks(config["hooks"], held.lease.held.gpus);
   // Should the lease lapse before prestart takes it over, prestart must get the same GPUs, from the same job.
   const Strings gpus = mapped(held.lease.held.gpus, [](const GpuId& id) { return id.str(); });

@@ -16,6 +16,7 @@ add_executable(simulate simulation/main.cpp)
 target_link_libraries(simulate PRIVATE simulation)
 
 add_executable(unit-tests unit/cdi_test.cpp unit/config_test.cpp unit/discovery_test.cpp unit/ending_test.cpp
+               unit/backfill_test.cpp unit/changes_test.cpp unit/shares_test.cpp
                unit/dead_cards_test.cpp unit/export_test.cpp unit/jobs_test.cpp unit/sparse_work_test.cpp
                unit/hardening_test.cpp unit/hooks_test.cpp unit/idle_test.cpp unit/inventory_test.cpp
                unit/kernel_log_test.cpp unit/lease_test.cpp unit/limits_test.cpp unit/rights_test.cpp unit/message_test.cpp
@@ -36,6 +37,8 @@ if(CMAKE_UNITY_BUILD)
 endif()
 
 add_executable(stopwatch bench/stopwatch.cpp)
+add_executable(week bench/week.cpp)
+target_link_libraries(week PRIVATE policy)
 add_executable(open-timer bench/open_timer.cpp)
 add_executable(racer faults/racer.cpp)
 target_link_libraries(racer PRIVATE sys -static-pie)

@@ -20,15 +20,24 @@ _gpuslot() {
     --gpu) choices=$("$1" complete requests) ;;
     --gpus) choices=$("$1" complete counts) ;;
     --slot) choices=$("$1" complete slots) ;;
+    --after | --job) choices=$("$1" complete ids) ;;
     --output | -o | --snapshot | --config) _filedir && return ;;
     --user) choices=$(compgen -u) ;;
-    --wait | --time-limit | --idle-limit | --name | --min-vram | --since | --pid | --exit-code | --fault-code | --reason | --container | --job | --last | -n | --node) return ;;
+    --wait | --time-limit | --idle-limit | --name | --min-vram | --vram | --since | --pid | --exit-code | --fault-code | --reason | --container | --last | -n | --node) return ;;
     --format | --by | --for | --event) choices=$("$1" complete "${path[@]}" "$prev") ;;
     *)
       if [[ $cur == -* ]]; then
         choices=$("$1" complete "${path[@]}" -)
-      elif [[ ${path[*]} =~ ^(offline|online|check|verify|drain|resume|cancel)$ ]]; then
+      elif [[ ${path[*]} =~ ^(offline|online|check|verify|drain|resume)$ ]]; then
         choices=$("$1" complete slots)
+      elif [[ ${path[*]} == cancel ]]; then
+        choices=$("$1" complete live-ids && "$1" complete slots)
+      elif [[ ${path[*]} =~ ^(change|wait)$ ]]; then
+        choices=$("$1" complete live-ids)
+      elif [[ ${path[*]} == jobs ]]; then
+        choices=$("$1" complete ids)
+      elif [[ ${path[*]} == retry ]]; then
+        choices=$("$1" complete retry-ids)
       elif [[ ${path[*]} == "cdi check" ]]; then
         _filedir && return
       else

@@ -20,14 +20,15 @@
 namespace gpuslot {
 namespace {
 
-void change(const std::string& command, const Strings& slots, bool drained) {
+void change(const std::string& command, const Strings& slots, bool drained, const std::string& reason) {
   require_root(std::string(trim(fmt::format("{} {}", command, join(slots, " ")))));
   with_operator_lock([&] {
     const Inventory inventory = load_inventory();
     const auto gpus = slots.empty() ? std::nullopt : std::optional(named_gpus(inventory, slots));
     const Selection before = drained_gpus(inventory);
-    set_drained(inventory, gpus, drained);
-    const Event event = gpu_event(drained ? "drained" : "resumed", inventory, gpus.value_or(inventory.offered()), "");
+    set_drained(inventory, gpus, drained, reason);
+    const Event event =
+        gpu_event(drained ? "drained" : "resumed", inventory, gpus.value_or(inventory.offered()), reason);
     if (drained_gpus(inventory) == before) return record(event);
     announce(inventory, event);
   });
@@ -70,8 +71,10 @@ Strings find_work(const Strings& slots) {
 
 }  // namespace
 
-void drain(const Strings& slots, std::optional<Duration> wait, const std::function<void(const std::string&)>& report) {
-  change("drain", slots, true);
+void drain(const Strings& slots, const std::string& reason, std::optional<Duration> wait,
+           const std::function<void(const std::string&)>& report) {
+  require_short_reason(reason);
+  change("drain", slots, true, reason);
   const Duration deadline = wait ? uptime() + *wait : Duration::max();
   const TableWatch changes;
   for (Strings reported;;) {
@@ -90,6 +93,6 @@ void drain(const Strings& slots, std::optional<Duration> wait, const std::functi
   }
 }
 
-void resume(const Strings& slots) { change("resume", slots, false); }
+void resume(const Strings& slots) { change("resume", slots, false, ""); }
 
 }  // namespace gpuslot

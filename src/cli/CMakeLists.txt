@@ -1,5 +1,7 @@
-add_executable(gpuslot cdi.cpp completion.cpp doctor.cpp gpu_options.cpp health.cpp help.cpp jobs.cpp list.cpp main.cpp
-               metrics.cpp output.cpp report.cpp schedulers.cpp shell_failure.cpp setup.cpp status.cpp suggestions.cpp
+add_executable(gpuslot cdi.cpp completion.cpp doctor.cpp gpu_options.cpp health.cpp help.cpp job_list.cpp jobs.cpp
+               list.cpp main.cpp
+               metrics.cpp output.cpp report.cpp schedulers.cpp shell_failure.cpp setup.cpp shown_host.cpp status.cpp
+               status_json.cpp status_text.cpp suggestions.cpp
                syntax.cpp table.cpp verify.cpp)
 target_link_libraries(gpuslot PRIVATE doctor jobs verify name_service CLI11::CLI11)
 if(GPUSLOT_STATIC_HOOK)

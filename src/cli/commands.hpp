@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "jobs/job.hpp"
+#include "jobs/job_list.hpp"
 #include "leases/log.hpp"
 #include "schedulers/scheduler_tools.hpp"
 
@@ -20,12 +21,13 @@ void list(bool json, const std::string& snapshot);
 void status(bool json, bool watch);
 void cdi_generate(const std::string& output, std::string format);
 int cdi_check(const Strings& files);
-int run(JobOptions options, const Strings& command, bool detach, const std::string& output);
-int wait(const JobOptions& options, const Strings& ids);
+int run(JobOptions options, const Strings& command, bool detach, const std::string& output, const Strings& after);
+int wait(const JobOptions& options, const Strings& ids, const std::optional<std::string>& name);
+void jobs(JobFilter filter, bool json);
 void acquire(const JobOptions& options, pid_t pid, bool json);
 void release(pid_t pid, std::optional<int> exit_code);
 int verdict(pid_t pid, int exit_code, bool json);
-void drain_slots(const Strings& slots, std::optional<Duration> wait);
+void drain_slots(const Strings& slots, const std::string& reason, std::optional<Duration> wait);
 void resume_slots(const Strings& slots);
 void offline(const Strings& slots, const std::string& reason);
 void online(const Strings& slots);

@@ -48,10 +48,15 @@ void offline(const Strings& slots, const std::string& reason) { show_slots(take_
 
 void online(const Strings& slots) { show_slots(put_online(slots)); }
 
-void drain_slots(const Strings& slots, std::optional<Duration> wait) {
-  drain(slots, wait, print_line);
+void drain_slots(const Strings& slots, const std::string& reason, std::optional<Duration> wait) {
+  drain(slots, reason, wait, print_line);
   print_line(fmt::format("{} idle, and admits nobody until: sudo gpuslot resume",
                          slots.empty() ? "The host is" : "Each slot is"));
+  const std::size_t waiting = without(read_queue(), [](const Waiter& each) { return each.needs.for_probe; }).size();
+  if (waiting == 0) return;
+  print_line(fmt::format(
+      "{} still {}, and would be lost in a reboot. To bring back detached jobs, each owner runs: gpuslot retry --lost",
+      waiting == 1 ? "1 job" : fmt::format("{} jobs", waiting), waiting == 1 ? "waits" : "wait"));
 }
 
 void resume_slots(const Strings& slots) {

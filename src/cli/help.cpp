@@ -12,10 +12,10 @@ constexpr std::string_view first_screen_text = R"(gpuslot gives each container a
   gpuslot run --detach -- ./train.py              # queue a job, and leave
 
 Use        run              Run a command on GPUs of its own
-           status           Show who holds each slot and who waits
-           list             Show the slots and their GPUs
+           status, list     Show who holds each slot and who waits, or the GPUs
+           jobs, retry      List your jobs, or queue them again
            wait             Wait for jobs to end, or for a free GPU
-           cancel           End jobs, running or waiting
+           change, cancel   Change a job's time limit or place, or end it
            log, report      Show what has happened, or add it up
 Operate    setup            Find the GPUs, and apply the configuration
            doctor           Say what is wrong, and how to fix it
@@ -33,14 +33,15 @@ See also: gpuslot help COMMAND, gpuslot --help-all, man gpuslot
 struct CommandGroup {
   const char* title;
   const char* names;
+  bool is_for_people = true;
 };
 
 constexpr std::array command_groups{
-    CommandGroup{"Use", "run status list wait cancel log report help"},
+    CommandGroup{"Use", "run status list jobs retry wait change cancel log report help"},
     CommandGroup{"Operate", "setup doctor check verify offline online drain resume snapshot"},
     CommandGroup{"Integrate", "cdi export sync metrics"},
-    CommandGroup{"For scripts", "acquire release verdict env"},
-    CommandGroup{"Services", "service admit"},
+    CommandGroup{"For scripts", "acquire release verdict env", false},
+    CommandGroup{"Services", "service admit", false},
 };
 
 /// Each is shown by the command that it names.
@@ -49,9 +50,17 @@ constexpr std::array example_lines{
     "gpuslot run --gpus 2 --min-vram 16G --time-limit 2h -- ./train.py",
     "gpuslot run --gpu slot1 -- ./benchmark",
     "gpuslot run --detach --output train.log -- ./train.py",
+    "gpuslot run --detach --vram 8G --after 3f2a91c0 -- ./evaluate.py",
+    "gpuslot jobs --failed --since yesterday",
+    "gpuslot jobs 3f2a91c0",
+    "gpuslot retry --failed --name sweep",
+    "gpuslot retry --lost",
+    "gpuslot change 3f2a91c0 --time-limit +2h",
+    "gpuslot change 7be410d2 --first",
     "gpuslot status --watch",
     "gpuslot list --json",
     "gpuslot wait 3f2a91c0 7be410d2",
+    "gpuslot wait --name sweep",
     "gpuslot wait --gpus 2 --wait 10m",
     "gpuslot cancel 3f2a91c0",
     "gpuslot cancel --waiting",
@@ -96,6 +105,14 @@ Strings examples_for(const Syntax& command) {
 }  // namespace
 
 std::string_view first_screen() { return first_screen_text; }
+
+Strings commands_for_people() {
+  Strings names;
+  for (const CommandGroup& group : command_groups) {
+    if (group.is_for_people) std::ranges::move(split(group.names, ' '), std::back_inserter(names));
+  }
+  return names;
+}
 
 std::string every_command(const Syntax& program) {
   std::string text = "Usage: gpuslot COMMAND [OPTION...], or gpuslot --version\n";

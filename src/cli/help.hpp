@@ -12,4 +12,7 @@ std::string every_command(const Syntax& program);
 /// For the end of a command's help.
 std::string examples_of(const Syntax& command);
 
+/// All but those for scripts and services.
+Strings commands_for_people();
+
 }  // namespace gpuslot::cli

@@ -15,7 +15,8 @@
 
 namespace gpuslot::cli {
 
-int run(JobOptions options, const Strings& command, bool detach, const std::string& output) {
+int run(JobOptions options, const Strings& command, bool detach, const std::string& output, const Strings& after) {
+  options.after = find_predecessors(after, detach);
   options.words = static_cast<unsigned>(command.size());
   if (!command.empty() && basename(command[0]) == "tmux") {
     Strings own_words = command_line(getpid());
@@ -29,7 +30,8 @@ int run(JobOptions options, const Strings& command, bool detach, const std::stri
   return 0;
 }
 
-int wait(const JobOptions& options, const Strings& ids) {
+int wait(const JobOptions& options, const Strings& ids, const std::optional<std::string>& name) {
+  if (name) return wait_for_jobs(latest_jobs_named(*name), options.wait);
   return ids.empty() ? wait_for_gpus(options), 0 : wait_for_jobs(ids, options.wait);
 }
 

@@ -6,6 +6,7 @@
 #include "cli/help.hpp"
 #include "cli/output.hpp"
 #include "cli/syntax.hpp"
+#include "cli/table.hpp"
 #include "jobs/commands.hpp"
 #include "leases/log.hpp"
 #include "leases/report.hpp"
@@ -39,7 +40,26 @@ struct Arguments {
   bool watch = false;
   bool detach = false;
   CancelChoice cancel;
+  JobFilter jobs;
+  request::Change change;
+  Strings after;
 };
+
+/// Each as --NAME or --NAME=VALUE, however it was typed.
+Strings given_options(const CLI::App& command) {
+  Strings words;
+  for (const CLI::Option* option : command.get_options()) {
+    for (const auto& value : option->results()) {
+      const std::string name = "--" + option->get_lnames().at(0);
+      if (option->get_expected_min() == 0) {
+        if (option->as<bool>()) words.push_back(name);
+      } else if (!value.empty()) {
+        words.push_back(fmt::format("{}={}", name, value));
+      }
+    }
+  }
+  return words;
+}
 
 Syntax syntax_of(const CLI::App& app, const std::string& path) {
   Syntax syntax{app.get_name(), path, app.get_description()};
@@ -67,6 +87,7 @@ class CommandLine {
     if (!is_run) {
       add_host_commands();
       add_job_commands();
+      add_record_commands();
       add_health_commands();
       add_report_commands();
       add_scheduler_commands();
@@ -89,7 +110,7 @@ class CommandLine {
     try {
       app_.parse(static_cast<int>(line.own_words) + 1, argv);
     } catch (const CLI::CallForAllHelp&) {
-      print(every_command(syntax_));
+      print(wrapped_help(every_command(syntax_)));
       return 0;
     } catch (const CLI::CallForHelp&) {
       help(*line.command);
@@ -100,6 +121,7 @@ class CommandLine {
       throw Error(fmt::format("{}. See: {} --help", error.what(), line.command->path), Exit::usage);
     }
     given_.gpu.requests = requests_from(given_.asked, given_.gpu.min_vram);
+    if (given_.detach) given_.gpu.as_given = given_options(*app_.get_subcommand("run"));
     return action_();
   }
 
@@ -110,7 +132,7 @@ class CommandLine {
     for (const auto& word : split(wanted.path.substr(syntax_.path.size() + 1), ' '))
       reached = reached->get_subcommand(word);
     reached->footer(reached->get_footer() + examples_of(wanted));
-    print(reached->get_formatter()->make_help(reached, wanted.path, CLI::AppFormatMode::Normal));
+    print(wrapped_help(reached->get_formatter()->make_help(reached, wanted.path, CLI::AppFormatMode::Normal)));
   }
 
   /// If this command is given, `action` gets `values` as they are once the whole line has been read.
@@ -127,14 +149,26 @@ class CommandLine {
     return parent.add_subcommand(name, help)->callback([this, bound] { action_ = bound; });
   }
 
+  static Duration duration_in(const char* name, const std::string& text) {
+    const auto value = parse_duration(text);
+    if (!value) throw CLI::ValidationError(name, quote(text) + " is not a time such as 90s or 5m, up to a year");
+    if (value == Duration(0) && std::string_view(name).ends_with("-limit"))
+      throw CLI::ValidationError(name, "it must be more than 0");
+    return *value;
+  }
+
   static void duration_option(CLI::App* command, const char* name, std::optional<Duration>& value, const char* help) {
-    const auto read = [name, &value](const std::string& text) {
-      value = parse_duration(text);
-      if (!value) throw CLI::ValidationError(name, quote(text) + " is not a time such as 90s or 5m, up to a year");
-      if (value == Duration(0) && std::string_view(name).ends_with("-limit"))
-        throw CLI::ValidationError(name, "it must be more than 0");
-    };
+    const auto read = [name, &value](const std::string& text) { value = duration_in(name, text); };
     command->add_option_function<std::string>(name, read, help)->type_name("TIME");
+  }
+
+  static CLI::Option* size_option(CLI::App* command, const char* name, std::uint64_t& value, const char* help) {
+    const auto read = [name, &value](const std::string& text) {
+      value = parse_size(text).value_or(0);
+      // A bare "16" is far more likely to mean gigabytes than bytes.
+      if (value < mebibyte) throw CLI::ValidationError(name, quote(text) + " is not a size such as 16G");
+    };
+    return command->add_option_function<std::string>(name, read, help)->type_name("SIZE");
   }
 
   CLI::App* with_gpu_options(CLI::App* command) {
@@ -147,14 +181,7 @@ class CommandLine {
     const auto read_count = [this](const std::string& text) { given_.asked.count = text; };
     command->add_option_function<std::string>("--gpus", read_count, "How many; with --gpu POOL, from that pool")
         ->type_name("N|all");
-    const auto read_size = [this](const std::string& text) {
-      given_.gpu.min_vram = parse_size(text).value_or(0);
-      // A bare "16" is far more likely to mean gigabytes than bytes.
-      if (given_.gpu.min_vram < mebibyte)
-        throw CLI::ValidationError("--min-vram", quote(text) + " is not a size such as 16G");
-    };
-    command->add_option_function<std::string>("--min-vram", read_size, "Only GPUs with this much video memory")
-        ->type_name("SIZE");
+    size_option(command, "--min-vram", given_.gpu.min_vram, "Only GPUs with this much video memory");
     duration_option(command, "--wait", given_.gpu.wait, "Give up after this long; without it, never");
     command->add_flag("--verbose,-v", given_.gpu.verbose, "Say what the wait is for, even if not on a terminal");
     return command;
@@ -170,15 +197,16 @@ class CommandLine {
     return command;
   }
 
-  void with_since(CLI::App* command) {
-    const auto read = [this](const std::string& text) {
+  static void with_since(CLI::App* command, std::optional<Duration>& since) {
+    const auto read = [&since](const std::string& text) {
       const auto ago = parse_duration(text);
-      given_.filter.since = ago ? unix_time() - *ago : parse_date(text);
-      if (!given_.filter.since)
-        throw CLI::ValidationError("--since",
-                                   quote(text) + " is not a time such as 2h or 3w, or a date such as 2026-01-31");
+      since = ago ? unix_time() - *ago : parse_date(text, unix_time());
+      if (!since)
+        throw CLI::ValidationError(
+            "--since",
+            quote(text) + " is not a time such as 2h, 3w or 08:00, or a date such as yesterday or 2026-01-31");
     };
-    command->add_option_function<std::string>("--since", read, "Only from this long ago, or from this date")
+    command->add_option_function<std::string>("--since", read, "Only from this long ago, or from this time or date")
         ->type_name("TIME");
   }
 
@@ -219,7 +247,10 @@ class CommandLine {
     with_gpu_options(command);
     command->add_option("--name", job.name, "Its name in status, the log and reports");
     command->add_flag("--probe", job.probe, "Probe the GPUs first, and wait for others if they fail");
-    command->add_flag("--exclusive", job.exclusive, "Share the GPUs with nothing else, even inside a job");
+    auto* alone =
+        command->add_flag("--exclusive", job.exclusive, "Share the GPUs with nothing else, even inside a job");
+    size_option(command, "--vram", job.vram, "Take this much memory of one GPU, and share that with other such jobs")
+        ->excludes(alone);
     duration_option(command, "--time-limit", job.time_limit, "End all of the job after this long");
     duration_option(command, "--idle-limit", job.idle_limit, "End it when its GPUs have gone unused for this long");
     return command;
@@ -228,12 +259,17 @@ class CommandLine {
   void add_run_command() {
     JobOptions& job = given_.gpu;
     auto* run = with_job_options(command(app_, "run", "Hold GPUs for a command and all that it starts", cli::run,
-                                         given_.gpu, given_.words, given_.detach, given_.file));
+                                         given_.gpu, given_.words, given_.detach, given_.file, given_.after));
     run->footer("After the options: -- COMMAND [ARG...]\nIt exits as the command does, or with 124 at a limit.\n\n");
     auto* detach = run->add_flag("--detach,-d", given_.detach, "Join the queue, print the job's id and return");
-    run->add_option("--output,-o", given_.file, "Where a detached job writes; gpuslot-ID.out by default")
+    run->add_option("--output,-o", given_.file, "Where a detached job writes; %j is its id; gpuslot-%j.out by default")
         ->type_name("FILE")
         ->needs(detach);
+    run->add_option("--after", given_.after, "Queue once this job has passed, and be cancelled if it does not; repeats")
+        ->type_name("ID")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    run->add_flag("--first", job.goes_first, "Go before your other waiters; for root, before everyone's");
     const auto read_selectors = [&job](const std::string& name) {
       job.selectors = named(selectors_names, name, Selectors::automatic);
     };
@@ -277,10 +313,47 @@ class CommandLine {
     end->add_flag("--waiting", choice.waiting, "Only those that wait");
     end->add_option("--name", choice.name, "Only those with this name");
     end->add_option("--user", choice.user, "Only this user's")->type_name("USER");
+    end->add_option("--reason", choice.reason, "Told to each of them, and logged");
     auto* await = with_gpu_options(command(app_, "wait", "Block until jobs have ended, or GPUs are free and healthy",
-                                           cli::wait, given_.gpu, given_.words));
+                                           cli::wait, given_.gpu, given_.words, given_.jobs.name));
     auto* ids = await->add_option("ID", given_.words, "Jobs to wait for; it exits as the first that failed did");
-    for (const char* other : {"--gpu", "--gpus", "--min-vram"}) ids->excludes(other);
+    auto* name =
+        await->add_option("--name", given_.jobs.name, "The same, for your latest jobs with this name")->excludes(ids);
+    for (const char* other : {"--gpu", "--gpus", "--min-vram"}) {
+      ids->excludes(other);
+      name->excludes(other);
+    }
+  }
+
+  void add_record_commands() {
+    JobFilter& filter = given_.jobs;
+    auto* list =
+        with_json(command(app_, "jobs", "List your jobs, waiting, running and ended", jobs, filter, given_.json));
+    list->add_option("ID", filter.ids, "Show all that is known of these");
+    auto* again = command(app_, "retry", "Queue detached jobs again as they were, and print their new ids", retry_jobs,
+                          filter, print_line);
+    again->add_option("ID", filter.ids, "Jobs that have ended");
+    for (auto* each : {list, again}) {
+      each->add_flag("--failed", filter.failed, "Those that have failed");
+      each->add_flag("--lost", filter.lost, "Those that were cut off, as by a reboot");
+      each->add_option("--name", filter.name, "Only those with this name");
+      with_since(each, filter.since);
+    }
+    list->add_option("--user", filter.user, "This user's instead, without their arguments")->type_name("USER");
+
+    request::Change& change = given_.change;
+    auto* alter = command(app_, "change", "Change a job's time limit, or its place in the queue",
+                          [this] { print_line(change_job(given_.slot, given_.change)); });
+    alter->add_option("ID", given_.slot, "A job or a container that waits or runs")->required();
+    const auto read_limit = [&change](const std::string& text) {
+      change.adds_time = text.starts_with('+');
+      change.time_limit = duration_in("--time-limit", text.substr(change.adds_time ? 1 : 0));
+    };
+    alter
+        ->add_option_function<std::string>("--time-limit", read_limit,
+                                           "Its whole limit, or with + so much more; only root may pass the slot's")
+        ->type_name("[+]TIME");
+    alter->add_flag("--first", change.goes_first, "Go before its user's other waiters; for root, before everyone's");
   }
 
   void add_health_commands() {
@@ -292,7 +365,8 @@ class CommandLine {
       each->add_option("SLOT", given_.words, "A slot, address or UUID, or all")->required();
     }
     auto* drain = command(app_, "drain", "Admit nobody until resume or a boot, and return when idle", drain_slots,
-                          given_.words, given_.gpu.wait);
+                          given_.words, given_.reason, given_.gpu.wait);
+    drain->add_option("--reason", given_.reason, "Shown by status, and told to those who wait");
     duration_option(drain, "--wait", given_.gpu.wait, "Give up waiting after this long, and stay drained");
     for (auto* each :
          {drain, command(app_, "resume", "Undo drain; offline slots stay so", resume_slots, given_.words)}) {
@@ -321,7 +395,7 @@ class CommandLine {
     history->add_option("--container", filter.container, "Only the container whose id starts so");
     history->add_option("--job", filter.job, "Only the holder whose id starts so, and what it started");
     history->add_option("--event", filter.events, "Only these")->delimiter(',')->check(CLI::IsMember(event_types()));
-    with_since(history);
+    with_since(history, filter.since);
     history->add_option("--last,-n", filter.last, "Only the last so many")
         ->check(CLI::NonNegativeNumber.description(""));
     auto* usage = with_json(command(app_, "report", "Add up jobs, GPU time, waits, failures and faults", report,
@@ -329,7 +403,7 @@ class CommandLine {
     usage->add_option("--by", given_.by, "One row for each")
         ->check(CLI::IsMember(Strings(report_by_names.begin(), report_by_names.end())))
         ->capture_default_str();
-    with_since(usage);
+    with_since(usage, filter.since);
     command(app_, "metrics", "Print metrics for Prometheus", metrics);
     with_output(command(app_, "snapshot", "Capture this host's GPUs for a bug report", snapshot, given_.file));
   }

@@ -63,9 +63,11 @@ void report(const std::string& by, std::optional<Duration> since, bool json) {
 }
 
 void log(const LogFilter& filter, bool json, bool follows) {
+  const bool is_for_a_person = isatty(STDOUT_FILENO) != 0;
   const auto show = [&](const std::vector<Event>& events) {
     std::string text;
-    for (const Event& event : events) text += json ? dump_json(event_json(event)) : printable(event_text(event)) + "\n";
+    for (const Event& event : events)
+      text += json ? dump_json(event_json(event)) : printable(event_text(event, is_for_a_person)) + "\n";
     print(text);
   };
   sync_with_service();

@@ -38,7 +38,7 @@ struct Invocation {
 Invocation read_invocation(const Syntax& program, const Strings& words);
 
 /// For the shells' completion. After some commands, their subcommands; with "-", their options; with an option, its
-/// choices. Or the host's "slots", "requests" or "counts".
+/// choices. Or the host's "slots", "requests" or "counts"; or the user's "live-ids", "ids" or "retry-ids".
 Strings completions(const Syntax& program, const Strings& words);
 
 }  // namespace gpuslot::cli

@@ -25,8 +25,11 @@ constexpr std::size_t widest_aligned = 80;
 
 std::size_t terminal_width() {
   winsize size{};
-  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0) return SIZE_MAX;
-  return size.ws_col == 0 ? 80 : size.ws_col;
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0) return size.ws_col == 0 ? 80 : size.ws_col;
+  // watch(1) reads a pipe, and says how wide it is.
+  const char* columns = std::getenv("COLUMNS");
+  const std::size_t said = parse_number<std::size_t>(columns != nullptr ? columns : "").value_or(0);
+  return said == 0 ? SIZE_MAX : said;
 }
 
 struct Extent {
@@ -85,6 +88,46 @@ Widths narrowed(Widths widths, const Row& headings, const Strings& named, std::s
   return widths;
 }
 
+/// Where the text first differs from that of the row above or below, whichever is later.
+std::size_t place_of_difference(const std::vector<Row>& rows, std::size_t row, std::size_t column) {
+  const std::string text = shown(rows[row][column]);
+  std::size_t place = 0;
+  for (const std::size_t other : {row - 1, row + 1}) {
+    if (other == 0 || other >= rows.size()) continue;
+    const std::string theirs = shown(rows[other][column]);
+    const auto same = static_cast<std::size_t>(std::ranges::mismatch(text, theirs).in1 - text.begin());
+    if (same < text.size()) place = std::max(place, same);
+  }
+  return place;
+}
+
+/// Leaves out what comes before the word at this place, as far as it takes to bring that word into the column.
+std::string with_place_in_view(const std::string& text, std::size_t place, std::size_t width) {
+  const std::size_t word_end = std::min(text.find(' ', place), text.size());
+  const std::size_t after = word_end == text.size() ? 0 : ellipsis.size();
+  if (measure(text.substr(0, word_end)).columns + after <= width) return text;
+  const std::string head =
+      text.substr(0, measure(text, width >= 2 * readable_width ? width / 3 : 0).bytes).append(ellipsis);
+  std::size_t start = 0;
+  const auto is_too_long = [&] { return measure(head + text.substr(start, word_end - start)).columns + after > width; };
+  for (std::size_t step = 0;
+       is_too_long() && start + (step = measure(text.substr(start, 8), 2).bytes) <= place && step > 0;)
+    start += step;
+  return start <= head.size() ? text : head + text.substr(start);
+}
+
+/// Its further lines start with so many spaces.
+std::string broken_at_spaces(std::string rest, std::size_t room, std::size_t indent) {
+  std::string lines;
+  for (std::size_t fits = 0; (fits = measure(rest, room).bytes) < rest.size();) {
+    const std::size_t space = rest.rfind(' ', fits);
+    const bool at_space = space != std::string::npos && space > indent;
+    lines += rest.substr(0, at_space ? space : fits) + "\n";
+    rest = std::string(indent, ' ') + rest.substr(at_space ? space + 1 : fits);
+  }
+  return lines + rest + "\n";
+}
+
 std::string laid_out(const std::vector<Row>& rows, const Widths& widths, bool cuts) {
   std::string text;
   for (const Row& row : rows) {
@@ -118,21 +161,34 @@ std::string table(std::vector<Row> rows, const Fit& fit) {
     if (column == std::ssize(rows[0])) continue;
     for (Row& row : rows) row.erase(row.begin() + column);
   }
-  return laid_out(rows, narrowed(narrowed(cut(), rows[0], fit.cut, least_width, room), rows[0], {}, least_width, room),
-                  true);
+  const Widths widths = narrowed(narrowed(cut(), rows[0], fit.cut, least_width, room), rows[0], {}, least_width, room);
+  const std::vector<Row> whole = rows;
+  const auto commands = static_cast<std::size_t>(std::ranges::find(rows[0], "COMMAND", &Cell::text) - rows[0].begin());
+  for (std::size_t row = 1; commands < widths.size() && row < rows.size(); ++row) {
+    rows[row][commands].text =
+        with_place_in_view(shown(whole[row][commands]), place_of_difference(whole, row, commands), widths[commands]);
+  }
+  return laid_out(rows, widths, true);
 }
 
 std::string paragraph(const std::string& text) {
-  const std::size_t room = std::max(terminal_width(), readable_width);
+  return broken_at_spaces(printable(text), std::max(terminal_width(), readable_width), gap);
+}
+
+std::string wrapped_help(const std::string& text) {
+  const std::size_t room = terminal_width() == SIZE_MAX ? 80 : std::max(terminal_width(), readable_width);
   std::string lines;
-  std::string rest = printable(text);
-  for (std::size_t fits = 0; (fits = measure(rest, room).bytes) < rest.size();) {
-    const std::size_t space = rest.rfind(' ', fits);
-    const bool at_space = space != std::string::npos && space > gap;
-    lines += rest.substr(0, at_space ? space : fits) + "\n";
-    rest = std::string(gap, ' ') + rest.substr(at_space ? space + 1 : fits);
+  for (const auto& line : split(text.substr(0, text.find_last_not_of('\n') + 1), '\n')) {
+    const std::size_t last_gap = line.rfind("  ");
+    const std::size_t column = last_gap == std::string::npos ? 0 : last_gap + gap;
+    lines += broken_at_spaces(line, room, column + readable_width <= room ? column : gap);
   }
-  return lines + rest + "\n";
+  return lines;
+}
+
+std::size_t terminal_height() {
+  winsize size{};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0 || size.ws_row == 0 ? 24 : size.ws_row;
 }
 
 }  // namespace gpuslot::cli

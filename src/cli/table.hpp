@@ -17,7 +17,7 @@ using Row = std::vector<Cell>;
 
 /// What gives way on a terminal that is too narrow, by the columns' headings.
 struct Fit {
-  Strings cut;      ///< these lose their ends
+  Strings cut;      ///< these lose their ends; COMMAND keeps the part in which it differs from its neighbours
   Strings dropped;  ///< and then these go, in this order
 };
 
@@ -27,5 +27,10 @@ std::string table(const std::vector<Row>& rows);
 std::string table(std::vector<Row> rows, const Fit& fit);
 /// A line of text, broken at spaces to fit that terminal.
 std::string paragraph(const std::string& text);
+/// The lines of a help text, broken at spaces to fit that terminal or else 80 columns. Each keeps to its last column.
+std::string wrapped_help(const std::string& text);
+
+/// Of the terminal on standard output.
+std::size_t terminal_height();
 
 }  // namespace gpuslot::cli

@@ -131,9 +131,9 @@ class Negotiation {
 
   void handle(const reply::Ping& /*ping*/) { service_.send(request::Present{}); }
 
-  // The service has logged it, and sends SIGTERM too.
+  // The service has logged it, and may send SIGTERM too.
   void handle(const reply::Cancelled& cancelled) {
-    const std::string why = fmt::format("the job was cancelled by {} while it waited", user_name(cancelled.by));
+    const std::string why = "the job was cancelled while it waited, " + with_user_names(cancelled.why);
     if (ask_.kind == HolderKind::job) warn_if_possible(why);
     signals_.reset();
     raise(SIGTERM);
@@ -238,7 +238,7 @@ void give_up(Connection& service, const request::Ask& ask, const std::exception&
   };
   if (attempt("tell the service of the refusal", tell_service)) return;
   const Holder holder{ask.kind, host_uid(), ask.name, ask.container};
-  record_without_service(refusal_event(holder_event("refused", holder, message.asked.requests), error));
+  record_without_service(refusal_event(holder_event("refused", ask.id, holder, message.asked.requests), error));
 }
 
 void reclaim_from_leftovers(const Inventory& inventory, const Selection& gpus) {

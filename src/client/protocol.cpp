@@ -10,7 +10,7 @@
 
 namespace gpuslot {
 
-GPUSLOT_SPARSE_JSON(, Ruling, lines, blames_host, had_trespasser, owed, cause)
+GPUSLOT_SPARSE_JSON(, Ruling, lines, blames_host, had_trespasser, owed, cause, memory_used)
 GPUSLOT_SPARSE_JSON(inline, Aftermath, ruling, termination, leftovers, leftover_count, unused_for, is_requeued)
 GPUSLOT_JSON_FIELDS(FileVersion, inode, size, changed_ns)
 
@@ -18,20 +18,21 @@ namespace request {
 GPUSLOT_SPARSE_JSON(inline, Ask, id, kind, is_run, name, container, program, words, requests, min_vram, allocation,
                     in_use, even_offline, wait, time_limit, idle_limit, exclusive, standby, may_join, named_job,
                     inherited_job, is_detached, only_watches, wants_news, gives_back, job_may_have_ended, supervisor,
-                    selectors, fault_code, may_requeue, follows)
+                    selectors, fault_code, may_requeue, follows, vram, after, goes_first)
 GPUSLOT_SPARSE_JSON(inline, Take, offer, fence, kept_nodes, is_testbed)
 GPUSLOT_SPARSE_JSON(inline, PutOff, why)
 GPUSLOT_EMPTY_JSON(Present)
 GPUSLOT_SPARSE_JSON(inline, Begin, id, notes)
 GPUSLOT_SPARSE_JSON(inline, GiveUp, asked, why, code, signal)
 GPUSLOT_SPARSE_JSON(inline, Attach, id)
-GPUSLOT_SPARSE_JSON(inline, Finish, id, exit_code, has_leftovers)
+GPUSLOT_SPARSE_JSON(inline, Finish, id, exit_code, has_leftovers, was_cut_off)
 GPUSLOT_SPARSE_JSON(inline, AwaitContainer, container, starting_lease)
 GPUSLOT_EMPTY_JSON(FindJobs)
 GPUSLOT_SPARSE_JSON(inline, Examine, id, is_before, has_failed)
 GPUSLOT_SPARSE_JSON(inline, CheckSlot, slot)
 GPUSLOT_SPARSE_JSON(inline, Hold, id, name, gpus, inside)
 GPUSLOT_SPARSE_JSON(inline, Cancel, ids, reason)
+GPUSLOT_SPARSE_JSON(inline, Change, id, goes_first, time_limit, adds_time)
 GPUSLOT_EMPTY_JSON(CancelStranger)
 GPUSLOT_SPARSE_JSON(inline, Sync, looks_for_foreign_use, wants_setup)
 GPUSLOT_SPARSE_JSON(inline, StepOut, is_in_schedulers_job)
@@ -45,7 +46,7 @@ GPUSLOT_SPARSE_JSON(inline, GpuChange, gpu, left_its_driver, host_index)
 GPUSLOT_SPARSE_JSON(inline, Offer, number, is_final, lease, gpus, inventory, changes)
 GPUSLOT_SPARSE_JSON(inline, Taken, isolation, cgroup, notes, warnings)
 GPUSLOT_EMPTY_JSON(Ping)
-GPUSLOT_SPARSE_JSON(inline, Cancelled, by)
+GPUSLOT_SPARSE_JSON(inline, Cancelled, why)
 GPUSLOT_SPARSE_JSON(inline, Failure, cause, fix, code, is_logged)
 GPUSLOT_SPARSE_JSON(inline, Warning, text)
 GPUSLOT_SPARSE_JSON(inline, Ended, aftermath)
@@ -59,9 +60,10 @@ namespace {
 constexpr std::size_t most_values_in_a_request = 4096;
 
 /// In the order of the variants. A job may outlast an upgrade, so a name never comes to mean something else.
-constexpr std::array request_names{"ask",    "take",   "put-off",         "present",   "begin",    "give-up",
-                                   "attach", "finish", "await-container", "find-jobs", "examine",  "check-slot",
-                                   "hold",   "cancel", "cancel-stranger", "sync",      "step-out", "reclaim"};
+constexpr std::array request_names{"ask",     "take",       "put-off", "present",         "begin",
+                                   "give-up", "attach",     "finish",  "await-container", "find-jobs",
+                                   "examine", "check-slot", "hold",    "cancel",          "cancel-stranger",
+                                   "sync",    "step-out",   "reclaim", "change"};
 constexpr std::array reply_names{"queued",  "news",    "offer", "taken", "ping",     "cancelled",
                                  "failure", "warning", "ended", "found", "findings", "done"};
 static_assert(request_names.size() == std::variant_size_v<Request> && reply_names.size() == std::variant_size_v<Reply>);

@@ -15,6 +15,13 @@ constexpr std::size_t largest_reply = mebibyte;
 /// For a job's name and its program.
 constexpr std::size_t longest_name = 256;
 
+/// For `cancel` and `drain`.
+inline void require_short_reason(const std::string& reason) {
+  if (reason.size() > longest_name)
+    throw Error(fmt::format("the reason is longer than the limit of {} bytes", longest_name), "shorten it",
+                Exit::usage);
+}
+
 /// What is to be found out about a holder's GPUs.
 enum class Examination {
   look,     ///< the quick checks and the kernel's log
@@ -66,6 +73,9 @@ struct Ask {
   bool only_watches = false;
   bool wants_news = false;
   bool gives_back = false;  ///< the lease that it has just got has a faulty GPU; it keeps its place
+  std::uint64_t vram = 0;
+  std::vector<Predecessor> after;
+  bool goes_first = false;
 };
 
 /// Takes up an offer. For `run` it comes with the command's process. Answered by Taken or Failure; or if the offer no
@@ -104,6 +114,7 @@ struct Finish {
   std::string id;
   std::optional<int> exit_code;
   bool has_leftovers = false;  ///< for a probe: it is stuck, and keeps the lease for as long as it lives
+  bool was_cut_off = false;    ///< see Core::finish
 };
 /// For poststop. Answered by Done or Ended.
 struct AwaitContainer {
@@ -137,6 +148,13 @@ struct Cancel {
   Strings ids;
   std::string reason;
 };
+/// Changes the place or the time limit of a waiter or a holder. Answered by Done, with what has changed.
+struct Change {
+  std::string id;
+  bool goes_first = false;
+  std::optional<Duration> time_limit;
+  bool adds_time = false;  ///< to its present limit
+};
 /// Ends the process that it comes with, if that uses a GPU with no lease. Answered by Done, with no text if it does
 /// not.
 struct CancelStranger {};
@@ -156,10 +174,11 @@ struct Sync {
 
 }  // namespace request
 
-using Request = std::variant<request::Ask, request::Take, request::PutOff, request::Present, request::Begin,
-                             request::GiveUp, request::Attach, request::Finish, request::AwaitContainer,
-                             request::FindJobs, request::Examine, request::CheckSlot, request::Hold, request::Cancel,
-                             request::CancelStranger, request::Sync, request::StepOut, request::Reclaim>;
+using Request =
+    std::variant<request::Ask, request::Take, request::PutOff, request::Present, request::Begin, request::GiveUp,
+                 request::Attach, request::Finish, request::AwaitContainer, request::FindJobs, request::Examine,
+                 request::CheckSlot, request::Hold, request::Cancel, request::CancelStranger, request::Sync,
+                 request::StepOut, request::Reclaim, request::Change>;
 
 namespace reply {
 
@@ -190,7 +209,7 @@ struct Taken {
 /// The waiter is passed over until it answers.
 struct Ping {};
 struct Cancelled {
-  uid_t by = 0;
+  std::string why;  ///< "by ann: the fan", "as job 3f2a91c0 was lost"
 };
 struct Failure {
   std::string cause;

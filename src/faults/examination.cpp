@@ -28,14 +28,29 @@ std::string fault_text(const Inventory& inventory, const Slot& slot, const std::
   return fmt::format("{} is faulty: {}", inventory.describe(slot.gpus), fault);
 }
 
+/// A GPU that is shared by memory may not be idle for days, and takes nobody new while its probe is owed. The built-in
+/// probe is brief, and fits in the share of the holder that it is for.
+bool may_probe_beside_others(const Inventory& inventory, const Slot& slot, const Lease& lease) {
+  constexpr std::uint64_t room_for_probe = std::uint64_t{1} << 30;
+  const auto has_builtin = [&](std::size_t gpu) {
+    return is_builtin(inventory.settings.health.probe_of(inventory.gpus[gpu]));
+  };
+  return lease.share && lease.needs.vram >= room_for_probe && slot.gpus.size() == 1 && has_builtin(slot.gpus[0]);
+}
+
 /// The probe has a lease of its own inside the holder's, so the slot stays taken if the probe cannot be killed.
 SlotResult probe_within(const Inventory& inventory, const Slot& slot, const Lease& lease, KernelLog& log,
-                        ForeignWork& foreign) {
+                        ForeignWork& foreign, bool is_beside_others) {
   const std::string name = probe_name(inventory, slot);
   Probe probe;
   const Lease own = hold_for_probe(probe.pid(), name, inventory, slot.gpus, lease.id);
+  const auto give_way = [&] {
+    const LiveWork work = find_live_work(inventory, slot, lease);
+    return !work.own.empty() || (work.of_others && !is_beside_others) || foreign.has_begun(slot, own);
+  };
   const SlotProbing how{
-      .give_way = [&] { return find_live_work(inventory, slot, lease).is_there() || foreign.has_begun(slot, own); }};
+      .purpose = is_beside_others ? SlotProbing::Purpose::beside_others : SlotProbing::Purpose::verdict,
+      .give_way = give_way};
   SlotResult result;
   try {
     result = probe_slot(probe, inventory, slot.gpus, own, log, how);
@@ -55,11 +70,12 @@ bool try_to_probe(const Inventory& inventory, const Slot& slot, const Lease& lea
     add_once(verdict.notes, fmt::format("{} was not probed, as a process with no lease is using it", slot.name));
     return true;
   }
-  if (const LiveWork work = find_live_work(inventory, slot, lease); work.is_there()) {
+  const LiveWork work = find_live_work(inventory, slot, lease);
+  if (!work.own.empty() || (work.of_others && !may_probe_beside_others(inventory, slot, lease))) {
     for (const pid_t pid : work.own) add_once(verdict.working, pid);
     return false;
   }
-  const SlotResult result = probe_within(inventory, slot, lease, log, foreign);
+  const SlotResult result = probe_within(inventory, slot, lease, log, foreign, work.of_others);
   for (const auto& note : result.notes) add_once(verdict.notes, note);
   const std::string cause = result.text.substr(0, result.text.find('\n'));
   if (result.end == SlotResult::End::unusable) {

@@ -73,7 +73,7 @@ bool may_have_had_brief_process(const HolderWork& before, const HolderWork& now)
 bool is_one_of_several(const Inventory& inventory, const Leases& own, const Selection& gpus) {
   const auto is_shared = [&](std::size_t gpu) {
     const auto slots = inventory.slots_of({gpu});
-    return inventory.gpus[gpu].id.partition || (!slots.empty() && slots[0]->shares > 1);
+    return own.back().share || inventory.gpus[gpu].id.partition || (!slots.empty() && slots[0]->shares > 1);
   };
   return std::ranges::all_of(gpus, is_shared) && std::ranges::none_of(own, &Lease::is_acquired);
 }

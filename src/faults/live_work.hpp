@@ -11,8 +11,6 @@ std::vector<pid_t> processes_of_holder(const Lease& lease);
 struct LiveWork {
   bool of_others = false;  ///< another holder shares the slot, or the job around this one uses it
   std::vector<pid_t> own;  ///< the processes of this lease, or of one inside it, that have a GPU of the slot open
-
-  [[nodiscard]] bool is_there() const { return of_others || !own.empty(); }
 };
 
 /// For root.

@@ -102,6 +102,8 @@ class SlotProber {
       if (result.end >= End::no_result) break;
       result = std::max(result, is_builtin(command) ? run_builtin(gpus) : run_operators(command, gpus), is_better);
     }
+    if (how_.purpose == SlotProbing::Purpose::beside_others && result.end > End::unusable)
+      return {End::put_off, "the probe has not passed beside the GPU's other holders"};
     // The kernel's word stands, whatever else has failed. An outage says nothing of a card that had failed before.
     const bool keeps_mark = needs_work_ || (mark && !mark->is_outage && result.is_outage);
     if (result.end == End::faulty && !keeps_mark && how_.purpose != SlotProbing::Purpose::trial) {

@@ -28,6 +28,7 @@ struct SlotProbing {
     named,  ///< the operator has asked for this slot, so their probe gets another chance on a vendor that it did not
             ///< fit
     trial,  ///< only to learn where the probes pass; a failure sets no mark
+    beside_others,  ///< other holders may be why it fails, so only a pass counts
   };
   Purpose purpose = Purpose::verdict;
   /// A probe of the slot that has begun since this uptime serves as well.

@@ -44,6 +44,22 @@ std::vector<DrmClient> find_drm_clients(const std::vector<Gpu>& gpus, const Sele
   return clients;
 }
 
+std::uint64_t drm_memory_of(const std::vector<pid_t>& pids, const Gpu& gpu) {
+  std::map<std::string, std::uint64_t> by_client;
+  for (const pid_t pid : gpu.render ? pids : std::vector<pid_t>{}) {
+    for (const auto& [number, path] : open_nodes(pid, "/dev/dri/").value_or(Variables{})) {
+      if (path != gpu.render->path) continue;
+      const std::string fdinfo = read_proc(pid, "fdinfo/" + number).value_or("");
+      const std::size_t client = std::min(fdinfo.find("drm-client-id:"), fdinfo.size());
+      std::uint64_t& bytes = by_client[fdinfo.substr(client, fdinfo.find('\n', client) - client)];
+      bytes = std::max(bytes, resident_vram(fdinfo));
+    }
+  }
+  std::uint64_t sum = 0;
+  for (const auto& [client, bytes] : by_client) sum += bytes;
+  return sum;
+}
+
 bool is_no_display_server(pid_t pid) {
   const auto cards = open_nodes(pid, "/dev/dri/card");
   return cards && cards->empty() && read_proc(pid, "comm") != "Xorg";

@@ -19,6 +19,9 @@ std::optional<Variables> open_nodes(pid_t pid, std::string_view prefix);
 /// It reads every descriptor of every process, which takes a second on a busy host.
 std::vector<DrmClient> find_drm_clients(const std::vector<Gpu>& gpus, const Selection& wanted);
 
+/// What these processes have on the GPU through its DRM nodes. A descriptor that several have counts once.
+std::uint64_t drm_memory_of(const std::vector<pid_t>& pids, const Gpu& gpu);
+
 /// Whether we can see that it is not Xorg and has no card node open.
 bool is_no_display_server(pid_t pid);
 

@@ -49,7 +49,11 @@ struct UseQuery {
   const std::vector<Gpu>& gpus;
   Selection wanted;
   std::uint64_t least_memory = 0;  ///< less than this is not use
+  bool wants_memory = false;       ///< a library is to fill in VendorUsage::memory too
 };
+
+/// The bytes that each process has of one GPU's memory.
+using MemoryByProcess = std::map<pid_t, std::uint64_t>;
 
 /// A message of the kernel's that shows whether a card works. All others are only evidence.
 struct KernelSign {
@@ -123,6 +127,8 @@ struct Vendor {
   std::vector<GpuUse> (*find_use)(const UseQuery& query) = nullptr;
   /// All memory in use on the card. Graphics use is looked for only where this has risen.
   std::uint64_t (*memory_in_use)(const Gpu& gpu) = nullptr;
+  /// That of its compute processes. Returns nullopt if the driver does not tell for this GPU.
+  std::optional<MemoryByProcess> (*memory_by_process)(const Gpu& gpu) = nullptr;
   /// Only its library can tell who uses a GPU, so a hook relies on what `check` last noted.
   bool use_needs_library = false;
   /// Of a whole card that is awake, given by all its GPUs. It may hang. With use_needs_library, VendorTools has this

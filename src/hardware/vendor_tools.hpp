@@ -9,12 +9,18 @@
 
 namespace gpuslot {
 
+struct GpuMemory {
+  MemoryByProcess by_process;
+  std::uint64_t idle = 0;  ///< what would be in use with no work on the GPU
+};
+
 /// What the vendors' libraries have just said.
 struct VendorUsage {
   Selection asked;  ///< the GPUs whose compute use they knew
   std::vector<GpuUse> uses;
-  Selection split;          ///< whole cards that now run work only in partitions
-  Selection slow_to_start;  ///< cards that their driver shuts down whenever no process has them open
+  Selection split;                          ///< whole cards that now run work only in partitions
+  Selection slow_to_start;                  ///< cards that their driver shuts down whenever no process has them open
+  std::map<std::size_t, GpuMemory> memory;  ///< of the GPUs for which they know that of each process
 };
 
 /// The GPUs that a driver or a runtime offers to this process.

@@ -118,8 +118,16 @@ class Compiler {
       if (const auto number = gpus()[index].number; number && !excluded_[index]) by_number[*number] = index;
     }
     for (const auto& [number, gpu] : by_number) {
-      if (!gpus()[gpu].vfio || result_.inventory.slots_of({gpu}).empty())
-        add_slot(config_.defaults, fmt::format("slot{}", number), with_groups(gpus(), {gpu}));
+      if (gpus()[gpu].vfio && !result_.inventory.slots_of({gpu}).empty()) continue;
+      const std::string name = fmt::format("slot{}", number);
+      const auto adjusted =
+          std::ranges::find(config_.adjusted_slots, name, [](const SlotConfig& each) { return each.slot.name; });
+      add_slot(adjusted != config_.adjusted_slots.end() ? *adjusted : config_.defaults, name,
+               with_groups(gpus(), {gpu}));
+    }
+    for (const SlotConfig& adjusted : config_.adjusted_slots) {
+      if (std::ranges::count(result_.inventory.slots, adjusted.slot.name, &Slot::name) == 0)
+        report_mismatch({adjusted.slot.name, adjusted.line}, "has no 'gpus', and is no slot of this host");
     }
   }
 

@@ -194,10 +194,13 @@ SlotConfig read_slot(const Entry& entry, const Config& config) {
   if (is_reserved_name(entry.key())) entry.fail(quote(entry.key()) + " cannot name a slot: it is already a request");
   SlotConfig slot = config.defaults;
   slot.slot.name = entry.key();
+  slot.line = entry.line();
+  bool names_gpus = !entry.is_map();
   if (entry.is_map()) {
     for (const Entry& option : entry.members()) {
       if (option.key() == "gpus") {
         slot.gpus = read_gpus(option);
+        names_gpus = true;
       } else {
         read_slot_key(option, config, slot, {"gpus"});
       }
@@ -205,8 +208,21 @@ SlotConfig read_slot(const Entry& entry, const Config& config) {
   } else {
     slot.gpus = read_gpus(entry);
   }
-  if (slot.gpus.empty()) entry.fail(fmt::format("slot '{}' has no 'gpus'", entry.key()));
+  if (slot.gpus.empty() && (names_gpus || !number_after("slot", entry.key())))
+    entry.fail(fmt::format("slot '{}' has no 'gpus'", entry.key()));
   return slot;
+}
+
+void read_slots(const Entry& map, Config& config) {
+  for (const Entry& entry : map.members()) {
+    SlotConfig slot = read_slot(entry, config);
+    (slot.gpus.empty() ? config.adjusted_slots : config.slots).push_back(std::move(slot));
+  }
+  if (config.slots.empty() || config.adjusted_slots.empty()) return;
+  const SlotConfig& adjusted = config.adjusted_slots.front();
+  throw config_error(config.source, adjusted.line,
+                     fmt::format("slot '{}' has no 'gpus', and '{}' has; give them to every slot, or to none",
+                                 adjusted.slot.name, config.slots.front().slot.name));
 }
 
 }  // namespace
@@ -224,7 +240,7 @@ Config parse_config(const std::string& text, const std::string& source) {
     for (const Entry& entry : entries) {
       if (stage_of(entry) != stage) continue;
       if (entry.key() == "slots") {
-        config.slots = mapped(entry.members(), [&](const Entry& slot) { return read_slot(slot, config); });
+        read_slots(entry, config);
       } else if (entry.key() == "defaults") {
         for (const Entry& option : entry.members()) read_slot_key(option, config, config.defaults, {});
       } else if (entry.key() == "exclude") {

@@ -17,6 +17,7 @@ struct SlotConfig {
   Slot slot;  ///< with no GPUs yet
   std::vector<GpuName> gpus;
   bool local_cpus = false;
+  int line = 0;
 };
 
 /// A slot is in the pool if it passes every test that is given.
@@ -34,7 +35,8 @@ struct Config {
   Settings settings;
   std::vector<GpuName> exclude;
   SlotConfig defaults;
-  std::vector<SlotConfig> slots;  ///< none for one slot a GPU
+  std::vector<SlotConfig> slots;           ///< none for one slot a GPU
+  std::vector<SlotConfig> adjusted_slots;  ///< those with no `gpus`, which are among the slots that each GPU gets
   std::vector<PoolConfig> pools;
 };
 

@@ -68,6 +68,7 @@ enum class QueueOrder { arrival, fair };
 struct QueueSettings {
   QueueOrder order = QueueOrder::arrival;
   unsigned per_user = 0;  ///< the most slots that one user may hold; 0 for no limit
+  bool backfill = true;   ///< a job may use reserved GPUs if its time limit ends before they are needed
 };
 
 struct JobSettings {
@@ -106,6 +107,7 @@ struct Slot {
   std::optional<Duration> idle_limit;
   Strings users;               ///< names, and groups after an @; none for everyone
   std::vector<unsigned> uids;  ///< whom those stood for at `setup`, since a hook cannot ask the name service
+  unsigned vram_shares = 8;    ///< how many holders that state their memory each of its GPUs takes
 
   [[nodiscard]] bool admits(unsigned uid) const {
     return users.empty() || uid == 0 || std::ranges::binary_search(uids, uid);

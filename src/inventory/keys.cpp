@@ -59,6 +59,7 @@ Keys keys_of(Settings& settings) {
       key("notify", "notify", settings.notify, {.type = command, .may_be_none = true}),
       one_of("queue.order", "order", settings.queue.order, {"arrival", "fair"}),
       key("queue.per_user", "per_user", settings.queue.per_user, {.type = count, .most = 10000, .may_be_none = true}),
+      key("queue.backfill", "backfill", settings.queue.backfill, {flag}),
       one_of("jobs.isolation", "fenced_jobs", settings.jobs.fenced, {"none", "fenced"}),
       one_of("jobs.leftovers", "end_leftovers", settings.jobs.end_leftovers, {"keep", "end"}),
       key("jobs.history", "history", settings.jobs.history, {.type = count, .most = 1000000}),
@@ -80,6 +81,7 @@ Keys keys_of(Slot& slot) {
   using enum KeyType;
   return {
       key("shares", "shares", slot.shares, {.type = count, .most = 1000}),
+      key("vram_shares", "vram_shares", slot.vram_shares, {.type = count, .most = 1000}),
       key("cpus", "cpus", slot.limits.cpus, {.type = cpus, .may_be_none = true}),
       key("memory", "memory", slot.limits.memory, {.type = size, .may_be_none = true}),
       key("time_limit", "time_limit_ms", slot.time_limit, {.type = positive_time, .may_be_none = true}),

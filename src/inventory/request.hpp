@@ -25,6 +25,7 @@ struct Pool {
 struct Demand {
   Selection gpus;           ///< exactly these
   std::vector<Pool> pools;  ///< and so many slots from each; the smallest comes first
+  std::uint64_t vram = 0;   ///< unless 0, it is for so much memory of just one of those GPUs
 
   /// Whether it gets every one of its candidates.
   [[nodiscard]] bool is_certain() const;

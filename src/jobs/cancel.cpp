@@ -21,7 +21,7 @@ namespace {
 using Reporter = std::function<void(const std::string&)>;
 
 /// The last waiter goes first, or it could start in the place of an earlier one, and the holders after all of them.
-void send_cancellations(const Targets& found) {
+void send_cancellations(const Targets& found, const std::string& reason) {
   constexpr std::size_t most_in_a_request = 500;
   Strings ids = mapped(found.waiters, std::mem_fn(&Waiter::id));
   std::ranges::reverse(ids);
@@ -29,7 +29,7 @@ void send_cancellations(const Targets& found) {
   Connection service;
   for (std::span<const std::string> rest(ids); !rest.empty();) {
     const auto batch = rest.first(std::min(rest.size(), most_in_a_request));
-    service.call(request::Cancel{{batch.begin(), batch.end()}});
+    service.call(request::Cancel{{batch.begin(), batch.end()}, reason});
     rest = rest.subspan(batch.size());
   }
 }
@@ -50,9 +50,9 @@ void await_waiters(Targets& found, const Reporter& report) {
     const auto is_there = [&] { return signal_waiter(waiter, uptime() < start + time_to_end ? 0 : SIGKILL); };
     while (is_there() && uptime() < start + time_to_end + time_to_die) poll(nullptr, 0, 5);
     if (is_there()) {
-      found.errors.push_back(waiter.holder.describe() + " has not ended. See: gpuslot status");
+      found.errors.push_back(waiter.describe() + " has not ended. See: gpuslot status");
     } else {
-      report(fmt::format("{} of {} has left the queue", waiter.holder.describe(), user_name(waiter.holder.uid)));
+      report(fmt::format("{} of {} has left the queue", waiter.describe(), user_name(waiter.holder.uid)));
     }
   }
 }
@@ -103,11 +103,12 @@ void cancel(const CancelChoice& choice, const Reporter& report) {
   const bool is_narrowed = choice.waiting || choice.name || choice.user;
   if (choice.targets.empty() && !choice.all && !is_narrowed)
     throw Error("cancel needs an id from gpuslot status, or --all, --waiting, --name or --user", Exit::usage);
+  require_short_reason(choice.reason);
   const Inventory inventory = load_inventory();
   Targets found = find_targets(inventory, choice);
   if (found.leases.empty() && found.waiters.empty() && found.unknown.empty() && found.errors.empty())
     return report("nothing to cancel");
-  send_cancellations(found);
+  send_cancellations(found, choice.reason);
   await_waiters(found, report);
   for (const auto& target : found.unknown) {
     try {

@@ -83,8 +83,7 @@ void keep_named(Targets& found, const Inventory& inventory, const Strings& targe
       const Targets named = named_by(found, inventory, target);
       if (named.leases.empty() && named.waiters.empty()) found.unknown.push_back(target);
       for (const Lease& lease : named.leases) require_right_to_cancel(lease.holder, lease.describe(), target);
-      for (const Waiter& waiter : named.waiters)
-        require_right_to_cancel(waiter.holder, waiter.holder.describe(), target);
+      for (const Waiter& waiter : named.waiters) require_right_to_cancel(waiter.holder, waiter.describe(), target);
       for (const Lease& lease : named.leases) ids.insert(lease.id);
       for (const Waiter& waiter : named.waiters) ids.insert(waiter.id);
     } catch (const Error& error) {
@@ -96,14 +95,23 @@ void keep_named(Targets& found, const Inventory& inventory, const Strings& targe
   std::erase_if(found.waiters, [&](const Waiter& waiter) { return !ids.contains(waiter.id); });
 }
 
+Targets all_targets() {
+  // The queue first, so that one which is served meanwhile is not missed.
+  Targets all{.waiters = read_queue()};
+  all.leases = live_leases();
+  drop_served(all.waiters, all.leases);
+  return all;
+}
+
 }  // namespace
+
+Targets find_target(const Inventory& inventory, const std::string& target) {
+  return named_by(all_targets(), inventory, target);
+}
 
 Targets find_targets(const Inventory& inventory, const CancelChoice& choice) {
   const std::optional<uid_t> user = choice.user ? std::optional(chosen_user(*choice.user)) : std::nullopt;
-  // The queue first, so that one which is served meanwhile is not missed.
-  Targets found{.waiters = read_queue()};
-  found.leases = live_leases();
-  drop_served(found.waiters, found.leases);
+  Targets found = all_targets();
   if (!choice.targets.empty()) keep_named(found, inventory, choice.targets);
   const auto is_spared = [&](const Holder& holder) {
     return !may_end(holder) || (user && holder.uid != *user) || (choice.name && holder.name != *choice.name) ||

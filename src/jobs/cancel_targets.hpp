@@ -14,4 +14,7 @@ struct Targets {
 
 Targets find_targets(const Inventory& inventory, const CancelChoice& choice);
 
+/// Those that one target names, whoever's they are.
+Targets find_target(const Inventory& inventory, const std::string& target);
+
 }  // namespace gpuslot

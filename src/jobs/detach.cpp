@@ -5,10 +5,12 @@
 
 #include "confine/cgroup.hpp"
 #include "confine/membership.hpp"
+#include "jobs/command_log.hpp"
 #include "jobs/commands.hpp"
 #include "jobs/job_cgroup.hpp"
 #include "jobs/login.hpp"
 #include "jobs/named_descriptors.hpp"
+#include "jobs/saved_job.hpp"
 #include "schedulers/allocation.hpp"
 #include "sys/command.hpp"
 #include "sys/file.hpp"
@@ -42,6 +44,37 @@ OutputFile open_output(const std::string& path, bool may_exist) {
   return output;
 }
 
+std::string with_id(std::string path, const std::string& id) {
+  for (std::size_t at = 0; (at = path.find("%j", at)) != std::string::npos;) path.replace(at, 2, id);
+  return path;
+}
+
+/// Returns nullopt, with a warning, if it cannot be saved. The job runs all the same.
+std::optional<SavedJob> save_for_retry(const JobOptions& options, const Strings& command, bool keeps_descriptors) {
+  SavedJob job = describe_this_job(options.id, options.as_given, command);
+  if (keeps_descriptors) job.obstacle = "its input came through a descriptor";
+  if (is_in_a_schedulers_job(lineage(getpid()))) job.obstacle = "it was inside a scheduler's job";
+  if (!job.obstacle.empty()) job.variables = Strings{};
+  try {
+    save_job(job, true);
+  } catch (const Error& error) {
+    warn(fmt::format("warning: `gpuslot retry` will not know this job: {}", error.what()));
+    return std::nullopt;
+  }
+  attempt("prune the saved jobs", prune_saved_jobs);
+  return job;
+}
+
+/// Variables may hold secrets, so a job that has passed keeps none.
+std::function<void(bool)> keeper_of_variables(const std::optional<SavedJob>& saved) {
+  return [&saved, has_variables = true](bool has_passed) mutable {
+    if (!saved || std::exchange(has_variables, !has_passed) == !has_passed) return;
+    SavedJob job = *saved;
+    if (has_passed) job.variables.reset();
+    warn_on_error([&] { save_job(job, false); });
+  };
+}
+
 /// The job that submits this one must neither wait for it nor end it.
 void leave_jobs_around() {
   if (!host_has_cgroup_v2() || !is_within_a_job(cgroup_path_of(getpid(), ""))) return;
@@ -50,14 +83,14 @@ void leave_jobs_around() {
 
 /// Until the job is accepted, an error goes to the caller, and the file keeps what it had.
 int run_detached(Channel& caller, JobOptions options, const Strings& command, const Fd& output,
-                 const std::vector<int>& kept) {
+                 const std::vector<int>& kept, bool keeps_output) {
   setsid();
   prctl(PR_SET_NAME, detached_run_name);
   std::signal(SIGCHLD, SIG_DFL);
   leave_jobs_around();
   outlive_login(options.id.substr(0, short_id_length));
   std::ranges::for_each(kept, stop_sharing_position);
-  const off_t earlier = lseek(output.get(), 0, SEEK_END);
+  const off_t earlier = keeps_output ? 0 : lseek(output.get(), 0, SEEK_END);
   caller.keep_only_this(output.get(), kept);
   options.accepted = [&] {
     if (!caller.socket()) return;
@@ -82,17 +115,24 @@ DetachedJob detach_job(JobOptions options, const Strings& command, const std::st
   require_program(command[0]);
   const std::vector<int> kept = descriptors_to_keep(command);
   options.id = random_id();
-  DetachedJob job{options.id.substr(0, short_id_length), output};
-  if (output.empty()) job.output = fmt::format("gpuslot-{}.out", job.id);
+  const bool is_retry = std::getenv(retry_variable) != nullptr;
+  unsetenv(retry_variable);
+  DetachedJob job{options.id.substr(0, short_id_length)};
+  job.output = with_id(output.empty() ? "gpuslot-%j.out" : output, job.id);
   const OutputFile opened = open_output(job.output, !output.empty());
+  const std::optional<SavedJob> saved = save_for_retry(options, command, !kept.empty());
+  options.note_result = keeper_of_variables(saved);
+  log_command(options.id, command, job.output);
   try {
-    const Forked child =
-        fork_child([&](Channel& caller) { return run_detached(caller, options, command, opened.file, kept); });
+    const Forked child = fork_child(
+        [&](Channel& caller) { return run_detached(caller, options, command, opened.file, kept, is_retry); });
     if (!child.channel.receive()) throw Error("the job was killed before it had a place in the queue");
   } catch (const Error&) {
     if (opened.is_new) unlink(job.output.c_str());
+    if (saved) attempt("forget the refused job", [&] { forget_job(saved->name); });
     throw;
   }
+  if (options.time_limit) warn_on_error([&] { warn_if_limit_is_cut(load_inventory(), options); });
   return job;
 }
 

@@ -11,6 +11,7 @@ struct JobOptions {
   std::optional<Duration> wait;  ///< nothing for no limit
   bool verbose = false;
   std::uint64_t min_vram = 0;
+  std::uint64_t vram = 0;  ///< its share of one GPU
   std::string name;
   std::optional<Duration> time_limit;
   std::optional<Duration> idle_limit;
@@ -24,10 +25,15 @@ struct JobOptions {
   bool probe = false;     ///< probe the GPUs first, and wait for others if they fail
   std::optional<int> fault_code;
   std::optional<Selectors> selectors;
+  bool goes_first = false;
+  std::vector<Predecessor> after;
+  Strings as_given;    ///< all of them as options of `run`, for `retry`
   unsigned words = 0;  ///< see Holder::words
   std::string id;      ///< by default, a new one
   /// For a detached job: called when it gets a place in the queue, and when it has its GPUs.
   std::function<void()> accepted;
+  /// For a detached job: called with whether it has passed, and again if that turns out otherwise.
+  std::function<void(bool)> note_result;
 
   [[nodiscard]] bool is_detached() const { return static_cast<bool>(accepted); }
 };
@@ -46,6 +52,7 @@ struct Job {
   Connection service;
   Acquired held;
   JobGpus gpus;
+  std::optional<Duration> told_limit;  ///< that its user has been warned of
 };
 
 // The steps that `run` and `acquire` have in common. If one of them throws, call give_up().
@@ -56,6 +63,9 @@ Job new_job(const JobOptions& options, const std::string& program);
 void take_gpus(Job& job, StoredInventory stored, const JobOptions& options, FrontEnd front_end);
 /// Works out the variables, and has the lease logged with these notes.
 void begin_job(Job& job, const JobOptions& options, const Strings& notes = {});
+
+/// Says so if the slots would cut the job's time limit short. Returns the limit that is then certain.
+std::optional<Duration> warn_if_limit_is_cut(const Inventory& inventory, const JobOptions& options);
 
 /// Returns once a job would not have to wait.
 void wait_for_gpus(const JobOptions& options);

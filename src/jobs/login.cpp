@@ -13,6 +13,8 @@
 namespace gpuslot {
 namespace {
 
+constexpr const char* system_bus_address = "unix:path=/run/dbus/system_bus_socket";
+
 BusMessage logind_property(const Bus& bus, const char* name, const char* type) {
   sd_bus_message* value = nullptr;
   check_bus(GPUSLOT_SD(sd_bus_get_property)(bus.get(), "org.freedesktop.login1", "/org/freedesktop/login1",
@@ -32,7 +34,7 @@ Strings logind_list(const Bus& bus, const char* name) {
 
 /// By logind's own rule. It is asked, since its settings have many files and a default that each distribution chooses.
 bool logind_kills(const std::string& user) {
-  const Bus bus = open_bus("unix:path=/run/dbus/system_bus_socket");
+  const Bus bus = open_bus(system_bus_address);
   const Strings excluded = logind_list(bus, "KillExcludeUsers");
   if (excluded.empty() ? user == "root" : contains(excluded, user)) return false;
   if (const Strings only = logind_list(bus, "KillOnlyUsers"); !only.empty()) return contains(only, user);
@@ -54,6 +56,20 @@ bool ends_at_logout(const std::string& cgroup) {
 }
 
 }  // namespace
+
+bool is_host_shutting_down() {
+  const auto ask = [] {
+    const Bus bus = open_bus(system_bus_address);
+    char* state = nullptr;
+    check_bus(
+        GPUSLOT_SD(sd_bus_get_property_string)(bus.get(), "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
+                                               "org.freedesktop.systemd1.Manager", "SystemState", nullptr, &state),
+        "ask systemd for its state");
+    const std::unique_ptr<char, decltype(&std::free)> owner(state, std::free);
+    return std::string_view(state) == "stopping";
+  };
+  return exists("/run/systemd/system") && attempt("ask whether the host is shutting down", ask).value_or(false);
+}
 
 void outlive_login(const std::string& id) {
   const std::string cgroup = cgroup_path_of(getpid(), "");

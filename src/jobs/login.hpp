@@ -8,4 +8,7 @@ namespace gpuslot {
 /// with the fix, if that scope would end too.
 void outlive_login(const std::string& id);
 
+/// False on a host with no systemd, and where that does not say.
+bool is_host_shutting_down();
+
 }  // namespace gpuslot

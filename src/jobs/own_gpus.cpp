@@ -57,6 +57,7 @@ OwnGpus own_gpus() {
     if (job != nullptr && job->isolation != Isolation::none && limits(stored, gpus).memory != 0)
       size.memory -= std::min<std::uint64_t>(size.memory / 2, 512 * mebibyte);
   }
+  if (job != nullptr && job->needs.vram != 0) described.variables[vram_variable] = std::to_string(job->needs.vram);
   described.variables["GPUSLOT_NODES"] = join(described.nodes, ",");
   return described;
 }

@@ -71,6 +71,7 @@ void Relay::pass_signals_on() {
     const bool is_our_own = sender == getpid() || (sender != 0 && sender == waker_);
     if (info.ssi_signo == SIGCHLD || is_our_own) continue;
     was_asked_to_end_ = was_asked_to_end_ || contains(ending_signals, static_cast<int>(info.ssi_signo));
+    was_told_to_terminate_ = was_told_to_terminate_ || info.ssi_signo == SIGTERM;
     if (has_command_) pass_on(info);
   }
 }

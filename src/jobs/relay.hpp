@@ -18,6 +18,8 @@ class Relay {
   void pass_signals_on();
   /// Whether there has been a signal of the kind that asks a program to end.
   [[nodiscard]] bool was_asked_to_end() const { return was_asked_to_end_; }
+  /// Whether that was SIGTERM, as at a shutdown.
+  [[nodiscard]] bool was_told_to_terminate() const { return was_told_to_terminate_; }
 
   /// The command has been stopped by this signal. Returns when `run` has been continued.
   void stop_with_command(int signal);
@@ -49,6 +51,7 @@ class Relay {
   bool has_descriptors_to_close_;
   bool has_command_ = true;
   bool was_asked_to_end_ = false;
+  bool was_told_to_terminate_ = false;
 };
 
 }  // namespace gpuslot

@@ -41,7 +41,8 @@ bool Requeuer::prepare_next_attempt(Job& job, const JobEnd& end) {
   request::Ask& ask = job.request;
   ask.follows = ask.id;
   ask.id = ask.id.substr(0, lasting_id_length) + random_id().substr(lasting_id_length);
-  ask.gives_back = false;
+  ask.gives_back = ask.goes_first = false;
+  ask.after.clear();
   ask.may_requeue = requeues_ < most_requeues;
   sigprocmask(SIG_SETMASK, &signal_mask_, nullptr);
   return true;

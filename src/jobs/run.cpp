@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "jobs/advice.hpp"
+#include "jobs/command_log.hpp"
 #include "jobs/commands.hpp"
 #include "jobs/isolation.hpp"
 #include "jobs/job_command.hpp"
@@ -42,8 +43,8 @@ void tell_of_leftovers(const Aftermath& aftermath, const Lease& lease) {
 }
 
 /// Returns once the command only has to be started.
-void prepare_job(Job& job, JobCommand& command, const JobOptions& options, std::vector<pid_t> ancestors,
-                 const std::vector<ProcessId>& parents) {
+void prepare_job(Job& job, JobCommand& command, const Strings& words, const JobOptions& options,
+                 std::vector<pid_t> ancestors, const std::vector<ProcessId>& parents) {
   const StoredInventory stored = load_stored_inventory();
   job.service.connect();  // for who is no member, that is the cause to name
   // conmon detaches itself. As our child, it still shows the service whose job a container is.
@@ -51,7 +52,12 @@ void prepare_job(Job& job, JobCommand& command, const JobOptions& options, std::
   if (options.no_fence) require_no_guard();
   FrontEnd front_end{.ancestors = std::move(ancestors)};
   // A detached job is likely to wait.
-  if (!options.is_detached()) front_end.while_asking = [&] { command.prepare_early(stored.inventory); };
+  if (!options.is_detached()) {
+    front_end.while_asking = [&] {
+      if (job.request.follows.empty() && !job.request.gives_back) log_command(job.request.id, words);
+      command.prepare_early(stored.inventory);
+    };
+  }
   front_end.before_waiting = [&] {
     command.dispose();
     return Interruptions{.processes = parents, .why = "the parent of `run` ended while the job waited for a GPU"};
@@ -90,14 +96,14 @@ int run_job(const JobOptions& options, const Strings& words) {
   JobEnd end;
   for (bool runs_again = true; runs_again;) {
     try {
-      prepare_job(job, command, options, ancestors, parents);
+      prepare_job(job, command, words, options, ancestors, parents);
     } catch (const std::exception& error) {
       command.dispose();
       give_up(job.service, job.request, error);
       throw;
     }
     if (options.requeues && !requeuer) requeuer.emplace();
-    end = supervise(job, command, parents);
+    end = supervise(job, command, parents, options.note_result);
     tell_of_verdict(end.aftermath);
     runs_again = requeuer && requeuer->prepare_next_attempt(job, end);
     if (runs_again) command.forget();
@@ -105,6 +111,7 @@ int run_job(const JobOptions& options, const Strings& words) {
   const int status = end.status;
   const Aftermath& aftermath = end.aftermath;
   const Termination termination = aftermath.termination.value_or(Termination{});
+  if (options.note_result && (termination.by || termination.at_limit)) options.note_result(false);
   if (aftermath.unused_for && !aftermath.termination && !aftermath.ruling.blames_host)
     warn_of_unused_gpus(job, *aftermath.unused_for);
   tell_of_leftovers(aftermath, job.held.lease);

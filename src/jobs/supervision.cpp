@@ -6,6 +6,7 @@
 #include <span>
 
 #include "faults/slot_probe.hpp"
+#include "jobs/login.hpp"
 #include "jobs/relay.hpp"
 #include "sys/clock.hpp"
 #include "sys/users.hpp"
@@ -26,8 +27,10 @@ void pass_warning_on(const std::string& warning) {
 
 class Supervision {
  public:
-  Supervision(Job& job, JobCommand& command, const std::vector<ProcessId>& parents)
+  Supervision(Job& job, JobCommand& command, const std::vector<ProcessId>& parents,
+              const std::function<void(bool)>& note_result)
       : job_(job),
+        note_result_(note_result),
         service_(job.service),
         command_(command.process()),
         witness_(command.witness()),
@@ -82,11 +85,19 @@ class Supervision {
         status_ = status;
         ended_at_ = uptime();
         relay_.note_end_of_command();
+        if (job_.request.is_detached) note_end_of_detached_job(status);
       } else {
         witness_.note_end_of(child);
       }
     }
     has_children_ = child == 0;
+  }
+
+  /// At a shutdown, systemd may end the command's scope a moment before that of `run`.
+  void note_end_of_detached_job(int status) {
+    relay_.pass_signals_on();
+    was_cut_off_ = relay_.was_told_to_terminate() || (status != 0 && is_host_shutting_down());
+    note_result_(status == 0 && !was_cut_off_);
   }
 
   /// Returns the aftermath, once that has come.
@@ -109,7 +120,7 @@ class Supervision {
     if (has_lost_parent_ && !status_ && !std::exchange(has_cancelled_, true))
       service_.send(request::Cancel{{id}, "the parent of `run` has ended"});
     if (status_ && !std::exchange(has_reported_, true))
-      service_.send(request::Finish{id, exit_code_in(*status_), has_children_});
+      service_.send(request::Finish{id, exit_code_in(*status_), has_children_, was_cut_off_});
   }
 
   [[nodiscard]] Duration deadline() const {
@@ -134,6 +145,7 @@ class Supervision {
   }
 
   Job& job_;
+  const std::function<void(bool)>& note_result_;
   Connection& service_;
   const Process command_;
   SignalWitness& witness_;
@@ -144,6 +156,7 @@ class Supervision {
   Duration lost_at_ = uptime();
   std::optional<Duration> signalled_until_;
   bool has_children_ = true;
+  bool was_cut_off_ = false;
   bool has_news_ = false;
   bool has_reported_ = false;
   bool has_lost_parent_ = false;
@@ -152,8 +165,9 @@ class Supervision {
 
 }  // namespace
 
-JobEnd supervise(Job& job, JobCommand& command, const std::vector<ProcessId>& parents) {
-  Supervision supervision(job, command, parents);
+JobEnd supervise(Job& job, JobCommand& command, const std::vector<ProcessId>& parents,
+                 const std::function<void(bool)>& note_result) {
+  Supervision supervision(job, command, parents, note_result);
   command.start(job.gpus.variables);
   return supervision.run();
 }

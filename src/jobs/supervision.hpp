@@ -14,7 +14,9 @@ struct JobEnd {
 };
 
 /// Starts the command. Returns when that has ended and the service has dealt with it, or has taken too long.
-/// If one of `parents` ends, the job is cancelled.
-JobEnd supervise(Job& job, JobCommand& command, const std::vector<ProcessId>& parents);
+/// If one of `parents` ends, the job is cancelled. `note_result` is as in JobOptions, and comes before the service is
+/// told.
+JobEnd supervise(Job& job, JobCommand& command, const std::vector<ProcessId>& parents,
+                 const std::function<void(bool)>& note_result);
 
 }  // namespace gpuslot

@@ -48,6 +48,23 @@ void require_not_inside(const Strings& ids) {
   }
 }
 
+/// The waiter or the holder whose id starts so. The user's own comes before another's that has been given the same id.
+std::optional<Predecessor> live_job(const std::string& start) {
+  std::optional<Predecessor> found;
+  const auto consider = [&](const auto& job) {
+    if (job && (!found || job->holder.uid == host_uid()))
+      found = {job->id.substr(0, lasting_id_length), job->holder.uid};
+  };
+  // As in pending_among, a job may be on its way from one folder to the other.
+  for (const char* directory : {paths::queue, paths::leases, paths::queue, paths::leases}) {
+    for (const auto& id : stored_ids(directory)) {
+      if (id.starts_with(start)) directory == paths::queue ? consider(stored_waiter(id)) : consider(live_lease(id));
+    }
+    if (found && found->uid == host_uid()) break;
+  }
+  return found;
+}
+
 /// Throws if the history still has no end of one of them at the deadline.
 std::vector<Ending> logged_endings(const Strings& ids, Duration deadline) {
   for (;; poll(nullptr, 0, 20)) {
@@ -62,13 +79,53 @@ std::vector<Ending> logged_endings(const Strings& ids, Duration deadline) {
 
 }  // namespace
 
+Strings latest_jobs_named(const std::string& name) {
+  constexpr Duration between_submissions = std::chrono::seconds(2);
+  std::vector<ListedJob> jobs = list_jobs({.name = name}).jobs;
+  if (jobs.empty()) throw Error(fmt::format("you have no job that is named {}. See: gpuslot jobs", quote(name)));
+  const auto end_of = [](const ListedJob& job) {
+    return job.has_ended() ? job.ended.value_or(job.submitted) : Duration::max();
+  };
+  std::vector<ListedJob> by_end = jobs;
+  std::ranges::stable_sort(by_end, std::greater(), end_of);
+  Duration begin = by_end.front().submitted;
+  for (const ListedJob& job : by_end) {
+    if (end_of(job) >= begin - between_submissions) begin = std::min(begin, job.submitted);
+  }
+  std::erase_if(jobs, [&](const ListedJob& job) { return job.submitted < begin || job.is_retried(); });
+  return mapped(jobs, std::mem_fn(&ListedJob::id));
+}
+
+std::vector<Predecessor> find_predecessors(const Strings& given, bool is_detached) {
+  if (given.size() > most_predecessors)
+    throw Error(fmt::format("--after is past the limit of {} jobs", most_predecessors), Exit::usage);
+  if (given.empty()) return {};
+  std::ranges::for_each(given, require_job_id);
+  const Strings ids = mapped(given, [](const std::string& id) { return id.substr(0, lasting_id_length); });
+  if (!is_detached) require_not_inside(ids);
+  std::vector<Predecessor> found;
+  Strings ended;
+  for (const auto& id : ids) {
+    const auto job = live_job(id);
+    job ? add_once(found, *job) : add_once(ended, id);
+  }
+  if (ended.empty()) return found;
+  sync_with_service();
+  // One that has failed already is left to the service too, so that the outcome does not depend on the moment.
+  const auto endings = logged_endings(ended, uptime() + Duration(200));
+  for (std::size_t index = 0; index < ended.size(); ++index) {
+    if (endings[index].status != 0 || endings[index].is_cancelled) found.push_back({ended[index], host_uid()});
+  }
+  return found;
+}
+
 int wait_for_jobs(const Strings& given, std::optional<Duration> longest) {
   const Duration start = uptime();
   const Strings ids = mapped(given, [](const std::string& id) { return id.substr(0, lasting_id_length); });
   for (const auto& id : given) {
-    if (id.size() < shortest_id || id.find_first_not_of("0123456789abcdef") != std::string::npos)
+    if (id.size() < shortest_id || !is_hex(id))
       throw Error(quote(id) + " is not a job's id",
-                  "give one from gpuslot status; or for a free GPU: gpuslot wait --gpu REQUEST", Exit::usage);
+                  "give one from gpuslot jobs; or for a free GPU: gpuslot wait --gpu REQUEST", Exit::usage);
   }
   const TableWatch table;
   Strings pending = pending_among(ids);

@@ -16,6 +16,11 @@ Ending with_exit_code(int code) { return {code, fmt::format("ended with exit cod
 
 const Ending unknown_ending{1, "ended, and its exit code is not known"};
 
+/// One that has saved its work and exited with 0 has still not finished.
+Ending lost_ending(std::optional<int> exit_code, const std::string& why) {
+  return {exit_code == 0 ? 128 + SIGTERM : exit_code.value_or(128 + SIGKILL), "was lost" + why, true};
+}
+
 std::optional<Ending> ending_of(const Event& event) {
   if (event.type == "released" && !event.requeued) {
     Ending ending = event.exit_code ? with_exit_code(*event.exit_code) : unknown_ending;
@@ -23,7 +28,7 @@ std::optional<Ending> ending_of(const Event& event) {
     return ending;
   }
   if (event.type == "refused") return Ending{std::max(event.code, 1), "was refused: " + event.message};
-  if (event.type == "lost") return Ending{event.exit_code.value_or(128 + SIGKILL), "was lost: " + event.message};
+  if (event.type == "lost") return lost_ending(event.exit_code, ": " + event.message);
   // A holder's end follows in a line of its own.
   if (event.type == "cancelled" && event.slots.empty()) return Ending{128 + SIGTERM, "was cancelled " + event.message};
   return std::nullopt;
@@ -32,9 +37,14 @@ std::optional<Ending> ending_of(const Event& event) {
 std::optional<Ending> ending_of(const LedgerEntry& entry) {
   using enum LedgerEntry::Type;
   const int failure = std::max(entry.exit_code.value_or(1), 1);
-  if (entry.is_job() || entry.type == inner) return entry.exit_code ? with_exit_code(*entry.exit_code) : unknown_ending;
+  if (entry.type == lost || entry.type == lost_waiter) return lost_ending(entry.exit_code, "");
+  if (entry.is_job() || entry.type == inner) {
+    Ending ending = entry.exit_code ? with_exit_code(*entry.exit_code) : unknown_ending;
+    ending.is_cancelled = entry.type == cancelled;
+    return ending;
+  }
   if (entry.type == refusal) return Ending{failure, "was refused"};
-  if (entry.type == waiter) return Ending{failure, "was cancelled or lost while it waited"};
+  if (entry.type == waiter) return Ending{failure, "was cancelled while it waited"};
   return std::nullopt;
 }
 
@@ -48,8 +58,10 @@ class EndingSearch {
     const std::size_t common = std::min(id.size(), id_.size());
     if (id.size() < short_id_length || id.substr(0, common) != std::string_view(id_).substr(0, common)) return;
     if (found && user != user_ && !is_readers) return;
+    const bool was_cancelled = found && found->is_cancelled && user == user_;  // which only the ledger's line says
     user_ = user;
     found = ending;
+    found->is_cancelled = found->is_cancelled || was_cancelled;
   }
 
   std::optional<Ending> found;
@@ -61,12 +73,12 @@ class EndingSearch {
 
 }  // namespace
 
-std::vector<std::optional<Ending>> find_endings(const Strings& ids) {
+std::vector<std::optional<Ending>> find_endings(const Strings& ids, uid_t owner) {
   std::vector<EndingSearch> searches(ids.begin(), ids.end());
   std::multimap<std::string, EndingSearch*, std::less<>> by_start;
   for (std::size_t index = 0; index < ids.size(); ++index)
     by_start.emplace(ids[index].substr(0, shortest_id), &searches[index]);
-  const Strings reader{user_name(host_uid()), std::to_string(host_uid())};
+  const Strings reader{user_name(owner), std::to_string(owner)};
   const auto consider = [&](const auto& record) {
     const auto [first, last] = by_start.equal_range(std::string_view(record.id).substr(0, shortest_id));
     const auto ending = first == last ? std::nullopt : ending_of(record);

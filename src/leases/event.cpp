@@ -7,9 +7,9 @@
 namespace gpuslot {
 
 const Strings& event_types() {
-  static const Strings types{"leased", "released",  "refused",   "fault",   "recovered",  "offline",
-                             "online", "cancelled", "drained",   "resumed", "recovery",   "trespass",
-                             "queued", "lost",      "uncleared", "foreign", "foreign-end"};
+  static const Strings types{"leased", "released",  "refused",   "fault",   "recovered",   "offline",
+                             "online", "cancelled", "drained",   "resumed", "recovery",    "trespass",
+                             "queued", "lost",      "uncleared", "foreign", "foreign-end", "changed"};
   return types;
 }
 
@@ -21,25 +21,24 @@ Event gpu_event(const std::string& type, const Inventory& inventory, const Selec
           .gpus = mapped(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].id.str(); })};
 }
 
-Event holder_event(const std::string& type, const Holder& holder, const Strings& requests) {
+Event holder_event(const std::string& type, const std::string& id, const Holder& holder, const Strings& requests) {
   return {.type = type,
-          .holder = holder.describe(),
+          .holder = holder.describe(id),
           .user = local_user_name(holder.uid),
           .container = holder.container,
           .requests = requests,
+          .id = id,
           .name = holder.name};
 }
 
 Event request_event(const std::string& type, const LeaseRequest& request, const std::string& message) {
-  Event event = holder_event(type, request.holder, request.needs.requests);
-  event.id = request.id;
+  Event event = holder_event(type, request.id, request.holder, request.needs.requests);
   event.message = message;
   return event;
 }
 
 Event lease_event(const std::string& type, const Lease& lease) {
-  Event event = holder_event(type, lease.holder, lease.needs.requests);
-  event.id = lease.id;
+  Event event = holder_event(type, lease.id, lease.holder, lease.needs.requests);
   event.job = lease.job();
   event.slots = lease.held.slots;
   event.gpus = mapped(lease.held.gpus, std::mem_fn(&GpuId::str));
@@ -55,15 +54,16 @@ std::string brief_message(const Event& event) {
   return lines.front() + shortened(" / " + join({lines.begin() + 1, lines.end()}, " / "), longest);
 }
 
-std::string event_text(const Event& event) {
-  std::string text = fmt::format("{} {}", format_time(event.time), event.type);
-  text.resize(std::max<std::size_t>(text.size(), 30), ' ');
+std::string event_text(const Event& event, bool in_local_time) {
+  const std::string text =
+      fmt::format("{} {:9}", in_local_time ? format_local_time(event.time) : format_time(event.time), event.type);
   Strings parts;
   if (!event.slots.empty()) parts.push_back(fmt::format("{} ({})", join(event.slots, ","), join(event.gpus, ",")));
   if (event.slots.empty() && !event.requests.empty()) parts.push_back(join(event.requests, ","));
   if (!event.holder.empty())
     parts.push_back(event.pid != 0 ? "held by " + event.holder : fmt::format("{} of {}", event.holder, event.user));
-  if (!event.id.empty()) parts.push_back("id " + event.id.substr(0, short_id_length));
+  const std::string id = event.id.substr(0, short_id_length);
+  if (!id.empty() && !event.holder.starts_with("job " + id)) parts.push_back("id " + id);
   if (event.waited > Duration(0)) parts.push_back("waited " + format_duration(*event.waited));
   if (event.held) parts.push_back("held " + format_duration(*event.held));
   if (event.exit_code) parts.push_back(fmt::format("exit code {}", *event.exit_code));

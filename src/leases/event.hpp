@@ -40,7 +40,7 @@ const Strings& event_types();
 /// An event about these GPUs rather than about a holder.
 Event gpu_event(const std::string& type, const Inventory& inventory, const Selection& gpus, const std::string& message);
 /// An event about a holder, with its user's local name.
-Event holder_event(const std::string& type, const Holder& holder, const Strings& requests);
+Event holder_event(const std::string& type, const std::string& id, const Holder& holder, const Strings& requests);
 Event request_event(const std::string& type, const LeaseRequest& request, const std::string& message);
 Event lease_event(const std::string& type, const Lease& lease);
 
@@ -51,6 +51,6 @@ Event parse_event(const Json& json);
 /// Its message on one line, with only the start of what follows the reason.
 std::string brief_message(const Event& event);
 /// One line, not yet made safe for a terminal.
-std::string event_text(const Event& event);
+std::string event_text(const Event& event, bool in_local_time = false);
 
 }  // namespace gpuslot

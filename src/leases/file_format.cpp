@@ -10,19 +10,23 @@ GPUSLOT_SPARSE_JSON(, Allocation, scheduler, gpus, sharing_job)
 GPUSLOT_SPARSE_JSON(inline, Processes, main, caller, reaper, supervisor, is_anothers)
 GPUSLOT_SPARSE_JSON(inline, Holder, kind, uid, name, container, processes, program, words)
 GPUSLOT_SPARSE_JSON(inline, Needs, requests, allocation, for_probe, even_offline, is_owed, min_vram, every_share,
-                    exclusive_in, is_requeued)
+                    exclusive_in, is_requeued, vram, is_urgent)
 GPUSLOT_SPARSE_JSON(inline, Nesting, parent, root, member, counted_in)
 GPUSLOT_SPARSE_JSON(inline, Holding, slots, gpus, numbers, nodes, partitions)
 GPUSLOT_SPARSE_JSON(inline, IdleTime, idle, observed, idle_since, is_busy)
 GPUSLOT_SPARSE_JSON(, Termination, since, why, at_limit, by, spares_containers, is_with_its_job, has_signalled, is_over,
                     blames_host)
-GPUSLOT_SPARSE_JSON(inline, WorkResult, kind, exit_code, message, time, is_given_back)
+GPUSLOT_SPARSE_JSON(inline, WorkResult, kind, exit_code, message, time, is_given_back, is_lost)
+GPUSLOT_SPARSE_JSON(inline, Gap, end, waiters)
+GPUSLOT_SPARSE_JSON(inline, VramShare, room, used, is_unreadable, crowded_by, crowded_at)
+GPUSLOT_SPARSE_JSON(, Predecessor, id, uid)
 GPUSLOT_SPARSE_JSON(, Lease, id, holder, needs, nesting, held, isolation, cgroup, cgroup_id, strays, since, waited,
                     deadline, ends, idle_limit, standby, passed_over, is_testbed, has_begun, idle_time, termination,
-                    result, selectors, fault_code, lingers, fault, may_requeue, requeues, is_requeued, is_replaced)
+                    result, selectors, fault_code, lingers, fault, may_requeue, requeues, is_requeued, is_replaced,
+                    is_detached, place, is_limit_changed, own_end, gap, share)
 GPUSLOT_SPARSE_JSON(, LeaseRequest, id, holder, needs, asker, jobs_around, arrival, ticket, deadline, has_waited,
                     time_limit, idle_limit, exclusive, standby, in_use, wants_news, paused, selectors, fault_code,
-                    may_requeue, requeues)
+                    may_requeue, requeues, is_detached, after, first_by, place, is_limit_changed, outranks_slots)
 
 namespace {
 

@@ -10,6 +10,8 @@ void to_json(Json& json, const Allocation& value);
 void from_json(const Json& json, Allocation& value);
 void to_json(Json& json, const Termination& value);
 void from_json(const Json& json, Termination& value);
+void to_json(Json& json, const Predecessor& value);
+void from_json(const Json& json, Predecessor& value);
 void to_json(Json& json, const Lease& value);
 void from_json(const Json& json, Lease& value);
 void to_json(Json& json, const LeaseRequest& value);

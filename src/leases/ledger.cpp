@@ -13,16 +13,18 @@ using Type = LedgerEntry::Type;
 
 constexpr std::string_view header =
     "# gpuslot's jobs, format 1: type, end, held, waited, GPUs, exit code, id, user, slots, name, observed, idle";
+constexpr const char* passed_with_no_code = "+";
 constexpr std::size_t largest_ledger = 256 * mebibyte;
 constexpr std::size_t ledger_reserve = std::size_t{16} << 10;
 
-std::string line_of(Type type, const Event& event, std::string_view id, Duration waited) {
+std::string line_of(Type type, const Event& event, std::string_view id, Duration waited, bool has_passed = false) {
   const std::optional<int> code = type == Type::refusal ? event.code : event.exit_code;
+  const std::string result = code ? std::to_string(*code) : has_passed ? passed_with_no_code : "-";
   // A line starts with a newline, so that one that was cut short cannot spoil the next.
   std::string line = fmt::format("\n{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t", static_cast<char>(type),
                                  event.time.count(), event.held.value_or(Duration(0)).count(), waited.count(),
-                                 event.gpus.size(), code ? std::to_string(*code) : "-", printable(id.substr(0, 12)),
-                                 printable(event.user), printable(join(event.slots, ",")), printable(event.name));
+                                 event.gpus.size(), result, printable(id.substr(0, 12)), printable(event.user),
+                                 printable(join(event.slots, ",")), printable(event.name));
   if (event.observed)
     line += fmt::format("{}\t{}\t", event.observed->count(), event.idle.value_or(Duration(0)).count());
   return line;
@@ -46,6 +48,26 @@ std::string_view take(std::string_view& text, char end) {
   return part;
 }
 
+std::optional<LedgerEntry> entry_in(std::string_view line) {
+  const auto fields = std::ranges::count(line, '\t');
+  if (fields < 10 || fields > 12 || line.find('\t') != 1) return std::nullopt;
+  LedgerEntry entry{static_cast<Type>(take(line, '\t')[0])};
+  const auto number = [&] {
+    return std::clamp<std::int64_t>(parse_number<std::int64_t>(take(line, '\t')).value_or(0), 0, std::int64_t{1} << 44);
+  };
+  for (Duration* time : {&entry.end, &entry.held, &entry.waited}) *time = Duration(number());
+  entry.gpus = static_cast<std::size_t>(number());
+  const std::string_view result = take(line, '\t');
+  entry.exit_code = parse_number<std::uint8_t>(result);
+  entry.has_passed = entry.exit_code == 0 || result == passed_with_no_code;
+  for (std::string_view* field : {&entry.id, &entry.user, &entry.slots, &entry.name}) *field = take(line, '\t');
+  if (fields == 12) {
+    entry.observed = std::min(Duration(number()), entry.held);
+    entry.idle = std::min(Duration(number()), entry.observed);
+  }
+  return entry;
+}
+
 }  // namespace
 
 std::string ledger_line(const Event& event) {
@@ -56,16 +78,18 @@ std::string ledger_line(const Event& event) {
     return line_of(Type::foreign, use, "", {});
   }
   if (event.type == "refused") return line_of(Type::refusal, event, event.id, {});
-  if (event.type == "lost" && !event.slots.empty() && !event.nested) return line_of(Type::job, event, event.id, {});
-  const bool has_left_the_queue = (event.type == "lost" || event.type == "cancelled") && event.slots.empty();
-  return has_left_the_queue ? line_of(Type::waiter, event, event.id, {}) : "";
+  if (event.type == "lost" && !event.slots.empty() && !event.nested) return line_of(Type::lost, event, event.id, {});
+  if (event.type == "lost" && event.slots.empty()) return line_of(Type::lost_waiter, event, event.id, {});
+  return event.type == "cancelled" && event.slots.empty() ? line_of(Type::waiter, event, event.id, {}) : "";
 }
 
 std::string ledger_line(const Event& event, const Lease& lease, const Leases& live) {
   if (lease.standby) return "";
   if (lease.nesting.counted_in.empty()) {
-    const Type ended = lease.termination && lease.termination->by ? Type::cancelled : Type::job;
-    return line_of(lease.is_replaced ? Type::requeued : ended, event, lease.id, lease.waited);
+    Type type = event.type == "lost" ? Type::lost : Type::job;
+    if (lease.termination && lease.termination->by && type != Type::lost) type = Type::cancelled;
+    if (lease.is_replaced) type = Type::requeued;
+    return line_of(type, event, lease.id, lease.waited, lease.result && lease.result->kind == WorkResult::Kind::passed);
   }
   const bool job_lives = std::ranges::any_of(
       live, [&](const Lease& job) { return job.id == lease.nesting.counted_in && is_inside(lease, job, live); });
@@ -94,23 +118,14 @@ std::string read_ledger() {
 
 void for_each_entry(std::string_view text, const std::function<void(const LedgerEntry&)>& visit) {
   while (!text.empty()) {
-    std::string_view line = take(text, '\n');
-    const auto fields = std::ranges::count(line, '\t');
-    if (fields < 10 || fields > 12 || line.find('\t') != 1) continue;
-    LedgerEntry entry{static_cast<Type>(take(line, '\t')[0])};
-    const auto number = [&] {
-      return std::clamp<std::int64_t>(parse_number<std::int64_t>(take(line, '\t')).value_or(0), 0,
-                                      std::int64_t{1} << 44);
-    };
-    for (Duration* time : {&entry.end, &entry.held, &entry.waited}) *time = Duration(number());
-    entry.gpus = static_cast<std::size_t>(number());
-    entry.exit_code = parse_number<std::uint8_t>(take(line, '\t'));
-    for (std::string_view* field : {&entry.id, &entry.user, &entry.slots, &entry.name}) *field = take(line, '\t');
-    if (fields == 12) {
-      entry.observed = std::min(Duration(number()), entry.held);
-      entry.idle = std::min(Duration(number()), entry.observed);
-    }
-    visit(entry);
+    if (const auto entry = entry_in(take(text, '\n'))) visit(*entry);
+  }
+}
+
+void for_each_entry_backwards(std::string_view text, const std::function<bool(const LedgerEntry&)>& visit) {
+  while (!text.empty()) {
+    const auto entry = entry_in(take_last_line(text));
+    if (entry && !visit(*entry)) return;
   }
 }
 

@@ -18,12 +18,15 @@ struct LedgerEntry {
     inner = 'i',
     cancelled = 'c',
     requeued = 'q',
-    foreign = 'u'
+    foreign = 'u',
+    lost = 'l',
+    lost_waiter = 'v'
   };
 
-  /// nested: a holder inside a job, that ended after that job. waiter: one that was cancelled or lost in the queue.
+  /// nested: a holder inside a job, that ended after that job. waiter: one that was cancelled in the queue.
   /// inner: a holder that ended inside a job, which accounts for its time. cancelled: a job that somebody has
   /// ended. requeued: a job's attempt that another has followed. foreign: use of a free GPU with no lease.
+  /// lost: a job that was cut off, as by a reboot. lost_waiter: the same, in the queue.
   Type type = Type::job;
   Duration end{};  ///< time since 1970
   Duration held{};
@@ -36,8 +39,10 @@ struct LedgerEntry {
   std::string_view name;
   Duration observed{};  ///< as in Event
   Duration idle{};
+  bool has_passed = false;  ///< also where it was given back with no exit code
 
-  [[nodiscard]] bool is_job() const { return type == Type::job || type == Type::cancelled; }
+  [[nodiscard]] bool is_job() const { return type == Type::job || type == Type::cancelled || type == Type::lost; }
+  [[nodiscard]] bool is_waiter() const { return type == Type::waiter || type == Type::lost_waiter; }
 };
 
 /// The line for a refusal, a fault, a lost job, a cancelled waiter or the end of foreign use; "" for any other event.
@@ -51,6 +56,9 @@ void append_to_ledger(const std::string& line);
 std::string read_ledger();
 /// Oldest first. Damaged lines are left out.
 void for_each_entry(std::string_view text, const std::function<void(const LedgerEntry&)>& visit);
+
+/// Newest first, for as long as `visit` returns true.
+void for_each_entry_backwards(std::string_view text, const std::function<bool(const LedgerEntry&)>& visit);
 
 /// For `setup`: the first text of the file, with the jobs that the log still has.
 std::string new_ledger(const std::vector<Event>& events);

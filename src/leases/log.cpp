@@ -28,7 +28,8 @@ void count(const Event& event, Totals& totals) {
   for (const auto& slot : event.slots) {
     if (event.type == "leased") totals["leases"][slot] += 1;
     if (event.type == "trespass") totals["trespasses"][slot] += 1;
-    if (event.type == "released" && event.held) totals["busy_seconds"][slot] += in_seconds(*event.held);
+    if ((event.type == "released" || event.type == "lost") && event.held)
+      totals["busy_seconds"][slot] += in_seconds(*event.held);
   }
 }
 
@@ -126,7 +127,7 @@ Event start_event(const Lease& lease, Strings warnings) {
 }
 
 Event release_event(const Lease& lease) {
-  Event event = lease_event("released", lease);
+  Event event = lease_event(lease.result && lease.result->is_lost ? "lost" : "released", lease);
   event.held = uptime() - lease.since;
   event.requeued = lease.is_replaced;
   if (lease.result) {

@@ -33,7 +33,7 @@ void add(Usage& usage, const LedgerEntry& entry, double gpu_seconds) {
   if (!entry.is_job()) return;
   usage.jobs += 1;
   usage.cancelled += entry.type == Type::cancelled ? 1 : 0;
-  usage.failures += entry.type == Type::job && entry.exit_code.value_or(0) != 0 ? 1 : 0;
+  usage.failures += entry.type != Type::cancelled && entry.exit_code.value_or(0) != 0 ? 1 : 0;
   usage.wait_seconds += in_seconds(entry.waited);
   usage.longest_wait_seconds = std::max(usage.longest_wait_seconds, in_seconds(entry.waited));
 }
@@ -73,7 +73,7 @@ Report make_report(ReportBy by, Duration since) {
   std::unordered_map<std::string_view, Duration> job_ends;
   std::map<std::pair<std::string_view, std::string_view>, Duration> nested_ends;
   const auto count = [&](const LedgerEntry& entry) {
-    if (entry.end < since || entry.type == Type::waiter || entry.type == Type::inner) return;
+    if (entry.end < since || entry.is_waiter() || entry.type == Type::inner) return;
     Duration start = std::max(entry.end - entry.held, since);
     if (entry.is_job()) job_ends[entry.id] = entry.end;
     if (entry.type == Type::nested)

@@ -56,10 +56,12 @@ Leases live_leases(Strings* damaged) {
   return leases;
 }
 
+std::optional<LeaseRequest> stored_waiter(const std::string& id) { return read_entry(waiter_path(id), parse_waiter); }
+
 std::vector<LeaseRequest> stored_waiters() {
   std::vector<LeaseRequest> waiters;
   for (const auto& id : stored_ids(paths::queue)) {
-    auto waiter = attempt("read " + waiter_path(id), [&] { return read_entry(waiter_path(id), parse_waiter); });
+    auto waiter = attempt("read " + waiter_path(id), [&] { return stored_waiter(id); });
     if (waiter && *waiter) waiters.push_back(std::move(**waiter));
   }
   std::ranges::sort(waiters, {}, rank_in_queue);

@@ -10,6 +10,7 @@ namespace gpuslot {
 constexpr const char* job_variable = "GPUSLOT_JOB";
 /// Every holder has it, and nobody types it.
 constexpr const char* slot_variable = "GPUSLOT_SLOT";
+constexpr const char* vram_variable = "GPUSLOT_VRAM";
 constexpr const char* job_annotation = "gpuslot.job";
 
 std::string lease_path(const std::string& id);
@@ -22,6 +23,7 @@ Strings stored_ids(const char* directory);
 Leases live_leases(Strings* damaged = nullptr);
 /// Returns nullopt once it has ended.
 std::optional<Lease> live_lease(const std::string& id);
+std::optional<LeaseRequest> stored_waiter(const std::string& id);
 std::vector<LeaseRequest> stored_waiters();
 LastServed stored_served();
 std::string served_text(const LastServed& served);

@@ -71,15 +71,34 @@ Selection drained_gpus(const Inventory& inventory) {
   return gpus && member(named, "all") == false ? inventory.find(*gpus) : inventory.offered();
 }
 
-void set_drained(const Inventory& inventory, const std::optional<Selection>& gpus, bool drained) {
+std::map<std::size_t, std::string> drain_reasons(const Inventory& inventory) {
+  const Selection drained = drained_gpus(inventory);
+  if (drained.empty()) return {};
+  const Json stored = member(load_if_stored(paths::drained, drained_format), "reasons");
+  std::map<std::size_t, std::string> reasons;
+  for (const std::size_t gpu : drained) reasons[gpu] = text_member(stored, inventory.gpus[gpu].id.str().c_str());
+  return reasons;
+}
+
+void set_drained(const Inventory& inventory, const std::optional<Selection>& gpus, bool drained,
+                 const std::string& reason) {
   const bool was_all = read_file(paths::drained, mebibyte).value_or("").find("\"all\":true") != std::string::npos;
-  Selection now = gpus ? drained_gpus(inventory) : Selection{};
-  for (const std::size_t gpu : gpus.value_or(Selection{})) drained ? add_once(now, gpu) : void(std::erase(now, gpu));
+  std::map<std::size_t, std::string> now = drain_reasons(inventory);
+  if (!drained && !gpus) now.clear();
+  for (const std::size_t gpu : gpus.value_or(inventory.offered())) {
+    if (!drained) {
+      now.erase(gpu);
+    } else if (!reason.empty() || !now.contains(gpu)) {
+      now[gpu] = reason;
+    }
+  }
+  Json stored{{"format", drained_format}, {"all", drained && (!gpus || was_all)}, {"gpus", Json::array()}};
+  for (const auto& [gpu, why] : now) {
+    stored["gpus"].push_back(inventory.gpus[gpu].id.str());
+    if (!why.empty()) stored["reasons"][inventory.gpus[gpu].id.str()] = why;
+  }
   // Replaced and never removed, since that is what the service watches for.
-  replace_file(paths::drained,
-               dump_json({{"format", drained_format},
-                          {"all", drained && (!gpus || was_all)},
-                          {"gpus", mapped(now, [&](std::size_t gpu) { return inventory.gpus[gpu].id.str(); })}}));
+  replace_file(paths::drained, dump_json(stored));
 }
 
 }  // namespace gpuslot

@@ -38,8 +38,11 @@ std::optional<Mark> unhealthy_mark(const Inventory& inventory, const Selection& 
 
 /// Those that `drain` has closed to new holders. Unlike the other marks, this ends with the boot.
 Selection drained_gpus(const Inventory& inventory);
+/// The same, each with the operator's reason or "".
+std::map<std::size_t, std::string> drain_reasons(const Inventory& inventory);
 
 /// For root, under the operator's lock. With no GPUs it means the whole host, cards that come later included.
-void set_drained(const Inventory& inventory, const std::optional<Selection>& gpus, bool drained);
+void set_drained(const Inventory& inventory, const std::optional<Selection>& gpus, bool drained,
+                 const std::string& reason);
 
 }  // namespace gpuslot

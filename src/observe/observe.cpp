@@ -3,6 +3,7 @@
 #include "confine/membership.hpp"
 #include "leases/last_holders.hpp"
 #include "observe/card.hpp"
+#include "observe/gpu_memory.hpp"
 #include "observe/marks.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
@@ -86,10 +87,11 @@ Conditions observe_conditions(const Inventory& inventory, const Selection& wante
       add_state(conditions[gpu], mark.state, mark.reason);
     }
   }
-  for (const std::size_t gpu : drained_gpus(inventory)) {
-    add_state(conditions[gpu], State::drained, "");
+  for (const auto& [gpu, reason] : drain_reasons(inventory)) {
+    add_state(conditions[gpu], State::drained, reason);
     conditions[gpu].drained = true;
   }
+  if (search.wants_memory) add_memory_facts(inventory, wanted, usage, conditions);
   for (const GpuUse& use : foreign) add_foreign_use(conditions[use.gpu], use);
   const std::vector<LastHolder> last = last_holders(inventory);
   for (std::size_t gpu = 0; gpu < last.size(); ++gpu) conditions[gpu].last_failure = last[gpu].failed;

@@ -141,7 +141,8 @@ VendorUsage (*ask_linked_libraries)(const UseQuery&) = nullptr;
 std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted, const UseSearch& search,
                              VendorUsage& usage) {
   if (wanted.empty()) return {};
-  const UseQuery query = query_for(inventory, wanted);
+  UseQuery query = query_for(inventory, wanted);
+  query.wants_memory = search.wants_memory;
   if (search.ask_libraries != nullptr) usage = search.ask_libraries(query);
   std::vector<GpuUse> uses = find_compute_use(query);
   drop_excepted(inventory, uses);
@@ -172,6 +173,15 @@ std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted
 bool has_finished(pid_t pid) { return is_ending(pid) && shares_pids_with_drivers(); }
 
 bool shares_pids_with_drivers() { return load_idle_memory().is_of_our_namespace(); }
+
+std::uint64_t idle_memory_of(const Inventory& inventory, const Gpu& gpu) {
+  if (const std::uint64_t noted = load_idle_memory().bytes[gpu.id.str()]; noted > 0) return noted;
+  const auto memory_in_use = vendor_of(gpu).memory_in_use;
+  if (memory_in_use == nullptr || !gpu.card) return 0;
+  // A level is noted once it is as high as foreign use.
+  const HealthSettings& health = inventory.settings.health;
+  return std::min({memory_in_use(gpu), most_driver_memory, health.foreign ? health.foreign_memory : UINT64_MAX});
+}
 
 void note_idle_memory(const Inventory& inventory) {
   IdleMemory idle = load_idle_memory();

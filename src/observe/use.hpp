@@ -18,6 +18,7 @@ struct UseSearch {
   /// Whether root may note down the idle memory that it finds, for the next pick.
   bool may_note = false;
   Depth depth = Depth::pick;
+  bool wants_memory = false;  ///< as in UseQuery
 };
 
 /// For the code that the hook shares with the commands: `ask_libraries` in a program that has called
@@ -34,6 +35,9 @@ bool has_finished(pid_t pid);
 
 /// Whether a pid means to this process what it does to the drivers.
 bool shares_pids_with_drivers();
+
+/// What a card has in use with no work on it, for a vendor whose driver tells that with no library.
+std::uint64_t idle_memory_of(const Inventory& inventory, const Gpu& gpu);
 
 /// For `setup`: notes the memory that each idle card has in use.
 void note_idle_memory(const Inventory& inventory);

@@ -34,6 +34,7 @@ struct Ruling {
   bool had_trespasser = false;
   Strings owed;       ///< the slots on which work has failed, and that cannot be probed yet
   std::string cause;  ///< the first fault of a card's, if there is one
+  std::map<std::string, std::uint64_t> memory_used;  ///< after a failure: by those that share its GPU, by their ids
 };
 
 /// What the one who waits for a lease's end is told.
@@ -49,13 +50,21 @@ struct Aftermath {
 /// What a look at the use of a holder's GPUs has found.
 struct UseReading {
   enum class Kind { unknown, idle, busy };
-  Kind kind = Kind::unknown;  ///< since the look before
-  std::string obstacle;       ///< why it cannot be read
-  bool is_final = false;      ///< that obstacle lasts
-  Duration least_pause{};     ///< until the next look, if that must not come soon
-  bool is_costly = false;     ///< it takes a vendor's library, which is slow to start
-  bool is_stalled = false;    ///< the holder has done no work, on a GPU or elsewhere
-  Duration age{};             ///< of what was read, if that was read for another holder of the card
+  Kind kind = Kind::unknown;                 ///< since the look before
+  std::string obstacle;                      ///< why it cannot be read
+  bool is_final = false;                     ///< that obstacle lasts
+  Duration least_pause{};                    ///< until the next look, if that must not come soon
+  bool is_costly = false;                    ///< it takes a vendor's library, which is slow to start
+  bool is_stalled = false;                   ///< the holder has done no work, on a GPU or elsewhere
+  Duration age{};                            ///< of what was read, if that was read for another holder of the card
+  std::optional<std::uint64_t> memory_used;  ///< by a holder that shares its GPU by memory, if that can be read
+};
+
+/// How a job has ended that others wait for.
+struct PredecessorsEnd {
+  Predecessor job;
+  std::string failure;  ///< "ended with exit code 3"; "" if it has passed
+  bool is_lost = false;
 };
 
 /// A fault of a GPU that somebody holds.
@@ -71,6 +80,7 @@ struct Observe {
   Selection searched;
   bool asks_libraries = false;
   std::vector<LeaseRequest> with_own_work;  ///< those to which some foreign use may be no obstacle
+  bool asks_for_memory = false;             ///< what Condition has for requests that share a GPU by memory
 };
 
 /// Tells a waiter that these GPUs are kept for it. Core::take, Core::put_off or Core::pause.
@@ -103,6 +113,16 @@ struct Reject {
 /// Finds out whether a waiter can still act. Core::pause or Core::leave, if not.
 struct CheckWaiter {
   std::string id;
+};
+/// Finds out from the log how these jobs have ended. Core::found_endings.
+struct FindEndings {
+  std::vector<Predecessor> jobs;
+};
+/// Ends the wait of a job whose predecessor has not passed.
+struct Dismiss {
+  LeaseRequest request;
+  std::string why;
+  bool is_lost = false;  ///< as that one is
 };
 
 struct Store {
@@ -178,7 +198,8 @@ using Action = std::variant<action::Observe, action::Offer, action::Satisfy, act
                             action::Announce, action::Reject, action::CheckWaiter, action::Store, action::LogStart,
                             action::LogTermination, action::Warn, action::FindExit, action::Inspect, action::Signal,
                             action::CloseFence, action::Judge, action::Measure, action::Patrol, action::WatchCards,
-                            action::Recover, action::Recheck, action::TellEnd, action::Release>;
+                            action::Recover, action::Recheck, action::TellEnd, action::Release, action::FindEndings,
+                            action::Dismiss>;
 using Actions = std::vector<Action>;
 
 }  // namespace gpuslot

@@ -41,6 +41,7 @@ Actions Core::advance() {
       release(ended);
     }
   }
+  follow_predecessors();
   watch_cards();
   start_recoveries();
   patrol();

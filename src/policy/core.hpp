@@ -90,6 +90,12 @@ class Core {
   void put_off(const std::string& id, const std::string& why, bool keeps_claim);
   /// The lease of an offer, or of a probe, has been stored with its processes. Call it again if that changes.
   void take(Lease lease);
+  /// Puts a waiter before its user's others, or for root before all.
+  void put_first(const std::string& id, uid_t by);
+  /// Gives a waiter or a holder this time limit, or with `adds` so much more. Returns the new limit, or throws.
+  Duration change_limit(const std::string& id, uid_t by, Duration time, bool adds);
+  /// Pass none if the log could not be read.
+  void found_endings(const std::vector<PredecessorsEnd>& endings);
 
   // A lease.
 
@@ -101,7 +107,8 @@ class Core {
   void caller_ended(const std::string& id, bool was_seen);
   void supervisor_ended(const std::string& id);
   /// `run` reports how its command ended, or `release` how the work did.
-  void finish(const std::string& id, std::optional<int> exit_code, bool has_leftovers);
+  /// `was_cut_off` if `run` itself has been told to end, or the host is shutting down.
+  void finish(const std::string& id, std::optional<int> exit_code, bool has_leftovers, bool was_cut_off = false);
   void cancel(const std::string& id, uid_t by, const std::string& reason = "");
   /// The leases that linger on these GPUs give them up.
   void reclaim(const Selection& gpus);
@@ -166,6 +173,9 @@ class Core {
     bool is_told_unreadable = false;
     bool has_new_work_inside = false;  ///< a lease has joined it since the last look
     Duration stalled_since{};          ///< with Lease::fault
+    bool is_over_share = false;        ///< and it has been warned
+    bool is_crowding = false;          ///< at the last look, its excess left too little for another's share
+    bool was_crowded_out = false;      ///< its failure is put down to another's excess
   };
 
   /// One round of decisions.
@@ -188,9 +198,31 @@ class Core {
   void choose_job(LeaseRequest& request) const;
   [[nodiscard]] bool can_be_joined(const Lease& job, const LeaseRequest& request) const;
 
+  std::uint64_t next_ticket();
+  void sort_queue();
+
+  // changes.cpp
+  void apply_first(Place& place);
+  void move_before_own_waiters(const LeaseRequest& moved);
+  Duration change_waiters_limit(Place& place, uid_t by, Duration time, bool adds);
+  Duration change_holders_limit(Lease& lease, uid_t by, Duration time, bool adds);
+  void require_room_until(const Lease& lease, uid_t by, Duration end) const;
+
+  // predecessors.cpp
+  void follow_predecessors();
+  [[nodiscard]] bool is_live(const Predecessor& job) const;
+
+  // shares.cpp
+  void keep_share(Lease& lease, Progress& progress, std::optional<std::uint64_t> used);
+  const Lease* note_crowding(const Lease& lease);
+  void excuse_if_crowded(Lease& lease, Ruling& ruling);
+
   // round.cpp
   void serve(const HostView& view);
   void decide_for(std::size_t position, Round& round);
+  [[nodiscard]] Situation situation_at(std::size_t position, const Round& round) const;
+  void keep_behind_predecessors(std::size_t position, Round& round);
+  void reject(std::size_t position, const Error& error, Round& round);
   bool reclaim_for(const Situation& situation, const LeaseRequest& request);
   void make_offer(Place& place, Grant grant, Round& round);
   void keep_waiting(Place& place, const Wait& wait, Round& round);
@@ -265,6 +297,8 @@ class Core {
   Strings offered_;  ///< the ids of the waiters that have an offer
   std::uint64_t last_ticket_ = 0;
   unsigned last_offer_ = 0;
+  std::optional<Duration> next_look_at_predecessors_;
+  bool is_finding_endings_ = false;
 
   std::optional<Duration> next_observation_;
   std::optional<Duration> last_observation_;

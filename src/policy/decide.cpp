@@ -5,6 +5,7 @@
 #include "policy/overview.hpp"
 #include "policy/own_work.hpp"
 #include "policy/subset.hpp"
+#include "policy/time_limits.hpp"
 #include "policy/tree.hpp"
 #include "sys/lists.hpp"
 
@@ -31,9 +32,7 @@ const Lease* job_of(const Leases& leases, const LeaseRequest& request) {
   return request.job.empty() || request.job_is_drained || found == leases.end() ? nullptr : &*found;
 }
 
-void shorten(Lease& lease, std::optional<Duration> end) {
-  if (end) lease.ends = std::min(lease.ends.value_or(*end), *end);
-}
+void shorten(Lease& lease, std::optional<Duration> end) { lease.ends = shorter_of(lease.ends, end); }
 
 Grant grant(const Situation& situation, const LeaseRequest& request, const Selection& gpus) {
   const Inventory& inventory = situation.inventory;
@@ -52,13 +51,10 @@ Grant grant(const Situation& situation, const LeaseRequest& request, const Selec
   lease.requeues = request.requeues;
   if (request.has_waited) lease.waited = situation.now - request.arrival;
   if (kind == HolderKind::starting) lease.deadline = situation.now + time_to_start;
-  // A probe has a timeout of its own, and a worker's jobs each get the limit.
-  if (kind != HolderKind::probe && !request.standby) {
-    shorten(lease, request.time_limit ? std::optional(situation.now + *request.time_limit) : std::nullopt);
-    for (const Slot* slot : inventory.slots_of(gpus)) {
-      if (slot->time_limit) shorten(lease, situation.now + *slot->time_limit);
-    }
-  }
+  lease.is_detached = request.is_detached;
+  lease.place = request.place;
+  lease.is_limit_changed = request.is_limit_changed;
+  if (const auto limit = limit_for(inventory, request, gpus)) lease.ends = situation.now + *limit;
   for (const std::size_t gpu : gpus) {
     // A container that was made before the card was bound to vfio-pci can still name it.
     if (inventory.gpus[gpu].vfio && (kind == HolderKind::container || kind == HolderKind::starting)) {
@@ -84,6 +80,10 @@ Grant take_over(const Situation& situation, const LeaseRequest& request, const L
   lease.passed_over = starting.passed_over;
   lease.selectors = starting.selectors;
   if (!lease.holder.processes.supervisor) lease.holder.processes.supervisor = starting.holder.processes.supervisor;
+  lease.place = starting.place;
+  lease.gap = starting.gap;
+  lease.share = starting.share;
+  if (starting.is_limit_changed) lease.ends.reset();
   shorten(lease, starting.ends);
   return granted;
 }
@@ -124,6 +124,11 @@ Selection reserved_within_job(const Situation& situation, const Lease& job) {
 }
 
 Decision join_job(const Situation& situation, const LeaseRequest& request, const Lease& job) {
+  if (job.share && request.needs.vram > job.needs.vram) {
+    throw Error(fmt::format("--vram {} can never be met inside {}, whose share is {}", format_size(request.needs.vram),
+                            job.describe(), format_size(job.needs.vram)),
+                "start that job with the memory that this needs", Exit::never);
+  }
   const auto picked = pick_within_job(situation.inventory, situation.conditions, situation.leases, job, request.needs,
                                       request.exclusive && !is_the_job(job, request)
                                           ? std::optional(reserved_within_job(situation, job))
@@ -137,6 +142,10 @@ Decision join_job(const Situation& situation, const LeaseRequest& request, const
   if (!lease.needs.allocation) lease.needs.allocation = job.needs.allocation;
   if (!lease.selectors) lease.selectors = job.selectors;
   lease.nesting = nesting_in(job);
+  lease.needs.vram = job.needs.vram;
+  if (job.share) lease.share = {.room = job.share->room, .is_unreadable = job.share->is_unreadable};
+  if (request.time_limit) lease.own_end = lease.ends;
+  if (job.is_limit_changed && !job.standby && !request.time_limit) lease.ends.reset();
   shorten(lease, job.ends);
   return granted;
 }
@@ -170,6 +179,29 @@ std::optional<Duration> deadline_past_probes(const Situation& situation, const L
   return deadline;
 }
 
+Capacities capacities_now(const Situation& situation, const LeaseRequest& request) {
+  return capacities_for(request.needs, leased_capacities(situation.inventory, situation.leases), situation.conditions);
+}
+
+Grant grant_in_turn(const Situation& situation, const LeaseRequest& request, const Selection& gpus) {
+  Grant granted = grant(situation, request, gpus);
+  if (request.needs.vram == 0) return granted;
+  granted.lease.share = {.room = capacities_now(situation, request)[gpus.at(0)].sharing.room,
+                         .is_unreadable = situation.conditions[gpus[0]].hides_memory};
+  return granted;
+}
+
+void require_room_for_share(const Situation& situation, const LeaseRequest& request, const Selection& candidates) {
+  if (request.needs.vram == 0) return;
+  const Capacities capacities = capacities_now(situation, request);
+  std::uint64_t most = 0;
+  for (const std::size_t gpu : candidates) most = std::max(most, capacities[gpu].sharing.room);
+  if (most >= request.needs.vram) return;
+  throw Error(fmt::format("--vram {} can never be met: no GPU has more than {} free when it is idle",
+                          format_size(request.needs.vram), format_size(most)),
+              "ask for less, or for a whole GPU with --min-vram", Exit::never);
+}
+
 Decision compete(const Situation& situation, const LeaseRequest& request) {
   const Inventory& inventory = situation.inventory;
   const Demand demand = demand_of(inventory, request.needs, request.holder.uid);
@@ -179,12 +211,13 @@ Decision compete(const Situation& situation, const LeaseRequest& request) {
                   fmt::format("'{}' can never be met: it takes {} slots, and queue.per_user allows one user {}",
                               join(request.needs.requests, " "), demand.size(inventory), limit)};
   }
-  if (const auto gpus = join_cotenants(situation, request, demand)) return grant(situation, request, *gpus);
+  if (const auto gpus = join_cotenants(situation, request, demand)) return grant_in_turn(situation, request, *gpus);
   require_room_for_own_work(inventory, situation.leases, request);
   const Turn turn = take_turn(situation, waiters_ahead(situation, request), request, demand);
   Selection candidates = demand.candidates(inventory);
   if (turn.gpus) {
-    Grant granted = grant(situation, request, *turn.gpus);
+    Grant granted = grant_in_turn(situation, request, *turn.gpus);
+    granted.lease.gap = turn.gap;
     std::erase_if(candidates, [&](std::size_t gpu) {
       return situation.conditions[gpu].state == State::free || contains(granted.gpus, gpu);
     });
@@ -193,18 +226,19 @@ Decision compete(const Situation& situation, const LeaseRequest& request) {
     }
     return granted;
   }
+  require_room_for_share(situation, request, candidates);
   if (!pick(inventory, idle_capacities(inventory), demand)) {
     return Refuse{Exit::never,
                   fmt::format("'{}' can never be met: together they need more slots than there are. See: gpuslot list",
                               join(request.needs.requests, " "))};
   }
-  Obstacles obstacles{candidates, !turn.reservers.empty()};
+  Obstacles obstacles{.candidates = candidates, .reserved = !turn.reservers.empty(), .over_limit = turn.over_limit};
   if (turn.over_limit)
     obstacles.also = fmt::format("queue.per_user allows one user {} at a time",
                                  limit == 1 ? "1 slot" : fmt::format("{} slots", limit));
   if (obstacles.reserved) {
-    obstacles.also = fmt::format("{} is reserved for {}", inventory.describe(turn.reserved),
-                                 turn.reservers.back()->holder.describe());
+    obstacles.also =
+        fmt::format("{} is reserved for {}", inventory.describe(turn.reserved), turn.reservers.back()->describe());
     obstacles.reserved_by = turn.reservers.back()->holder.uid;
   }
   std::optional<Duration> until = request.deadline;
@@ -213,7 +247,7 @@ Decision compete(const Situation& situation, const LeaseRequest& request) {
   // A reservation also ends when its waiter is stopped, or any other card that it needs fails. Neither sends an event.
   // The same goes for one of a part of the user's limit.
   const auto ends_silently = [&](std::size_t gpu) { return situation.conditions[gpu].ends_silently; };
-  Wait wait{obstacles, mapped(turn.reservers, std::mem_fn(&Waiter::id)), false, until};
+  Wait wait{obstacles, mapped(turn.reservers, std::mem_fn(&Waiter::id)), false, until, turn.longest_gap};
   wait.needs_polling = obstacles.reserved || turn.over_limit || std::ranges::any_of(candidates, ends_silently);
   if (turn.over_limit && turn.keeps_the_limit != nullptr) wait.reservers.push_back(turn.keeps_the_limit->id);
   return wait;

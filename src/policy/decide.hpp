@@ -23,6 +23,7 @@ struct Obstacles {
   bool reserved = false;  ///< enough GPUs are free, but earlier waiters have reserved them
   std::string also;       ///< for whom they are reserved, or that the user has all the slots that one may have
   std::optional<uid_t> reserved_by;  ///< the user of that waiter, whose name takes I/O to find
+  bool over_limit = false;           ///< its user has all the slots that one may have
 };
 
 struct Wait {
@@ -30,6 +31,12 @@ struct Wait {
   Strings reservers;              ///< the ids of the waiters whose claims keep it from GPUs that are free
   bool needs_polling = false;     ///< what it waits for can end with no event
   std::optional<Duration> until;  ///< the uptime at which it is refused
+  Duration longest_gap{};         ///< as in Turn
+
+  /// Whether a later request that can_wait_behind this one has to wait too. A shorter one may fit a gap.
+  [[nodiscard]] bool holds_for(const LeaseRequest& later) const {
+    return !later.time_limit || *later.time_limit > longest_gap;
+  }
 };
 
 struct Refuse {

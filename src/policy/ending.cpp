@@ -62,12 +62,15 @@ void Core::caller_ended(const std::string& id, bool was_seen) {
   progress.caller_has_ended = true;
   // `run` is the handle by which schedulers and runners stop the work. A job of release 0.4 goes on without it.
   if (!found->is_run() || found->result || found->holder.processes.reaper) return;
+  const bool is_lost = found->is_detached && !found->termination;
   if (!found->termination) terminate(*found, {}, "");
-  set_result(*found, {WorkResult::Kind::failed, was_seen ? std::optional(code_of_sigkill) : std::nullopt,
-                      was_seen ? "`run` was killed" : "`run` ended while the service was not running"});
+  set_result(*found, {.kind = WorkResult::Kind::failed,
+                      .exit_code = was_seen ? std::optional(code_of_sigkill) : std::nullopt,
+                      .message = was_seen ? "`run` was killed" : "`run` ended while the service was not running",
+                      .is_lost = is_lost});
 }
 
-void Core::finish(const std::string& id, std::optional<int> exit_code, bool has_leftovers) {
+void Core::finish(const std::string& id, std::optional<int> exit_code, bool has_leftovers, bool was_cut_off) {
   Lease* found = find_lease(id);
   if (found == nullptr) return;
   Progress& progress = progress_.at(id);
@@ -76,8 +79,10 @@ void Core::finish(const std::string& id, std::optional<int> exit_code, bool has_
     if (!found->result->exit_code) found->result->exit_code = exit_code;
     return;
   }
-  const bool is_judged = found->is_logged();
-  set_result(*found, {is_judged ? work_of(exit_code.value_or(0)) : WorkResult::Kind::unjudged, exit_code});
+  WorkResult result{found->is_logged() ? work_of(exit_code.value_or(0)) : WorkResult::Kind::unjudged, exit_code};
+  result.is_lost = was_cut_off && found->is_detached && !found->termination;
+  if (result.is_lost) result.message = "it was told to end while it ran, as at a shutdown";
+  set_result(*found, std::move(result));
   if (found->is_run() && !has_leftovers && !found->termination) progress.step = Step::close_if_empty;
 }
 
@@ -332,6 +337,7 @@ void Core::judged(const std::string& id, Ruling ruling) {
   owe_probes(ruling.owed);
   Lease& found = *find_lease(id);
   add_termination(found, ruling);
+  excuse_if_crowded(found, ruling);
   const bool was_ended_for_fault = found.termination && found.termination->blames_host;
   if (ruling.blames_host && (!progress->is_told || was_ended_for_fault)) blame_host(found, ruling);
   // This is the second verdict on a job whose leftovers have been ended so that it can be queued again.
@@ -388,6 +394,9 @@ void Core::release(const Lease& lease) {
     result.message += fmt::format("{}its GPU had a trespasser{}", result.message.empty() ? "" : "; ",
                                   result.exit_code.value_or(0) != 0 ? ", so its failure counts as the host's" : "");
   }
+  if (progress.was_crowded_out)
+    result.message +=
+        fmt::format("{}a neighbour left too little memory for its share", result.message.empty() ? "" : "; ");
   actions_.emplace_back(action::Release{std::move(logged)});
   progress.aftermath.leftovers.clear();
   progress.aftermath.leftover_count = 0;
@@ -399,7 +408,7 @@ void Core::release(const Lease& lease) {
     if (job.id == lease.nesting.parent || job.id == lease.nesting.root) progress_.at(job.id).not_before = {};
   }
   if (is_observing_) just_ended_.push_back(lease);
-  next_observation_ = now_;
+  next_observation_ = next_look_at_predecessors_ = now_;
 }
 
 // A job that still has its command, or is being terminated, gets one verdict for all that is inside it when it ends.

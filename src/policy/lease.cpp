@@ -21,11 +21,12 @@ bool is_replaced(const Inventory& inventory, const Lease& lease, const GpuId& id
 
 }  // namespace
 
-std::string Holder::describe() const {
+std::string Holder::describe(const std::string& id) const {
   const std::string pid = processes.main.pid == 0 ? "" : fmt::format(" {}", processes.main.pid);
-  const std::string who = !container.empty()             ? "container " + container.substr(0, 12)
-                          : kind == HolderKind::starting ? "a container of engine" + pid
-                                                         : kind_name(kind) + pid;
+  std::string who = kind_name(kind) + pid;
+  if (kind == HolderKind::job) who = trim("job " + id.substr(0, short_id_length));
+  if (kind == HolderKind::starting) who = "a container of engine" + pid;
+  if (!container.empty()) who = "container " + container.substr(0, 12);
   return name.empty() ? who : fmt::format("{} ({})", who, name);
 }
 

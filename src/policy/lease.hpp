@@ -6,12 +6,12 @@
 
 namespace gpuslot {
 
-constexpr std::size_t short_id_length = 8;
 /// The least of an id that names a holder or a waiter.
 constexpr std::size_t shortest_id = 6;
 /// How much of its id a job keeps when it is queued again. So whatever people type of that id names each attempt.
 constexpr std::size_t lasting_id_length = 24;
 constexpr unsigned most_requeues = 3;
+constexpr std::size_t most_predecessors = 256;
 
 /// The jobs around a lease. policy/tree.hpp says what follows from them.
 struct Nesting {
@@ -60,11 +60,27 @@ struct WorkResult {
   std::string message;         ///< for the log
   Duration time{};             ///< uptime
   bool is_given_back = false;  ///< before the holder started, so the log has neither its start nor its end
+  bool is_lost = false;        ///< a detached job has been cut off from outside, as by a shutdown
 };
 
 inline WorkResult::Kind work_of(std::optional<int> exit_code) {
   return exit_code == 0 ? WorkResult::Kind::passed : WorkResult::Kind::failed;
 }
+
+/// The time for which a holder has been let onto GPUs that are reserved for others.
+struct Gap {
+  Duration end{};   ///< uptime
+  Strings waiters;  ///< their ids
+};
+
+/// What is known of a holder that shares its GPU by memory, beside Needs::vram.
+struct VramShare {
+  std::uint64_t room = 0;             ///< what the GPU has free while it is idle
+  std::optional<std::uint64_t> used;  ///< at the last look
+  bool is_unreadable = false;         ///< its use cannot be read, so no other holder joins it
+  std::string crowded_by;             ///< the neighbour whose excess has left too little for this share
+  Duration crowded_at{};              ///< uptime; when that was last seen
+};
 
 struct Lease {
   std::string id;
@@ -96,9 +112,15 @@ struct Lease {
   bool is_replaced = false;  ///< its `run` has done so
   std::optional<Termination> termination;
   std::optional<WorkResult> result;
+  bool is_detached = false;
+  std::optional<Duration> place;    ///< see LeaseRequest::place
+  bool is_limit_changed = false;    ///< by `change`
+  std::optional<Duration> own_end;  ///< inside a job: the end of the time limit that it has asked for itself
+  std::optional<Gap> gap;
+  std::optional<VramShare> share;
 
-  [[nodiscard]] Duration arrival() const { return since - waited; }
-  [[nodiscard]] std::string describe() const { return holder.describe(); }
+  [[nodiscard]] Duration arrival() const { return place.value_or(since - waited); }
+  [[nodiscard]] std::string describe() const { return holder.describe(id); }
   [[nodiscard]] bool is_job() const { return holder.kind == HolderKind::job || holder.kind == HolderKind::probe; }
   /// Whether it is of a kind that the log has.
   [[nodiscard]] bool is_logged() const {

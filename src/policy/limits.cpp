@@ -1,5 +1,6 @@
 // The core's part in the time and idle limits, and in the watch on a running holder.
 #include "policy/core.hpp"
+#include "policy/time_limits.hpp"
 #include "policy/tree.hpp"
 #include "policy/wanted.hpp"
 #include "sys/lists.hpp"
@@ -66,9 +67,14 @@ void Core::keep_time_limit(Lease& lease, Progress& progress) {
   } else if (!std::exchange(progress.is_warned_of_time, true)) {
     // To the second, unless the warning itself is late.
     const Duration left = std::min(*lease.ends - warning, *lease.ends - now_ + std::chrono::seconds(1));
-    actions_.emplace_back(
-        action::Warn{lease, fmt::format("warning: the job will be ended in {} at its time limit of {}",
-                                        format_duration(left), format_duration(limit))});
+    const auto of_slots = limit_of_slots(inventory_, held_gpus(inventory_, lease));
+    const Duration more = of_slots > limit ? std::min(*of_slots - limit, limit) : limit;
+    const char* sudo = of_slots && of_slots <= limit && lease.holder.uid != 0 ? "sudo " : "";
+    actions_.emplace_back(action::Warn{
+        lease,
+        fmt::format("warning: the job will be ended in {} at its time limit of {}. For more time: {}gpuslot "
+                    "change {} --time-limit +{}",
+                    format_duration(left), format_duration(limit), sudo, lease.short_id(), format_duration(more))});
   }
 }
 
@@ -90,6 +96,7 @@ void Core::measured(const std::string& id, UseReading reading) {
   count_use(*found, reading.kind, passed);
   if (!has_just_ended(*found, progress) && !found->termination) {
     end_if_stalled(*found, progress, reading);
+    if (!found->termination) keep_share(*found, progress, reading.memory_used);
     if (!found->termination) keep_idle_limits(*found, progress, now_ - reading.age);
   }
   // The holder's own command has warned of an obstacle that lasts.
@@ -112,7 +119,9 @@ void Core::count_use(Lease& lease, UseReading::Kind kind, Duration passed) {
 
 void Core::plan_measure(const Lease& lease, Progress& progress, const UseReading& reading) const {
   const Duration usual = measuring_interval(lease, reading.is_costly ? between_costly_measures : between_measures);
-  Duration next = now_ + (reading.is_final && !lease.fault ? longest_gap : std::max(usual, reading.least_pause));
+  const bool has_more_to_read = !reading.is_final || lease.fault || lease.share;
+  Duration next = now_ + (has_more_to_read ? std::max(usual, reading.least_pause) : longest_gap);
+  if (progress.is_crowding) next = now_;
   const auto limit = lease.fault ? inventory_.settings.health.end_holders : std::nullopt;
   const auto stall_end = limit ? std::optional(progress.stalled_since + *limit) : std::nullopt;
   for (const auto& end : {progress.own_idle_end, progress.slot_idle_end, stall_end}) {

@@ -24,7 +24,7 @@ std::vector<std::size_t> fair_order(const Leases& leases, const LastServed& serv
   std::vector<std::pair<std::size_t, Duration>> ranks;
   for (const Waiter* waiter : queue) {
     const uid_t user = waiter->holder.uid;
-    std::size_t load = slots_held(leases, user, waiter->since);
+    std::size_t load = slots_held(leases, user, waiter->arrival());
     const auto line = std::ranges::find_if(
         lines, [&](const Line& each) { return each.first->holder.uid == user && each.first->needs == waiter->needs; });
     if (line != lines.end() && !waiter->paused) {
@@ -33,8 +33,9 @@ std::vector<std::size_t> fair_order(const Leases& leases, const LastServed& serv
       lines.push_back({waiter, load, 1});
     }
     const Served last = served.contains(user) ? served.at(user) : Served{};
-    ranks.emplace_back(load, last.arrival > waiter->since ? waiter->since : last.time);
-    if ((user == 0 && waiter->needs.is_owed) || waiter->needs.is_requeued) ranks.back() = {};
+    ranks.emplace_back(load, last.arrival > waiter->arrival() ? waiter->arrival() : last.time);
+    const Needs& needs = waiter->needs;
+    if ((user == 0 && needs.is_owed) || needs.is_urgent || needs.is_requeued) ranks.back() = {};
   }
   std::vector<std::size_t> order(queue.size());
   std::iota(order.begin(), order.end(), 0);
@@ -49,7 +50,8 @@ const Waiter* address_of(const Waiter& waiter) { return &waiter; }
 std::vector<const Waiter*> waiters_ahead(const Situation& situation, const LeaseRequest& request) {
   std::vector<const Waiter*> queue = mapped(situation.earlier, address_of);
   if (situation.inventory.settings.queue.order == QueueOrder::arrival) return queue;
-  const Waiter own{.holder = {.uid = request.holder.uid}, .needs = request.needs, .since = request.arrival};
+  const Waiter own{
+      .holder = {.uid = request.holder.uid}, .needs = request.needs, .since = request.arrival, .place = request.place};
   queue.push_back(&own);
   for (const Waiter& waiter : situation.later) queue.push_back(&waiter);
   std::vector<const Waiter*> ahead;

@@ -7,7 +7,6 @@
 #include "inventory/request.hpp"
 #include "policy/capacity.hpp"
 #include "policy/lease.hpp"
-#include "policy/order.hpp"
 
 namespace gpuslot {
 
@@ -46,6 +45,8 @@ struct Turn {
   Selection reserved;                       ///< by the last of them
   bool over_limit = false;                  ///< its user would hold more slots than one may
   const Waiter* keeps_the_limit = nullptr;  ///< with over_limit: that user's older waiter, if there is one
+  std::optional<Gap> gap;                   ///< if `gpus` are reserved for others, who cannot use them yet
+  Duration longest_gap{};  ///< the longest time limit with which the request could have had reserved GPUs
 };
 
 Turn take_turn(const Situation& situation, const std::vector<const Waiter*>& ahead, const LeaseRequest& request,

@@ -81,8 +81,23 @@ std::vector<std::size_t> whole_cards_first(const Inventory& inventory, const Cap
   return whole;
 }
 
+/// Holders are packed, so that whole cards stay free: the fullest GPU that has room, or else the smallest.
+Share share_by_memory(const Inventory& inventory, const Capacities& capacities, const Demand& demand) {
+  const Selection open = without(demand.candidates(inventory),
+                                 [&](std::size_t gpu) { return !capacities[gpu].has_room_for(demand.vram); });
+  const auto cost = [&](std::size_t gpu) {
+    const Sharing& sharing = capacities[gpu].sharing;
+    return std::tuple(sharing.holders == 0, sharing.most_holders == 1, sharing.room - sharing.promised,
+                      capacities[gpu].last_failure);
+  };
+  Share share{std::vector<bool>(capacities.size()), !open.empty()};
+  if (share.complete) share.taken[*std::ranges::min_element(open, {}, cost)] = true;
+  return share;
+}
+
 /// What the demand can have of the free GPUs, though it may not be enough.
 Share share_for(const Inventory& inventory, Capacities capacities, const Demand& demand) {
+  if (demand.vram != 0) return share_by_memory(inventory, capacities, demand);
   Share share{std::vector<bool>(capacities.size())};
   const auto take = [&](std::size_t gpu) {
     if (capacities[gpu].has_room()) {

@@ -45,10 +45,20 @@ void Core::ask(LeaseRequest request) {
   choose_job(request);
   if (request.holder.uid != 0) require_room_for(request);
   // One that asks again has the place of its first arrival.
-  const auto by_arrival = static_cast<std::uint64_t>(request.arrival.count()) << 16;
-  request.ticket = request.arrival < now_ ? by_arrival : std::max(by_arrival, last_ticket_ + 1);
+  request.ticket = request.arrival < now_ ? static_cast<std::uint64_t>(request.arrival.count()) << 16 : next_ticket();
   if (!request.follows.empty()) admit_successor(request);
+  const std::string id = request.id;
   add_waiter(std::move(request));
+  apply_first(places_.at(id));
+}
+
+std::uint64_t Core::next_ticket() {
+  return last_ticket_ = std::max(static_cast<std::uint64_t>(now_.count()) << 16, last_ticket_ + 1);
+}
+
+void Core::sort_queue() {
+  std::ranges::stable_sort(queue_, {}, [&](const Waiter& each) { return rank_in_queue(places_.at(each.id).request); });
+  next_observation_ = now_;
 }
 
 void Core::add_waiter(LeaseRequest request) {
@@ -57,6 +67,7 @@ void Core::add_waiter(LeaseRequest request) {
     return rank_in_queue(places_.at(other.id).request);
   });
   queue_.insert(position, as_waiter(request));
+  if (request.has_waited) next_look_at_predecessors_ = now_;
   Place& place = places_[request.id];
   place.request = std::move(request);
   update_waiter(place);
@@ -66,9 +77,9 @@ void Core::add_waiter(LeaseRequest request) {
 void Core::update_waiter(const Place& place) {
   const LeaseRequest& request = place.request;
   Waiter& seen = *std::ranges::find(queue_, request.id, &Waiter::id);
-  seen.needs = request.needs;
+  seen = as_waiter(request);
   seen.paused =
-      request.paused || request.only_watches || place.offer || (now_ < place.put_off_until && !place.keeps_claim);
+      seen.paused || request.only_watches || place.offer || (now_ < place.put_off_until && !place.keeps_claim);
 }
 
 void Core::remove_waiter(const std::string& id) {
@@ -76,6 +87,7 @@ void Core::remove_waiter(const std::string& id) {
     actions_.emplace_back(action::ForgetPlace{id});
   queue_.erase(std::ranges::find(queue_, id, &Waiter::id));
   places_.erase(id);
+  next_look_at_predecessors_ = now_;
 }
 
 void Core::leave(const std::string& id) {
@@ -141,7 +153,7 @@ void Core::owe_probes(const Strings& slots) {
   for (const auto& slot : slots) {
     const Needs needs{.requests = {slot}, .for_probe = true, .even_offline = true, .is_owed = true};
     if (std::ranges::any_of(queue_, [&](const Waiter& other) { return other.needs == needs; })) continue;
-    const std::uint64_t ticket = std::max(static_cast<std::uint64_t>(now_.count()) << 16, last_ticket_ + 1);
+    const std::uint64_t ticket = next_ticket();
     // No caller can choose such an id, as theirs have only hex digits.
     LeaseRequest request{.id = fmt::format("owed{:028x}", ticket),
                          .holder = {.kind = HolderKind::probe, .name = "after a failure"},
@@ -200,8 +212,9 @@ void Core::start_observation() {
       update_waiter(place);
     }
     has_only_takeovers = has_only_takeovers && takes_over_a_lease(leases_, request);
-    if (!competes_for_gpus(leases_, request)) continue;
+    if (!competes_for_gpus(leases_, request) || (!request.after.empty() && request.has_waited)) continue;
     has_competitor = true;
+    observe.asks_for_memory = observe.asks_for_memory || request.needs.vram != 0;
     // A library can take seconds to start, so a container relies on what `check` has noted.
     observe.asks_libraries =
         observe.asks_libraries || request.holder.kind == HolderKind::job || request.needs.for_probe;
@@ -217,7 +230,9 @@ void Core::start_observation() {
   }
   if (has_competitor) {
     const Capacities capacities = leased_capacities(inventory_, leases_and_offers());
-    observe.searched = without(inventory_.offered(), [&](std::size_t gpu) { return !capacities[gpu].has_room(); });
+    observe.searched = without(inventory_.offered(), [&](std::size_t gpu) {
+      return !capacities[gpu].has_room() && !(observe.asks_for_memory && capacities[gpu].has_room_for(1));
+    });
   }
   actions_.emplace_back(std::move(observe));
 }

@@ -11,6 +11,8 @@
 
 namespace gpuslot {
 
+constexpr std::size_t short_id_length = 8;
+
 enum class HolderKind {
   container,
   starting,  ///< a container that precreate has found GPUs for, and whose lease prestart will take over
@@ -44,8 +46,8 @@ struct Holder {
   /// stored, so the words are not.
   unsigned words = 0;
 
-  /// "container 3f2a91c07d11 (web)", "job 4711 (make)".
-  [[nodiscard]] std::string describe() const;
+  /// "container 3f2a91c07d11 (web)", "job 7be410d2 (make)". The id is that of its request or its lease.
+  [[nodiscard]] std::string describe(const std::string& id) const;
 };
 
 /// The GPUs that a scheduler has given to a job.
@@ -71,6 +73,8 @@ struct Needs {
   /// The foreign use that is the request's own. No waiter has it, so to other requests those GPUs stay foreign, and no
   /// earlier waiter seems to have reserved them.
   std::vector<pid_t> own_processes;
+  std::uint64_t vram = 0;  ///< unless 0, it shares one GPU with others that state their memory too
+  bool is_urgent = false;  ///< root has put it first
 
   bool operator==(const Needs&) const = default;
 };
@@ -81,6 +85,14 @@ inline bool are_cotenants(const Needs& one, const Needs& other) {
          one.allocation->scheduler == other.allocation->scheduler && !one.allocation->sharing_job.empty() &&
          !other.allocation->sharing_job.empty() && one.allocation->sharing_job != other.allocation->sharing_job;
 }
+
+/// A job that has to pass before another joins the queue.
+struct Predecessor {
+  std::string id;  ///< as much of it as the job keeps when it is queued again
+  uid_t uid = 0;   ///< since another user can choose the same id
+
+  bool operator==(const Predecessor&) const = default;
+};
 
 struct LeaseRequest {
   std::string id;  ///< of the waiter and of the lease that it becomes; or of the `starting` lease that it takes over
@@ -107,11 +119,20 @@ struct LeaseRequest {
   bool only_watches = false;    ///< it takes nothing, and is told when it would not have to wait
   bool wants_news = false;      ///< it is told what it waits for
   bool paused = false;          ///< it is stopped or frozen, or has not taken up an offer
+  bool is_detached = false;
+  std::vector<Predecessor> after;  ///< those that have yet to pass
+  std::optional<uid_t> first_by;   ///< who has asked that it go first, until that has been done
+  std::optional<Duration> place;   ///< the arrival that it counts as having, if its user has reordered their waiters
+  bool is_limit_changed = false;   ///< by `change`
+  bool outranks_slots = false;     ///< root has changed its time limit, so that of a slot does not hold for it
 };
 
-/// Owed probes come first, then the jobs that are queued again, and those who only watch last.
+/// Owed probes come first, then what root has put first with the latest in front, then the jobs that are queued again.
+/// Those who only watch come last.
 inline auto rank_in_queue(const LeaseRequest& request) {
-  return std::tuple(!request.needs.is_owed, !request.needs.is_requeued, request.only_watches, request.ticket);
+  const Needs& needs = request.needs;
+  return std::tuple(!needs.is_owed, needs.is_urgent ? ~request.ticket : UINT64_MAX, !needs.is_requeued,
+                    request.only_watches, request.ticket);
 }
 
 /// A request in the queue, as others see it.
@@ -119,14 +140,42 @@ struct Waiter {
   std::string id;
   Holder holder;  ///< with the process that waits
   Needs needs;
-  Duration since{};  ///< uptime
-  bool paused = false;
+  Duration since{};     ///< uptime
+  bool paused = false;  ///< it has no claim just now
+  // The rest is as in LeaseRequest.
+  std::vector<Predecessor> after;
+  std::optional<Duration> place;
+  std::optional<Duration> deadline;
+  std::optional<Duration> time_limit;
+  bool outranks_slots = false;
+
+  [[nodiscard]] Duration arrival() const { return place.value_or(since); }
+  [[nodiscard]] std::string describe() const { return holder.describe(id); }
 };
 
 inline Waiter as_waiter(const LeaseRequest& request) {
-  Waiter waiter{request.id, request.holder, request.needs, request.arrival, request.paused};
+  Waiter waiter{.id = request.id,
+                .holder = request.holder,
+                .needs = request.needs,
+                .since = request.arrival,
+                .paused = request.paused || !request.after.empty(),
+                .after = request.after,
+                .place = request.place,
+                .deadline = request.deadline,
+                .time_limit = request.time_limit,
+                .outranks_slots = request.outranks_slots};
   waiter.holder.processes = {request.asker};
   return waiter;
+}
+
+/// Enough of its request to ask what it would get.
+inline LeaseRequest as_request(const Waiter& waiter) {
+  return {.id = waiter.id,
+          .holder = waiter.holder,
+          .needs = waiter.needs,
+          .arrival = waiter.arrival(),
+          .time_limit = waiter.time_limit,
+          .outranks_slots = waiter.outranks_slots};
 }
 
 }  // namespace gpuslot

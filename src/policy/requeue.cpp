@@ -40,6 +40,10 @@ void Core::admit_successor(LeaseRequest& request) {
       failed->holder.processes.caller != request.holder.processes.caller)
     return;
   request.requeues = failed->requeues + 1;
+  if (failed->is_limit_changed && failed->ends) {
+    request.time_limit = *failed->ends - failed->since;
+    request.is_limit_changed = true;
+  }
   request.needs.is_requeued = request.has_waited = failed->is_replaced = true;
   actions_.emplace_back(action::KeepPlace{request});
   actions_.emplace_back(action::Store{*failed});

@@ -39,15 +39,48 @@ void Core::serve(const HostView& view) {
   std::map<std::string, std::size_t> lengths;  // each job has a line of its own for those inside it
   for (const Waiter& each : in_order(inventory_, leases_, served_, queue_)) {
     const Place& place = places_.at(each.id);
-    if (!place.offer && !place.request.only_watches) numbers[each.id] = ++lengths[each.needs.exclusive_in];
+    if (!place.offer && !place.request.only_watches && each.after.empty())
+      numbers[each.id] = ++lengths[each.needs.exclusive_in];
   }
   for (const auto& [place, obstacles] : round.listeners) {
     const std::string& id = place->request.id;
     const std::string number = numbers.contains(id) ? fmt::format("; number {} in the queue", numbers.at(id)) : "";
     // Again only if there is news, and a holder's age is none.
-    if (std::exchange(place->announced, number + obstacles.also) != number + obstacles.also)
+    std::string news = number + obstacles.also;
+    for (const std::size_t gpu : obstacles.candidates) news += conditions_[gpu].drained ? "; drained" : "";
+    if (std::exchange(place->announced, news) != news)
       actions_.emplace_back(action::Announce{id, describe(obstacles, round.held) + number});
   }
+}
+
+void Core::reject(std::size_t position, const Error& error, Round& round) {
+  Waiter& waiter = queue_[position];
+  actions_.emplace_back(action::Reject{places_.at(waiter.id).request, error});
+  round.gone.push_back(waiter.id);
+  waiter.paused = true;
+}
+
+Situation Core::situation_at(std::size_t position, const Round& round) const {
+  const std::span<const Waiter> all(queue_);
+  return {inventory_, conditions_, round.held, all.first(position), now_, all.subspan(position + 1), served_};
+}
+
+void Core::keep_behind_predecessors(std::size_t position, Round& round) {
+  Place& place = places_.at(queue_[position].id);
+  const LeaseRequest& request = place.request;
+  // What can never be met is refused while its caller is still there.
+  if (!request.has_waited) {
+    next_look_at_predecessors_ = now_;
+    const Decision decision = decide(situation_at(position, round), request);
+    if (const auto* refusal = std::get_if<Refuse>(&decision); refusal != nullptr && !refusal->why.empty())
+      return reject(position, Error(refusal->why, refusal->code), round);
+  }
+  const std::string obstacle = fmt::format("job {:.8} has not ended", request.after.front().id);
+  if (request.deadline && now_ >= *request.deadline) {
+    const std::string waited = format_duration(*request.deadline - request.arrival);
+    return reject(position, Error(fmt::format("{}; waited {}", obstacle, waited), Exit::timed_out), round);
+  }
+  keep_waiting(place, {.obstacles = {.also = obstacle}, .until = request.deadline}, round);
 }
 
 void Core::decide_for(std::size_t position, Round& round) {
@@ -55,11 +88,7 @@ void Core::decide_for(std::size_t position, Round& round) {
   const LeaseRequest& request = place.request;
   if (!place.is_observed || place.offer) return;
   const bool is_due = request.deadline && now_ >= *request.deadline;
-  const auto reject = [&](const Error& error) {
-    actions_.emplace_back(action::Reject{request, error});
-    round.gone.push_back(request.id);
-    queue_[position].paused = true;
-  };
+  if (!request.after.empty()) return keep_behind_predecessors(position, round);
 
   // What it was to be based on may have ended since the observation began, with no search made for this request.
   const Lease* job = request.job.empty() ? nullptr : lease(request.job);
@@ -68,8 +97,9 @@ void Core::decide_for(std::size_t position, Round& round) {
   if (const Lease* given_back = lease(request.id); given_back != nullptr && given_back->result) return;
   if (request.paused || now_ < place.put_off_until) {
     if (is_due) {
-      return reject(Error(request.paused ? "it was stopped or did not answer when its turn came" : place.put_off_for,
-                          !request.paused && place.keeps_claim ? Exit::failed : Exit::timed_out));
+      const Error error(request.paused ? "it was stopped or did not answer when its turn came" : place.put_off_for,
+                        !request.paused && place.keeps_claim ? Exit::failed : Exit::timed_out);
+      return reject(position, error, round);
     }
     return keep_waiting(place, {.obstacles = {.also = place.put_off_for}, .until = request.deadline}, round);
   }
@@ -77,10 +107,11 @@ void Core::decide_for(std::size_t position, Round& round) {
   const auto own_work = round.view.own_work.find(request.id);
   const bool has_own_work = own_work != round.view.own_work.end();
   const auto is_alike = [&](const std::pair<std::size_t, Wait>& earlier) {
-    return can_wait_behind(inventory_, queue_[earlier.first], request);
+    return can_wait_behind(inventory_, queue_[earlier.first], request) && earlier.second.holds_for(request);
   };
   const bool competes = competes_for_gpus(leases_, request);
-  const bool stands_in_line = !has_own_work && request.in_use.empty() && (competes || request.exclusive);
+  const bool stands_in_line =
+      !has_own_work && request.in_use.empty() && !request.outranks_slots && (competes || request.exclusive);
   if (const auto alike = std::ranges::find_if(round.waiting, is_alike);
       alike != round.waiting.end() && stands_in_line && !is_due) {
     return keep_waiting(place, {.obstacles = alike->second.obstacles, .until = request.deadline}, round);
@@ -88,9 +119,7 @@ void Core::decide_for(std::size_t position, Round& round) {
 
   LeaseRequest asked = request;
   if (has_own_work) asked.needs.own_processes = own_work->second;
-  const std::span<const Waiter> all(queue_);
-  const Situation situation{inventory_, conditions_, round.held, all.first(position), now_, all.subspan(position + 1),
-                            served_};
+  const Situation situation = situation_at(position, round);
   Decision decision = decide(situation, asked);
   if (auto* grant = std::get_if<Grant>(&decision)) return make_offer(place, std::move(*grant), round);
   const bool is_reclaiming = reclaim_for(situation, asked);
@@ -99,7 +128,7 @@ void Core::decide_for(std::size_t position, Round& round) {
     return keep_waiting(place, *wait, round);
   }
   const Refuse& refusal = std::get<Refuse>(decision);
-  if (!refusal.why.empty()) return reject(Error(refusal.why, refusal.code));
+  if (!refusal.why.empty()) return reject(position, Error(refusal.why, refusal.code), round);
   if (const Duration latest = request.deadline.value() + time_to_reclaim; is_reclaiming && now_ < latest)
     return keep_waiting(place, {.obstacles = refusal.obstacles, .until = latest}, round);
   // A waiter that has been stopped since it was last checked must not cost this one its GPU.
@@ -113,9 +142,9 @@ void Core::decide_for(std::size_t position, Round& round) {
     add_once(round.reservers, id);
   }
   if (!unchecked.empty()) return round.look_again(now_);
-  reject(Error(fmt::format("{}; waited {}. See: gpuslot status", describe(refusal.obstacles, round.held),
-                           format_duration(request.deadline.value() - request.arrival)),
-               refusal.code));
+  const std::string why = fmt::format("{}; waited {}. See: gpuslot status", describe(refusal.obstacles, round.held),
+                                      format_duration(request.deadline.value() - request.arrival));
+  reject(position, Error(why, refusal.code), round);
 }
 
 // Returns whether leases that linger are all that stands in the request's way. Those then give way.

@@ -46,9 +46,7 @@ void require_sound_gpus(const Inventory& inventory, const Conditions& conditions
       "end that job, and start it again");
 }
 
-}  // namespace
-
-Demand demand_of(const Inventory& inventory, const Needs& needs, uid_t uid) {
+Demand demand_for_whole_gpus(const Inventory& inventory, const Needs& needs, uid_t uid) {
   if (!needs.allocation) return resolve(inventory, needs.requests, needs.min_vram, uid);
   const Selection gpus = inventory.find(needs.allocation->gpus);
   const auto first_choice = pick_among(inventory, idle_capacities(inventory), needs, gpus);
@@ -69,6 +67,21 @@ Demand demand_of(const Inventory& inventory, const Needs& needs, uid_t uid) {
       slot = static_cast<std::size_t>(whole - inventory.slots.begin());
     }
   }
+  return demand;
+}
+
+}  // namespace
+
+Demand demand_of(const Inventory& inventory, const Needs& needs, uid_t uid) {
+  if (needs.vram == 0) return demand_for_whole_gpus(inventory, needs, uid);
+  Needs large_enough = needs;
+  large_enough.min_vram = std::max(needs.min_vram, needs.vram);
+  Demand demand = demand_for_whole_gpus(inventory, large_enough, uid);
+  if (demand.size(inventory) > 1) {
+    throw Error(fmt::format("--vram is for a share of one GPU, and '{}' asks for several", join(needs.requests, " ")),
+                "ask for one, or use --min-vram for whole GPUs", Exit::usage);
+  }
+  demand.vram = needs.vram;
   return demand;
 }
 

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "policy/gaps.hpp"
 #include "policy/order.hpp"
 #include "policy/subset.hpp"
 #include "sys/error.hpp"
@@ -62,16 +63,48 @@ class UserLimit {
   std::map<uid_t, std::pair<const Waiter*, std::size_t>> oldest_;  ///< with the slots that it wants
 };
 
+/// The shared GPUs that have to take no new holders, so that a waiter that has reserved only `free` gets the rest in
+/// the end. Those that have promised least are chosen. Their promises can then only fall, so the choice comes to rest.
+Selection gpus_to_empty(const Inventory& inventory, const Capacities& capacities, const Demand& demand,
+                        const Selection& free) {
+  const auto is_no_choice = [&](std::size_t gpu) {
+    const Capacity& capacity = capacities[gpu];
+    const bool takes_more =
+        capacity.sharing.holders > 0 ? !capacity.sharing.is_closed : demand.vram != 0 && capacity.has_room();
+    return !takes_more || !capacity.usable || capacity.sharing.room < demand.vram;
+  };
+  Selection shared = without(demand.candidates(inventory), is_no_choice);
+  if (shared.empty() || pick(inventory, capacities, demand)) return {};
+  const auto is_single = [&](std::size_t slot) { return inventory.slots[slot].gpus.size() == 1; };
+  const bool has_choice = demand.vram != 0 || (demand.gpus.empty() && demand.pools.size() == 1 &&
+                                               std::ranges::all_of(demand.pools[0].slots, is_single));
+  if (!has_choice) return shared;
+  std::ranges::stable_sort(shared, {}, [&](std::size_t gpu) {
+    return std::pair(capacities[gpu].sharing.promised, capacities[gpu].holders);
+  });
+  shared.resize(std::min(shared.size(), demand.size(inventory) - free.size()));
+  return shared;
+}
+
 /// Counts what a waiter reserves into `taken`, and returns that.
 Selection reserve(const Situation& situation, const Waiter& waiter, const Demand& demand, Capacities& taken) {
   const Inventory& inventory = situation.inventory;
   Needs needs = waiter.needs;
   // These need a shared GPU to empty, so they reserve even one that still has holders.
   const bool takes_all = std::exchange(needs.every_share, false) || needs.for_probe;
-  Selection gpus = needs.for_probe
-                       ? demand.candidates(inventory)
-                       : partial_pick(inventory, capacities_for(needs, taken, situation.conditions), demand);
+  const Capacities available = capacities_for(needs, taken, situation.conditions);
+  Selection gpus = needs.for_probe ? demand.candidates(inventory) : partial_pick(inventory, available, demand);
+  if (demand.vram != 0 && !gpus.empty()) {
+    taken[gpus[0]].sharing = available[gpus[0]].sharing;
+    taken[gpus[0]].add_share(demand.vram);
+    return gpus;
+  }
   for (const std::size_t gpu : gpus) taken[gpu].holders += takes_all ? taken[gpu].shares : 1;
+  for (const std::size_t gpu : gpus_to_empty(inventory, available, demand, gpus)) {
+    taken[gpu].holders += taken[gpu].shares;
+    add_once(gpus, gpu);
+  }
+  for (const std::size_t gpu : gpus) taken[gpu].sharing.is_closed = true;
   return gpus;
 }
 
@@ -96,23 +129,29 @@ Turn take_turn(const Situation& situation, const std::vector<const Waiter*>& ahe
     return pick(inventory, capacities_for(request.needs, taken, situation.conditions), demand);
   };
   Turn turn{pick_ours()};
+  const bool seeks_gap = turn.gpus && may_have_gaps(situation);
+  std::vector<Reservation> reservations;
   std::vector<const Waiter*> fruitless;  // a long queue has few different needs
   for (const Waiter* waiter : ahead) {
-    if (!turn.gpus) break;
+    if (!turn.gpus && !seeks_gap) break;
     const auto is_the_same = [&](const Waiter* other) {
       return other->needs == waiter->needs && are_treated_alike(inventory, other->holder.uid, waiter->holder.uid);
     };
     if (waiter->paused || std::ranges::any_of(fruitless, is_the_same)) continue;
-    const auto theirs = claim_of(situation, *waiter);
+    auto theirs = claim_of(situation, *waiter);
     const bool may = theirs && limit.allows(waiter, waiter->holder.uid, waiter->needs, *theirs);
-    if (Selection gpus = may ? reserve(situation, *waiter, *theirs, taken) : Selection{}; gpus.empty()) {
+    Selection gpus = may ? reserve(situation, *waiter, *theirs, taken) : Selection{};
+    if (gpus.empty()) {
       fruitless.push_back(waiter);
-    } else {
-      turn.reservers.push_back(waiter);
-      turn.reserved = std::move(gpus);
-      turn.gpus = pick_ours();
+      continue;
     }
+    reservations.push_back({waiter, std::move(theirs).value(), gpus});
+    if (!turn.gpus) continue;
+    turn.reservers.push_back(waiter);
+    turn.reserved = std::move(gpus);
+    turn.gpus = pick_ours();
   }
+  if (!turn.gpus && seeks_gap) fill_gap(situation, request, demand, reservations, taken, turn);
   return turn;
 }
 

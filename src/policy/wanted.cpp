@@ -54,8 +54,7 @@ bool is_wanted_gone(const Situation& situation, const Leases& idle, const Lease&
   Leases leases = situation.leases;
   std::vector<Waiter> unserved;  // a long queue has few different needs
   for (const Waiter& waiter : situation.earlier) {
-    const LeaseRequest request{
-        .id = waiter.id, .holder = waiter.holder, .needs = waiter.needs, .arrival = waiter.since};
+    const LeaseRequest request = as_request(waiter);
     const auto is_alike = [&](const Waiter& other) { return can_wait_behind(inventory, other, request); };
     if (waiter.paused || waiter.needs.for_probe || !waiter.needs.exclusive_in.empty() ||
         std::ranges::count(leases, waiter.id, &Lease::id) > 0 || std::ranges::any_of(unserved, is_alike))

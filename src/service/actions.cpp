@@ -117,6 +117,21 @@ void Service::carry_out(const action::CheckWaiter& check_waiter) {
   }
 }
 
+void Service::carry_out(const action::FindEndings& find) {
+  const auto found = [this](const std::vector<PredecessorsEnd>& endings) { core().found_endings(endings); };
+  const auto failed = [found](const Error& error) {
+    note_failure("find out how a job has ended", error);
+    found({});
+  };
+  scribe_.after_writing([this, jobs = find.jobs, found, failed] {
+    workers_.run<task::find_predecessors_ends>({Lane::Kind::slow}, time_for_a_step, jobs, found, failed);
+  });
+}
+
+void Service::carry_out(const action::Dismiss& dismiss) {
+  send_away(dismiss.request, dismiss.is_lost ? "lost" : "cancelled", "as " + dismiss.why, false);
+}
+
 void Service::carry_out(const action::Store& store) {
   store_.put_soon(lease_path(store.lease.id), lease_text(store.lease));
 }

@@ -31,7 +31,7 @@ void Service::handle(Caller& caller, const request::Finish& finish, Fd /*process
     return send(caller.number, reply::Done{});
   }
   caller.awaited = finish.id;
-  core().finish(finish.id, finish.exit_code, finish.has_leftovers);
+  core().finish(finish.id, finish.exit_code, finish.has_leftovers, finish.was_cut_off);
 }
 
 // It removes no live container's lease, so a repeated poststop cannot free the GPU of a container that has been started
@@ -104,26 +104,57 @@ void Service::handle(Caller& caller, const request::CheckSlot& check_slot, Fd /*
 }
 
 void Service::handle(Caller& caller, const request::Cancel& cancel, Fd /*process*/) {
+  const std::string why = "by " + user_mark(caller.peer.uid) + (cancel.reason.empty() ? "" : ": " + cancel.reason);
   for (const auto& id : cancel.ids) {
-    if (const LeaseRequest* waiter = core_.waiter(id)) cancel_waiter(LeaseRequest(*waiter), caller.peer.uid);
+    if (const LeaseRequest* waiter = core_.waiter(id)) cancel_waiter(LeaseRequest(*waiter), why);
     core().cancel(id, caller.peer.uid, cancel.reason);
   }
   settle();  // so that the caller finds it in the files
   send(caller.number, reply::Done{});
 }
 
-void Service::cancel_waiter(const LeaseRequest& waiter, uid_t by) {
-  Event event = request_event("cancelled", waiter, "by " + user_name(by));
+void Service::cancel_waiter(const LeaseRequest& waiter, const std::string& why) {
+  core().leave(waiter.id);
+  send_away(waiter, "cancelled", why, true);  // it may be stopped
+}
+
+void Service::send_away(const LeaseRequest& waiter, const char* event_type, const std::string& why, bool signals) {
+  Event event = request_event(event_type, waiter, with_user_names(why));
   event.exit_code = 128 + SIGTERM;
   scribe_.record(event);
-  core().leave(waiter.id);
-  send_to(waiter.id, reply::Cancelled{by});
+  const bool would_ask_again = caller_for(waiter.id) == nullptr;
+  send_to(waiter.id, reply::Cancelled{why});
   unbind(waiter.id);
-  // It may be stopped, or not connected just now, when it would ask again.
+  if (!signals && !would_ask_again) return;
   if (const auto process = process_of_user(waiter.asker, waiter.holder.uid)) {
     process->signal(SIGTERM);
     process->signal(SIGCONT);
   }
+}
+
+void Service::handle(Caller& caller, const request::Change& change, Fd /*process*/) {
+  refresh_host();
+  const uid_t by = caller.peer.uid;
+  // Either all of it is done, or none.
+  if (change.goes_first && core_.waiter(change.id) == nullptr)
+    throw Error(fmt::format("{:.8} does not wait, so it cannot go first. See: gpuslot status", change.id));
+  Strings changes;
+  if (change.time_limit) {
+    const Duration limit = core().change_limit(change.id, by, *change.time_limit, change.adds_time);
+    changes.push_back("has a time limit of " + format_duration(limit));
+  }
+  if (change.goes_first) {
+    core().put_first(change.id, by);
+    changes.emplace_back(by == 0 ? "goes before all others" : "goes before its user's others");
+  }
+  if (changes.empty()) throw Error("there is nothing to change", Exit::usage);
+  const LeaseRequest* waiter = core_.waiter(change.id);
+  Event event =
+      waiter != nullptr ? request_event("changed", *waiter, "") : lease_event("changed", *core_.lease(change.id));
+  event.message = fmt::format("by {}: it {}", user_name(by), join(changes, ", and "));
+  scribe_.record(event);
+  settle();  // so that the caller finds it in the files
+  send(caller.number, reply::Done{fmt::format("{} {}", event.holder, join(changes, ", and "))});
 }
 
 void Service::lose_waiter(const std::string& id, const std::string& why, int signal) {

@@ -9,15 +9,14 @@ constexpr std::size_t longest_text = 8192;
 constexpr std::size_t most_items = 1024;
 constexpr std::size_t most_notes = 32;
 constexpr Duration longest_time = std::chrono::hours(24 * 366);
+constexpr std::uint64_t largest_share = std::uint64_t{1} << 52;
 
 void require_form(bool holds, const char* what) {
   if (!holds) throw Error(fmt::format("the request is malformed: {}", what), Exit::usage);
 }
 
 /// The service's own ids have other letters too, so no caller can choose one of those.
-void require_callers_id(const std::string& id) {
-  require_form(id.size() == 32 && id.find_first_not_of("0123456789abcdef") == std::string::npos, "its id");
-}
+void require_callers_id(const std::string& id) { require_form(id.size() == 32 && is_hex(id), "its id"); }
 
 void require_form(const request::Ask& ask) {
   require_callers_id(ask.id);
@@ -37,6 +36,12 @@ void require_form(const request::Ask& ask) {
   require_form(ask.fault_code.value_or(1) >= 1 && ask.fault_code.value_or(1) <= 255, "its fault code");
   require_form(!ask.selectors || (ask.selectors >= Selectors::all && ask.selectors <= Selectors::automatic),
                "its selectors");
+  require_form(ask.vram == 0 || (ask.kind == HolderKind::job && !ask.exclusive && ask.vram <= largest_share),
+               "its share");
+  require_form(ask.after.empty() || (ask.is_run && ask.after.size() <= most_predecessors), "too many jobs to wait for");
+  for (const Predecessor& job : ask.after)
+    require_form(job.id.size() >= shortest_id && job.id.size() <= lasting_id_length && is_hex(job.id),
+                 "a job to wait for");
   for (const auto& time : {ask.wait, ask.time_limit, ask.idle_limit})
     require_form(time <= longest_time, "a time is too long");
 }
@@ -121,6 +126,12 @@ class RightsCheck {
     for (const auto& id : cancel.ids) require_own(id, true);
   }
 
+  void operator()(const request::Change& change) const {
+    require_form(change.time_limit <= longest_time && change.time_limit != Duration(0), "its time limit");
+    require_callers_id(change.id);
+    require_own(change.id, true);
+  }
+
   // The process is signalled with the peer's own rights.
   void operator()(const request::CancelStranger& /*cancel*/) const {}
   void operator()(const request::Sync& /*sync*/) const {}
@@ -140,7 +151,7 @@ class RightsCheck {
     for (const Holder* holder :
          {lease != nullptr ? &lease->holder : nullptr, waiter != nullptr ? &waiter->holder : nullptr}) {
       if (holder == nullptr || holder->uid == peer_.uid || (or_root && peer_.uid == 0)) continue;
-      throw Error(fmt::format("{} belongs to {}", holder->describe(), user_mark(holder->uid)));
+      throw Error(fmt::format("{} belongs to {}", holder->describe(id), user_mark(holder->uid)));
     }
   }
 
@@ -166,7 +177,8 @@ LeaseRequest lease_request_of(const Peer& peer, const request::Ask& ask, Duratio
                    .allocation = ask.allocation,
                    .for_probe = is_probe,
                    .even_offline = is_probe && ask.even_offline,
-                   .min_vram = ask.min_vram};
+                   .min_vram = ask.min_vram,
+                   .vram = ask.vram};
   if (ask.wait) request.deadline = now + *ask.wait;
   request.time_limit = ask.time_limit;
   request.idle_limit = ask.idle_limit;
@@ -179,6 +191,9 @@ LeaseRequest lease_request_of(const Peer& peer, const request::Ask& ask, Duratio
   request.in_use = ask.in_use;
   request.only_watches = ask.only_watches;
   request.wants_news = ask.wants_news;
+  request.is_detached = ask.is_detached;
+  request.after = ask.after;
+  if (ask.goes_first) request.first_by = peer.uid;
   return request;
 }
 

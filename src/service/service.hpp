@@ -132,11 +132,13 @@ class Service {
   void handle(Caller& caller, const request::Examine& examine, Fd process);
   void handle(Caller& caller, const request::CheckSlot& check_slot, Fd process);
   void handle(Caller& caller, const request::Cancel& cancel, Fd process);
+  void handle(Caller& caller, const request::Change& change, Fd process);
   void handle(Caller& caller, const request::CancelStranger& cancel, Fd process);
   void handle(Caller& caller, const request::Sync& sync, Fd process);
   void handle(Caller& caller, const request::StepOut& step_out, Fd process);
   void handle(Caller& caller, const request::Reclaim& reclaim, Fd process);
-  void cancel_waiter(const LeaseRequest& waiter, uid_t by);
+  void cancel_waiter(const LeaseRequest& waiter, const std::string& why);
+  void send_away(const LeaseRequest& waiter, const char* event_type, const std::string& why, bool signals);
   void lose_waiter(const std::string& id, const std::string& why, int signal);
   Lane lane_for_inquiry(const Caller& caller) const;
   Workers::OnFailure pass_failure_to(const Caller& caller);
@@ -161,6 +163,8 @@ class Service {
   void carry_out(const action::Judge& judge);
   void carry_out(const action::TellEnd& end);
   void carry_out(const action::Release& release);
+  void carry_out(const action::FindEndings& find);
+  void carry_out(const action::Dismiss& dismiss);
   void set_up_again();
   Workers::OnFailure fail_step(const Lease& lease, const char* what);
 

@@ -9,10 +9,12 @@
 #include "faults/examination.hpp"
 #include "faults/fault_log.hpp"
 #include "faults/foreign_log.hpp"
+#include "faults/holder_memory.hpp"
 #include "faults/notices.hpp"
 #include "faults/trespass.hpp"
 #include "faults/trespass_watch.hpp"
 #include "inventory/store.hpp"
+#include "leases/endings.hpp"
 #include "leases/last_holders.hpp"
 #include "leases/table.hpp"
 #include "observe/card_work.hpp"
@@ -89,8 +91,10 @@ HostView observe(const ObserveOrder& order) {
   const Selection searched = without(wanted.searched, [&](std::size_t gpu) {
     return gpu >= inventory.gpus.size() || contains(order.stuck, inventory.gpus[gpu].id.card());
   });
-  HostView view{observe_conditions(inventory, searched, {wanted.asks_libraries ? ask_linked_libraries : nullptr, true},
-                                   is_stuck)};
+  const UseSearch search{.ask_libraries = wanted.asks_libraries ? ask_linked_libraries : nullptr,
+                         .may_note = true,
+                         .wants_memory = wanted.asks_for_memory};
+  HostView view{observe_conditions(inventory, searched, search, is_stuck)};
   gpu_being_checked() = -1;
   for (const LeaseRequest& request : wanted.with_own_work) {
     if (auto own = own_work_of(request, view.conditions); !own.empty()) view.own_work[request.id] = std::move(own);
@@ -115,11 +119,37 @@ bool tell(const action::Warn& warning) {
 
 Ruling judge(const action::Judge& order) {
   const Lease& lease = order.lease;
+  // Before the probe, as a neighbour may give its excess back.
+  std::map<std::string, std::uint64_t> memory;
+  if (lease.share && order.failed) {
+    attempt("read the memory of a holder's neighbours",
+            [&] { memory = memory_of_sharers(current_inventory(), lease, live_leases()); });
+  }
   const auto [verdict, owed] = examine_at_end(current_inventory(), lease, order.failed, kernel_news());
   if (lease.is_logged() && !lease.standby)
     attempt("note how a holder has ended", [&] { note_result(lease, order.failed && lease.result->exit_code != 0); });
-  return {verdict.lines(), verdict.blames_host(), !verdict.trespassers.empty(), owed,
-          verdict.faults.empty() ? "" : verdict.faults.front()};
+  return {verdict.lines(),
+          verdict.blames_host(),
+          !verdict.trespassers.empty(),
+          owed,
+          verdict.faults.empty() ? "" : verdict.faults.front(),
+          memory};
+}
+
+std::vector<PredecessorsEnd> find_predecessors_ends(const std::vector<Predecessor>& jobs) {
+  std::map<uid_t, Strings> by_user;
+  for (const Predecessor& job : jobs) by_user[job.uid].push_back(job.id);
+  std::vector<PredecessorsEnd> ends;
+  for (const auto& [uid, ids] : by_user) {
+    const auto endings = find_endings(ids, uid);
+    for (std::size_t index = 0; index < ids.size(); ++index) {
+      const Ending ending = endings[index].value_or(Ending{1, "has gone, and the log does not say how it ended"});
+      const std::string failure = ending.is_cancelled ? "was cancelled" : ending.status == 0 ? "" : ending.how;
+      // Down a long chain, each reason would otherwise hold all those before it.
+      ends.push_back({{ids[index], uid}, shortened(failure, longest_name), ending.is_lost});
+    }
+  }
+  return ends;
 }
 
 Strings clean(const Lease& lease) { return clean_for_new_user(current_inventory(), lease); }
@@ -133,6 +163,10 @@ Measurement measure(const Measurement& last) {
   if (!is_final || last.lease.fault) {
     now.signs = read_holder_work(inventory, last.lease, live_leases(), last.skips_cards);
     now.reading = use_between(last.signs, now.signs);
+  }
+  if (last.lease.share && !last.skips_cards) {
+    const auto memory = memory_of_holders(inventory, {last.lease}, live_leases());
+    if (!memory.empty()) now.reading.memory_used = memory.begin()->second;
   }
   now.reading.is_final = is_final;
   now.reading.obstacle = now.signs.cards.obstacle;

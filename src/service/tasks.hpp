@@ -13,15 +13,16 @@
 namespace gpuslot {
 
 GPUSLOT_SPARSE_JSON(inline, Condition, state, reason, ends_silently, left_its_driver, foreign_processes, needs_setup,
-                    host_index, drained, last_failure, fails_checks, is_outage)
+                    host_index, drained, last_failure, fails_checks, is_outage, idle_vram, hides_memory)
 GPUSLOT_JSON_FIELDS(HostView, conditions, own_work)
 GPUSLOT_JSON_FIELDS(Remains, count, names, may_use_gpu, encloses_a_lease, strays)
-GPUSLOT_JSON_FIELDS(UseReading, kind, obstacle, is_final, least_pause, is_costly, is_stalled, age)
+GPUSLOT_JSON_FIELDS(UseReading, kind, obstacle, is_final, least_pause, is_costly, is_stalled, age, memory_used)
+GPUSLOT_JSON_FIELDS(PredecessorsEnd, job, failure, is_lost)
 GPUSLOT_JSON_FIELDS(CardFault, gpu, cause)
 GPUSLOT_JSON_FIELDS(HolderExit, code, never_ran)
 
 namespace action {
-GPUSLOT_JSON_FIELDS(Observe, searched, asks_libraries, with_own_work)
+GPUSLOT_JSON_FIELDS(Observe, searched, asks_libraries, with_own_work, asks_for_memory)
 GPUSLOT_JSON_FIELDS(Signal, lease, inside, kind)
 GPUSLOT_JSON_FIELDS(Judge, lease, failed)
 GPUSLOT_JSON_FIELDS(Warn, lease, text)
@@ -45,6 +46,7 @@ Remains signal(const action::Signal& order);
 bool tell(const action::Warn& warning);
 Ruling judge(const action::Judge& order);
 Strings clean(const Lease& lease);
+std::vector<PredecessorsEnd> find_predecessors_ends(const std::vector<Predecessor>& jobs);
 
 struct Measurement {
   Lease lease;

@@ -49,8 +49,10 @@ void Service::carry_out(const action::Measure& measure) {
     measured(now);
   };
   const Inventory& inventory = core_.inventory();
-  workers_.run<task::measure>({Lane::Kind::watch}, time_to_read_work(inventory, held_gpus(inventory, measure.lease)),
-                              task::Measurement{measure.lease, watch.signs, skips_cards}, measured, failed);
+  const Duration timeout = time_to_read_work(inventory, held_gpus(inventory, measure.lease)) +
+                           (measure.lease.share ? time_for_libraries(inventory.gpus) : Duration(0));
+  workers_.run<task::measure>({Lane::Kind::watch}, timeout, task::Measurement{measure.lease, watch.signs, skips_cards},
+                              measured, failed);
 }
 
 void Service::carry_out(const action::Patrol& /*patrol*/) {

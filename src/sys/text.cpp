@@ -54,6 +54,13 @@ Strings split(std::string_view text, char separator) {
   return pieces;
 }
 
+std::string_view take_last_line(std::string_view& text) {
+  const std::size_t newline = text.rfind('\n');
+  const std::string_view line = text.substr(newline + 1);
+  text.remove_suffix(std::min(text.size(), line.size() + 1));
+  return line;
+}
+
 std::string join(const Strings& pieces, std::string_view separator) {
   std::string result;
   for (const auto& piece : pieces) {

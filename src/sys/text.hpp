@@ -19,6 +19,8 @@ std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
 /// The pieces between separators; an empty text has none.
 Strings split(std::string_view text, char separator);
+/// Takes the last line off the text, and returns it without a newline.
+std::string_view take_last_line(std::string_view& text);
 std::string join(const Strings& pieces, std::string_view separator);
 
 /// The whole text as a number, or nothing.
@@ -36,6 +38,11 @@ std::optional<unsigned> number_after(std::string_view prefix, std::string_view n
 
 /// Whether the text has only ASCII letters, digits and characters from `others`.
 bool is_made_of(std::string_view text, std::string_view others);
+
+/// Whether it has only hex digits in lower case, as an id does.
+inline bool is_hex(std::string_view text) {
+  return text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
 
 /// In single quotes, for a message.
 std::string quote(std::string_view text);

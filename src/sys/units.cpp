@@ -114,8 +114,39 @@ std::string format_cpus(const CpuSet& cpus) {
   return join(ranges, ",");
 }
 
-std::optional<Duration> parse_date(std::string_view text) {
+namespace {
+
+std::tm local_parts(Duration since_1970) {
+  const std::time_t seconds = std::chrono::floor<std::chrono::seconds>(since_1970).count();
+  std::tm parts{};
+  localtime_r(&seconds, &parts);
+  return parts;
+}
+
+/// A day is not always 24 hours long, so this counts by the calendar.
+std::string local_date(Duration now, int days_back) {
+  std::tm parts = local_parts(now);
+  parts.tm_mday -= days_back;
+  timegm(&parts);
+  return fmt::format("{}-{:02}-{:02}", parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday);
+}
+
+}  // namespace
+
+std::string format_local_time(Duration since_1970) {
+  const std::tm parts = local_parts(since_1970);
+  return fmt::format("{} {:02}:{:02}:{:02}", local_date(since_1970, 0), parts.tm_hour, parts.tm_min, parts.tm_sec);
+}
+
+std::optional<Duration> parse_date(std::string_view text, Duration now) {
   std::string date(trim(text));
+  for (const auto& [word, days_back] : {std::pair{"today", 0}, {"yesterday", 1}}) {
+    if (lower(date).starts_with(word)) date.replace(0, std::string_view(word).size(), local_date(now, days_back));
+  }
+  if (date.find(':') <= 2) {
+    const auto of_today = parse_date("today " + date, now);
+    return of_today > now ? parse_date("yesterday " + date, now) : of_today;
+  }
   const bool is_utc = date.ends_with('Z');
   if (is_utc) date.pop_back();
   std::ranges::replace(date, 'T', ' ');

@@ -29,10 +29,12 @@ inline Duration from_seconds(double seconds) {
   return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
 }
 /// "2026-01-31", "2026-01-31 08:00" or "2026-01-31T08:00:00Z", as time since 1970. It is local time unless it ends in
-/// Z.
-std::optional<Duration> parse_date(std::string_view text);
+/// Z. "today" and "yesterday" stand for their dates, and "08:00" alone is the last such time before `now`.
+std::optional<Duration> parse_date(std::string_view text, Duration now);
 
 /// "2026-01-31T08:00:00Z".
 std::string format_time(Duration since_1970);
+/// "2026-01-31 09:00:00", in the user's time zone.
+std::string format_local_time(Duration since_1970);
 
 }  // namespace gpuslot

@@ -211,6 +211,41 @@ def waiters(world):
     report("that among 100 waiters, against 10", handoffs[100, 1][0] / handoffs[10, 1][0], 10)
 
 
+def backfill(world):
+    """1,000 waiters with different limits stand behind one for every GPU. None fits the gap, and the timed job does."""
+    world.fresh("eight-instinct")
+    world.running_job("slot0", flags=["--time-limit=2h"])
+    world.waiting_job("all")
+    world.run("sh", "-ec", "for i in $(seq 1200 -1 201); do gpuslot run --detach --output /dev/null --time-limit ${i}m true; done", user="ci1")
+    command("gpuslot run -- /bin/true, into a gap before 1,000 waiters", None, GPUSLOT, "run", "--time-limit=1m", "--", "/bin/true")
+    command("gpuslot status, with those waiters", None, GPUSLOT, "status", rounds=10)
+    before = len(world.events("--event=leased"))
+    world.gpuslot("drain", "--wait=0", code=75)
+    short = [subprocess.Popen(["gpuslot", "run", "--gpu=slot1", "--time-limit=1m", "/bin/true"]) for _ in range(100)]
+    until(lambda: len(list(QUEUE.glob("*.json"))) == 1101)
+    world.gpuslot("resume")
+    assert [job.wait() for job in short] == [0] * 100
+    times = [event["unix_time"] for event in world.events("--event=leased")][before:]
+    report("a freed GPU to the next that fits a gap, behind 1,000 waiters", (times[-1] - times[0]) / 99 / time_command("/bin/true")[0], 4)
+    world.gpuslot("cancel", "--all")
+    subprocess.run([f"{os.environ['GPUSLOT_BUILD']}/tests/week"], check=True)
+
+
+def records(world):
+    """One user has 100,000 jobs, with a command for each."""
+    world.fresh("eight-instinct")
+    world.gpuslot("run", "true")
+    now = int(time.time() * 1000)
+    with open("/var/lib/gpuslot/jobs.tsv", "a") as ledger, open(f"{os.environ['XDG_STATE_HOME']}/gpuslot/commands", "a") as commands:
+        for job in range(100_000):
+            ledger.write(f"\nj\t{now}\t600000\t2000\t1\t{int(job % 1000 == 0)}\t{job:012x}\troot\tslot{job % 8}\tpython3\t")
+            commands.write(f'\n{job:012x} {{"command":"python3 train.py --seed {job}","directory":"/srv/work","time":{now}}}')
+    _, for_report, _ = time_command(GPUSLOT, "report", rounds=20)
+    for flags, target in (([], 1), (["--failed"], 1), (["--json"], None)):
+        report(f"gpuslot jobs {' '.join(flags)} over 100,000 records, against report",
+               time_command(GPUSLOT, "jobs", *flags, rounds=20 if target else 2, stderr=subprocess.DEVNULL)[1] / for_report, target)
+
+
 def submit(world, count):
     return world.run("sh", "-ec", f"for i in $(seq {count}); do gpuslot run --detach --output /dev/null true; done", user="ci1").stdout.split()
 
@@ -354,7 +389,7 @@ def containers(world):
     command("cdi generate, 63 partitions", 25, GPUSLOT, "cdi", "generate")
 
 
-PARTS = {part.__name__: part for part in (starts, containers, guard, ten_times_the_slots, waiters, service, detached_jobs)}
+PARTS = {part.__name__: part for part in (starts, containers, guard, ten_times_the_slots, waiters, backfill, records, service, detached_jobs)}
 
 
 def main():

@@ -44,7 +44,8 @@ def any_ask():
            "requests": [dice.choice(["any", "any", "all", "slot0", "slot1", "slot2", "slot3"])], "wait": dice.choice([0, 50, 100000])}
     extras = {"may_join": True, "named_job": any_id(), "inherited_job": any_id(), "time_limit": dice.choice([0, 1, -5]), "idle_limit": 1,
               "exclusive": True, "standby": True, "even_offline": True, "gives_back": True, "only_watches": True, "in_use": targets["gpus"],
-              "allocation": {"scheduler": "slurm", "gpus": targets["gpus"], "sharing_job": "7"}, "words": 1 << 31, "name": "\x1b[2J", "uid": 0}
+              "allocation": {"scheduler": "slurm", "gpus": targets["gpus"], "sharing_job": "7"}, "words": 1 << 31, "name": "\x1b[2J", "uid": 0,
+              "vram": 1 << 30, "goes_first": True, "is_detached": True, "after": [{"id": any_id()[:24], "uid": dice.choice([0, os.getuid()])}]}
     return ask | {key: value for key, value in extras.items() if dice.random() < (0.5 if key == "may_join" else 0.12)}
 
 
@@ -61,6 +62,7 @@ def any_message():
         {"type": "examine", "id": any_id(), "has_failed": True}, {"type": "check-slot", "slot": dice.choice(["slot0", "slot1", "slot2"])},
         {"type": "hold", "id": any_id(), "gpus": targets["gpus"], "inside": any_id()}, *[{"type": "cancel", "ids": [any_id()]}] * 3,
         {"type": "cancel-stranger"}, {"type": "step-out", "is_in_schedulers_job": dice.random() < 0.5}, {"type": "reclaim", "gpus": ["0000:09:00.0"]},
+        {"type": "change", "id": any_id(), "goes_first": dice.random() < 0.5, "time_limit": dice.choice([None, 1, 10**7]), "adds_time": dice.random() < 0.5},
         {"type": "sync", "looks_for_foreign_use": dice.random() < 0.2}])
     if dice.random() < 0.05:
         message = message | {dice.choice(list(message)): dice.choice([None, -1, 1 << 70, "", [], {}, "x" * 5000])}

@@ -31,9 +31,9 @@ def test_the_first_screen_fits_and_keeps_services_and_scripts_for_help_all(world
     names = set(world.gpuslot("complete").stdout.split())
     listed = re.findall(r"^(Use|Operate|Integrate|) +(\S+(?:, \S+)?)  ", screen, re.M)
     assert [group for group, _ in listed if group] == ["Use", "Operate", "Integrate"]
-    assert {name for _, row in listed for name in row.split(", ")} == names - HIDDEN - {"help"}
+    assert {name for _, row in listed for name in row.split(", ")} == names - {"help"}
     everything = world.gpuslot("--help-all").stdout
-    assert sorted(re.findall(r"^  (\S+)", everything, re.M)) == sorted(names)
+    assert sorted(re.findall(r"^  (\S+)", everything, re.M)) == sorted([*names, *HIDDEN])
     assert max(map(len, (screen + everything).splitlines())) <= 80
 
 

@@ -17,7 +17,7 @@ SHELLS = {"bash": (["bash", "--norc", "-i"], ". /usr/share/bash-completion/bash_
 
 
 def commands(world, *path):
-    below = world.gpuslot("complete", *path).stdout.split()
+    below = world.gpuslot("complete", *path).stdout.split() if path else re.findall(r"^  (\S+)", world.gpuslot("--help-all").stdout, re.M)
     return [path, *(each for name in below for each in commands(world, *path, name))]
 
 
@@ -59,7 +59,11 @@ def test_tab_completes(world, folder, shell):
                 os.read(terminal, 65536)
 
     enter(f"{start}; bindkey -e")
-    for typed, expected in CASES:
+    ended = world.submit(folder, "false")
+    world.gpuslot("wait", ended, code=1)
+    job = world.submit(folder, "sleep", "600")
+    ids = [(f"gpuslot {words}", job) for words in ("change ", "wait ", f"cancel {job[:6]}", f"run --after {job[:6]}")]
+    for typed, expected in [*CASES, *ids, ("gpuslot retry ", ended), (f"gpuslot jobs {ended[:6]}", ended)]:
         enter(f"{typed}\t\x01echo '\x05' >{folder}/line")
         assert expected in (folder / "line").read_text().replace("\\", "") and (folder / "line").read_text().strip("\n") != typed
     os.close(terminal)

@@ -173,6 +173,13 @@ class World:
     def waiting(self):
         return self.status()["waiting"]
 
+    def jobs(self, *flags, user="ci1"):
+        return json.loads(self.gpuslot("jobs", "--json", *flags, user=user).stdout)["jobs"]
+
+    def submit(self, folder, *words, user="ci1"):
+        """Returns the id of a detached job that is submitted in this folder."""
+        return self.run("env", "-C", folder, "gpuslot", "run", "--detach", *words, user=user).stdout.strip()
+
     def slots(self, *flags):
         return {slot["name"]: slot for slot in json.loads(self.gpuslot("list", "--json", *flags).stdout)["slots"]}
 
@@ -300,6 +307,8 @@ class World:
         self.lose_run_folder()
         for folder in ("/var/lib/gpuslot", "/etc/gpuslot", "/etc/containers/containers.conf.d"):
             shutil.rmtree(folder, ignore_errors=True)
+        for records in Path(os.environ.get("LAB_SCRATCH", "/nonexistent")).glob("home/*/.local/state/gpuslot"):
+            shutil.rmtree(records, ignore_errors=True)
         for refusal in Path("/run/user").glob("*/gpuslot-refusal.json"):
             refusal.unlink()
 

@@ -199,7 +199,7 @@ void ledger(const std::string& input) {
 void text(const std::string& input) {
   parse_duration(input);
   parse_size(input);
-  parse_date(input);
+  parse_date(input, std::chrono::days(20000));
   if (const auto cpus = parse_cpus(input)) expect(parse_cpus(format_cpus(*cpus)) == cpus, "CPUs do not read back");
   if (const auto id = GpuId::parse(input)) expect(GpuId::parse(id->str()) == id, "an address does not read back");
   expect(printable(input).find_first_of("\x1b\n\r") == std::string::npos, "a control character got through");

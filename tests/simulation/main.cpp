@@ -15,10 +15,11 @@ int main(int argc, char** argv) {
   const Duration start = uptime();
   const simulation::Outcome outcome = simulation::simulate(*seed, *steps);
   const double minutes = in_seconds(uptime() - start + Duration(1)) / 60;
-  std::puts(
-      fmt::format("{} steps, {:.1f} million a minute: {} grants, {} timeouts, {} pauses, {} kills of the service\n{}",
-                  outcome.steps, static_cast<double>(outcome.steps) / minutes / 1e6, outcome.grants, outcome.timeouts,
-                  outcome.pauses, outcome.kills, outcome.broken.empty() ? "No promise was broken." : outcome.broken)
-          .c_str());
+  std::puts(fmt::format("{} steps, {:.1f} million a minute: {} grants, {} into gaps, {} timeouts, {} pauses, {} kills "
+                        "of the service\n{}",
+                        outcome.steps, static_cast<double>(outcome.steps) / minutes / 1e6, outcome.grants, outcome.gaps,
+                        outcome.timeouts, outcome.pauses, outcome.kills,
+                        outcome.broken.empty() ? "No promise was broken." : outcome.broken)
+                .c_str());
   return outcome.broken.empty() ? 0 : 1;
 }

@@ -33,12 +33,13 @@ bool is_lingering(const Host& host, const Lease& lease) {
   return body != host.bodies.end() && body->second.done_since && host.now - *body->second.done_since > longest_end;
 }
 
-Spare spare_shares(const Host& host, bool counts_lingering = true) {
+/// With `at`, the leases whose time limits have ended by then are left out.
+Spare spare_shares(const Host& host, bool counts_lingering = true, Duration at = Duration::min()) {
   const Spare shares = all_shares(host);
   Spare spare = shares;
   std::set<std::pair<std::size_t, std::string_view>> holders;
   for (const Lease& lease : host.leases) {
-    if (!counts_lingering && is_lingering(host, lease)) continue;
+    if ((!counts_lingering && is_lingering(host, lease)) || lease.ends.value_or(Duration::max()) <= at) continue;
     for (const std::size_t gpu : gpus_of(host, lease)) {
       if (!holders.emplace(gpu, lease.nesting.root.empty() ? lease.id : lease.nesting.root).second) continue;
       spare[gpu] -= lease.holder.kind == HolderKind::probe ? shares[gpu] : 1;
@@ -127,6 +128,17 @@ void set_aside_for_the_blocked(const Host& host, const Spare& shares, Spare& spa
 std::string describe(const Client& client) {
   return fmt::format("{} {} for '{}'", kind_name(client.request.holder.kind), client.request.id,
                      join(client.request.needs.requests, " "));
+}
+
+/// Whether the holders' time limits would let `other` start at some time, and not before the client's own has ended.
+bool fits_gap_before(const Host& host, const Client& client, const Lease& lease, const Client& other) {
+  if (!host.inventory.settings.queue.backfill || !client.request.time_limit) return false;
+  const Spare shares = all_shares(host);
+  const auto could_start = [&](Duration at) {
+    return shortfall(host, other, spare_shares(host, true, at), shares) == 0;
+  };
+  return !could_start(lease.since + *client.request.time_limit - Duration(1)) &&
+         could_start(Duration::max() - Duration(1));
 }
 
 /// For a grant that has delayed another waiter.
@@ -254,6 +266,18 @@ std::string check_grant(Host& host, const Client& client, const Lease& lease, bo
     after[gpu] -= client.request.needs.for_probe ? shares[gpu] : 1;
   }
   const Client* oldest = oldest_of_user(host, client, shares);
+  const auto is_delayed = [&](const Client& other) {
+    if (&other == &client || !has_a_claim(host, other, shares) || !is_within_limit(host, other, shares)) return false;
+    return (other.request.needs.for_probe && overlap(gpus, other.wanted.gpus)) ||
+           shortfall(host, other, after, shares) > shortfall(host, other, before, shares);
+  };
+  // The first whom it takes a GPU from had reserved that. Those behind could not have had it before that one.
+  const auto has_gap_for_it = [&](const Client& other) {
+    return is_delayed(other) && fits_gap_before(host, client, lease, other);
+  };
+  const auto first_delayed = std::ranges::find_if(host.clients, is_delayed);
+  const bool is_in_gap = is_fair(host) ? std::ranges::any_of(host.clients, has_gap_for_it)
+                                       : first_delayed != host.clients.end() && has_gap_for_it(*first_delayed);
   bool is_earlier = true;
   for (Client& other : host.clients) {
     is_earlier = is_earlier && &other != &client;
@@ -261,11 +285,7 @@ std::string check_grant(Host& host, const Client& client, const Lease& lease, bo
     if (is_earlier && &other == oldest && !is_within_limit(host, client, shares)) {
       return fmt::format("per_user: {} starves {}", describe(client), describe(other));
     }
-    const bool delays_probe =
-        other.request.needs.for_probe && std::ranges::find_first_of(gpus, other.wanted.gpus) != gpus.end();
-    const bool delays_it =
-        delays_probe || shortfall(host, other, after, shares) > shortfall(host, other, before, shares);
-    if (!delays_it || !is_within_limit(host, other, shares)) continue;
+    if (is_in_gap || !is_delayed(other)) continue;
     if (!is_fair(host) && is_earlier)
       return fmt::format("promise 8: {} overtook {}", describe(client), describe(other));
     if (std::string broken = is_fair(host) ? check_fairness(host, client, other, shares) : ""; !broken.empty())

@@ -123,6 +123,7 @@ bool SimulatedService::take(const std::string& id) {
   stored_served_ = core_.value().served();
   host_.bodies[lease.id] = {.lease = lease, .run = lease.is_run()};
   ++outcome_.grants;
+  outcome_.gaps += lease.gap ? 1 : 0;
   tell([&](Core& core) { core.take(lease); });
   tell([&](Core& core) { core.begin(lease.id, {}); });
   return true;

@@ -64,10 +64,12 @@ class Simulation {
         inventory.slots.push_back({fmt::format("slot{}", number), {number}, one_in(3) ? 2U : 1U});
       }
     }
+    limit_rate_ = one_in(2) ? 6 : 1;
+    inventory.settings.queue.backfill = !one_in(5);
     // Half of the hosts are shared among users by rules.
     if (one_in(2)) return;
-    inventory.settings.queue = {one_in(3) ? QueueOrder::arrival : QueueOrder::fair,
-                                one_in(2) ? 0 : 1 + static_cast<unsigned>(below(3))};
+    inventory.settings.queue.order = one_in(3) ? QueueOrder::arrival : QueueOrder::fair;
+    inventory.settings.queue.per_user = one_in(2) ? 0 : 1 + static_cast<unsigned>(below(3));
     for (Slot& slot : inventory.slots) {
       if (!one_in(6)) continue;
       slot.users = {"some"};
@@ -100,7 +102,8 @@ class Simulation {
                       .arrival = host_.now};
     if (one_in(4)) client.request.deadline = host_.now + (one_in(4) ? Duration(0) : up_to(seconds(30)));
     if (kind == HolderKind::job) client.request.holder.processes.caller = ProcessId{pid};
-    if (kind == HolderKind::job && one_in(6)) client.request.time_limit = up_to(seconds(20));
+    if (kind == HolderKind::job && one_in(limit_rate_))
+      client.request.time_limit = up_to(seconds(one_in(2) ? 20 : 100));
     return client;
   }
 
@@ -281,6 +284,7 @@ class Simulation {
   Host host_{.now = seconds(1)};
   SimulatedService service_;
 
+  std::size_t limit_rate_ = 1;  ///< one in so many jobs has a time limit
   std::uint64_t processes_ = 0;
   Duration quiet_until_{};
 };

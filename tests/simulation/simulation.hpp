@@ -25,6 +25,7 @@ struct Outcome {
   std::string broken;  ///< the first promise that was broken, with the seed and the step; "" for none
   std::uint64_t steps = 0;
   std::uint64_t grants = 0;
+  std::uint64_t gaps = 0;  ///< the grants of reserved GPUs
   std::uint64_t timeouts = 0;
   std::uint64_t pauses = 0;
   std::uint64_t kills = 0;

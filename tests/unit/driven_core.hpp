@@ -51,6 +51,8 @@ class DrivenCore {
   /// In the place of `use`.
   std::function<UseReading(const Lease&)> read_use;
   std::set<char> cannot_be_killed;
+  std::map<char, std::uint64_t> memory;  ///< that each uses; none, unless it is here
+  Condition condition;                   ///< of each GPU
 
  private:
   void note(const Lease& lease, const std::string& text) {
@@ -60,7 +62,7 @@ class DrivenCore {
   }
 
   void carry_out(const action::Observe& /*observe*/) {
-    Conditions conditions(core.inventory().gpus.size());
+    Conditions conditions(core.inventory().gpus.size(), condition);
     for (const CardFault& fault : faults)
       conditions.at(core.inventory().find({fault.gpu}).at(0)).state = State::unhealthy;
     if (has_outage) conditions.assign(conditions.size(), {.state = State::unhealthy, .is_outage = true});
@@ -82,7 +84,9 @@ class DrivenCore {
     if (read_use) return core.measured(measure.lease.id, read_use(measure.lease));
     const auto found = use.find(measure.lease.id[0]);
     const UseReading::Kind kind = found == use.end() ? UseReading::Kind::idle : found->second;
-    core.measured(measure.lease.id, {.kind = kind, .is_stalled = kind == UseReading::Kind::idle});
+    core.measured(
+        measure.lease.id,
+        {.kind = kind, .is_stalled = kind == UseReading::Kind::idle, .memory_used = memory[measure.lease.id[0]]});
   }
   void carry_out(const action::Signal& signal) {
     using enum action::Signal::Kind;
@@ -103,11 +107,23 @@ class DrivenCore {
   void carry_out(const action::Reject& reject) { note({reject.request.id}, "is refused"); }
   void carry_out(const action::TellEnd& end) { aftermaths.try_emplace(end.lease.id[0], end.aftermath); }
   void carry_out(const action::Judge& judge) { core.judged(judge.lease.id, ruling); }
+  void carry_out(const action::Dismiss& dismiss) {
+    exit_codes_[dismiss.request.id[0]] = 143;
+    note({dismiss.request.id}, "is cancelled, as " + dismiss.why);
+  }
+  void carry_out(const action::FindEndings& find) {
+    std::vector<PredecessorsEnd> ends;
+    for (const Predecessor& job : find.jobs) ends.push_back({job, exit_codes_.at(job.id[0]) == 0 ? "" : "has failed"});
+    core.found_endings(ends);
+  }
   void carry_out(const action::Release& release) {
+    exit_codes_[release.lease.id[0]] = release.lease.result.value().exit_code.value_or(-1);
     note(release.lease, fmt::format("ends with {}", release.lease.result.value().exit_code.value_or(-1)));
   }
   template <typename Other>
   void carry_out(const Other& /*other*/) {}
+
+  std::map<char, int> exit_codes_;
 };
 
 }  // namespace gpuslot::testing

@@ -26,9 +26,10 @@ TEST(Limits, AJobIsWarnedATenthAheadAndKilledIfItIgnoresSigterm) {
   host.ask(limited('a', minutes(10)));
   host.ask(DrivenCore::run_request('b', 1002, "any"));
   host.pass(hours(1));
-  EXPECT_THAT(host.story,
-              ElementsAre("0 a gets slot0", "540 a warning: the job will be ended in 60s at its time limit of 10m",
-                          "600 a SIGTERM", "610 a SIGKILL", "610 a ends with 124", "610 b gets slot0"));
+  EXPECT_THAT(host.story, ElementsAre("0 a gets slot0",
+                                      "540 a warning: the job will be ended in 60s at its time limit of 10m. For more "
+                                      "time: gpuslot change aaaaaaaa --time-limit +10m",
+                                      "600 a SIGTERM", "610 a SIGKILL", "610 a ends with 124", "610 b gets slot0"));
 }
 
 TEST(Limits, OnlyTheOutermostJobIsWarnedAndSignalled) {

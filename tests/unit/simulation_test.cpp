@@ -20,6 +20,7 @@ TEST(Simulation, TheCoreKeepsItsPromisesWhereverTheServiceIsKilled) {
   const Outcome outcome = simulate(1, steps);
   EXPECT_EQ(outcome.broken, "");
   EXPECT_GT(outcome.grants, steps / 100);
+  EXPECT_GT(outcome.gaps, 10);
   for (const std::uint64_t count : {outcome.timeouts, outcome.pauses, outcome.kills}) EXPECT_GT(count, steps / 1000);
   EXPECT_THAT(
       outcome.killed_during,
@@ -51,6 +52,15 @@ TEST(Simulation, CatchesAJumpedQueue) {
     request.arrival -= request.holder.uid == 1 ? std::chrono::seconds(1) : Duration(0);
   };
   EXPECT_THAT(broken_by({.tell_request = seem_early}), ContainsRegex("overtook|starves"));
+}
+
+TEST(Simulation, CatchesAJobThatIsLetIntoAGapTooShortForIt) {
+  const auto seem_short = [](LeaseRequest& request) {
+    if (request.time_limit && request.holder.uid == 1) *request.time_limit /= 4;
+  };
+  EXPECT_THAT(broken_by({.tell_request = seem_short}), ContainsRegex("overtook|starves"));
+  EXPECT_THAT(broken_by({[](Inventory& inventory) { inventory.settings.queue.backfill = true; }}),
+              ContainsRegex("overtook|starves"));
 }
 
 TEST(Simulation, CatchesEachRuleForUsersThatIsIgnored) {

@@ -32,6 +32,17 @@ TEST(Units, Sizes) {
     EXPECT_FALSE(parse_size(text)) << text;
 }
 
+TEST(Units, ADayOrATimeOfDayIsTheLastThatHasBegun) {
+  const auto date = [](const char* text) { return parse_date(text, parse_date("2026-03-01 09:30", {}).value()); };
+  EXPECT_EQ(date("Yesterday"), date("2026-02-28"));
+  EXPECT_EQ(date("today"), date("2026-03-01"));
+  EXPECT_EQ(date("8:00"), date("2026-03-01 08:00"));
+  EXPECT_EQ(date("17:45:10"), date("2026-02-28 17:45:10"));
+  EXPECT_EQ(date("yesterday 08:00"), date("2026-02-28 08:00"));
+  EXPECT_TRUE(date("yesterday 08:00"));
+  for (const char* text : {"25:00", ":", "yesterdays", "today today"}) EXPECT_FALSE(date(text)) << text;
+}
+
 TEST(Units, CpuLists) {
   EXPECT_EQ(format_cpus(parse_cpus("8, 0-2,1 , 4 - 5").value()), "0-2,4-5,8");
   for (const char* text : {"3-1", "a", "1,,2", "1-", "0-4000000000", "1-2-3"}) EXPECT_FALSE(parse_cpus(text)) << text;
