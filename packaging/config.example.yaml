@@ -30,6 +30,8 @@
 #defaults:
 ##  How many may hold it at once.
 #  shares: 1
+##  How many jobs with --vram each of its GPUs takes; 1 turns that sharing off.
+#  vram_shares: 8
 ##  A list such as 0-15,32-47; or local, for its share of the CPUs near its GPU.
 #  cpus: none
 ##  A limit such as 32G for each container or fenced job.
@@ -48,6 +50,8 @@
 #  order: arrival
 ##  The most slots that one user may hold.
 #  per_user: none
+##  Whether a job may use reserved GPUs if its time limit ends before their waiter could start.
+#  backfill: true
 
 #jobs:
 ##  With none, `gpuslot run` gives variables only. That is the default where containers are cooperative.
@@ -84,6 +88,7 @@
 ## The rest are examples, and not defaults. `gpuslot list` shows this host's addresses.
 
 ## Named slots, in the place of one for each GPU. A GPU that is in none of them is not handed out.
+## To adjust one slot and keep the others, give no gpus, as in {slot7: {shares: 4}}.
 #slots:
 #  left: {gpus: ["0000:09:00.0"]}
 #  right: {gpus: ["0000:0c:00.0"], shares: 2}

@@ -8,13 +8,12 @@
 namespace gpuslot {
 namespace {
 
-/// Whether the variable names a place for this user. `sudo` can leave root with the variables of another.
+/// Whether the variable names a place for this user. `sudo` and `su` can leave one with the variables of another.
 bool is_usable(const char* path) {
   if (path == nullptr || path[0] != '/') return false;
-  if (geteuid() != 0) return true;
   std::string existing = path;
   while (existing.size() > 1 && !exists(existing)) existing = dirname(existing);
-  return owner_of(existing) == 0U;
+  return owner_of(existing) == geteuid() || (geteuid() != 0 && access(existing.c_str(), W_OK) == 0);
 }
 
 void make_private_directories(const std::string& path) {

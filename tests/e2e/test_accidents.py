@@ -24,7 +24,7 @@ def test_a_paused_waiter_gives_up_its_reservation_and_keeps_its_place(world, how
     go_on = world.pause(everything, how)
     assert served(small) == "slot1"
     assert [waiter["stopped"] for waiter in world.status(user="outsider")["waiting"]] == [True, False]
-    assert "all (stopped)" in world.gpuslot("status").stdout
+    assert world.waiting()[0]["reason"] == "stopped" and " stopped " in world.gpuslot("status").stdout
     go_on()
     until(lambda: not world.waiting()[0]["stopped"])
     holder.communicate()

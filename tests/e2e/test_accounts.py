@@ -31,7 +31,7 @@ def test_a_job_has_one_id_and_its_name_everywhere(world):
     assert job.stdout.readline().strip() == waiter["id"] == world.slot("slot0")["holders"][0]["id"]
     job.communicate()
     assert [(event["name"], event.get("exit_code")) for event in world.events("--job", waiter["id"][:8])] == [("rocfft", None), ("rocfft", 7)]
-    assert f"(rocfft) of ci1, id {waiter['id'][:8]}, held " in (line := world.gpuslot("log", "-n1").stdout) and line.endswith("exit code 7\n")
+    assert f"job {waiter['id'][:8]} (rocfft) of ci1, held " in (line := world.gpuslot("log", "-n1").stdout) and line.endswith("exit code 7\n")
 
 
 def test_a_second_terminal_joins_a_reservation(world):

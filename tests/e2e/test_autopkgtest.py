@@ -95,6 +95,13 @@ def test_our_backend_holds_its_gpu_across_reverts(either, package, folder):
     assert "gpuslot: this job has slot1 (0000:0c:00.0)" in log_of(folder, "ci1")
 
 
+def test_our_backend_shares_a_card_by_memory(either, package, folder):
+    either.running_job("slot1", user="ci2", flags=["--vram=2G"])
+    (folder / "go").touch()
+    assert start(either, "ci1", package(), "podman+gpuslot", "--vram", "1G", DEBIAN).wait(timeout=240) == 0, log_of(folder, "ci1")
+    assert {AGENT["slot1"], f"GPUSLOT_VRAM={1 << 30}"} <= set((folder / "ci1/command1-stdout").read_text().splitlines())
+
+
 @pytest.mark.parametrize("options,slots", [([], ["slot0"]), (["--gpu=slot1", "--gpu", "any"], ["slot0", "slot1"]),
                                            (["--gpus", "2"], ["slot0", "slot1"])])
 def test_gpu_defaults_to_any_and_repeats_and_gpus_counts(world, package, folder, options, slots):

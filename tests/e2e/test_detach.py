@@ -136,7 +136,7 @@ def test_cancel_takes_many(world, folder):
     assert left(code=2) == left("--user=nonesuch", code=2) == left("--name", "") == left("--waiting", first) and left.said == "nothing to cancel\n"
     assert left("--waiting") == [first, theirs, other]
     assert left("--waiting", "--user=ci2", user="root") == [first, theirs]
-    assert (folder / f"gpuslot-{other}.out").read_text() == "gpuslot: the job was cancelled by root while it waited\n"
+    assert (folder / f"gpuslot-{other}.out").read_text() == "gpuslot: the job was cancelled while it waited, by root\n"
     last = submit(world, folder, "touch", "ran", user="ci3")
     assert left("--all", user="root") == [] and not (folder / "ran").exists()
     assert [story(world, job) for job in (b, last)] == [["queued", "cancelled"]] * 2

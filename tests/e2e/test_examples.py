@@ -101,24 +101,29 @@ def test_what_people_used_to_type(world, reader, folder, habit, gpus):
 def test_one_day_on_a_shared_host(world, reader, folder):
     """Ann is ci1, Bob ci2 and the CI ci3. Half an hour passes in two seconds."""
     world.configure(re.search(r"```yaml\n(.*?)```", PAGES["sharing"], re.S)[1].replace("30m", "2s"))
-    world.write(folder / "train", "#!/bin/sh\necho rate $1; until test -e done; do sleep 0.05; done\n", 0o755)
-    queue, shell, status, drop, nightly, evening = blocks("sharing")
+    world.write(folder / "train", "#!/bin/sh\necho rate $1; until test -e done; do sleep 0.05; done; test $1 != 2 -o -e mended\n", 0o755)
+    world.write(folder / "plot", "#!/bin/sh\necho plotted\n", 0o755)
+    queue, shell, status, change, nightly, evening = blocks("sharing")
     for slot in AGENT:
         card_file(slot, "gpu_busy_percent").write_text("90\n")
     reader(queue)
     bob = world.spawn("bash", "-c", shell, user="ci2")
-    until(lambda: [each["name"] for each in world.waiting()] == ["debugging", "sweep"])
+    until(lambda: [each["name"] for each in world.waiting()] == ["debugging", "plot"])
     seen = world.run("sh", "-c", status, user="ci2").stdout
-    assert "./train 3" in reader(status) and "train" in seen and "train 3" not in seen and "5h59m" in seen
-    reader(drop)
+    assert "./train 3" in reader(status) and "train" in seen and "train 3" not in seen and "in 5h59m" in seen
+    assert "has a time limit of 3h" in reader(change)
     (folder / "done").touch()
     for slot in AGENT:
         card_file(slot, "gpu_busy_percent").write_text("0\n")
     until(lambda: not world.waiting())
     assert world.run("bash", "-c", f"cd {folder}; {nightly}", user="ci3").stdout.count("gfx") == 2
     assert bob.wait() == 124 and re.search("warning: .* idle limit.*\n.*was ended at its idle limit", bob.stderr.read())
-    assert re.search(r"ci2 +1 .*\(([5-9]\d|100)%\)", reader(evening))
-    assert sorted(path.read_text()[:6] for path in folder.glob("gpuslot-*.out")) == ["gpuslo", "rate 1", "rate 2"]
+    (folder / "mended").touch()
+    said = reader(evening)
+    assert re.search(r"sweep +failed +1 .*train 2", said) and re.search(r"ci2 +1 .*\(([5-9]\d|100)%\)", said)
+    world.gpuslot("wait", world.jobs()[-1]["id"])
+    assert [(job["command"], job["state"]) for job in world.jobs()] == [
+        ("./train 1", "passed"), ("./train 2", "failed"), ("./train 3", "passed"), ("./train 4", "cancelled"), ("./plot", "passed"), ("./train 2", "passed")]
 
 
 def test_every_link_leads_somewhere():

@@ -15,7 +15,7 @@ def test_served_in_order_of_arrival_across_users(world):
     requests = ["any", "any", "slot0", "any", "any", "09:00.0", "any"]
     queue = [world.waiting_job(request, user=f"ci{1 + turn % 3}") for turn, request in enumerate(requests)]
     assert [waiter["requests"] for waiter in world.waiting()] == [[request] for request in requests]
-    assert world.gpuslot("status").stdout.splitlines()[4].split() == ["WAITING", "USER", "FOR", "REQUEST", "PLACE", "COMMAND", "ID"]
+    assert world.gpuslot("status").stdout.splitlines()[4].split() == ["WAITING", "USER", "FOR", "REQUEST", "PLACE", "WHY", "STARTS", "COMMAND", "ID"]
     for turn, job in enumerate(queue, 1):
         holder.communicate()
         assert served(job) == "slot0"

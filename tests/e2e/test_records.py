@@ -137,9 +137,9 @@ def test_the_records_are_pruned(world, folder):
 
 
 def test_a_job_runs_where_no_record_can_be_kept_and_root_writes_none_into_a_users_home(world, folder):
-    for prefix in (["env", "HOME=/nonexistent"], ["prlimit", "--fsize=1"]):
+    for prefix in (["env", "XDG_STATE_HOME=/dev/null"], ["prlimit", "--fsize=1"]):
         assert world.run(*prefix, "gpuslot", "run", "true", user="ci1").stderr == ""
-    assert "will not know this job" in world.run("env", "HOME=/nonexistent", "gpuslot", "run", "-d", "-o/dev/null", "true", user="ci1").stderr
+    assert "will not know this job" in world.run("env", "XDG_STATE_HOME=/dev/null", "gpuslot", "run", "-d", "-o/dev/null", "true", user="ci1").stderr
     world.run("env", "-u", "XDG_STATE_HOME", f"HOME={pwd.getpwnam('ci2').pw_dir}", "gpuslot", "run", "true", "as root")
     assert not state_of("ci2").exists() and b"as root" in kept("root")
     world.gpuslot("wait", world.submit(folder, "false"), code=1)

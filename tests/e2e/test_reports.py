@@ -121,7 +121,7 @@ def test_log_and_its_filters(world):
     assert kinds("--event=released", "-n1") == [("released", "slot1")]
     assert len(kinds("--since=1h")) == 5 and kinds("--since=0") == []
     assert world.events("--event=released")[0]["held_seconds"] >= 0.2
-    assert re.match(r"\S+Z leased    slot0 \(0000:09:00.0\), job \d+ \(sleep\) of ci1, id \w{8}\n", world.gpuslot("log").stdout)
+    assert re.match(r"\S+Z leased    slot0 \(0000:09:00.0\), job \w{8} \(sleep\) of ci1\n", world.gpuslot("log").stdout)
 
 
 def test_metrics(world):

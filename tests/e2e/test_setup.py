@@ -42,7 +42,7 @@ def test_list_needs_no_setup_and_the_rest_say_that_they_do(world):
 
 def test_a_host_with_no_gpu_is_no_error(world):
     world.fresh("no-gpu")
-    assert world.slots() == {} and world.status() == {"slots": [], "waiting": []}
+    assert world.slots() == {} and world.status() == {"slots": [], "waiting": [], "rules": []}
     assert world.gpuslot("list").stdout == "No GPU found.\n"
     assert not SPEC.exists()
     world.gpuslot("cdi", "check")
