@@ -33,9 +33,10 @@ struct Wait {
   std::optional<Duration> until;  ///< the uptime at which it is refused
   Duration longest_gap{};         ///< as in Turn
 
-  /// Whether a later request that can_wait_behind this one has to wait too. A shorter one may fit a gap.
-  [[nodiscard]] bool holds_for(const LeaseRequest& later) const {
-    return !later.time_limit || *later.time_limit > longest_gap;
+  /// Whether a later request that can_wait_behind this one has to wait too, with this time limit. A shorter one may fit
+  /// a gap.
+  [[nodiscard]] bool holds_for(std::optional<Duration> time_limit) const {
+    return !time_limit || *time_limit > longest_gap;
   }
 };
 

@@ -65,7 +65,7 @@ class Forecaster {
       std::string& reason = outlooks_.at(waiter.id).reason;
       const LeaseRequest request = as_request(waiter);
       const auto alike = std::ranges::find_if(blocked, [&](const Blocked& earlier) {
-        return can_wait_behind(in_turn_, *earlier.waiter, request) && earlier.wait.holds_for(request);
+        return can_wait_behind(in_turn_, *earlier.waiter, request) && earlier.wait.holds_for(waiter.time_limit);
       });
       if (alike != blocked.end()) {
         if (reason.empty()) reason = alike->reason;

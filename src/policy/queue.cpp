@@ -200,7 +200,14 @@ void Core::start_observation() {
   action::Observe observe;
   bool has_competitor = false;
   bool has_only_takeovers = true;
-  for (auto& [id, place] : places_) {
+  for (const Waiter& waiter : queue_) {
+    if (waiter.only_stands_in_line) {
+      has_competitor = observe.asks_libraries = true;
+      has_only_takeovers = false;
+      observe.asks_for_memory = observe.asks_for_memory || waiter.needs.vram != 0;
+      continue;
+    }
+    Place& place = places_.at(waiter.id);
     if (place.offer) {
       place.is_observed = false;
       continue;

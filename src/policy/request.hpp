@@ -148,6 +148,9 @@ struct Waiter {
   std::optional<Duration> deadline;
   std::optional<Duration> time_limit;
   bool outranks_slots = false;
+  /// For the core: it is a job that has its place, and needs nothing done for it while one like it waits ahead.
+  /// Most of a long queue is so, and is passed by with no look at the whole requests.
+  bool only_stands_in_line = false;
 
   [[nodiscard]] Duration arrival() const { return place.value_or(since); }
   [[nodiscard]] std::string describe() const { return holder.describe(id); }

@@ -84,7 +84,15 @@ void Core::keep_behind_predecessors(std::size_t position, Round& round) {
 }
 
 void Core::decide_for(std::size_t position, Round& round) {
-  Place& place = places_.at(queue_[position].id);
+  Waiter& waiter = queue_[position];
+  const auto is_behind = [&](const std::pair<std::size_t, Wait>& earlier) {
+    const Waiter& first = queue_[earlier.first];
+    return earlier.second.holds_for(waiter.time_limit) && !first.paused && first.needs == waiter.needs &&
+           are_treated_alike(inventory_, first.holder.uid, waiter.holder.uid);
+  };
+  if (waiter.only_stands_in_line && std::ranges::any_of(round.waiting, is_behind)) return;
+
+  Place& place = places_.at(waiter.id);
   const LeaseRequest& request = place.request;
   if (!place.is_observed || place.offer) return;
   const bool is_due = request.deadline && now_ >= *request.deadline;
@@ -106,14 +114,14 @@ void Core::decide_for(std::size_t position, Round& round) {
 
   const auto own_work = round.view.own_work.find(request.id);
   const bool has_own_work = own_work != round.view.own_work.end();
-  const auto is_alike = [&](const std::pair<std::size_t, Wait>& earlier) {
-    return can_wait_behind(inventory_, queue_[earlier.first], request) && earlier.second.holds_for(request);
-  };
   const bool competes = competes_for_gpus(leases_, request);
   const bool stands_in_line =
       !has_own_work && request.in_use.empty() && !request.outranks_slots && (competes || request.exclusive);
-  if (const auto alike = std::ranges::find_if(round.waiting, is_alike);
-      alike != round.waiting.end() && stands_in_line && !is_due) {
+  if (const auto alike = std::ranges::find_if(round.waiting, is_behind);
+      alike != round.waiting.end() && stands_in_line && !is_due && !request.job_is_drained) {
+    waiter.only_stands_in_line = request.holder.kind == HolderKind::job && request.jobs_around.empty() &&
+                                 !request.deadline && !request.wants_news && !request.needs.allocation &&
+                                 place.put_off_until == Duration(0);
     return keep_waiting(place, {.obstacles = alike->second.obstacles, .until = request.deadline}, round);
   }
 

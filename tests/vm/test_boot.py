@@ -1,5 +1,8 @@
 """What a boot keeps, and hosts that boot differently."""
 
+import json
+
+import pytest
 from host import IMAGE, OPENS, TRIGGERS
 from machine import until
 
@@ -40,6 +43,22 @@ def test_a_power_cut_keeps_a_mark_that_was_just_made(host):
     host.cut_power()
     host.boot()
     assert host.states() == ["free", "offline", "free"]
+
+
+@pytest.mark.parametrize("end", ["reboot", "power cut"])
+def test_retry_brings_back_the_jobs_that_a_boot_has_cut_off(host, end):
+    submit = "gpuslot run --detach --gpus 2 --name n$number -- sh -c 'test -e done || sleep 9999'"
+    ids = host.output(f"rm -f done; sync; for number in 1 2 3; do {submit}; done", user="ci1").split()
+    if end == "reboot":
+        host.reboot()
+    else:
+        host.cut_power()
+        host.boot()
+    lost = json.loads(host.output("gpuslot jobs --lost --json", user="ci1"))["jobs"]
+    assert [job["id"] for job in lost if not job["retried_as"]] == ids
+    again = host.output("touch done; gpuslot retry --lost", user="ci1").split()
+    host.run(f"gpuslot wait {' '.join(again)}", user="ci1")
+    assert [event["name"] for event in host.events("leased")[-3:]] == ["n1", "n2", "n3"]
 
 
 def test_cgroup_v1(new_host):
