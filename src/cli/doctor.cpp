@@ -30,7 +30,7 @@ int doctor(bool json) {
   const std::vector<Event> refusals = find_events({.events = {"refused"}, .last = 1});
   if (!json) print(fmt::format("Last refusal: {}\n\n", refusals.empty() ? "none" : printable(event_text(refusals[0]))));
   Findings findings = examine();
-  std::ranges::stable_partition(findings, &Finding::blocks);
+  std::ranges::stable_sort(findings, std::greater(), &Finding::blocks);
   const bool is_well = std::ranges::none_of(findings, &Finding::blocks);
   if (json) {
     print(dump_json({{"ok", is_well},

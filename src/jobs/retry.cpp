@@ -46,7 +46,7 @@ std::string submit(const SavedJob& job) {
     parent.send(std::string(trim(output_of(words).value_or(""))));
     return 0;
   });
-  const std::string id = child.channel.receive().value_or(Json("")).get<std::string>();
+  std::string id = child.channel.receive().value_or(Json("")).get<std::string>();
   wait_for(child.pid);
   if (id.empty()) throw Error("it has been refused");  // `run` has said why
   return id;

@@ -122,6 +122,8 @@ Duration Core::change_holders_limit(Lease& lease, uid_t by, Duration time, bool 
   if (!lease.nesting.parent.empty()) lease.own_end = end;
   for (Lease& each : leases_) {
     if (&each != &lease && (!each.is_logged() || !is_inside(each, lease, leases_))) continue;
+    // What root has started inside a member's job is not that member's to end sooner.
+    if (by != 0 && each.holder.uid != by && end < each.ends.value_or(Duration::max())) continue;
     each.ends = shorter_of(each.own_end, end);
     each.is_limit_changed = true;
     progress_.at(each.id).is_warned_of_time = false;

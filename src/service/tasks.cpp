@@ -203,13 +203,13 @@ bool log_cards(const std::vector<GpuId>& stuck) {
 }
 
 bool recover(const std::vector<GpuId>& gpus) {
-  const Inventory inventory = current_inventory();
+  const Inventory& inventory = current_inventory();
   recover_slots(inventory, inventory.find(gpus));
   return true;
 }
 
 bool recheck(const std::vector<GpuId>& gpus) {
-  const Inventory inventory = current_inventory();
+  const Inventory& inventory = current_inventory();
   recheck_slots(inventory, inventory.find(gpus));
   return true;
 }

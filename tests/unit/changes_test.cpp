@@ -58,6 +58,18 @@ TEST(Change, WhatIsInsideAJobFollowsItUpToItsOwnLimit) {
   EXPECT_THAT(host.story, Contains(HasSubstr("10500 a warning")));
 }
 
+TEST(Change, AMemberCannotShortenWhatRootHasStartedInsideTheirJob) {
+  QueuedJobs host(inventory_of(cards(1)));
+  host.run('a', 1001, "any", hours(1));
+  LeaseRequest roots = DrivenCore::run_request('r', 0, "any");
+  roots.jobs_around = {id_of('a')};
+  host.ask(roots);
+  host.core.change_limit(id_of('a'), 1001, minutes(1), false);
+  host.pass(minutes(59));
+  EXPECT_THAT(host.story, Contains("60 a SIGTERM"));
+  EXPECT_NE(host.core.lease(id_of('r')), nullptr);
+}
+
 TEST(First, RootsGoesBeforeEveryoneAndTheLatestInFront) {
   for (const char* config : {"", "queue: {order: fair}"}) {
     QueuedJobs host(inventory_of(cards(1), config));
