@@ -3,6 +3,7 @@
 
 #include "faults/notices.hpp"
 #include "faults/slot_probe.hpp"
+#include "hardware/vendor.hpp"
 #include "leases/foreign_spells.hpp"
 #include "service/service.hpp"
 #include "sys/clock.hpp"
