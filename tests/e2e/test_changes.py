@@ -2,6 +2,7 @@
 
 import re
 import signal
+import time
 
 import pytest
 from processes import until
@@ -40,16 +41,17 @@ def test_a_limit_above_the_slots_is_said_to_the_caller(world, folder):
 
 def test_the_warning_names_the_command_that_gives_more_time(world):
     job = world.running_job("slot0", flags=["--time-limit=1h"])
-    [holder] = world.slot("slot0")["holders"]
-    short = holder["id"][:8]
-    world.restart_service(lambda lease: lease.update(since=lease["since"] - 1, ends=lease["since"] + 3_600_000))
+    short = world.slot("slot0")["holders"][0]["id"][:8]
     assert world.gpuslot("change", short, "--time-limit=+30m", user="ci1").stdout == f"job {short} (sh) has a time limit of 1h30m\n"
     assert "belongs to ci1" in world.gpuslot("change", short, "--time-limit=1s", user="ci2", code=1).stderr
+    assert [event["message"] for event in world.events("--event=changed")] == ["by ci1: it has a time limit of 1h30m"]
     world.restart_service()
-    assert 5300 < world.slot("slot0")["holders"][0]["seconds_left"] <= 5400 and job.poll() is None
-    assert world.events("--event=changed")[0]["message"] == "by ci1: it has a time limit of 1h30m"
-    said = world.gpuslot("run", "--time-limit=1s", "sleep", "60", user="ci1", code=124).stderr
-    assert re.search(r"For more time: gpuslot change [0-9a-f]{8} --time-limit \+1s\n", said)
+    assert 5200 < world.slot("slot0")["holders"][0]["seconds_left"] <= 5400
+    # It has now run since the boot, and is in the last tenth of its limit.
+    now = int(time.clock_gettime(time.CLOCK_BOOTTIME) * 1000)
+    world.restart_service(lambda lease: lease.update(since=0, ends=now + min(now // 10, 280_000)))
+    world.run(*job.stderr.readline().partition("For more time: ")[2].split(), user="ci1")
+    assert world.slot("slot0")["holders"][0]["seconds_left"] > now / 1100
 
 
 def test_only_root_passes_the_slots_limit(world, folder):

@@ -106,7 +106,9 @@ def test_retry_lost_brings_back_what_ran_and_what_waited_in_order(world, folder,
         until(lambda: len(world.events("--event=lost")) == 5)
     else:
         world.stop_service()
-        kill(*everything)
+        for pid in everything:
+            with contextlib.suppress(ProcessLookupError):
+                kill(pid)
     if end == "power cut":
         until(lambda: not processes_with("comm", b"gpuslot-log\n"))
         HISTORY.write_text("")

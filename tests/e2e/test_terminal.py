@@ -42,7 +42,9 @@ def screen_of(world, folder, command, rows=24):
     tmux = ["tmux", "-S", folder / "tmux"]
     world.run(*tmux, "new-session", "-d", "-x80", f"-y{rows}", command, user="ci1")
     try:
-        return until(lambda: "waiting" in (screen := world.run(*tmux, "capture-pane", "-p", user="ci1").stdout).lower() and screen).splitlines()
+        for _ in range(2):  # The first may be half drawn.
+            screen = until(lambda: "waiting" in (text := world.run(*tmux, "capture-pane", "-p", user="ci1").stdout).lower() and text)
+        return screen.splitlines()
     finally:
         world.run(*tmux, "kill-server", user="ci1")
         (folder / "tmux").unlink()
