@@ -139,7 +139,9 @@ def test_with_requeue_a_dead_card_costs_no_job(world, folder):
 
 def test_each_attempt_has_the_same_input_descriptors_and_signals(world, folder):
     card_state("slot0", "dead").touch()
-    script = world.write(folder / "script", f"grep SigBlk /proc/$$/status; echo three >&3; sleep 0.2; {WORK}\n")
+    # The shell reads its own mask, since it blocks every signal for a moment when it starts a program.
+    mask = 'while read -r line; do case $line in SigBlk*) echo "$line"; esac; done </proc/$$/status'
+    script = world.write(folder / "script", f"{mask}; echo three >&3; sleep 0.2; {WORK}\n")
     result = world.run("sh", "-c", f"gpuslot run --requeue sh <{script} 3>&1", user="ci1")
     lines = result.stdout.splitlines()
     assert lines[:2] == lines[3:5] == ["SigBlk:\t0000000000000000", "three"] and lines[2::3] == ["slot0", "slot1"]

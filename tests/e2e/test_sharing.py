@@ -59,7 +59,7 @@ def test_a_slots_users(world):
 
 def test_a_waiter_is_told_its_place_and_whom_a_free_slot_is_reserved_for(world):
     world.running_job("slot0")
-    first = world.waiting_job("all", user="ci2", flags=["--name=nightly"])
+    world.waiting_job("all", user="ci2", flags=["--name=nightly"])
     second = world.waiting_job("slot1", flags=["--verbose"])
     assert second.stderr.readline() == f"gpuslot: waiting: slot1 (0000:0c:00.0) is reserved for job {world.waiting()[0]['id'][:8]} (nightly) of ci2; number 2 in the queue\n"
     third = world.waiting_job("slot1", flags=["--verbose"])
