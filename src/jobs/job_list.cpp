@@ -164,7 +164,8 @@ class JobSearch {
                                         .user = user_name(host_uid()),
                                         .state = JobState::lost,
                                         .submitted = name.time,
-                                        .command = title,
+                                        .command = join(mapped(saved.command, shell_word), " "),
+                                        .directory = saved.directory,
                                         .saved = name};
   }
 

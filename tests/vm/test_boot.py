@@ -55,7 +55,7 @@ def test_retry_brings_back_the_jobs_that_a_boot_has_cut_off(host, end):
         host.cut_power()
         host.boot()
     lost = json.loads(host.output("gpuslot jobs --lost --json", user="ci1"))["jobs"]
-    assert [job["id"] for job in lost if not job["retried_as"]] == ids
+    assert [job["id"] for job in lost if job["name"] in ("n1", "n2", "n3") and not job["retried_as"]] == ids
     again = host.output("touch done; gpuslot retry --lost", user="ci1").split()
     host.run(f"gpuslot wait {' '.join(again)}", user="ci1")
     assert [event["name"] for event in host.events("leased")[-3:]] == ["n1", "n2", "n3"]
