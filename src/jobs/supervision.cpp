@@ -47,8 +47,9 @@ class Supervision {
       relay_.pass_signals_on();
       const auto aftermath = has_news_ ? read_news() : std::nullopt;
       reap();
+      const bool was_asked_to_end = relay_.was_asked_to_end() || has_lost_parent_;
       // The service has given up on a command that is stuck in the kernel, if that has no status by now.
-      if (aftermath) return {status_.value_or(SIGKILL), *aftermath, relay_.was_asked_to_end() || has_lost_parent_};
+      if (aftermath) return {status_.value_or(SIGKILL), *aftermath, was_asked_to_end};
       stay_in_touch();
       relay_.look();
       if (!status_) continue;
