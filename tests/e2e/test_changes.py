@@ -20,6 +20,7 @@ def test_a_short_job_fills_a_gap_and_status_says_why_and_when(world, folder):
     whole = world.submit(folder, "--gpus=all", "--time-limit=1h", "true", user="ci2")
     world.submit(folder, "--time-limit=3h", "true")
     short = world.running_job(flags=["--time-limit=1h"], user="ci3")
+    assert f"a gap before job {whole}" in world.gpuslot("change", "slot1", "--time-limit=3h", user="ci3", code=1).stderr
     short.communicate()
     until(lambda: world.states() == ["leased", "free"])
     assert [(each["reason"], round(each["starts_in_seconds"] / 3600)) for each in world.waiting()] == [("GPUs are held", 2), (f"reserved for {whole}", 3)]
