@@ -1,4 +1,4 @@
-gpuslot_library(hooks SOURCES autopkgtest dev_directory isolation libraries oci overrides passed_nodes podman poststop
+gpuslot_library(hooks SOURCES autopkgtest dev_directory isolation libraries mounts oci overrides passed_nodes podman poststop
                 precreate prestart rewrite vendor_hook NEEDS client sandbox)
 
 add_executable(gpuslot-hook main.cpp)

@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "hardware/vendor.hpp"
+#include "hooks/mounts.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
@@ -54,15 +55,14 @@ Fd own_directory(const Fd& dev, const std::string& name) {
 Fd cover(const Fd& directory) {
   constexpr const char* name = ".gpuslot";
   check(mkdirat(directory.get(), name, 0755), "make the container's", name);
-  const Fd empty(check(open_tree(directory.get(), name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC), "take the folder", name));
-  check(move_mount(empty.get(), "", directory.get(), "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH), "mount",
-        name);
+  const Fd empty(check(clone_mount(directory.get(), name), "take the folder", name));
+  check(attach_mount(empty.get(), directory.get(), ""), "mount", name);
   return open_at(empty.get(), ".", as_directory);
 }
 
 Fd take_twin(const Node& node) {
   const std::string path = paths::twin_of(node.path);
-  Fd twin(open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC));
+  Fd twin(clone_mount(AT_FDCWD, path.c_str()));
   if (!twin && errno == ENOENT) {
     throw Error(fmt::format("'{}' is not in view", path),
                 "sudo gpuslot setup; if this user ran podman before that, also: podman system migrate");
@@ -80,7 +80,7 @@ void place(const Fd& directory, const Node& node, const Fd& twin) {
     return;
   }
   if (mknodat(directory.get(), name.c_str(), S_IFREG | 0666, 0) < 0 && errno != EEXIST) fail_errno("make", node.path);
-  check(move_mount(twin.get(), "", directory.get(), name.c_str(), MOVE_MOUNT_F_EMPTY_PATH), "mount", node.path);
+  check(attach_mount(twin.get(), directory.get(), name.c_str()), "mount", node.path);
 }
 
 Fd open_dev(const std::string& root, const std::string& host_mounts) {
@@ -165,8 +165,7 @@ void cover_hosts_nodes(const DevContents& contents, const Fd& proc) {
     }
     if ((stat_of(target).st_mode & 0666) == 0666) continue;
     if (!passes_mounts_on(target, proc)) {
-      check(move_mount(take_twin(node).get(), "", target.get(), "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
-            "mount", node.path);
+      check(attach_mount(take_twin(node).get(), target.get(), ""), "mount", node.path);
     } else if (contents.use_twins) {
       throw Error(fmt::format("the container could not open '{}' in a /dev that it shares with the host", node.path),
                   fix);

@@ -25,7 +25,7 @@ def test_the_policy_includes_nothing_that_does_io():
             reached.add(header)
             pending += [ROOT / "src" / header] if header.endswith(".hpp") else []
     assert {header for header in reached if "." in header and not header.startswith("policy/")} == {
-        "fmt/core.h", "sys/types.h", "hardware/gpu.hpp", "hardware/vendor.hpp", "inventory/inventory.hpp", "inventory/request.hpp",
+        "fmt/format.h", "sys/types.h", "hardware/gpu.hpp", "hardware/vendor.hpp", "inventory/inventory.hpp", "inventory/request.hpp",
         *(f"sys/{name}.hpp" for name in ("device", "error", "lists", "finding", "process_id", "text", "units"))}
     assert not reached & {"cstdio", "cstdlib", "ctime", "filesystem", "fstream", "iostream", "random", "thread"}
 
