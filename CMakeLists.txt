@@ -32,7 +32,13 @@ find_path(FMT_INCLUDE_DIR fmt/format.h REQUIRED)
 pkg_check_modules(yaml REQUIRED yaml-cpp)
 pkg_check_modules(seccomp REQUIRED libseccomp)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
+find_path(DRM_INCLUDE_DIR amdgpu_drm.h PATH_SUFFIXES libdrm REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+
+# linux/kfd_ioctl.h includes <drm/drm.h>, which Debian 12 has only as <libdrm/drm.h>. Only libdrm's headers are used.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include)
+file(CREATE_LINK ${DRM_INCLUDE_DIR} ${PROJECT_BINARY_DIR}/include/drm SYMBOLIC)
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
 
 set(GPUSLOT_LIBEXEC ${CMAKE_INSTALL_LIBEXECDIR}/gpuslot)
 set(GPUSLOT_DATA ${CMAKE_INSTALL_DATADIR}/gpuslot)

@@ -14,6 +14,7 @@ BuildRequires:  ninja-build
 BuildRequires:  cmake(CLI11)
 BuildRequires:  cmake(nlohmann_json) >= 3.11
 BuildRequires:  pkgconfig(fmt)
+BuildRequires:  pkgconfig(libdrm)
 BuildRequires:  pkgconfig(libseccomp)
 BuildRequires:  pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(tomlplusplus)

@@ -69,24 +69,20 @@ void ProbedDevice::call(unsigned long request, void* arguments, std::string_view
 
 std::string ProbedDevice::driver_name() const {
   std::array<char, 64> name{};
-  DrmVersion version{.name_length = name.size() - 1, .name = name.data()};
-  call(drm_get_version, &version, "ask for the driver of");
+  drm_version version{.name_len = name.size() - 1, .name = name.data()};
+  call(DRM_IOCTL_VERSION, &version, "ask for the driver of");
   return name.data();
 }
 
 ProbedDevice ProbedDevice::share_buffer(std::uint32_t handle) const {
-  struct {
-    std::uint32_t handle;
-    std::uint32_t flags;
-    std::int32_t file;
-  } prime{handle, O_RDWR | O_CLOEXEC, -1};
-  call(_IOWR('d', 0x2d, prime), &prime, "share a buffer of");
-  return {Fd(prime.file), path_};
+  drm_prime_handle prime{.handle = handle, .flags = DRM_RDWR | DRM_CLOEXEC, .fd = -1};
+  call(DRM_IOCTL_PRIME_HANDLE_TO_FD, &prime, "share a buffer of");
+  return {Fd(prime.fd), path_};
 }
 
 void ProbedDevice::close_buffer(std::uint32_t handle) const {
-  std::array<std::uint32_t, 2> handle_and_padding{handle, 0};
-  call(_IOW('d', 0x09, handle_and_padding), handle_and_padding.data(), "free a buffer of");
+  drm_gem_close buffer{.handle = handle};
+  call(DRM_IOCTL_GEM_CLOSE, &buffer, "free a buffer of");
 }
 
 void ProbedDevice::write_buffer(std::uint64_t offset, const ProbeData& data) const {

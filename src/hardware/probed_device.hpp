@@ -1,28 +1,13 @@
 // The calls that built-in probes make on a driver's node, and the test pattern that they give a card.
 #pragma once
 
+#include <drm/drm.h>
 #include <sys/ioctl.h>
 
 #include "hardware/card_probe.hpp"
 #include "sys/fd.hpp"
 
 namespace gpuslot {
-
-/// The kernel's struct drm_version.
-struct DrmVersion {
-  std::array<int, 3> numbers;
-  std::size_t name_length;
-  char* name;
-  std::array<std::size_t, 4> date_and_description;
-};
-constexpr unsigned long drm_get_version = _IOWR('d', 0, DrmVersion);
-
-/// The request for one of a DRM driver's own calls, which are numbered from 0. The core copies the arguments only in
-/// the directions that the driver declares, so one form suits them all.
-template <typename Arguments>
-constexpr unsigned long drm_driver_request(unsigned number) {
-  return _IOWR('d', 0x40 + number, Arguments);
-}
 
 /// A multiple of every card's page size, and quick to read even through an uncached mapping.
 constexpr std::size_t probe_buffer_size = 256 << 10;

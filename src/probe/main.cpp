@@ -32,8 +32,8 @@ ProbeOutcome query_driver(const Gpu& gpu) {
   if (!gpu.render && !has_accel_node)
     throw ProbeEnd(ProbeOutcome::unusable, gpu.id.str() + " has no render or accel node");
   const ProbedDevice node(gpu.render ? gpu.render->path : gpu.compute.back().path);
-  DrmVersion version{};
-  node.call(drm_get_version, &version, "ask for the driver of");
+  drm_version version{};
+  node.call(DRM_IOCTL_VERSION, &version, "ask for the driver of");
   return ProbeOutcome::answered;
 }
 

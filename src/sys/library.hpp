@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <type_traits>
 
 #include "sys/error.hpp"
 
@@ -13,6 +14,12 @@ class LibraryError : public Error {
   std::optional<int> status;  ///< nothing if the library has no such function
 };
 
+/// Declares a function of a vendor's library, by the types of its parameters and its name.
+template <typename... Parameters>
+struct LibraryFunction {
+  const char* name;
+};
+
 /// A vendor's shared library, whose functions return 0 for success. It is never unloaded.
 class Library {
  public:
@@ -20,10 +27,10 @@ class Library {
   static std::optional<Library> load(const Strings& names);
 
   /// Throws LibraryError if there is no such function, or it fails.
-  template <typename... Arguments>
-  void call(const char* name, Arguments... arguments) const {
-    const int status = reinterpret_cast<int (*)(Arguments...)>(find(name))(arguments...);
-    if (status != 0) throw LibraryError(fmt::format("{} gives error {}", name, status), status);
+  template <typename... Parameters>
+  void call(LibraryFunction<Parameters...> declared, std::type_identity_t<Parameters>... arguments) const {
+    const int status = function<int(Parameters...)>(declared.name)(arguments...);
+    if (status != 0) throw LibraryError(fmt::format("{} gives error {}", declared.name, status), status);
   }
 
   /// For a function that reports in another way. Throws LibraryError if there is none of that name.

@@ -20,10 +20,11 @@ NodeAccess try_node(const std::string& path) {
   if (!takes_work) return {path, access(path.c_str(), R_OK) < 0 ? errno : 0, ""};
   const Fd node(open(path.c_str(), O_RDWR | O_CLOEXEC));
   std::array<char, 64> name{};
-  DrmVersion version{.name_length = name.size() - 1, .name = name.data()};
-  if (!node || ioctl(node.get(), drm_get_version, &version) < 0) return {path, errno, ""};
-  const auto [major, minor, patch] = version.numbers;
-  return {path, 0, fmt::format("{} {}.{}.{}", name.data(), major, minor, patch)};
+  drm_version version{.name_len = name.size() - 1, .name = name.data()};
+  if (!node || ioctl(node.get(), DRM_IOCTL_VERSION, &version) < 0) return {path, errno, ""};
+  return {path, 0,
+          fmt::format("{} {}.{}.{}", name.data(), version.version_major, version.version_minor,
+                      version.version_patchlevel)};
 }
 
 }  // namespace
