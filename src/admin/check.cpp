@@ -14,6 +14,7 @@
 #include "inventory/store.hpp"
 #include "leases/ledger.hpp"
 #include "leases/table.hpp"
+#include "leases/trespassers.hpp"
 #include "observe/card.hpp"
 #include "observe/observe.hpp"
 #include "observe/readings.hpp"
@@ -211,7 +212,7 @@ Exit check_slots(const std::string& name, std::optional<Duration> wait,
   if (inventory.settings.deny_unleased)
     warn_on_error([] { with_operator_lock([] { apply_unleased(load_inventory()); }); });
   warn_on_error([&] { look_for_foreign_use(inventory, inventory.offered()); });
-  sweep_sightings();
+  sweep_trespassers();
   sync_with_service();  // which starts it again if it has died with work to do
   warn_on_error([&] { with_operator_lock([&] { trim_ledger(inventory.settings.jobs.history); }); });
 

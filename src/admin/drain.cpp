@@ -27,8 +27,8 @@ void change(const std::string& command, const Strings& slots, bool drained, cons
     const auto gpus = slots.empty() ? std::nullopt : std::optional(named_gpus(inventory, slots));
     const Selection before = drained_gpus(inventory);
     set_drained(inventory, gpus, drained, reason);
-    const Event event =
-        gpu_event(drained ? "drained" : "resumed", inventory, gpus.value_or(inventory.offered()), reason);
+    const Event event = gpu_event(drained ? EventType::drained : EventType::resumed, inventory,
+                                  gpus.value_or(inventory.offered()), reason);
     if (drained_gpus(inventory) == before) return record(event);
     announce(inventory, event);
   });

@@ -54,7 +54,7 @@ std::vector<GpuId> take_offline(const Strings& slots, const std::string& reason)
       by_reason[with_reason(earlier == marks.end() ? "" : earlier->reason, reason)].push_back(gpu);
     }
     for (const auto& [text, some] : by_reason) change_marks(inventory, some, State::offline, text);
-    announce(inventory, gpu_event("offline", inventory, gpus, reason));
+    announce(inventory, gpu_event(EventType::offline, inventory, gpus, reason));
   });
 }
 
@@ -69,7 +69,7 @@ std::vector<GpuId> put_online(const Strings& slots) {
     with_news_lock([&] {
       const bool was_unhealthy = change_marks(inventory, gpus, State::unhealthy, std::nullopt);
       const bool was_offline = change_marks(inventory, gpus, State::offline, std::nullopt);
-      if (was_unhealthy || was_offline) announce(inventory, gpu_event("online", inventory, gpus, ""));
+      if (was_unhealthy || was_offline) announce(inventory, gpu_event(EventType::online, inventory, gpus, ""));
     });
   });
   // The operator may mean the host to do without what the probe needs. Until that passes again, it closes no slot.

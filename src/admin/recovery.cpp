@@ -121,7 +121,7 @@ Recovery recover_card(const Inventory& inventory, const GpuId& card, bool at_onc
                                                  : std::nullopt);
     });
   }
-  record(gpu_event("recovery", inventory, gpus, recovery.text));
+  record(gpu_event(EventType::recovery, inventory, gpus, recovery.text));
   end_probes_lease(lease, command.is_stuck());
   return recovery;
 }

@@ -1,5 +1,5 @@
-// The subcommands that print. One that can fail without throwing returns its exit code. main.cpp alone knows the
-// command line.
+// The subcommands that print. One that can fail without throwing returns its exit code. declarations.cpp gives
+// them their options.
 #pragma once
 
 #include <sys/types.h>

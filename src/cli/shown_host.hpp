@@ -1,7 +1,7 @@
 // All that `status` shows, and its two forms.
 #pragma once
 
-#include "leases/sightings.hpp"
+#include "leases/foreign_process.hpp"
 #include "observe/readings.hpp"
 #include "policy/forecast.hpp"
 #include "sys/json.hpp"

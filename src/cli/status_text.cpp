@@ -58,7 +58,7 @@ Strings notes_on(const Lease& lease) {
 }
 
 /// Whose the processes with no lease are.
-Strings notes_on_strangers(const ShownHost& host, const Slot& slot) {
+Strings notes_on_foreign_use(const ShownHost& host, const Slot& slot) {
   Strings notes;
   std::vector<pid_t> others = host.foreign_pids(slot);
   for (const ForeignProcess& each : trespassers_on(slot, host.trespassers)) {
@@ -143,7 +143,7 @@ std::string notes_on_slots(const ShownHost& host) {
       notes.push_back(fmt::format("{} since {}, for {}", state_name(status.state), format_time(*since),
                                   format_duration(std::max(unix_time() - *since, Duration(0)))));
     }
-    std::ranges::move(notes_on_strangers(host, slot), std::back_inserter(notes));
+    std::ranges::move(notes_on_foreign_use(host, slot), std::back_inserter(notes));
     for (const auto& note : notes) text += paragraph(fmt::format("{}: {}", slot.name, note));
   }
   return text;

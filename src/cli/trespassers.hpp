@@ -1,7 +1,7 @@
 // Trespassers, as `status`, `metrics` and `verdict` show them.
 #pragma once
 
-#include "leases/sightings.hpp"
+#include "leases/foreign_process.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/users.hpp"

@@ -238,7 +238,8 @@ void give_up(Connection& service, const request::Ask& ask, const std::exception&
   };
   if (attempt("tell the service of the refusal", tell_service)) return;
   const Holder holder{ask.kind, host_uid(), ask.name, ask.container};
-  record_without_service(refusal_event(holder_event("refused", ask.id, holder, message.asked.requests), error));
+  record_without_service(
+      refusal_event(holder_event(EventType::refused, ask.id, holder, message.asked.requests), error));
 }
 
 void reclaim_from_leftovers(const Inventory& inventory, const Selection& gpus) {

@@ -33,7 +33,7 @@ GPUSLOT_SPARSE_JSON(inline, CheckSlot, slot)
 GPUSLOT_SPARSE_JSON(inline, Hold, id, name, gpus, inside)
 GPUSLOT_SPARSE_JSON(inline, Cancel, ids, reason)
 GPUSLOT_SPARSE_JSON(inline, Change, id, goes_first, time_limit, adds_time)
-GPUSLOT_EMPTY_JSON(CancelStranger)
+GPUSLOT_EMPTY_JSON(CancelForeign)
 GPUSLOT_SPARSE_JSON(inline, Sync, looks_for_foreign_use, wants_setup)
 GPUSLOT_SPARSE_JSON(inline, StepOut, is_in_schedulers_job)
 GPUSLOT_SPARSE_JSON(inline, Reclaim, gpus)
@@ -62,7 +62,7 @@ constexpr std::size_t most_values_in_a_request = 4096;
 /// In the order of the variants. A job may outlast an upgrade, so a name never comes to mean something else.
 constexpr std::array request_names{"ask",     "take",       "put-off", "present",         "begin",
                                    "give-up", "attach",     "finish",  "await-container", "find-jobs",
-                                   "examine", "check-slot", "hold",    "cancel",          "cancel-stranger",
+                                   "examine", "check-slot", "hold",    "cancel",          "cancel-foreign",
                                    "sync",    "step-out",   "reclaim", "change"};
 constexpr std::array reply_names{"queued",  "news",    "offer", "taken", "ping",     "cancelled",
                                  "failure", "warning", "ended", "found", "findings", "done"};

@@ -157,7 +157,7 @@ struct Change {
 };
 /// Ends the process that it comes with, if that uses a GPU with no lease. Answered by Done, with no text if it does
 /// not.
-struct CancelStranger {};
+struct CancelForeign {};
 /// Moves the process that asks out of the cgroups of its user's jobs, to where those were started. Answered by Done.
 struct StepOut {
   bool is_in_schedulers_job = false;  ///< it then stays in a job inside which the scheduler itself runs
@@ -177,7 +177,7 @@ struct Sync {
 using Request =
     std::variant<request::Ask, request::Take, request::PutOff, request::Present, request::Begin, request::GiveUp,
                  request::Attach, request::Finish, request::AwaitContainer, request::FindJobs, request::Examine,
-                 request::CheckSlot, request::Hold, request::Cancel, request::CancelStranger, request::Sync,
+                 request::CheckSlot, request::Hold, request::Cancel, request::CancelForeign, request::Sync,
                  request::StepOut, request::Reclaim, request::Change>;
 
 namespace reply {

@@ -68,7 +68,7 @@ Strings clean_for_new_user(const Inventory& inventory, const Lease& lease) {
     std::string failure = other_work_on_card(inventory, lease, gpu);
     if (failure.empty()) failure = run_cleaner(gpu, deadline);
     if (failure.empty()) continue;
-    Event event = lease_event("uncleared", lease);
+    Event event = lease_event(EventType::uncleared, lease);
     event.message = fmt::format("the local memory of {} was not cleared after its last user: {}",
                                 inventory.describe({index}), failure);
     record(event);

@@ -12,6 +12,7 @@
 #include "hardware/vfio.hpp"
 #include "inventory/store.hpp"
 #include "leases/table.hpp"
+#include "leases/trespassers.hpp"
 #include "observe/card.hpp"
 #include "observe/marks.hpp"
 #include "observe/observe.hpp"
@@ -174,7 +175,7 @@ Examined examine_at_end(const Inventory& inventory, const Lease& lease, bool fai
   const HealthSettings& health = inventory.settings.health;
   if (lease.needs.is_owed && is_settled(inventory, lease)) return {};
   if (!failed && health.after_job != AfterJob::always && is_all_well(inventory, inventory.find(lease.held.gpus), news))
-    return {{.trespassers = read_sightings(lease)}};
+    return {{.trespassers = noted_trespassers(lease)}};
   return examine_holder(inventory, lease, examination_after(health, failed));
 }
 

@@ -9,9 +9,9 @@ namespace gpuslot {
 namespace {
 
 Event fault_event(const Inventory& inventory, const Selection& gpus, const std::string& fault, const Lease* holder) {
-  Event of_card = gpu_event("fault", inventory, gpus, fault);
+  Event of_card = gpu_event(EventType::fault, inventory, gpus, fault);
   if (holder == nullptr) return of_card;
-  Event event = lease_event("fault", *holder);
+  Event event = lease_event(EventType::fault, *holder);
   std::tie(event.slots, event.gpus, event.message) = std::tie(of_card.slots, of_card.gpus, of_card.message);
   return event;
 }
@@ -36,9 +36,9 @@ std::optional<std::string> fault_of(const Inventory& inventory, const Conditions
 
 std::map<std::string, Duration> logged_faults() {
   std::map<std::string, Duration> faults;
-  for (const Event& event : events_of_types({"fault", "recovered", "online"})) {
+  for (const Event& event : events_of_types({EventType::fault, EventType::recovered, EventType::online})) {
     for (const auto& slot : event.slots) {
-      if (event.type != "fault") {
+      if (event.type != EventType::fault) {
         faults.erase(slot);
       } else if (!event.repeated) {
         faults.emplace(slot, event.time);
@@ -66,7 +66,7 @@ void log_health(const Inventory& inventory, const Conditions& cards, const Selec
       const auto& fault = change.second;
       const Lease* affected = holder != nullptr ? holder : holder_of(inventory, changed, leases);
       announce(inventory, fault ? fault_event(inventory, changed, *fault, affected)
-                                : gpu_event("recovered", inventory, changed, note));
+                                : gpu_event(EventType::recovered, inventory, changed, note));
     }
   });
 }
@@ -76,7 +76,7 @@ void log_fault_for(const Lease& holder, const Inventory& inventory, const Slot& 
     const auto is_for_it = [&](const Event& event) {
       return (event.id == holder.id || event.job == holder.id) && contains(event.slots, slot.name);
     };
-    if (std::ranges::any_of(events_of_types({"fault"}), is_for_it)) return;
+    if (std::ranges::any_of(events_of_types({EventType::fault}), is_for_it)) return;
     Event event = fault_event(inventory, slot.gpus, fault, &holder);
     event.repeated = true;
     record(event);

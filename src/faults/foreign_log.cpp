@@ -55,7 +55,7 @@ void log_foreign_use(const Inventory& inventory, const ForeignUse& use, const Se
         for (const auto& slot : user.slots) add_once(known->user.slots, slot);
       } else if (spells.size() < most_spells && is_alive(user.process)) {
         spells.push_back({user, now, now});
-        record(foreign_event("foreign", user));
+        record(foreign_event(EventType::foreign, user));
       }
     }
     store_foreign_spells(spells);

@@ -18,19 +18,20 @@ constexpr std::string_view notice_suffix = ".json";
 constexpr std::size_t most_waiting_trespasses = 32;
 
 int priority_of(const Event& event) {
-  if (event.type == "fault") return LOG_ERR;
-  return event.type == "trespass" ? LOG_WARNING : LOG_NOTICE;
+  if (event.type == EventType::fault) return LOG_ERR;
+  return event.type == EventType::trespass ? LOG_WARNING : LOG_NOTICE;
 }
 
 /// The event's line of the log, without its time.
 std::string summary_of(const Event& event) {
   const std::string line = event_text(event);
-  const std::size_t rest = line.find(event.type) + event.type.size();
-  return printable(fmt::format("{} {}", event.type, trim(std::string_view(line).substr(rest))));
+  const std::string type = event_name(event.type);
+  const std::size_t rest = line.find(type) + type.size();
+  return printable(fmt::format("{} {}", type, trim(std::string_view(line).substr(rest))));
 }
 
 void keep_for_notify(const Event& event) {
-  if (event.type == "trespass" && list_directory(paths::notices).size() >= most_waiting_trespasses)
+  if (event.type == EventType::trespass && list_directory(paths::notices).size() >= most_waiting_trespasses)
     throw Error(
         fmt::format("`notify` is not run for this trespass, as {} events wait for it", most_waiting_trespasses));
   replace_file(fmt::format("{}/{:020}-{:.8}{}", paths::notices, exact_uptime().count(), random_id(), notice_suffix),
@@ -69,11 +70,11 @@ void deliver_notice(const Inventory& inventory, const std::string& path) {
                                                      .title = "the command",
                                                      .timeout = inventory.settings.health.timeout,
                                                      .is_unconfined = true,
-                                                     .variables = Variables{{"GPUSLOT_EVENT", event.type},
+                                                     .variables = Variables{{"GPUSLOT_EVENT", event_name(event.type)},
                                                                             {"GPUSLOT_SLOT", join(event.slots, ",")},
                                                                             {"GPUSLOT_MESSAGE", summary_of(event)}},
                                                      .input = *text});
-  if (result.end != ProbeResult::End::passed) throw Error(fmt::format("{}: {}", event.type, result.text()));
+  if (result.end != ProbeResult::End::passed) throw Error(fmt::format("{}: {}", event_name(event.type), result.text()));
 }
 
 }  // namespace gpuslot

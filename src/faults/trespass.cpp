@@ -4,6 +4,7 @@
 #include "faults/foreign_log.hpp"
 #include "faults/notices.hpp"
 #include "leases/file_format.hpp"
+#include "leases/trespassers.hpp"
 #include "policy/tree.hpp"
 #include "schedulers/allocation.hpp"
 #include "sys/error.hpp"
@@ -55,8 +56,8 @@ std::vector<Trespass> trespasses_in(const Inventory& inventory, const ForeignUse
 
 void note_trespass(const Inventory& inventory, const Trespass& trespass) {
   const Lease& lease = trespass.lease;
-  if (!is_real_root() || !add_sighting(lease, trespass.trespasser) || !trespass.is_logged) return;
-  Event event = foreign_event("trespass", trespass.trespasser);
+  if (!is_real_root() || !note_trespasser(lease, trespass.trespasser) || !trespass.is_logged) return;
+  Event event = foreign_event(EventType::trespass, trespass.trespasser);
   event.holder = lease.describe();
   event.container = lease.holder.container;
   event.job = lease.job();
@@ -75,7 +76,7 @@ std::vector<Trespass> look_for_foreign_use(const Inventory& inventory, const Sel
 
 ForeignProcesses trespassers_of(const Inventory& inventory, const Lease& lease, const std::vector<Trespass>& found) {
   for (const Trespass& trespass : found) note_trespass(inventory, trespass);
-  ForeignProcesses all = read_sightings(lease);
+  ForeignProcesses all = noted_trespassers(lease);
   for (const Trespass& trespass : found) {
     if (trespass.lease.id == lease.id) add_foreign_process(all, trespass.trespasser);
   }

@@ -5,6 +5,7 @@
 #include "hardware/vendor.hpp"
 #include "leases/foreign_spells.hpp"
 #include "leases/table.hpp"
+#include "leases/trespassers.hpp"
 #include "sys/lists.hpp"
 #include "sys/process.hpp"
 #include "sys/users.hpp"
@@ -13,7 +14,7 @@ namespace gpuslot {
 namespace {
 
 /// Those of the lease's GPUs that have foreign use.
-Selection gpus_with_strangers(const Inventory& inventory, const Conditions& conditions, const Lease& lease) {
+Selection gpus_with_trespassers(const Inventory& inventory, const Conditions& conditions, const Lease& lease) {
   return without(held_gpus(inventory, lease),
                  [&](std::size_t gpu) { return conditions[gpu].foreign_processes.empty(); });
 }
@@ -29,17 +30,17 @@ Selection free_gpus_with_news(const Inventory& inventory, const Conditions& cond
   });
 }
 
-bool has_no_strangers(const Conditions& conditions) {
+bool has_no_foreign_use(const Conditions& conditions) {
   return std::ranges::all_of(conditions, [](const Condition& each) { return each.foreign_processes.empty(); });
 }
 
 }  // namespace
 
 void TrespassWitness::follow_up(const Inventory& inventory, const Conditions& conditions, const Leases& leases) {
-  if (has_no_strangers(conditions)) return;
+  if (has_no_foreign_use(conditions)) return;
   Selection gpus;
   for (const Lease& lease : leases) {
-    for (const std::size_t gpu : gpus_with_strangers(inventory, conditions, lease)) {
+    for (const std::size_t gpu : gpus_with_trespassers(inventory, conditions, lease)) {
       for (const pid_t pid : conditions[gpu].foreign_processes) {
         if (seen_.emplace(lease.id, pid).second) add_once(gpus, gpu);
       }
@@ -54,10 +55,10 @@ void TrespassWitness::follow_up(const Inventory& inventory, const Conditions& co
 }
 
 ForeignProcesses present_trespassers(const Inventory& inventory, const Conditions& conditions, const Leases& leases) {
-  if (has_no_strangers(conditions)) return {};
+  if (has_no_foreign_use(conditions)) return {};
   Selection gpus;
   for (const Lease& lease : leases) {
-    for (const std::size_t gpu : gpus_with_strangers(inventory, conditions, lease)) add_once(gpus, gpu);
+    for (const std::size_t gpu : gpus_with_trespassers(inventory, conditions, lease)) add_once(gpus, gpu);
   }
   std::map<pid_t, std::pair<ForeignProcess, Selection>> found;
   const auto add = [&](const ForeignProcess& process, std::size_t gpu) {
@@ -66,14 +67,14 @@ ForeignProcesses present_trespassers(const Inventory& inventory, const Condition
   bool is_news = !free_gpus_with_news(inventory, conditions, leases).empty();
   for (const Trespass& trespass : look_for_foreign_use(inventory, gpus)) {
     const auto is_it = [&](const ForeignProcess& other) { return other.is_same(trespass.trespasser); };
-    is_news = is_news || std::ranges::none_of(read_sightings(trespass.lease), is_it);
+    is_news = is_news || std::ranges::none_of(noted_trespassers(trespass.lease), is_it);
     for (const std::size_t gpu : inventory.find(trespass.trespasser.gpus)) add(trespass.trespasser, gpu);
   }
   if (is_news) sync_with_service(true);
   // Another user's graphics use shows only to root, who may have noted it.
   for (const Lease& lease : leases) {
-    for (const ForeignProcess& process : read_sightings(lease)) {
-      for (const std::size_t gpu : gpus_with_strangers(inventory, conditions, lease)) {
+    for (const ForeignProcess& process : noted_trespassers(lease)) {
+      for (const std::size_t gpu : gpus_with_trespassers(inventory, conditions, lease)) {
         if (contains(conditions[gpu].foreign_processes, process.process.pid) && is_alive(process.process))
           add(process, gpu);
       }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/connection.hpp"
-#include "leases/sightings.hpp"
+#include "leases/foreign_process.hpp"
 
 namespace gpuslot {
 

@@ -90,7 +90,7 @@ void await_holders(const Inventory& inventory, Targets& found, const Reporter& r
   }
 }
 
-std::string end_stranger(const std::string& target) {
+std::string end_process_by_pid(const std::string& target) {
   const auto pid = parse_number<pid_t>(target);
   if (const auto ended = pid ? cancel_foreign_process(*pid) : std::nullopt) return *ended;
   throw Error(fmt::format("{} is no slot, and no id, container or pid of a holder or waiter{}. See: gpuslot status",
@@ -113,7 +113,7 @@ void cancel(const CancelChoice& choice, const Reporter& report) {
   for (const auto& target : found.unknown) {
     try {
       if (is_narrowed) throw Error(quote(target) + " is no holder or waiter. See: gpuslot status");
-      report(end_stranger(target));
+      report(end_process_by_pid(target));
     } catch (const Error& error) {
       if (choice.targets.size() == 1) throw;
       found.errors.emplace_back(error.what());

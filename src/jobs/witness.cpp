@@ -94,7 +94,7 @@ void SignalWitness::take_reports() {
   }
 }
 
-bool SignalWitness::take_sighting(const signalfd_siginfo& signal) {
+bool SignalWitness::take_report(const signalfd_siginfo& signal) {
   const auto found = std::ranges::find_if(seen_, [&](const Seen& each) {
     return std::cmp_equal(each.report.signal, signal.ssi_signo) && std::cmp_equal(each.report.sender, signal.ssi_pid);
   });
@@ -114,7 +114,7 @@ bool SignalWitness::has_seen(const signalfd_siginfo& signal) {
   take_reports();
   const Duration start = uptime();
   do {
-    if (take_sighting(signal)) return true;
+    if (take_report(signal)) return true;
   } while (await_report(start + time_for_the_same_signal));
   // With no witness, only the terminal's signals are known to be for the whole group. A hangup may be for `run` alone.
   if (!socket_) return signal.ssi_code == SI_KERNEL && signal.ssi_signo != SIGHUP && signal.ssi_signo != SIGALRM;
@@ -123,7 +123,7 @@ bool SignalWitness::has_seen(const signalfd_siginfo& signal) {
   if (pid_ != 0 && !has_ended_ && is_stopped(pid_)) kill(pid_, SIGCONT);
   if (send(socket_.get(), "?", 1, MSG_NOSIGNAL | MSG_DONTWAIT) > 0) ++open_questions_;
   while (open_questions_ > 0 && await_report(start + time_for_witness_to_answer)) continue;
-  return take_sighting(signal);
+  return take_report(signal);
 }
 
 void SignalWitness::note_end_of(pid_t child) {

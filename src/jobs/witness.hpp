@@ -49,7 +49,7 @@ class SignalWitness {
     Duration time;
   };
 
-  bool take_sighting(const signalfd_siginfo& signal);
+  bool take_report(const signalfd_siginfo& signal);
   /// Returns false at the deadline, or if the witness has gone.
   bool await_report(Duration deadline);
 

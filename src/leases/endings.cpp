@@ -22,15 +22,16 @@ Ending lost_ending(std::optional<int> exit_code, const std::string& why) {
 }
 
 std::optional<Ending> ending_of(const Event& event) {
-  if (event.type == "released" && !event.requeued) {
+  if (event.type == EventType::released && !event.requeued) {
     Ending ending = event.exit_code ? with_exit_code(*event.exit_code) : unknown_ending;
     if (!event.message.empty()) ending.how += ": " + event.message;
     return ending;
   }
-  if (event.type == "refused") return Ending{std::max(event.code, 1), "was refused: " + event.message};
-  if (event.type == "lost") return lost_ending(event.exit_code, ": " + event.message);
+  if (event.type == EventType::refused) return Ending{std::max(event.code, 1), "was refused: " + event.message};
+  if (event.type == EventType::lost) return lost_ending(event.exit_code, ": " + event.message);
   // A holder's end follows in a line of its own.
-  if (event.type == "cancelled" && event.slots.empty()) return Ending{128 + SIGTERM, "was cancelled " + event.message};
+  if (event.type == EventType::cancelled && event.slots.empty())
+    return Ending{128 + SIGTERM, "was cancelled " + event.message};
   return std::nullopt;
 }
 
@@ -97,7 +98,8 @@ void record_lost_jobs() {
   std::vector<Event> events = read_history().events;
   std::map<std::string, Event*> unended;
   for (Event& event : events) {
-    if ((event.type == "queued" || event.type == "leased") && !event.id.empty()) unended[event.id] = &event;
+    if ((event.type == EventType::queued || event.type == EventType::leased) && !event.id.empty())
+      unended[event.id] = &event;
     if (ending_of(event) || event.requeued) unended.erase(event.id);
   }
   for (const char* directory : {paths::leases, paths::queue}) {
@@ -105,8 +107,9 @@ void record_lost_jobs() {
   }
   for (Event& event : events) {
     if (const auto found = unended.find(event.id); found == unended.end() || found->second != &event) continue;
-    event.message = fmt::format("the host was restarted while it {}", event.type == "queued" ? "waited" : "ran");
-    event.type = "lost";
+    event.message =
+        fmt::format("the host was restarted while it {}", event.type == EventType::queued ? "waited" : "ran");
+    event.type = EventType::lost;
     event.time = unix_time();
     event.waited.reset();
     event.exit_code = 128 + SIGKILL;

@@ -5,23 +5,23 @@
 #include "sys/users.hpp"
 
 namespace gpuslot {
+namespace {
 
-const Strings& event_types() {
-  static const Strings types{"leased", "released",  "refused",   "fault",   "recovered",   "offline",
-                             "online", "cancelled", "drained",   "resumed", "recovery",    "trespass",
-                             "queued", "lost",      "uncleared", "foreign", "foreign-end", "changed"};
-  return types;
+EventType parse_event_type(const std::string& name) {
+  if (!contains(event_names, name)) throw Error(quote(name) + " is no type of event");
+  return named(event_names, name, EventType{});
 }
 
-Event gpu_event(const std::string& type, const Inventory& inventory, const Selection& gpus,
-                const std::string& message) {
+}  // namespace
+
+Event gpu_event(EventType type, const Inventory& inventory, const Selection& gpus, const std::string& message) {
   return {.type = type,
           .message = message,
           .slots = mapped(inventory.slots_of(gpus), [](const Slot* slot) { return slot->name; }),
           .gpus = mapped(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].id.str(); })};
 }
 
-Event holder_event(const std::string& type, const std::string& id, const Holder& holder, const Strings& requests) {
+Event holder_event(EventType type, const std::string& id, const Holder& holder, const Strings& requests) {
   return {.type = type,
           .holder = holder.describe(id),
           .user = local_user_name(holder.uid),
@@ -31,13 +31,13 @@ Event holder_event(const std::string& type, const std::string& id, const Holder&
           .name = holder.name};
 }
 
-Event request_event(const std::string& type, const LeaseRequest& request, const std::string& message) {
+Event request_event(EventType type, const LeaseRequest& request, const std::string& message) {
   Event event = holder_event(type, request.id, request.holder, request.needs.requests);
   event.message = message;
   return event;
 }
 
-Event lease_event(const std::string& type, const Lease& lease) {
+Event lease_event(EventType type, const Lease& lease) {
   Event event = holder_event(type, lease.id, lease.holder, lease.needs.requests);
   event.job = lease.job();
   event.slots = lease.held.slots;
@@ -55,8 +55,8 @@ std::string brief_message(const Event& event) {
 }
 
 std::string event_text(const Event& event, bool in_local_time) {
-  const std::string text =
-      fmt::format("{} {:9}", in_local_time ? format_local_time(event.time) : format_time(event.time), event.type);
+  const std::string text = fmt::format(
+      "{} {:9}", in_local_time ? format_local_time(event.time) : format_time(event.time), event_name(event.type));
   Strings parts;
   if (!event.slots.empty()) parts.push_back(fmt::format("{} ({})", join(event.slots, ","), join(event.gpus, ",")));
   if (event.slots.empty() && !event.requests.empty()) parts.push_back(join(event.requests, ","));
@@ -71,7 +71,8 @@ std::string event_text(const Event& event, bool in_local_time) {
 }
 
 Json event_json(const Event& event) {
-  Json json{{"time", format_time(event.time)}, {"unix_time", in_seconds(event.time)}, {"event", event.type}};
+  Json json{
+      {"time", format_time(event.time)}, {"unix_time", in_seconds(event.time)}, {"event", event_name(event.type)}};
   const auto add = [&](const char* key, const auto& value) {
     if (!value.empty()) json[key] = value;
   };
@@ -108,7 +109,7 @@ Event parse_event(const Json& json) {
     if (!json.contains(key)) return std::nullopt;
     return from_seconds(std::clamp(json.at(key).get<double>(), 0.0, 1e12));
   };
-  return {.type = json.at("event"),
+  return {.type = parse_event_type(json.at("event")),
           .message = text_member(json, "message"),
           .holder = text_member(json, "holder"),
           .user = text_member(json, "user"),

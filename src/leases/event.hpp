@@ -1,6 +1,7 @@
 // One line of the log.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "policy/lease.hpp"
@@ -9,8 +10,34 @@
 
 namespace gpuslot {
 
+enum class EventType {
+  leased,
+  released,
+  refused,
+  fault,
+  recovered,
+  offline,
+  online,
+  cancelled,
+  drained,
+  resumed,
+  recovery,
+  trespass,
+  queued,
+  lost,
+  uncleared,
+  foreign,
+  foreign_end,
+  changed
+};
+/// The names that the log has for the types, in the order of the enum.
+constexpr std::array event_names{"leased", "released",  "refused",   "fault",   "recovered",   "offline",
+                                 "online", "cancelled", "drained",   "resumed", "recovery",    "trespass",
+                                 "queued", "lost",      "uncleared", "foreign", "foreign-end", "changed"};
+inline std::string event_name(EventType type) { return event_names.at(static_cast<std::size_t>(type)); }
+
 struct Event {
-  std::string type;  ///< one of event_types()
+  EventType type{};
   std::string message;
   std::string holder;  ///< "container 3f2a91 (web)", "job make"
   std::string user;
@@ -36,13 +63,12 @@ struct Event {
   bool requeued = false;             ///< the end of an attempt that another follows
 };
 
-const Strings& event_types();
 /// An event about these GPUs rather than about a holder.
-Event gpu_event(const std::string& type, const Inventory& inventory, const Selection& gpus, const std::string& message);
+Event gpu_event(EventType type, const Inventory& inventory, const Selection& gpus, const std::string& message);
 /// An event about a holder, with its user's local name.
-Event holder_event(const std::string& type, const std::string& id, const Holder& holder, const Strings& requests);
-Event request_event(const std::string& type, const LeaseRequest& request, const std::string& message);
-Event lease_event(const std::string& type, const Lease& lease);
+Event holder_event(EventType type, const std::string& id, const Holder& holder, const Strings& requests);
+Event request_event(EventType type, const LeaseRequest& request, const std::string& message);
+Event lease_event(EventType type, const Lease& lease);
 
 /// As `log --json` prints it.
 Json event_json(const Event& event);

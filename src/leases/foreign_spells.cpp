@@ -37,7 +37,7 @@ void store_foreign_spells(const std::vector<ForeignSpell>& spells) {
 }
 
 Event end_of(const ForeignSpell& spell, Duration end) {
-  Event event = foreign_event("foreign-end", spell.user);
+  Event event = foreign_event(EventType::foreign_end, spell.user);
   event.held = end - spell.first_seen;
   return event;
 }

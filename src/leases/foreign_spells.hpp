@@ -1,7 +1,7 @@
 // The foreign use of free GPUs whose start is in the log, and whose end is not yet. Only root changes it.
 #pragma once
 
-#include "leases/sightings.hpp"
+#include "leases/foreign_process.hpp"
 
 namespace gpuslot {
 

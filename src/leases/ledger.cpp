@@ -71,22 +71,23 @@ std::optional<LedgerEntry> entry_in(std::string_view line) {
 }  // namespace
 
 std::string ledger_line(const Event& event) {
-  if (event.type == "fault" && !event.repeated) return line_of(Type::fault, event, event.id, {});
-  if (event.type == "foreign-end") {
+  if (event.type == EventType::fault && !event.repeated) return line_of(Type::fault, event, event.id, {});
+  if (event.type == EventType::foreign_end) {
     Event use = event;
     use.name = event.command;
     return line_of(Type::foreign, use, "", {});
   }
-  if (event.type == "refused") return line_of(Type::refusal, event, event.id, {});
-  if (event.type == "lost" && !event.slots.empty() && !event.nested) return line_of(Type::lost, event, event.id, {});
-  if (event.type == "lost" && event.slots.empty()) return line_of(Type::lost_waiter, event, event.id, {});
-  return event.type == "cancelled" && event.slots.empty() ? line_of(Type::waiter, event, event.id, {}) : "";
+  if (event.type == EventType::refused) return line_of(Type::refusal, event, event.id, {});
+  if (event.type == EventType::lost && !event.slots.empty() && !event.nested)
+    return line_of(Type::lost, event, event.id, {});
+  if (event.type == EventType::lost && event.slots.empty()) return line_of(Type::lost_waiter, event, event.id, {});
+  return event.type == EventType::cancelled && event.slots.empty() ? line_of(Type::waiter, event, event.id, {}) : "";
 }
 
 std::string ledger_line(const Event& event, const Lease& lease, const Leases& live) {
   if (lease.standby) return "";
   if (lease.nesting.counted_in.empty()) {
-    Type type = event.type == "lost" ? Type::lost : Type::job;
+    Type type = event.type == EventType::lost ? Type::lost : Type::job;
     if (lease.termination && lease.termination->by && type != Type::lost) type = Type::cancelled;
     if (lease.is_replaced) type = Type::requeued;
     return line_of(type, event, lease.id, lease.waited, lease.result && lease.result->kind == WorkResult::Kind::passed);
@@ -133,8 +134,8 @@ std::string new_ledger(const std::vector<Event>& events) {
   std::string text(header);
   std::map<std::string, Duration> waits;
   for (const Event& event : events) {
-    if (event.type == "leased") waits[event.id + event.lease_file] = event.waited.value_or(Duration(0));
-    if (event.type == "released" && !event.nested)
+    if (event.type == EventType::leased) waits[event.id + event.lease_file] = event.waited.value_or(Duration(0));
+    if (event.type == EventType::released && !event.nested)
       text += line_of(Type::job, event, event.job, waits[event.id + event.lease_file]);
     text += ledger_line(event);
   }

@@ -19,16 +19,16 @@ namespace {
 constexpr int history_format = 1;
 
 void count(const Event& event, Totals& totals) {
-  if (event.type == "refused") totals["refusals"][std::to_string(event.code)] += 1;
+  if (event.type == EventType::refused) totals["refusals"][std::to_string(event.code)] += 1;
   if (event.nested) return;
-  if (event.type == "leased") {
+  if (event.type == EventType::leased) {
     totals["waits"][""] += 1;
     totals["wait_seconds"][""] += in_seconds(event.waited.value_or(Duration(0)));
   }
   for (const auto& slot : event.slots) {
-    if (event.type == "leased") totals["leases"][slot] += 1;
-    if (event.type == "trespass") totals["trespasses"][slot] += 1;
-    if ((event.type == "released" || event.type == "lost") && event.held)
+    if (event.type == EventType::leased) totals["leases"][slot] += 1;
+    if (event.type == EventType::trespass) totals["trespasses"][slot] += 1;
+    if ((event.type == EventType::released || event.type == EventType::lost) && event.held)
       totals["busy_seconds"][slot] += in_seconds(*event.held);
   }
 }
@@ -62,7 +62,7 @@ void add_outsiders(std::vector<Event>& events) {
     std::string line(64 << 10, '\0');
     line.resize(static_cast<std::size_t>(std::max<ssize_t>(read(file.get(), line.data(), line.size()), 0)));
     replay(line, theirs);
-    if (theirs.events.size() != 1 || theirs.events[0].type != "refused") continue;
+    if (theirs.events.size() != 1 || theirs.events[0].type != EventType::refused) continue;
     Event& event = theirs.events[0];
     event.id.clear();  // it is that user's word, and must not pass for the end of a job
     event.user = user_name(stat_of(file).st_uid);
@@ -92,7 +92,7 @@ bool matches(const Event& event, const LogFilter& filter) {
   return (filter.slot.empty() || is_about(event, filter.slot)) && (filter.user.empty() || event.user == filter.user) &&
          event.container.starts_with(filter.container) &&
          (event.job.starts_with(filter.job) || event.id.starts_with(filter.job)) &&
-         (filter.events.empty() || contains(filter.events, event.type)) &&
+         (filter.events.empty() || contains(filter.events, event_name(event.type))) &&
          (!filter.since || event.time >= *filter.since);
 }
 
@@ -119,7 +119,7 @@ void write_lines(const LogLines& lines) noexcept {
 }
 
 Event start_event(const Lease& lease, Strings warnings) {
-  Event event = lease_event("leased", lease);
+  Event event = lease_event(EventType::leased, lease);
   event.waited = lease.waited;
   if (!lease.passed_over.empty()) warnings.push_back("passed over: " + lease.passed_over);
   event.message = join(warnings, "; ");
@@ -127,7 +127,7 @@ Event start_event(const Lease& lease, Strings warnings) {
 }
 
 Event release_event(const Lease& lease) {
-  Event event = lease_event(lease.result && lease.result->is_lost ? "lost" : "released", lease);
+  Event event = lease_event(lease.result && lease.result->is_lost ? EventType::lost : EventType::released, lease);
   event.held = uptime() - lease.since;
   event.requeued = lease.is_replaced;
   if (lease.result) {
@@ -167,8 +167,8 @@ History read_history() {
   return history;
 }
 
-std::vector<Event> events_of_types(const Strings& types) {
-  const Strings keys = mapped(types, [](const std::string& type) { return fmt::format(R"("event":"{}")", type); });
+std::vector<Event> events_of_types(const std::vector<EventType>& types) {
+  const Strings keys = mapped(types, [](EventType type) { return fmt::format(R"("event":"{}")", event_name(type)); });
   History history;
   for (const auto& line : split(read_log_text(), '\n')) {
     if (std::ranges::any_of(keys, [&](const std::string& key) { return line.find(key) != std::string::npos; }))
@@ -215,7 +215,7 @@ Totals current_totals(const Leases& leases) {
   // A lease's end may have been logged since the leases were read.
   std::set<std::string> counted;
   for (const Event& event : history.events) {
-    if (event.type == "released") counted.insert(event.id);
+    if (event.type == EventType::released) counted.insert(event.id);
   }
   for (const Lease& lease : leases) {
     if (!lease.is_logged() || !lease.nesting.root.empty() || counted.contains(lease.id)) continue;

@@ -41,7 +41,7 @@ struct History {
 /// Lines that are damaged are left out.
 History read_history();
 /// Only these, with their users as they were logged. It parses no other line, and so is far quicker.
-std::vector<Event> events_of_types(const Strings& types);
+std::vector<Event> events_of_types(const std::vector<EventType>& types);
 
 /// Which events to show. An empty field allows any.
 struct LogFilter {

@@ -1,7 +1,7 @@
 // The processes that use a GPU with no lease on it, by name. This is slower and surer than what a pick looks for.
 #pragma once
 
-#include "leases/sightings.hpp"
+#include "leases/foreign_process.hpp"
 #include "observe/use.hpp"
 
 namespace gpuslot {

@@ -12,7 +12,7 @@ namespace gpuslot {
 namespace {
 
 /// The leases are read after the use was seen, and the process is looked at last. So neither a job that has just
-/// started nor one that has just ended is taken for a stranger.
+/// started nor one that has just ended is taken for foreign use.
 std::vector<GpuUse> keep_foreign(std::vector<GpuUse> uses, const Inventory& inventory) {
   if (uses.empty()) return uses;
   const Leases leases = live_leases();

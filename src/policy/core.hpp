@@ -233,11 +233,6 @@ class Core {
   void notice_end(Lease& lease, Progress& progress);
   void take_step(Lease& lease, Progress& progress);
   void set_result(Lease& lease, WorkResult result);
-  void terminate(Lease& lease, Termination termination, const std::string& logged);
-  void signal_processes(const Lease& lease, Progress& progress);
-  void follow_termination(Lease& lease, Progress& progress, const Remains& remains);
-  void follow_leftovers(Lease& lease, Progress& progress, const Remains& remains);
-  void have_yield(const std::string& id);
   void blame_host(Lease& lease, const Ruling& ruling);
   void tell_end(const Lease& lease, Progress& progress);
   void release(const Lease& lease);
@@ -245,6 +240,15 @@ class Core {
   [[nodiscard]] bool has_offer_inside(const Lease& job) const;
   /// Returns null unless an action of that lease's is under way, which this ends.
   Progress* end_action(const std::string& id);
+
+  // termination.cpp
+  void terminate(Lease& lease, Termination termination, const std::string& logged);
+  void signal_processes(const Lease& lease, Progress& progress);
+  void follow_termination(Lease& lease, Progress& progress, const Remains& remains);
+
+  // leftovers.cpp
+  void follow_leftovers(Lease& lease, Progress& progress, const Remains& remains);
+  void have_yield(const std::string& id);
 
   // requeue.cpp
   [[nodiscard]] static bool is_to_be_requeued(const Lease& lease, const Progress& progress);

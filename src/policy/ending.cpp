@@ -1,4 +1,6 @@
-// The core's part in a lease's end: its termination, its last process, its fence, its verdict and its release.
+// The steps by which the core ends a lease: its result, its last process, its fence, its verdict and its release.
+#include "policy/ending.hpp"
+
 #include "policy/core.hpp"
 #include "policy/tree.hpp"
 #include "sys/lists.hpp"
@@ -6,32 +8,12 @@
 namespace gpuslot {
 namespace {
 
-/// How long a leftover that does not have the GPU open keeps the lease. It may be about to open it, or be loading its
-/// data first. The shorter time holds if the GPU is wanted.
-constexpr Duration shortest_grace = std::chrono::seconds(9);
-constexpr Duration longest_grace = std::chrono::minutes(10);
-/// What ends this soon after the command, as the rest of a pipeline may, is no leftover.
-constexpr Duration time_to_settle(100);
-/// On a busy host, the end of a container that has exited can take longer than that.
-constexpr Duration time_to_tidy_up = std::chrono::seconds(2);
 /// How long `run` has to report its command's end. It may be stopped, or be finding a service that has restarted.
 constexpr Duration time_to_report = std::chrono::seconds(2);
 constexpr int code_of_sigkill = 128 + 9;
 
-/// Looks are frequent at first, when most processes end, and then rare.
-Duration pause_after(Duration passed) {
-  return std::clamp<Duration>(passed / 8, Duration(10), std::chrono::seconds(1));
-}
-
 bool is_being_terminated(const Lease& lease) {
   return lease.termination && !lease.termination->is_over && !lease.termination->is_with_its_job;
-}
-
-/// A holder that was ended for its card's fault has that excuse, even if the card has come back since.
-void add_termination(const Lease& lease, Ruling& ruling) {
-  if (!lease.termination || !lease.termination->blames_host) return;
-  ruling.blames_host = true;
-  if (ruling.cause.empty()) ruling.cause = lease.fault.value_or("");
 }
 
 /// Of a job that had no use of its GPUs, as far as that could be read for most of its time.
@@ -98,68 +80,6 @@ void Core::set_result(Lease& lease, WorkResult result) {
   if (lease.result->kind != WorkResult::Kind::passed && lease.is_logged()) actions_.emplace_back(action::Store{lease});
   const auto waits_inside = [&](const Waiter& each) { return each.needs.exclusive_in == lease.id; };
   if (std::ranges::any_of(queue_, waits_inside)) next_observation_ = now_;
-}
-
-void Core::cancel(const std::string& id, uid_t by, const std::string& reason) {
-  Lease* found = find_lease(id);
-  // One that has only its verdict left has no process to end.
-  if (found == nullptr || progress_.at(id).step >= Step::verdict) return;
-  const std::string why = "by " + user_mark(by) + (reason.empty() ? "" : ": " + reason);
-  const auto& earlier = found->termination;
-  if (earlier && !earlier->is_over && !earlier->spares_containers && (by != 0 || earlier->by == by)) return;
-  terminate(*found, {.why = "the job was cancelled " + why, .by = by}, why);
-}
-
-void Core::supervisor_ended(const std::string& id) {
-  Lease* found = find_lease(id);
-  if (found == nullptr || progress_.at(id).step >= Step::verdict || found->is_acquired()) return;
-  if (!found->termination || found->termination->is_over || found->termination->spares_containers) {
-    const std::string why = "its scheduler's job has ended";
-    terminate(*found, {.why = "the job was killed, as " + why}, why);
-  }
-  if (!found->termination) return;
-  // The scheduler has waited already, and may be giving the GPUs to its next job.
-  found->termination->since = std::min(found->termination->since, now_ - time_to_end);
-  found->termination->has_signalled = true;
-  progress_.at(id).not_before = {};
-}
-
-void Core::terminate(Lease& lease, Termination termination, const std::string& logged) {
-  termination.since = now_;
-  if (!logged.empty()) actions_.emplace_back(action::LogTermination{lease, logged});
-  // The process of a `starting` lease is its engine, which may be a service with other containers.
-  if (lease.holder.kind == HolderKind::starting) return set_result(lease, {});
-  if (lease.holder.processes.is_anothers) {
-    if (!lease.result) set_result(lease, {.message = "its processes are not its owner's, and were left alone"});
-    return;
-  }
-  lease.termination = termination;
-  progress_.at(lease.id).not_before = {};
-  actions_.emplace_back(action::Store{lease});
-}
-
-void Core::signal_processes(const Lease& lease, Progress& progress) {
-  const Termination& termination = *lease.termination;
-  action::Signal signal{.lease = lease};
-  if (!termination.has_signalled) {
-    signal.kind = action::Signal::Kind::term;
-  } else if (now_ >= termination.since + time_to_end) {
-    signal.kind = action::Signal::Kind::kill;
-  }
-  for (Lease& other : leases_) {
-    if (termination.spares_containers || !other.is_logged() || !is_inside(other, lease, leases_)) continue;
-    // What root has started inside a member's job is not that member's to end. It has the job's time limit, though.
-    const bool has_right = other.holder.uid == lease.holder.uid || lease.holder.uid == 0 || termination.by == 0U ||
-                           (termination.at_limit && other.ends && now_ >= *other.ends);
-    if (!has_right) continue;
-    if (!other.termination) {
-      other.termination = termination;
-      other.termination->is_with_its_job = true;
-    }
-    signal.inside.push_back(other);
-  }
-  progress.awaits_result = progress.is_signalling = true;
-  actions_.emplace_back(std::move(signal));
 }
 
 void Core::advance_end(Lease& lease, Progress& progress) {
@@ -252,74 +172,6 @@ void Core::found_remains(const std::string& id, Remains remains) {
   } else {
     follow_leftovers(found, *progress, remains);
   }
-}
-
-void Core::follow_termination(Lease& lease, Progress& progress, const Remains& remains) {
-  Termination& termination = *lease.termination;
-  const Duration passed = now_ - termination.since;
-  const bool is_news = !std::exchange(termination.has_signalled, true);
-  termination.is_over = remains.count == 0 && !remains.may_use_gpu && !progress.is_inside_changed;
-  progress.is_inside_changed = false;
-  if (is_news || termination.is_over) actions_.emplace_back(action::Store{lease});
-  if (termination.is_over) return;
-  progress.not_before = now_ + pause_after(passed < time_to_end ? passed : passed - time_to_end);
-  if (passed < time_to_end) progress.not_before = std::min(progress.not_before, termination.since + time_to_end);
-  if (progress.is_told || !lease.is_run()) return;
-  // A process that is stuck in a driver does not die of SIGKILL, and one that ignores SIGTERM need not keep `run`.
-  const bool is_stuck = passed >= time_to_end + time_to_die;
-  const bool has_only_leftovers = lease.result && !termination.at_limit && !progress.caller_has_ended &&
-                                  now_ >= lease.result->time + time_to_tidy_up;
-  if (is_stuck) add_termination(lease, progress.aftermath.ruling);
-  if (is_to_be_requeued(lease, progress)) {
-    if (is_stuck) requeue(lease, progress);
-  } else if (is_stuck || has_only_leftovers) {
-    tell_end(lease, progress);
-  }
-}
-
-void Core::follow_leftovers(Lease& lease, Progress& progress, const Remains& remains) {
-  const Duration passed = now_ - lease.result->time;
-  if (auto& termination = lease.termination; termination && !termination->spares_containers && remains.count > 0)
-    termination->is_over = false;  // a process that forks all the time has slipped through
-  const bool is_in_use =
-      remains.may_use_gpu || remains.encloses_a_lease || progress.is_inside_changed || has_offer_inside(lease);
-  const bool is_wanted = progress.must_yield || overlap(held_gpus(inventory_, lease), drained_);
-  const bool has_grace = remains.count > 0 && lease.is_run() && lease.has_begun &&
-                         progress.step == Step::last_process && passed < (is_wanted ? shortest_grace : longest_grace);
-  if (!is_in_use && !has_grace) {
-    progress.step = progress.step == Step::last_process ? Step::close_fence : Step::verdict;
-    return;
-  }
-  progress.must_yield = false;
-  if (const bool lingers = !is_in_use && passed >= shortest_grace; std::exchange(lease.lingers, lingers) != lingers) {
-    actions_.emplace_back(action::Store{lease});
-    next_observation_ = now_;
-  }
-  progress.not_before = now_ + pause_after(passed);
-  if (passed < shortest_grace) progress.not_before = std::min(progress.not_before, lease.result->time + shortest_grace);
-  if (progress.is_told || !lease.is_run() || !lease.has_begun) return;
-  // While nothing of the job's is at work, its caller would not expect the GPU to be held.
-  const auto is_at_work_inside = [&](const Lease& other) {
-    return other.is_logged() && !progress_.at(other.id).main_ended && is_inside(other, lease, leases_);
-  };
-  const bool is_tidying_up = remains.count == 0 && std::ranges::none_of(leases_, is_at_work_inside);
-  if (passed < (is_tidying_up ? time_to_tidy_up : time_to_settle)) return;
-  if (inventory_.settings.jobs.end_leftovers && !lease.termination) terminate(lease, {.spares_containers = true}, "");
-  progress.wants_early_verdict = progress.was_kept = true;
-  progress.not_before = {};
-  actions_.emplace_back(action::Store{lease});
-}
-
-void Core::reclaim(const Selection& gpus) {
-  for (const Lease& each : leases_) {
-    if (each.lingers && overlap(held_gpus(inventory_, each), gpus)) have_yield(each.id);
-  }
-}
-
-void Core::have_yield(const std::string& id) {
-  const auto found = progress_.find(id);
-  if (found == progress_.end() || std::exchange(found->second.must_yield, true)) return;
-  found->second.not_before = {};
 }
 
 void Core::fence_closed(const std::string& id, FenceState state) {

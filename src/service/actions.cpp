@@ -97,7 +97,7 @@ void Service::carry_out(const action::Reject& reject) {
   const LeaseRequest& request = reject.request;
   const bool is_logged = request.holder.kind != HolderKind::probe && !request.only_watches;
   if (is_logged) {
-    Event refusal = request_event("refused", request, "");
+    Event refusal = request_event(EventType::refused, request, "");
     refusal.job = request.job;
     scribe_.record(refusal_event(refusal, reject.error));
   }
@@ -129,7 +129,7 @@ void Service::carry_out(const action::FindEndings& find) {
 }
 
 void Service::carry_out(const action::Dismiss& dismiss) {
-  send_away(dismiss.request, dismiss.is_lost ? "lost" : "cancelled", "as " + dismiss.why, false);
+  send_away(dismiss.request, dismiss.is_lost ? EventType::lost : EventType::cancelled, "as " + dismiss.why, false);
 }
 
 void Service::carry_out(const action::Store& store) {
@@ -139,7 +139,7 @@ void Service::carry_out(const action::Store& store) {
 void Service::carry_out(const action::LogStart& start) { scribe_.record(start_event(start.lease, start.notes)); }
 
 void Service::carry_out(const action::LogTermination& termination) {
-  Event event = lease_event("cancelled", termination.lease);
+  Event event = lease_event(EventType::cancelled, termination.lease);
   event.message = with_user_names(termination.why);
   scribe_.record(event);
 }

@@ -259,7 +259,7 @@ void Service::clean_and_hand_over(const std::string& id, const reply::Taken& tak
     hand_over(warnings);
     for (const auto& waiting : std::exchange(after_cleaning_, {})) waiting();
   };
-  auto not_cleaned = [this, event = lease_event("uncleared", *lease), cleaned](const Error& error) mutable {
+  auto not_cleaned = [this, event = lease_event(EventType::uncleared, *lease), cleaned](const Error& error) mutable {
     event.message = fmt::format("the GPU's local memory was not cleared after its last user: {}", error.what());
     scribe_.record(event);
     cleaned({event.message});
@@ -281,7 +281,7 @@ void Service::update(const Lease& lease) {
 void Service::log_queued(const std::string& id, const LeaseRequest& request) {
   Caller* caller = caller_for(id);
   if (caller != nullptr && std::exchange(caller->is_detached, false))
-    scribe_.record(request_event("queued", request, ""));
+    scribe_.record(request_event(EventType::queued, request, ""));
 }
 
 void Service::handle(Caller& caller, const request::PutOff& put_off, Fd /*process*/) {
@@ -306,9 +306,10 @@ void Service::handle(Caller& caller, const request::GiveUp& give_up, Fd /*proces
   const action::Offer* offer = core_.offer_to(id);
   const Lease* lease = core_.lease(id);
   if (lease != nullptr && lease->has_begun && lease->is_logged()) lease = nullptr;
-  Event refusal =
-      request_event("refused", waiter != nullptr ? *waiter : lease_request_of(caller.peer, give_up.asked, {}), "");
-  if (offer != nullptr || lease != nullptr) refusal = lease_event("refused", offer != nullptr ? offer->lease : *lease);
+  Event refusal = request_event(EventType::refused,
+                                waiter != nullptr ? *waiter : lease_request_of(caller.peer, give_up.asked, {}), "");
+  if (offer != nullptr || lease != nullptr)
+    refusal = lease_event(EventType::refused, offer != nullptr ? offer->lease : *lease);
   // A lease that has begun logs its own end. Refusals that cost the caller nothing must not crowd out other lines.
   if (core_.lease(id) != lease) refusal.id.clear();
   if (waiter != nullptr || lease != nullptr || !scribe_.is_behind())

@@ -115,10 +115,10 @@ void Service::handle(Caller& caller, const request::Cancel& cancel, Fd /*process
 
 void Service::cancel_waiter(const LeaseRequest& waiter, const std::string& why) {
   core().leave(waiter.id);
-  send_away(waiter, "cancelled", why, true);  // it may be stopped
+  send_away(waiter, EventType::cancelled, why, true);  // it may be stopped
 }
 
-void Service::send_away(const LeaseRequest& waiter, const char* event_type, const std::string& why, bool signals) {
+void Service::send_away(const LeaseRequest& waiter, EventType event_type, const std::string& why, bool signals) {
   Event event = request_event(event_type, waiter, with_user_names(why));
   event.exit_code = 128 + SIGTERM;
   scribe_.record(event);
@@ -149,8 +149,8 @@ void Service::handle(Caller& caller, const request::Change& change, Fd /*process
   }
   if (changes.empty()) throw Error("there is nothing to change", Exit::usage);
   const LeaseRequest* waiter = core_.waiter(change.id);
-  Event event =
-      waiter != nullptr ? request_event("changed", *waiter, "") : lease_event("changed", *core_.lease(change.id));
+  Event event = waiter != nullptr ? request_event(EventType::changed, *waiter, "")
+                                  : lease_event(EventType::changed, *core_.lease(change.id));
   event.message = fmt::format("by {}: it {}", user_name(by), join(changes, ", and "));
   scribe_.record(event);
   settle();  // so that the caller finds it in the files
@@ -161,7 +161,7 @@ void Service::lose_waiter(const std::string& id, const std::string& why, int sig
   const LeaseRequest* waiter = core_.waiter(id);
   if (waiter == nullptr) return;
   if (waiter->holder.kind != HolderKind::probe && !waiter->only_watches) {
-    Event event = request_event("lost", *waiter, why);
+    Event event = request_event(EventType::lost, *waiter, why);
     event.exit_code = 128 + signal;
     scribe_.record(event);
   }
@@ -169,13 +169,13 @@ void Service::lose_waiter(const std::string& id, const std::string& why, int sig
   unbind(id);
 }
 
-void Service::handle(Caller& caller, const request::CancelStranger& /*cancel*/, Fd process) {
+void Service::handle(Caller& caller, const request::CancelForeign& /*cancel*/, Fd process) {
   const Lane lane = lane_for_inquiry(caller);
-  const task::Inquiry inquiry{.user = caller.peer.uid, .stranger = identify(process_behind(std::move(process)))};
+  const task::Inquiry inquiry{.user = caller.peer.uid, .foreign_process = identify(process_behind(std::move(process)))};
   const auto answered = [this, number = caller.number](const task::Answer& answer) {
     send(number, reply::Done{answer.text});
   };
-  workers_.run<task::cancel_stranger>(
+  workers_.run<task::cancel_foreign>(
       lane, time_to_search + time_for_libraries(core_.inventory().gpus) + time_to_end + time_to_die, inquiry, answered,
       pass_failure_to(caller));
 }

@@ -133,7 +133,7 @@ class RightsCheck {
   }
 
   // The process is signalled with the peer's own rights.
-  void operator()(const request::CancelStranger& /*cancel*/) const {}
+  void operator()(const request::CancelForeign& /*cancel*/) const {}
   void operator()(const request::Sync& /*sync*/) const {}
 
   // The process is the peer's own, and it leaves only jobs that are.

@@ -133,12 +133,12 @@ class Service {
   void handle(Caller& caller, const request::CheckSlot& check_slot, Fd process);
   void handle(Caller& caller, const request::Cancel& cancel, Fd process);
   void handle(Caller& caller, const request::Change& change, Fd process);
-  void handle(Caller& caller, const request::CancelStranger& cancel, Fd process);
+  void handle(Caller& caller, const request::CancelForeign& cancel, Fd process);
   void handle(Caller& caller, const request::Sync& sync, Fd process);
   void handle(Caller& caller, const request::StepOut& step_out, Fd process);
   void handle(Caller& caller, const request::Reclaim& reclaim, Fd process);
   void cancel_waiter(const LeaseRequest& waiter, const std::string& why);
-  void send_away(const LeaseRequest& waiter, const char* event_type, const std::string& why, bool signals);
+  void send_away(const LeaseRequest& waiter, EventType event_type, const std::string& why, bool signals);
   void lose_waiter(const std::string& id, const std::string& why, int signal);
   Lane lane_for_inquiry(const Caller& caller) const;
   Workers::OnFailure pass_failure_to(const Caller& caller);

@@ -20,8 +20,8 @@
 #include "observe/card_work.hpp"
 #include "observe/observe.hpp"
 #include "schedulers/allocation.hpp"
+#include "service/end_foreign.hpp"
 #include "service/holders.hpp"
-#include "service/strangers.hpp"
 #include "sys/clock.hpp"
 #include "sys/command.hpp"
 #include "sys/installed.hpp"
@@ -100,8 +100,8 @@ HostView observe(const ObserveOrder& order) {
     if (auto own = own_work_of(request, view.conditions); !own.empty()) view.own_work[request.id] = std::move(own);
   }
   // A process that is about to get a share of its GPU is not reported.
-  const auto has_strangers = [](const Condition& each) { return !each.foreign_processes.empty(); };
-  if (view.own_work.empty() && std::ranges::any_of(view.conditions, has_strangers)) {
+  const auto has_foreign_use = [](const Condition& each) { return !each.foreign_processes.empty(); };
+  if (view.own_work.empty() && std::ranges::any_of(view.conditions, has_foreign_use)) {
     static TrespassWitness witness;
     witness.follow_up(inventory, view.conditions, live_leases());
   }
@@ -230,8 +230,8 @@ Answer check_slot(const Inquiry& inquiry) {
   return {verdict_text(examine_idle_slot(inquiry.slot))};
 }
 
-Answer cancel_stranger(const Inquiry& inquiry) {
-  return {end_stranger(current_inventory(), inquiry.stranger, inquiry.user)};
+Answer cancel_foreign(const Inquiry& inquiry) {
+  return {end_foreign_process(current_inventory(), inquiry.foreign_process, inquiry.user)};
 }
 
 // Under systemd it needs a unit of its own, since what it mounts must be seen by the whole host.

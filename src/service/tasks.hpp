@@ -77,9 +77,9 @@ struct Inquiry {
   std::optional<Lease> lease;
   Examination examination = Examination::look;
   std::string slot;
-  ProcessId stranger;
+  ProcessId foreign_process;
 };
-GPUSLOT_JSON_FIELDS(Inquiry, delay, user, lease, examination, slot, stranger)
+GPUSLOT_JSON_FIELDS(Inquiry, delay, user, lease, examination, slot, foreign_process)
 struct Answer {
   std::string text;
   Strings owed;
@@ -87,7 +87,7 @@ struct Answer {
 GPUSLOT_JSON_FIELDS(Answer, text, owed)
 Answer examine(const Inquiry& inquiry);
 Answer check_slot(const Inquiry& inquiry);
-Answer cancel_stranger(const Inquiry& inquiry);
+Answer cancel_foreign(const Inquiry& inquiry);
 
 /// Has `setup` run again, after a card has been split another way.
 bool set_up_again(bool through_systemd);

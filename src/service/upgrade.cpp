@@ -190,7 +190,8 @@ void take_in_lease(const std::string& folder, const std::string& name, const Inv
 void log_lost_waiter(const std::string& path) {
   const MembersFile file = read_members_file(path);
   const Json json = parse_stored(file.text, "waiter", 1);
-  Event event = holder_event("lost", json.at("id"), holder_in(json, file.owner), json.at("requests").get<Strings>());
+  Event event =
+      holder_event(EventType::lost, json.at("id"), holder_in(json, file.owner), json.at("requests").get<Strings>());
   event.message = "gpuslot was upgraded while it waited";
   event.exit_code = 1;
   if (json.at("kind") != "probe") record(event);

@@ -2,6 +2,8 @@ gpuslot_library(sys SOURCES channel clock command directory_watch error file fmt
                 process_id text units users warn NEEDS nlohmann_json::nlohmann_json)
 target_include_directories(sys PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 target_include_directories(sys SYSTEM PUBLIC ${FMT_INCLUDE_DIR})
+# fmt.cpp must be the first to include fmt's header, so it is never compiled as one file with others.
+set_source_files_properties(fmt.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 gpuslot_library(name_service SOURCES name_service NEEDS sys)
 

@@ -183,7 +183,7 @@ class Verifier {
   static Judgement judge_container(const Judge& judge, Inspection inspection, const std::string& job) {
     // A runtime may not show why a hook has refused.
     for (const Event& event : inspection.error.empty() ? std::vector<Event>{} : read_history().events) {
-      if (event.type == "refused" && event.job == job) inspection.error = event.message;
+      if (event.type == EventType::refused && event.job == job) inspection.error = event.message;
     }
     Judgement judgement = judge.works(inspection);
     judgement.add(judge.is_isolated(inspection));

@@ -61,7 +61,7 @@ def any_message():
         {"type": "await-container", "container": any_id(), "starting_lease": any_id()}, {"type": "find-jobs"},
         {"type": "examine", "id": any_id(), "has_failed": True}, {"type": "check-slot", "slot": dice.choice(["slot0", "slot1", "slot2"])},
         {"type": "hold", "id": any_id(), "gpus": targets["gpus"], "inside": any_id()}, *[{"type": "cancel", "ids": [any_id()]}] * 3,
-        {"type": "cancel-stranger"}, {"type": "step-out", "is_in_schedulers_job": dice.random() < 0.5}, {"type": "reclaim", "gpus": ["0000:09:00.0"]},
+        {"type": "cancel-foreign"}, {"type": "step-out", "is_in_schedulers_job": dice.random() < 0.5}, {"type": "reclaim", "gpus": ["0000:09:00.0"]},
         {"type": "change", "id": any_id(), "goes_first": dice.random() < 0.5, "time_limit": dice.choice([None, 1, 10**7]), "adds_time": dice.random() < 0.5},
         {"type": "sync", "looks_for_foreign_use": dice.random() < 0.2}])
     if dice.random() < 0.05:

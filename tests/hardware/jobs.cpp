@@ -123,7 +123,7 @@ class SlotChecks {
     if (!waits) throw Error("the second job did not wait: " + describe_end(second_end));
     if (const Json& slot = own_part(seen); slot.at("state") != "leased" || !slot.at("trespassers").empty())
       throw Error(
-          fmt::format("the first job's own work was taken for a stranger's; the slot was {}", slot.at("state").dump()));
+          fmt::format("the first job's own work was taken for foreign use; the slot was {}", slot.at("state").dump()));
     if (first_end.status != 0) throw Error("the first job: " + describe_end(first_end));
     if (judge_work(second_end).outcome != Outcome::passed) throw Error("the second job: " + describe_end(second_end));
     return {Outcome::passed, "the second job waited, and worked when the first had ended"};
@@ -131,18 +131,18 @@ class SlotChecks {
 
   [[nodiscard]] Conclusion foreign_use() const {
     if (!gpu_.host_index) return {Outcome::not_run, "gpuslot does not look for compute work on such a GPU"};
-    GpuHolder stranger({helper("gpuslot-suite"), "occupy", gpu_.id.str()}, variables());
+    GpuHolder foreign({helper("gpuslot-suite"), "occupy", gpu_.id.str()}, variables());
     const auto pid = GpuHolder::await_pid();
-    if (!pid) return judge_work(stranger.release());
+    if (!pid) return judge_work(foreign.release());
     const auto is_seen = [&] { return contains(own_part(status()).at("foreign_pids"), Json(*pid)); };
     if (!until(is_seen, uptime() + std::chrono::seconds(5))) {
       if (in_first_pid_namespace() || is_listed(*pid)) throw Error("a process that uses it with no lease is not seen");
       return {Outcome::not_run, "the driver does not name a process by its pid in this container"};
     }
-    expect_refusal("a stranger uses");
-    stranger.release();
+    expect_refusal("a process with no lease uses");
+    foreign.release();
     if (const ChildResult after = run(job("30s") + Strings{"true"}); after.status != 0)
-      throw Error("it stayed closed after the stranger had left: " + describe_end(after));
+      throw Error("it stayed closed after the foreign process had left: " + describe_end(after));
     return {Outcome::passed, "a process with no lease was seen, and kept jobs out until it ended"};
   }
 

@@ -1,4 +1,4 @@
-#include "service/strangers.hpp"
+#include "service/end_foreign.hpp"
 
 #include <poll.h>
 
@@ -22,7 +22,7 @@ bool ends_within(const Process& process, Duration time) {
 
 // The process is known before the search and checked after it, so the use that is found is not that of another with its
 // pid.
-std::string end_stranger(const Inventory& inventory, const ProcessId& id, uid_t user) {
+std::string end_foreign_process(const Inventory& inventory, const ProcessId& id, uid_t user) {
   const ForeignUse use = find_foreign_use(inventory, inventory.offered(), full_search());
   const auto found = std::ranges::find(use.processes, id, &ForeignProcess::process);
   if (found == use.processes.end()) return "";
@@ -33,7 +33,7 @@ std::string end_stranger(const Inventory& inventory, const ProcessId& id, uid_t 
                 user == 0 ? "" : fmt::format("sudo gpuslot cancel {}", id.pid));
   }
   if (process) {
-    Event event = foreign_event("cancelled", *found);
+    Event event = foreign_event(EventType::cancelled, *found);
     event.message += ", by " + user_name(user);
     record(event);
     process->signal(SIGTERM);

@@ -1,5 +1,4 @@
-// The trespassers that have been seen during each lease, so that its holder learns of one that has gone again, and
-// each is logged once. Only root adds one.
+// A process in foreign use of a GPU, as the log and the stored files name it.
 #pragma once
 
 #include "leases/event.hpp"
@@ -27,13 +26,6 @@ ForeignProcess parse_foreign_process(const Json& json);
 void add_foreign_process(ForeignProcesses& list, const ForeignProcess& process);
 
 /// An event about the process, with its user's local name.
-Event foreign_event(const std::string& type, const ForeignProcess& process);
-
-/// With none, as is the rule, this is one system call. It never throws.
-ForeignProcesses read_sightings(const Lease& lease);
-/// Returns whether this call was the first to note that process.
-bool add_sighting(const Lease& lease, const ForeignProcess& trespasser);
-/// For root: removes those of the leases that have gone.
-void sweep_sightings();
+Event foreign_event(EventType type, const ForeignProcess& process);
 
 }  // namespace gpuslot
