@@ -13,7 +13,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from cards import PCI, UUID1, use_kfd
+from cards import PCI, UUID1, card_file, overwrite, use_kfd
 from processes import until
 from world import STANDIN
 
@@ -21,6 +21,7 @@ ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ["GPUSLOT_BUILD"])
 BOTH = " ".join(PCI.values())
 A100 = {"0000:17:00.0": "GPU-aaaa0017-1111-4111-8111-000000000017", "0000:65:00.0": "GPU-bbbb0065-2222-4222-8222-000000000065"}
+WITH_HOLDERS = ["contention", "foreign use", "memory", "use", "service"]
 
 ROCM_SMI = """#!/bin/sh
 cat <<END
@@ -29,6 +30,7 @@ device,Temperature (Sensor edge) (C),Temperature (Sensor junction) (C),GPU use (
 card0,56.0,59.0,3,0000:09:00.0,8573157376,298844160
 card1,57.0,59.0,0,0000:0C:00.0,17163091968,298844160
 END
+exit 2
 """
 AMD_SMI = """#!/bin/sh
 if [ "$1" = list ]; then printf 'GPU: %s\\n    BDF: %s\\n    KFD_ID: 1\\n\\n' 0 0000:09:00.0 1 0000:0c:00.0; exit; fi
@@ -38,25 +40,30 @@ printf 'GPU: %s\\n    USAGE:\\n        GFX_ACTIVITY: 3 %%\\n    TEMPERATURE:\\n 
 
 
 def nvidia_smi(cards):
-    return "#!/bin/sh\n" + "".join(f"echo '0000{pci}, {uuid}, 40960, 40448, 63, 87'\n" for pci, uuid in cards.items())
+    return "#!/bin/sh\n" + "".join(f"echo '0000{pci}, {uuid}, 40960, 40448, 63, 0'\n" for pci, uuid in cards.items())
 
 
 def list_gpus_users(stop):
-    """The drivers' part that their stand-ins leave out: they list each process that has a context or memory."""
-    listed = {}
+    """The drivers' part that their stand-ins leave out: they list each process that has a context or memory, and its work."""
+    listed, was_busy = {}, False
     while not stop.wait(0.02):
-        users = {}
+        users, is_busy = {}, False
         for path in Path("/proc").glob("[0-9]*/cmdline"):
             with contextlib.suppress(OSError):
                 words = path.read_text().split("\0")
                 if words[0].endswith("/gpuslot-suite") and len(words) == 5:
                     users[int(path.parent.name)] = words[2]
+                    is_busy |= (path.parent / "root/tmp/holder.busy").exists()
+        if is_busy != was_busy:
+            for load in (*(card_file(slot, "gpu_busy_percent") for slot in PCI), Path("/run/lab/host/lab/busy-nvidia1")):
+                if load.exists():
+                    overwrite(load, 40 if is_busy else 0)
         for pid in users.keys() - listed.keys():
             for slot in (slot for slot, pci in PCI.items() if pci == users[pid]):
                 use_kfd(pid, vram={slot: 258 << 20})
         if users != listed:
-            Path("/run/lab/nvml").write_text("".join(f"{pci} compute {pid} 1000000\n" for pid, pci in users.items()))
-        listed = users
+            Path("/run/lab/nvml").write_text("".join(f"{pci} compute {pid} 400000000\n" for pid, pci in users.items()))
+        listed, was_busy = users, is_busy
     Path("/run/lab/nvml").unlink(missing_ok=True)
 
 
@@ -96,6 +103,7 @@ def cloud(host):
     host.change_hardware({"gpus": [{"pci": pci, "driver": "nvidia", "device": "20f1", "minor": minor, "uuid": uuid}
                                    for minor, (pci, uuid) in enumerate(A100.items())]}, setup=False)
     os.unlink("/dev/nvidia0")
+    host.write("/run/lab/host/lab/busy-nvidia1", "0")
     host.write("/usr/local/lib/lab-nvidia/nvidia-smi", nvidia_smi(dict([*A100.items()][1:])), 0o755)
     host.mount("--bind", "/usr/bin/false", "/usr/bin/podman")
     host.suite[1:2] = ["LD_LIBRARY_PATH=/usr/local/lib/lab-nvidia", "PATH=/usr/local/lib/lab-nvidia:/usr/bin"]
@@ -124,7 +132,7 @@ def rows_of(host, *prefix, user="root", code=0):
     assert traces() ^ before == set()
     for secret in ("ci1", "ci2", "outsider", "my files", socket.gethostname(), UUID1[4:], *(uuid[4:] for uuid in A100.values())):
         assert f" {secret}" not in report.replace("/", " ").replace("'", " ").replace("GPU-", " "), report
-    assert len(report.splitlines()) < 30 and report.splitlines()[-1].startswith("Passed") == (code == 0)
+    assert len(report.splitlines()) < 34 and report.splitlines()[-1].startswith("Passed") == (code == 0)
     rows = {}
     for line in report.split("\n\n")[1].splitlines():
         rows.setdefault((line[:8].strip(), line[9:20].strip()), []).append(line[21:])
@@ -140,7 +148,7 @@ def test_as_root_it_runs_every_check_and_leaves_a_leased_gpu_alone(host):
     host.write("/usr/local/bin/amd-smi", AMD_SMI, 0o755)
     job = host.running_job("slot0", user="ci2")
     rows = rows_of(host)
-    assert checks(rows, "ok") == {"rocminfo", "amd-smi", "rocm-smi", "probe", "run", "variables", "contention", "foreign use", "check", "fence", "verify"}
+    assert checks(rows, "ok") == {"rocminfo", "amd-smi", "rocm-smi", "probe", "run", "variables", *WITH_HOLDERS, "check", "fence", "verify"}
     assert rows["not run", "any work"] == [f"{PCI['slot0']}: this host's gpuslot does not have it free. See: gpuslot status"]
     assert rows["ok", "verify"] == [f"{PCI['slot1']}: driver, fence, variables, container"]
     assert rows["ok", "amd-smi"][1] == rows["ok", "rocm-smi"][1] == f"{PCI['slot1']}: agrees on address, size, temperature, total memory, used memory, load"
@@ -151,7 +159,7 @@ def test_a_user_runs_jobs_and_leaves_a_gpu_in_use_alone(host):
     host.forget()
     use_kfd(os.getpid(), queue_on="slot1")
     rows = rows_of(host, user="outsider")
-    assert checks(rows, "ok") == {"rocminfo", "probe", "run", "variables", "contention", "foreign use"}
+    assert checks(rows, "ok") == {"rocminfo", "probe", "run", "variables", *WITH_HOLDERS}
     assert rows["not run", "any work"] == [f"{PCI['slot1']}: it is in use: a process has a compute queue"]
     assert rows["not run", "fence"] == rows["not run", "verify"] == ["it needs the host's root"]
 
@@ -164,7 +172,7 @@ def test_it_keeps_to_the_gpus_that_it_is_given(host):
 
 def test_in_a_container_with_a_read_only_sys(cloud):
     rows = rows_of(cloud, "unshare", "-m", "sh", "-c", 'mount -o remount,bind,ro /sys/fs/cgroup && exec "$@"', "-")
-    assert checks(rows, "ok") == {"nvidia-smi", "probe", "run", "variables", "contention", "foreign use", "check"}
+    assert checks(rows, "ok") == {"nvidia-smi", "probe", "run", "variables", *WITH_HOLDERS, "check"}
     assert checks(rows, "not run") == {"any work", "fence", "verify"} and "cgroup v2" in rows["not run", "fence"][0]
 
 

@@ -15,7 +15,11 @@ class Comparison {
  public:
   void text(const char* name, const std::string& ours, const std::string& theirs) {
     if (theirs.empty()) return;
-    lower(ours) == lower(theirs) ? note(name) : differ(name, quote(ours), quote(theirs));
+    if (lower(ours) == lower(theirs)) {
+      note(name);
+    } else {
+      differ(name, quote(ours), quote(theirs));
+    }
   }
 
   void number(const char* name, std::optional<double> ours, std::optional<double> theirs, double margin, double unit,
@@ -23,7 +27,11 @@ class Comparison {
     const auto show = [&](double value) { return fmt::format("{:.0f} {}", value / unit, unit_name); };
     if (!theirs) return;
     const bool agree = ours.has_value() && std::abs(*ours - *theirs) <= margin;
-    agree ? note(name) : differ(name, ours ? show(*ours) : "not known", show(*theirs));
+    if (agree) {
+      note(name);
+    } else {
+      differ(name, ours ? show(*ours) : "not known", show(*theirs));
+    }
   }
 
   void note(const char* name) { agreed_.emplace_back(name); }

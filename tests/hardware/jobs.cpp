@@ -4,9 +4,11 @@
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 
+#include "client/service_process.hpp"
 #include "faults/marking.hpp"
 #include "inventory/host_variables.hpp"
 #include "inventory/store.hpp"
+#include "observe/card_work.hpp"
 #include "observe/readings.hpp"
 #include "setup/directories.hpp"
 #include "setup/host.hpp"
@@ -23,6 +25,8 @@ namespace gpuslot::suite {
 namespace {
 
 constexpr const char* holders_file = "/tmp/holder";
+constexpr const char* pid_is_hidden = "the driver does not name a process by its pid in this container";
+constexpr Duration time_to_measure = std::chrono::seconds(18);
 
 std::string gpuslot_program() { return fmt::format("{}/bin/gpuslot", sandbox_prefix); }
 std::string helper(const char* name) { return fmt::format("{}/libexec/gpuslot/{}", sandbox_prefix, name); }
@@ -137,13 +141,72 @@ class SlotChecks {
     const auto is_seen = [&] { return contains(own_part(status()).at("foreign_pids"), Json(*pid)); };
     if (!until(is_seen, uptime() + std::chrono::seconds(5))) {
       if (in_first_pid_namespace() || is_listed(*pid)) throw Error("a process that uses it with no lease is not seen");
-      return {Outcome::not_run, "the driver does not name a process by its pid in this container"};
+      return {Outcome::not_run, pid_is_hidden};
     }
     expect_refusal("a process with no lease uses");
     foreign.release();
     if (const ChildResult after = run(job("30s") + Strings{"true"}); after.status != 0)
       throw Error("it stayed closed after the foreign process had left: " + describe_end(after));
     return {Outcome::passed, "a process with no lease was seen, and kept jobs out until it ended"};
+  }
+
+  /// A job's share of the memory, against what the driver says that it uses.
+  [[nodiscard]] Conclusion memory() const {
+    if (gpu_.vram == 0 || !gpu_.host_index) return {Outcome::not_run, "such a GPU is not shared by memory"};
+    GpuHolder holder(watched_job({"--vram", fmt::format("{}M", gpu_.vram / 2 / mebibyte)}, "occupy"));
+    const auto pid = GpuHolder::await_pid();
+    if (!pid) return judge_work(holder.release());
+    Json used;
+    const auto is_measured = [&] {
+      used = holder_in_status().at("vram_used_bytes");
+      return used.is_number() && used > mebibyte;
+    };
+    if (!until(is_measured, uptime() + time_to_measure)) {
+      if (in_first_pid_namespace() || is_listed(*pid))
+        throw Error("a job that holds memory is said to use " + used.dump());
+      return {Outcome::not_run, pid_is_hidden};
+    }
+    if (used > gpu_.vram / 2) throw Error(fmt::format("a small job is said to use {} bytes", used.dump()));
+    return {Outcome::passed, fmt::format("a job was seen to use {} MiB", used.get<std::uint64_t>() / mebibyte)};
+  }
+
+  /// A job that only holds its GPU must count as idle, and one that gives it work must not.
+  [[nodiscard]] Conclusion signs_of_use() const {
+    if (const std::string obstacle = why_work_never_shows(gpu_); !obstacle.empty()) return {Outcome::not_run, obstacle};
+    GpuHolder holder(watched_job({}, "occupy"));
+    if (!GpuHolder::await_pid()) return judge_work(holder.release());
+    const auto comes_to_be = [&](bool idle) {
+      return until([&] { return holder_in_status().at("idle") == idle; }, uptime() + time_to_measure);
+    };
+    if (!comes_to_be(true)) throw Error("a job that does no work is not seen to be idle");
+    const std::string busy_file = std::string(holders_file) + busy_suffix;
+    replace_file(busy_file, "");
+    const bool is_seen = comes_to_be(false);
+    check(unlink(busy_file.c_str()), "remove", busy_file);
+    if (!is_seen) throw Error("a job that works is taken for idle");
+    return {Outcome::passed, "a job was idle while it only held the GPU, and not while it worked"};
+  }
+
+  /// The service is killed while one job holds the GPU and another waits.
+  [[nodiscard]] Conclusion service() const {
+    GpuHolder first(job("30s") + Strings{helper("gpuslot-suite"), "work", gpu_.id.str()});
+    if (!GpuHolder::await_pid()) return judge_work(first.release());
+    Child second = start(job("3m") + probe_command());
+    if (!until([] { return status()["waiting"].size() == 1; })) throw Error("the second job did not wait");
+    const auto before = running_service();
+    if (!before) throw Error("no service runs, though a job does");
+    check(kill(before->process.pid, SIGKILL), "kill the service");
+    const auto has_restarted = [&] {
+      const auto now = running_service();
+      return now && now->process.pid != before->process.pid;
+    };
+    if (!until(has_restarted)) throw Error("the service was not started again");
+    expect_refusal("was leased before the service was killed");
+    const ChildResult& first_end = first.release();
+    const ChildResult second_end = second.finish(step_deadline());
+    if (first_end.status != 0) throw Error("the first job: " + describe_end(first_end));
+    if (judge_work(second_end).outcome != Outcome::passed) throw Error("the second job: " + describe_end(second_end));
+    return {Outcome::passed, "a holder and a waiter outlasted the killing of the service"};
   }
 
   [[nodiscard]] Conclusion fence() const {
@@ -199,6 +262,17 @@ class SlotChecks {
 
   [[nodiscard]] Strings job(const char* wait, const Strings& options = {}) const {
     return Strings{gpuslot_program(), "run", "--gpu", slot_.name, "--wait", wait} + options + Strings{"--"};
+  }
+
+  /// A job with a short idle limit has its use measured every second or two. This one outlasts time_to_measure.
+  [[nodiscard]] Strings watched_job(const Strings& options, const char* how) const {
+    return job("30s", options + Strings{"--idle-limit", "40s"}) + Strings{helper("gpuslot-suite"), how, gpu_.id.str()};
+  }
+
+  [[nodiscard]] Json holder_in_status() const {
+    const Json holders = own_part(status()).at("holders");
+    if (holders.empty()) throw Error("the job has ended early");
+    return holders.front();
   }
 
   [[nodiscard]] Json own_part(const Json& host) const { return host.at("slots").at(&slot_ - inventory_.slots.data()); }
@@ -277,6 +351,9 @@ void check_jobs(const Inventory& host, const Selection& gpus, const Sandbox& san
       kinds.push_back(kind);
       passes("contention", [&] { return checks.contention(); });
       passes("foreign use", [&] { return checks.foreign_use(); });
+      passes("memory", [&] { return checks.memory(); });
+      passes("use", [&] { return checks.signs_of_use(); });
+      passes("service", [&] { return checks.service(); });
     }
     if (is_real_root()) passes("check", [&] { return checks.health(); });
     if (!fenced) continue;

@@ -94,7 +94,7 @@ void run_checks(const HostLeases& leases, const ScratchCgroup* cgroup, Report& r
   if (ours.empty()) return;
   if (!sandbox.no_files.empty()) {
     check_without_jobs(inventory, ours, report);
-    const std::string cause = "run, contention, foreign use, the fence and verify need a mount namespace: ";
+    const std::string cause = "all checks with jobs need a mount namespace: ";
     report.add("jobs", "", {Outcome::not_run, cause + sandbox.no_files});
     return;
   }

@@ -38,7 +38,11 @@ void cover(const std::string& directory, const Strings& hidden) {
     if (S_ISLNK(entry.st_mode)) {
       attempt("copy a link", [&] { std::filesystem::copy_symlink(from, to); });
     } else {
-      S_ISDIR(entry.st_mode) ? mkdir(to.c_str(), 0755) : mknod(to.c_str(), S_IFREG | 0644, 0);
+      if (S_ISDIR(entry.st_mode)) {
+        mkdir(to.c_str(), 0755);
+      } else {
+        mknod(to.c_str(), S_IFREG | 0644, 0);
+      }
       mount(from.c_str(), to.c_str(), nullptr, MS_BIND | MS_REC, nullptr);
     }
   }

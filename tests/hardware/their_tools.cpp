@@ -1,5 +1,7 @@
 #include "their_tools.hpp"
 
+#include <sys/wait.h>
+
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "work.hpp"
@@ -7,10 +9,13 @@
 namespace gpuslot::suite {
 namespace {
 
-Strings lines_of(const Strings& command) {
+/// Throws if the command fails. With `table_heading`, exit status 2 is no failure if the output has that heading.
+Strings lines_of(const Strings& command, const char* table_heading = nullptr) {
   const ChildResult result =
       start(command, {{"LC_ALL", "C"}, {"PYTHONDONTWRITEBYTECODE", "1"}}).finish(step_deadline());
-  if (result.status != 0) throw Error(describe_end(result));
+  const bool has_printed_its_table = table_heading != nullptr && result.status == W_EXITCODE(2, 0) &&
+                                     result.output.find(table_heading) != std::string::npos;
+  if (result.status != 0 && !has_printed_its_table) throw Error(describe_end(result));
   return split(result.output, '\n');
 }
 
@@ -86,8 +91,9 @@ std::vector<TheirGpu> ask_amd_smi() {
 std::vector<TheirGpu> ask_rocm_smi() {
   std::vector<TheirGpu> gpus;
   Strings header;
+  // Version 5.2 exits with 2 if a card lacks one of the sensors that it knows.
   for (const auto& line :
-       lines_of({"rocm-smi", "--showbus", "--showuse", "--showtemp", "--showmeminfo", "vram", "--csv"})) {
+       lines_of({"rocm-smi", "--showbus", "--showuse", "--showtemp", "--showmeminfo", "vram", "--csv"}, "device,")) {
     const Strings cells = cells_of(line);
     if (line.starts_with("device,")) header = cells;
     Variables gpu;

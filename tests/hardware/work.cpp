@@ -1,39 +1,34 @@
 #include "work.hpp"
 
+#include <linux/kfd_ioctl.h>
 #include <poll.h>
 #include <sys/wait.h>
 
 #include "hardware/vendor_tools.hpp"
 #include "inventory/store.hpp"
 #include "sys/clock.hpp"
+#include "sys/file.hpp"
+#include "sys/installed.hpp"
 #include "sys/process.hpp"
 #include "vendors/amd/kfd.hpp"
 
 namespace gpuslot::suite {
 namespace {
 
-/// The kernel's struct kfd_ioctl_alloc_memory_of_gpu_args.
-struct KfdAllocation {
-  std::uint64_t address;
-  std::uint64_t size;
-  std::uint64_t handle;
-  std::uint64_t offset;
-  std::uint32_t gpu_id;
-  std::uint32_t flags;
-};
-
 /// AMD's probe leaves nothing that counts as use. This takes enough memory to, until the process ends.
 ProbeOutcome occupy_through_kfd(const Gpu& gpu) {
-  constexpr std::uint32_t writable_vram = 1U << 31 | 1U;
+  constexpr std::uint32_t writable_vram = 1U << 31 | KFD_IOC_ALLOC_MEM_FLAGS_VRAM;
   const std::uint64_t size = HealthSettings{}.foreign_memory + 2 * mebibyte;
   if (vendor_of(gpu).memory_in_use(gpu) + 2 * size > gpu.vram)
     throw ProbeEnd(ProbeOutcome::put_off, "too little of its memory is free");
   static const ProbedDevice kfd(amd::kfd_node);
   static const ProbedDevice render(gpu.render.value().path);
   amd::acquire_address_space(kfd, render, gpu.driver_id);
-  KfdAllocation allocation{std::uint64_t{1} << 30, size, 0, 0, static_cast<std::uint32_t>(gpu.driver_id),
-                           writable_vram};
-  kfd.call(_IOWR('K', 0x16, KfdAllocation), &allocation, "allocate memory through");
+  kfd_ioctl_alloc_memory_of_gpu_args allocation{.va_addr = std::uint64_t{1} << 30,
+                                                .size = size,
+                                                .gpu_id = static_cast<std::uint32_t>(gpu.driver_id),
+                                                .flags = writable_vram};
+  kfd.call(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, &allocation, "allocate memory through");
   return ProbeOutcome::worked;
 }
 
@@ -89,7 +84,10 @@ int hold_gpu(const std::string& how, const std::string& id, const std::string& f
   if (outcome != static_cast<int>(ProbeOutcome::worked) && outcome != static_cast<int>(ProbeOutcome::answered))
     _exit(outcome);
   replace_file(file, std::to_string(getpid()));
-  for (const Duration end = uptime() + std::chrono::minutes(5); exists(file) && uptime() < end;) poll(nullptr, 0, 20);
+  for (const Duration end = uptime() + std::chrono::minutes(5); exists(file) && uptime() < end; poll(nullptr, 0, 20)) {
+    // A process can take KFD's address space only once, so each piece of work is a new program.
+    if (exists(file + busy_suffix)) start({dirname(own_program()) + "/gpuslot-probe", id}).finish(step_deadline());
+  }
   _exit(0);
 }
 

@@ -21,7 +21,9 @@ int work_on(const Gpu& gpu);
 Conclusion judge_work(const ChildResult& result);
 
 /// `gpuslot-suite work|occupy GPU-ID FILE` does a piece of work, or uses the GPU as a compute job does. It then writes
-/// its pid to the file, and stays for as long as that exists.
+/// its pid to the file, and stays for as long as that exists. While there is also a file of that name with
+/// busy_suffix, it gives the GPU one piece of work after another.
+constexpr const char* busy_suffix = ".busy";
 int hold_gpu(const std::string& how, const std::string& id, const std::string& file);
 
 }  // namespace gpuslot::suite

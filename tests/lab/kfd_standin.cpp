@@ -22,6 +22,7 @@ namespace {
 constexpr std::uint64_t lowest_address = 0x4000;
 constexpr std::uint64_t highest_address = (1ULL << 47) - 1;
 constexpr std::string_view nodes = "/sys/devices/virtual/kfd/kfd/topology/nodes/";
+constexpr std::string_view nodes_by_class = "/sys/class/kfd/kfd/topology/nodes/";
 constexpr int most_nodes = 256;
 
 // Not through an ifstream, which may come back to our fopen.
@@ -129,7 +130,10 @@ int map_to_gpus(Process& process, kfd_ioctl_map_memory_to_gpu_args& call) {
 }  // namespace
 
 bool is_hidden_topology_file(const char* path) {
-  return std::string_view(path).starts_with(nodes) && is_denied(render_node(std::stoi(path + nodes.size())));
+  for (const std::string_view folder : {nodes, nodes_by_class}) {
+    if (std::string_view(path).starts_with(folder)) return is_denied(render_node(std::stoi(path + folder.size())));
+  }
+  return false;
 }
 
 int answer_kfd(unsigned long request, void* call) {

@@ -43,6 +43,12 @@ FILE* fopen(const char* path, const char* mode) {
   return reinterpret_cast<decltype(&fopen)>(dlsym(RTLD_NEXT, "fopen"))(path, mode);
 }
 
+// An ifstream opens its file with this function, and then reads the descriptor. So it gets one that cannot be read.
+FILE* fopen64(const char* path, const char* mode) {
+  const auto real = reinterpret_cast<decltype(&fopen64)>(dlsym(RTLD_NEXT, "fopen64"));
+  return standin::is_hidden_topology_file(path) ? real("/dev/null", "w") : real(path, mode);
+}
+
 // The kernel makes every permission check before it finds that no driver is behind the node.
 int openat(int directory, const char* path, int flags, ...) {
   va_list rest;

@@ -25,6 +25,8 @@ def add_attributes(folder, gpu):
     else:
         files["mem_info_vram_vendor"] = "samsung"
         sensors |= {"temp2_label": "junction", "temp2_input": 59000, "temp3_label": "mem", "temp3_input": 54000}
+    if "unique_id" in gpu:
+        files["unique_id"] = gpu["unique_id"]
     if "hive" in gpu:
         files["xgmi_device_id"] = gpu["render"]
     elif not gpu.get("integrated"):
@@ -87,6 +89,7 @@ def finish(last_generation):
         for cache, (level, size) in enumerate([(1, 32), (2, 2048)] if is_gpu else []):
             write_properties(f"{folder}/caches/{cache}", processor_id_low=first_simd, level=level, size=size, cache_line_size=128,
                              cache_lines_per_tag=0, association=0, latency=0, type=9, sibling_map=",".join("1" + "0" * 31))
+        (node / "io_links").mkdir(exist_ok=True)
         if not is_gpu:
             write(f"/sys/devices/system/node/node{node.name}/cpulist", 0)
             at(f"/sys/devices/system/node/node{node.name}/cpu0").symlink_to("../../cpu/cpu0")

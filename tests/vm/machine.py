@@ -25,19 +25,26 @@ def until(condition, what):
 
 
 class Machine:
-    def __init__(self, disk, share):
+    def __init__(self, disk, share, image=CACHE / "guest/disk"):
         self.disk, self.share, self.qemu = disk, share, None
         self.kernel = ""  # or "-6.1", for Debian 12's
         self.console = CACHE / f"console-{disk.stem}.log"
-        subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", CACHE / "guest/disk", disk], check=True)
+        subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", image, disk], check=True)
+
+    def emulator(self, kernel_options):
+        """The start of QEMU's command line: the kind of machine, and what it boots."""
+        return ["qemu-system-x86_64", "-kernel", CACHE / f"guest/kernel{self.kernel}", "-initrd", CACHE / f"guest/initrd{self.kernel}",
+                "-append", f"console=ttyS0 {kernel_options}"]
+
+    def become(self, user):
+        return [] if user == "root" else ["runuser", "-u", user, "--"]
 
     def start(self, kernel_options="", hardware=HARDWARE):
         ours, theirs = socket.socketpair()
         self.qemu = subprocess.Popen([
-            "setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", "-accel", EMULATION, "-m", "3G", "-smp", "2",
+            "setpriv", "--pdeathsig=KILL", *self.emulator(f"root=/dev/vda rw quiet panic=-1 mitigations=off {kernel_options}"),
+            "-accel", EMULATION, "-m", "3G", "-smp", "2",
             "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none", "-serial", f"file:{self.console}", *hardware,
-            "-kernel", CACHE / f"guest/kernel{self.kernel}", "-initrd", CACHE / f"guest/initrd{self.kernel}",
-            "-append", f"root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off {kernel_options}",
             "-drive", f"file={self.disk},if=virtio,cache=unsafe",
             "-virtfs", f"local,path={self.share},mount_tag=share,security_model=none,readonly=on",
             "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
@@ -68,9 +75,8 @@ class Machine:
 
     def run(self, script, user="root", code=0, input=""):
         """Runs a bash script to its end. It must exit with `code`, unless that is None."""
-        become = [] if user == "root" else ["runuser", "-u", user, "--"]
         login = "" if user == "root" else "cd; export XDG_RUNTIME_DIR=/run/user/$UID; "
-        words = ["timeout", "-k10", str(PATIENCE - 30), *become, "bash", "-ec", login + script]
+        words = ["timeout", "-k10", str(PATIENCE - 30), *self.become(user), "bash", "-ec", login + script]
         print(json.dumps([words, input]), file=self.channel, flush=True)
         answer = self.channel.readline()
         assert answer, f"the guest has gone:\n{self.last_words()}"
