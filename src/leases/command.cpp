@@ -9,10 +9,11 @@
 namespace gpuslot {
 namespace {
 
-/// The last so many words of that process's command line, or all. Nothing unless we may see them.
+/// Returns the last `last` words of the process's command line, or all of them if `last` is nullopt, quoted for a
+/// shell. Returns nullopt if the words cannot be read, or if the calling user is neither the holder's owner nor root.
 std::optional<std::string> words_of(const Holder& holder, const ProcessId& process, std::optional<std::size_t> last) {
   if (!may_end(holder)) return std::nullopt;
-  // Untrimmed, since a word may be empty.
+  // The text must not be trimmed, since a word may be empty.
   std::string text = attempt("read a command line", [&] {
                        return read_file(fmt::format("/proc/{}/cmdline", process.pid), 16 * mebibyte).value();
                      }).value_or("");

@@ -4,8 +4,8 @@
 
 namespace gpuslot {
 
-/// What it runs: for its owner and root the whole command, quoted for a shell, and for others the program's name.
-/// "" if that is not known.
+/// Returns the command of a holder or a waiter, or "" if that is not known. The owner and root get the whole command,
+/// quoted for a shell. Other users get only the program's name.
 std::string command_of(const Lease& lease);
 std::string command_of(const Waiter& waiter);
 

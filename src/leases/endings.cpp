@@ -16,7 +16,8 @@ Ending with_exit_code(int code) { return {code, fmt::format("ended with exit cod
 
 const Ending unknown_ending{1, "ended, and its exit code is not known"};
 
-/// One that has saved its work and exited with 0 has still not finished.
+/// Returns the ending of a lost job. The status is never 0, since a job that has saved its work and exited with 0 has
+/// still not finished.
 Ending lost_ending(std::optional<int> exit_code, const std::string& why) {
   return {exit_code == 0 ? 128 + SIGTERM : exit_code.value_or(128 + SIGKILL), "was lost" + why, true};
 }
@@ -29,7 +30,7 @@ std::optional<Ending> ending_of(const Event& event) {
   }
   if (event.type == EventType::refused) return Ending{std::max(event.code, 1), "was refused: " + event.message};
   if (event.type == EventType::lost) return lost_ending(event.exit_code, ": " + event.message);
-  // A holder's end follows in a line of its own.
+  // Cancellation ends only a waiter, which has no slots. A cancelled holder's end follows in a line of its own.
   if (event.type == EventType::cancelled && event.slots.empty())
     return Ending{128 + SIGTERM, "was cancelled " + event.message};
   return std::nullopt;
@@ -49,8 +50,9 @@ std::optional<Ending> ending_of(const LedgerEntry& entry) {
   return std::nullopt;
 }
 
-/// The end of the job whose id starts so. A caller chooses its job's id, and could choose that of another user's job
-/// that has ended. So the reader's own jobs come first, and then the user who had that id first.
+/// Finds the end of the job whose id starts with a given prefix. A caller chooses its job's id, and could choose that
+/// of another user's job that has ended. So the reader's own jobs are preferred, and then those of the user who had the
+/// id first.
 class EndingSearch {
  public:
   explicit EndingSearch(std::string id) : id_(std::move(id)) {}
@@ -59,7 +61,8 @@ class EndingSearch {
     const std::size_t common = std::min(id.size(), id_.size());
     if (id.size() < short_id_length || id.substr(0, common) != std::string_view(id_).substr(0, common)) return;
     if (found && user != user_ && !is_readers) return;
-    const bool was_cancelled = found && found->is_cancelled && user == user_;  // which only the ledger's line says
+    // Only the ledger's line says that a job was cancelled, so the log's line must not overwrite that fact.
+    const bool was_cancelled = found && found->is_cancelled && user == user_;
     user_ = user;
     found = ending;
     found->is_cancelled = found->is_cancelled || was_cancelled;
@@ -88,7 +91,7 @@ std::vector<std::optional<Ending>> find_endings(const Strings& ids, uid_t owner)
     const std::string user = uid ? user_name(*uid) : std::string(record.user);
     for (auto each = first; each != last; ++each) each->second->offer(record.id, user, contains(reader, user), *ending);
   };
-  // The ledger goes back further, and the log says more.
+  // The ledger goes back further. The log says more, so it is read last and its endings replace the ledger's.
   for_each_entry(read_ledger(), consider);
   std::ranges::for_each(read_history().events, consider);
   return mapped(searches, std::mem_fn(&EndingSearch::found));

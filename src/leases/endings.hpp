@@ -7,16 +7,18 @@
 namespace gpuslot {
 
 struct Ending {
-  int status = 1;   ///< as `run` would have exited
+  int status = 1;   ///< the status with which `run` would have exited
   std::string how;  ///< "ended with exit code 3"
   bool is_lost = false;
-  bool is_cancelled = false;  ///< though it may have exited with 0
+  bool is_cancelled = false;  ///< a cancelled job may still have exited with 0
 };
 
-/// One for each of these starts of ids; nothing where no end is known. The jobs of `owner` come before others'.
+/// Returns the ending of each job whose id starts with one of `ids`, in the same order, with nullopt where no end is
+/// known. If the jobs of several users match, a job of `owner` is preferred.
 std::vector<std::optional<Ending>> find_endings(const Strings& ids, uid_t owner = host_uid());
 
-/// For the first `setup` of a boot: logs the jobs that have no end in the log and are not in the table.
+/// Logs as lost each job that has no end in the log and is no longer a lease or a waiter. The first `setup` of a boot
+/// calls this.
 void record_lost_jobs();
 
 }  // namespace gpuslot

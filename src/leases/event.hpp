@@ -1,4 +1,4 @@
-// One line of the log.
+// An event, which the log stores as one line.
 #pragma once
 
 #include <array>
@@ -51,32 +51,32 @@ struct Event {
   bool nested = false;  ///< inside a job's lease, which already accounts for the GPU's time
   int code = 0;         ///< a refusal's exit code
   Duration time = unix_time();
-  std::string lease_file;  ///< what the log of release 0.2 has in the place of an id
-  std::string id;          ///< of the lease or the waiter
-  std::string name;        ///< the holder's
+  std::string lease_file;  ///< identifies the lease in a log of release 0.2, which has no ids
+  std::string id;          ///< the id of the lease or the waiter
+  std::string name;        ///< the holder's name
   std::optional<int> exit_code;
-  pid_t pid = 0;                     ///< of a process with no lease, whose user is then `user`
-  std::string command;               ///< that process's name
+  pid_t pid = 0;                     ///< a process with no lease, if any; `user` is then that process's user
+  std::string command;               ///< the name of process `pid`
   std::optional<Duration> observed;  ///< the part of `held` in which the GPUs' use could be read
-  std::optional<Duration> idle;      ///< the part of that in which they had none
-  bool repeated = false;             ///< a fault that has been logged already, and is here for another holder
-  bool requeued = false;             ///< the end of an attempt that another follows
+  std::optional<Duration> idle;      ///< the part of `observed` in which the GPUs were idle
+  bool repeated = false;             ///< the fault has been logged already, and is repeated for another holder
+  bool requeued = false;             ///< the event ends an attempt of a job that is queued again
 };
 
-/// An event about these GPUs rather than about a holder.
+/// Makes an event about these GPUs rather than about a holder.
 Event gpu_event(EventType type, const Inventory& inventory, const Selection& gpus, const std::string& message);
-/// An event about a holder, with its user's local name.
+/// Makes an event about a holder, giving the holder's user by local name.
 Event holder_event(EventType type, const std::string& id, const Holder& holder, const Strings& requests);
 Event request_event(EventType type, const LeaseRequest& request, const std::string& message);
 Event lease_event(EventType type, const Lease& lease);
 
-/// As `log --json` prints it.
+/// Returns the event as `log --json` prints it.
 Json event_json(const Event& event);
-/// Throws on anything malformed.
+/// Parses what event_json has made. Throws on anything malformed.
 Event parse_event(const Json& json);
-/// Its message on one line, with only the start of what follows the reason.
+/// Returns the event's message on one line. The first line, the reason, is kept whole, and the rest is shortened.
 std::string brief_message(const Event& event);
-/// One line, not yet made safe for a terminal.
+/// Formats the event as one line of text. The caller must still make that text safe for a terminal.
 std::string event_text(const Event& event, bool in_local_time = false);
 
 }  // namespace gpuslot

@@ -17,17 +17,19 @@ void from_json(const Json& json, Lease& value);
 void to_json(Json& json, const LeaseRequest& value);
 void from_json(const Json& json, LeaseRequest& value);
 
-/// Whether it is 32 small letters and digits. An id becomes a file's name.
+/// Returns whether the text is 32 lower-case letters and digits. The rule is strict because an id becomes a file's
+/// name.
 bool is_id(std::string_view text);
 
 std::string lease_text(const Lease& lease);
 std::string waiter_text(const LeaseRequest& request);
 
-/// Each returns nullopt for a file that is known to be of an earlier boot.
+/// Parse the file of a lease or of a waiter. Each returns nullopt if the file is known to be from an earlier boot.
 std::optional<Lease> parse_lease(std::string_view text);
 std::optional<LeaseRequest> parse_waiter(std::string_view text);
 
-/// Whether a file's boot id proves that. A sandbox can hide the id from the reader or the writer.
+/// Returns whether `boot`, the boot id in a file, proves that the file is from another boot. A sandbox can hide the id
+/// from the reader or the writer, so an empty id proves nothing.
 bool is_another_boot(const std::string& boot);
 
 }  // namespace gpuslot

@@ -7,7 +7,7 @@
 namespace gpuslot {
 
 bool ForeignProcess::is_same(const ForeignProcess& other) const {
-  // Each time namespace sees another start time.
+  // Each time namespace sees a different start time for one process, so start times count only within a namespace.
   return process.pid == other.process.pid && process.pidfs_id == other.process.pidfs_id &&
          (process.start == other.process.start || process.time_namespace != other.process.time_namespace);
 }

@@ -1,4 +1,5 @@
-// The foreign use of free GPUs whose start is in the log, and whose end is not yet. Only root changes it.
+// The spells of foreign use of free GPUs that still go on: the log has their start, but not yet their end. Only root
+// changes their file.
 #pragma once
 
 #include "leases/foreign_process.hpp"
@@ -11,12 +12,12 @@ struct ForeignSpell {
   Duration last_seen{};
 };
 
-/// A damaged file has none.
+/// Returns the stored spells, or an empty list if their file is missing or damaged.
 std::vector<ForeignSpell> read_foreign_spells();
-/// With none, there is no file.
+/// Replaces the stored spells. If the list is empty, removes their file.
 void store_foreign_spells(const std::vector<ForeignSpell>& spells);
 
-/// The event for its end at this uptime.
+/// Makes the event that says that the spell has ended at the uptime `end`.
 Event end_of(const ForeignSpell& spell, Duration end);
 
 }  // namespace gpuslot

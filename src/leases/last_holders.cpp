@@ -9,7 +9,7 @@
 namespace gpuslot {
 namespace {
 
-/// The file is an array of these, by the GPUs' numbers. Each field is written by itself, with no lock.
+/// The file is an array of these records, indexed by GPU number. Each field is written by itself, with no lock.
 struct HolderRecord {
   std::uint64_t failed_ms;
   std::uint64_t uid_plus_one;

@@ -1,5 +1,5 @@
-// Who had each GPU last, and how that went. It decides between equal slots, and whether a GPU is cleaned for its next
-// user.
+// Who had each GPU last, and whether that holder failed. These records decide between equal slots, and whether a GPU is
+// cleaned for its next user.
 #pragma once
 
 #include "policy/lease.hpp"
@@ -10,11 +10,11 @@ namespace gpuslot {
 constexpr std::size_t last_holders_size = 32768;
 
 struct LastHolder {
-  Duration failed{};  ///< uptime; 0 if it passed
+  Duration failed{};  ///< the uptime at which the last holder failed; 0 if that holder passed
   std::optional<uid_t> user;
 };
 
-/// One for each GPU of the inventory.
+/// Returns the last holder of each GPU, in the order of the inventory.
 std::vector<LastHolder> last_holders(const Inventory& inventory);
 
 void note_user(const Lease& lease);

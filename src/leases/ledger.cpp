@@ -19,8 +19,9 @@ constexpr std::size_t ledger_reserve = std::size_t{16} << 10;
 
 std::string line_of(Type type, const Event& event, std::string_view id, Duration waited, bool has_passed = false) {
   const std::optional<int> code = type == Type::refusal ? event.code : event.exit_code;
-  const std::string result = code ? std::to_string(*code) : has_passed ? passed_with_no_code : "-";
-  // A line starts with a newline, so that one that was cut short cannot spoil the next.
+  std::string result = has_passed ? passed_with_no_code : "-";
+  if (code) result = std::to_string(*code);
+  // Each line starts with a newline, so that a line that was cut short cannot spoil the next.
   std::string line = fmt::format("\n{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t", static_cast<char>(type),
                                  event.time.count(), event.held.value_or(Duration(0)).count(), waited.count(),
                                  event.gpus.size(), result, printable(id.substr(0, 12)), printable(event.user),
@@ -34,7 +35,8 @@ void append_line(const std::string& line) {
   const Fd file = open_path(paths::ledger, O_WRONLY | O_APPEND | O_NOFOLLOW);
   const off_t before = stat_of(file).st_size;
   if (write(file.get(), line.data(), line.size()) != std::ssize(line)) {
-    check(ftruncate(file.get(), before), "truncate", paths::ledger);  // or a part would be there twice in the end
+    // The caller keeps the whole line to append later, so a part that stayed here would be in the ledger twice.
+    check(ftruncate(file.get(), before), "truncate", paths::ledger);
     fail_errno("write", paths::ledger, ENOSPC);
   }
   const auto size = static_cast<std::size_t>(lseek(file.get(), 0, SEEK_CUR));
@@ -94,7 +96,7 @@ std::string ledger_line(const Event& event, const Lease& lease, const Leases& li
   }
   const bool job_lives = std::ranges::any_of(
       live, [&](const Lease& job) { return job.id == lease.nesting.counted_in && is_inside(lease, job, live); });
-  // `wait` takes the id of a job that ran inside another too.
+  // A job that ran inside another gets a line of its own, since `wait` accepts its id too.
   const std::string own = lease.is_run() && !lease.is_replaced ? line_of(Type::inner, event, lease.id, {}) : "";
   return job_lives ? own : own + line_of(Type::nested, event, lease.nesting.counted_in, {});
 }
@@ -145,13 +147,15 @@ std::string new_ledger(const std::vector<Event>& events) {
 void trim_ledger(unsigned jobs) {
   const Fd file = open_path(paths::ledger, O_RDONLY | O_NOFOLLOW);
   const std::string text = read_end(file, 0, largest_ledger, paths::ledger);
-  // Refusals can come by the thousand. They go with the jobs around them, or when they are ten times as many.
+  // Refusals can come by the thousand. They are dropped with the jobs around them, or once the ledger has ten lines for
+  // each job that it is to keep.
   std::size_t start = 0;
   std::size_t count = 0;
   std::size_t lines = 0;
   const auto is_past = [&](std::size_t limit) { return count >= limit || lines >= 10 * limit; };
-  for (std::size_t at = text.size();
-       at > 0 && !is_past(jobs + jobs / 4 + 1) && (at = text.rfind('\n', at - 1)) != std::string::npos; ++lines) {
+  for (std::size_t at = text.size(); at > 0 && !is_past(jobs + jobs / 4 + 1); ++lines) {
+    at = text.rfind('\n', at - 1);
+    if (at == std::string::npos) break;
     if (!is_past(jobs)) start = at;
     count += LedgerEntry{static_cast<Type>(text[at + 1])}.is_job() ? 1 : 0;
   }

@@ -36,11 +36,15 @@ void count(const Event& event, Totals& totals) {
 /// Adds a log's lines to `history`. A "totals" line stands for all that came before it.
 void replay(std::string_view text, History& history) {
   for (const auto& line : without(split(text, '\n'), &std::string::empty)) {
-    // It may have been cut short by a full disk or a crash.
+    // A line may have been cut short by a full disk or a crash.
     attempt("read a line of the log", [&] {
       const Json json = parse_stored(line, paths::history, history_format);
-      if (json.contains("totals")) return void(history.totals = json["totals"].get<Totals>());
-      count(history.events.emplace_back(parse_event(json)), history.totals);
+      if (json.contains("totals")) {
+        history.totals = json["totals"].get<Totals>();
+        return;
+      }
+      history.events.push_back(parse_event(json));
+      count(history.events.back(), history.totals);
     });
   }
 }
@@ -53,6 +57,7 @@ std::string summary_line(const History& history) {
 const std::string user_directories = "/run/user/";
 const std::string outsider_file = "/gpuslot-refusal.json";
 
+/// Inserts, in order of time, the refusals that record_without_service has left in users' runtime directories.
 void add_outsiders(std::vector<Event>& events) {
   for (const auto& uid : list_directory(user_directories)) {
     const std::string path = fmt::format("{}{}{}", user_directories, uid, outsider_file);
@@ -64,7 +69,8 @@ void add_outsiders(std::vector<Event>& events) {
     replay(line, theirs);
     if (theirs.events.size() != 1 || theirs.events[0].type != EventType::refused) continue;
     Event& event = theirs.events[0];
-    event.id.clear();  // it is that user's word, and must not pass for the end of a job
+    // The user can write any id in this file, and the refusal must not pass for the end of a job.
+    event.id.clear();
     event.user = user_name(stat_of(file).st_uid);
     event.time = std::min(event.time, Duration(std::chrono::seconds(stat_of(file).st_ctime + 1)));
     const auto later = std::ranges::find_if(events, [&](const Event& other) { return other.time > event.time; });
@@ -72,7 +78,7 @@ void add_outsiders(std::vector<Event>& events) {
   }
 }
 
-/// A user who is not in /etc/passwd is logged by number.
+/// Replaces user ids with names. A user who is not in /etc/passwd is logged by number.
 void name_users(std::vector<Event>& events) {
   for (Event& event : events) {
     if (const auto uid = parse_number<uid_t>(event.user)) event.user = user_name(*uid);
@@ -149,7 +155,10 @@ Event refusal_event(Event event, const std::exception& error) {
 }
 
 void record_without_service(const Event& refusal) noexcept {
-  if (is_real_root()) return record(refusal);
+  if (is_real_root()) {
+    record(refusal);
+    return;
+  }
   attempt("keep the refusal", [&] {
     // Past `ulimit -f`, a write would end this process with SIGXFSZ.
     const auto earlier = std::signal(SIGXFSZ, SIG_IGN);
@@ -195,7 +204,7 @@ std::vector<Event> LogReader::chosen(std::vector<Event> events) const {
 
 std::vector<Event> LogReader::later_events() {
   std::string text = read_end_of_log();
-  // The log has been turned over, or has grown fast.
+  // If the end of the log lacks the last line that was read, the log has been turned over or has grown fast.
   if (last_line_.empty() || text.rfind(last_line_) == std::string::npos) text = read_log_text();
   const std::size_t last = last_line_.empty() ? std::string::npos : text.rfind(last_line_);
   return chosen(events_in(std::string_view(text).substr(last == std::string::npos ? 0 : last + last_line_.size())));

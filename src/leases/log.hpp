@@ -1,5 +1,5 @@
-// The event log: who had which card, and why a start was refused. crun hides what a hook prints, so this is where
-// the reason can be read. Only root writes it.
+// The event log: who had which card, and why a start was refused. crun hides what a hook prints, so the log is where
+// the reason can be read. Only root writes the log.
 #pragma once
 
 #include <map>
@@ -16,18 +16,20 @@ struct LogLines {
 };
 LogLines lines_for(const Event& event);
 
-/// For root. It never throws: a full disk loses the log's line, which is noted, and nothing else.
+/// Appends the lines to the log and the ledger. Needs root, and never throws: on a full disk only the log's line is
+/// lost, and that failure is noted.
 void write_lines(const LogLines& lines) noexcept;
 inline void record(const Event& event) { write_lines(lines_for(event)); }
 
 Event start_event(const Lease& lease, Strings warnings);
-/// For a lease that has its result, or as if it ended now.
+/// Makes the event for the end of a lease. A lease that has no result yet is described as if it ended now.
 Event release_event(const Lease& lease);
-/// `event` says whose request it was.
+/// Completes `event`, which says whose request was refused, with the present time and the error's message and exit
+/// code.
 Event refusal_event(Event event, const std::exception& error);
 
-/// For a refusal that the service cannot be told of. Root logs it. Any other user keeps their last one in their own
-/// runtime directory, where read_history finds it.
+/// Records a refusal that the service cannot be told of. Root writes it to the log. Any other user keeps their last
+/// refusal in their own runtime directory, where read_history finds it.
 void record_without_service(const Event& refusal) noexcept;
 
 /// Running totals, by metric and label, that outlive the events that they count.
@@ -35,19 +37,20 @@ using Totals = std::map<std::string, std::map<std::string, double>>;
 
 struct History {
   std::vector<Event> events;  ///< oldest first
-  Totals totals;              ///< of these and of all earlier events
+  Totals totals;              ///< counts `events` and all earlier events
 };
 
-/// Lines that are damaged are left out.
+/// Reads the whole log. Damaged lines are left out.
 History read_history();
-/// Only these, with their users as they were logged. It parses no other line, and so is far quicker.
+/// Returns the logged events of these types, with their users as they were logged. No other line is parsed, so this is
+/// far quicker than read_history.
 std::vector<Event> events_of_types(const std::vector<EventType>& types);
 
 /// Which events to show. An empty field allows any.
 struct LogFilter {
-  std::string slot;  ///< or a PCI address
+  std::string slot;  ///< a slot's name or a PCI address
   std::string user;
-  std::string container;  ///< the start of its id
+  std::string container;  ///< the start of the container's id
   std::string job;        ///< the start of an id
   Strings events;
   std::optional<Duration> since;  ///< time since 1970
@@ -55,14 +58,14 @@ struct LogFilter {
 };
 std::vector<Event> find_events(const LogFilter& filter);
 
-/// For `log --follow`.
+/// Reads the log as it grows, for `log --follow`.
 class LogReader {
  public:
   explicit LogReader(LogFilter filter) : filter_(std::move(filter)) {}
 
-  /// As find_events.
+  /// Returns the events that match the filter so far, as find_events does.
   std::vector<Event> first_events();
-  /// Those that have been logged since the last call of either.
+  /// Returns the matching events that have been logged since the last call of first_events or later_events.
   std::vector<Event> later_events();
 
  private:
@@ -73,7 +76,8 @@ class LogReader {
   std::string last_line_;
 };
 
-/// The log's totals, with the time of the leases whose end it does not have yet. Those must have been read first.
+/// Returns the log's totals, plus the time so far of each lease whose end is not logged yet. Read `leases` before the
+/// call, so that a lease that ends meanwhile is not missed.
 Totals current_totals(const Leases& leases);
 
 }  // namespace gpuslot

@@ -21,7 +21,8 @@ std::string read_from(const Fd& file) { return read_end(file, 0, 8 * turnover_si
 
 std::string read_if_there(const char* path) { return exists(path) ? read_from(open_path(path, O_RDONLY)) : ""; }
 
-/// A turnover that was cut short leaves the older file as a copy of the newer, or of its start.
+/// Joins the texts of the two files. A turnover that was cut short leaves the older file as a copy of the newer, or of
+/// its start, and then only the longer text is returned.
 std::string join_files(std::string older, std::string newer) {
   if (!newer.empty() && (newer.starts_with(older) || older.starts_with(newer))) {
     return older.size() > newer.size() ? std::move(older) : std::move(newer);
@@ -43,18 +44,19 @@ bool has_room_for_copy(const Fd& old, std::size_t size) {
   return std::uint64_t{disk.f_bavail} * disk.f_frsize + size_of(old) >= size + 2 * reserve_step;
 }
 
-/// The lines are copied and not renamed, so that the newer file keeps the space that was set aside for it. Where the
-/// disk has no room for the copy, it is left to a later call, and the log grows meanwhile.
+/// Moves the log's lines to the older file. They are copied and not renamed, so that the newer file keeps the space
+/// that was set aside for it. If the disk has no room for the copy, the turnover is left to a later call, and the log
+/// grows meanwhile.
 void turn_over(const Fd& log, const Summarizer& summarize) {
   const Fd old = open_path(paths::old_history, O_RDWR | O_NOFOLLOW);
   if (!has_room_for_copy(old, size_of(log))) return;
   const std::string text = read_from(log);
   const std::string summary = summarize(join_files(read_from(old), text));
-  // With the summary at the end of both files, the totals are right at whichever step this is cut short.
+  // With the summary at the end of both files, the totals are right at whichever step the turnover is cut short.
   append(log, summary);
   check(ftruncate(old.get(), 0), "truncate", paths::old_history);
   write_all(old.get(), text + summary, paths::old_history);
-  // If we were stopped meanwhile, others have appended without the lock.
+  // If this process was stopped meanwhile, others have appended lines without the lock.
   std::string late = read_end(log, text.size(), turnover_size, paths::history);
   if (const std::size_t at = late.find(summary); at != std::string::npos) late.erase(at, summary.size());
   check(ftruncate(log.get(), 0), "truncate", paths::history);
@@ -64,11 +66,12 @@ void turn_over(const Fd& log, const Summarizer& summarize) {
 }  // namespace
 
 std::string read_log_text() {
-  for (int attempts = 5;;) {
+  // A turnover between the two reads changes the older file, and both are then read again.
+  for (int attempts_left = 5;; --attempts_left) {
     const FileVersion before = version_of(paths::old_history);
     std::string newer = read_if_there(paths::history);
     std::string older = read_if_there(paths::old_history);
-    if (version_of(paths::old_history) == before || --attempts == 0)
+    if (version_of(paths::old_history) == before || attempts_left == 1)
       return join_files(std::move(older), std::move(newer));
   }
 }

@@ -8,19 +8,19 @@
 
 namespace gpuslot {
 
-/// The lines of both files, oldest first, and none twice. It takes no lock, so a reader holds nobody up.
+/// Returns the lines of both files, oldest first, and none twice. Takes no lock, so a reader holds nobody up.
 std::string read_log_text();
-/// The last few dozen lines of the newer file. The first may be cut.
+/// Returns the last few dozen lines of the newer file. The first line may be cut.
 std::string read_end_of_log();
 
-/// Works out the line that is to stand for all of this text.
+/// Takes the text of the log, and returns the line that is to stand for all of that text.
 using Summarizer = std::function<std::string(std::string_view)>;
 
-/// For root: keeps root's other processes from the log and the ledger while `action` runs. If one of them has had the
-/// lock for seconds, as when it is stopped, the action runs all the same, and is told so.
+/// Runs `action` while keeping root's other processes from the log and the ledger. Needs root. If another process has
+/// had the lock for seconds, as when it is stopped, the action runs all the same, with `has_lock` false.
 void with_log_lock(const std::function<void(bool has_lock)>& action);
 
-/// Appends a line. With the lock, it also turns the log over if that is due.
+/// Appends a line to the log. If `has_lock` is true, also turns the log over when that is due.
 void append_to_log(std::string_view line, bool has_lock, const Summarizer& summarize);
 
 /// Sets disk space aside, so that the next few hundred lines are logged even once the disk is full.

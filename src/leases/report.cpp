@@ -20,7 +20,8 @@ void add(Usage& usage, const LedgerEntry& entry, double gpu_seconds) {
     return;
   }
   usage.gpu_seconds += gpu_seconds;
-  // When in its time a job was idle is not known. What is inside a job is observed only once that job has ended.
+  // The ledger does not say when a job was idle, so the counted time gets its share of the idle time. A holder inside a
+  // job is observed only once that job has ended.
   if (entry.observed > Duration(0)) {
     const double seconds = gpu_seconds / static_cast<double>(std::max<std::size_t>(entry.gpus, 1));
     const double whole =
@@ -49,7 +50,8 @@ std::string lines_of_what_goes_on() {
   return lines;
 }
 
-/// A user's processes that are on the same GPUs at the same time count once. This shortens their entries to that end.
+/// Shortens the entries of foreign use, so that a user's processes that are on the same GPUs at the same time count
+/// once.
 void remove_overlaps(std::vector<LedgerEntry>& foreign) {
   std::ranges::sort(foreign, {}, [](const LedgerEntry& entry) { return entry.end - entry.held; });
   std::map<std::pair<std::string_view, std::string_view>, Duration> counted_until;
@@ -69,35 +71,46 @@ Report make_report(ReportBy by, Duration since) {
     return found != report.rows.end() ? found->second : report.rows[std::string(key)];
   };
   const std::string text = read_ledger() + lines_of_what_goes_on();
-  // What outlasts its job counts from where that job, or the last of its kind on those slots, left off.
+  // A nested holder that outlasts its job counts from the end of that job, or from the end of the job's previous nested
+  // holder on the same slots.
   std::unordered_map<std::string_view, Duration> job_ends;
   std::map<std::pair<std::string_view, std::string_view>, Duration> nested_ends;
   const auto count = [&](const LedgerEntry& entry) {
     if (entry.end < since || entry.is_waiter() || entry.type == Type::inner) return;
     Duration start = std::max(entry.end - entry.held, since);
     if (entry.is_job()) job_ends[entry.id] = entry.end;
-    if (entry.type == Type::nested)
-      start = std::max({start, job_ends[entry.id], std::exchange(nested_ends[{entry.id, entry.slots}], entry.end)});
+    if (entry.type == Type::nested) {
+      Duration& nested_end = nested_ends[{entry.id, entry.slots}];
+      start = std::max({start, job_ends[entry.id], nested_end});
+      nested_end = entry.end;
+    }
     const double gpu_seconds = in_seconds(std::max(entry.end - start, Duration(0))) * static_cast<double>(entry.gpus);
     add(report.total, entry, gpu_seconds);
-    if (by != ReportBy::slot || entry.slots.find(',') == std::string_view::npos) {
-      return add(row(by == ReportBy::user   ? entry.user
-                     : by == ReportBy::name ? entry.name
-                                            : entry.slots),
-                 entry, gpu_seconds);
+    if (by == ReportBy::user) {
+      add(row(entry.user), entry, gpu_seconds);
+    } else if (by == ReportBy::name) {
+      add(row(entry.name), entry, gpu_seconds);
+    } else if (entry.slots.find(',') == std::string_view::npos) {
+      add(row(entry.slots), entry, gpu_seconds);
+    } else {
+      const Strings slots = split(entry.slots, ',');
+      for (const auto& slot : slots) add(row(slot), entry, gpu_seconds / static_cast<double>(slots.size()));
     }
-    const Strings slots = split(entry.slots, ',');
-    for (const auto& slot : slots) add(row(slot), entry, gpu_seconds / static_cast<double>(slots.size()));
   };
   std::vector<LedgerEntry> foreign;
   for_each_entry(text, [&](const LedgerEntry& entry) {
-    if (entry.type == Type::foreign) return foreign.push_back(entry);
-    count(entry);
+    if (entry.type == Type::foreign) {
+      foreign.push_back(entry);
+    } else {
+      count(entry);
+    }
   });
   remove_overlaps(foreign);
   std::ranges::for_each(foreign, count);
-  // A user who is not in /etc/passwd is stored by number.
-  for (auto& [key, usage] : by == ReportBy::user ? std::exchange(report.rows, {}) : decltype(report.rows){}) {
+  if (by != ReportBy::user) return report;
+  // A user who is not in /etc/passwd is stored by number, so the rows are put back under the users' names.
+  const auto stored_rows = std::exchange(report.rows, {});
+  for (const auto& [key, usage] : stored_rows) {
     const auto uid = parse_number<uid_t>(key);
     report.rows[uid && !report.rows.contains(user_name(*uid)) ? user_name(*uid) : key] = usage;
   }

@@ -15,15 +15,15 @@ inline constexpr std::array report_by_names{"user", "slot", "name"};
 struct Usage {
   std::size_t jobs = 0;
   double gpu_seconds = 0;
-  double observed_gpu_seconds = 0;  ///< the part of that in which the GPUs' use could be read
-  double idle_gpu_seconds = 0;      ///< the part of that in which they had none
+  double observed_gpu_seconds = 0;  ///< the part of gpu_seconds in which the GPUs' use could be read
+  double idle_gpu_seconds = 0;      ///< the part of observed_gpu_seconds in which the GPUs were idle
   double wait_seconds = 0;
   double longest_wait_seconds = 0;
   std::size_t failures = 0;  ///< jobs that nobody has cancelled, and whose exit code is known and is not 0
   std::size_t cancelled = 0;
   std::size_t refusals = 0;
   std::size_t faults = 0;
-  double foreign_gpu_seconds = 0;  ///< of free GPUs, with no lease; gpu_seconds leaves that out
+  double foreign_gpu_seconds = 0;  ///< foreign use of free GPUs, which gpu_seconds leaves out
 };
 
 struct Report {
@@ -31,8 +31,8 @@ struct Report {
   Usage total;
 };
 
-/// Of the finished jobs and of those that run now. `since` is a time since 1970; what was held before it does not
-/// count.
+/// Adds up the usage of the finished jobs and of those that run now. `since` is a time since 1970, and time held before
+/// then does not count.
 Report make_report(ReportBy by, Duration since);
 
 }  // namespace gpuslot

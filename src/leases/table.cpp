@@ -16,7 +16,8 @@ namespace {
 constexpr int served_format = 1;
 constexpr std::string_view entry_suffix = ".json";
 
-/// Returns nullopt if the file has gone since it was listed, or is of an earlier boot.
+/// Reads and parses the file of a lease or a waiter. Returns nullopt if the file has gone since it was listed, or is
+/// from an earlier boot.
 template <typename Parser>
 auto read_entry(const std::string& path, const Parser& parse) {
   const auto text = read_file(path, 4 * mebibyte);

@@ -8,7 +8,7 @@
 namespace gpuslot {
 
 constexpr const char* job_variable = "GPUSLOT_JOB";
-/// Every holder has it, and nobody types it.
+/// Every holder has this variable and nobody sets it by hand, so it shows that a process was started under a lease.
 constexpr const char* slot_variable = "GPUSLOT_SLOT";
 constexpr const char* vram_variable = "GPUSLOT_VRAM";
 constexpr const char* job_annotation = "gpuslot.job";
@@ -16,31 +16,34 @@ constexpr const char* job_annotation = "gpuslot.job";
 std::string lease_path(const std::string& id);
 std::string waiter_path(const std::string& id);
 
-/// The ids of the files in paths::leases or paths::queue. Throws if the host is not set up.
+/// Returns the ids of the files in `directory`, which is paths::leases or paths::queue. Throws if the host is not set
+/// up.
 Strings stored_ids(const char* directory);
 
-/// Oldest first. The paths of the files that cannot be read are added to `damaged`; without it, that is noted.
+/// Returns the stored leases, oldest first. A file that cannot be read is left out and the failure is noted. If
+/// `damaged` is not null, the file's path is added to it.
 Leases live_leases(Strings* damaged = nullptr);
-/// Returns nullopt once it has ended.
+/// Returns the lease with this id, or nullopt once that lease has ended.
 std::optional<Lease> live_lease(const std::string& id);
 std::optional<LeaseRequest> stored_waiter(const std::string& id);
 std::vector<LeaseRequest> stored_waiters();
 LastServed stored_served();
 std::string served_text(const LastServed& served);
 
-/// In order of arrival. Read it before the leases, so that a waiter that is served meanwhile is not missed.
+/// Returns the waiters in the order of rank_in_queue. Read the queue before the leases, so that a waiter that is served
+/// meanwhile is not missed.
 std::vector<Waiter> read_queue();
 /// Takes out the waiters that have become these leases.
 void drop_served(std::vector<Waiter>& queue, const Leases& leases);
 
-/// Whether the folders are still those of release 0.4 or earlier, which members write, and the service has yet to take
-/// in.
+/// Returns whether the folders are still those of release 0.4 or earlier, which members write, and which the service
+/// has yet to take in.
 bool has_members_files();
 
-/// Whether this user may end the lease or the waiter of that holder.
+/// Returns whether the calling user may end the holder's lease or waiter. Only the holder's owner and root may.
 bool may_end(const Holder& holder);
 
-/// For a command that follows the leases, the queue and the marks.
+/// Wakes a command when the leases, the queue or the marks change.
 class TableWatch : public DirectoryWatch {
  public:
   TableWatch();

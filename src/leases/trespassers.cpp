@@ -15,12 +15,13 @@ constexpr std::size_t largest_trespass_note = std::size_t{16} << 10;
 
 std::string trespass_note_prefix(const Lease& lease) { return fmt::format("{}-{}.", lease.holder.uid, lease.id); }
 
-/// A lease's files are numbered from 0 with no gaps. Of two who link the same number, one fails and reads the other's.
+/// Returns the path of one of a lease's notes, which are numbered from 0 with no gaps. If two processes link the same
+/// number, one fails and reads the other's note.
 std::string trespass_note_path(const Lease& lease, unsigned number) {
   return fmt::format("{}/{}{}", paths::trespass, trespass_note_prefix(lease), number);
 }
 
-/// Adds it to the list if it can be read. Returns false if there is no such file.
+/// Adds the note's trespasser to the list, if the note can be read. Returns false only if there is no such file.
 bool read_trespass_note(const std::string& path, ForeignProcesses& list) {
   const Fd file(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   if (!file) return errno != ENOENT;
@@ -32,7 +33,7 @@ bool read_trespass_note(const std::string& path, ForeignProcesses& list) {
   return true;
 }
 
-/// The file gets its name only once it is whole.
+/// Writes a note to a file that has no name. The caller links the file afterwards, so no reader sees half a note.
 Fd draft_trespass_note(const ForeignProcess& trespasser) {
   Json json = foreign_process_json(trespasser);
   json["format"] = trespass_note_format;
@@ -70,7 +71,8 @@ bool note_trespasser(const Lease& lease, const ForeignProcess& trespasser) {
 
 void sweep_trespassers() {
   Strings names = list_directory(paths::trespass);
-  for (const Lease& lease : names.empty() ? Leases{} : live_leases())
+  if (names.empty()) return;
+  for (const Lease& lease : live_leases())
     std::erase_if(names, [&](const std::string& name) { return name.starts_with(trespass_note_prefix(lease)); });
   for (const auto& name : names) unlink(fmt::format("{}/{}", paths::trespass, name).c_str());
 }
