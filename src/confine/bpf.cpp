@@ -43,7 +43,7 @@ void DeviceProgram::answer(bool permit) {
 
 void DeviceProgram::load_map(unsigned target, const Fd& map) {
   add(BPF_LD | BPF_DW, target, BPF_PSEUDO_MAP_FD, 0, static_cast<unsigned>(map.get()));
-  add(0, 0);  // the upper half of that constant
+  add(0, 0);  // the upper half of the 64-bit constant
 }
 
 Fd DeviceProgram::load(const char* name) const {

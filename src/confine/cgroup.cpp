@@ -15,7 +15,8 @@ namespace {
 
 constexpr std::string_view scratch_prefix = "gpuslot-scratch-";
 
-/// What is still in them, such as podman's pause process, moves to the cgroup `outer`.
+/// Removes a cgroup and those below it. Any process that is still in them, such as podman's pause process, moves to the
+/// cgroup `outer`.
 void remove_cgroups(const std::string& directory, const std::string& outer) {
   for (const auto& name : list_directory(directory)) {
     const std::string below = fmt::format("{}/{}", directory, name);
@@ -23,10 +24,14 @@ void remove_cgroups(const std::string& directory, const std::string& outer) {
   }
   const Fd processes(open((outer + "/cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC));
   for (const auto& pid : split(read_attribute(directory + "/cgroup.procs").value_or(""), '\n')) {
-    if (write(processes.get(), pid.data(), pid.size()) < 0) continue;  // it has ended
+    if (write(processes.get(), pid.data(), pid.size()) < 0) continue;  // the process has ended
   }
   // A process that has been killed can no longer be moved, and takes a moment to leave.
-  for (int tries = 0; rmdir(directory.c_str()) != 0 && errno == EBUSY && tries < 100; ++tries) usleep(10000);
+  for (int tries = 0;; ++tries) {
+    const bool is_busy = rmdir(directory.c_str()) != 0 && errno == EBUSY;
+    if (!is_busy || tries >= 100) return;
+    usleep(10000);
+  }
 }
 
 }  // namespace
@@ -83,17 +88,20 @@ bool write_to_cgroup(const std::string& path, const char* file, std::string_view
 }
 
 Fd make_cgroup(const std::string& directory, std::string_view prefix) {
-  // A job may have its cgroup while it waits. The more there are, the fewer starts look for those that were left
-  // behind.
+  // A job may have its cgroup while it waits, so the parent can hold many. The more it holds, the smaller the share of
+  // calls that look for abandoned cgroups.
   constexpr std::size_t looked_at_on_average = 16;
   const std::string parent = dirname(directory);
   const std::size_t one_in = 1 + stat_of(open_path(parent, O_PATH)).st_nlink / looked_at_on_average;
-  for (const auto& name : std::hash<std::string>()(directory) % one_in == 0 ? list_directory(parent) : Strings{}) {
-    const auto maker = name.starts_with(prefix) ? parse_number<pid_t>(split(name, '-').at(2)) : std::nullopt;
-    if (maker && !is_alive(with_pid_alone(*maker))) remove_cgroup(fmt::format("{}/{}", parent, name));
+  if (std::hash<std::string>()(directory) % one_in == 0) {
+    for (const auto& name : list_directory(parent)) {
+      const auto maker = name.starts_with(prefix) ? parse_number<pid_t>(split(name, '-').at(2)) : std::nullopt;
+      if (maker && !is_alive(with_pid_alone(*maker))) remove_cgroup(fmt::format("{}/{}", parent, name));
+    }
   }
   check(mkdir(directory.c_str(), 0755), "make the cgroup", directory);
-  check(chmod(directory.c_str(), 0755), "chmod", directory);  // whatever the umask, others must see if it has a process
+  // Whatever the umask, other users must be able to see whether the cgroup has a process.
+  check(chmod(directory.c_str(), 0755), "chmod", directory);
   return open_path(directory, O_RDONLY | O_DIRECTORY);
 }
 

@@ -15,13 +15,15 @@
 namespace gpuslot {
 namespace {
 
-/// At `podman update`, rootful crun detaches every device filter of the container's cgroup, ours too. Under systemd
-/// that cgroup is all that a scope holds, and crun leaves the scope's filters alone.
+/// Fences the systemd scope around a container's cgroup too. At `podman update`, rootful crun detaches every device
+/// filter of the container's cgroup, ours included. Under systemd that cgroup is all that the scope holds, and crun
+/// leaves the scope's filters alone.
 void fence_enclosing_scope(const Cgroup& cgroup, const Allowed& allowed) {
   if (!cgroup.path.ends_with(".scope/container")) return;
   const Fd scope = open_path(paths::cgroups + dirname(cgroup.path), O_RDONLY | O_DIRECTORY);
   const bool holds_no_more = stat_of(scope).st_nlink == 3 && read_attribute("cgroup.procs", scope.get()) == "";
-  // Only root's: a member could start other processes there later, which the guard would then admit with no lease.
+  // The scope must be root's. A member could later start other processes in a scope of their own, and the guard would
+  // admit those with no lease.
   if (holds_no_more && stat_of(scope).st_uid == 0) fence_cgroup_v2(scope, allowed);
 }
 
@@ -41,14 +43,18 @@ Allowed allowing(const std::vector<Node>& nodes, const Inventory& inventory) {
 }
 
 void fence(const Cgroup& cgroup, const Allowed& allowed) {
-  if (!host_has_cgroup_v2()) return fence_cgroup_v1(cgroup.directory, allowed);
+  if (!host_has_cgroup_v2()) {
+    fence_cgroup_v1(cgroup.directory, allowed);
+    return;
+  }
   fence_cgroup_v2(cgroup.directory, allowed);
   fence_enclosing_scope(cgroup, allowed);
 }
 
 FenceState close_fence(const Lease& lease, const Inventory& inventory, bool only_if_empty) {
   const std::string cgroup = cgroup_of(lease);
-  const bool is_gone = cgroup.empty() || (lease.is_run() && remove_cgroup(cgroup_directory(cgroup)));
+  bool is_gone = cgroup.empty();
+  if (!is_gone && lease.is_run()) is_gone = remove_cgroup(cgroup_directory(cgroup));
   const bool is_empty = is_gone || !is_populated(cgroup);
   if (!is_empty && only_if_empty) return FenceState::still_open;
   admit_cgroup_id(lease.cgroup_id, false);

@@ -1,4 +1,4 @@
-// Putting a fence round a holder's cgroup, and closing it at the end of the lease. All of this is for root.
+// Putting a fence round a holder's cgroup, and closing it at the end of the lease. Both need root.
 #pragma once
 
 #include "confine/cgroup.hpp"
@@ -7,14 +7,15 @@
 
 namespace gpuslot {
 
-/// A fence that leaves only these of the host's GPU nodes.
+/// Describes a fence that allows only these of the host's GPU nodes.
 Allowed allowing(const std::vector<Node>& nodes, const Inventory& inventory);
 
-/// Denies a new container's or job's cgroup every GPU node but these.
+/// Denies a new container's or job's cgroup every GPU node but the allowed ones.
 void fence(const Cgroup& cgroup, const Allowed& allowed);
 
-/// Has the guard admit the lease's cgroup no longer. A job's cgroup is removed if it is empty. Otherwise what is left
-/// in the cgroup is denied every GPU.
+/// Closes a lease's fence, and has the guard stop admitting the lease's cgroup. A job's cgroup is removed if it is
+/// empty. Processes that are left in the cgroup are denied every GPU, unless `only_if_empty` is set: the fence then
+/// stays open.
 FenceState close_fence(const Lease& lease, const Inventory& inventory, bool only_if_empty);
 
 }  // namespace gpuslot

@@ -21,12 +21,13 @@ struct Allowed {
   }
 };
 
-/// Attaches a device program beside the runtime's, so that an access must pass both. It ends with the cgroup.
-/// Where the host has a guard, the cgroup is then admitted, and the fence alone decides.
-/// Throws Exit::never only where the kernel says that it has no device programs, or that one above allows no other.
+/// Attaches a device program beside the runtime's, so that an access must pass both. The program lasts as long as the
+/// cgroup. Where the host has a guard, the cgroup is then admitted, and the fence alone decides.
+/// Throws Exit::never only if the kernel says that it has no device programs, or that the program of a cgroup above
+/// allows no other.
 void fence_cgroup_v2(const Fd& cgroup, const Allowed& allowed);
-/// How often the processes in and below a fenced cgroup have opened its GPUs' nodes. Returns nullopt if it has no fence
-/// that counts. For root.
+/// Returns how often the processes in and below a fenced cgroup have opened its GPUs' nodes, or nullopt if the cgroup
+/// has no fence that counts opens. Needs root.
 std::optional<std::uint64_t> opens_through_fence(const Fd& cgroup);
 
 struct RuleChange {
@@ -36,7 +37,7 @@ struct RuleChange {
   bool operator==(const RuleChange&) const = default;
 };
 
-/// The writes that fence a cgroup v1 whose devices.list has this text.
+/// Returns the writes that fence a cgroup v1 whose devices.list has this text.
 std::vector<RuleChange> rule_changes(std::string_view devices_list, const Allowed& allowed);
 void fence_cgroup_v1(const Fd& cgroup, const Allowed& allowed);
 

@@ -9,7 +9,8 @@ namespace {
 constexpr const char* deny = "devices.deny";
 constexpr const char* allow = "devices.allow";
 
-/// Where all is allowed by default, a wildcard denial could have no holes, so each minor is denied by itself.
+/// Returns the writes that fence a cgroup which allows every device by default. A wildcard denial there can have no
+/// exceptions, so where a major has an allowed node, each other minor is denied by itself.
 std::vector<RuleChange> deny_all_others(const Allowed& allowed) {
   std::vector<RuleChange> changes;
   for (const unsigned major : allowed.denied_majors()) {
@@ -18,7 +19,12 @@ std::vector<RuleChange> deny_all_others(const Allowed& allowed) {
       continue;
     }
     // A major that the kernel chooses serves partitions: up to 135 minors for each of 32 cards.
-    const unsigned minors = major == drm_major ? 1024 : contains(gpu_majors(), major) ? 256 : 4400;
+    unsigned minors = 4400;
+    if (major == drm_major) {
+      minors = 1024;
+    } else if (contains(gpu_majors(), major)) {
+      minors = 256;
+    }
     for (DeviceNumber device{major, 0}; device.minor < minors; ++device.minor) {
       if (!contains(allowed.nodes, device)) changes.push_back({deny, fmt::format("c {} rwm", device.str())});
     }

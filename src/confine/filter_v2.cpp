@@ -12,7 +12,8 @@ namespace {
 
 constexpr const char* fence_name = "gpuslot_fence";
 
-/// The kernel gives each cgroup that the program is attached to a counter of its own in this map.
+/// Makes the map in which a fence counts opens. The kernel gives each cgroup that the program is attached to a counter
+/// of its own in this map.
 Fd new_map_of_opens() {
   bpf_attr request = bpf_request();
   request.map_type = BPF_MAP_TYPE_CGROUP_STORAGE;
@@ -35,16 +36,21 @@ Fd load_fence(const Allowed& allowed) {
   const std::vector<DeviceNumber> nodes =
       without(allowed.nodes, [&](const DeviceNumber& node) { return !contains(majors, node.major); });
   DeviceProgram program;
-  // Whether a node exists may be asked. podman 5 asks that of each in a folder that it is given, and stops at a
-  // refusal.
+  // The fence lets a process ask whether a node exists. podman 5 asks that of each node in a folder that it is given,
+  // and stops at a refusal.
   program.skip_if(BPF_JNE, DeviceProgram::access, 0, 2);
   program.answer(true);
-  std::size_t left = 3 * majors.size() + nodes.size() + 2;  // the instructions before the count
+  // `left` is the number of instructions still to add before the code that counts an open, to which each allowed node
+  // jumps.
+  std::size_t left = 3 * majors.size() + nodes.size() + 2;
   for (const unsigned major : majors) {
     const auto here = without(nodes, [&](const DeviceNumber& node) { return node.major != major; });
     --left;
     program.skip_if(BPF_JNE, DeviceProgram::major, major, here.size() + 2);
-    for (const DeviceNumber& node : here) program.skip_if(BPF_JEQ, DeviceProgram::minor, node.minor, --left);
+    for (const DeviceNumber& node : here) {
+      --left;
+      program.skip_if(BPF_JEQ, DeviceProgram::minor, node.minor, left);
+    }
     program.answer(false);
     left -= 2;
   }
@@ -55,25 +61,31 @@ Fd load_fence(const Allowed& allowed) {
   return program.load(fence_name);
 }
 
-/// Loading a program takes the kernel longer than all the rest of a grant, so each is kept.
+/// Returns the loaded program for this fence. Loading takes the kernel longer than all the rest of a grant, so the
+/// programs are cached.
 const Fd& loaded_fence(const Allowed& allowed) {
   constexpr std::size_t most_kept = 256;
-  // A forked child has closed these descriptors, and must not close them again.
+  // A forked child has closed the cached descriptors, and must not close them again. So it abandons its parent's cache
+  // and starts a new one.
   static pid_t owner = 0;
   static std::map<Allowed, Fd>* loaded = nullptr;
-  if (std::exchange(owner, getpid()) != getpid()) loaded = new std::map<Allowed, Fd>;
+  if (owner != getpid()) {
+    owner = getpid();
+    loaded = new std::map<Allowed, Fd>;
+  }
   if (const auto found = loaded->find(allowed); found != loaded->end()) return found->second;
   if (loaded->size() >= most_kept) loaded->clear();
-  return (*loaded)[allowed] = load_fence(allowed);
+  Fd program = load_fence(allowed);
+  return loaded->emplace(allowed, std::move(program)).first->second;
 }
 
 /// The ids of a cgroup's own device programs, and the flags with which they were attached.
 struct AttachedPrograms {
-  std::vector<std::uint32_t> ids = std::vector<std::uint32_t>(64);  ///< the kernel's limit
+  std::vector<std::uint32_t> ids = std::vector<std::uint32_t>(64);  ///< 64 is the kernel's limit
   std::uint32_t flags = 0;
 };
 
-/// On failure, errno says why.
+/// Lists a cgroup's device programs. On failure, returns nullopt and sets errno.
 std::optional<AttachedPrograms> programs_of(const Fd& cgroup, std::uint32_t query_flags = 0) {
   AttachedPrograms found;
   bpf_attr request = bpf_request();
@@ -96,7 +108,8 @@ bool describe_program(const Fd& program, bpf_prog_info& info) {
   return try_bpf(BPF_OBJ_GET_INFO_BY_FD, request) == 0;
 }
 
-/// For BPF_PROG_GET_FD_BY_ID and BPF_MAP_GET_FD_BY_ID. On failure, errno says why.
+/// Opens a program or a map: `command` is BPF_PROG_GET_FD_BY_ID or BPF_MAP_GET_FD_BY_ID. On failure, returns an invalid
+/// descriptor and sets errno.
 Fd open_by_id(bpf_cmd command, std::uint32_t id) {
   bpf_attr request = bpf_request();
   request.start_id = id;
@@ -109,8 +122,8 @@ bool has_program(const Fd& cgroup, const Fd& program) {
   return attached && describe_program(program, info) && contains(attached->ids, info.id);
 }
 
-/// EINVAL and EPERM have many causes, such as a sandbox or a security module. So after a failure the kernel is asked
-/// whether a fence can be had here at all. Returns why not, or "".
+/// Returns why this cgroup can never have a fence, or "" if the kernel shows no such reason. The error of a failed
+/// attempt does not tell, as EINVAL and EPERM have many causes, such as a sandbox or a security module.
 std::string why_no_fence_is_possible(const Fd& cgroup) {
   if (!programs_of(cgroup) && (errno == ENOSYS || errno == EINVAL)) return "this kernel has no device programs";
   // A scheduler may attach its own with neither BPF_F_ALLOW_MULTI nor BPF_F_ALLOW_OVERRIDE.
@@ -141,15 +154,16 @@ std::vector<std::uint32_t> programs_in_effect(const Fd& cgroup) {
   return found->ids;
 }
 
-/// A program above that was attached with BPF_F_ALLOW_OVERRIDE, as that of a scheduler's job may be, no longer holds
-/// below any other. So it is attached here too.
+/// Attaches the fence, keeping in force the programs of the cgroups above. A program that was attached with
+/// BPF_F_ALLOW_OVERRIDE, as that of a scheduler's job may be, stops applying to a cgroup that has its own. So such a
+/// program is attached to this cgroup too.
 void attach_fence(const Fd& cgroup, const Allowed& allowed) {
   const std::vector<std::uint32_t> before = programs_in_effect(cgroup);
   attach_program(cgroup, loaded_fence(allowed));
   const std::vector<std::uint32_t> after = before.empty() ? before : programs_in_effect(cgroup);
   for (const std::uint32_t id : without(before, [&](std::uint32_t each) { return contains(after, each); })) {
     const Fd displaced = open_by_id(BPF_PROG_GET_FD_BY_ID, id);
-    if (!displaced && errno == ENOENT) continue;  // its owner has just detached it
+    if (!displaced && errno == ENOENT) continue;  // the program's owner has just detached it
     check(displaced.get(), "keep the device filter of the cgroup above");
     attach_program(cgroup, displaced);
   }

@@ -17,10 +17,11 @@
 namespace gpuslot {
 namespace {
 
-/// No driver has major 0.
+/// The device number of the node by which a process tests whether the guard refuses it. No driver has major 0.
 constexpr DeviceNumber canary{0, 4711};
 constexpr unsigned most_admitted = 16384;
-/// Levels count from the host's root, also in a cgroup namespace.
+/// The deepest level at which the guard finds an admitted cgroup. Levels count from the host's root, even in a cgroup
+/// namespace.
 constexpr unsigned deepest_level = 32;
 constexpr std::string_view pass_prefix = "gpuslot-pass-";
 
@@ -48,13 +49,16 @@ void pin(const Fd& object, const char* path) {
   check(try_bpf(BPF_OBJ_PIN, request), "pin", path);
 }
 
-/// Every other device is let through after a few comparisons. So are mknod, which a runtime needs before the container
-/// has its lease, and the question whether a node exists, by which a process tells the guard from a scheduler's fence.
+/// Builds and loads the guard's program. A device that is not in `refused` is let through after a few comparisons. So
+/// is mknod, which a runtime needs before the container has its lease. So is the question whether a node exists, by
+/// which a process tells the guard from a scheduler's fence.
 Fd load_guard(std::vector<DeviceNumber> refused, const Fd& map) {
   refused.push_back(canary);
   std::map<unsigned, std::set<unsigned>> minors;
   for (const DeviceNumber& node : refused) minors[node.major].insert(node.minor);
-  std::size_t left = 2;  // the instructions before the search of the ancestors
+  // `left` is the number of instructions still to add before the search of the ancestor cgroups, to which each refused
+  // node jumps.
+  std::size_t left = 2;
   for (const auto& each : minors) left += 1 + each.second.size();
   DeviceProgram program;
   program.skip_if(BPF_JSET, DeviceProgram::access, BPF_DEVCG_ACC_READ | BPF_DEVCG_ACC_WRITE, 2);
@@ -62,7 +66,10 @@ Fd load_guard(std::vector<DeviceNumber> refused, const Fd& map) {
   for (const auto& [major, its_minors] : minors) {
     --left;
     program.skip_if(BPF_JNE, DeviceProgram::major, major, its_minors.size());
-    for (const unsigned minor : its_minors) program.skip_if(BPF_JEQ, DeviceProgram::minor, minor, --left);
+    for (const unsigned minor : its_minors) {
+      --left;
+      program.skip_if(BPF_JEQ, DeviceProgram::minor, minor, left);
+    }
   }
   program.answer(true);
   constexpr long key = -8;
@@ -83,23 +90,27 @@ Fd load_guard(std::vector<DeviceNumber> refused, const Fd& map) {
   return program.load("gpuslot_guard");
 }
 
-/// A cgroup's id is its directory's inode.
+/// Erases from `ids` the id of each cgroup at or below `directory`. A cgroup's id is its directory's inode.
 void erase_living(const std::string& directory, std::set<std::uint64_t>& ids) {
   struct stat status {};
   if (stat(directory.c_str(), &status) < 0 || !S_ISDIR(status.st_mode)) return;
   ids.erase(status.st_ino);
-  for (const auto& name : status.st_nlink > 2 ? list_directory(directory) : Strings{})
-    erase_living(fmt::format("{}/{}", directory, name), ids);
+  const bool has_children = status.st_nlink > 2;
+  if (!has_children) return;
+  for (const auto& name : list_directory(directory)) erase_living(fmt::format("{}/{}", directory, name), ids);
 }
 
-/// Nothing tells us when a cgroup goes, so the map is cleared of those only when it is full.
+/// Deletes the ids of removed cgroups from the map. Nothing tells us when a cgroup goes, so this is done only when the
+/// map is full.
 void forget_removed(const Fd& map) {
   std::set<std::uint64_t> ids;
-  // A walk starts again if another process deletes its key.
-  for (std::uint64_t id = 0, steps = 0; steps < std::uint64_t{4} * most_admitted &&
-                                        on_map_entry(BPF_MAP_GET_NEXT_KEY, map, steps == 0 ? nullptr : &id, &id);
-       ++steps)
-    ids.insert(id);
+  // The kernel starts a walk of the map again if another process deletes the current key, so the steps are limited.
+  std::uint64_t key = 0;
+  for (std::uint64_t steps = 0; steps < std::uint64_t{4} * most_admitted; ++steps) {
+    const bool has_next = on_map_entry(BPF_MAP_GET_NEXT_KEY, map, steps == 0 ? nullptr : &key, &key);
+    if (!has_next) break;
+    ids.insert(key);
+  }
   erase_living(paths::cgroups, ids);
   for (const std::uint64_t& id : ids) on_map_entry(BPF_MAP_DELETE_ELEM, map, &id);
 }
@@ -141,7 +152,7 @@ void raise_guard(const std::vector<DeviceNumber>& refused) {
     request.link_update.new_prog_fd = number_for_bpf(program);
     if (try_bpf(BPF_LINK_UPDATE, request) == 0) return;
     if (errno != ENOLINK) fail_errno("replace the guard");
-    unlink(paths::guard_link);  // somebody has detached it
+    unlink(paths::guard_link);  // somebody has detached the link
   }
   const Fd root = open_path(paths::cgroups, O_RDONLY | O_DIRECTORY);
   request = bpf_request();
@@ -175,7 +186,10 @@ void admit_cgroup_id(std::uint64_t id, bool admitted) {
   if (!map && errno == ENOENT) return;
   check(map.get(), "open", paths::guard_map);
   const char nothing = 0;
-  if (!admitted) return void(on_map_entry(BPF_MAP_DELETE_ELEM, map, &id));
+  if (!admitted) {
+    on_map_entry(BPF_MAP_DELETE_ELEM, map, &id);
+    return;
+  }
   if (on_map_entry(BPF_MAP_UPDATE_ELEM, map, &id, &nothing)) return;
   forget_removed(map);
   if (!on_map_entry(BPF_MAP_UPDATE_ELEM, map, &id, &nothing)) fail_errno("have the guard admit a cgroup");
@@ -191,7 +205,7 @@ bool is_admitted(const std::string& cgroup) {
   return false;
 }
 
-// Root's shell must stay refused, so it cannot be our caller's cgroup that is admitted.
+// The process gets a new cgroup because it shares its present one with root's shell, which must stay refused.
 void pass_guard() {
   if (!is_guarded() || !is_real_root()) return;
   const std::string own = cgroup_directory(cgroup_path_of(getpid(), ""));

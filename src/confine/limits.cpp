@@ -11,7 +11,7 @@
 namespace gpuslot {
 namespace {
 
-/// A controller's file exists only where the controller is enabled.
+/// Reads one of a controller's files. Throws if the file is missing, which means that the controller is not enabled.
 std::string read_limit(const Cgroup& cgroup, const std::string& controller, const std::string& file) {
   const auto text = read_attribute(file, cgroup.directory.get());
   if (!text) {

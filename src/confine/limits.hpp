@@ -5,14 +5,15 @@
 
 namespace gpuslot {
 
-/// Within a container's own limits, which only ever get tighter. Throws Exit::never if they have no CPU in common.
+/// Returns the slot's limits narrowed to a container's own, so that the container's only ever get tighter. Throws
+/// Exit::never if the two have no CPU in common.
 Limits tighten(const Limits& slot, const Limits& own);
 
-/// Throws, with the fix, if a controller is not delegated.
+/// Sets the limits on a container's cgroup. Throws, with the fix, if a controller is not delegated.
 void apply_limits(pid_t container, const Limits& limits);
 
 Strings controllers_needed(const Inventory& inventory);
-/// How to delegate the controllers, for messages.
+/// Returns the shell command that delegates the controllers to a user, for messages.
 std::string controllers_fix(uid_t user);
 
 }  // namespace gpuslot

@@ -15,7 +15,8 @@
 namespace gpuslot {
 namespace {
 
-/// How many generations lie between the process and the nearest one that the lease names.
+/// Returns how many generations lie between the process and its nearest ancestor that the lease names: 0 if the lease
+/// names the process itself. Returns nullopt if there is no such ancestor, or a detached job's `run` lies between.
 std::optional<std::size_t> generations_between(const Lease& lease, const Candidate& process) {
   const Processes& named = lease.holder.processes;
   std::vector<ProcessId> anchors = lease.strays;
@@ -35,16 +36,18 @@ std::optional<std::size_t> generations_between(const Lease& lease, const Candida
 bool is_in_cgroup_of(const Lease& lease, const Candidate& process) {
   if (!lease.cgroup.empty())
     return (*process.cgroups + "/").find(fmt::format("0::{}/", lease.cgroup)) != std::string::npos;
-  // What `podman exec` starts is no descendant of the container's first process. On cgroup v1 this is all that tells.
+  // What `podman exec` starts is no descendant of the container's first process. On cgroup v1, only having the same
+  // cgroups as that process ties it to the container.
   return lease.holder.kind == HolderKind::container &&
          read_proc(lease.holder.processes.main.pid, "cgroup") == process.cgroups;
 }
 
-/// A job with no cgroup loses its descendants when their parents end, but for the id in their environment. For the
-/// holder of `acquire`, which adopts no orphans and need not have passed that id on, some can only be guessed.
+/// Returns what ties a process to a job that has no cgroup. Such a job loses its descendants when their parents end,
+/// and only the id in their environment still ties them. The holder of `acquire` adopts no orphans and need not have
+/// passed that id on, so some of its orphans can only be guessed.
 Tie tie_of_orphan(const Lease& lease, const Candidate& process) {
   const ProcessId& main = lease.holder.processes.main;
-  // A job that was detached from this one shows this one's id, too, until its command starts.
+  // A job that was detached from this job also shows this job's id, until its own command starts.
   const auto has_left_it = [&](pid_t each) {
     return is_detached_run(each) && variable_of(each, job_variable) == lease.id;
   };
@@ -64,10 +67,12 @@ Tie tie_of_orphan(const Lease& lease, const Candidate& process) {
   return tie;
 }
 
-/// The job that a container of root's engine names in its annotation, or "". Docker runs no hook for a container that
-/// has its nodes by hand, so it has no lease of its own. Only root can read this.
+/// Returns the job named in the annotation of the process's container, if root's engine runs that container, or else
+/// "". Docker runs no hook for a container that is given its nodes by hand, so such a container has no lease of its
+/// own. Only root can read the annotation.
 std::string job_named_by_container(const Candidate& process) {
-  for (const pid_t each : is_real_root() ? process.ancestors() : std::vector<pid_t>{}) {
+  if (!is_real_root()) return "";
+  for (const pid_t each : process.ancestors()) {
     const std::string name = read_proc(each, "comm").value_or("");
     if ((name != "conmon" && name != "containerd-shim") || user_of_process(each) != 0U) continue;
     const std::string bundle =
@@ -107,13 +112,13 @@ Strings jobs_around(const Leases& leases, const Candidate& process, uid_t user, 
   constexpr std::size_t by_variable = SIZE_MAX - 1;
   constexpr std::size_t by_cgroup = SIZE_MAX;
   std::multimap<std::size_t, std::string> found;
-  // The newest first: a job's command can itself become `gpuslot run`.
+  // The newest lease comes first, since a job's command can itself become `gpuslot run`.
   for (std::size_t index = leases.size(); index-- > 0;) {
     const Lease* job = &leases[index];
     const bool is_own = job->holder.uid == user;
     if (!job->is_job() || (!is_own && job->holder.uid != 0 && user != 0)) continue;
     const auto is_named_by = [&](const std::string& id) { return job->is_named_by(id) && (is_own || user == 0); };
-    // A member's word for a process that is not theirs binds only that member.
+    // A lease that a member has acquired for another user's process binds only that member's own requests.
     const Tie tie = is_own || !job->holder.processes.is_anothers ? tie_between(*job, process) : Tie::none;
     if (is_named_by(named)) {
       found.emplace(0, job->id);
@@ -144,7 +149,8 @@ std::optional<uid_t> user_of_process(pid_t pid) {
   for (const auto& line : split(read_proc(pid, "status").value_or(""), '\n')) {
     if (!line.starts_with("Uid:\t")) continue;
     const auto uid = parse_number<uid_t>(split(line, '\t').at(1));
-    return in_first_user_namespace() ? uid : uid == geteuid() ? std::optional(host_uid()) : std::nullopt;
+    if (in_first_user_namespace()) return uid;
+    return uid == geteuid() ? std::optional(host_uid()) : std::nullopt;
   }
   return std::nullopt;
 }

@@ -12,7 +12,8 @@
 namespace gpuslot {
 namespace {
 
-/// A helper's name counts only if no user's program has it by chance, or with an argument that podman gives it.
+/// Returns whether a process is one of podman's helpers. A name that a user's program could have by chance counts only
+/// together with an argument that podman gives the helper.
 bool is_podmans_helper(pid_t pid, const std::string& name) {
   constexpr std::array sure_names{"slirp4netns", "rootlessport", "aardvark-dns", "fuse-overlayfs", "podman pause"};
   static const std::map<std::string, std::string> telling_arguments{
@@ -25,7 +26,8 @@ bool is_podmans_helper(pid_t pid, const std::string& name) {
          (telling != telling_arguments.end() && contains(command_line(pid), telling->second));
 }
 
-/// A service that root's job or hook has started is adopted by the nearest subreaper, which may be a job's `run`.
+/// Returns whether a process is part of the service. A service that root's job or hook has started is adopted by the
+/// nearest subreaper, which may be a job's `run`.
 bool is_the_service(pid_t pid, const std::string& name) {
   return (name == "gpuslot-service" || name == "gpuslot-worker" || name == "gpuslot-log") && user_of_process(pid) == 0U;
 }
@@ -41,7 +43,8 @@ std::set<pid_t> children_of(pid_t parent) {
   return pids;
 }
 
-/// What an earlier attempt of a job has left stuck in the kernel is still a child of the same `run`.
+/// Returns the children of `parent` that started before `command`. A process that an earlier attempt of a job has left
+/// stuck in the kernel is still a child of the same `run`.
 std::set<pid_t> children_older_than(pid_t parent, const ProcessId& command) {
   return without(children_of(parent), [&](pid_t pid) {
     const auto child = attempt("tell a process's age", [&] { return identify(pid); });
@@ -60,11 +63,11 @@ void add_members(const std::string& directory, std::set<pid_t>& pids) {
 
 void ProcessSet::add(const Lease& lease) {
   const Processes& named = lease.holder.processes;
-  // A container that is starting names its engine, which may serve others.
+  // The lease of a container that is starting names the container's engine, which may serve other containers.
   if (named.is_anothers || lease.holder.kind == HolderKind::starting || lease.is_verdict()) return;
   cgroup_ = lease.cgroup;
   const auto found = [](const ProcessId& id) { return Process{id.pid, check_liveness(id).pidfd}; };
-  // Each is a subreaper, so all that the job starts stays its descendant while it lives.
+  // The reaper and the caller are subreapers, so all that the job starts stays their descendant while they live.
   std::vector<Process> parents;
   for (const auto& id : {named.reaper, named.caller}) {
     if (id && lease.is_run() && !lease.is_requeued) parents.push_back(found(*id));
@@ -116,7 +119,8 @@ void ProcessSet::add(Process process) {
   }
 }
 
-// A pid that is read from a list may be another's by the time that it is opened, so each is checked after that.
+// A pid that is read from a list may have been reused by the time that it is opened, so each child is checked after its
+// pidfd is open.
 void ProcessSet::add_children(const Process& parent) {
   const std::set<pid_t> pids = children_of(parent.pid);
   bool has_missed_one = false;
@@ -124,7 +128,8 @@ void ProcessSet::add_children(const Process& parent) {
     if (seen_.contains(pid)) continue;
     Process child{pid, open_pidfd(pid)};
     is_unsettled = is_unsettled || (!child.pidfd && errno == EMFILE);
-    // Nobody else can reap our own children, and hidepid may hide one that has changed its ids.
+    // Our own children need no check, since nobody else can reap them. The check could even fail, as hidepid may hide a
+    // child that has changed its ids.
     const bool is_child = child.pidfd && (parent.pid == getpid() || parent_pid(pid) == parent.pid);
     if (is_child && !child.has_ended() && !parent.has_ended()) {
       add(std::move(child));
@@ -132,7 +137,7 @@ void ProcessSet::add_children(const Process& parent) {
       has_missed_one = true;
     }
   }
-  // One that has just ended may have forked first, and a subreaper has then adopted that child.
+  // A child that has just ended may have forked first, and a subreaper has then adopted the new process.
   if (has_missed_one && children_of(parent.pid) != pids) is_unsettled = true;
 }
 
@@ -141,7 +146,8 @@ void ProcessSet::add_cgroup(const std::string& cgroup) {
   std::set<pid_t> pids;
   add_members(cgroup_directory(cgroup), pids);
   for (const pid_t pid : pids) {
-    if (seen_.contains(pid) || pids.contains(parent_pid(pid).value_or(0))) continue;  // it goes with its parent
+    // A process whose parent is in the cgroup too is added with that parent.
+    if (seen_.contains(pid) || pids.contains(parent_pid(pid).value_or(0))) continue;
     Process member{pid, open_pidfd(pid)};
     if (member.pidfd && (is_in_cgroup(pid, cgroup) || !read_proc(pid, "cgroup")) && !member.has_ended()) {
       add(std::move(member));
