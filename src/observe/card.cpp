@@ -14,9 +14,10 @@ namespace {
 Condition faulty(State state, std::string reason) { return {state, std::move(reason), true}; }
 Condition left_its_driver(std::string reason) { return {State::missing, std::move(reason), true, true}; }
 
-/// A virtual function has ones for its vendor and device, so it takes the next four bytes too.
+/// Returns whether the card's configuration space reads as all ones, as it does once the card has fallen off the bus. A
+/// sound virtual function has ones for its vendor and device, so the next four bytes must be ones too.
 bool answers_all_ones(const Gpu& gpu) {
-  // Not the whole file: each word is a cycle on the bus.
+  // Only the first eight bytes are read, since each word costs a cycle on the bus.
   const Fd config(open((gpu.sysfs + "/config").c_str(), O_RDONLY | O_CLOEXEC));
   std::uint64_t header = 0;
   return config && read(config.get(), &header, sizeof header) == sizeof header && header == ~std::uint64_t{0};

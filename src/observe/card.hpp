@@ -6,14 +6,14 @@
 
 namespace gpuslot {
 
-/// Whether it is gone, unbound, renumbered, a power fault, off the bus.
+/// Checks whether a card is gone, is unbound, has been renumbered, has a power fault or has fallen off the bus.
 Condition check_card(const Gpu& gpu);
 
-/// Notices the cards that have been split another way since `setup`, and counts them as missing. That sends no event,
-/// and leaves every node in place.
+/// Counts as missing the cards that have been split another way since `setup`. Splitting a card sends no event, and
+/// leaves every node in place.
 void check_layouts(const Inventory& inventory, Conditions& conditions);
 
-/// The condition of a GPU of such a card.
+/// Returns the condition of a GPU whose card has been split another way since `setup`.
 Condition split_another_way();
 
 bool needs_setup(const Conditions& conditions);

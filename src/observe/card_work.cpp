@@ -41,7 +41,7 @@ bool is_card_asleep(const Gpu& gpu) {
 WorkSigns read_card_work(const Inventory& inventory, const Gpu& gpu) {
   if (std::string obstacle = why_work_never_shows(gpu); !obstacle.empty()) return {std::move(obstacle)};
   if (is_card_asleep(gpu)) {
-    // It may have woken, worked and gone back to sleep since the last look.
+    // The card may have woken, worked and gone back to sleep since the last look.
     const auto awake =
         parse_number<std::uint64_t>(read_attribute(gpu.sysfs + "/power/runtime_active_time").value_or(""));
     return {.counters = {{"awake", {awake.value_or(0)}}}};

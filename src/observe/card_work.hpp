@@ -1,4 +1,4 @@
-// The signs of work on whole cards, whoever has given it.
+// The signs of work on whole cards, whichever process the work comes from.
 #pragma once
 
 #include "hardware/vendor.hpp"
@@ -7,19 +7,22 @@
 
 namespace gpuslot {
 
-/// As ask_linked_libraries, for VendorTools::read_work.
+/// Calls VendorTools::read_work for the card's vendor. Like ask_linked_libraries, it is null unless the program has
+/// called use_vendor_libraries.
 extern WorkSigns (*read_work_by_library)(const GpuRefs& card);
 
-/// Why this GPU's work can never be read; "" if it may be.
+/// Returns why this GPU's work can never be read, or "" if it may be readable.
 std::string why_work_never_shows(const Gpu& gpu);
 
-/// Whether it is awake, and would go to sleep if it were left alone for some seconds.
+/// Returns whether the card is awake, and would go to sleep if it were left alone for some seconds.
 bool may_fall_asleep(const Gpu& gpu);
 bool is_card_asleep(const Gpu& gpu);
 
-/// It wakes no card. It may hang or load a library, so it belongs in a process of its own.
+/// Reads the signs of work on the GPU's card, without waking the card. The call may hang or load a library, so it
+/// belongs in a process of its own.
 WorkSigns read_card_work(const Inventory& inventory, const Gpu& gpu);
-/// The same for the service, which asks a card's firmware at most once a second, however many holders the card has.
+/// Does what read_card_work does, but shares the result through a file. The service thus asks a card's firmware at most
+/// once a second, however many holders the card has.
 WorkSigns read_card_work_sparingly(const Inventory& inventory, const Gpu& gpu);
 
 }  // namespace gpuslot

@@ -11,7 +11,8 @@
 namespace gpuslot {
 namespace {
 
-/// What is inside a job may use all of that job's GPUs, and an operator's probe may touch any.
+/// Returns whether a lease covers this use. A holder inside a job may use all of that job's GPUs, and an operator's
+/// probe may touch any GPU.
 bool is_under_a_lease(const Inventory& inventory, const Leases& leases, const GpuUse& use) {
   return std::ranges::any_of(leases, [&](const Lease& lease) {
     const auto gives_it = [&](const Lease& other) {

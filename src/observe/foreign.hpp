@@ -1,4 +1,4 @@
-// The processes that use a GPU with no lease on it, by name. This is slower and surer than what a pick looks for.
+// Finds and names the processes that use a GPU with no lease on it. This search is slower and surer than a pick's.
 #pragma once
 
 #include "leases/foreign_process.hpp"
@@ -8,19 +8,21 @@ namespace gpuslot {
 
 struct ForeignUse {
   ForeignProcesses processes;
-  Leases leases;  ///< those that lasted from before the search until after it
+  Leases leases;  ///< the leases that lasted from before the search until after it
 };
 
-/// As they are now. A process counts only if it had no lease both before and after its use was seen, so neither a
-/// holder that has just started nor one that has just ended is among them. `health.foreign` can turn it off.
+/// Finds the present foreign use of these GPUs. A process counts only if it had no lease both before and after its use
+/// was seen, so neither a holder that has just started nor one that has just ended counts. Finds nothing if
+/// `health.foreign` is off.
 ForeignUse find_foreign_use(const Inventory& inventory, const Selection& gpus, const UseSearch& search);
 
-/// With no GPUs yet. Nothing if it has ended, or is ending.
+/// Describes process `pid`, leaving its lists of slots and GPUs empty. Returns nullopt if the process has exited or is
+/// exiting.
 std::optional<ForeignProcess> name_process(pid_t pid);
-/// The same process, as a user of these GPUs alone.
+/// Returns a copy of `process` that lists only these GPUs and their slots.
 ForeignProcess on_gpus(ForeignProcess process, const Inventory& inventory, const Selection& gpus);
 
-/// With all that this program can ask.
+/// Returns the most thorough search, which asks every vendor's library that this program can load.
 inline UseSearch full_search() { return {.ask_libraries = ask_linked_libraries, .depth = UseSearch::Depth::all}; }
 
 }  // namespace gpuslot

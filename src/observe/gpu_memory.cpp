@@ -6,7 +6,8 @@
 namespace gpuslot {
 namespace {
 
-/// Nothing is known yet of what the driver of a card that sleeps will keep for itself. This is ample.
+/// While a card sleeps, the memory that its driver will keep for itself is not known. The card's memory divided by this
+/// number is an ample guess.
 constexpr std::uint64_t parts_for_driver_of_sleeping_card = 16;
 
 VendorUsage ask_libraries_for_memory(const Inventory& inventory, const Selection& gpus) {

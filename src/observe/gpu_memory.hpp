@@ -1,4 +1,4 @@
-// Who has how much of a GPU's memory, for those that share it.
+// How much of a GPU's memory each process has, for the holders that share a GPU.
 #pragma once
 
 #include "observe/use.hpp"
@@ -6,7 +6,8 @@
 
 namespace gpuslot {
 
-/// It asks the vendor's library if it must. Returns nullopt if that of each process cannot be read.
+/// Reads how much of the GPU's memory each process has, asking the vendor's library if need be. Returns nullopt if the
+/// memory cannot be read by process.
 std::optional<GpuMemory> read_gpu_memory(const Inventory& inventory, std::size_t gpu);
 
 /// Fills in Condition::idle_vram and Condition::hides_memory. `usage` is what the libraries have just said.

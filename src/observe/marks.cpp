@@ -67,7 +67,7 @@ Selection drained_gpus(const Inventory& inventory) {
   if (!exists(paths::drained)) return {};
   const auto named = load_if_stored(paths::drained, drained_format);
   const auto gpus = attempt("read which GPUs are drained", [&] { return named.at("gpus").get<std::vector<GpuId>>(); });
-  // A damaged file closes them all, until `resume` writes it again.
+  // A damaged file drains every GPU, until `resume` writes the file again.
   return gpus && member(named, "all") == false ? inventory.find(*gpus) : inventory.offered();
 }
 
@@ -97,7 +97,7 @@ void set_drained(const Inventory& inventory, const std::optional<Selection>& gpu
     stored["gpus"].push_back(inventory.gpus[gpu].id.str());
     if (!why.empty()) stored["reasons"][inventory.gpus[gpu].id.str()] = why;
   }
-  // Replaced and never removed, since that is what the service watches for.
+  // The file is replaced and never removed, since the service watches for a replacement.
   replace_file(paths::drained, dump_json(stored));
 }
 

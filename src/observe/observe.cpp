@@ -11,8 +11,8 @@
 namespace gpuslot {
 namespace {
 
-/// The leases are read after the use was seen, and the process is looked at last. So neither a job that has just
-/// started nor one that has just ended is taken for foreign use.
+/// Returns the uses that no lease covers. The leases are read after the use was seen, and the process is looked at
+/// last. So neither a job that has just started nor one that has just ended is taken for foreign use.
 std::vector<GpuUse> keep_foreign(std::vector<GpuUse> uses, const Inventory& inventory) {
   if (uses.empty()) return uses;
   const Leases leases = live_leases();
@@ -25,11 +25,14 @@ std::vector<GpuUse> keep_foreign(std::vector<GpuUse> uses, const Inventory& inve
   return uses;
 }
 
-/// The weightier state shows, with its reason first. The other's follows on a line of its own.
+/// Adds a state to a condition. The condition keeps the more serious of the two states, with that state's reason first.
+/// The other state and its reason follow on a line of their own.
 void add_state(Condition& condition, State state, const std::string& reason) {
   std::pair<State, std::string> lesser{state, reason};
-  if (state > condition.state)
-    lesser = {std::exchange(condition.state, state), std::exchange(condition.reason, reason)};
+  if (state > condition.state) {
+    std::swap(lesser.first, condition.state);
+    std::swap(lesser.second, condition.reason);
+  }
   if (lesser.first == State::free) return;
   condition.reason += fmt::format("{}also {}{}{}", condition.reason.empty() ? "" : "\n", state_name(lesser.first),
                                   lesser.second.empty() ? "" : ": ", lesser.second);
@@ -70,7 +73,7 @@ Conditions check_cards(const Inventory& inventory, const IsStuck& is_stuck) {
 
 Conditions observe_conditions(const Inventory& inventory, const Selection& wanted, const UseSearch& search,
                               const IsStuck& is_stuck) {
-  // The slow part first, so that the rest is fresh.
+  // The slow search for foreign use comes first, so that the other facts are fresh on return.
   VendorUsage usage;
   const std::vector<GpuUse> foreign = keep_foreign(
       find_use(inventory, inventory.settings.health.foreign ? wanted : Selection{}, search, usage), inventory);

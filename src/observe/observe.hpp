@@ -9,12 +9,12 @@ namespace gpuslot {
 
 using IsStuck = std::function<bool(std::size_t gpu)>;
 
-/// The quick checks alone: neither marks nor foreign use.
+/// Makes only the quick checks of each GPU, looking at neither marks nor foreign use.
 /// `is_stuck` is asked before each GPU's checks, and can say that they would hang.
 Conditions check_cards(const Inventory& inventory, const IsStuck& is_stuck = {});
 
-/// The condition of each GPU of the inventory. It wakes no sleeping card, and may be slow.
-/// Foreign use, which is the dearest to find, is looked for only on the GPUs in `wanted`.
+/// Returns the condition of each GPU of the inventory. Wakes no sleeping card, and may be slow.
+/// Foreign use, which costs the most to find, is looked for only on the GPUs in `wanted`.
 Conditions observe_conditions(const Inventory& inventory, const Selection& wanted, const UseSearch& search,
                               const IsStuck& is_stuck = {});
 

@@ -26,8 +26,8 @@ Readings take_readings(const Inventory& inventory) {
   std::map<std::size_t, GpuRefs> awake;
   for (const std::size_t index : inventory.offered()) {
     const Gpu& gpu = inventory.gpus[index];
-    if (!readings.try_emplace(gpu.id.card()).second || gpu.npu || gpu.vfio || check_card(gpu).state != State::free)
-      continue;
+    const bool is_new_card = readings.try_emplace(gpu.id.card()).second;
+    if (!is_new_card || gpu.npu || gpu.vfio || check_card(gpu).state != State::free) continue;
     if (is_card_asleep(gpu)) {
       readings[gpu.id.card()].busy = 0;
     } else if (vendor_order(gpu) < vendor_tools().size() &&

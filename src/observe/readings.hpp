@@ -1,4 +1,4 @@
-// What reports say about a card. No pick reads any of it.
+// The readings of a card that reports show. No pick depends on them.
 #pragma once
 
 #include <map>
@@ -13,15 +13,17 @@ namespace gpuslot {
 
 using Readings = std::map<GpuId, Reading>;
 
-/// Of each card that is in a slot and passes the quick checks. One that sleeps is not woken, and counts as not busy.
+/// Takes the readings of each card that is in a slot and passes the quick checks. A card that sleeps is not woken, and
+/// counts as not busy.
 Readings take_readings(const Inventory& inventory);
 
-/// "0000:09:00.0: MODEL; driver NAME; kernel VERSION; firmware VERSIONS".
+/// Returns text such as "0000:09:00.0: MODEL; driver NAME; kernel VERSION; firmware VERSIONS".
 std::string describe_versions(const Gpu& gpu);
 
 /// Asks every vendor's library who uses its GPUs.
 VendorUsage ask_libraries(const UseQuery& query);
-/// Not for the hook, which is linked statically and so cannot load them.
+/// Lets this program load the vendors' libraries, by setting ask_linked_libraries and read_work_by_library. The hook
+/// must not call this, as it is linked statically and so cannot load libraries.
 void use_vendor_libraries();
 
 /// The whole host, for a report.
@@ -34,7 +36,7 @@ struct HostStatus {
   [[nodiscard]] Overview overview() const { return {inventory, conditions, leases}; }
 };
 
-/// For any user. It takes no lock.
+/// Reads the status of the whole host. Works for any user, and takes no lock.
 HostStatus observe_host();
 
 }  // namespace gpuslot

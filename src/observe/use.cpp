@@ -15,22 +15,23 @@ namespace gpuslot {
 namespace {
 
 constexpr int graphics_use_format = 1;
-/// More than this that no process accounts for is not the driver's own, but a finished job's that is yet to be freed.
+/// The most memory that a driver is taken to keep for itself. Any more that no process accounts for is a finished
+/// job's, and is yet to be freed.
 constexpr std::uint64_t most_driver_memory = std::uint64_t{1} << 30;
 
 /// The memory that each card has in use while nobody works on it: its driver's own, and a desktop's. That is 285 MiB on
-/// some idle compute cards, so only a rise above it is worth reading every process's descriptors for.
-/// Losing its file costs only time.
+/// some idle compute cards, so only a rise above this level justifies reading every process's descriptors.
+/// Losing the file that stores these levels costs only time.
 struct IdleMemory {
   int format = 1;
-  std::uint64_t pid_namespace = 0;             ///< that of `setup`, where a pid means what it does to the drivers
+  std::uint64_t pid_namespace = 0;             ///< the namespace of `setup`, whose pids are those of the drivers
   std::map<std::string, std::uint64_t> bytes;  ///< by the GPU's id
 
   [[nodiscard]] bool is_of_our_namespace() const { return pid_namespace == 0 || pid_namespace == our_namespace("pid"); }
 };
 GPUSLOT_JSON_FIELDS(IdleMemory, format, pid_namespace, bytes)
 
-/// One pick asks several times, so the file is read only when it has changed.
+/// Returns the stored idle memory. One pick asks several times, so the file is read only when it has changed.
 IdleMemory load_idle_memory() {
   static FileVersion version;
   static IdleMemory idle;
@@ -56,7 +57,7 @@ UseQuery query_for(const Inventory& inventory, Selection wanted) {
 
 bool runs_program(pid_t pid, const std::string& path) {
   std::array<char, 4096> target{};
-  // Only root and its owner may see which file a process runs. Others go by what it calls itself.
+  // Only root and a process's owner may see which file the process runs. Other users go by the process's name.
   if (readlink(fmt::format("/proc/{}/exe", pid).c_str(), target.data(), target.size() - 1) < 0)
     return read_proc(pid, "comm") == basename(path).substr(0, 15);
   const std::string file = real_path(path).value_or(path);
@@ -84,7 +85,7 @@ std::vector<GpuUse> find_compute_use(const UseQuery& query) {
   return uses;
 }
 
-/// The cards that have enough memory in use for a graphics program, and no compute work to explain it.
+/// Returns the cards that have enough memory in use for a graphics program, and no compute work to explain that memory.
 CardMemory loaded_cards(const UseQuery& query, const std::vector<GpuUse>& compute) {
   CardMemory cards;
   for (const std::size_t index : query.wanted) {
@@ -97,7 +98,8 @@ CardMemory loaded_cards(const UseQuery& query, const std::vector<GpuUse>& comput
   return cards;
 }
 
-/// The slow search, on those of the cards whose memory has risen. It updates their idle memory from what it finds.
+/// Finds the graphics use of the cards whose memory has risen above its idle level, which is slow. Updates those cards'
+/// levels in `idle` from what the search finds.
 std::vector<GpuUse> find_graphics_use(const UseQuery& query, const CardMemory& cards, IdleMemory& idle) {
   Selection risen;
   for (const auto& [gpu, bytes] : cards) {
@@ -108,8 +110,12 @@ std::vector<GpuUse> find_graphics_use(const UseQuery& query, const CardMemory& c
   CardMemory harmless;
   for (const DrmClient& client : find_drm_clients(query.gpus, risen)) {
     const bool is_use = !client.display_server && client.memory >= query.least_memory;
-    (is_use ? at_work : harmless)[client.gpu] += client.memory;
-    if (is_use) uses.push_back({client.gpu, client.pid, memory_text(client.memory)});
+    if (is_use) {
+      at_work[client.gpu] += client.memory;
+      uses.push_back({client.gpu, client.pid, memory_text(client.memory)});
+    } else {
+      harmless[client.gpu] += client.memory;
+    }
   }
   for (const std::size_t gpu : risen) {
     const std::uint64_t rest = cards.at(gpu) - std::min(cards.at(gpu), at_work[gpu]);
@@ -126,7 +132,8 @@ void add_published_use(const Inventory& inventory, const Selection& gpus, const 
   for (const Json& entry : published.at("uses")) {
     const auto process = ProcessId::parse(text_member(entry, "process"));
     for (const std::size_t gpu : gpus) {
-      if (member(entry, "from_library") == true && contains(asked, gpu)) continue;  // we know better
+      // A library has just been asked about this GPU, and its answer is newer than the stored one.
+      if (member(entry, "from_library") == true && contains(asked, gpu)) continue;
       if (entry.at("gpu") == inventory.gpus[gpu].id.str() && process && is_alive(*process)) {
         uses.push_back({gpu, process->pid, entry.at("what")});
       }
@@ -178,7 +185,8 @@ std::uint64_t idle_memory_of(const Inventory& inventory, const Gpu& gpu) {
   if (const std::uint64_t noted = load_idle_memory().bytes[gpu.id.str()]; noted > 0) return noted;
   const auto memory_in_use = vendor_of(gpu).memory_in_use;
   if (memory_in_use == nullptr || !gpu.card) return 0;
-  // A level is noted once it is as high as foreign use.
+  // No level is stored for this card. One is stored once the idle memory is as high as the threshold for foreign use,
+  // so that threshold bounds the answer.
   const HealthSettings& health = inventory.settings.health;
   return std::min({memory_in_use(gpu), most_driver_memory, health.foreign ? health.foreign_memory : UINT64_MAX});
 }
@@ -194,7 +202,8 @@ void note_idle_memory(const Inventory& inventory) {
 void publish_use(const Inventory& inventory, const VendorUsage& usage) {
   const UseQuery query = query_for(inventory, inventory.offered());
   const std::vector<GpuUse> compute = find_compute_use(query);
-  // Afresh, so that a level can fall. That of a busy card cannot be measured now, and stays.
+  // The idle levels are measured afresh, so that a level can fall. A busy card's level cannot be measured now, and
+  // stays.
   IdleMemory idle = load_idle_memory();
   for (const std::size_t gpu : query.wanted) {
     if (std::ranges::count(compute, gpu, &GpuUse::gpu) == 0) idle.bytes.erase(inventory.gpus[gpu].id.str());

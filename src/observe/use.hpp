@@ -15,34 +15,37 @@ struct UseSearch {
 
   /// Asks the vendors' libraries. A hook loads none, and relies on what `check` last noted.
   VendorUsage (*ask_libraries)(const UseQuery& query) = nullptr;
-  /// Whether root may note down the idle memory that it finds, for the next pick.
+  /// Whether the search, if root runs it, may store the idle memory that it finds, for the next pick.
   bool may_note = false;
   Depth depth = Depth::pick;
   bool wants_memory = false;  ///< as in UseQuery
 };
 
-/// For the code that the hook shares with the commands: `ask_libraries` in a program that has called
-/// use_vendor_libraries, and otherwise null.
+/// Points to `ask_libraries` in a program that has called use_vendor_libraries, and is otherwise null. The code that
+/// the hook shares with the commands reaches the libraries through this pointer.
 extern VendorUsage (*ask_linked_libraries)(const UseQuery& query);
 
-/// Compute and graphics use of the wanted GPUs, by processes that may have ended since.
-/// `usage` gets all that the libraries said.
+/// Finds the compute and graphics use of the wanted GPUs. The processes may have ended since they were seen.
+/// `usage` receives all that the libraries said.
 std::vector<GpuUse> find_use(const Inventory& inventory, const Selection& wanted, const UseSearch& search,
                              VendorUsage& usage);
 
-/// Whether a process that a driver lists has ended or is ending. Drivers clear their lists only some time later.
+/// Returns whether a process that a driver lists has ended or is ending. Drivers clear their lists only some time
+/// later.
 bool has_finished(pid_t pid);
 
-/// Whether a pid means to this process what it does to the drivers.
+/// Returns whether a pid names the same process for the caller as for the drivers, which depends on the pid namespace.
 bool shares_pids_with_drivers();
 
-/// What a card has in use with no work on it, for a vendor whose driver tells that with no library.
+/// Returns the memory that a card has in use with no work on it, for a vendor whose driver tells that without a
+/// library.
 std::uint64_t idle_memory_of(const Inventory& inventory, const Gpu& gpu);
 
-/// For `setup`: notes the memory that each idle card has in use.
+/// Stores the memory that each idle card has in use, for `setup`.
 void note_idle_memory(const Inventory& inventory);
 
-/// For `check`. Only root can see the graphics use of every user, and a hook asks no library, so this notes both down.
+/// Stores the graphics use of every user and the use that the libraries report, for `check`. Other programs read the
+/// stored use, since only root can see every user's graphics use, and a hook asks no library.
 void publish_use(const Inventory& inventory, const VendorUsage& usage);
 
 }  // namespace gpuslot
