@@ -21,7 +21,7 @@ bool names_a_job(const std::function<bool(const std::string&)>& has_variable) {
   });
 }
 
-/// Nothing unless they are a job's.
+/// Returns a process's variables, or nullopt unless they are those of a scheduler's job.
 std::optional<Variables> job_variables_of(pid_t pid) {
   const std::string block = read_proc(pid, "environ").value_or("");
   if (!names_a_job([&](const std::string& name) { return block.find(name) != std::string::npos; })) return std::nullopt;

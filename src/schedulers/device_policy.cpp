@@ -13,7 +13,7 @@
 namespace gpuslot {
 namespace {
 
-/// "its unit NAME.service", by the innermost service or scope in the path.
+/// Returns text such as "its unit NAME.service", naming the innermost service or scope in the cgroup's path.
 std::string unit_in(const std::string& cgroups) {
   std::string unit = "its unit";
   for (const auto& part : split(cgroups.substr(cgroups.rfind(':') + 1), '/')) {
@@ -22,7 +22,8 @@ std::string unit_in(const std::string& cgroups) {
   return unit;
 }
 
-/// The guard lets a process ask whether a node exists, and a closed policy does not.
+/// Returns whether a device filter other than the guard refuses this node. The guard lets a process ask whether a node
+/// exists, and a closed policy does not.
 bool is_closed(const std::string& path) {
   return is_guarded() ? access(path.c_str(), F_OK) < 0 && errno == EPERM : access_error(path) == EPERM;
 }

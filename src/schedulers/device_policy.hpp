@@ -6,8 +6,8 @@
 
 namespace gpuslot {
 
-/// Names the option if a device filter refuses this process a node of these GPUs, and that is not the filter of a job,
-/// of a scheduler or of the guard.
+/// Returns a finding that names the unit's option, if a device filter refuses the calling process a node of these GPUs.
+/// Returns nullopt if the filter is a job's, a scheduler's or the guard.
 std::optional<Finding> closed_by_unit(const Inventory& inventory, const Selection& gpus);
 
 }  // namespace gpuslot

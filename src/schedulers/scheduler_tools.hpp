@@ -1,4 +1,4 @@
-// What only the command needs of a scheduler.
+// The part of a scheduler's support that only the command needs.
 #pragma once
 
 #include <functional>
@@ -25,23 +25,23 @@ struct SchedulerCommand {
 /// The options that were given, by their first name.
 using OptionValues = Variables;
 using SyncReport = std::function<void(const std::string&)>;
-/// Has leftovers that do not use these GPUs give them up.
+/// Takes these GPUs back from leases that are kept only by leftover processes which do not use the GPUs.
 using SyncReclaim = void (*)(const Inventory& inventory, const Selection& gpus);
 
 struct SchedulerTools {
-  const char* name;  ///< on the command line
+  const char* name;  ///< the scheduler's name on the command line
 
-  SchedulerCommand export_command;  ///< it gets --output besides
+  SchedulerCommand export_command;  ///< --output is added to this command's options
   std::string (*export_text)(const Inventory& inventory, const OptionValues& options, Strings& warnings) = nullptr;
 
   SchedulerCommand sync_command;
   void (*sync)(const OptionValues& options, const SyncReport& report, SyncReclaim reclaim) = nullptr;
 
-  /// For `doctor`.
+  /// Adds the findings of `doctor` about this scheduler.
   void (*examine)(const Inventory& inventory, Findings& findings) = [](const Inventory&, Findings&) {};
 };
 
-/// In the order of schedulers().
+/// Returns each scheduler's tools, in the order of schedulers().
 std::span<const SchedulerTools> scheduler_tools();
 
 }  // namespace gpuslot

@@ -13,11 +13,13 @@ namespace {
 
 constexpr Duration between_looks = std::chrono::seconds(5);
 
-/// A job of the scheduler's that strays onto another GPU is foreign there.
+/// Returns whether a process uses this GPU as a job of the scheduler's. A job that strays onto a GPU that it was not
+/// given is in foreign use of that GPU.
 bool is_schedulers_use(const Inventory& inventory, std::size_t gpu, pid_t pid, std::string_view scheduler) {
   const auto given = known_allocation_of(pid, inventory);
   if (given) return given->scheduler == scheduler && contains(inventory.find(given->gpus), gpu);
-  return runs_under_scheduler(scheduler, pid);  // it may have cleared its environment, or only its cgroup can tell
+  // The process may have cleared its environment, or only its device cgroup may show which GPUs it has.
+  return runs_under_scheduler(scheduler, pid);
 }
 
 }  // namespace
@@ -50,14 +52,17 @@ void run_sync(std::string_view scheduler, const OptionValues& options, const Syn
       const Inventory inventory = load_inventory();
       reclaim(inventory, gpus_for_schedulers(inventory));
       const HostStatus host = observe_host();
-      if (!round(host) && !watch) report(fmt::format("{} has the right GPUs already.", scheduler));
+      const bool has_changed = round(host);
+      if (!has_changed && !watch) report(fmt::format("{} has the right GPUs already.", scheduler));
       last_error.clear();
     } catch (const Error& error) {
       if (!watch) throw;
-      if (std::exchange(last_error, error.what()) != error.what()) warn(error.what());
+      const bool is_new_error = last_error != error.what();
+      last_error = error.what();
+      if (is_new_error) warn(error.what());
     }
     if (!watch) return;
-    // Foreign use, a fault and a restart of the scheduler send no event.
+    // Foreign use, a fault and a restart of the scheduler send no event, so the wait has a time limit.
     changes.wait_until(uptime() + between_looks);
   }
 }

@@ -28,7 +28,7 @@ std::optional<Selection> gpus_of_job(const Variables& env, const Inventory& inve
 
 bool is_supervisor(pid_t pid) { return read_proc(pid, "comm") == "condor_starter"; }
 
-/// With the default BASE_CGROUP, jobs are below one of these, depending on its version.
+/// Returns the cgroups that may hold HTCondor's jobs. With the default BASE_CGROUP, HTCondor's version decides which.
 Strings cgroups() {
   if (!exists("/etc/condor")) return {};
   return {"system.slice/condor.service", "system.slice/htcondor", "htcondor"};

@@ -15,19 +15,20 @@ std::string as_name(std::string text) {
   return text;
 }
 
-/// "" for a GPU that a job could not be pointed to.
+/// Returns HTCondor's id for a GPU, or "" if a job could not be pointed to that GPU.
 std::string id_of(const Gpu& gpu, const std::vector<Gpu>& host) {
   if (gpu.missing || gpu.npu || gpu.vfio) return "";
   return gpu.host_index ? vendor_of(gpu).selector_name(gpu, host) : "DRM_" + as_name(gpu.id.str());
 }
 
-/// For printable text, a ClassAd's quoting is that of JSON.
+/// Quotes text for a ClassAd. For printable text, a ClassAd's quoting is that of JSON.
 std::string string_literal(const std::string& text) { return Json(printable(text)).dump(); }
 
 std::string ad_of(const Inventory& inventory, std::size_t index, const std::string& id) {
   const Gpu& gpu = inventory.gpus[index];
-  // The starter hides from a job each NVIDIA card whose UUID is not among these; if one of them is undefined, all.
-  // From 24.0.14 it also makes CUDA's variable of them, and takes a MIG device's as it is.
+  // The starter hides from a job each NVIDIA card whose UUID is not the DeviceUuid of one of the job's GPUs. If one
+  // DeviceUuid is undefined, the starter hides every card. From 24.0.14 it also builds CUDA's variable from these
+  // UUIDs, and takes a MIG device's UUID as it is.
   const std::string uuid = id.starts_with("MIG-") || gpu.uuid.empty() ? id : gpu.uuid.substr(4);
   const std::vector<std::pair<std::string, std::string>> properties{
       {"id", id},
@@ -41,7 +42,7 @@ std::string ad_of(const Inventory& inventory, std::size_t index, const std::stri
   for (const auto& [name, value] : properties) {
     if (!value.empty()) ad += fmt::format(" {}={};", name, string_literal(value));
   }
-  // For gpus_minimum_memory and gpus_minimum_capability.
+  // A job's gpus_minimum_memory and gpus_minimum_capability are matched against these two properties.
   if (gpu.vram != 0) ad += fmt::format(" GlobalMemoryMb={};", gpu.vram >> 20);
   if (!gpu.capability.empty()) ad += fmt::format(" Capability={};", gpu.capability);
   return ad + " ]\n";
@@ -59,7 +60,7 @@ std::map<std::size_t, std::string> gpu_ids(const Inventory& inventory) {
 
 std::string inventory_ad(const Inventory& inventory, Strings& warnings) {
   const auto ids = gpu_ids(inventory);
-  // By vendor, as a runtime stops at the first name that is not its own.
+  // The GPUs are sorted by vendor, as a runtime stops at the first name that is not its own.
   Selection gpus = gpus_for_schedulers(inventory);
   std::ranges::stable_sort(gpus, {}, [&](std::size_t gpu) { return vendor_order(inventory.gpus[gpu]); });
   Strings detected;
@@ -73,8 +74,8 @@ std::string inventory_ad(const Inventory& inventory, Strings& warnings) {
                                      inventory.gpus[gpu].missing ? " is missing" : " has no UUID yet"));
     }
   }
-  // A GPU that is offline when the startd starts can never come back, and this empty list overrides the knob then.
-  // The comma keeps a lone index from being read as a count.
+  // A GPU that is offline when the startd starts can never come back, so the empty OfflineGPUs overrides the knob at
+  // that time. The comma keeps a lone index from being read as a count.
   const bool is_number = detected.size() == 1 && parse_number<unsigned>(detected[0]);
   return fmt::format("DetectedGPUs={}\nOfflineGPUs=\"\"\n{}",
                      string_literal(join(detected, ", ") + (is_number ? "," : "")), ads);
@@ -82,7 +83,7 @@ std::string inventory_ad(const Inventory& inventory, Strings& warnings) {
 
 std::string configuration(const Inventory& inventory, const std::string& program, const std::string& wrapper) {
   if (!is_made_of(program + wrapper, "/_-+.")) throw Error("HTCondor cannot run a program at " + quote(program));
-  // The pattern never matches. Without one, HTCondor would keep only the digits of CUDA's UUIDs.
+  // The pattern /CUDA// never matches. Without a pattern, HTCondor would keep only the digits of CUDA's UUIDs.
   Strings variables;
   for (const Vendor& vendor : vendors()) {
     const bool is_here = std::ranges::find(inventory.gpus, vendor.name, &Gpu::vendor) != inventory.gpus.end();
@@ -90,7 +91,7 @@ std::string configuration(const Inventory& inventory, const std::string& program
   }
   if (variables.empty()) variables.emplace_back("CUDA_VISIBLE_DEVICES=/CUDA//");  // HTCondor's own default
   const bool mixed = variables.size() > 1;
-  // With the knob off, nothing else sets this one, which NVIDIA's container runtime reads.
+  // With overwrite_knob off, nothing else sets NVIDIA_VISIBLE_DEVICES, which NVIDIA's container runtime reads.
   if (!mixed && variables[0].starts_with("CUDA")) variables.emplace_back("NVIDIA_VISIBLE_DEVICES=/CUDA//");
   return join({"# From: gpuslot export htcondor --config",
                fmt::format("MACHINE_RESOURCE_INVENTORY_GPUs = {} export htcondor", program),

@@ -13,23 +13,24 @@ constexpr const char* overwrite_knob = "AUTO_SET_NVIDIA_VISIBLE_DEVICES";
 /// What a job with no GPU is assigned, under our configuration.
 constexpr const char* no_gpu = "none";
 
-/// HTCondor's id of each GPU that it is given, by position in the inventory. It is what the vendor's variable takes,
-/// since HTCondor's own rewriting of ids leaves them as they are.
+/// Returns HTCondor's id for each GPU that it is given, by position in the inventory. Each id is a value that the
+/// vendor's variable takes, since HTCondor's own rewriting of ids leaves them as they are.
 std::map<std::size_t, std::string> gpu_ids(const Inventory& inventory);
 
-/// What the startd reads, once, from MACHINE_RESOURCE_INVENTORY_GPUs.
+/// Returns the text that the startd reads, once, from MACHINE_RESOURCE_INVENTORY_GPUs.
 std::string inventory_ad(const Inventory& inventory, Strings& warnings);
 
-/// A file for HTCondor's config.d, where `program` is the path of gpuslot.
+/// Returns the text of a file for HTCondor's config.d. `program` is the path of gpuslot.
 std::string configuration(const Inventory& inventory, const std::string& program, const std::string& wrapper);
 
-/// The GPUs that a value of AssignedGPUs names. Throws rather than guess.
+/// Returns the GPUs that a value of AssignedGPUs names. Throws rather than guess.
 Selection gpus_called(const Inventory& inventory, const std::string& ids);
 
-/// The entries of a list with commas or blanks between.
+/// Splits a list whose entries are separated by commas or blanks.
 Strings split_ids(const std::string& ids);
 
-/// Keeps the list of GPUs that HTCondor may not use in the file of --output, or else in one of its LOCAL_CONFIG_DIR.
+/// Runs `sync htcondor`, which keeps up to date the list of GPUs that HTCondor may not use. The list is in the file
+/// that --output names, or else in a file in HTCondor's LOCAL_CONFIG_DIR.
 void sync(const OptionValues& options, const SyncReport& report, SyncReclaim reclaim);
 
 }  // namespace gpuslot::htcondor

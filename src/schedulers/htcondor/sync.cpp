@@ -25,7 +25,7 @@ struct Startd {
   Ids offline;
 };
 
-/// From the startd itself, since the collector's copy lags.
+/// Asks which GPUs the startd has and which are offline. The startd itself is asked, since the collector's copy lags.
 Startd ask_startd(const std::string& address) {
   const Strings rows =
       split(condor({"condor_status", "-direct", address, "-af:t", "DetectedGPUs", "OfflineGPUs"}), '\n');
@@ -56,7 +56,8 @@ std::string startd_address() {
   return lines[0];
 }
 
-/// Returns whether it changed anything.
+/// Writes the list of offline GPUs to `file`, and has the startd take it up. Returns whether the startd's list had to
+/// change.
 bool sync_once(const std::string& file, const HostStatus& host, const SyncReport& report) {
   const std::string address = startd_address();
   const Startd startd = ask_startd(address);
@@ -82,13 +83,15 @@ bool sync_once(const std::string& file, const HostStatus& host, const SyncReport
   if (wanted == startd.offline) return false;
 
   condor({"condor_reconfig", "-addr", address});
-  for (const Duration deadline = uptime() + std::chrono::seconds(20); ask_startd(address).offline != wanted;
-       usleep(100000)) {
-    if (uptime() < deadline) continue;
-    throw Error(
-        fmt::format("the startd has not taken up '{}'. It must read that file last, and must have started with the "
-                    "configuration from: gpuslot export htcondor --config",
-                    file));
+  const Duration deadline = uptime() + std::chrono::seconds(20);
+  while (ask_startd(address).offline != wanted) {
+    if (uptime() >= deadline) {
+      throw Error(
+          fmt::format("the startd has not taken up '{}'. It must read that file last, and must have started with the "
+                      "configuration from: gpuslot export htcondor --config",
+                      file));
+    }
+    usleep(100000);
   }
   for (const auto& [id, reason] : reasons) {
     if (wanted.contains(id) == startd.offline.contains(id)) continue;

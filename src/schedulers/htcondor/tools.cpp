@@ -10,7 +10,7 @@ std::string export_text(const Inventory& inventory, const OptionValues& options,
   return configuration(inventory, real_path("/proc/self/exe").value_or("gpuslot"), installed_helper("htcondor-job"));
 }
 
-/// The configuration that release 0.2 exported lacks the knob.
+/// Reports each exported configuration that lacks overwrite_knob, as that of release 0.2 does.
 void examine(const Inventory& /*inventory*/, Findings& findings) {
   const std::string directory = "/etc/condor/config.d/";
   for (const auto& name : list_directory(directory)) {

@@ -29,7 +29,8 @@ GresFile gres_of(const Variables& env, const HostFiles& host) {
   return read_gres(host, directory_of(env, host), this_node(host, env));
 }
 
-/// Whether our device cgroup denies any of its nodes. The twin answers where the node's own mode would refuse first.
+/// Returns whether this process's device cgroup denies any of the GPU's nodes. Each node's twin is tried too, since the
+/// node's own mode may refuse the access before the cgroup is asked.
 bool is_denied(const Gpu& gpu) {
   const auto refuses = [](const std::string& path) {
     return access(path.c_str(), R_OK) < 0 && errno == EPERM && !is_guarded();
@@ -38,7 +39,8 @@ bool is_denied(const Gpu& gpu) {
       gpu.nodes(), [&](const Node& node) { return refuses(node.path) || refuses(paths::twin_of(node.path)); });
 }
 
-/// Slurm gives each task a cgroup that allows its own GPUs alone, while its variables may be those of the first task.
+/// Returns the GPUs of the calling task, going by its device cgroup where possible. Slurm gives each task a cgroup that
+/// allows its own GPUs alone, while its variables may be those of the first task.
 Selection gpus_of_task(const Variables& env, const Inventory& inventory, const GresFile& gres,
                        const std::string& indices) {
   Selection managed =
@@ -66,7 +68,7 @@ Selection gpus_of_task(const Variables& env, const Inventory& inventory, const G
   return gpus;
 }
 
-/// The cgroup of the step that this process is in, as ".../job_12/step_0"; or "".
+/// Returns the cgroup of the step that this process is in, such as ".../job_12/step_0", or "" outside a step.
 std::string cgroup_of_step() {
   for (const auto& line : split(read_proc(getpid(), "cgroup").value_or(""), '\n')) {
     const std::size_t step = line.find("/step_");
@@ -75,13 +77,14 @@ std::string cgroup_of_step() {
   return "";
 }
 
-/// pam_slurm_adopt puts a login in the job's extern step, and sets the job's id and nothing else.
+/// Returns whether the variables are those of a login that a job has adopted. pam_slurm_adopt puts a login in the job's
+/// extern step, and sets the job's id and nothing else.
 bool is_adopted_login(const Variables& env) {
   return std::ranges::none_of(std::array{job_gpus, step_gpus, "SLURM_STEP_ID", "SLURM_JOB_NODELIST"},
                               [&](const char* name) { return env.contains(name); });
 }
 
-/// Only its device cgroup tells which GPUs the job has.
+/// Returns the GPUs of the job that has adopted this login. Only the login's device cgroup tells which they are.
 Selection gpus_of_login(const Variables& env, const Inventory& inventory, const HostFiles& host, const GresFile& gres) {
   if (!cgroup_of_step().ends_with("/step_extern"))
     throw Error(
@@ -94,7 +97,8 @@ Selection gpus_of_login(const Variables& env, const Inventory& inventory, const 
 }
 
 std::optional<Selection> gpus_of_job(const Variables& env, const Inventory& inventory, const HostFiles& host) {
-  // A step inherits the job's list, which may be that of another node. The batch script has a number from the top.
+  // A step inherits the job's list of GPUs, which may be that of another node, so a step goes by its own list. The
+  // batch script's step id is a number from the top of the 32-bit range.
   const bool in_step = parse_number<std::uint32_t>(value_of(env, "SLURM_STEP_ID")).value_or(UINT32_MAX) < 0xfffffff0;
   const char* name = in_step || env.contains(step_gpus) ? step_gpus : job_gpus;
   if (!env.contains(name) && !env.contains(slurm_job)) return std::nullopt;
@@ -116,7 +120,8 @@ std::optional<Selection> gpus_of_job(const Variables& env, const Inventory& inve
   }
 }
 
-/// Only for a job that has asked for shards or MPS. Slurm 22.05 can give a whole GPU to a job while shards are on it.
+/// Returns the job's id if the job has asked for shards or MPS, or else "". Other jobs do not share, even though Slurm
+/// 22.05 can give a whole GPU to a job while shards are on it.
 std::string sharing_job(const Variables& env) {
   const bool shares = env.contains("SLURM_SHARDS_ON_NODE") || env.contains("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
   return shares ? value_of(env, slurm_job).substr(0, 64) : "";
@@ -124,8 +129,9 @@ std::string sharing_job(const Variables& env) {
 
 bool is_supervisor(pid_t pid) { return read_proc(pid, "cmdline").value_or("").starts_with("slurmstepd: ["); }
 
-/// A batch script keeps the variables of the step that submitted it, and a step those of its batch script. Only the
-/// title of their parent, "slurmstepd: [12.batch]", says which this is.
+/// Takes out the variables that the process has only inherited. A batch script keeps the variables of the step that
+/// submitted it, and a step keeps those of its batch script. Only the title of the slurmstepd above, such as
+/// "slurmstepd: [12.batch]", tells a batch script from a step.
 void drop_inherited(Variables& env, const std::vector<pid_t>& ancestors) {
   for (const pid_t pid : ancestors) {
     if (!is_supervisor(pid)) continue;
@@ -137,7 +143,8 @@ void drop_inherited(Variables& env, const std::vector<pid_t>& ancestors) {
   }
 }
 
-/// On cgroup v2, each step has its slurmstepd in a cgroup beside those of its tasks.
+/// Returns the slurmstepd of the step that this process is in, or 0. On cgroup v2, each step has its slurmstepd in a
+/// cgroup beside those of its tasks.
 pid_t supervisor_by_cgroup() {
   const std::string step = cgroup_of_step();
   const auto members = step.empty() ? std::nullopt : read_attribute(paths::cgroups + step + "/slurm/cgroup.procs");
@@ -147,7 +154,7 @@ pid_t supervisor_by_cgroup() {
   return 0;
 }
 
-/// The cgroup of the slice that cgroup.conf names. For systemd, "a-b.slice" is below "a.slice".
+/// Returns the cgroup of the slice that cgroup.conf names. For systemd, "a-b.slice" is below "a.slice".
 std::string slice_of_jobs() {
   const LiveFiles host;
   std::string slice = "system.slice";
@@ -163,7 +170,8 @@ std::string slice_of_jobs() {
   return path + slice;
 }
 
-/// Debian builds it for several nodes on one host, and the scope then has the node's name, as a rule the host's.
+/// Returns the cgroups of slurmd and of Slurm's jobs. Debian builds Slurm for several nodes on one host, and the
+/// scope's name then starts with the node's name, which is usually the host's.
 Strings cgroups() {
   if (!exists("/etc/slurm") && !exists("/usr/sbin/slurmd") && !exists("/usr/local/sbin/slurmd")) return {};
   const std::string host = read_attribute("/proc/sys/kernel/hostname").value_or("");

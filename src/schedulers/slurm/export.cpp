@@ -15,7 +15,7 @@ struct Socket {
   std::set<std::string> cores;
 };
 
-/// In Slurm's order, which is that of their first CPUs.
+/// Returns the host's sockets in Slurm's order, which is that of their first CPUs.
 std::vector<Socket> sockets_of(const HostFiles& host) {
   const std::string directory = "/sys/devices/system/cpu/";
   std::vector<Socket> sockets;
@@ -24,14 +24,16 @@ std::vector<Socket> sockets_of(const HostFiles& host) {
     const std::string topology = fmt::format("{}cpu{}/topology/", directory, cpu);
     const auto [place, is_new] =
         places.emplace(host.read(topology + "physical_package_id").value_or(""), sockets.size());
-    Socket& socket = is_new ? sockets.emplace_back() : sockets[place->second];
+    if (is_new) sockets.emplace_back();
+    Socket& socket = sockets[place->second];
     socket.cpus.insert(cpu);
     socket.cores.insert(host.read(topology + "thread_siblings_list").value_or(std::to_string(cpu)));
   }
   return sockets;
 }
 
-/// slurmd refuses Cores that the node's line does not account for.
+/// Returns the layout of sockets, cores and threads for the node's line in slurm.conf, or "" if the layout is uneven or
+/// not known. slurmd refuses Cores that the node's line does not account for.
 std::string layout_of(const std::vector<Socket>& sockets) {
   const auto is_like_first = [&](const Socket& socket) {
     return socket.cpus.size() == sockets[0].cpus.size() && socket.cores.size() == sockets[0].cores.size() &&
@@ -42,7 +44,8 @@ std::string layout_of(const std::vector<Socket>& sockets) {
                      sockets[0].cpus.size() / sockets[0].cores.size());
 }
 
-/// Slurm counts cores socket by socket, whatever Linux calls their CPUs, and wants whole sockets.
+/// Returns the cores near a GPU, as Slurm numbers them. Slurm counts cores socket by socket, whatever Linux calls their
+/// CPUs, and wants whole sockets.
 std::string cores_near(const Gpu& gpu, const std::vector<Socket>& sockets) {
   const CpuSet near = parse_cpus(gpu.local_cpus).value_or(CpuSet{});
   CpuSet cores;
@@ -56,7 +59,8 @@ std::string cores_near(const Gpu& gpu, const std::vector<Socket>& sockets) {
   return layout_of(sockets).empty() ? "" : format_cpus(cores);
 }
 
-/// Those of one type together, as Slurm needs them, and otherwise in the order of their runtime.
+/// Returns the GPUs to export. GPUs of one type stand together, as Slurm needs, and otherwise keep their runtime's
+/// order.
 Selection exported_gpus(const Inventory& inventory, Strings& warnings) {
   const Selection given = gpus_for_schedulers(inventory);
   Selection gpus;
@@ -87,8 +91,8 @@ Selection exported_gpus(const Inventory& inventory, Strings& warnings) {
   return gpus;
 }
 
-/// Slurm sets a node's variables for all of its GPUs alike, and names each flag after a vendor. One whose runtime we
-/// give no indices gets none.
+/// Returns the Flags for gres.conf. Slurm sets a node's variables for all of its GPUs alike, and names each flag after
+/// a vendor. A vendor gets no flag if gpuslot gives its runtime no indices.
 std::string flags_of(const Inventory& inventory, const Selection& gpus) {
   Strings flags;
   for (const std::size_t gpu : gpus) {
@@ -102,7 +106,7 @@ std::string flags_of(const Inventory& inventory, const Selection& gpus) {
 std::string type_of(const Gpu& gpu) {
   std::string type = lower(gpu.arch.empty() ? gpu.model : gpu.arch);
   for (char& letter : type) letter = is_made_of({&letter, 1}, "-.") ? letter : '_';
-  // One that starts with a digit would be read as a count.
+  // Slurm would read a type that starts with a digit as a count.
   if (type.find_first_of("abcdefghijklmnopqrstuvwxyz") != 0) type.insert(0, gpu.vendor + "_");
   return gpu.id.partition ? type + "_part" : type;
 }
@@ -124,7 +128,9 @@ Export export_inventory(const Inventory& inventory, const HostFiles& host, const
     // Control nodes stay out: Slurm denies a job every file of the GPUs that are not its own.
     const Strings files = mapped(gpu.nodes(), [](const Node& each) { return each.path; });
     const Strings links = mapped(gpus, [&](std::size_t other) {
-      return std::string(other == index ? "-1" : gpu.hive != 0 && gpu.hive == inventory.gpus[other].hive ? "1" : "0");
+      if (other == index) return std::string("-1");
+      const bool is_linked = gpu.hive != 0 && gpu.hive == inventory.gpus[other].hive;
+      return std::string(is_linked ? "1" : "0");
     });
     Strings words{"Name=gpu", "Type=" + type, (files.size() > 1 ? "MultipleFiles=" : "File=") + join(files, ",")};
     if (shared) words.insert(words.begin(), "NodeName=" + node);

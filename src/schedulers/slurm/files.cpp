@@ -43,7 +43,8 @@ void add_lines(const HostFiles& host, const std::string& path, std::vector<Line>
       text.pop_back();
       continue;
     }
-    const Strings words = words_of(std::exchange(text, ""));
+    const Strings words = words_of(text);
+    text.clear();
     if (words.size() == 2 && lower(words[0]) == "include") {
       std::string name = words[1];
       if (const std::size_t at = name.find("%c"); at != std::string::npos)
@@ -59,7 +60,7 @@ void add_lines(const HostFiles& host, const std::string& path, std::vector<Line>
   }
 }
 
-/// What is between the brackets.
+/// Expands the text between a list's brackets, such as "01-03,7". Returns an empty list if the text is malformed.
 Strings numbers_in(const std::string& ranges) {
   Strings numbers;
   for (const auto& range : split(ranges, ',')) {
@@ -79,7 +80,7 @@ Strings numbers_in(const std::string& ranges) {
 
 std::optional<std::string> config_directory(const HostFiles& host, const std::string& slurm_conf) {
   if (!slurm_conf.empty()) return dirname(slurm_conf);
-  // The last is where a node with no files of its own keeps the controller's.
+  // The last directory is where a node with no files of its own keeps its copy of the controller's.
   for (const std::string directory : {"/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf"}) {
     if (host.resolve(directory + "/slurm.conf") || host.resolve(directory + "/gres.conf")) return directory;
   }
@@ -114,16 +115,20 @@ Strings expand(const std::string& list) {
     size += open.size() * (stop - at);
     at = stop + 1;
     if (stop == list.size() || list[stop] == ',') {
-      std::ranges::copy_if(std::exchange(open, {""}), std::back_inserter(names),
-                           [](auto& name) { return !name.empty(); });
+      std::ranges::copy_if(open, std::back_inserter(names), [](auto& name) { return !name.empty(); });
+      open = Strings{""};
     } else {
       const std::size_t close = list.find(']', at);
       const Strings numbers = close == std::string::npos ? Strings{} : numbers_in(list.substr(at, close - at));
       if (numbers.empty()) throw Error(quote(list.substr(0, 80)) + " is not a list such as n[01-04]");
       size += open.size() * numbers.size() * (open[0].size() + numbers[0].size());
-      if (names.size() + open.size() * numbers.size() > most_names || size > 16 * mebibyte) size = 16 * mebibyte + 1;
-      for (const auto& name : size > 16 * mebibyte ? Strings{} : std::exchange(open, {})) {
-        for (const auto& number : numbers) open.push_back(name + number);
+      if (names.size() + open.size() * numbers.size() > most_names || size > 16 * mebibyte) {
+        size = 16 * mebibyte + 1;  // so that the check below throws
+      } else {
+        const Strings prefixes = std::exchange(open, {});
+        for (const auto& prefix : prefixes) {
+          for (const auto& number : numbers) open.push_back(prefix + number);
+        }
       }
       at = close + 1;
     }

@@ -13,7 +13,7 @@
 namespace gpuslot::slurm {
 namespace {
 
-/// How a line differs from the GPU that its files are today; "" if it does not.
+/// Returns how a line of gres.conf differs from the GPU that has its files today, or "" if the line is right.
 std::string difference(const Inventory& inventory, const Gres& gres, std::size_t index) {
   const Gpu& gpu = inventory.gpus[index];
   if (inventory.slots_of({index}).empty()) return fmt::format("it is {}, which is in no slot", gpu.id.str());
@@ -24,7 +24,7 @@ std::string difference(const Inventory& inventory, const Gres& gres, std::size_t
   for (const Node& node : gpu.control) {
     if (contains(gres.files, node.path)) return fmt::format("it has {}, which the other GPUs need too", node.path);
   }
-  // Another GPU's values, where a type or cores of the operator's own choosing are no mistake.
+  // The next checks look for another GPU's values. A type or cores of the operator's own choosing are no mistake.
   const std::string type = lower(gres.line["type"]);
   const bool is_our_type = has_arch_prefix(type) || contains(mapped(inventory.gpus, type_of), type);
   if (is_our_type && type != type_of(gpu)) return "its files are now of type " + type_of(gpu);
@@ -82,9 +82,10 @@ void examine(const Inventory& inventory, Findings& findings) {
     findings.push_back({main_file + " lacks TaskPlugin=task/cgroup, without which ConstrainDevices does nothing",
                         fmt::format("sudoedit {}{}", shell_word(main_file), restart)});
   }
-  const Strings wrong = gres.detects ? Strings{} : differences(inventory, gres);
+  if (gres.detects) return;
+  const Strings wrong = differences(inventory, gres);
   if (wrong.empty()) return;
-  // A file that other nodes share must not be overwritten with this one's lines.
+  // A file that other nodes share must not be overwritten with this node's lines.
   const auto lines = read_lines(host, gres.path);
   const bool shared = std::ranges::any_of(lines, [](const Line& line) { return line.words.contains("nodename"); });
   findings.push_back({fmt::format("{} does not match this host: {}{}", gres.path, wrong[0],

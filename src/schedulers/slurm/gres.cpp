@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::size_t most_gpus = 4096;
 
-/// The place of the -1 by which a GPU marks itself; past any other if it has no links.
+/// Returns the position of the -1 by which a GPU marks itself in its Links. Returns SIZE_MAX, which sorts last, if
+/// there is no -1.
 std::size_t place_in_links(const Gres& gres) {
   const Strings links = split(gres.line["links"], ',');
   return contains(links, "-1") ? static_cast<std::size_t>(std::ranges::find(links, "-1") - links.begin()) : SIZE_MAX;
@@ -73,10 +74,11 @@ std::size_t gpu_of(const Inventory& inventory, const Gres& gres) {
 Selection managed_gpus(const Inventory& inventory, const GresFile& file) {
   Selection gpus;
   for (const Gres& gres : file.gpus) {
-    // Where this fails, `doctor` and `sync` say so.
+    // If a line names no GPU of this host, `doctor` and `sync` say so.
     attempt("find the GPU of a line in gres.conf", [&] { add_once(gpus, gpu_of(inventory, gres)); });
   }
-  for (std::size_t index = 0; file.detects && index < inventory.gpus.size(); ++index) {
+  if (!file.detects) return gpus;
+  for (std::size_t index = 0; index < inventory.gpus.size(); ++index) {
     const Gpu& gpu = inventory.gpus[index];
     if (!gpu.npu && !gpu.vfio && (file.detected_vendor.empty() || gpu.vendor == file.detected_vendor))
       add_once(gpus, index);

@@ -18,18 +18,18 @@ struct GresFile {
   std::string path;
   std::vector<Gres> gpus;       ///< in the order of Slurm's indices
   bool detects = false;         ///< with AutoDetect, Slurm has GPUs and an order of its own
-  std::string detected_vendor;  ///< "" if its method is for no one vendor
+  std::string detected_vendor;  ///< the vendor whose GPUs AutoDetect finds; "" if its method names no vendor
 };
 
 GresFile read_gres(const HostFiles& host, const std::string& directory, const std::string& node);
 
-/// The one GPU that has all of these files. Throws if there is none.
+/// Returns the one GPU that has all of the entry's files. Throws unless there is exactly one.
 std::size_t gpu_of(const Inventory& inventory, const Gres& gres);
 
-/// The GPUs that Slurm hands out: those of the lines that still name one, and those that it detects.
+/// Returns the GPUs that Slurm hands out: those that a line of gres.conf still names, and those that Slurm detects.
 Selection managed_gpus(const Inventory& inventory, const GresFile& file);
 
-/// The GPUs that a value of SLURM_JOB_GPUS names. Throws rather than guess.
+/// Returns the GPUs that a value of SLURM_JOB_GPUS names. Throws rather than guess.
 Selection gpus_at(const Inventory& inventory, const GresFile& file, const std::string& indices);
 
 }  // namespace gpuslot::slurm

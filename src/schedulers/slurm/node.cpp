@@ -10,8 +10,8 @@
 namespace gpuslot::slurm {
 namespace {
 
-/// How well a node's host stands for ours, the best first. slurmd tries them in this order, but has the resolver say
-/// what the qualified name is.
+/// How well a node's hostname matches this host's, the best match first. slurmd tries the matches in this order, but
+/// asks the resolver for the qualified name.
 enum class Match { short_name, whole_name, qualified, localhost, none };
 
 std::string first_label(const std::string& name) { return name.substr(0, name.find('.')); }

@@ -5,12 +5,14 @@
 
 namespace gpuslot::slurm {
 
-/// The node that slurmd takes itself for on this host, by the lines of slurm.conf; failing that, the short hostname.
+/// Returns the node that slurmd takes itself for on this host, by the lines of slurm.conf. If no line matches, returns
+/// the short hostname.
 std::string node_on(const std::vector<Line>& settings, const std::string& hostname);
 
-/// $SLURMD_NODENAME; failing that, the node on this host by $SLURM_CONF or the usual slurm.conf.
+/// Returns $SLURMD_NODENAME if `env` sets it. Otherwise returns this host's node in the file that $SLURM_CONF names, or
+/// in the usual slurm.conf.
 std::string this_node(const HostFiles& host, const Variables& env);
-/// The same by this process's own environment.
+/// Returns this host's node, going by the calling process's own environment.
 std::string this_node();
 
 }  // namespace gpuslot::slurm

@@ -24,7 +24,8 @@ struct NodeState {
   std::string reason;
 };
 
-/// "   State=IDLE+DRAIN ThreadsPerCore=1 …" and "   Reason=TEXT [USER@TIME]".
+/// Asks scontrol for a node's state. The output has lines such as "   State=IDLE+DRAIN ThreadsPerCore=1 …" and
+/// "   Reason=TEXT [USER@TIME]".
 NodeState state_of_node(const std::string& node) {
   NodeState state;
   for (const auto& each : split(ask_slurm({"scontrol", "show", "node", node}), '\n')) {
@@ -38,7 +39,7 @@ NodeState state_of_node(const std::string& node) {
   return state;
 }
 
-/// The first reason why Slurm may not have one of its GPUs, or "".
+/// Returns the first reason why Slurm may not have one of its GPUs, or "" if there is none.
 std::string reason_to_drain(HostStatus host, const std::string& node) {
   const LiveFiles files;
   const char* main_file = std::getenv("SLURM_CONF");
@@ -69,12 +70,13 @@ bool sync_node(const HostStatus& host, const std::string& node, const SyncReport
   std::string reason = printable(reason_to_drain(host, node)).substr(0, 200);
   std::erase(reason, '"');  // scontrol would read it as a quote
   const NodeState state = state_of_node(node);
-  // Our reason would take the place of theirs, and we would later resume the node.
+  // Somebody else's drain or outage is left alone. Our reason would replace theirs, and we would later resume the node.
   if ((state.is_down || state.is_drained) && !state.reason.starts_with(our_reason)) return false;
-  if (reason.empty() ? !state.is_drained : state.is_drained && state.reason.substr(our_reason.size()) == reason)
-    return false;
+  if (reason.empty() && !state.is_drained) return false;
+  if (!reason.empty() && state.is_drained && state.reason.substr(our_reason.size()) == reason) return false;
+  const char* change = "State=DRAIN";
   // RESUME would bring back a node that has gone down meanwhile.
-  const char* change = !reason.empty() ? "State=DRAIN" : state.is_down ? "State=UNDRAIN" : "State=RESUME";
+  if (reason.empty()) change = state.is_down ? "State=UNDRAIN" : "State=RESUME";
   Strings command{"scontrol", "update", "NodeName=" + node, change};
   if (!reason.empty()) command.push_back(fmt::format("Reason={}{}", our_reason, reason));
   // Without accounting, Slurm 24.11 goes on showing the last reason, and it ignores an empty one.
