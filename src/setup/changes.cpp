@@ -1,4 +1,4 @@
-// Setting up again without the operator, after a change that sends no event.
+// Detects the changes to a host that send no event, so that `setup` can run again without the operator.
 
 #include "hardware/driver_files.hpp"
 #include "hardware/vfio.hpp"
@@ -14,12 +14,14 @@
 namespace gpuslot {
 namespace {
 
+/// Returns whether `owner`, a CDI spec or one of its devices, mounts a host file that no longer exists.
 bool has_lost_a_mount(const Json& owner) {
   const Json& mounts = member(member(owner, "containerEdits"), "mounts");
   return std::ranges::any_of(mounts, [](const Json& mount) { return !exists(text_member(mount, "hostPath")); });
 }
 
-/// A device that leaves the host's driver for none makes its group usable, and our rules for udev do not see that.
+/// Returns whether the cards bound to vfio-pci differ from the inventory's. An IOMMU group can become usable when one
+/// of its devices is unbound from the host's driver, and gpuslot's udev rules do not see that change.
 bool has_other_vfio_cards(const Inventory& inventory) {
   Discovered found;
   discover_vfio(LiveFiles(), found);

@@ -25,7 +25,7 @@ std::string users_file() {
   return (home.empty() ? variable("HOME") + "/.config" : home) + "/containers/containers.conf";
 }
 
-/// These files, and then the drop-ins in these directories.
+/// Returns `files`, followed by the drop-ins in `directories`.
 Strings with_drop_ins(Strings files, const Strings& directories) {
   for (const auto& directory : directories) {
     for (const auto& name : list_directory(directory)) {
@@ -35,7 +35,8 @@ Strings with_drop_ins(Strings files, const Strings& directories) {
   return files;
 }
 
-/// The drop-in directories that are for this user alone, beside a main file.
+/// Returns the drop-in directories beside `main_file` that podman reads only for root, or only for a rootless user such
+/// as the current one.
 Strings directories_by_user(const std::string& main_file) {
   const std::string base = dirname(main_file) + "/containers";
   if (geteuid() == 0) return {base + ".rootful.conf.d"};
@@ -53,7 +54,8 @@ Strings files_before_podman_6(const std::vector<unsigned>& version) {
   return with_drop_ins(files, {users_file() + ".d"});
 }
 
-/// One main file, then all drop-ins by name. Of two with one name, only that in the later directory is read.
+/// Returns the files that podman 6 and later read: one main file, then all drop-ins in order of name. Of two drop-ins
+/// with the same name, only the one in the later directory is read.
 Strings files_from_podman_6() {
   Strings files{vendors_file};
   std::map<std::string, std::string> by_name;
@@ -67,7 +69,8 @@ Strings files_from_podman_6() {
   return files;
 }
 
-/// The value of a key in a section. podman matches both names without regard to case.
+/// Returns the value of a key in a section, or null if the key is absent. podman matches both names without regard to
+/// case.
 const toml::node* find_key(const toml::table& config, std::string_view section, std::string_view key) {
   for (const auto& [section_name, members] : config) {
     if (lower(section_name.str()) != section || !members.is_table()) continue;
@@ -101,7 +104,7 @@ Strings users_conf_files(const std::vector<unsigned>& version) {
 
 Strings hook_directories_in(const Strings& files) {
   Strings directories{default_directory};
-  bool append = false;  // once set, it holds for the later files too
+  bool append = false;  // podman keeps an `append` setting for the later files too
   for (const auto& path : files) {
     const toml::table config = parse_conf_file(path);
     const toml::node* entries = find_key(config, "engine", "hooks_dir");

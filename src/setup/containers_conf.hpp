@@ -5,11 +5,12 @@
 
 namespace gpuslot {
 
-/// Those that every podman before 6 reads for every user.
+/// Returns the configuration files that every podman before version 6 reads for every user.
 Strings system_conf_files();
-/// Those that this version of podman reads for this user, with this environment.
+/// Returns the configuration files that this version of podman reads for the current user and environment.
 Strings users_conf_files(const std::vector<unsigned>& version);
 
+/// Returns the hook directories that podman uses after reading `files` in order.
 Strings hook_directories_in(const Strings& files);
 
 struct ConfLine {
@@ -17,7 +18,7 @@ struct ConfLine {
   unsigned number = 0;
 };
 
-/// Where `cgroups = "disabled"` stands, if that is the last word on the key.
+/// Returns the line that sets `cgroups = "disabled"`, or nullopt if none does or a later file overrides it.
 std::optional<ConfLine> line_that_disables_cgroups(const Strings& files);
 
 }  // namespace gpuslot

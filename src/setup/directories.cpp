@@ -30,7 +30,8 @@ void make_directory(const std::string& path, gid_t group, mode_t mode) {
   set_access(open_path(path, O_RDONLY | O_DIRECTORY), path, group, mode);
 }
 
-/// SELinux lets no container open a node that has the label of a plain tmpfs.
+/// Gives a twin the SELinux label of its node. SELinux lets no container open a node that has the label of a plain
+/// tmpfs.
 void copy_label(const std::string& node, const std::string& twin) {
   constexpr const char* name = "security.selinux";
   std::array<char, 4096> label;
@@ -39,10 +40,14 @@ void copy_label(const std::string& node, const std::string& twin) {
     check(lsetxattr(twin.c_str(), name, label.data(), static_cast<std::size_t>(length), 0), "label", twin);
 }
 
-/// Up to release 0.4 members could write such a file, and one may have it open still. So it is replaced by a copy.
+/// Makes the file if it is absent, and gives it to root with this mode. A group-writable file is replaced by a copy: up
+/// to release 0.4 members could write these files, and a member may still have one open.
 void make_file(const std::string& path, mode_t mode) {
   const Fd file = open_path(path, O_RDONLY | O_CREAT | O_NOFOLLOW, 0600);
-  if ((stat_of(file).st_mode & S_IWGRP) == 0) return set_access(file, path, 0, mode);
+  if ((stat_of(file).st_mode & S_IWGRP) == 0) {
+    set_access(file, path, 0, mode);
+    return;
+  }
   constexpr std::size_t largest_copy = 256 * mebibyte;
   const std::string copy = path + ".new";
   const Fd written = open_path(copy, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);
@@ -91,7 +96,7 @@ void make_twins(const std::vector<Node>& nodes, gid_t group) {
     const dev_t number = makedev(node.number.major, node.number.minor);
     struct stat old {};
     if (lstat(twin.c_str(), &old) < 0 || old.st_rdev != number || old.st_mode != (S_IFCHR | 0666)) {
-      unlink(twin.c_str());  // containers that have it mounted keep it
+      unlink(twin.c_str());  // a container that has the old twin mounted keeps it
       check(mknod(twin.c_str(), S_IFCHR, number), "make", twin);
       check(chmod(twin.c_str(), 0666), "chmod", twin);
     }

@@ -36,13 +36,17 @@ std::optional<std::string> read_last_good(const HostFiles& host) {
 bool note_vendors_facts() {
   const std::vector<Gpu> gpus = discover(LiveFiles()).gpus;
   bool news = false;
-  for (const VendorTools& vendor : vendor_tools()) news = vendor.note_facts(gpus) || news;
+  for (const VendorTools& vendor : vendor_tools()) {
+    if (vendor.note_facts(gpus)) news = true;
+  }
   return news;
 }
 
 bool refresh_vendors_specs(const Inventory& inventory) {
   bool news = false;
-  for (const VendorTools& vendor : vendor_tools()) news = vendor.refresh_spec(inventory.gpus) || news;
+  for (const VendorTools& vendor : vendor_tools()) {
+    if (vendor.refresh_spec(inventory.gpus)) news = true;
+  }
   return news;
 }
 
@@ -90,7 +94,8 @@ HostPlan with_nodes_checked(HostPlan plan) {
     if (gpu.card && !exists(gpu.card->path)) gpu.card.reset();
     std::vector<Node> nodes = gpu.nodes();
     if (!gpu.control.empty()) {
-      nodes.push_back(gpu.control.front());  // something works without any of the others
+      // Only the first control node is required. The GPU is still of some use without the other control nodes.
+      nodes.push_back(gpu.control.front());
       std::erase_if(gpu.control, [](const Node& node) { return !exists(node.path); });
     }
     const auto absent =

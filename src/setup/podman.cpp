@@ -12,8 +12,9 @@
 namespace gpuslot {
 namespace {
 
-/// podman 4.3 fails on `append`, but reads neither of these directories. From podman 6 on, a file there takes the place
-/// of our first, which would otherwise come after a user's own and hide their hooks.
+/// Returns the paths of the drop-ins that add the hook directory with `append`. podman 4.3 fails on `append`, but reads
+/// neither of their directories. From podman 6 on, a drop-in there takes the place of gpuslot's system drop-in, which
+/// has the same name and would otherwise come after a user's own files and hide the user's hooks.
 Strings appending_drop_ins() {
   return mapped(std::array{"rootful", "rootless"}, [](const char* users) {
     return fmt::format("/etc/containers/containers.{}.conf.d/{}", users, basename(paths::podman_drop_in));
@@ -38,7 +39,8 @@ std::string system_drop_in() {
   Strings files = system_conf_files();
   std::erase(files, paths::podman_drop_in);
   const Strings directories = hook_directories_in(files);
-  // Rootful podman reads an empty list as two directories, and rootless podman as none. No longer list says both.
+  // Rootful podman reads an empty list as two directories, and rootless podman as none. No list that includes gpuslot's
+  // directory can keep both meanings.
   if (directories.empty())
     throw Error("'hooks_dir' in containers.conf is empty", "remove that key, or give it a folder");
   return "# Written by gpuslot setup: the hook folders of the other files here, and then its own.\n" +
@@ -53,7 +55,8 @@ void register_precreate(const Inventory& inventory, const SpecFiles& files) {
     unlink(file.c_str());
     return;
   }
-  // The mode is an argument, so that the hook need open no file for a container that has no GPU.
+  // The `unleased` setting is passed as an argument, so that the hook need open no file for a container that has no
+  // GPU.
   const HookCall call{
       .stage = "precreate", .deny_unleased = inventory.settings.deny_unleased, .profile = files.profile};
   make_directories(paths::hook_directory);
@@ -72,7 +75,7 @@ void register_precreate(const Inventory& inventory, const SpecFiles& files) {
   try {
     text = system_drop_in();
   } catch (const Error&) {
-    unlink(paths::podman_drop_in);  // an old one would override what the operator has now
+    unlink(paths::podman_drop_in);  // an old drop-in would override the operator's present settings
     throw;
   }
   make_directories(dirname(paths::podman_drop_in));

@@ -11,17 +11,17 @@
 namespace gpuslot {
 namespace {
 
-/// Everything that the configuration decides, in its words.
+/// Returns everything that the configuration decides, as names and values in the configuration's own words.
 Variables describe(Inventory inventory) {
   Variables values;
   for (const Key& key : keys_of(inventory.settings)) values[std::string(key.name)] = value_text(key);
   for (const NamedPool& pool : inventory.pools)
     values["pool " + pool.name] = pool.slots.empty() ? "none" : join(pool.slots, ", ");
   for (Slot& slot : inventory.slots) {
-    Strings parts = mapped(slot.gpus, [&](std::size_t gpu) {
-      return inventory.gpus[gpu].id.str() + (inventory.gpus[gpu].missing ? " (missing)"
-                                             : inventory.gpus[gpu].vfio  ? " (vfio)"
-                                                                         : "");
+    Strings parts = mapped(slot.gpus, [&](std::size_t index) {
+      const Gpu& gpu = inventory.gpus[index];
+      if (gpu.missing) return gpu.id.str() + " (missing)";
+      return gpu.id.str() + (gpu.vfio ? " (vfio)" : "");
     });
     for (const Key& key : changed_keys_of(slot)) parts.push_back(fmt::format("{} {}", key.name, value_text(key)));
     if (!slot.users.empty()) parts.push_back(fmt::format("{} users in all", slot.uids.size()));
@@ -61,8 +61,9 @@ Preview preview_setup(const std::string& config_file) {
   }
   if (preview.changes.empty() && stored != inventory_text(after))
     preview.changes.push_back(fmt::format("write {}", paths::inventory));
+  if (!stored) return preview;
   const Selection offered = after.offered();
-  for (const Lease& lease : stored ? live_leases() : Leases{}) {
+  for (const Lease& lease : live_leases()) {
     if (std::ranges::all_of(held_gpus(after, lease), [&](std::size_t gpu) { return contains(offered, gpu); })) continue;
     preview.warnings.push_back(lease.describe() + " holds a GPU that would be in no slot, and keeps it until it ends");
   }

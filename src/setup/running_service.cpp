@@ -14,7 +14,8 @@
 namespace gpuslot {
 namespace {
 
-/// The file that names it may have gone with the rest. One in a container has a /run of its own.
+/// Returns the running service's process, if there is one. The file that names the process may have gone with the
+/// service's other files, so /proc is searched too. A service in a container has a /run of its own, and is ignored.
 std::optional<Process> find_service() {
   if (const auto service = running_service()) return process_of_user(service->process, 0);
   const auto identity = [](const std::string& path) {
@@ -43,10 +44,13 @@ void restore_services_files() {
   const FileVersion announced = version_of(paths::service_process);
   const Duration start = uptime();
   service->signal(SIGHUP);
-  // The service replaces that file last.
+  // The service replaces the file that names its process last, so a new version of that file means that it has
+  // finished.
   while (version_of(paths::service_process) == announced && !service->has_ended()) {
-    if (uptime() > start + time_for_restart)
-      return warn("warning: the gpuslot service does not answer. Fix: restart it");
+    if (uptime() > start + time_for_restart) {
+      warn("warning: the gpuslot service does not answer. Fix: restart it");
+      return;
+    }
     poll(nullptr, 0, 1);
   }
   for (const Lease& lease : live_leases(&damaged)) {

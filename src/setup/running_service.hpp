@@ -3,10 +3,11 @@
 
 namespace gpuslot {
 
-/// Starts the service, which takes in the leases of release 0.4 or earlier, and waits until it has.
+/// Starts the service, and waits until it has taken in the leases of release 0.4 or earlier.
 void have_service_take_over();
 
-/// If the service is running, has it write its socket and its files again where they are damaged or gone.
+/// Asks the service to make its socket and its files again where they are damaged or gone. Does nothing if the service
+/// is not running.
 void restore_services_files();
 
 }  // namespace gpuslot

@@ -31,6 +31,7 @@
 namespace gpuslot {
 namespace {
 
+/// Logs each GPU that has gone missing, or has been found again, since the inventory `before`.
 void record_losses(const Inventory& before, const Inventory& now) {
   Conditions cards(now.gpus.size());
   Selection changed;
@@ -43,12 +44,12 @@ void record_losses(const Inventory& before, const Inventory& now) {
   if (!changed.empty()) log_health(now, cards, changed, "found again");
 }
 
-/// All that can fail for want of space comes before the first change to what is handed out.
-/// Returns whether the state on disk is up to date too.
+/// Installs the twins, the inventory and the CDI spec. Every step that can fail for want of space comes before the
+/// first change to what is handed out. Returns whether the state that is kept for the next boot was stored too.
 bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
   const Inventory& inventory = plan.compiled.inventory;
-  const Inventory before =
-      load_inventory_if_any().value_or(Inventory{});  // absent or damaged, and about to be replaced
+  // The old inventory may be absent or damaged. Neither is an error, as it is about to be replaced.
+  const Inventory before = load_inventory_if_any().value_or(Inventory{});
   publish_marks();
   Draft inventory_file(paths::inventory, inventory_text(inventory));
   std::optional<Draft> spec_file;
@@ -67,19 +68,25 @@ bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
     trim_ledger(inventory.settings.jobs.history);
     if (!inventory.settings.health.recover.empty()) prepare_recoveries();
   });
-  // Twins before the inventory, and that before the spec: each is in place before anything can ask for it.
+  // The twins come first, then the inventory, then the spec, so each is in place before anything can ask for it.
   inventory_file.commit();
-  spec_file ? spec_file->commit() : void(unlink(paths::cdi_spec));
+  if (spec_file) {
+    spec_file->commit();
+  } else {
+    unlink(paths::cdi_spec);
+  }
   remove_twins_except(nodes);
   record_losses(before, inventory);
-  return warn_on_error(store_marks) && stored;
+  const bool marks_stored = warn_on_error(store_marks);
+  return marks_stored && stored;
 }
 
 HostPlan plan_with_nodes_made() {
   note_vendors_facts();
   const HostPlan found = plan_host(LiveFiles());
   for (const VendorTools& vendor : vendor_tools()) vendor.make_nodes(found.compiled.inventory.gpus);
-  return with_nodes_checked(refresh_vendors_specs(found.compiled.inventory) ? plan_host(LiveFiles()) : found);
+  const bool has_new_spec = refresh_vendors_specs(found.compiled.inventory);
+  return with_nodes_checked(has_new_spec ? plan_host(LiveFiles()) : found);
 }
 
 SetupResult set_up_under_lock() {
@@ -92,12 +99,13 @@ SetupResult set_up_under_lock() {
   for (const auto& error : unstartable_commands(inventory.settings))
     warn(fmt::format("{}. Fix: sudoedit {}", error, paths::config));
 
-  // At a boot into a kernel that cannot have the guard, the GPUs are handed out all the same, and this fails at its
-  // end.
+  // A change to `unleased: deny` is refused at once if the kernel cannot have the guard. After a boot into such a
+  // kernel there is no stored inventory, so the GPUs are handed out all the same, and `setup` fails only at its end.
   if (inventory.settings.deny_unleased && !load_inventory_if_any().value_or(inventory).settings.deny_unleased)
     require_guard_support();
   const gid_t group = ensure_group();
-  // With no inventory, nothing is handed out before the lost leases are back.
+  // If the directory of leases has gone, the inventory is removed too, so that nothing is handed out before the service
+  // has restored the lost leases.
   const bool is_first = !exists(paths::leases);
   if (is_first) unlink(paths::inventory);
   if (has_members_files()) have_service_take_over();
@@ -126,11 +134,12 @@ SetupResult set_up_host() {
   leave_fence("setup");
   SetupResult result;
   with_operator_lock([&] {
-    std::signal(SIGTERM, SIG_IGN);  // udev restarts us at each event; finishing is quick, and leaves no drafts behind
+    // udev restarts `setup` at each event. Finishing instead is quick, and leaves no drafts behind.
+    std::signal(SIGTERM, SIG_IGN);
     result = set_up_under_lock();
   });
   std::signal(SIGTERM, SIG_DFL);
-  change_probe_record([](const ProbeRecord&) {});  // which sets space aside for it
+  change_probe_record([](const ProbeRecord&) {});  // writing the record sets disk space aside for it
   // Leases that have outlasted a removal of gpuslot need the service again, for their limits and their ends.
   start_service_if_needed();
   return result;

@@ -23,7 +23,7 @@ CapturedFiles capture(const HostFiles& host) {
     copy.class_entry(fmt::format("{}/{}", drm_class, name));
   }
   for (const auto& name : host.list(accel_class)) copy.class_entry(fmt::format("{}/{}", accel_class, name));
-  // Without its other files, a device says only that its address is on the bus.
+  // Only each PCI device's link is copied here, which shows no more than that its address is on the bus.
   for (const auto& name : host.list("/sys/bus/pci/devices")) copy.link("/sys/bus/pci/devices/" + name);
   capture_vfio(copy);
   for (const VendorTools& vendor : vendor_tools()) vendor.capture(copy);
@@ -39,7 +39,8 @@ CapturedFiles capture(const HostFiles& host) {
 }
 
 std::string snapshot_text(const CapturedFiles& captured) {
-  // Lists, because an ordered object takes quadratic time, and 63 partitions have over 4,000 files.
+  // The entries are stored as lists of pairs, because building an ordered JSON object takes quadratic time, and 63
+  // partitions have over 4,000 files.
   const auto pairs = [](const auto& entries) {
     return mapped(entries, [](const auto& entry) { return Json::array({entry.first, entry.second}); });
   };

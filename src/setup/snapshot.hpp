@@ -5,7 +5,8 @@
 
 namespace gpuslot {
 
-/// Reads nothing that would wake a card.
+/// Copies the files that describe the host's GPUs, configuration and slot numbers. Reads nothing that would wake a
+/// card.
 CapturedFiles capture(const HostFiles& host);
 std::string snapshot_text(const CapturedFiles& captured);
 CapturedFiles read_snapshot(const std::string& path);
