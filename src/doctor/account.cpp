@@ -20,20 +20,22 @@
 namespace gpuslot {
 namespace {
 
-/// In the user database, which a running login does not read again.
+/// Returns whether the user database lists the current user in `group`. A running login does not read the database
+/// again, so this process may still lack the group.
 bool is_listed_in(gid_t group) {
   const passwd* user = getpwuid(geteuid());
   if (user == nullptr) return false;
   std::vector<gid_t> groups(NGROUPS_MAX);
   int count = static_cast<int>(groups.size());
-  groups.resize(getgrouplist(user->pw_name, user->pw_gid, groups.data(), &count) < 0 ? 0 : count);
+  if (getgrouplist(user->pw_name, user->pw_gid, groups.data(), &count) < 0) return false;
+  groups.resize(static_cast<std::size_t>(count));
   return contains(groups, group);
 }
 
-/// Returns whether this process is a member.
+/// Returns whether this process has the group gpuslot, and adds a finding if the group exists but the process lacks it.
 bool examine_group(const std::string& user, Findings& findings) {
   const group* workers = getgrnam(paths::group);
-  if (workers == nullptr) return false;  // not set up, which is a finding of its own
+  if (workers == nullptr) return false;  // the host is not set up, which is reported elsewhere
   const gid_t id = workers->gr_gid;
   if (id == getegid() || group_member(id) != 0) return true;
   if (is_listed_in(id)) {
@@ -86,7 +88,8 @@ void examine_cgroup(const Inventory& inventory, const std::string& user, Finding
   }
 }
 
-// Root's own requests start the service, but a member's cannot. So one that a request has started is no proof.
+/// Checks that members can reach the service. A request of root's starts the service, but a member's cannot. So a
+/// service that such a request has started does not prove that members will find one.
 void examine_service(const Inventory& inventory, Findings& findings) {
   if (inventory.slots.empty() || !exists(paths::leases)) return;
   const auto running = running_service();
@@ -122,11 +125,14 @@ void examine_host_access(const Inventory& inventory, const std::string& user, Fi
 }  // namespace
 
 void examine_account(const Inventory& inventory, Findings& findings) {
-  if (is_real_root()) return examine_service(inventory, findings);
+  if (is_real_root()) {
+    examine_service(inventory, findings);
+    return;
+  }
   const passwd* entry = getpwuid(geteuid());
   const std::string user = shell_word(entry == nullptr ? std::to_string(geteuid()) : entry->pw_name);
-  // Who may not connect can still tell that there is no service.
   const bool is_member = examine_group(user, findings);
+  // A user who is no member may not connect to the service, but can still be told when there is no service at all.
   if (is_member || !(running_service() || (host_has_systemd() && exists(paths::service_socket))))
     examine_service(inventory, findings);
   examine_cgroup(inventory, user, findings);

@@ -35,27 +35,30 @@ std::vector<unsigned> examine_version(Findings& findings) {
 void examine_hook_directories(const Inventory& inventory, const std::vector<unsigned>& version, Findings& findings) {
   if (!inventory.settings.precreate || inventory.slots.empty()) return;
   const bool needed = inventory.settings.isolation == Isolation::cooperative;
-  const std::string without = inventory.settings.deny_unleased
-                                  ? ", so a container that is given a GPU's nodes gets no lease, and cannot open them"
-                                  : ", so a container's first process does not get its exact variables";
+  const std::string consequence =
+      inventory.settings.deny_unleased
+          ? ", so a container that is given a GPU's nodes gets no lease, and cannot open them"
+          : ", so a container's first process does not get its exact variables";
   std::string wanted;
   try {
     wanted = system_drop_in();
   } catch (const Error& error) {
-    return findings.push_back(
-        {error.what() + without, "sudoedit /etc/containers/containers.conf && sudo gpuslot setup", needed});
+    findings.push_back(
+        {error.what() + consequence, "sudoedit /etc/containers/containers.conf && sudo gpuslot setup", needed});
+    return;
   }
   if (const auto written = read_file(paths::podman_drop_in, mebibyte); written != wanted) {
-    return findings.push_back(
+    findings.push_back(
         {written ? fmt::format("{} is stale, and overrides the hook folders that were set since", paths::podman_drop_in)
-                 : "the precreate hook is not enabled" + without,
+                 : "the precreate hook is not enabled" + consequence,
          "sudo gpuslot setup", written || needed});
+    return;
   }
   const Strings own = hook_directories_in(users_conf_files(version));
   if (contains(own, paths::hook_directory)) return;
   const std::string directory = "\"${XDG_CONFIG_HOME:-$HOME/.config}\"/containers/containers.conf.d";
   const Strings lines = mapped(split(trim(drop_in_with(own)), '\n'), shell_word);
-  findings.push_back({fmt::format("this user's own hook folders leave out {}{}", paths::hook_directory, without),
+  findings.push_back({fmt::format("this user's own hook folders leave out {}{}", paths::hook_directory, consequence),
                       std::getenv("CONTAINERS_CONF") != nullptr
                           ? "unset CONTAINERS_CONF"
                           : fmt::format("mkdir -p {} && printf '%s\\n' {} >{}/zz-gpuslot.conf", directory,
@@ -85,8 +88,10 @@ void examine_engine(const Inventory& inventory, Findings& findings) {
       read_attribute("/sys/fs/selinux/booleans/container_use_devices").value_or("").starts_with('0')) {
     findings.push_back({"SELinux keeps containers from using devices", "sudo setsebool -P container_use_devices on"});
   }
-  if (!is_on_path("podman"))
-    return findings.push_back({"podman is not installed", "sudo apt-get install podman", false});
+  if (!is_on_path("podman")) {
+    findings.push_back({"podman is not installed", "sudo apt-get install podman", false});
+    return;
+  }
   const std::vector<unsigned> version = examine_version(findings);
   examine_hook_directories(inventory, version, findings);
   examine_cgroups_mode(inventory, version, findings);

@@ -47,7 +47,11 @@ Findings examine() {
   try_step([&] { examine_gpus(inventory, findings); });
   try_step([&] { examine_health(inventory, findings); });
   try_step([&] {
-    inventory.settings.deny_unleased ? examine_guard(inventory, findings) : examine_bypasses(for_containers, findings);
+    if (inventory.settings.deny_unleased) {
+      examine_guard(inventory, findings);
+    } else {
+      examine_bypasses(for_containers, findings);
+    }
   });
   const HealthSettings& health = inventory.settings.health;
   const UseQuery in_slots{inventory.gpus, inventory.offered(), health.foreign_memory};

@@ -14,7 +14,8 @@ void examine_any(const Inventory& inventory, Findings& findings) {
   if (!contains(offered_requests(inventory), "any")) return;
   if (std::ranges::any_of(inventory.pools,
                           [](const NamedPool& pool) { return pool.name == "any" && pool.slots.empty(); })) {
-    return findings.push_back({"no slot fits the pool 'any'", config_fix});
+    findings.push_back({"no slot fits the pool 'any'", config_fix});
+    return;
   }
   const Selection gpus = resolve(inventory, {"any"}).candidates(inventory);
   Strings sorts;

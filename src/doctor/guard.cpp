@@ -15,7 +15,8 @@
 namespace gpuslot {
 namespace {
 
-/// The guard is asked only when a node is opened.
+/// Reports the processes with no lease that already have a GPU open. The kernel asks the guard only when a node is
+/// opened, so these processes can go on using the GPU.
 void examine_earlier_openers(const Inventory& inventory, Findings& findings) {
   Strings files;
   for (const Node& node : guarded_nodes(inventory)) files.insert(files.end(), {node.path, paths::twin_of(node.path)});
@@ -37,8 +38,10 @@ void examine_earlier_openers(const Inventory& inventory, Findings& findings) {
 }  // namespace
 
 void examine_guard(const Inventory& inventory, Findings& findings) {
-  if (!is_guard_raised())
-    return findings.push_back({"'unleased: deny' is configured, but the guard is not in force", "sudo gpuslot setup"});
+  if (!is_guard_raised()) {
+    findings.push_back({"'unleased: deny' is configured, but the guard is not in force", "sudo gpuslot setup"});
+    return;
+  }
   if (is_guarded()) {
     findings.push_back({"under 'unleased: deny' a program sees no GPU unless it has a lease, and this shell has none",
                         "gpuslot run -- COMMAND", false});

@@ -17,7 +17,8 @@
 namespace gpuslot {
 namespace {
 
-/// What is to be said of a GPU's probe, after the names of all the slots of which it holds.
+/// Returns the finding on a GPU's probe, if there is one. The caller puts the names of all the slots with the same
+/// finding in front of its text.
 std::optional<Finding> probe_finding(const HealthSettings& health, const ProbeRecord& record, const Gpu& gpu) {
   const Strings probe = record.probe_of(health, gpu);
   if (probe.empty())
@@ -42,7 +43,11 @@ void examine_probes(const Inventory& inventory, Findings& findings) {
   std::vector<std::pair<Finding, Strings>> found;
   const auto add = [&](const Finding& finding, const Slot& slot) {
     const auto same = std::ranges::find(found, finding, &std::pair<Finding, Strings>::first);
-    add_once(same == found.end() ? found.emplace_back(finding, Strings{}).second : same->second, slot.name);
+    if (same == found.end()) {
+      found.emplace_back(finding, Strings{slot.name});
+    } else {
+      add_once(same->second, slot.name);
+    }
   };
   for (const Slot& slot : inventory.slots) {
     for (const std::size_t index : slot.gpus) {
@@ -79,7 +84,8 @@ void examine_idle_limits(const Inventory& inventory, Findings& findings) {
   std::map<std::string, Strings> unreadable;
   for (const Slot& slot : inventory.slots) {
     if (!slot.idle_limit || inventory.gpus[slot.gpus.front()].missing) continue;
-    // Where it takes a vendor's library, only the service's rights would show what can be read.
+    // Where reading the signs of work takes a vendor's library, only a process with the service's rights could tell
+    // whether they can be read.
     if (work_takes_a_library(inventory, slot.gpus)) continue;
     if (const WorkSigns signs = read_work_of_cards(inventory, slot.gpus); !signs.obstacle.empty())
       unreadable[signs.obstacle].push_back(slot.name);
@@ -124,7 +130,8 @@ void examine_health(const Inventory& inventory, Findings& findings) {
                         "sudo dmesg", false});
   }
   for (const Slot& slot : inventory.slots) {
-    for (const std::size_t gpu : slot.shares > 1 ? slot.gpus : Selection{}) {
+    if (slot.shares <= 1) continue;
+    for (const std::size_t gpu : slot.gpus) {
       auto leak = vendor_of(inventory.gpus[gpu]).examine_sharing(inventory.gpus[gpu]);
       if (leak)
         findings.push_back({fmt::format("{} is shared: {}", inventory.describe({gpu}), leak->what),

@@ -37,7 +37,8 @@ void examine_debci(Findings& findings) {
   }
 }
 
-/// The stock backend leaves its container behind when it is terminated, and has no job lease to show it by.
+/// Returns whether the lease belongs to an autopkgtest container whose backend has gone. The stock backend leaves its
+/// container behind when it is terminated, and takes no job lease whose end would show that.
 bool is_abandoned_testbed(const Lease& lease) {
   const std::string mounts = read_proc(lease.holder.processes.main.pid, "mountinfo").value_or("");
   if (mounts.find("/autopkgtest-virt-docker.shared.") == std::string::npos) return false;

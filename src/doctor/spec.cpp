@@ -28,7 +28,8 @@ void examine_specs(const HostPlan& plan, Findings& findings) {
   if (const auto stale = stale_setup(plan)) findings.push_back(*stale);
   for (const CheckedFile& file : check_installed_specs()) {
     if (file.path == paths::cdi_spec || file.kind != plan.compiled.inventory.settings.kind) continue;
-    // One in /etc/cdi loses to ours, so it misleads but does no harm, once `setup` has taken our link away.
+    // A spec in /etc/cdi loses to gpuslot's own spec. So it misleads but does no harm, once `setup` has removed
+    // gpuslot's link from that directory.
     const bool blocks = dirname(file.path) == dirname(paths::cdi_spec) || has_spec_link();
     if (!file.verdict.problems.empty()) {
       findings.push_back(

@@ -11,9 +11,11 @@
 namespace gpuslot {
 namespace {
 
-/// With no IOMMU, vfio-pci turns a card down, which is then left with no driver and is no slot.
+/// Reports the cards that have neither a driver nor an IOMMU group. With no IOMMU, vfio-pci refuses a card, which is
+/// then left with no driver and is in no slot.
 void examine_iommu(Findings& findings) {
-  for (const auto& name : exists(vfio_driver) ? list_directory("/sys/bus/pci/devices") : Strings{}) {
+  if (!exists(vfio_driver)) return;
+  for (const auto& name : list_directory("/sys/bus/pci/devices")) {
     const std::string directory = "/sys/bus/pci/devices/" + name;
     if (!is_gpu_device(LiveFiles(), directory) || exists(directory + "/driver") || exists(directory + "/iommu_group"))
       continue;
@@ -50,7 +52,7 @@ void examine_vfio(const Inventory& inventory, Findings& findings) {
       add_once(groups, basename(node.path));
       if (access(node.path.c_str(), R_OK | W_OK) < 0) add_once(closed, node.path);
     }
-    // The file is absent where the kernel knows no method, and empty where the operator has turned them all off.
+    // reset_method is absent where the kernel knows no method, and empty where the operator has turned them all off.
     if (read_attribute(gpu.sysfs + "/reset_method").value_or(exists(gpu.sysfs + "/reset") ? "some" : "").empty()) {
       findings.push_back({fmt::format("{} has no reset method, so a virtual machine gets it as the last one left it, "
                                       "which may hang the guest's driver. Some cards "
