@@ -20,7 +20,8 @@ namespace {
 
 constexpr Duration patience = std::chrono::seconds(20);
 
-/// As after a login, for a child process.
+/// Gives the calling child process the ids, groups and environment that `user` has after a login. Does nothing for
+/// root.
 void become(const Account& user) {
   if (user.uid == 0) return;
   check(initgroups(user.name.c_str(), user.gid), "take the groups of", user.name);
@@ -73,11 +74,12 @@ ContainerRoot::ContainerRoot(Account user, const Strings& vendors)
 ContainerRoot::~ContainerRoot() { remove(); }
 
 void ContainerRoot::fill(const Strings& libraries) const {
-  const Fd program = open_path("/proc/self/exe", O_RDONLY);  // it may be in a directory that only root can enter
+  // The program is opened before root's rights are dropped, as it may be in a directory that only root can enter.
+  const Fd program = open_path("/proc/self/exe", O_RDONLY);
   become(user_);
   umask(022);
   check(mkdir(directory_.c_str(), 0755), "make", directory_);
-  // What is made below inherits it. Without SELinux it means nothing.
+  // Files that are made in the directory inherit this label. Without SELinux the label has no effect.
   constexpr std::string_view label = "system_u:object_r:container_file_t:s0";
   setxattr(directory_.c_str(), "security.selinux", label.data(), label.size(), 0);
   const auto copy = [&](const Fd& from, const std::string& path) {
@@ -86,7 +88,8 @@ void ContainerRoot::fill(const Strings& libraries) const {
     write_all(open_path(to, O_WRONLY | O_CREAT | O_TRUNC, 0755).get(), read_all(from.get(), path, 1024 * mebibyte), to);
   };
   copy(program, "/gpuslot");
-  // A vendor's hook adds its libraries to the cache, and leaves an image that has none alone.
+  // A vendor's hook adds its libraries to the linker's cache, but skips an image that has no cache. So the root gets an
+  // empty one.
   copy(open_path("/dev/null", O_RDONLY), "/etc/ld.so.cache");
   for (const auto& library : libraries) copy(open_path(library, O_RDONLY), library);
 }

@@ -12,12 +12,12 @@ struct Account {
   gid_t gid = 0;
   std::string home;
 
-  /// Throws Exit::usage if there is no such user.
+  /// Looks up a user by name. Throws Exit::usage if there is no such user.
   static Account named(const std::string& name);
 };
 
-/// A root directory with this program and its libraries, so that a container needs no image. It belongs to the user who
-/// starts the containers, and it is they who fill it and remove it.
+/// A root directory with this program and its libraries, so that a container needs no image. The directory belongs to
+/// the user who starts the containers, and is filled and removed with that user's rights.
 class ContainerRoot {
  public:
   ContainerRoot(Account user, const Strings& vendors);
@@ -26,7 +26,8 @@ class ContainerRoot {
   ~ContainerRoot();
 
   [[nodiscard]] const Account& user() const { return user_; }
-  /// Makes the calling process the user's podman, which runs `gpuslot WORD...` with this CDI device.
+  /// Replaces the calling process with podman, run as the user. The container gets the CDI device `device`, counts as
+  /// part of the lease `job`, and runs gpuslot with the arguments `words`.
   [[noreturn]] void run(const std::string& device, const std::string& job, const Strings& words) const;
 
  private:

@@ -14,8 +14,9 @@ namespace {
 constexpr std::string_view result_prefix = "gpuslot-inspection ";
 
 NodeAccess try_node(const std::string& path) {
-  // To open a card node can make us its display's master, which a display server that starts just then would fail on.
-  // Capability nodes can only be read. access() asks the device cgroup all the same.
+  // Only render and accel nodes are opened. Opening a card node can make this process the display's master, and a
+  // display server that starts just then would fail. Capability nodes can only be read. For these other nodes access()
+  // is enough, as it asks the device cgroup too.
   const bool takes_work = basename(path).starts_with("renderD") || number_after("accel", basename(path));
   if (!takes_work) return {path, access(path.c_str(), R_OK) < 0 ? errno : 0, ""};
   const Fd node(open(path.c_str(), O_RDWR | O_CLOEXEC));
@@ -43,9 +44,14 @@ int inspect(const Strings& words) {
     const std::string vendor(vendors()[index].name);
     const VendorTools& tools = vendor_tools()[index];
     if (!contains(words, vendor)) continue;
-    if (for_libraries) tools.load_image_libraries();
-    for (const RuntimeView& view : for_libraries ? std::vector<RuntimeView>{} : tools.ask_runtime())
-      result.views.emplace_back(view).vendor = vendor;
+    if (for_libraries) {
+      tools.load_image_libraries();
+      continue;
+    }
+    for (RuntimeView& view : tools.ask_runtime()) {
+      view.vendor = vendor;
+      result.views.push_back(view);
+    }
   }
   write_all(STDOUT_FILENO,
             for_libraries ? join(loaded_libraries(), "\n") : fmt::format("\n{}{}", result_prefix, dump_json(result)),

@@ -10,7 +10,7 @@ constexpr const char* inspect_command = "inspect";
 
 struct NodeAccess {
   std::string path;
-  int error = 0;       ///< of opening it
+  int error = 0;       ///< the errno from trying the node; 0 on success
   std::string driver;  ///< for a render or accel node that answers: "i915 1.6.0"
 };
 
@@ -21,11 +21,12 @@ struct Inspection {
   std::string error;  ///< why there is no result
 };
 
-/// Tries each node and asks each vendor's runtime, and prints the result. With "libraries" in the place of the nodes,
-/// it prints the shared libraries that it needs for that in a container.
+/// Tries each node in `words`, asks the runtime of each vendor in `words`, prints the result and exits. With
+/// "libraries" in the place of the nodes, prints instead the shared libraries that an inspection needs in a container.
 int inspect(const Strings& words);
 
-/// From that output, among whatever else the runtimes have printed. Nothing if it is not there.
+/// Finds the result of inspect() in `output`, among whatever the runtimes have printed. Returns nullopt if there is no
+/// result.
 std::optional<Inspection> parse_inspection(const std::string& output);
 
 }  // namespace gpuslot

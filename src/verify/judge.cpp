@@ -58,7 +58,11 @@ Judge::Comparison Judge::compare(const RuntimeView& view) const {
     if (gpu.vendor != view.vendor || runtime_name(gpu).empty()) continue;
     const auto found =
         std::ranges::find_if(left, [&](const Strings& names) { return contains(names, runtime_name(gpu)); });
-    found == left.end() ? comparison.lacking.push_back(gpu.id.str()) : void(left.erase(found));
+    if (found == left.end()) {
+      comparison.lacking.push_back(gpu.id.str());
+    } else {
+      left.erase(found);
+    }
   }
   comparison.surplus = mapped(left, [](const Strings& names) { return names.at(0); });
   return comparison;

@@ -5,32 +5,33 @@
 
 namespace gpuslot {
 
-/// In rising order of weight. Only the first two let `verify` exit with 0.
+/// The result of a check, in rising order of severity. Only the first two let `verify` exit with 0.
 enum class Result { not_applicable, passed, not_checked, failed };
 
 struct Judgement {
   Result result = Result::not_applicable;
-  std::string detail;  ///< who was asked, or what went wrong
+  std::string detail;  ///< the drivers and runtimes that were asked, or what went wrong
 
-  /// Keeps the weightier of the two.
+  /// Takes `other` if its result is more severe. If both judgements have passed, joins their details with "+".
   void add(const Judgement& other);
 };
 
-/// Each says what an inspection shows of one slot's GPUs.
+/// Judges what an inspection shows of one slot's GPUs.
 class Judge {
  public:
   Judge(const Inventory& inventory, Selection gpus);
 
-  /// The slot's nodes open, and its drivers and runtimes offer its GPUs.
+  /// Checks that the slot's nodes open, and that its drivers and runtimes offer its GPUs.
   [[nodiscard]] Judgement works(const Inspection& inspection) const;
-  /// No other GPU can be reached. In a container, the other GPUs' nodes may also be absent.
+  /// Checks that no GPU outside the slot can be reached. In a container, the other GPUs' nodes may be absent rather
+  /// than denied.
   [[nodiscard]] Judgement is_isolated(const Inspection& inspection) const;
-  /// The runtimes that read variables offer exactly the slot's GPUs.
+  /// Checks that the runtimes which read variables offer exactly the slot's GPUs.
   [[nodiscard]] Judgement selects(const Inspection& inspection) const;
 
-  /// The arguments of `gpuslot inspect`: the vendors whose runtimes offer the slot's GPUs.
+  /// Returns the vendors whose runtimes offer the slot's GPUs, as arguments for `gpuslot inspect`.
   [[nodiscard]] Strings vendor_names() const;
-  /// The nodes of every GPU on the host.
+  /// Returns the paths of the nodes of every GPU on the host.
   [[nodiscard]] Strings all_nodes() const;
 
  private:

@@ -30,7 +30,7 @@ namespace gpuslot {
 namespace {
 
 constexpr Duration time_for_a_slot = std::chrono::seconds(15);
-/// No slot is begun after this.
+/// Once `verify` has run for this long, it begins no further slot.
 constexpr Duration time_for_all = std::chrono::seconds(42);
 
 [[noreturn]] void run_inspection(const Strings& words, const Environment& variables) {
@@ -57,7 +57,8 @@ Judgement within(const std::string& place, Judgement judgement) {
   return judgement;
 }
 
-/// Opens the slot's nodes as root, from a new cgroup just below the root, which nothing has admitted.
+/// Checks that the guard denies the slot's nodes to a process with no lease. The process is root's, and runs in a new
+/// cgroup just below the root cgroup, which nothing has admitted.
 Judgement judge_guard(const Inventory& inventory, const Selection& gpus) {
   const std::vector<Node> own = container_nodes(inventory, gpus);
   const std::vector<Node> nodes =
@@ -110,7 +111,8 @@ class Verifier {
       inspect_slot(held, slot.name, report);
     } catch (const Error& error) {
       report.driver = {error.code() == Exit::timed_out ? Result::not_checked : Result::failed, error.what()};
-      report.fence = report.variables = {Result::not_checked};
+      report.fence = {Result::not_checked};
+      report.variables = {Result::not_checked};
       if (root_) report.container = {Result::not_checked};
     }
     if (lease) end_probes_lease(*lease);
@@ -118,13 +120,15 @@ class Verifier {
   }
 
  private:
-  /// The stored inventory has no ids to look the name up by.
+  /// Returns the GPU's model name. The name comes from a fresh discovery, as the stored inventory has no PCI ids to
+  /// look it up by.
   std::string model_of(const Gpu& gpu) const {
     const auto found = std::ranges::find(discovered_, gpu.sysfs, &Gpu::sysfs);
     return found == discovered_.end() ? gpu.model : model_name(*found);
   }
 
-  /// The inspections run side by side, as a runtime can take seconds to start.
+  /// Runs all the inspections of one slot, and fills in `report`. The inspections run side by side, as a runtime can
+  /// take seconds to start.
   void inspect_slot(const Acquired& held, const std::string& name, SlotReport& report) {
     const Duration deadline = uptime() + time_for_a_slot;
     const Judge judge(held.inventory, held.gpus);
@@ -163,16 +167,22 @@ class Verifier {
     report.fence = judge.is_isolated(inspection);
     if (held.inventory.settings.deny_unleased) report.fence.add(judge_guard(held.inventory, held.gpus));
     const auto* choice = choices.data();
-    for (Child& child : selections)
-      report.variables.add(within(choice++->first, judge.selects(result_of(child, deadline))));
+    for (Child& child : selections) {
+      report.variables.add(within(choice->first, judge.selects(result_of(child, deadline))));
+      ++choice;
+    }
     if (container) report.container = judge_container(judge, result_of(*container, deadline), held.lease.id);
   }
 
   Child start_container(const Acquired& held, const std::string& slot, Strings words,
                         std::optional<ScratchCgroup>& delegated) const {
-    // Where the user has a systemd of their own, podman asks that for a cgroup.
+    // On a host with systemd, podman asks the user's own systemd for a cgroup. On any other host, the user is given one
+    // here.
     const uid_t uid = root_->user().uid;
-    if (host_has_cgroup_v2() && !exists("/run/systemd/system")) delegate(delegated.emplace().cgroup().directory, uid);
+    if (host_has_cgroup_v2() && !exists("/run/systemd/system")) {
+      delegated.emplace();
+      delegate(delegated->cgroup().directory, uid);
+    }
     words.insert(words.begin(), inspect_command);
     return Child([&](const Channel& /*parent*/) -> int {
       if (delegated) delegated->enter();
@@ -181,9 +191,12 @@ class Verifier {
   }
 
   static Judgement judge_container(const Judge& judge, Inspection inspection, const std::string& job) {
-    // A runtime may not show why a hook has refused.
-    for (const Event& event : inspection.error.empty() ? std::vector<Event>{} : read_history().events) {
-      if (event.type == EventType::refused && event.job == job) inspection.error = event.message;
+    // A container runtime may not show why a hook has refused the container, so the reason is taken from the log.
+    if (!inspection.error.empty()) {
+      const std::vector<Event> events = read_history().events;
+      for (const Event& event : events) {
+        if (event.type == EventType::refused && event.job == job) inspection.error = event.message;
+      }
     }
     Judgement judgement = judge.works(inspection);
     judgement.add(judge.is_isolated(inspection));
@@ -225,15 +238,17 @@ HostReport verify_host(const Strings& slots, const std::string& user) {
     throw Error("--user is for the containers, and podman is not installed", "install podman, or leave --user out");
   const Inventory inventory = load_inventory();
   Selection gpus = slots.empty() ? inventory.offered() : named_gpus(inventory, slots);
-  if (std::erase_if(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].vfio; }) > 0) {
+  const auto left_out = std::erase_if(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].vfio; });
+  if (left_out > 0) {
     warn("the slots for virtual machines are left out, as only a guest's driver could check them. See: gpuslot doctor");
   }
-  // conmon detaches itself. As our child, it still shows the prestart hook whose job it is.
+  // conmon detaches itself. This process becomes a subreaper so that conmon stays its descendant, by which the prestart
+  // hook can tell whose job the container belongs to.
   check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
 
   HostReport report{{{"kernel", read_attribute("/proc/sys/kernel/osrelease").value_or("")}}};
   for (const std::size_t gpu : gpus) {
-    // A module that is not the kernel's own has a version.
+    // A driver module that does not come with the kernel has a version of its own.
     const std::string driver = basename(real_path(inventory.gpus[gpu].sysfs + "/driver").value_or(""));
     if (const auto version = read_attribute(fmt::format("/sys/module/{}/version", driver)))
       report.versions[driver] = *version;

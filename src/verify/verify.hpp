@@ -10,9 +10,9 @@ struct SlotReport {
   std::string gpus;
   std::string model;
   Judgement driver;     ///< a fenced process can use the slot's GPUs
-  Judgement fence;      ///< and no other
-  Judgement variables;  ///< ours select the same GPUs: behind the fence, on the host, and as indices
-  Judgement container;  ///< the same, in a container
+  Judgement fence;      ///< a fenced process can reach no other GPU
+  Judgement variables;  ///< the variables select the slot's GPUs behind the fence, on the host, and as indices
+  Judgement container;  ///< the three checks above, in a container
 
   [[nodiscard]] bool passed() const;
 };
@@ -25,7 +25,8 @@ struct HostReport {
   [[nodiscard]] bool passed() const;
 };
 
-/// For root. It takes each of these slots in turn if it is idle, or every slot, and ends within a minute.
+/// Leases and checks each of `slots` in turn, or every slot if `slots` is empty. A slot that is not idle is left
+/// unchecked. Ends within a minute, and needs root.
 HostReport verify_host(const Strings& slots, const std::string& user);
 
 }  // namespace gpuslot
