@@ -1,5 +1,5 @@
-// The subcommands that print. One that can fail without throwing returns its exit code. declarations.cpp gives
-// them their options.
+// The subcommands that print. A subcommand that can fail without throwing returns its exit code. Their options are
+// declared in declarations.cpp.
 #pragma once
 
 #include <sys/types.h>

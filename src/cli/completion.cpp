@@ -9,7 +9,7 @@
 namespace gpuslot::cli {
 namespace {
 
-/// Of the holders and the waiters that this user may end or change.
+/// Returns the short ids of the holders and waiters that the current user may end or change.
 Strings live_ids() {
   Strings ids;
   const auto add = [&](const auto& all) {

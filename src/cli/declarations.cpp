@@ -10,7 +10,8 @@
 namespace gpuslot::cli {
 namespace {
 
-/// If this command is given, `action` gets `values` as they are once the whole line has been read.
+/// Adds a subcommand to `parent`. If the command line names that subcommand, `given.action` is set to call `action`
+/// with `values`. They are held by reference, so `action` sees them as they are once the whole line has been read.
 template <typename Action, typename... Values>
 CLI::App* add_command(CLI::App& parent, Arguments& given, const char* name, const char* help, Action action,
                       Values&... values) {
@@ -114,7 +115,7 @@ void add_host_commands(CLI::App& app, Arguments& given, const HelpOn& help_on) {
       ->add_option("FILE", given.words, "By default, all in /etc/cdi and /run/cdi");
 }
 
-/// What `run` and `acquire` have in common.
+/// Adds the options that `run` and `acquire` have in common.
 CLI::App* with_job_options(Arguments& given, CLI::App* command) {
   JobOptions& job = given.gpu;
   with_gpu_options(given, command);

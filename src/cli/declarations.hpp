@@ -13,7 +13,7 @@ class App;
 
 namespace gpuslot::cli {
 
-/// The values of the one subcommand that is given.
+/// The parsed arguments. All subcommands share these fields, as a command line names only one subcommand.
 struct Arguments {
   JobOptions gpu;
   GpuOptions asked;
@@ -44,7 +44,7 @@ using HelpOn = std::function<void(const Strings& words)>;
 
 /// Adds `run` to `app`. Parsing then fills in `given`, which must outlive `app`'s use.
 void declare_run(CLI::App& app, Arguments& given);
-/// Adds every other command in the same way.
+/// Adds every command but `run` to `app`. As with declare_run, `given` must outlive `app`'s use.
 void declare_other_commands(CLI::App& app, Arguments& given, const HelpOn& help_on);
 
 }  // namespace gpuslot::cli

@@ -19,8 +19,10 @@ void print_finding(const Finding& finding) {
   print(finding.blocks ? paint("problem", Colour::red) : paint("note", Colour::yellow));
   // The lines after the first are a command's output.
   const char* start = ": ";
-  for (const auto& line : split(finding.what, '\n'))
-    print(fmt::format("{}{}\n", std::exchange(start, "  | "), printable(line)));
+  for (const auto& line : split(finding.what, '\n')) {
+    print(fmt::format("{}{}\n", start, printable(line)));
+    start = "  | ";
+  }
   if (!finding.fix.empty()) print(fmt::format("  fix: {}\n", printable(finding.fix)));
 }
 

@@ -18,7 +18,7 @@ bool is_slot_name(const Inventory& inventory, const std::string& word) {
   return std::ranges::find(inventory.slots, word, &Slot::name) != inventory.slots.end();
 }
 
-/// The option that asks for these cards, with a slot's name in the place of each number.
+/// Returns the `--gpu` option that asks for `cards`, with a slot's name in the place of each number.
 std::string by_name(const Inventory& inventory, const Strings& cards) {
   const auto name_of = [&](const std::string& card) {
     const auto number = parse_number<unsigned>(card);
@@ -50,7 +50,8 @@ void refuse_numbers(const Strings& requests) {
               both_spellings(inventory, numbers), Exit::usage);
 }
 
-/// Docker's --gpus also takes "device=0,1" and "count=2", with or without quotes of their own.
+/// Throws the error for a `--gpus` value that is not a count. Docker's --gpus also takes "device=0,1" and "count=2",
+/// with or without quotes of their own, so the suggested fix translates those forms.
 [[noreturn]] void refuse_count(const std::string& count) {
   std::string text = count;
   std::erase(text, '"');
@@ -71,7 +72,8 @@ std::string pool_to_count(const Inventory& inventory, const Strings& requests) {
   const auto pool = PoolName::parse(request, mapped(inventory.pools, std::mem_fn(&NamedPool::name)));
   if (requests.size() == 1 && pool && pool->family == lower(request) && !is_slot_name(inventory, request))
     return pool->family;
-  resolve_widely(inventory, requests);  // It has more to say of a name that this host lacks.
+  // If a request names something that this host lacks, resolve_widely throws a more helpful error than the one below.
+  resolve_widely(inventory, requests);
   throw Error(fmt::format("--gpus counts from one pool, and --gpu {} already says how many", join(requests, ",")),
               "drop one of the two, or give --gpu a pool, a vendor or an architecture", Exit::usage);
 }
@@ -93,7 +95,8 @@ Strings requests_from(const GpuOptions& given, std::uint64_t min_vram) {
   const Inventory inventory = load_inventory();
   const std::string pool = pool_to_count(inventory, given.requests);
   if (!is_all) return {counted_request(pool, count)};
-  // If the pool has nothing for this user, the request for one is refused and logged like any other.
+  // If the pool has no slot for this user, one slot is requested anyway, so that the request is refused and logged like
+  // any other.
   const auto size = attempt("count the pool's slots",
                             [&] { return resolve(inventory, {pool}, min_vram, geteuid()).pools.at(0).slots.size(); });
   return {counted_request(pool, size.value_or(1))};

@@ -27,7 +27,8 @@ void show_slots(const std::vector<GpuId>& gpus) {
   }
 }
 
-/// Such a card is sound, and serves jobs outside containers, so it gets no mark. Returns the worse exit code.
+/// Prints each slot that containers cannot use. Its card is sound and serves jobs outside containers, so it gets no
+/// mark. Returns Exit::failed if there is such a slot, and otherwise `code`.
 int report_container_obstacles(const std::string& name, Exit code) {
   const Inventory inventory = load_inventory();
   for (const Slot* slot : inventory.slots_of(name.empty() ? inventory.offered() : named_gpus(inventory, {name}))) {

@@ -44,7 +44,7 @@ constexpr std::array command_groups{
     CommandGroup{"Services", "service admit", false},
 };
 
-/// Each is shown by the command that it names.
+/// Each example is shown in the help of the command that it names.
 constexpr std::array example_lines{
     "gpuslot run -- make check",
     "gpuslot run --gpus 2 --min-vram 16G --time-limit 2h -- ./train.py",
@@ -98,7 +98,8 @@ Strings examples_for(const Syntax& command) {
   for (const std::string_view line : example_lines) {
     if (line.find(command.path) != std::string_view::npos) lines.emplace_back(line);
   }
-  // One that needs no more words is its own example, as are the schedulers', which this folder may not name.
+  // A command that needs no arguments is its own example. So is a scheduler's command, as this folder may not name a
+  // scheduler.
   return lines.empty() ? Strings{command.path} : lines;
 }
 

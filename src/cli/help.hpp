@@ -5,14 +5,14 @@
 
 namespace gpuslot::cli {
 
-/// For `gpuslot` alone. With a prompt after it, it fits 24 lines of 80 columns.
+/// Returns the help for `gpuslot` with no arguments. The text and a prompt after it fit 24 lines of 80 columns.
 std::string_view first_screen();
-/// For --help-all.
+/// Returns the text of --help-all, which lists every command.
 std::string every_command(const Syntax& program);
-/// For the end of a command's help.
+/// Returns the examples that end a command's help.
 std::string examples_of(const Syntax& command);
 
-/// All but those for scripts and services.
+/// Returns the names of all commands except those that are meant for scripts and services.
 Strings commands_for_people();
 
 }  // namespace gpuslot::cli

@@ -12,7 +12,7 @@
 namespace gpuslot::cli {
 namespace {
 
-/// As many as a person would page through. --since and --json have no limit.
+/// The table lists only as many ended jobs as a person would page through. --since and --json have no limit.
 constexpr std::size_t most_ended_in_a_table = 200;
 
 const char* name_of(JobState state) { return job_state_names.at(static_cast<std::size_t>(state)); }
@@ -85,8 +85,9 @@ std::string job_details(const ListedJob& job, const std::optional<Ending>& endin
       {"directory", job.directory},
       {"output", job.output}};
   std::string text;
-  for (const auto& [label, value] : facts)
-    text += value.empty() ? "" : fmt::format("{:12}{}\n", label, printable(value));
+  for (const auto& [label, value] : facts) {
+    if (!value.empty()) text += fmt::format("{:12}{}\n", label, printable(value));
+  }
   return text;
 }
 
@@ -95,7 +96,10 @@ std::string job_details(const ListedJob& job, const std::optional<Ending>& endin
 void jobs(JobFilter filter, bool json) {
   if (!json && filter.ids.empty() && !filter.since) filter.most_ended = most_ended_in_a_table;
   const JobList list = list_jobs(filter);
-  if (json) return print(dump_json({{"jobs", mapped(list.jobs, job_json)}}, 2));
+  if (json) {
+    print(dump_json({{"jobs", mapped(list.jobs, job_json)}}, 2));
+    return;
+  }
   if (!filter.ids.empty()) {
     const auto endings = find_endings(mapped(list.jobs, std::mem_fn(&ListedJob::id)));
     for (std::size_t index = 0; index < list.jobs.size(); ++index)

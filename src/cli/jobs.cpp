@@ -32,12 +32,17 @@ int run(JobOptions options, const Strings& command, bool detach, const std::stri
 
 int wait(const JobOptions& options, const Strings& ids, const std::optional<std::string>& name) {
   if (name) return wait_for_jobs(latest_jobs_named(*name), options.wait);
-  return ids.empty() ? wait_for_gpus(options), 0 : wait_for_jobs(ids, options.wait);
+  if (!ids.empty()) return wait_for_jobs(ids, options.wait);
+  wait_for_gpus(options);
+  return 0;
 }
 
 void acquire(const JobOptions& options, pid_t pid, bool json) {
   const Job job = acquire_for(options, pid);
-  if (!json) return print(shell_script(job.gpus.variables));
+  if (!json) {
+    print(shell_script(job.gpus.variables));
+    return;
+  }
   const auto versions = [&](std::size_t gpu) { return describe_versions(job.held.inventory.gpus[gpu]); };
   print(dump_json({{"job", job.held.lease.id},
                    {"description", job.gpus.description},
@@ -54,7 +59,7 @@ void release(pid_t pid, std::optional<int> exit_code) {
 int verdict(pid_t pid, int exit_code, bool json) {
   const Verdict found = verdict_for(pid, exit_code);
   const bool is_hosts_fault = exit_code == 0 ? found.is_faulty() : found.blames_host();
-  if (json)
+  if (json) {
     print(dump_json({{"faulty", is_hosts_fault},
                      {"faults", found.faults},
                      {"kernel", found.messages},
@@ -63,7 +68,9 @@ int verdict(pid_t pid, int exit_code, bool json) {
                      {"trespassers", mapped(found.trespassers, trespasser_json)},
                      {"working", found.working}},
                     2));
-  for (const auto& line : json ? Strings{} : found.lines()) print_line(line);
+  } else {
+    for (const auto& line : found.lines()) print_line(line);
+  }
   return is_hosts_fault ? 1 : 0;
 }
 
@@ -75,7 +82,10 @@ void export_ctest(const std::string& output) {
 
 void env(bool json) {
   const OwnGpus gpus = own_gpus();
-  if (!json) return print(shell_script(gpus.variables));
+  if (!json) {
+    print(shell_script(gpus.variables));
+    return;
+  }
   print(dump_json(
       {{"description", gpus.description},
        {"hardware", mapped(gpus.gpus, describe_versions)},

@@ -78,10 +78,12 @@ std::string as_table(const Inventory& inventory) {
   const auto add = [&](const std::string& name, const Selection& gpus) {
     for (const std::size_t index : gpus) {
       const Gpu& gpu = inventory.gpus[index];
-      rows.push_back({name, gpu.id.str(), model_name(gpu), kind_text(gpu), vram_text(gpu.vram), gpu.arch,
-                      gpu.compute.empty() ? ""
-                      : gpu.vfio          ? gpu.compute.back().path.substr(5)
-                                          : basename(gpu.compute.back().path),
+      std::string compute_node;
+      if (!gpu.compute.empty()) {
+        const std::string& path = gpu.compute.back().path;
+        compute_node = gpu.vfio ? path.substr(5) : basename(path);  // a vfio node loses only its "/dev/"
+      }
+      rows.push_back({name, gpu.id.str(), model_name(gpu), kind_text(gpu), vram_text(gpu.vram), gpu.arch, compute_node,
                       gpu.missing ? Cell("missing", Colour::red) : basename(path_of(gpu.render)),
                       basename(path_of(gpu.card)), text_of(gpu.host_index), gpu.own_uuid(), text_of(gpu.numa_node)});
     }
@@ -89,7 +91,7 @@ std::string as_table(const Inventory& inventory) {
   for (const Slot& slot : inventory.slots) add(slot.name, slot.gpus);
   add("(unused)", unused_gpus(inventory));
   if (std::ranges::all_of(inventory.gpus, [](const Gpu& gpu) { return gpu.compute.empty(); })) {
-    for (Row& row : rows) row.erase(row.begin() + 6);
+    for (Row& row : rows) row.erase(row.begin() + 6);  // the COMPUTE column
   }
   std::string pools;
   for (const NamedPool& pool : inventory.pools) {
@@ -105,7 +107,7 @@ std::string as_table(const Inventory& inventory) {
 void list(bool json, const std::string& snapshot) {
   const HostPlan plan = snapshot.empty() ? seen_past_fence(plan_host(LiveFiles())) : plan_host(read_snapshot(snapshot));
   for (const auto& warning : plan.compiled.warnings) warn("warning: " + warning);
-  // Even with a broken configuration, as this is where to look up what it should say.
+  // The GPUs are listed even if the configuration is broken, as the operator looks here for what to write in it.
   print(json ? as_json(plan.compiled.inventory) : as_table(plan.compiled.inventory));
   if (!plan.config_error.empty()) throw Error(plan.config_error);
 }

@@ -14,7 +14,7 @@
 namespace gpuslot::cli {
 namespace {
 
-/// Each as --NAME or --NAME=VALUE, however it was typed.
+/// Returns the options that were given to `command`, each as --NAME or --NAME=VALUE, however it was typed.
 Strings given_options(const CLI::App& command) {
   Strings words;
   for (const CLI::Option* option : command.get_options()) {
@@ -47,7 +47,8 @@ Syntax syntax_of(const CLI::App& app, const std::string& path) {
 
 class CommandLine {
  public:
-  /// `run` starts with every job, so it is spared the time that setting up the other commands takes.
+  /// Declares only `run` if `is_run` is set. Every job starts with `run`, so it is spared the time that declaring the
+  /// other commands takes.
   explicit CommandLine(bool is_run) {
     app_.require_subcommand(1);
     app_.set_version_flag("--version", "gpuslot " GPUSLOT_VERSION);
@@ -90,7 +91,10 @@ class CommandLine {
 
  private:
   void help(const Syntax& wanted) {
-    if (&wanted == &syntax_) return print(first_screen());
+    if (&wanted == &syntax_) {
+      print(first_screen());
+      return;
+    }
     CLI::App* reached = &app_;
     for (const auto& word : split(wanted.path.substr(syntax_.path.size() + 1), ' '))
       reached = reached->get_subcommand(word);

@@ -12,7 +12,7 @@
 namespace gpuslot::cli {
 namespace {
 
-/// Prometheus's text format.
+/// Builds a page of metrics in Prometheus's text format.
 class Exposition {
  public:
   using Labels = std::vector<std::pair<std::string, std::string>>;
@@ -23,7 +23,7 @@ class Exposition {
   }
 
   void sample(const Labels& labels, double value, const std::string& suffix = "") {
-    // For printable text, its quoting is that of JSON.
+    // Prometheus quotes a label's value as JSON does, provided that the text is printable.
     const Strings pairs =
         mapped(labels, [](const auto& label) { return label.first + "=" + Json(printable(label.second)).dump(); });
     const std::string braces = pairs.empty() ? "" : fmt::format("{{{}}}", join(pairs, ","));

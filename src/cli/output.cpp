@@ -8,10 +8,16 @@ namespace gpuslot::cli {
 void print(std::string_view text) { write_all(STDOUT_FILENO, text, "standard output"); }
 
 void print_to(const std::string& path, std::string_view text) {
-  if (path.empty() || path == "-") return print(text);
+  if (path.empty() || path == "-") {
+    print(text);
+    return;
+  }
   struct stat status {};
-  // A rename would replace a device, a pipe or a link rather than write to it.
-  if (lstat(path.c_str(), &status) < 0 || S_ISREG(status.st_mode)) return replace_file(path, text);
+  // replace_file renames a new file into place, which would replace a device, a pipe or a link rather than write to it.
+  if (lstat(path.c_str(), &status) < 0 || S_ISREG(status.st_mode)) {
+    replace_file(path, text);
+    return;
+  }
   write_all(open_path(path, O_WRONLY | O_CREAT | O_TRUNC, 0644).get(), text, path);
 }
 

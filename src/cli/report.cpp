@@ -49,12 +49,14 @@ void report(const std::string& by, std::optional<Duration> since, bool json) {
       object.update(Json(row->second));
       return object;
     };
-    return print(dump_json({{"rows", mapped(rows, row_json)}, {"total", made.total}}, 2));
+    print(dump_json({{"rows", mapped(rows, row_json)}, {"total", made.total}}, 2));
+    return;
   }
-  std::vector<Row> lines{{by == "user"   ? "USER"
-                          : by == "slot" ? "SLOT"
-                                         : "NAME",
-                          "JOBS", "GPU TIME", "IDLE", "MEAN WAIT", "LONGEST WAIT", "FAILED", "REFUSED", "FAULTS"}};
+  const char* key_heading = "NAME";
+  if (by == "user") key_heading = "USER";
+  if (by == "slot") key_heading = "SLOT";
+  std::vector<Row> lines{
+      {key_heading, "JOBS", "GPU TIME", "IDLE", "MEAN WAIT", "LONGEST WAIT", "FAILED", "REFUSED", "FAULTS"}};
   const bool has_foreign_use = made.total.foreign_gpu_seconds > 0;
   if (has_foreign_use) lines.front().emplace_back("NO LEASE");
   for (const auto* row : rows) lines.push_back(usage_row(row->first, row->second, has_foreign_use));
@@ -75,7 +77,7 @@ void log(const LogFilter& filter, bool json, bool follows) {
   if (follows) changes.emplace(Strings{paths::state}, IN_MODIFY);
   LogReader reader(filter);
   show(reader.first_events());
-  // As with tail(1), it ends when its reader does, even if nothing more is logged.
+  // As with tail(1), following ends when the reader of standard output has gone, even if nothing more is logged.
   for (pollfd output{STDOUT_FILENO, 0, 0}; changes && poll(&output, 1, 0) == 0;) {
     changes->wait_until(uptime() + std::chrono::seconds(1));
     show(reader.later_events());

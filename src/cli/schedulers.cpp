@@ -9,7 +9,8 @@ namespace gpuslot::cli {
 void export_to(const SchedulerTools& scheduler, const OptionValues& options, const std::string& output) {
   Strings warnings;
   const auto show_warnings = [&] {
-    for (const auto& warning : std::exchange(warnings, {})) warn("warning: " + warning);
+    for (const auto& warning : warnings) warn("warning: " + warning);
+    warnings.clear();
   };
   const Inventory inventory = inventory_to_export(warnings);
   show_warnings();

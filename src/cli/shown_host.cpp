@@ -19,7 +19,8 @@ ShownHost look_at_host() {
 std::optional<Duration> ShownHost::since(const Slot& slot, const SlotStatus& status) const {
   const auto logged = logged_faults.find(slot.name);
   const bool is_faulty = status.state == State::unhealthy || status.state == State::missing;
-  return !status.since && is_faulty && logged != logged_faults.end() ? logged->second : status.since;
+  if (!status.since && is_faulty && logged != logged_faults.end()) return logged->second;
+  return status.since;
 }
 
 const Lease& ShownHost::measured(const Lease& lease) const {

@@ -16,10 +16,12 @@ void status(bool json, bool watch) {
   std::optional<Duration> last_reading;
   for (Json shown;; changes.value().wait_until(uptime() + std::chrono::seconds(1))) {
     const ShownHost host = look_at_host();
-    // A pipe gets a new report only when more than the ages and the readings has changed.
+    // A watch that does not redraw, as on a pipe, prints a new report only when something other than the ages and the
+    // readings has changed.
     const Json ageless = watch && !redraw ? status_json(host, {}, Duration(0)) : Json();
     if (!shown.is_null() && ageless == shown) continue;
-    // Each reading asks a card's firmware, and the table may change many times a second.
+    // Readings are reused for a while, since each one asks a card's firmware, and the leases and the queue may change
+    // many times a second.
     if (!last_reading || uptime() >= *last_reading + shortest_measure) {
       readings = take_readings(host.inventory);
       last_reading = uptime();

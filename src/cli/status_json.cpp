@@ -47,7 +47,8 @@ Json lease_json(const Lease& lease, Duration now) {
   json["id"] = lease.id;
   json["seconds_left"] =
       lease.ends && now != Duration(0) ? Json(in_seconds(std::max(*lease.ends - now, Duration(0)))) : Json();
-  json["leftovers"] = json["stuck"] = Json::array();
+  json["stuck"] = Json::array();
+  json["leftovers"] = Json::array();
   for (const Process& process : remaining_processes(lease)) {
     json[is_stuck(process.pid) ? "stuck" : "leftovers"].push_back(
         {{"pid", process.pid}, {"name", read_proc(process.pid, "comm").value_or("")}});

@@ -13,7 +13,7 @@ namespace {
 
 double gibibytes(double bytes) { return bytes / (1 << 30); }
 
-/// Of the slot's cards together: the busiest and the hottest, and the sum of their memory.
+/// Combines the readings of a slot's cards: the highest load, the highest temperature, and the sums of their memory.
 Reading reading_of(const Inventory& inventory, const Slot& slot, const Readings& readings) {
   Reading all;
   for (const auto& [card, reading] : readings) {
@@ -46,10 +46,12 @@ Strings notes_on(const Lease& lease) {
   Strings notes;
   Strings leftovers;
   for (const Process& process : remaining_processes(lease)) {
-    is_stuck(process.pid)
-        ? notes.push_back(
-              fmt::format("is held by {}, which has been killed but is stuck in the kernel", describe_process(process)))
-        : leftovers.push_back(describe_process(process));
+    if (is_stuck(process.pid)) {
+      notes.push_back(
+          fmt::format("is held by {}, which has been killed but is stuck in the kernel", describe_process(process)));
+    } else {
+      leftovers.push_back(describe_process(process));
+    }
   }
   if (!leftovers.empty()) notes.push_back("has ended, and is held by its leftovers: " + join(leftovers, ", "));
   if (lease.is_run() && notes.empty() && !is_alive(lease.holder.processes.main))
@@ -57,7 +59,7 @@ Strings notes_on(const Lease& lease) {
   return notes;
 }
 
-/// Whose the processes with no lease are.
+/// Returns notes that say which processes use the slot with no lease, and whose they are.
 Strings notes_on_foreign_use(const ShownHost& host, const Slot& slot) {
   Strings notes;
   std::vector<pid_t> others = host.foreign_pids(slot);
@@ -82,7 +84,8 @@ bool is_container_of_job(const ShownHost& host, const Lease& lease) {
   return !lease.is_job() && &host.measured(lease) != &lease;
 }
 
-/// A job's containers are in its row.
+/// Returns the cells that describe one holder. A job's containers are named in the job's row, and get no rows of their
+/// own.
 Row holder_row(const ShownHost& host, const SlotStatus& status, const Lease& lease, const Reading& reading) {
   const Lease& measured = host.measured(lease);
   Row row = holder_cells(lease.id, lease.holder, lease.since);
@@ -104,7 +107,8 @@ Row holder_row(const ShownHost& host, const SlotStatus& status, const Lease& lea
   return row;
 }
 
-/// With `is_brief`, a slot has one row however many hold it.
+/// Returns the table of slots, with a row for each holder. With `is_brief`, a slot has one row however many holders it
+/// has.
 std::string slots_table(const ShownHost& host, const Readings& readings, bool is_brief) {
   const Overview overview = host.overview();
   std::vector<Row> rows{
@@ -137,7 +141,8 @@ std::string notes_on_slots(const ShownHost& host) {
     for (const Lease* lease : status.holders) {
       for (const auto& note : notes_on(*lease)) notes.push_back(fmt::format("{} {}", lease->short_id(), note));
     }
-    // Each line is set off, so that a probe's output cannot pass for a row.
+    // Each line of the reason becomes a note that starts with the slot's name, so that a probe's output cannot pass for
+    // a row of the table.
     std::ranges::move(split(status.reason, '\n'), std::back_inserter(notes));
     if (const auto since = host.since(slot, status)) {
       notes.push_back(fmt::format("{} since {}, for {}", state_name(status.state), format_time(*since),
@@ -149,7 +154,7 @@ std::string notes_on_slots(const ShownHost& host) {
   return text;
 }
 
-/// Of the first so many waiters.
+/// Returns the table of the first `count` waiters.
 std::string queue_table(const ShownHost& host, std::size_t count) {
   std::vector<Row> rows{{"WAITING", "USER", "FOR", "REQUEST", "PLACE", "WHY", "STARTS", "COMMAND", "ID"}};
   for (std::size_t index = 0; index < count; ++index) {
@@ -169,7 +174,7 @@ std::string queue_table(const ShownHost& host, std::size_t count) {
 
 std::size_t lines_in(const std::string& text) { return static_cast<std::size_t>(std::ranges::count(text, '\n')); }
 
-/// With a blank line above, and "..." in the place of what does not fit.
+/// Returns `text` with a blank line above it, in at most `lines` lines. "..." stands for what does not fit.
 std::string section(const std::string& text, std::size_t lines) {
   if (text.empty() || lines < 2) return "";
   if (lines_in(text) < lines) return "\n" + text;
@@ -179,7 +184,8 @@ std::string section(const std::string& text, std::size_t lines) {
   return "\n" + join(kept, "\n");
 }
 
-/// With a blank line above, if there is room.
+/// Returns the queue's table with a blank line above it, in at most `lines` lines. If no table fits, returns only the
+/// number of waiters.
 std::string queue_section(const ShownHost& host, std::size_t lines) {
   const std::size_t waiters = host.queue.size();
   if (waiters == 0 || lines == 0) return "";

@@ -9,6 +9,7 @@
 namespace gpuslot::cli {
 namespace {
 
+/// One of gpuslot's commands or options, and the words that other tools use for it, separated by spaces.
 struct Habit {
   const char* ours;
   const char* theirs;
@@ -52,7 +53,8 @@ Strings habitual(std::span<const Habit> habits, const std::string& word) {
   return found;
 }
 
-/// How many letters are added, left out, changed, or swapped with the next.
+/// Returns the edit distance between two words: how many letters are added, left out, changed, or swapped with the
+/// next.
 std::size_t slips_between(std::string_view one, std::string_view other) {
   std::vector slips(one.size() + 1, std::vector<std::size_t>(other.size() + 1));
   for (std::size_t row = 0; row <= one.size(); ++row) {
@@ -69,7 +71,8 @@ std::size_t slips_between(std::string_view one, std::string_view other) {
   return slips.back().back();
 }
 
-/// The names that are nearest to the word, if any is near. The start of a name counts as one slip.
+/// Returns the names that are nearest to `word`, or none if no name is near. Typing only the start of a name counts as
+/// one slip.
 Strings nearest_names(const Strings& names, const std::string& word) {
   const std::string typed = lower(without_dashes(word));
   std::size_t fewest = std::min<std::size_t>(typed.size() / 3, 2);

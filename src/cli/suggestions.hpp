@@ -9,10 +9,10 @@ namespace gpuslot::cli {
 Error unknown_command(const Syntax& parent, const std::string& word);
 Error unknown_option(const Syntax& command, const std::string& word);
 
-/// Whether it is one of the command's long options, but for its dashes or a slip.
+/// Returns whether `word` is one of the command's long options, apart from its dashes or a typing slip.
 bool is_like_long_option(const Syntax& command, const std::string& word);
 
-/// Without those at its start, which include the ones that a word processor makes of "--".
+/// Returns `word` without its leading dashes, including the Unicode dashes that a word processor makes of "--".
 std::string_view without_dashes(std::string_view word);
 
 }  // namespace gpuslot::cli

@@ -17,7 +17,8 @@ const Syntax& subcommand_of(const Syntax& parent, const std::string& word) {
 
 std::string before_equals(const std::string& word) { return word.substr(0, word.find('=')); }
 
-/// For "-vv" or "-oFILE". Returns whether the next word is a value.
+/// Checks a word of short options, such as "-vv" or "-oFILE", and throws if an option is unknown. Returns whether the
+/// next word is the last option's value.
 bool read_short_options(const Syntax& command, const std::string& word) {
   // CLI11 would read "-output" as "-o utput", and `run` would then take the file for its command.
   if (!word.starts_with('-') || word.size() < 2 || is_like_long_option(command, before_equals(word)))
@@ -30,12 +31,14 @@ bool read_short_options(const Syntax& command, const std::string& word) {
   return false;
 }
 
-/// Returns how many words the option at this place has.
+/// Checks the option at `words[place]`, and returns how many words it takes up: 2 if its value is the next word, and
+/// otherwise 1.
 std::size_t read_option(const Syntax& command, const Strings& words, std::size_t place) {
   const std::string& word = words[place];
   const std::string name = before_equals(word);
   const OptionSyntax* option = command.option(name);
-  if (option == nullptr ? !read_short_options(command, word) : !option->takes_value) return 1;
+  const bool needs_value = option == nullptr ? read_short_options(command, word) : option->takes_value;
+  if (!needs_value) return 1;
   if (word.size() > name.size() + 1) return 1;
   // CLI11 takes whatever comes next for the value, even after "--name=".
   const bool has_value = word == name && place + 1 < words.size() && words[place + 1] != "--" &&

@@ -1,4 +1,4 @@
-// The commands and their options as plain data, so that only main.cpp needs CLI11.
+// The commands and their options as plain data, so that only main.cpp and declarations.cpp need CLI11.
 #pragma once
 
 #include "sys/text.hpp"
@@ -24,7 +24,7 @@ struct Syntax {
   [[nodiscard]] Strings long_options() const;
 };
 
-/// The command that these words name. Throws Exit::usage if they name none.
+/// Returns the command that `words` name. Throws Exit::usage if they name none.
 const Syntax& find_command(const Syntax& program, const Strings& words);
 
 struct Invocation {
@@ -37,8 +37,9 @@ struct Invocation {
 /// that lacks its value.
 Invocation read_invocation(const Syntax& program, const Strings& words);
 
-/// For the shells' completion. After some commands, their subcommands; with "-", their options; with an option, its
-/// choices. Or the host's "slots", "requests" or "counts"; or the user's "live-ids", "ids" or "retry-ids".
+/// Returns the candidates for a shell's completion. If `words` name a command, the candidates are its subcommands; with
+/// "-" as the last word, its long options; with an option as the last word, that option's choices. The last word may
+/// instead ask for the host's "slots", "requests" or "counts", or for the user's "live-ids", "ids" or "retry-ids".
 Strings completions(const Syntax& program, const Strings& words);
 
 }  // namespace gpuslot::cli

@@ -17,16 +17,17 @@ using Widths = std::vector<std::size_t>;
 
 constexpr std::size_t gap = 2;
 constexpr std::string_view ellipsis = "...";
-/// A column is cut down to the first before others are dropped, and to the second if that was not enough.
+/// A column is cut down to readable_width before other columns are dropped, and to least_width if dropping them was not
+/// enough.
 constexpr std::size_t readable_width = 14;
 constexpr std::size_t least_width = 8;
-/// A wider cell, such as a long command, shifts only its own row.
+/// A cell that is wider than this, such as a long command, does not widen its column, and so shifts only its own row.
 constexpr std::size_t widest_aligned = 80;
 
 std::size_t terminal_width() {
   winsize size{};
   if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0) return size.ws_col == 0 ? 80 : size.ws_col;
-  // watch(1) reads a pipe, and says how wide it is.
+  // watch(1) reads the output through a pipe, and gives its width in COLUMNS.
   const char* columns = std::getenv("COLUMNS");
   const std::size_t said = parse_number<std::size_t>(columns != nullptr ? columns : "").value_or(0);
   return said == 0 ? SIZE_MAX : said;
@@ -37,7 +38,7 @@ struct Extent {
   std::size_t columns = 0;
 };
 
-/// The longest start of this valid UTF-8 that takes at most so many columns.
+/// Measures the longest start of `text` that takes at most `most` columns. The text must be valid UTF-8.
 Extent measure(std::string_view text, std::size_t most = SIZE_MAX) {
   static auto* const utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   auto* const before = uselocale(utf8);
@@ -55,7 +56,7 @@ Extent measure(std::string_view text, std::size_t most = SIZE_MAX) {
 
 std::string shown(const Cell& cell) { return cell.text.empty() ? "-" : printable(cell.text); }
 
-/// Of the cells that are no wider than `most`.
+/// Returns the width of each column, ignoring the cells that are wider than `most`.
 Widths widths_of(const std::vector<Row>& rows, std::size_t most = SIZE_MAX) {
   Widths widths;
   for (const Row& row : rows) {
@@ -72,7 +73,8 @@ std::size_t total_of(const Widths& widths) {
   return std::accumulate(widths.begin(), widths.end(), gap * widths.size()) - gap;
 }
 
-/// Takes from the widest of these columns, or of all if none is named, until the table fits.
+/// Narrows the widest of the `named` columns, or of all columns if none is named, again and again until the table fits
+/// `room` or each of those columns is down to `least`.
 Widths narrowed(Widths widths, const Row& headings, const Strings& named, std::size_t least, std::size_t room) {
   for (std::size_t& width : widths) width = std::min(width, room);
   while (total_of(widths) > room) {
@@ -88,7 +90,8 @@ Widths narrowed(Widths widths, const Row& headings, const Strings& named, std::s
   return widths;
 }
 
-/// Where the text first differs from that of the row above or below, whichever is later.
+/// Returns the offset at which a cell first differs from the cell above it or the cell below it, whichever offset is
+/// later.
 std::size_t place_of_difference(const std::vector<Row>& rows, std::size_t row, std::size_t column) {
   const std::string text = shown(rows[row][column]);
   std::size_t place = 0;
@@ -101,7 +104,8 @@ std::size_t place_of_difference(const std::vector<Row>& rows, std::size_t row, s
   return place;
 }
 
-/// Leaves out what comes before the word at this place, as far as it takes to bring that word into the column.
+/// Replaces text before the word at offset `place` with an ellipsis, as far as it takes to bring that word within
+/// `width` columns.
 std::string with_place_in_view(const std::string& text, std::size_t place, std::size_t width) {
   const std::size_t word_end = std::min(text.find(' ', place), text.size());
   const std::size_t after = word_end == text.size() ? 0 : ellipsis.size();
@@ -110,16 +114,21 @@ std::string with_place_in_view(const std::string& text, std::size_t place, std::
       text.substr(0, measure(text, width >= 2 * readable_width ? width / 3 : 0).bytes).append(ellipsis);
   std::size_t start = 0;
   const auto is_too_long = [&] { return measure(head + text.substr(start, word_end - start)).columns + after > width; };
-  for (std::size_t step = 0;
-       is_too_long() && start + (step = measure(text.substr(start, 8), 2).bytes) <= place && step > 0;)
+  while (is_too_long()) {
+    const std::size_t step = measure(text.substr(start, 8), 2).bytes;
+    if (step == 0 || start + step > place) break;
     start += step;
+  }
   return start <= head.size() ? text : head + text.substr(start);
 }
 
-/// Its further lines start with so many spaces.
+/// Breaks a text into lines of at most `room` columns, at spaces where possible. Each line after the first starts with
+/// `indent` spaces.
 std::string broken_at_spaces(std::string rest, std::size_t room, std::size_t indent) {
   std::string lines;
-  for (std::size_t fits = 0; (fits = measure(rest, room).bytes) < rest.size();) {
+  while (true) {
+    const std::size_t fits = measure(rest, room).bytes;
+    if (fits >= rest.size()) break;
     const std::size_t space = rest.rfind(' ', fits);
     const bool at_space = space != std::string::npos && space > indent;
     lines += rest.substr(0, at_space ? space : fits) + "\n";
@@ -152,7 +161,9 @@ std::string table(std::vector<Row> rows, const Fit& fit) {
   const std::size_t room = terminal_width();
   if (total_of(widths_of(rows)) <= room) return table(rows);
   for (Row& row : rows) {
-    for (Cell& cell : row) cell.text = cell.brief.empty() ? cell.text : cell.brief;
+    for (Cell& cell : row) {
+      if (!cell.brief.empty()) cell.text = cell.brief;
+    }
   }
   const auto cut = [&] { return narrowed(widths_of(rows), rows[0], fit.cut, readable_width, room); };
   for (const auto& heading : fit.dropped) {

@@ -56,9 +56,14 @@ std::string as_table(const HostReport& report) {
         details += printable(fmt::format("{}, {}: {}", slot.slot, name, judgement.detail)) + "\n";
     }
   }
-  const std::string containers = report.container_user.empty()     ? "none, as podman is not installed"
-                                 : report.container_user == "root" ? "rootful; for rootless ones, add --user USER"
-                                                                   : "rootless, as " + report.container_user;
+  std::string containers;
+  if (report.container_user.empty()) {
+    containers = "none, as podman is not installed";
+  } else if (report.container_user == "root") {
+    containers = "rootful; for rootless ones, add --user USER";
+  } else {
+    containers = "rootless, as " + report.container_user;
+  }
   return fmt::format("{}\nContainers: {}\n\n{}\n{}{} of {} slots passed.\n", printable(join(versions, ", ")),
                      printable(containers), table(rows), details,
                      std::ranges::count_if(report.slots, &SlotReport::passed), report.slots.size());
