@@ -15,7 +15,8 @@ namespace gpuslot {
 namespace {
 
 constexpr Duration time_to_observe = std::chrono::seconds(10);
-/// From the end of a terminated job of ours to that of the scheduler's job around it, if the scheduler is behind both.
+/// How long a scheduler's job may take to end after a gpuslot job inside it has been terminated, when the scheduler is
+/// ending both.
 constexpr Duration time_for_scheduler_to_end = std::chrono::seconds(50);
 constexpr std::size_t most_blocked_cgroups = 1024;
 
@@ -24,9 +25,13 @@ Lane quick_lane(const Lease& lease) { return {Lane::Kind::quick, lease.holder.ui
 }  // namespace
 
 void Service::carry_out(const action::Observe& observe) {
-  if (host_error_) return core().cannot_observe(*host_error_);
+  if (host_error_) {
+    core().cannot_observe(*host_error_);
+    return;
+  }
   const auto observed = [this](HostView view) {
-    refresh_host();  // which has the core throw it away if a mark has changed meanwhile
+    // If a mark has changed meanwhile, this makes the core discard the observation.
+    refresh_host();
     if (needs_setup(view.conditions)) set_up_again();
     std::vector<GpuId> failing;
     for (std::size_t gpu = 0; gpu < std::min(view.conditions.size(), core_.inventory().gpus.size()); ++gpu) {
@@ -45,7 +50,8 @@ void Service::carry_out(const action::Observe& observe) {
   const bool takes_long = observe.asks_libraries && std::ranges::any_of(observe.searched, [&](std::size_t gpu) {
                             return vendor_of(core_.inventory().gpus[gpu]).use_needs_library;
                           });
-  // The libraries are asked for the pick, and again for any foreign use that it finds.
+  // The timeout allows for two calls to the vendors' libraries: one for the pick, and one for any foreign use that the
+  // pick finds.
   const Duration timeout =
       time_to_observe + (takes_long ? 2 * time_for_libraries(core_.inventory().gpus) : Duration(0));
   workers_.run<task::observe>({}, timeout, task::ObserveOrder{observe, stuck_cards()}, observed, failed);
@@ -85,8 +91,10 @@ void Service::carry_out(const action::KeepPlace& keep) {
   log_queued(request.id, request);
   send_to(request.id, reply::Queued{});
   Caller* caller = caller_for(request.id);
-  if (request.paused && caller != nullptr && !std::exchange(caller->is_pinged, true))
+  if (request.paused && caller != nullptr && !caller->is_pinged) {
+    caller->is_pinged = true;
     send(caller->number, reply::Ping{});
+  }
 }
 
 void Service::carry_out(const action::ForgetPlace& forget) { store_.remove(waiter_path(forget.id)); }
@@ -146,8 +154,10 @@ void Service::carry_out(const action::LogTermination& termination) {
 
 void Service::carry_out(const action::Warn& warning) {
   const Lease& lease = warning.lease;
-  if (lease.is_run() && !lease.result && caller_for(lease.id) != nullptr)
-    return send_to(lease.id, reply::Warning{warning.text});
+  if (lease.is_run() && !lease.result && caller_for(lease.id) != nullptr) {
+    send_to(lease.id, reply::Warning{warning.text});
+    return;
+  }
   workers_.run<task::tell>(
       quick_lane(lease), time_for_a_step, warning, [](bool /*is_done*/) {},
       [who = lease.describe()](const Error& error) { note_failure("warn " + who, error); });
@@ -163,7 +173,7 @@ Workers::OnFailure Service::fail_step(const Lease& lease, const char* what) {
 void Service::carry_out(const action::FindExit& find) {
   const std::string id = find.lease.id;
   const auto found = [this, id](const HolderExit& exit) { core().found_exit(id, exit.code, exit.never_ran); };
-  // podman removes the code within milliseconds, so a second try would find nothing.
+  // podman removes the file with the exit code within milliseconds, so a second try would find nothing.
   const auto failed = [found, who = find.lease.describe()](const Error& error) {
     note_failure("find the exit code of " + who, error);
     found({});
@@ -225,8 +235,8 @@ void Service::carry_out(const action::Release& release) {
     const Event event = release_event(lease);
     scribe_.write({lines_for(event).log, ledger_line(event, lease, core_.leases())});
   }
-  if (const auto supervisor = lease.holder.processes.supervisor;
-      supervisor && lease.termination && !lease.cgroup.empty() && blocked_cgroups_.size() < most_blocked_cgroups)
+  const auto supervisor = lease.holder.processes.supervisor;
+  if (supervisor && lease.termination && !lease.cgroup.empty() && blocked_cgroups_.size() < most_blocked_cgroups)
     blocked_cgroups_.push_back({dirname(lease.cgroup), *supervisor, uptime() + time_for_scheduler_to_end});
   store_.remove(lease_path(lease.id));
   watches_.erase(lease.id);

@@ -18,7 +18,8 @@ bool is_another_leases(const Cgroup& cgroup, const Lease& lease, const Leases& l
   return std::ranges::any_of(leases, [&](const Lease& other) { return other.id != lease.id && other.cgroup_id == id; });
 }
 
-/// While a process lives, its pid cannot have been another's. So this comes after all that was done by that pid.
+/// Throws if the process has ended. A pid cannot be reused while its process lives, so a call after some work by pid
+/// proves that the work reached the right process.
 void require_alive(const ProcessId& process) {
   if (!is_surely_alive(process)) throw Error(fmt::format("process {} has ended", process.pid));
 }
@@ -90,7 +91,7 @@ bool move_out_of_jobs(const JobLeaver& leaver) {
     const bool is_anothers = is_live && leaver.user != 0 && job->holder.uid != leaver.user;
     const bool holds_the_scheduler = is_live && leaver.is_in_schedulers_job && !job->needs.allocation;
     if (!may_leave(path, leaver.user) || is_anothers || holds_the_scheduler) break;
-    // The job's cgroup is no child of its caller's if its slot has limits.
+    // If a job's slot has limits, the job's cgroup is not a child of the cgroup that `run` is in.
     const auto caller =
         is_live && job->is_run() ? process_of_user(*job->holder.processes.caller, job->holder.uid) : std::nullopt;
     target = caller ? cgroup_path_of(caller->pid, "") : dirname(path);

@@ -10,7 +10,7 @@
 namespace gpuslot {
 namespace {
 
-/// Kept for the workers, the leases' processes, and the users who have few connections.
+/// The descriptors that are reserved for the workers, the leases' processes, and the users who have few connections.
 constexpr rlim_t spare_descriptors = 512;
 constexpr std::size_t few_connections = 16;
 
@@ -19,7 +19,8 @@ reply::Failure failure_for(const std::exception& error) {
   return ours != nullptr ? reply::Failure{ours->cause(), ours->fix(), ours->code()} : reply::Failure{error.what()};
 }
 
-/// The kernel gives out the lowest free number, so a high one means that few are left.
+/// Returns whether the socket has taken one of the reserved descriptors. The kernel gives out the lowest free number,
+/// so a high number means that few are left.
 bool is_one_of_the_last(const Fd& socket) {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -31,7 +32,7 @@ Peer peer_of(const Fd& socket) {
   socklen_t size = sizeof credentials;
   check(getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &credentials, &size), "ask who has connected");
   if (credentials.pid == 0) throw Error("the caller is outside the service's pid namespace");
-  // One that has ended can still have left a message, and its pid may be another's by now.
+  // A client that has exited can still have left a message, and another process may have its pid by now.
   const Process process{credentials.pid, open_pidfd(credentials.pid)};
   if (!process.pidfd || process.has_ended()) return {credentials.uid};
   const ProcessId id = identify(process);
@@ -44,7 +45,8 @@ void Service::accept_caller() {
   Fd socket(accept4(post_.listener().get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (!socket) {
     if (errno == EAGAIN || errno == ECONNABORTED) return;
-    listening_ = {};  // until the next tidying, since it would be readable again at once
+    // The listener would be readable again at once, so it is not watched until the next tidy_up.
+    listening_ = {};
     fail_errno("accept a connection");
   }
   Peer peer;
@@ -61,7 +63,8 @@ void Service::accept_caller() {
   const CallerId number = ++last_caller_;
   if (loose_[peer.uid].size() >= most_loose_connections) disconnect(*loose_[peer.uid].begin(), false);
   loose_[peer.uid].insert(number);
-  Caller& caller = callers_[number] = {.number = number, .socket = std::move(socket), .peer = peer};
+  callers_[number] = {.number = number, .socket = std::move(socket), .peer = peer};
+  Caller& caller = callers_.at(number);
   caller.watcher = loop_.when_readable(caller.socket, [this, number] { read_from(number); });
   read_from(number);
 }
@@ -70,7 +73,10 @@ void Service::read_from(CallerId number) {
   Caller& caller = callers_.at(number);
   auto packet = receive_packet(caller.socket, largest_request);
   if (!packet) return;
-  if (packet->text.empty()) return disconnect(number, true);
+  if (packet->text.empty()) {
+    disconnect(number, true);
+    return;
+  }
   try {
     if (packet->is_cut)
       throw Error(fmt::format("the request is larger than the limit of {} KiB", largest_request >> 10), Exit::usage);
@@ -131,9 +137,10 @@ void Service::send(CallerId number, const Reply& reply) {
   const std::string text = reply_text(reply);
   if (is_debugging()) debug(fmt::format("to user {}: {}", found->second.peer.uid, trim(text)));
   if (send_packet(found->second.socket, text) || errno == EPIPE || errno == ECONNRESET) return;
-  // It may be stopped, and have days of them unread.
+  // News and warnings can be dropped. The client may be stopped, and have days of them unread.
   if (std::holds_alternative<reply::News>(reply) || std::holds_alternative<reply::Warning>(reply)) return;
-  // Its client finds the connection lost when it reads on, and asks again. The handler that sends may still need it.
+  // Shutting the socket down makes the client connect and ask again. The Caller is removed only later, from the loop,
+  // because the handler that called send may still be using it.
   note_failure(fmt::format("answer user {}", found->second.peer.uid), Error(errno_text("send")));
   found->second.watcher = {};
   found->second.watcher = loop_.when_readable(found->second.socket, [this, number] { disconnect(number, false); });

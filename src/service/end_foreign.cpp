@@ -13,15 +13,15 @@ namespace {
 
 bool ends_within(const Process& process, Duration time) {
   const Duration deadline = uptime() + time;
-  for (pollfd entry{process.pidfd.get(), POLLIN, 0}; !process.has_ended() && uptime() < deadline;)
-    poll(&entry, 1, poll_timeout(deadline));
+  pollfd entry{process.pidfd.get(), POLLIN, 0};
+  while (!process.has_ended() && uptime() < deadline) poll(&entry, 1, poll_timeout(deadline));
   return process.has_ended();
 }
 
 }  // namespace
 
-// The process is known before the search and checked after it, so the use that is found is not that of another with its
-// pid.
+// The process is identified before the search and checked after it, so the use that the search finds cannot be that of
+// another process with the same pid.
 std::string end_foreign_process(const Inventory& inventory, const ProcessId& id, uid_t user) {
   const ForeignUse use = find_foreign_use(inventory, inventory.offered(), full_search());
   const auto found = std::ranges::find(use.processes, id, &ForeignProcess::process);

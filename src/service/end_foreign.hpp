@@ -6,8 +6,8 @@
 
 namespace gpuslot {
 
-/// For a child of the service: ends that one process with the rights of the user who asks, and returns what to report.
-/// Returns "" if it is not in foreign use of a slot's GPU right now.
+/// Ends one process, with the rights of the user who asks, and returns the text to report. Returns "" if the process is
+/// not making foreign use of a slot's GPU right now. Runs in a worker.
 std::string end_foreign_process(const Inventory& inventory, const ProcessId& id, uid_t user);
 
 }  // namespace gpuslot

@@ -14,7 +14,7 @@ void check_sd_event(int result, const char* operation) {
 }
 
 int call_back(void* callback) {
-  // A copy, since the callback may destroy its own watcher.
+  // The callback is copied, since it may destroy its own watcher.
   const auto own = *static_cast<std::function<void()>*>(callback);
   attempt("handle an event", own);
   return 0;

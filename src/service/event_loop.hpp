@@ -1,4 +1,4 @@
-// sd-event, with callbacks and ownership as C++ has them.
+// A C++ wrapper for systemd's sd-event loop.
 #pragma once
 
 #include <functional>
@@ -13,7 +13,8 @@ struct sd_event_source;
 
 namespace gpuslot {
 
-/// Its callback is called for as long as it lives. That may destroy it. An error that escapes the callback is logged.
+/// Keeps a callback registered with the loop for as long as the watcher lives. The callback may destroy its own
+/// watcher. An error that escapes the callback is logged.
 class Watcher {
  public:
   Watcher() = default;
@@ -39,10 +40,10 @@ class EventLoop {
   /// The descriptor must outlast the watcher.
   [[nodiscard]] Watcher when_readable(const Fd& file, std::function<void()> callback);
   [[nodiscard]] Watcher when_writable(const Fd& file, std::function<void()> callback);
-  /// It blocks the signal.
+  /// Blocks the signal, and calls the callback from the loop whenever the signal arrives.
   [[nodiscard]] Watcher on_signal(int number, std::function<void()> callback);
 
-  /// Handles one event, or returns at this uptime.
+  /// Waits for one event and handles it. Returns without an event when the uptime reaches `until`.
   void run_once(std::optional<Duration> until);
 
  private:

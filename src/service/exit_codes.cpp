@@ -15,8 +15,8 @@
 namespace gpuslot {
 namespace {
 
-/// The files of a process, as its user would open them in its own mount namespace. Its arguments are that user's word,
-/// so root's rights must not apply to a path among them.
+/// Opens files in a process's mount namespace with its user's rights. The user controls the process's arguments, so a
+/// path among them must not be opened with root's rights.
 class FilesOfProcess {
  public:
   FilesOfProcess(pid_t pid, uid_t user) : root_(open(fmt::format("/proc/{}/root", pid).c_str(), O_PATH | O_CLOEXEC)) {
@@ -33,7 +33,7 @@ class FilesOfProcess {
     setfsgid(0);
   }
 
-  /// It opens nothing for reading, since that could be a device.
+  /// Opens the path with O_PATH only, because it could name a device.
   [[nodiscard]] Fd find(const std::string& path) const {
     const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     return Fd(syscall(SYS_openat2, root_.get(), path.c_str(), &how, sizeof how));
@@ -43,7 +43,8 @@ class FilesOfProcess {
   Fd root_;
 };
 
-/// conmon writes the code to a file, which podman removes again some milliseconds later.
+/// Finds out from a container's conmon how the container ended. conmon writes the exit code to a file, which podman
+/// removes some milliseconds later.
 HolderExit ask_conmon(const Lease& lease, const ProcessId& conmon) {
   const Strings words = command_line(conmon.pid);
   const std::string directory = option_value(words, {"--exit-dir"});
@@ -54,11 +55,13 @@ HolderExit ask_conmon(const Lease& lease, const ProcessId& conmon) {
   if (!pid_file.empty() && !files.find(pid_file) && files.find(dirname(pid_file))) return {.never_ran = true};
   if (lease.is_testbed) return {};
   const Duration deadline = uptime() + std::chrono::seconds(1);
-  for (bool is_last = false; !is_last; poll(nullptr, 0, 1)) {
+  bool is_last = false;
+  while (!is_last) {
     is_last = uptime() >= deadline || !is_alive(conmon);
     const Fd file = files.find(fmt::format("{}/{}", directory, lease.holder.container));
     if (file && S_ISREG(stat_of(file).st_mode))
       return {parse_number<std::uint8_t>(read_attribute(path_of(file)).value_or(""))};
+    poll(nullptr, 0, 1);
   }
   return {};
 }
@@ -68,7 +71,8 @@ HolderExit ask_conmon(const Lease& lease, const ProcessId& conmon) {
 HolderExit find_exit(const Lease& lease) {
   const Processes& processes = lease.holder.processes;
   if (!lease.is_run()) return processes.reaper ? ask_conmon(lease, *processes.reaper) : HolderExit{};
-  // Its parent is stopped: a `run` by its user, or release 0.4's monitor by the upgrade, for just this purpose.
+  // The command is still a zombie if its parent is stopped. Either the user has stopped `run`, or the upgrade has
+  // stopped release 0.4's monitor so that the status can be read here.
   const auto status = status_of_zombie(processes.main);
   const auto monitor = processes.reaper ? process_of_user(*processes.reaper, lease.holder.uid) : std::nullopt;
   if (monitor) monitor->signal(SIGCONT);

@@ -1,4 +1,4 @@
-// How a holder has ended, where no `run` says so.
+// Finds out how a holder has ended when no `run` reports it.
 #pragma once
 
 #include "policy/lease.hpp"
@@ -7,13 +7,14 @@ namespace gpuslot {
 
 struct HolderExit {
   std::optional<int> code;
-  bool never_ran = false;  ///< a container whose start has failed
+  bool never_ran = false;  ///< the holder is a container that failed to start
 };
 
-/// For a child of the service, just after the main process has ended.
+/// Returns how a lease's main process ended. Runs in a worker, just after that process has ended.
 HolderExit find_exit(const Lease& lease);
 
-/// The conmon that is the parent or grandparent of a hook, or of a container's first process.
+/// Returns the owner's conmon that is the parent or grandparent of `process`, which is a hook or a container's first
+/// process. Returns nullopt if there is no such conmon.
 std::optional<ProcessId> conmon_above(pid_t process, uid_t owner);
 
 }  // namespace gpuslot

@@ -14,7 +14,7 @@ namespace {
 
 constexpr Duration time_to_confine = std::chrono::seconds(30);
 
-/// Whether its holder has been given it, and has neither started nor given it back.
+/// Returns whether the lease has been granted, and its holder has neither started nor given it back.
 bool is_being_handed_over(const Lease* lease) { return lease != nullptr && !lease->has_begun && !lease->result; }
 
 void name_cgroup(Lease& lease, const Cgroup& cgroup) {
@@ -29,7 +29,8 @@ bool is_to_be_fenced(const Lease& lease, const request::Take& take) {
                                                     : lease.isolation == Isolation::fenced;
 }
 
-/// A request that names a job in GPUSLOT_JOB must not get another GPU without a word.
+/// Throws if GPUSLOT_JOB names a job that the request cannot join, since the request must not silently get another GPU.
+/// An inherited id of a job that has ended is no error.
 void require_job_to_join(const Core& core, const LeaseRequest& request, const request::Ask& ask) {
   const auto refusal = [&](const std::string& cause) {
     return Error(fmt::format("{}={:.64} {}", job_variable, ask.inherited_job, cause),
@@ -70,7 +71,8 @@ void Service::handle(Caller& caller, const request::Ask& ask, Fd process) {
   caller.is_detached = ask.is_detached && !ask.gives_back;
 }
 
-// A client that has lost its connection asks again, and goes on from wherever its request had come to.
+// A client that has lost its connection asks again, and its request goes on from the stage that it had reached. Returns
+// false if there is nothing to resume.
 bool Service::resume_request(Caller& caller, const request::Ask& ask) {
   if (const LeaseRequest* waiter = core_.waiter(ask.id)) {
     bind(caller, ask.id);
@@ -93,7 +95,8 @@ bool Service::resume_request(Caller& caller, const request::Ask& ask) {
 
 void Service::name_processes(LeaseRequest& request, const request::Ask& ask, Fd process) {
   Holder& holder = request.holder;
-  Processes& processes = holder.processes = {request.asker};
+  holder.processes = {request.asker};
+  Processes& processes = holder.processes;
   if (ask.is_run || holder.kind == HolderKind::probe) processes.caller = request.asker;
   if (!ask.is_run && !ask.only_watches) {
     const Process main = process_behind(std::move(process));
@@ -103,7 +106,7 @@ void Service::name_processes(LeaseRequest& request, const request::Ask& ask, Fd 
     if (processes.is_anothers && holder.kind != HolderKind::job)
       throw Error(fmt::format("process {} is not yours", main.pid));
   }
-  // Naming another user's process must not lead into the job that this process is in.
+  // A request that names another user's process must not join the job that the named process is in.
   const Candidate asking(
       holder.kind == HolderKind::job && !processes.is_anothers ? processes.main.pid : request.asker.pid, false);
   if (holder.kind == HolderKind::container) processes.reaper = conmon_above(request.asker.pid, holder.uid);
@@ -111,7 +114,7 @@ void Service::name_processes(LeaseRequest& request, const request::Ask& ask, Fd 
   if (!ask.may_join) return;
   request.jobs_around = jobs_around(core_.leases(), asking, holder.uid, ask.named_job, ask.inherited_job);
   if (!ask.inherited_job.empty()) require_job_to_join(core_, request, ask);
-  // A detached job is one of its own, unless it has had to stay in the cgroup of another.
+  // A detached job joins no other job, unless it has had to stay in that job's cgroup.
   if (ask.is_detached) request.jobs_around = jobs_around(core_.leases(), asking, holder.uid, "", "");
   std::erase(request.jobs_around, request.id);
 }
@@ -128,10 +131,16 @@ reply::Offer Service::offer_reply(const action::Offer& offer) const {
 
 void Service::handle(Caller& caller, const request::Take& take, Fd process) {
   const std::string id = caller.subject;
-  refresh_host();  // which withdraws the offer if a mark has changed
+  refresh_host();  // this withdraws the offer if a mark has changed
   const action::Offer* offer = core_.offer_to(id);
-  if (core_.waiter(id) == nullptr && is_being_handed_over(core_.lease(id))) return confine(id, take);
-  if (offer == nullptr || offer->number != take.offer) return core().resume(id);
+  if (core_.waiter(id) == nullptr && is_being_handed_over(core_.lease(id))) {
+    confine(id, take);
+    return;
+  }
+  if (offer == nullptr || offer->number != take.offer) {
+    core().resume(id);
+    return;
+  }
 
   Lease lease = offer->lease;
   if (lease.is_run()) {
@@ -148,7 +157,8 @@ void Service::handle(Caller& caller, const request::Take& take, Fd process) {
     store_.put(lease_path(id), lease_text(lease));
   } catch (const Error& error) {
     note_failure("store a grant", error);
-    return core().put_off(id, error.what(), true);
+    core().put_off(id, error.what(), true);
+    return;
   }
   core().take(lease);
   watch_processes(lease, false);
@@ -157,7 +167,7 @@ void Service::handle(Caller& caller, const request::Take& take, Fd process) {
   confine(id, take);
 }
 
-// The lease is stored with the isolation that it is to get, and with its cgroup if that is there already.
+// Fills in the isolation that the lease is to get, and its cgroup if that exists already, before the lease is stored.
 void Service::choose_isolation(Lease& lease, const request::Take& take) {
   if (lease.holder.kind == HolderKind::container) {
     try {
@@ -183,20 +193,28 @@ void Service::choose_isolation(Lease& lease, const request::Take& take) {
 }
 
 void Service::confine(const std::string& id, const request::Take& take) {
-  if (std::exchange(watches_.at(id).is_confining, true)) return;
+  if (watches_.at(id).is_confining) return;
+  watches_.at(id).is_confining = true;
   const Lease& lease = *core_.lease(id);
-  if (!lease.is_run() || !is_to_be_fenced(lease, take) || !lease.cgroup.empty()) return raise_fence(id, take);
+  if (!lease.is_run() || !is_to_be_fenced(lease, take) || !lease.cgroup.empty()) {
+    raise_fence(id, take);
+    return;
+  }
   const auto with_cgroup = [this, id, take](const std::string& path) {
-    if (!is_being_handed_over(core_.lease(id))) return fail_to_confine(id, Error("its lease has ended"));
+    if (!is_being_handed_over(core_.lease(id))) {
+      fail_to_confine(id, Error("its lease has ended"));
+      return;
+    }
     try {
       Lease placed = *core_.lease(id);
       const Cgroup cgroup{path, open_path(cgroup_directory(path), O_RDONLY | O_DIRECTORY)};
-      // Its owner may have made another in its place by now, but only one that is theirs.
+      // The lease's owner may have replaced the cgroup by now, but only with one that they own.
       if (stat_of(cgroup.directory).st_uid != placed.holder.uid) throw Error("the job's cgroup has been replaced");
       name_cgroup(placed, cgroup);
       update(placed);
     } catch (const Error& error) {
-      return fail_to_confine(id, error);
+      fail_to_confine(id, error);
+      return;
     }
     raise_fence(id, take);
   };
@@ -217,16 +235,21 @@ void Service::raise_fence(const std::string& id, const request::Take& take) {
       fence_holder(cgroup_of_container(lease, {}), lease, core_.inventory(), take.kept_nodes);
     }
   } catch (const Error& error) {
-    // A job goes on only where the kernel offers no fence, and a container only if it can reach no other GPU anyway.
+    // A job goes on unfenced only where the kernel offers no fence, and a container only if it can reach no other GPU
+    // anyway.
     const bool is_impossible = lease.is_run() && error.code() == Exit::never;
     lease.isolation = Isolation::none;
     update(lease);
     if (is_impossible && take.fence == FenceWish::insist) {
-      return fail_to_confine(
+      fail_to_confine(
           id, {"the kernel allows no fence here: " + error.cause(),
                "inside a scheduler's job, have it constrain devices and ask for --gpu all; or leave out --fence"});
+      return;
     }
-    if (take.fence == FenceWish::insist || (lease.is_run() && !is_impossible)) return fail_to_confine(id, error);
+    if (take.fence == FenceWish::insist || (lease.is_run() && !is_impossible)) {
+      fail_to_confine(id, error);
+      return;
+    }
     taken.notes.push_back("not fenced: " + error.cause());
   }
   taken.isolation = lease.isolation;
@@ -236,7 +259,10 @@ void Service::raise_fence(const std::string& id, const request::Take& take) {
 
 void Service::clean_and_hand_over(const std::string& id, const reply::Taken& taken) {
   const Lease* lease = core_.lease(id);
-  if (lease == nullptr) return fail_to_confine(id, Error("its lease has ended"));
+  if (lease == nullptr) {
+    fail_to_confine(id, Error("its lease has ended"));
+    return;
+  }
   const std::vector<GpuId> cards = mapped(lease->held.gpus, std::mem_fn(&GpuId::card));
   // The cleaner needs its card to itself, so no holder of another part of that card starts meanwhile.
   if (overlap(cards, being_cleaned_)) {
@@ -245,14 +271,20 @@ void Service::clean_and_hand_over(const std::string& id, const reply::Taken& tak
   }
   const bool is_new_holder = lease->is_logged() && lease->nesting.parent.empty();
   const auto hand_over = [this, id, taken, is_new_holder](const Strings& warnings) {
-    if (!watches_.contains(id)) return fail_to_confine(id, Error("its lease has ended"));
+    if (!watches_.contains(id)) {
+      fail_to_confine(id, Error("its lease has ended"));
+      return;
+    }
     watches_.at(id).is_confining = false;
     reply::Taken reply = taken;
     reply.warnings = warnings;
     send_to(id, reply);
     if (is_new_holder && warnings.empty()) attempt("note a GPU's user", [&] { note_user(*core_.lease(id)); });
   };
-  if (!is_new_holder || !may_need_cleaning(core_.inventory(), *lease)) return hand_over({});
+  if (!is_new_holder || !may_need_cleaning(core_.inventory(), *lease)) {
+    hand_over({});
+    return;
+  }
   being_cleaned_.insert(being_cleaned_.end(), cards.begin(), cards.end());
   const auto cleaned = [this, cards, hand_over](const Strings& warnings) {
     std::erase_if(being_cleaned_, [&](const GpuId& card) { return contains(cards, card); });
@@ -267,7 +299,8 @@ void Service::clean_and_hand_over(const std::string& id, const reply::Taken& tak
   workers_.run<task::clean>({Lane::Kind::quick, lease->holder.uid}, time_to_confine, *lease, cleaned, not_cleaned);
 }
 
-// Its client gives the lease back then. If it does not, the lease ends with its processes, as any other does.
+// The client gives the lease back when it gets this failure. If it does not, the lease ends with its processes, as any
+// other does.
 void Service::fail_to_confine(const std::string& id, const Error& error) {
   if (watches_.contains(id)) watches_.at(id).is_confining = false;
   send_to(id, reply::Failure{error.cause(), error.fix(), error.code()});
@@ -280,8 +313,9 @@ void Service::update(const Lease& lease) {
 
 void Service::log_queued(const std::string& id, const LeaseRequest& request) {
   Caller* caller = caller_for(id);
-  if (caller != nullptr && std::exchange(caller->is_detached, false))
-    scribe_.record(request_event(EventType::queued, request, ""));
+  if (caller == nullptr || !caller->is_detached) return;
+  caller->is_detached = false;
+  scribe_.record(request_event(EventType::queued, request, ""));
 }
 
 void Service::handle(Caller& caller, const request::PutOff& put_off, Fd /*process*/) {
@@ -301,7 +335,10 @@ void Service::handle(Caller& /*caller*/, const request::Begin& begin, Fd /*proce
 
 void Service::handle(Caller& caller, const request::GiveUp& give_up, Fd /*process*/) {
   const std::string& id = give_up.asked.id;
-  if (give_up.signal != 0) return lose_waiter(id, give_up.why, give_up.signal);
+  if (give_up.signal != 0) {
+    lose_waiter(id, give_up.why, give_up.signal);
+    return;
+  }
   const LeaseRequest* waiter = core_.waiter(id);
   const action::Offer* offer = core_.offer_to(id);
   const Lease* lease = core_.lease(id);
@@ -317,7 +354,8 @@ void Service::handle(Caller& caller, const request::GiveUp& give_up, Fd /*proces
   core().leave(id);
   if (lease == nullptr) {
     unbind(id);
-    return send(caller.number, reply::Done{});
+    send(caller.number, reply::Done{});
+    return;
   }
   core().give_back(id);
   caller.awaited = id;
@@ -325,7 +363,10 @@ void Service::handle(Caller& caller, const request::GiveUp& give_up, Fd /*proces
 
 void Service::handle(Caller& caller, const request::Hold& hold, Fd process) {
   refresh_host();
-  if (core_.lease(hold.id) != nullptr) return send(caller.number, reply::Done{});  // it asks again
+  if (core_.lease(hold.id) != nullptr) {  // the client is repeating its request
+    send(caller.number, reply::Done{});
+    return;
+  }
   const Inventory& inventory = core_.inventory();
   const Selection gpus = inventory.find(hold.gpus);
   if (gpus.empty() || core_.waiter(hold.id) != nullptr) throw Error("the probe's GPUs are no longer on this host");
@@ -344,7 +385,8 @@ void Service::handle(Caller& caller, const request::Hold& hold, Fd process) {
     const Lease* holder = core_.lease(hold.inside);
     if (holder == nullptr) throw Error("its lease has ended");
     lease.nesting = nesting_in(*holder);
-    store_.put_soon(lease_path(lease.id), lease_text(lease));  // on a full /run, the holder's file must do
+    // If /run is full, the enclosing holder's file has to stand for the probe too.
+    store_.put_soon(lease_path(lease.id), lease_text(lease));
   }
   core().take(lease);
   watch_processes(lease, false);

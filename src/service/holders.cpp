@@ -19,10 +19,11 @@ namespace gpuslot {
 namespace {
 
 constexpr std::size_t most_named_processes = 3;
-/// Past that many, the rest are found by descent from these.
+/// The limit on the processes outside its cgroup that a lease remembers. Any others are found by descent from those.
 constexpr std::size_t most_strays = 2048;
 
-/// No helper of podman's opens a GPU, so one that has is the user's own program, whatever it looks like.
+/// Stops sparing the processes that have one of these GPU files open. No helper of podman's opens a GPU, so such a
+/// process is the user's own program, whatever it looks like.
 void stop_sparing_users_of(const Strings& files, ProcessSet& found) {
   for (Process& process : std::exchange(found.spared, {})) {
     auto& list = has_descriptor(process.pid, files) == true ? found.processes : found.spared;
@@ -43,7 +44,7 @@ Remains remains_in(const ProcessSet& found, const Lease& lease) {
       try {
         remains.strays.push_back(identify(process));
       } catch (const Error&) {
-        remains.may_use_gpu = true;  // it has just ended, and may have forked first
+        remains.may_use_gpu = true;  // the process has just ended, and may have forked first
       }
     }
   }
@@ -59,11 +60,12 @@ bool encloses_a_lease(const Lease& job) {
   });
 }
 
-/// A copy of the descriptor can do no more than the holder can.
+/// Writes a line to a process's standard error, and returns an exit code. It writes through a copy of the process's own
+/// descriptor, which allows no more than the holder could do itself.
 int write_to_stderr_of(const Process& process, const std::string& line) {
-  setsid();  // a terminal may stop those of its session that write from the background
+  setsid();  // a terminal may stop a process of its session that writes from the background
   const Fd file(syscall(SYS_pidfd_getfd, process.pidfd.get(), STDERR_FILENO, 0));
-  // Some files, as in /proc, go by the rights of whoever writes.
+  // Some files, as in /proc, check the rights of the process that writes, so root's rights are dropped first.
   constexpr uid_t nobody = 65534;
   if (is_real_root() &&
       (setgroups(0, nullptr) < 0 || setresgid(nobody, nobody, nobody) < 0 || setresuid(nobody, nobody, nobody) < 0))
@@ -81,7 +83,7 @@ Remains inspect_leftovers(const Inventory& inventory, const Lease& lease) {
   const Strings files = files_of_gpus(inventory, inventory.find(lease.held.gpus));
   stop_sparing_users_of(files, found);
   Remains remains = remains_in(found, lease);
-  // One that is exiting has no descriptors to show, though a driver may still be at work on them.
+  // A process that is exiting shows no descriptors, though a driver may still be at work on them.
   const auto shows_it = [&](const Process& each) {
     return has_descriptor(each.pid, files) != false || is_ending(each.pid);
   };
@@ -96,7 +98,7 @@ Remains signal_holder(const Inventory& inventory, const action::Signal& order) {
   using enum action::Signal::Kind;
   const Lease& lease = order.lease;
   const Termination& termination = lease.termination.value();
-  // `run` hears it from the service.
+  // The service itself tells `run` why its job is being ended.
   if (order.kind == term && !lease.is_run() && !termination.why.empty()) tell_holder(lease, termination.why);
 
   ProcessSet found(termination.spares_containers ? Scope::unattached : Scope::everything);
@@ -123,10 +125,10 @@ Remains signal_holder(const Inventory& inventory, const action::Signal& order) {
     callers.insert(caller->pid);
     if (order.kind == term) caller->signal(SIGCONT);
   }
-  // This also gets a process that forks faster than we can look. It needs Linux 5.14.
+  // cgroup.kill also reaches a process that forks faster than the search can follow. It needs Linux 5.14.
   if (order.kind == kill && found.spared.empty() && !cgroup.empty()) write_to_cgroup(cgroup, "cgroup.kill", "1");
   for (const Process& process : found.processes) {
-    // A nested `run` would pass SIGTERM on, and its command would get it twice. It ends with that command.
+    // A nested `run` would pass SIGTERM on, so that its command got it twice. That `run` ends when its command does.
     if (!may_signal(process.pid) || (order.kind == term && callers.contains(process.pid))) continue;
     process.signal(order.kind == kill ? SIGKILL : SIGTERM);
     if (order.kind == term) process.signal(SIGCONT);
@@ -134,7 +136,7 @@ Remains signal_holder(const Inventory& inventory, const action::Signal& order) {
   return remains;
 }
 
-// In a child, since the holder decides what the file is, and even closing one can hang.
+// A child does the writing, since the holder decides what its standard error is, and even closing a file can hang.
 void tell_holder(const Lease& lease, const std::string& message) {
   ProcessSet found(Scope::leftovers);
   found.add(lease);

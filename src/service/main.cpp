@@ -1,4 +1,4 @@
-// gpuslot-service, which `gpuslot service` becomes. It is a program of its own so that no job pays for loading
+// gpuslot-service, which `gpuslot service` executes. It is a program of its own so that no job pays for loading
 // systemd's library.
 #include "client/service_process.hpp"
 #include "observe/readings.hpp"

@@ -1,4 +1,5 @@
-// How often a member can have root probe for one lease or idle slot: ten times at once, and then once in two seconds.
+// Limits how often a member can have root probe one lease or idle slot: ten times at once, and then once in two
+// seconds.
 #pragma once
 
 #include <sys/types.h>
@@ -12,7 +13,7 @@ namespace gpuslot {
 
 class Pace {
  public:
-  /// How long this request has to wait. Throws if that would be more than ten seconds.
+  /// Counts a request for a probe, and returns how long it has to wait. Throws if the wait would be over ten seconds.
   Duration delay_for(uid_t user, const std::string& subject, Duration now);
 
  private:

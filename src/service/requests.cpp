@@ -22,20 +22,22 @@ void Service::handle(Caller& caller, const request::Finish& finish, Fd /*process
   if (lease == nullptr) {
     const auto untold = untold_.find(finish.id);
     const bool is_known = untold != untold_.end() && untold->second.user == caller.peer.uid;
-    return send(caller.number, reply::Ended{is_known ? untold->second.aftermath : Aftermath{}});
+    send(caller.number, reply::Ended{is_known ? untold->second.aftermath : Aftermath{}});
+    return;
   }
   if (lease->holder.kind == HolderKind::probe && finish.has_leftovers) {
     Lease stuck = *lease;
     stuck.holder.processes.caller.reset();
     update(stuck);
-    return send(caller.number, reply::Done{});
+    send(caller.number, reply::Done{});
+    return;
   }
   caller.awaited = finish.id;
   core().finish(finish.id, finish.exit_code, finish.has_leftovers, finish.was_cut_off);
 }
 
-// It removes no live container's lease, so a repeated poststop cannot free the GPU of a container that has been started
-// again under the same id.
+// AwaitContainer never removes a live container's lease, so a repeated poststop cannot free the GPU of a container that
+// has been started again under the same id.
 void Service::handle(Caller& caller, const request::AwaitContainer& await, Fd /*process*/) {
   for (const Lease& lease : core_.leases()) {
     if (lease.holder.uid != caller.peer.uid && caller.peer.uid != 0) continue;
@@ -109,13 +111,14 @@ void Service::handle(Caller& caller, const request::Cancel& cancel, Fd /*process
     if (const LeaseRequest* waiter = core_.waiter(id)) cancel_waiter(LeaseRequest(*waiter), why);
     core().cancel(id, caller.peer.uid, cancel.reason);
   }
-  settle();  // so that the caller finds it in the files
+  settle();  // so that the caller finds the cancellation in the service's files
   send(caller.number, reply::Done{});
 }
 
 void Service::cancel_waiter(const LeaseRequest& waiter, const std::string& why) {
   core().leave(waiter.id);
-  send_away(waiter, EventType::cancelled, why, true);  // it may be stopped
+  // The waiter is signalled too, since it may be stopped and so not read the reply.
+  send_away(waiter, EventType::cancelled, why, true);
 }
 
 void Service::send_away(const LeaseRequest& waiter, EventType event_type, const std::string& why, bool signals) {
@@ -135,7 +138,7 @@ void Service::send_away(const LeaseRequest& waiter, EventType event_type, const 
 void Service::handle(Caller& caller, const request::Change& change, Fd /*process*/) {
   refresh_host();
   const uid_t by = caller.peer.uid;
-  // Either all of it is done, or none.
+  // This check comes before any change, so that the request is carried out either whole or not at all.
   if (change.goes_first && core_.waiter(change.id) == nullptr)
     throw Error(fmt::format("{:.8} does not wait, so it cannot go first. See: gpuslot status", change.id));
   Strings changes;
@@ -153,7 +156,7 @@ void Service::handle(Caller& caller, const request::Change& change, Fd /*process
                                   : lease_event(EventType::changed, *core_.lease(change.id));
   event.message = fmt::format("by {}: it {}", user_name(by), join(changes, ", and "));
   scribe_.record(event);
-  settle();  // so that the caller finds it in the files
+  settle();  // so that the caller finds the change in the service's files
   send(caller.number, reply::Done{fmt::format("{} {}", event.holder, join(changes, ", and "))});
 }
 
@@ -199,7 +202,10 @@ void Service::handle(Caller& caller, const request::Sync& sync, Fd /*process*/) 
   const auto answer = [this, number = caller.number](bool /*is_done*/) {
     scribe_.after_writing([this, number] { send(number, reply::Done{}); });
   };
-  if (!sync.looks_for_foreign_use) return answer(true);
+  if (!sync.looks_for_foreign_use) {
+    answer(true);
+    return;
+  }
   workers_.run<task::patrol>(lane_for_inquiry(caller), time_to_search + time_for_libraries(core_.inventory().gpus),
                              task::Search::everything, answer, pass_failure_to(caller));
 }

@@ -15,7 +15,8 @@ void require_form(bool holds, const char* what) {
   if (!holds) throw Error(fmt::format("the request is malformed: {}", what), Exit::usage);
 }
 
-/// The service's own ids have other letters too, so no caller can choose one of those.
+/// Throws unless the id is 32 hexadecimal digits. The service's own ids have other letters too, so no caller can choose
+/// one of them.
 void require_callers_id(const std::string& id) { require_form(id.size() == 32 && is_hex(id), "its id"); }
 
 void require_form(const request::Ask& ask) {
@@ -46,7 +47,8 @@ void require_form(const request::Ask& ask) {
     require_form(time <= longest_time, "a time is too long");
 }
 
-/// One call for each type of request.
+/// A visitor with one overload for each type of request. Each throws if the request is malformed or not the peer's to
+/// make.
 class RightsCheck {
  public:
   RightsCheck(const Peer& peer, const Core& core) : peer_(peer), core_(core) {}
@@ -58,7 +60,7 @@ class RightsCheck {
     require_own(ask.id, false);
   }
 
-  // These three are about the request that was made on the same connection.
+  // Take, PutOff and Present name no id. They are about the request that was made on the same connection.
   void operator()(const request::Take& take) const {
     require_form(take.fence >= FenceWish::usual && take.fence <= FenceWish::by_scheduler, "its fence");
     require_form(take.kept_nodes.size() <= most_items, "too many nodes");
@@ -136,7 +138,7 @@ class RightsCheck {
   void operator()(const request::CancelForeign& /*cancel*/) const {}
   void operator()(const request::Sync& /*sync*/) const {}
 
-  // The process is the peer's own, and it leaves only jobs that are.
+  // StepOut moves only the peer's own process, and only out of the peer's own jobs.
   void operator()(const request::StepOut& /*step_out*/) const {}
 
   void operator()(const request::Reclaim& /*reclaim*/) const {
@@ -144,7 +146,7 @@ class RightsCheck {
   }
 
  private:
-  /// The lease and the waiter with this id, if there are any, must be the peer's.
+  /// Throws if another user has a lease or a waiter with this id. With `or_root`, root passes too.
   void require_own(const std::string& id, bool or_root) const {
     const Lease* lease = core_.lease(id);
     const LeaseRequest* waiter = core_.waiter(id);
@@ -166,7 +168,8 @@ void require_right(const Peer& peer, const Request& request, const Core& core) {
 }
 
 LeaseRequest lease_request_of(const Peer& peer, const request::Ask& ask, Duration now) {
-  // A probe has no limits, is not logged, and may have unhealthy GPUs. So a member's is a job that shares nothing.
+  // A probe has no limits, is not logged, and may have unhealthy GPUs. So a member's probe is treated as an exclusive
+  // job.
   const bool is_probe = ask.kind == HolderKind::probe && peer.uid == 0;
   const bool stands_for_probe = ask.kind == HolderKind::probe && !is_probe;
   LeaseRequest request{.id = ask.id, .asker = peer.process, .arrival = now};

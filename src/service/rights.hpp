@@ -6,7 +6,7 @@
 
 namespace gpuslot {
 
-/// Who is at the other end of a connection, by the kernel's word.
+/// The user and the process at the other end of a connection, as the kernel reports them.
 struct Peer {
   uid_t uid = 0;
   ProcessId process;
@@ -15,7 +15,8 @@ struct Peer {
 /// Throws unless the request is well formed and this peer may make it. Every request passes here first.
 void require_right(const Peer& peer, const Request& request, const Core& core);
 
-/// What the core is to know of a request that has passed, but for its processes and the jobs around it.
+/// Converts an Ask that has passed require_right into the core's request. The caller still has to fill in the holder's
+/// processes and the jobs around it.
 LeaseRequest lease_request_of(const Peer& peer, const request::Ask& ask, Duration now);
 
 }  // namespace gpuslot

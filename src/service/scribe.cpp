@@ -11,14 +11,16 @@ namespace gpuslot {
 namespace {
 
 constexpr std::size_t largest_outbox = 8 * mebibyte;
-/// A packet that is sent back once all before it has been written.
+/// A packet that the child sends back once it has written all earlier packets.
 constexpr std::string_view barrier = "\n";
 
-/// Any other packet is the log's line, which ends in its only newline, and then the ledger's.
+/// Runs the child that writes the log. Each packet other than a barrier holds a line for the log, which ends in its
+/// only newline, followed by a line for the ledger.
 int write_packets(const Fd& service) {
   for (const int number : {SIGHUP, SIGINT, SIGTERM}) std::signal(number, SIG_IGN);
   become_helper("gpuslot-log", service);
-  for (pollfd entry{service.get(), POLLIN, 0};; poll(&entry, 1, -1)) {
+  pollfd entry{service.get(), POLLIN, 0};
+  while (true) {
     while (const auto packet = receive_packet(service, mebibyte)) {
       if (packet->text.empty()) return 0;
       if (packet->text == barrier) {
@@ -28,6 +30,7 @@ int write_packets(const Fd& service) {
       const std::size_t end = packet->text.find('\n') + 1;
       write_lines({packet->text.substr(0, end), packet->text.substr(end)});
     }
+    poll(&entry, 1, -1);
   }
 }
 
@@ -59,14 +62,21 @@ void Scribe::take_answer() {
 
 void Scribe::after_writing(std::function<void()> done) {
   constexpr std::size_t most_waiting = 1024;
-  if (!socket_ || waiting_.size() >= most_waiting || outbox_size_ > largest_outbox) return done();
+  if (!socket_ || waiting_.size() >= most_waiting || outbox_size_ > largest_outbox) {
+    done();
+    return;
+  }
   waiting_.push_back(std::move(done));
   write({std::string(barrier)});
 }
 
 void Scribe::write(const LogLines& lines) {
-  if (outbox_size_ > largest_outbox) return note_failure("log an event", Error("the disk is too slow"));
-  outbox_size_ += outbox_.emplace_back(lines.log + lines.ledger).size();
+  if (outbox_size_ > largest_outbox) {
+    note_failure("log an event", Error("the disk is too slow"));
+    return;
+  }
+  outbox_.push_back(lines.log + lines.ledger);
+  outbox_size_ += outbox_.back().size();
   flush();
 }
 
@@ -79,7 +89,7 @@ void Scribe::flush() {
       writable_ = loop_.when_writable(socket_, [this] { flush(); });
       return;
     }
-    if (!is_sent && errno != EMSGSIZE) {  // it has been killed
+    if (!is_sent && errno != EMSGSIZE) {  // the child has been killed
       socket_ = Fd();
       ++restarts;
       continue;
@@ -91,7 +101,8 @@ void Scribe::flush() {
 }
 
 void Scribe::finish() {
-  for (pollfd entry{socket_.get(), POLLOUT, 0}; is_behind() && poll(&entry, 1, 1000) > 0;) flush();
+  pollfd entry{socket_.get(), POLLOUT, 0};
+  while (is_behind() && poll(&entry, 1, 1000) > 0) flush();
 }
 
 }  // namespace gpuslot

@@ -13,15 +13,15 @@ class Scribe {
  public:
   explicit Scribe(EventLoop& loop) : loop_(loop) {}
 
-  /// It never waits.
+  /// Queues the lines for the child to write, and never waits.
   void write(const LogLines& lines);
   void record(const Event& event) { write(lines_for(event)); }
-  /// Whether lines are piling up, as when the disk hangs or somebody floods the log.
+  /// Returns whether lines are piling up, as when the disk hangs or somebody floods the log.
   [[nodiscard]] bool is_behind() const { return !outbox_.empty(); }
-  /// Before the service leaves: waits a moment for those to be sent.
+  /// Waits a moment for the queued lines to be sent to the child. Call it before the service exits.
   void finish();
 
-  /// Calls this once all that has been recorded so far is in the log.
+  /// Calls `done` once all that has been recorded so far is in the log, or at once if too much is queued already.
   void after_writing(std::function<void()> done);
 
  private:
@@ -31,7 +31,7 @@ class Scribe {
 
   EventLoop& loop_;
   Fd socket_;
-  Fd answers_;  ///< the same socket, as the loop watches a descriptor only once
+  Fd answers_;  ///< a duplicate of socket_, since the loop can watch a descriptor only once
   Watcher writable_;
   Watcher readable_;
   std::deque<std::function<void()>> waiting_;

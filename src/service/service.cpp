@@ -22,7 +22,8 @@ constexpr Duration between_tidyings = std::chrono::seconds(1);
 }  // namespace
 
 Service::Service(bool is_on_demand) : post_(is_on_demand), core_({}, recall(), uptime()), last_work_(uptime()) {
-  task::gpu_being_checked();  // before the first worker, which is to share it
+  // This maps the shared memory before the first worker is forked, so that every worker shares it.
+  task::gpu_being_checked();
   if (post_.starter() == Starter::systemd && our_namespace("mnt") != version_of("/proc/1/ns/mnt").inode)
     run_probes_outside_sandbox();
   for (const int number : {SIGINT, SIGTERM})
@@ -50,7 +51,7 @@ Memory Service::recall() {
   memory.leases = live_leases(&damaged_);
   memory.waiters = stored_waiters();
   memory.served = stored_served();
-  // What is left is of an earlier boot, or a waiter's file that is damaged. That waiter asks again.
+  // A file that was not loaded is from an earlier boot, or is a waiter's damaged file. Such a waiter asks again.
   for (const auto& id : stored_ids(paths::leases)) {
     if (std::ranges::count(memory.leases, id, &Lease::id) == 0 && !contains(damaged_, lease_path(id)))
       store_.remove(lease_path(id));
@@ -69,7 +70,8 @@ Core& Service::core() {
 }
 
 void Service::run() {
-  for (settle(); !is_leaving_; settle()) {
+  settle();
+  while (!is_leaving_) {
     loop_.run_once(next_time());
     if (uptime() >= next_tidying_) tidy_up();
     if (has_work()) last_work_ = uptime();
@@ -78,11 +80,12 @@ void Service::run() {
       post_.close_for_requests();
       break;
     }
+    settle();
   }
   scribe_.finish();
 }
 
-// An action may have its result at once, and that may lead to further actions.
+// Loops because an action may have its result at once, and the result may lead to further actions.
 void Service::settle() {
   for (bool has_news = true; has_news;) {
     const Actions actions = core().advance();
@@ -106,7 +109,8 @@ std::optional<Duration> Service::next_time() const {
   if (!absent_.empty() || store_.is_behind() || !listening_ || !untold_.empty() || !blocked_cgroups_.empty())
     consider(next_tidying_);
   if (post_.starter() != Starter::person) consider(last_work_ + time_until_leaving);
-  // The wait does not count the time for which the host is suspended, and a limit does.
+  // The loop's timeout does not count the time for which the host is suspended, but a lease's limits do. So the loop
+  // wakes regularly while there are leases.
   if (first && !core_.leases().empty()) consider(uptime() + std::chrono::seconds(5));
   return first;
 }
@@ -163,7 +167,7 @@ void Service::refresh_host() {
   core().host_changed(std::move(inventory), std::move(drained));
 }
 
-// `setup` asks for this, since somebody may have damaged or removed the files while the leases went on.
+// `setup` asks for the files to be restored, since somebody may have damaged or removed them while leases were held.
 void Service::restore_files() {
   store_.restore(core_.memory());
   watch_run_folder();
@@ -173,10 +177,14 @@ void Service::restore_files() {
 }
 
 void Service::watch_processes(const Lease& lease, bool is_recalled) {
-  LeaseWatch& watch = watches_[lease.id] = LeaseWatch();
+  LeaseWatch& watch = watches_[lease.id];
+  watch = LeaseWatch();
   const auto start = [&](WatchedProcess& watched, const ProcessId& process, const std::function<void(bool)>& ended) {
     Liveness liveness = check_liveness(process);
-    if (!liveness.alive) return ended(!is_recalled);
+    if (!liveness.alive) {
+      ended(!is_recalled);
+      return;
+    }
     if (!liveness.pidfd) fail_errno("watch a process of " + lease.describe());
     watched.pidfd = std::move(liveness.pidfd);
     watched.watcher = loop_.when_readable(watched.pidfd, [&watched, ended] {

@@ -16,34 +16,36 @@
 
 namespace gpuslot {
 
-/// A user's connections that belong to no waiter and no lease. Past that, the oldest is closed, and its client connects
-/// again.
+/// The limit on a user's loose connections, which are those that belong to no waiter and no lease. Past the limit, the
+/// service closes the oldest, whose client then connects again.
 constexpr std::size_t most_loose_connections = 256;
-/// A user's requests for a probe or a search that are under way.
+/// The limit on the probes and searches that one user may have under way.
 constexpr std::size_t most_inquiries = 128;
 
-/// For a worker's task that does no more than look at processes and files.
+/// The timeout for a worker's task that only looks at processes and files.
 constexpr Duration time_for_a_step = std::chrono::seconds(30);
 
 class Service {
  public:
   explicit Service(bool is_on_demand);
 
-  /// Returns when it is told to stop, or has had nothing to do for a minute.
+  /// Runs the event loop until the service is told to stop. Unless a person started the service, it also returns after
+  /// a minute with nothing to do.
   void run();
 
  private:
   using CallerId = std::uint64_t;
 
-  /// One connection.
+  /// One client's connection.
   struct Caller {
     CallerId number = 0;
     Fd socket;
     Watcher watcher;
     Peer peer;
-    std::string subject;       ///< the id of the waiter or the lease that it has asked for; "" while it is loose
-    std::string awaited;       ///< the id of the lease whose end it waits for
-    bool is_detached = false;  ///< the log is still to say that its job is queued
+    /// The id of the waiter or the lease that the client has asked for, or "" while the connection is loose.
+    std::string subject;
+    std::string awaited;       ///< the id of the lease whose end the client waits for
+    bool is_detached = false;  ///< the job is detached, and has yet to be logged as queued
     bool is_pinged = false;
   };
 
@@ -53,24 +55,25 @@ class Service {
     Watcher watcher;
   };
 
-  /// What the service keeps for a lease beside the core.
+  /// What the service keeps for each lease, apart from the core's state.
   struct LeaseWatch {
     WatchedProcess main;
     WatchedProcess caller;
     WatchedProcess supervisor;
     HolderWork signs{{"it has not been read yet"}};
-    Duration skips_cards_until{};  ///< after reading them has hung a worker
+    Duration skips_cards_until{};  ///< set when reading the lease's cards has hung a worker
     bool is_confining = false;
   };
 
-  /// The end of a job whose `run` was not connected just then.
+  /// The aftermath of a job whose `run` was not connected when the job ended. It is kept until `run` asks, or for a
+  /// minute.
   struct UntoldEnd {
     uid_t user;
     Aftermath aftermath;
     Duration time;
   };
 
-  /// The cgroup of a scheduler's job, which the scheduler cannot remove while one of ours is below it.
+  /// The cgroup of a scheduler's job, which the scheduler cannot remove while a cgroup of gpuslot's is below it.
   struct BlockedCgroup {
     std::string path;
     ProcessId supervisor;
@@ -187,9 +190,9 @@ class Service {
   Scribe scribe_{loop_};
   Workers workers_{loop_};
 
-  /// Those of the inventory, the marks and the drained GPUs, as the core last heard of them.
+  /// The versions of the files with the inventory, the marks and the drained GPUs, as last passed to the core.
   std::array<FileVersion, 3> host_versions_{};
-  std::optional<Error> host_error_;  ///< while the inventory cannot be read
+  std::optional<Error> host_error_;  ///< set while the inventory cannot be read
   Strings damaged_;                  ///< the lease files that could not be read at the start
   Core core_;
 
@@ -201,7 +204,7 @@ class Service {
   Watcher kernel_records_;
 
   std::map<CallerId, Caller> callers_;
-  std::map<std::string, CallerId> bound_;  ///< by Caller::subject
+  std::map<std::string, CallerId> bound_;  ///< keyed by Caller::subject
   std::map<uid_t, std::set<CallerId>> loose_;
   CallerId last_caller_ = 0;
   std::set<std::string> absent_;  ///< the waiters with no connection, whose end sends no event
@@ -211,12 +214,12 @@ class Service {
   std::vector<BlockedCgroup> blocked_cgroups_;
   Pace pace_;
   std::vector<StuckCard> stuck_cards_;
-  std::vector<GpuId> failing_gpus_;  ///< in the quick checks, when the log was last brought up to date
+  std::vector<GpuId> failing_gpus_;  ///< the GPUs that failed the quick checks when the log was last updated
   std::map<pid_t, WatchedProcess> foreign_users_;
   FileVersion foreign_use_version_{};
-  Duration next_card_watch_{};  ///< after one has hung a worker
+  Duration next_card_watch_{};  ///< delays the next watch on the cards after a watch has hung a worker
   bool is_notifying_ = false;
-  std::vector<GpuId> being_cleaned_;  ///< cards
+  std::vector<GpuId> being_cleaned_;  ///< the cards whose local memory is being cleared
   std::vector<std::function<void()>> after_cleaning_;
   unsigned patrols_ = 0;
   bool is_patrolling_ = false;

@@ -19,7 +19,8 @@
 namespace gpuslot {
 namespace {
 
-/// The limits, signals and variables of whoever has started the service must not bear on anyone's job.
+/// Resets what the service has inherited. The limits, signal handling and variables of whoever started the service must
+/// not bear on anyone's job.
 void shed_inheritance(Starter starter) {
   umask(022);
   check(chdir("/"), "chdir");
@@ -45,11 +46,11 @@ void shed_inheritance(Starter starter) {
   check(setrlimit(RLIMIT_NOFILE, &descriptors), "raise the limit of open files");
 }
 
-/// Only the group gpuslot may connect, so the kernel says who is a member.
+/// Makes the service's socket. Only the group gpuslot may connect to it, so the kernel decides who is a member.
 Fd listen_for_members() {
   const group* members = getgrnam(paths::group);
   if (members == nullptr) throw Error("this host has no group gpuslot", "sudo gpuslot setup");
-  // Under another name until it is ready, so that a script may wait for the socket to exist.
+  // The socket has another name until it is ready, so that a script can simply wait for it to exist.
   const std::string draft = fmt::format("{}.new", paths::service_socket);
   const sockaddr_un address = socket_address(draft);
   unlink(draft.c_str());
@@ -80,8 +81,9 @@ Post::Post(bool is_on_demand) : starter_(is_on_demand ? Starter::caller : Starte
   take_lock();
 }
 
-// While root's requests keep coming, each starts another service in the place of one that has given way. So a service
-// that is to replace such a one first takes a claim, at which the others give up.
+// When a service that a request started gives way, root's next request would start another in its place. So a service
+// that is taking over first locks the claim file, and a service that a request has started gives up if it finds the
+// claim locked.
 void Post::take_lock() {
   const auto running_already = [] {
     const auto other = running_service();
@@ -92,7 +94,7 @@ void Post::take_lock() {
   const Fd claim = open_path(paths::service_claim, O_RDWR | O_CREAT, 0600);
   if (takes_over && !lock_within(claim, std::chrono::seconds(2))) throw running_already();
   Fd lock = open_path(paths::service_lock, O_RDWR | O_CREAT, 0600);
-  // The one before may be leaving just now.
+  // The lock is tried several times, since the previous service may be exiting just now.
   for (int tries = 0; !lock_within(lock, tries == 0 ? Duration(0) : Duration(500)); ++tries) {
     const auto other = running_service();
     const bool gives_way = takes_over && (!other || other->is_on_demand);
@@ -110,7 +112,7 @@ void Post::open_for_requests() {
     listener_ = listen_for_members();
     socket_inode_ = version_of(paths::service_socket).inode;
   }
-  // On a full /run the service works without.
+  // If /run is full, the service works without this file.
   attempt("say which process the service is", [&] {
     replace_in_run(paths::service_process, service_process_text({identify(getpid()), starter_ == Starter::caller}));
   });

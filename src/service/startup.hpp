@@ -8,24 +8,25 @@ namespace gpuslot {
 
 /// Who has started the service.
 enum class Starter {
-  person,   ///< it stays until it is stopped, since nobody would start it again for a member
+  person,   ///< the service then stays until it is stopped, since nobody would restart it for a member
   systemd,  ///< through gpuslot.socket
   caller,   ///< a hook or a command of root's that found nothing listening
 };
 
-/// The host's lock and the socket.
+/// Holds the lock that keeps out a second service, and the listening socket.
 class Post {
  public:
-  /// Throws if another service runs, unless that one was started by a caller, and so gives way.
+  /// Takes the lock. Throws if another service is running, unless a caller started that service and it gives way.
   explicit Post(bool is_on_demand);
 
   [[nodiscard]] Starter starter() const { return starter_; }
-  /// It does not block.
+  /// Returns the listening socket, which is non-blocking.
   [[nodiscard]] const Fd& listener() const { return listener_; }
 
-  /// Listens, and says which process the service is. Call it again after somebody has removed files from /run/gpuslot.
+  /// Listens on the socket, and stores which process the service is. Call it again after somebody has removed files
+  /// from /run/gpuslot.
   void open_for_requests();
-  /// Before the service leaves for want of work.
+  /// Removes the socket if a caller started the service. Call it before the service exits for want of work.
   void close_for_requests() const;
 
  private:

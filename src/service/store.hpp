@@ -10,9 +10,10 @@ namespace gpuslot {
 
 class Store {
  public:
-  /// Throws if the file cannot be written, and then leaves it as it was.
+  /// Replaces a file. Throws if the file cannot be written, and then leaves it as it was.
   void put(const std::string& path, const std::string& text);
-  /// For a change that holds whether or not it is stored. If it cannot be, as while /run is full, catch_up does that.
+  /// Replaces a file, for a change that holds whether or not it is stored. If the write fails, as while /run is full,
+  /// catch_up tries it again.
   void put_soon(const std::string& path, std::string text);
   void remove(const std::string& path);
 

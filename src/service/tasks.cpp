@@ -30,7 +30,7 @@
 namespace gpuslot::task {
 namespace {
 
-/// Long enough for a card to fall asleep. Each look starts its wait for that afresh.
+/// A pause long enough for an idle card to fall asleep. Each look at a card restarts the card's wait for sleep.
 constexpr Duration time_to_fall_asleep = std::chrono::seconds(15);
 
 const Inventory& current_inventory() {
@@ -40,8 +40,8 @@ const Inventory& current_inventory() {
   return stored.inventory;
 }
 
-/// The foreign processes that are no obstacle to a request: those that it is for, and those of the other jobs that its
-/// scheduler has put on the same GPUs.
+/// Returns the foreign processes that are no obstacle to a request: the processes that the request is for, and those of
+/// other jobs that its scheduler has put on the same GPUs.
 std::vector<pid_t> own_work_of(const LeaseRequest& request, const Conditions& conditions) {
   const auto& allocation = request.needs.allocation;
   const Lease to_be{.id = request.id, .holder = request.holder};
@@ -57,7 +57,8 @@ std::vector<pid_t> own_work_of(const LeaseRequest& request, const Conditions& co
   return own;
 }
 
-/// This worker's reader, which has only the new records left to read.
+/// Returns this worker's reader of the kernel's log. The reader outlasts a task, so it has only the new records left to
+/// read.
 KernelLog& kernel_news() {
   static KernelLog news;
   return news;
@@ -119,7 +120,7 @@ bool tell(const action::Warn& warning) {
 
 Ruling judge(const action::Judge& order) {
   const Lease& lease = order.lease;
-  // Before the probe, as a neighbour may give its excess back.
+  // The neighbours' memory is read before the probe runs, since a neighbour may free its excess meanwhile.
   std::map<std::string, std::uint64_t> memory;
   if (lease.share && order.failed) {
     attempt("read the memory of a holder's neighbours",
@@ -144,8 +145,13 @@ std::vector<PredecessorsEnd> find_predecessors_ends(const std::vector<Predecesso
     const auto endings = find_endings(ids, uid);
     for (std::size_t index = 0; index < ids.size(); ++index) {
       const Ending ending = endings[index].value_or(Ending{1, "has gone, and the log does not say how it ended"});
-      const std::string failure = ending.is_cancelled ? "was cancelled" : ending.status == 0 ? "" : ending.how;
-      // Down a long chain, each reason would otherwise hold all those before it.
+      std::string failure;
+      if (ending.is_cancelled) {
+        failure = "was cancelled";
+      } else if (ending.status != 0) {
+        failure = ending.how;
+      }
+      // The reason is shortened, since down a long chain of jobs each reason would hold all those before it.
       ends.push_back({{ids[index], uid}, shortened(failure, longest_name), ending.is_lost});
     }
   }
@@ -234,7 +240,7 @@ Answer cancel_foreign(const Inquiry& inquiry) {
   return {end_foreign_process(current_inventory(), inquiry.foreign_process, inquiry.user)};
 }
 
-// Under systemd it needs a unit of its own, since what it mounts must be seen by the whole host.
+// Under systemd, `setup` needs a unit of its own, since the whole host must see what it mounts.
 bool set_up_again(bool through_systemd) {
   const Strings command =
       through_systemd ? Strings{"systemctl", "start", "gpuslot-setup.service"} : Strings{installed_command(), "setup"};

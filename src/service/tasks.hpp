@@ -30,8 +30,8 @@ GPUSLOT_JSON_FIELDS(Warn, lease, text)
 
 namespace task {
 
-/// The GPU whose quick checks a worker is making, or -1. It is in memory that the service shares with its workers, so
-/// that it can tell which card hangs.
+/// Returns the index of the GPU whose quick checks a worker is making, or -1. The value is in memory that the service
+/// shares with its workers, so that the service can tell which card hangs.
 std::atomic<int>& gpu_being_checked();
 
 struct ObserveOrder {
@@ -50,8 +50,8 @@ std::vector<PredecessorsEnd> find_predecessors_ends(const std::vector<Predecesso
 
 struct Measurement {
   Lease lease;
-  HolderWork signs;          ///< of the last look, and in the result of this one
-  bool skips_cards = false;  ///< as they have hung a worker
+  HolderWork signs;          ///< the previous look's signs in the argument, and the new ones in the result
+  bool skips_cards = false;  ///< set because reading the cards has hung a worker
   UseReading reading;
 };
 GPUSLOT_JSON_FIELDS(Measurement, lease, signs, skips_cards, reading)
@@ -62,7 +62,7 @@ enum class Search { drivers, libraries, everything };
 bool patrol(Search search);
 bool end_foreign_spells(bool is_just_now);
 
-/// `stuck` is as in ObserveOrder.
+/// Returns the faults of the leased cards. `stuck` lists the cards whose checks would hang.
 std::vector<CardFault> watch_cards(const std::vector<GpuId>& stuck);
 /// Logs the cards that have begun or ceased to fail the quick checks.
 bool log_cards(const std::vector<GpuId>& stuck);
@@ -70,7 +70,7 @@ bool recover(const std::vector<GpuId>& gpus);
 bool recheck(const std::vector<GpuId>& gpus);
 bool notify(const std::string& notice);
 
-/// What a member has asked for. It first waits out `delay`.
+/// The argument of a task that a member has asked for. A task that examines GPUs first sleeps for `delay`.
 struct Inquiry {
   Duration delay{};
   uid_t user = 0;
@@ -89,7 +89,7 @@ Answer examine(const Inquiry& inquiry);
 Answer check_slot(const Inquiry& inquiry);
 Answer cancel_foreign(const Inquiry& inquiry);
 
-/// Has `setup` run again, after a card has been split another way.
+/// Runs `setup` again, as is needed after a card has been partitioned another way.
 bool set_up_again(bool through_systemd);
 
 }  // namespace task

@@ -22,11 +22,11 @@ namespace gpuslot {
 namespace {
 
 constexpr uid_t nobody_uid = 65534;
-/// Where the members' folders are moved to. Only root may enter it, and it goes with the next boot.
+/// The folder that the members' folders are moved to. Only root may enter it, and it is gone after the next boot.
 const std::string retired = std::string(paths::run) + "/retired";
 
 struct MembersFile {
-  std::string text;  ///< "" if it cannot be read
+  std::string text;  ///< "" if the file cannot be read
   uid_t owner = nobody_uid;
 };
 
@@ -34,12 +34,14 @@ MembersFile read_members_file(const std::string& path) {
   const Fd file(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   if (!file || !S_ISREG(stat_of(file).st_mode)) return {};
   const struct stat status = stat_of(file);
-  // A member may give a second name to any file that they can write, even one of root's.
+  // A member can make a hard link to any file that they can write, even one of root's. So the owner counts only for a
+  // file with one link that nobody else can write.
   const bool is_owners_word = status.st_nlink == 1 && (status.st_mode & 022) == 0;
   return {read_end(file, 0, mebibyte, path), is_owners_word ? status.st_uid : nobody_uid};
 }
 
-/// The same process as our pid namespace knows it. Returns no process if it is in another and cannot be found.
+/// Returns the same process as the service's pid namespace knows it. Returns an empty id if the process is in another
+/// namespace and cannot be found.
 ProcessId in_our_namespace(const ProcessId& id) {
   if (id.pid_namespace == our_namespace("pid")) return id;
   for (const auto& name : list_directory("/proc")) {
@@ -60,17 +62,22 @@ Holder holder_in(const Json& json, uid_t owner) {
   return holder;
 }
 
-/// The list has the main process first and the caller last. Release 0.3 has the monitor of `run` in between.
+/// Reads the processes of a lease in format 1. Its list has the main process first and the caller last. Release 0.3
+/// lists the monitor of `run` between them.
 Processes processes_in(const Json& json) {
   const auto listed = mapped(json.at("processes").get<std::vector<ProcessId>>(), in_our_namespace);
   Processes processes{listed.at(0)};
   if (listed.size() > 1) processes.caller = listed.back();
   const auto watcher = ProcessId::parse(text_member(json, "watcher"));
-  processes.reaper = listed.size() == 3 ? listed[1] : watcher ? in_our_namespace(*watcher) : ProcessId{};
+  if (listed.size() == 3) {
+    processes.reaper = listed[1];
+  } else {
+    processes.reaper = watcher ? in_our_namespace(*watcher) : ProcessId{};
+  }
   return processes;
 }
 
-/// Returns nullopt for one of an earlier boot.
+/// Parses a lease in format 1. Returns nullopt for a lease from an earlier boot.
 std::optional<Lease> parse_format_1(const MembersFile& file) {
   const Json json = parse_stored(file.text, "lease", 1);
   if (is_another_boot(json.at("boot"))) return std::nullopt;
@@ -107,8 +114,9 @@ std::optional<Lease> parse_format_1(const MembersFile& file) {
   return lease;
 }
 
-/// What a file that cannot be read stands for: the cards whose numbers are in its name, or else all, for as long as the
-/// process in that name lives. The name is "lease-PID-RANDOM.NAMESPACE.MONITOR.NUMBER...".
+/// Returns a lease that stands in for a file that cannot be read, going by the file's name, which has the form
+/// "lease-PID-RANDOM.NAMESPACE.MONITOR.NUMBER...". The lease holds the cards with those numbers, or else all cards, for
+/// as long as process PID lives.
 Lease lease_by_name(const std::string& name, const Inventory& inventory) {
   Selection gpus;
   const Strings parts = split(name, '.');
@@ -127,7 +135,8 @@ Lease lease_by_name(const std::string& name, const Inventory& inventory) {
   return lease;
 }
 
-/// The cgroup that the lease names, or that its container is in, if that can be its owner's; or else "".
+/// Returns the cgroup that the lease names, or that its container is in, if that cgroup can belong to the lease's
+/// owner. Returns "" otherwise.
 std::string own_cgroup(const Lease& lease) {
   const Holder& holder = lease.holder;
   if (holder.processes.is_anothers || !host_has_cgroup_v2()) return "";
@@ -137,14 +146,14 @@ std::string own_cgroup(const Lease& lease) {
   }
   if (holder.kind != HolderKind::container || holder.container.size() != 64 || !is_alive(holder.processes.main))
     return "";
-  // Its first process may have moved down, as systemd does.
+  // The container's first process may have moved to a child cgroup, as systemd does.
   const std::string path = cgroup_path_of(holder.processes.main.pid, "");
   const std::size_t id = path.find(holder.container);
   const std::string own = id == std::string::npos ? "" : path.substr(0, path.find('/', id));
   return !own.empty() && is_delegated_to(own, holder.uid) ? own : "";
 }
 
-/// Keeps of the lease's processes and cgroup only what is its owner's, and takes its monitor's place.
+/// Drops the lease's claims to any process or cgroup that is not its owner's, and takes over from the lease's monitor.
 void check_claims(Lease& lease, const Inventory& inventory) {
   Processes& processes = lease.holder.processes;
   const uid_t owner = lease.holder.uid;
@@ -161,13 +170,15 @@ void check_claims(Lease& lease, const Inventory& inventory) {
   if (!lease.cgroup.empty()) {
     const Cgroup cgroup{lease.cgroup, open_path(cgroup_directory(lease.cgroup), O_RDONLY | O_DIRECTORY)};
     lease.cgroup_id = stat_of(cgroup.directory).st_ino;
-    // That it has a fence is only the file's word, and the guard admits what is fenced.
+    // Only the member's file says that the cgroup has a fence, and the guard admits whatever is fenced. So the cgroup
+    // is fenced again.
     const auto fence_again = [&] { fence_holder(cgroup, lease, inventory, nodes_of_excluded_gpus(inventory)); };
     if (lease.isolation == Isolation::fenced && !attempt("fence a lease again", fence_again))
       lease.isolation = Isolation::none;
   }
 
-  // A job's monitor is the parent of its command. Stopped, it leaves the exit status for the service to read.
+  // A job's monitor is the parent of its command. A stopped monitor cannot reap the command, so the service can read
+  // the exit status.
   const bool is_monitor = monitor && read_proc(monitor->pid, "comm") == "gpuslot-monitor";
   if (is_monitor && lease.is_run() && is_alive(processes.main)) monitor->signal(SIGSTOP);
   if (lease.is_run()) return;
@@ -186,7 +197,8 @@ void take_in_lease(const std::string& folder, const std::string& name, const Inv
   replace_in_run(lease_path(lease->id), lease_text(*lease));
 }
 
-/// Its process finds that the lock has gone, and ends with an error.
+/// Logs a waiter of the earlier release as lost. The waiter's process finds that the lock has gone, and ends with an
+/// error.
 void log_lost_waiter(const std::string& path) {
   const MembersFile file = read_members_file(path);
   const Json json = parse_stored(file.text, "waiter", 1);
@@ -197,7 +209,7 @@ void log_lost_waiter(const std::string& path) {
   if (json.at("kind") != "probe") record(event);
 }
 
-/// Puts a new folder of root's in the place of the members' one, with no moment at which there is none.
+/// Swaps a folder that members can write for a new one of root's. The swap is atomic, so the path always exists.
 void retire_folder(const char* path) {
   const std::string aside = retired + "/" + basename(path);
   make_directories(path);
@@ -216,10 +228,10 @@ void close_to_members() {
   if (lock) lock_within(lock, std::chrono::seconds(1));
   for (const char* name : {"/lock", "/fence.sock", "/health.sock", "/setup-wanted"}) unlink((run + name).c_str());
   std::rename((run + "/presences").c_str(), (retired + "/presences").c_str());
-  // A member may have the file open still.
+  // The file is replaced by a copy, since a member may still have it open.
   if (const Fd holders(open(paths::last_holders, O_RDONLY | O_CLOEXEC)); holders)
     replace_in_run(paths::last_holders, read_end(holders, 0, last_holders_size, paths::last_holders));
-  // The leases' folder comes last, as it is the sign that this is still to be done.
+  // The leases' folder comes last, since its old mode is the sign that the upgrade is still to be done.
   for (const char* path : {paths::trespass, paths::queue, paths::leases}) retire_folder(path);
 }
 

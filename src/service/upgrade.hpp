@@ -3,8 +3,8 @@
 
 namespace gpuslot {
 
-/// Under the host's lock: closes every file to members, and takes their leases in, once. Such a file is only its
-/// owner's word, so the lease gets no right that its owner does not have.
+/// Closes every file to members, and converts the leases that they wrote, once. Call it with the service's lock held. A
+/// member could write anything in such a file, so the lease gets no right that its owner does not have.
 void take_in_members_files();
 
 }  // namespace gpuslot

@@ -16,9 +16,9 @@ namespace {
 
 /// How long a card that has hung a worker is left alone. Each new try may leave another process stuck.
 constexpr Duration time_to_shun = std::chrono::minutes(5);
-/// A vendor's library is slow to start.
+/// Only one patrol in this many asks the vendors' libraries, which are slow to start.
 constexpr unsigned patrols_for_each_with_libraries = 6;
-/// With room for the command's own five minutes.
+/// The timeout for recovering one GPU. It leaves room for the five minutes that the recovery command may take.
 constexpr Duration time_for_a_recovery = std::chrono::minutes(10);
 constexpr Lane hosts_slow_lane{Lane::Kind::slow};
 
@@ -32,7 +32,7 @@ Workers::OnFailure log_failure_to(const char* what) {
 
 void Service::carry_out(const action::Measure& measure) {
   const std::string id = measure.lease.id;
-  if (!watches_.contains(id)) return;  // it has ended in the same round
+  if (!watches_.contains(id)) return;  // the lease has ended in the same round
   const auto measured = [this, id](const task::Measurement& now) {
     if (watches_.contains(id)) watches_.at(id).signs = now.signs;
     core().measured(id, now.reading);
@@ -57,9 +57,10 @@ void Service::carry_out(const action::Measure& measure) {
 }
 
 void Service::carry_out(const action::Patrol& /*patrol*/) {
-  if (std::exchange(is_patrolling_, true)) return;
-  const auto search =
-      patrols_++ % patrols_for_each_with_libraries == 0 ? task::Search::libraries : task::Search::drivers;
+  if (is_patrolling_) return;
+  is_patrolling_ = true;
+  const auto search = patrols_ % patrols_for_each_with_libraries == 0 ? task::Search::libraries : task::Search::drivers;
+  ++patrols_;
   workers_.run<task::patrol>(
       {Lane::Kind::watch}, time_for_a_step + time_for_libraries(core_.inventory().gpus), search,
       [this](bool /*is_done*/) { is_patrolling_ = false; },
@@ -69,9 +70,12 @@ void Service::carry_out(const action::Patrol& /*patrol*/) {
       });
 }
 
-// It is in the picks' lane, since a dead card may have the other watchers hang.
+// This task runs in the picks' lane, since a dead card may hang the workers of the watch lane.
 void Service::carry_out(const action::WatchCards& /*watch*/) {
-  if (host_error_ || uptime() < next_card_watch_) return core().watched(std::nullopt);
+  if (host_error_ || uptime() < next_card_watch_) {
+    core().watched(std::nullopt);
+    return;
+  }
   workers_.run<task::watch_cards>(
       {}, time_for_a_step, stuck_cards(), [this](const std::vector<CardFault>& faults) { core().watched(faults); },
       [this](const Error& error) {
@@ -101,7 +105,8 @@ void Service::carry_out(const action::Recheck& recheck) {
 // A worker reads the records. The loop only learns that there are some.
 void Service::follow_kernel_log() {
   kernel_log_ = Fd(open(kernel_log_file, O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  // A container may have none, or something else in its place. Its cards are still watched every few seconds.
+  // In a container the kernel's log may be missing, or be some other file. The cards are then still watched every few
+  // seconds.
   if (!kernel_log_ || stat_of(kernel_log_).st_rdev != makedev(1, 11)) return;
   const auto skip_records = [this] { lseek(kernel_log_.get(), 0, SEEK_END); };
   skip_records();
@@ -125,7 +130,8 @@ std::vector<GpuId> Service::stuck_cards() {
   return mapped(stuck_cards_, std::mem_fn(&StuckCard::card));
 }
 
-// Whoever sets or lifts a mark logs that. A card that fails the quick checks has no mark, and a pick may see it first.
+// Whoever sets or lifts a mark logs the change. A card that fails the quick checks has no mark, and a pick may be the
+// first to see the failure, so it is logged here.
 void Service::note_failing_cards(std::vector<GpuId> failing) {
   if (failing == failing_gpus_) return;
   failing_gpus_ = std::move(failing);
@@ -135,7 +141,8 @@ void Service::note_failing_cards(std::vector<GpuId> failing) {
 
 void Service::follow_foreign_users() {
   const FileVersion version = version_of(paths::foreign_use);
-  if (std::exchange(foreign_use_version_, version) == version) return;
+  if (foreign_use_version_ == version) return;
+  foreign_use_version_ = version;
   const auto log_ends = [this](bool is_just_now) {
     workers_.run<task::end_foreign_spells>({}, time_for_a_step, is_just_now, ignore_result,
                                            log_failure_to("log the end of foreign use"));
@@ -144,11 +151,14 @@ void Service::follow_foreign_users() {
   bool has_one_ended_unseen = false;
   for (const ForeignSpell& spell : read_foreign_spells()) {
     const pid_t pid = spell.user.process.pid;
-    if (foreign_users_.insert(earlier.extract(pid)).inserted) continue;
+    // A process that is watched already keeps its map node, to which its watcher's callback refers.
+    const bool is_watched_already = foreign_users_.insert(earlier.extract(pid)).inserted;
+    if (is_watched_already) continue;
     Liveness liveness = check_liveness(spell.user.process);
     has_one_ended_unseen = has_one_ended_unseen || !liveness.alive;
     if (!liveness.alive || !liveness.pidfd) continue;
-    WatchedProcess& watched = foreign_users_[pid] = {std::move(liveness.pidfd)};
+    foreign_users_[pid] = {std::move(liveness.pidfd)};
+    WatchedProcess& watched = foreign_users_.at(pid);
     watched.watcher = loop_.when_readable(watched.pidfd, [&watched, log_ends] {
       watched.watcher = {};
       log_ends(true);
@@ -157,8 +167,8 @@ void Service::follow_foreign_users() {
   if (has_one_ended_unseen) log_ends(false);
 }
 
-// One at a time, so that the operator hears of a slot's return after its fault. A notice is removed only afterwards, so
-// a service that is killed just then repeats it, and loses none.
+// Notices are delivered one at a time, so that the operator hears of a slot's return after its fault. A notice is
+// removed only after delivery, so a service that is killed just then repeats it, and loses none.
 void Service::deliver_notices() {
   const std::string notice = is_notifying_ ? "" : next_notice();
   if (notice.empty()) return;

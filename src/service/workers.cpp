@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::size_t most_idle_workers = 2;
 
-/// The watch has no more than there are idle workers, so that it costs no fork.
+/// Returns how many of a lane's tasks may run at once. The watch lane is no wider than the number of idle workers that
+/// are kept, so that it costs no fork.
 std::size_t width_of(Lane lane) {
   if (lane.kind == Lane::Kind::watch) return most_idle_workers;
   return lane.kind == Lane::Kind::slow ? 32 : 8;
@@ -22,7 +23,7 @@ std::size_t width_of(Lane lane) {
 int serve_tasks(const Channel& service, pid_t service_pid) {
   become_helper("gpuslot-worker", service.socket());
   while (const auto order = service.receive()) {
-    // For each task anew, since the kernel forgets it when a task takes a user's rights for a moment.
+    // The parent-death signal is set for each task, since the kernel clears it when a task takes on a user's ids.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != service_pid) return 0;
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -46,7 +47,8 @@ void become_helper(const char* name, const Fd& kept) {
 bool Workers::advance() {
   std::vector<std::pair<Task, Error>> failed;
   for (auto worker = workers_.begin(); worker != workers_.end();) {
-    Worker& each = *worker++;
+    Worker& each = *worker;
+    ++worker;  // before dismiss removes `each` from the list
     if (!each.task || uptime() < each.deadline) continue;
     const Error error("it did not finish in " + format_duration(each.task->timeout), Exit::timed_out);
     failed.emplace_back(std::move(*each.task), error);
@@ -117,7 +119,7 @@ void Workers::read_result(Worker& worker) {
   task.value().on_result(answer->at("result"));
 }
 
-// One that is stuck in a driver dies when it can.
+// A worker that is stuck in a driver dies only when the driver lets it, so this does not wait for the worker.
 void Workers::dismiss(Worker& worker) {
   worker.process.signal(SIGKILL);
   workers_.remove_if([&](const Worker& each) { return &each == &worker; });

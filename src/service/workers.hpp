@@ -1,5 +1,6 @@
 // The service's children, which do all that can hang or take long: whatever reads a driver, another process's memory or
-// the disk. One that has finished is kept for the next task, since a fork would cost a job more than the task does.
+// the disk. A worker that has finished is kept for the next task, since a fork would delay a job more than the task
+// does.
 #pragma once
 
 #include <deque>
@@ -16,10 +17,10 @@ namespace gpuslot {
 /// Tasks of one lane wait for each other, and never for those of another.
 struct Lane {
   enum class Kind {
-    host,   ///< for a pick
-    watch,  ///< on the running holders
-    quick,  ///< for a user's lease
-    slow,   ///< a probe, or whatever else that user has asked for
+    host,   ///< looking at the host for a pick
+    watch,  ///< watching the running holders
+    quick,  ///< a short step for one user's lease
+    slow,   ///< a probe, or whatever else one user has asked for
   };
   Kind kind = Kind::host;
   uid_t user = 0;
@@ -32,7 +33,7 @@ class Workers {
 
   explicit Workers(EventLoop& loop) : loop_(loop) {}
 
-  /// Has `task(argument)` called in a child. Exactly one of the callbacks is called later, from the loop.
+  /// Calls `task(argument)` in a worker. Exactly one of the callbacks is called later, from the loop.
   template <auto task, typename Argument, typename OnResult>
   void run(Lane lane, Duration timeout, const Argument& argument, OnResult on_result, OnFailure on_failure) {
     const Function function = [](const Json& json) { return Json(task(json.get<Argument>())); };
@@ -43,7 +44,7 @@ class Workers {
   /// Starts the tasks that may start, and gives up on those whose time has run out. Returns whether any has failed.
   bool advance();
   [[nodiscard]] std::optional<Duration> next_time() const;
-  /// The tasks of this lane that wait or run.
+  /// Returns the number of this lane's tasks that are waiting or running.
   [[nodiscard]] std::size_t load_of(Lane lane) const;
   [[nodiscard]] bool is_idle() const;
 
@@ -75,7 +76,8 @@ class Workers {
   std::list<Worker> workers_;
 };
 
-/// For a child of the service that goes on running its code: gives it a name, and lets go of all that is the service's.
+/// Prepares a child of the service that goes on running the service's code. Names the process, closes the service's
+/// descriptors except `kept`, unblocks all signals, and forbids the child to start a service.
 void become_helper(const char* name, const Fd& kept);
 
 }  // namespace gpuslot
