@@ -20,11 +20,12 @@
 namespace gpuslot {
 namespace {
 
-/// How far past its deadline a request waits for the service's answer, beside the time that the vendors' libraries
+/// How long past its deadline a request waits for the service's answer, on top of the time that the vendors' libraries
 /// may take.
 constexpr Duration answers_grace = std::chrono::seconds(20);
 
-/// A terminal under Ctrl-S would block us while we still seem able to take our turn.
+/// Prints a warning only if that will not block. A terminal that Ctrl-S has stopped would block the waiter, while the
+/// service still took it to be able to take its turn.
 void warn_if_possible(const std::string& text) {
   if (pollfd output{STDERR_FILENO, POLLOUT, 0}; poll(&output, 1, 0) > 0) warn(text);
 }
@@ -35,7 +36,7 @@ Fd pidfd_of(pid_t pid) {
   return pidfd;
 }
 
-/// Whether this value of GPUSLOT_JOB has come from a job. People type only the start of an id.
+/// Returns whether this value of GPUSLOT_JOB was inherited from a job. People type only the start of an id.
 bool is_inherited(const std::string& job, pid_t pid) {
   if (!is_id(job)) return false;
   return !variable_of(pid, slot_variable).empty() || exists(lease_path(job)) || find_endings({job}).at(0);
@@ -83,10 +84,11 @@ class Negotiation {
       throw Error("the gpuslot service has not answered", "restart it", Exit::timed_out);
     if (service_.socket()) return;
     if (!is_queued_) {
-      if (++reconnections_ > 20) throw service_.unreachable();
+      ++reconnections_;
+      if (reconnections_ > 20) throw service_.unreachable();
       service_.connect();
     } else if (!service_.try_to_connect()) {
-      // It keeps its place for as long as it would have waited.
+      // A waiter keeps its place while the service is down, until its own deadline.
       if (!deadline_ || uptime() < *deadline_) return;
       throw Error(service_.unreachable().cause(), service_.unreachable().fix(), Exit::timed_out);
     }
@@ -109,7 +111,7 @@ class Negotiation {
       const int number = static_cast<int>(signal->ssi_signo);
       const std::string why = fmt::format("it got SIG{} while it waited", sigabbrev_np(number));
       service_.send(request::GiveUp{ask_, why, Exit::failed, number});
-      signals_.reset();  // which lets the signal take effect
+      signals_.reset();  // unblocking the signal lets it take effect
       throw LoggedRefusal(why);
     }
     pollfd own{process_.get(), POLLIN, 0};
@@ -120,7 +122,8 @@ class Negotiation {
 
   void handle(const reply::Queued& /*queued*/) {
     ask_.gives_back = false;
-    if (std::exchange(is_queued_, true)) return;
+    if (is_queued_) return;
+    is_queued_ = true;
     if (front_end_.before_waiting) interruptions_ = front_end_.before_waiting();
     for (const ProcessId& id : interruptions_.processes) watched_.push_back(check_liveness(id).pidfd);
     check_interruptions();
@@ -131,7 +134,7 @@ class Negotiation {
 
   void handle(const reply::Ping& /*ping*/) { service_.send(request::Present{}); }
 
-  // The service has logged it, and may send SIGTERM too.
+  // The service has already logged the cancellation, and may also send SIGTERM.
   void handle(const reply::Cancelled& cancelled) {
     const std::string why = "the job was cancelled while it waited, " + with_user_names(cancelled.why);
     if (ask_.kind == HolderKind::job) warn_if_possible(why);
@@ -144,7 +147,10 @@ class Negotiation {
     ask_.gives_back = false;
     if (is_queued_) check_interruptions();
     if (stored_.version != offer.inventory) stored_ = load_stored_inventory();
-    if (stored_.version != offer.inventory) return put_off(NotNow("`setup` has changed the slots meanwhile"));
+    if (stored_.version != offer.inventory) {
+      put_off(NotNow("`setup` has changed the slots meanwhile"));
+      return;
+    }
     Conditions conditions(stored_.inventory.gpus.size());
     for (const reply::GpuChange& change : offer.changes)
       conditions.at(change.gpu) = {.left_its_driver = change.left_its_driver, .host_index = change.host_index};
@@ -160,7 +166,8 @@ class Negotiation {
       const pid_t command = front_end_.before_taking ? front_end_.before_taking(offered_, take) : 0;
       service_.send(take, pidfd_of(command));
     } catch (const NotNow& error) {
-      // One that has not waited has no place to lose, and its caller is still there to be told.
+      // A request that has not waited has no place to lose, and unless it is detached its caller is still there to be
+      // told.
       if (!is_queued_ && !ask_.is_detached) throw;
       put_off(error);
     }
@@ -179,7 +186,7 @@ class Negotiation {
     result_ = std::move(offered_);
   }
 
-  /// The rest are about a lease that this request has given back.
+  /// Ignores all other replies, which are about a lease that this request has given back.
   template <typename Other>
   static void handle(const Other& /*other*/) {}
 
@@ -220,7 +227,8 @@ Acquired acquire(Connection& service, StoredInventory stored, request::Ask ask, 
   return Negotiation(service, std::move(stored), std::move(ask), front_end).run();
 }
 
-// If this is lost with the service, the next one logs the start a minute later, or at the lease's end.
+// If the service dies before it reads this message, the next service logs the start a minute later, or at the lease's
+// end.
 void begin_lease(Connection& service, const Acquired& held, Strings notes) {
   notes.insert(notes.begin(), held.notes.begin(), held.notes.end());
   if (held.is_new) service.send(request::Begin{held.lease.id, std::move(notes)});
@@ -250,8 +258,8 @@ void reclaim_from_leftovers(const Inventory& inventory, const Selection& gpus) {
   if (!is_any_lingering()) return;
   const TableWatch changes;
   Connection().call(request::Reclaim{mapped(gpus, [&](std::size_t gpu) { return inventory.gpus[gpu].id; })});
-  for (const Duration deadline = uptime() + std::chrono::seconds(5); uptime() < deadline && is_any_lingering();)
-    changes.wait_until(deadline);
+  const Duration deadline = uptime() + std::chrono::seconds(5);
+  while (uptime() < deadline && is_any_lingering()) changes.wait_until(deadline);
 }
 
 Lease hold_for_probe(pid_t probe, const std::string& name, const Inventory& inventory, const Selection& gpus,
@@ -263,7 +271,7 @@ Lease hold_for_probe(pid_t probe, const std::string& name, const Inventory& inve
   return lease;
 }
 
-// If this fails, the lease ends with its processes.
+// If the call fails, the lease still ends when its processes do.
 void end_probes_lease(const Lease& lease, bool is_stuck) {
   attempt("give back a probe's lease",
           [&] { Connection().call(request::Finish{.id = lease.id, .has_leftovers = is_stuck}); });

@@ -9,67 +9,70 @@
 namespace gpuslot {
 
 struct Acquired {
-  Inventory inventory;  ///< as it was when the lease was given, with what had changed since `setup`
+  Inventory inventory;  ///< the inventory at the time of the grant, including any changes since `setup`
   Selection gpus;
   Lease lease;
   bool is_new = true;  ///< false if the process already held it
   Strings notes;       ///< for the log
 };
 
-/// What else ends a wait.
+/// The events that end a wait early, besides a signal and the deadline.
 struct Interruptions {
-  std::vector<ProcessId> processes;                        ///< one of these ends
-  std::vector<int> descriptors;                            ///< one of these has input, or hangs up
-  std::string why = "it ended while it waited for a GPU";  ///< if one of those processes has
+  std::vector<ProcessId> processes;  ///< the wait ends when any of these exits
+  std::vector<int> descriptors;      ///< input or a hang-up on any of these leads to FrontEnd::after_input
+  /// The error's text if a process exits.
+  std::string why = "it ended while it waited for a GPU";
 };
 
-/// Thrown by FrontEnd::before_taking if it may work a moment later, as when the user cannot fork.
+/// Thrown by FrontEnd::before_taking for a failure that may pass in a moment, as when the user cannot fork.
 class NotNow : public Error {
  public:
   using Error::Error;
 };
 
-/// Where a request comes from.
+/// Describes the hook or command that makes a request, with its callbacks for each stage.
 struct FrontEnd {
-  /// The holder's process; none for `run`.
+  /// The holder's process, or 0 for `run`.
   pid_t process = 0;
-  /// The process that the request is for, and then its ancestors, whose variables tell its job and its allocation.
-  /// With none, it joins no job.
+  /// The process that the request is for, followed by its ancestors. Their environments name the enclosing job and the
+  /// scheduler's allocation. If the list is empty, the request joins no job.
   std::vector<pid_t> ancestors;
   /// Called once, while the service looks at the request, for work that may save time later.
   std::function<void()> while_asking;
   /// Called once, if the GPUs cannot be had at once. It may throw to give up, and returns what else ends the wait.
   std::function<Interruptions()> before_waiting;
-  /// Called after one of those descriptors has had input. It may throw to give up.
+  /// Called when one of Interruptions::descriptors may have had input. It may throw to give up.
   std::function<void()> after_input;
-  /// Called once it has a place in the queue.
+  /// Called when the request has got a place in the queue.
   std::function<void()> queued;
   /// Called for each offer, with the caller's own signal mask. It fills in how the holder is to be fenced, and returns
   /// the pid of the command for `run`, or else 0. It may throw to give up.
   std::function<pid_t(const Acquired& offered, request::Take& take)> before_taking;
 };
 
-/// A request with a new id. With no `wait`, it waits without limit.
+/// Returns a request with a new id. If `wait` is nullopt, the request waits without limit.
 request::Ask new_request(HolderKind kind, Strings requests, std::optional<Duration> wait);
 
-/// Takes a lease, waiting its turn. It keeps its place while the service is restarted.
+/// Takes a lease, waiting in the queue if need be. The request keeps its place across a restart of the service.
 Acquired acquire(Connection& service, StoredInventory stored, request::Ask ask, const FrontEnd& front_end);
 
-/// The holder starts now, which the service logs with these notes.
+/// Tells the service that the holder is starting. The service logs the start with these notes.
 void begin_lease(Connection& service, const Acquired& held, Strings notes = {});
 
-/// After an error at any point of a request: has the refusal logged, and gives back what the request has got.
-/// It never throws.
+/// Has a refusal logged after an error at any point of a request, and gives back whatever the request has got. Never
+/// throws.
 void give_up(Connection& service, const request::Ask& ask, const std::exception& error);
 
-/// For root: has leftovers that do not use these GPUs give them up, and waits a few seconds for that.
+/// Makes leftover processes give up these GPUs if they do not use them, and waits a few seconds for their leases to
+/// end. Only root may call it.
 void reclaim_from_leftovers(const Inventory& inventory, const Selection& gpus);
 
-/// For root: a lease with no wait for a probe's process, on these GPUs. They are those of the lease `inside`, or else
-/// nobody may hold them.
+/// Takes a lease on these GPUs for a probe's process, without waiting. The GPUs must be those of the lease `inside`, or
+/// have no holder if `inside` is empty. Only root may call it.
 Lease hold_for_probe(pid_t probe, const std::string& name, const Inventory& inventory, const Selection& gpus,
                      const std::string& inside = "");
-/// Gives back a probe's lease. One that is stuck in the kernel keeps it for as long as it lives. It never throws.
+/// Gives back a probe's lease. A probe that is stuck in the kernel keeps the lease for as long as it lives. Never
+/// throws.
 void end_probes_lease(const Lease& lease, bool is_stuck = false);
 
 }  // namespace gpuslot

@@ -15,11 +15,11 @@
 namespace gpuslot {
 namespace {
 
-/// For a service whose backlog is full, or that systemd has yet to start.
+/// How long a client waits for a service whose backlog is full, or that systemd has yet to start.
 constexpr Duration time_to_send = std::chrono::seconds(20);
 constexpr Duration between_starts = std::chrono::seconds(1);
 
-/// The others are for a waiter or a holder, and can come at any time.
+/// Returns whether the reply answers a call. All other replies are for a waiter or a holder, and can come at any time.
 bool is_answer(const Reply& reply) {
   return std::holds_alternative<reply::Done>(reply) || std::holds_alternative<reply::Ended>(reply) ||
          std::holds_alternative<reply::Found>(reply) || std::holds_alternative<reply::Findings>(reply);
@@ -50,7 +50,8 @@ bool Connection::try_to_connect() {
 }
 
 void Connection::connect() {
-  for (const Duration deadline = uptime() + time_for_restart; !try_to_connect();) {
+  const Duration deadline = uptime() + time_for_restart;
+  while (!try_to_connect()) {
     if (!exists(paths::leases)) throw Error("this host is not set up", "sudo gpuslot setup");
     if (uptime() >= deadline) throw unreachable();
     poll(nullptr, 0, static_cast<int>(pause_before_next_try().count()));
@@ -72,7 +73,7 @@ bool Connection::send(const Request& request, const Fd& process) {
   if (text.size() > largest_request)
     throw Error(fmt::format("the request is larger than the limit of {} KiB", largest_request >> 10), Exit::usage);
   if (is_debugging()) debug("to the service: " + std::string(trim(text)));
-  // After a failure it stays open, as the service may have said why before it closed its end.
+  // The socket stays open after a failed send, because the service may have sent a reason before it closed its end.
   return socket_ && send_packet(socket_, text, process);
 }
 
@@ -100,7 +101,8 @@ Reply Connection::call(const Request& request, const Fd& process, Duration timeo
   while (uptime() < deadline) {
     connect();
     send(request, process);
-    for (pollfd entry{socket_.get(), POLLIN, 0}; socket_ && uptime() < deadline;) {
+    pollfd entry{socket_.get(), POLLIN, 0};
+    while (socket_ && uptime() < deadline) {
       poll(&entry, 1, poll_timeout(deadline));
       const auto reply = receive();
       if (reply && is_answer(*reply)) return *reply;
@@ -117,9 +119,11 @@ void sync_with_service(bool looks_for_foreign_use) {
       has_holders || looks_for_foreign_use || exists(paths::foreign_use) || !list_directory(paths::notices).empty();
   const bool is_running = running_service().has_value();
   const bool is_member = access_error(paths::service_socket) != EACCES;
-  // A report that is run every few seconds must not start the service again each time that it has left.
+  // A report that is run every few seconds must not restart the service each time that the service has exited.
   const bool would_start = may_start_service() || (host_has_systemd() && exists(paths::service_socket));
-  if (is_running ? !is_member : would_start && !(is_member ? has_work : has_holders)) return;
+  const bool is_needed = is_member ? has_work : has_holders;
+  if (is_running && !is_member) return;
+  if (!is_running && would_start && !is_needed) return;
   try {
     Connection service;
     if (!is_member) throw Error("the gpuslot service is not running", service_fix());

@@ -17,25 +17,26 @@ class LoggedRefusal : public Error {
 
 class Connection {
  public:
-  /// Tries once, unless it is connected. For root, that starts the service if nothing listens.
-  /// Throws if this user may not use the service.
+  /// Tries once to connect, and returns whether there is a connection. If nothing listens and the caller is root, this
+  /// also starts the service. Throws if this user may not use the service.
   bool try_to_connect();
-  /// Tries for time_for_restart, and then throws with the fix.
+  /// Tries to connect for time_for_restart, and then throws an Error that names the fix.
   void connect();
-  /// Why the last try has failed, with the fix.
+  /// Returns an Error that says why the last try to connect failed, and names the fix.
   [[nodiscard]] Error unreachable() const;
-  /// How long to wait before the next try. That grows, since a thousand waiters may be trying.
+  /// Returns how long to wait before the next try to connect. The pause grows, since a thousand waiters may be trying.
   [[nodiscard]] Duration pause_before_next_try() const;
 
-  /// None while it is not connected.
+  /// Returns the socket, which is empty while there is no connection.
   [[nodiscard]] const Fd& socket() const { return socket_; }
 
   /// Returns false if the connection is lost.
   bool send(const Request& request, const Fd& process = {});
-  /// Does not wait. Returns nullopt if nothing has come, or the connection is lost. Throws a Failure as an Error.
+  /// Reads one reply without waiting. Returns nullopt if none has come, or if the connection is lost. Throws a
+  /// reply::Failure as an Error.
   std::optional<Reply> receive();
 
-  /// Sends a request, again after a restart, and returns its answer. Throws if that takes longer than the timeout.
+  /// Sends a request and returns its answer. Sends it again if the service restarts, and throws after the timeout.
   Reply call(const Request& request, const Fd& process = {}, Duration timeout = std::chrono::seconds(30));
 
  private:
@@ -45,10 +46,11 @@ class Connection {
   std::optional<Duration> started_service_;
 };
 
-/// For a report, before it reads the service's files: has the service catch up, if it has anything to do.
-/// Warns if it cannot be reached.
+/// Makes the service catch up, if it has anything to do. A report calls this before it reads the service's files. Warns
+/// if the service cannot be reached.
 void sync_with_service(bool looks_for_foreign_use = false);
-/// For a command of root's that may have left work for the service in its files.
+/// Starts the service if it is not running and has work. Root's commands call this when they may have left work in the
+/// service's files.
 void start_service_if_needed();
 
 }  // namespace gpuslot

@@ -9,7 +9,8 @@
 
 namespace gpuslot {
 
-/// While it lives, holds back the signals by which people end a waiter, so that the waiter can first log its end.
+/// Blocks the signals by which people end a waiter, for as long as the object lives, so that the waiter can first have
+/// its end logged.
 class FatalSignals {
  public:
   FatalSignals();
@@ -17,9 +18,10 @@ class FatalSignals {
   FatalSignals& operator=(const FatalSignals&) = delete;
   ~FatalSignals();
 
-  /// Readable once one has come.
+  /// Returns a descriptor that becomes readable when one of the blocked signals arrives.
   [[nodiscard]] int descriptor() const { return signals_.get(); }
-  /// One that has come. It still takes effect when this is destroyed.
+  /// Returns a signal that has arrived, if any. The signal stays pending, and takes effect when this object is
+  /// destroyed.
   [[nodiscard]] std::optional<signalfd_siginfo> peek() const;
 
  private:

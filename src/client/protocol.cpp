@@ -3,7 +3,7 @@
 #include "leases/file_format.hpp"
 #include "sys/json_fields.hpp"
 
-/// For a message with no fields.
+/// Defines the JSON conversions of a message that has no fields.
 #define GPUSLOT_EMPTY_JSON(Type)                                                    \
   inline void to_json(Json& json, const Type& /*value*/) { json = Json::object(); } \
   inline void from_json(const Json& /*json*/, Type& /*value*/) {} /* NOLINT(bugprone-macro-parentheses) */
@@ -59,7 +59,8 @@ namespace {
 
 constexpr std::size_t most_values_in_a_request = 4096;
 
-/// In the order of the variants. A job may outlast an upgrade, so a name never comes to mean something else.
+/// The names of the message types, in the order of the variants Request and Reply. A job may outlast an upgrade, so a
+/// name must never change its meaning.
 constexpr std::array request_names{"ask",     "take",       "put-off", "present",         "begin",
                                    "give-up", "attach",     "finish",  "await-container", "find-jobs",
                                    "examine", "check-slot", "hold",    "cancel",          "cancel-foreign",

@@ -1,5 +1,5 @@
-// What the hooks and the commands say to the service, and what it answers: one packet of JSON for each message.
-// A process goes with a request as a pidfd. No request names a path.
+// The requests that the hooks and the commands send to the service, and its replies. Each message is one packet of
+// JSON. A request that is about a process passes a pidfd with its packet. No request names a path.
 #pragma once
 
 #include <variant>
@@ -12,36 +12,36 @@ namespace gpuslot {
 
 constexpr std::size_t largest_request = std::size_t{64} << 10;
 constexpr std::size_t largest_reply = mebibyte;
-/// For a job's name and its program.
+/// The limit in bytes on a job's name and on the name of its program.
 constexpr std::size_t longest_name = 256;
 
-/// For `cancel` and `drain`.
+/// Throws if the reason given to `cancel` or `drain` is too long.
 inline void require_short_reason(const std::string& reason) {
   if (reason.size() > longest_name)
     throw Error(fmt::format("the reason is longer than the limit of {} bytes", longest_name), "shorten it",
                 Exit::usage);
 }
 
-/// What is to be found out about a holder's GPUs.
+/// How thoroughly a holder's GPUs are examined, and on what occasion.
 enum class Examination {
   look,     ///< the quick checks and the kernel's log
-  after,    ///< those and the probe, after work that has failed
-  before,   ///< the same, before it
-  routine,  ///< as `after`, for work that has passed
+  after,    ///< `look` and the probe, after work that has failed
+  before,   ///< `look` and the probe, before the work starts
+  routine,  ///< `look` and the probe, after work that has passed
 };
 
 /// Whether a holder is to be fenced.
 enum class FenceWish {
-  usual,   ///< a job as the configuration says, and a container if it can be
-  insist,  ///< it is refused otherwise
+  usual,   ///< fence a job if the configuration says so, and a container if possible
+  insist,  ///< refuse the holder if it cannot be fenced
   none,
-  by_scheduler,  ///< its scheduler hides every other GPU already
+  by_scheduler,  ///< the holder's scheduler already hides every other GPU
 };
 
 namespace request {
 
-/// Asks for GPUs. It comes with the holder's process, but for `run`, whose command has none yet.
-/// Answered by Queued and News, and then by Offer or Failure. A client that has lost its connection sends it again.
+/// Asks for GPUs. The packet carries the holder's process, except from `run`, whose command may not exist yet. Answered
+/// by Queued and News, and then by Offer or Failure. A client that has lost its connection sends the Ask again.
 struct Ask {
   std::string id;
   HolderKind kind = HolderKind::job;
@@ -60,71 +60,74 @@ struct Ask {
   std::optional<Duration> idle_limit;
   bool exclusive = false;
   bool standby = false;
-  bool may_join = false;                ///< a job around it
-  std::string named_job;                ///< by a container's annotation
-  std::string inherited_job;            ///< by GPUSLOT_JOB
-  bool job_may_have_ended = false;      ///< that id is inherited, and not typed
+  bool may_join = false;                ///< the request may share the GPUs of an enclosing job
+  std::string named_job;                ///< the job that a container's annotation names
+  std::string inherited_job;            ///< the job that GPUSLOT_JOB names
+  bool job_may_have_ended = false;      ///< `inherited_job` came from a job, and was not typed by the user
   std::optional<ProcessId> supervisor;  ///< see Processes::supervisor
   std::optional<Selectors> selectors;
   std::optional<int> fault_code;
   bool may_requeue = false;
-  std::string follows;  ///< the id of the lease after whose failure it asks again
+  std::string follows;  ///< for a requeued job, the id of the lease that failed
   bool is_detached = false;
   bool only_watches = false;
   bool wants_news = false;
-  bool gives_back = false;  ///< the lease that it has just got has a faulty GPU; it keeps its place
+  /// The lease that the client has just got has a faulty GPU. The client gives it back, and keeps its place in the
+  /// queue.
+  bool gives_back = false;
   std::uint64_t vram = 0;
   std::vector<Predecessor> after;
   bool goes_first = false;
 };
 
-/// Takes up an offer. For `run` it comes with the command's process. Answered by Taken or Failure; or if the offer no
-/// longer holds, by a later Offer.
+/// Takes up an offer. From `run`, the packet carries the command's process. Answered by Taken or Failure, or by a later
+/// Offer if this offer no longer holds.
 struct Take {
   unsigned offer = 0;
   FenceWish fence = FenceWish::usual;
-  std::vector<Node> kept_nodes;  ///< of excluded GPUs, which a container was given by hand
+  std::vector<Node> kept_nodes;  ///< the nodes of excluded GPUs that a container was given by hand
   bool is_testbed = false;
 };
-/// The offer cannot be taken up just now.
+/// Says that the client cannot take up the offer just now.
 struct PutOff {
   std::string why;
 };
 /// Answers a Ping.
 struct Present {};
 
-/// The holder starts. It has no answer.
+/// Says that the holder is starting. The service sends no answer.
 struct Begin {
   std::string id;
   Strings notes;
 };
-/// The request ends here, and the log is to say why. Answered by Done or Ended.
+/// Abandons a request, and has the service log why. Answered by Done or Ended, but not at all if `signal` is set.
 struct GiveUp {
   Ask asked;
   std::string why;
   Exit code = Exit::failed;
-  int signal = 0;  ///< that has ended its wait
+  int signal = 0;  ///< the signal that ended the client's wait, or 0
 };
-/// `run` has connected again, and wants its warnings. It has no answer.
+/// Says that `run` has connected again, and wants the warnings about its lease. The service sends no answer.
 struct Attach {
   std::string id;
 };
-/// The command of `run` has ended, or a lease is given back. Answered by Ended.
+/// Says that the command of `run` has ended, or gives a lease back. Answered by Ended.
 struct Finish {
   std::string id;
   std::optional<int> exit_code;
-  bool has_leftovers = false;  ///< for a probe: it is stuck, and keeps the lease for as long as it lives
-  bool was_cut_off = false;    ///< see Core::finish
+  /// For a probe, this means that the probe is stuck, and keeps the lease for as long as it lives.
+  bool has_leftovers = false;
+  bool was_cut_off = false;  ///< see Core::finish
 };
-/// For poststop. Answered by Done or Ended.
+/// Waits for the end of a container's lease. The poststop hook sends it. Answered by Done or Ended.
 struct AwaitContainer {
   std::string container;
   std::string starting_lease;
 };
 
-/// Which jobs have the process that it comes with as their main one? Answered by Found.
+/// Finds the jobs whose main process is the process that the packet carries. Answered by Found.
 struct FindJobs {};
-/// Answered by Findings.
+/// Examines the GPUs of a lease that is still held. Answered by Findings.
 struct Examine {
   std::string id;
   bool is_before = false;
@@ -134,8 +137,8 @@ struct Examine {
 struct CheckSlot {
   std::string slot;
 };
-/// For root: a lease with no wait for the probe that it comes with, inside another lease or on GPUs that nobody holds.
-/// Answered by Done.
+/// Takes a lease, without waiting, for the probe whose process the packet carries. The lease is inside another lease,
+/// or on GPUs that nobody holds. Only root may send it. Answered by Done.
 struct Hold {
   std::string id;
   std::string name;
@@ -143,7 +146,7 @@ struct Hold {
   std::string inside;
 };
 
-/// Ends holders and waiters. Answered by Done, once that has begun.
+/// Ends holders and waiters. Answered by Done, once the service has begun to end them.
 struct Cancel {
   Strings ids;
   std::string reason;
@@ -153,23 +156,26 @@ struct Change {
   std::string id;
   bool goes_first = false;
   std::optional<Duration> time_limit;
-  bool adds_time = false;  ///< to its present limit
+  bool adds_time = false;  ///< `time_limit` is added to the present limit
 };
-/// Ends the process that it comes with, if that uses a GPU with no lease. Answered by Done, with no text if it does
-/// not.
+/// Ends the process that the packet carries, if that process uses a GPU with no lease. Answered by Done, whose text is
+/// empty if the process uses no GPU in that way.
 struct CancelForeign {};
-/// Moves the process that asks out of the cgroups of its user's jobs, to where those were started. Answered by Done.
+/// Moves the client out of the cgroups of its user's jobs, to where those jobs were started. Answered by Done.
 struct StepOut {
-  bool is_in_schedulers_job = false;  ///< it then stays in a job inside which the scheduler itself runs
+  /// If set, the client stays in any job inside which the scheduler itself runs.
+  bool is_in_schedulers_job = false;
 };
-/// For root: leftovers that do not use these GPUs give them up. Answered by Done, once that has begun.
+/// Makes leftover processes give up these GPUs, if they keep a lease on them without using them. Only root may send it.
+/// Answered by Done, once the service has begun on that.
 struct Reclaim {
   std::vector<GpuId> gpus;
 };
-/// Answered by Done, once the service has dealt with all that came before.
+/// Waits for the service to catch up. Answered by Done, once the service has dealt with all earlier events.
 struct Sync {
   bool looks_for_foreign_use = false;
-  bool wants_setup = false;  ///< the host has changed in a way that `setup` may mend; it runs at most once a second
+  /// The host has changed in a way that `setup` may mend. The service runs `setup` at most once a second.
+  bool wants_setup = false;
 };
 
 }  // namespace request
@@ -194,10 +200,11 @@ struct GpuChange {
 };
 struct Offer {
   unsigned number = 0;
-  bool is_final = false;  ///< there is nothing to take: the process has this lease already, or only watches
+  /// The client sends no Take, because its process has this lease already or it only watches.
+  bool is_final = false;
   Lease lease;
   Selection gpus;
-  FileVersion inventory;  ///< in which `gpus` are positions
+  FileVersion inventory;  ///< the version of the inventory that `gpus` indexes
   std::vector<GpuChange> changes;
 };
 struct Taken {
@@ -206,7 +213,7 @@ struct Taken {
   Strings notes;     ///< for the log
   Strings warnings;  ///< for the holder
 };
-/// The waiter is passed over until it answers.
+/// Asks a waiter to answer with Present. The waiter is passed over until it does.
 struct Ping {};
 struct Cancelled {
   std::string why;  ///< "by ann: the fan", "as job 3f2a91c0 was lost"
@@ -240,11 +247,11 @@ using Reply = std::variant<reply::Queued, reply::News, reply::Offer, reply::Take
 
 std::string request_text(const Request& request);
 std::string reply_text(const Reply& reply);
-/// Each throws an Error on anything malformed.
+/// Both parsers throw an Error if the text is malformed.
 Request parse_request(std::string_view text);
 Reply parse_reply(std::string_view text);
 
-/// The name of its type, for messages.
+/// Returns the name of the request's type, for use in messages.
 const char* name_of(const Request& request);
 
 void to_json(Json& json, const Ruling& value);

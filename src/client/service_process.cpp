@@ -18,7 +18,8 @@ namespace {
 constexpr int service_process_format = 1;
 bool is_start_forbidden = false;
 
-/// The service must not end with its starter's cgroup, nor stay behind that one's fence.
+/// Makes and opens a cgroup for the service, which must neither end with its starter's cgroup nor stay behind its
+/// starter's fence. Returns an empty Fd where jobs cannot have cgroups.
 Fd cgroup_for_service() {
   if (!jobs_can_have_cgroups()) return {};
   const std::string directory = cgroup_directory("/gpuslot-service");
@@ -32,7 +33,8 @@ int become_service(const Channel& starter) {
   const Fd output(
       open(paths::service_output, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (is_long ? O_TRUNC : 0), 0600));
   setsid();
-  if (check(fork(), "fork") != 0) return 0;  // so that it is nobody's child
+  // The second fork keeps the service from being a child of its starter.
+  if (check(fork(), "fork") != 0) return 0;
   starter.keep_only_this(output.get());
   execute({program, on_demand_flag});
 }
@@ -66,7 +68,7 @@ void start_service() {
   const Fd cgroup = attempt("make a cgroup for the service", cgroup_for_service).value_or(Fd());
   auto starter = attempt("start the service in its cgroup", [&] { return fork_child(become_service, cgroup); });
   if (!starter) starter = fork_child(become_service);
-  std::ignore = starter->channel.receive();  // which throws what has gone wrong there
+  std::ignore = starter->channel.receive();  // this throws any error from the child
   waitpid(starter->pid, nullptr, 0);
 }
 
