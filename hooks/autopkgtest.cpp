@@ -8,7 +8,7 @@
 namespace gpuslot {
 namespace {
 
-/// The name of the script that a process runs, which comes after its interpreter and that one's options.
+/// Returns the name of the script that a command line runs, skipping a Python interpreter and its options.
 std::string script_name(const Strings& words) {
   if (words.empty()) return "";
   if (!basename(words[0]).starts_with("python")) return basename(words[0]);
@@ -17,7 +17,7 @@ std::string script_name(const Strings& words) {
   return script == words.end() ? "" : basename(*script);
 }
 
-/// autopkgtest takes "@FILE" for the lines of that file.
+/// Replaces each "@FILE" among the arguments with the lines of that file, as autopkgtest does.
 Strings with_files_read(const Strings& words, pid_t pid, int depth = 0) {
   Strings all;
   for (const auto& word : words) {
@@ -43,7 +43,10 @@ Variables autopkgtest_variables(const Strings& arguments) {
     const std::size_t end = word->find('=');
     const std::string option = word->substr(0, end);
     if (option != "--env" && option != "--en") continue;
-    if (end == std::string::npos && ++word == arguments.end()) break;
+    if (end == std::string::npos) {  // the value is the next argument
+      ++word;
+      if (word == arguments.end()) break;
+    }
     const std::string entry = end == std::string::npos ? *word : word->substr(end + 1);
     if (const std::size_t equals = entry.find('='); equals != std::string::npos)
       variables[entry.substr(0, equals)] = entry.substr(equals + 1);

@@ -32,7 +32,8 @@ void unmount(const Fd& directory, const std::string& name) {
   check(umount2(name.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW), "unmount the container's", name);
 }
 
-/// Directories are left: they hold no access, and may be the container's working directory.
+/// Removes an entry, unmounting it first if need be. A directory is left in place, since it gives no access to a GPU
+/// and may be the container's working directory.
 void remove_entry(const Fd& directory, const std::string& name) {
   while (unlinkat(directory.get(), name.c_str(), 0) < 0 && errno != ENOENT && errno != EISDIR) {
     if (errno != EBUSY) fail_errno("remove the container's", name);
@@ -40,7 +41,8 @@ void remove_entry(const Fd& directory, const std::string& name) {
   }
 }
 
-/// A directory in the container's own /dev. One that is mounted from the host is unmounted, never changed.
+/// Opens a directory in the container's own /dev, making it if need be. A directory that is mounted from the host is
+/// unmounted, and never changed.
 Fd own_directory(const Fd& dev, const std::string& name) {
   while (true) {
     if (mkdirat(dev.get(), name.c_str(), 0755) < 0 && errno != EEXIST) fail_errno("make the container's", name);
@@ -50,8 +52,9 @@ Fd own_directory(const Fd& dev, const std::string& name) {
   }
 }
 
-/// Hides all that is in a directory under an empty one, and returns that. Under a rootless runtime each node is a
-/// mount, and the kernel takes a grace period to remove each. What is hidden is behind the fence as well.
+/// Mounts an empty directory over this one, and returns the empty one. That is faster than removing the entries: under
+/// a rootless runtime each node is a mount, and the kernel takes a grace period to remove each. The hidden nodes are
+/// behind the fence as well.
 Fd cover(const Fd& directory) {
   constexpr const char* name = ".gpuslot";
   check(mkdirat(directory.get(), name, 0755), "make the container's", name);
@@ -140,7 +143,7 @@ void fill(const DevContents& contents, const std::string& host_mounts) {
   write_all(file.get(), contents.variables, paths::container_variables);
 }
 
-/// Whether a mount that is made below this directory would show outside the container too.
+/// Returns whether a mount that is made below this directory would show outside the container too.
 bool passes_mounts_on(const Fd& directory, const Fd& proc) {
   struct statx status {};
   check(statx(directory.get(), "", AT_EMPTY_PATH, STATX_MNT_ID, &status), "statx");
@@ -151,8 +154,8 @@ bool passes_mounts_on(const Fd& directory, const Fd& proc) {
   return true;
 }
 
-/// For a container that has the host's /dev, as in toolbox. Its nodes belong to groups that the container does not
-/// have.
+/// Mounts the twins over the GPU nodes of a container that has the host's /dev, as in toolbox. The host's nodes belong
+/// to groups that the container does not have.
 void cover_hosts_nodes(const DevContents& contents, const Fd& proc) {
   const std::string fix = "leave out the volume at /dev, or give it as --volume /dev:/dev:rslave";
   for (const Node& node : contents.nodes) {
@@ -178,7 +181,8 @@ int run_child(const ProcessId& container, const Channel& parent) {
   if (!pidfd) throw Error("the container ended before it started");
   const std::string host_mounts = read_file("/proc/self/mountinfo", 64 * mebibyte).value_or("");
   const Fd proc = open_path("/proc/self", O_PATH | O_DIRECTORY);
-  // Under podman we are root in a user namespace above the container's. A bare rootless runtime has none.
+  // Under podman the hook is root in a user namespace above the container's. A bare rootless runtime has no such
+  // namespace, so there the hook must enter the container's.
   const int namespaces = CLONE_NEWNS | (geteuid() == 0 ? 0 : CLONE_NEWUSER);
   umask(0);
   restrict_system_calls({"fchdir",  "fstat",     "fstat64",    "getdents64", "lseek",      "_llseek",
@@ -189,8 +193,13 @@ int run_child(const ProcessId& container, const Channel& parent) {
   if (!orders) return 0;
   const DevContents contents = orders->get<DevContents>();
   check(setns(pidfd.get(), namespaces), "enter the container's mount namespace");
-  contents.own_dev ? fill(contents, host_mounts) : cover_hosts_nodes(contents, proc);
-  parent.send({{"done", true}});  // well before the kernel has finished ending us
+  if (contents.own_dev) {
+    fill(contents, host_mounts);
+  } else {
+    cover_hosts_nodes(contents, proc);
+  }
+  // This message reaches the parent well before the kernel has finished ending this process.
+  parent.send({{"done", true}});
   return 0;
 }
 

@@ -14,19 +14,21 @@ struct DevContents {
   std::vector<Node> other_nodes;  ///< to be taken out, along with anything else in the directories of GPU nodes
   std::vector<Link> links;
   std::string variables;
-  bool use_twins = true;  ///< false where we can make nodes that work, which are then the container's own
-  bool own_dev =
-      true;  ///< false for the host's /dev, in which nothing may change; the twins are mounted over its nodes
+  /// False where the hook can make working nodes itself, which are then the container's own.
+  bool use_twins = true;
+  /// False if the container has the host's /dev, where nothing may change. The twins are then mounted over its nodes.
+  bool own_dev = true;
 };
 
-/// Makes a container's /dev so, in a child process that enters its mount namespace under seccomp.
-/// Loading the filter is the slowest step of the hook, so the child does that while the caller takes the lease.
+/// Gives a container's /dev its contents, from a child process that enters the container's mount namespace under
+/// seccomp. Loading the seccomp filter is the hook's slowest step, so the child does that while the caller takes the
+/// lease.
 class DevFiller {
  public:
-  /// The child ends by itself if it is never told what to do.
+  /// Forks the child, which exits by itself if start() is never called.
   explicit DevFiller(const ProcessId& container);
   void start(const DevContents& contents) const;
-  /// Throws what went wrong in the child.
+  /// Waits until the child has filled /dev, and throws any error from the child.
   void finish() const;
 
  private:

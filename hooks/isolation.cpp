@@ -11,7 +11,7 @@
 namespace gpuslot {
 
 bool needs_fence(const Inventory& inventory, const Selection& gpus, const ContainerConfig& config, bool rootful) {
-  if (inventory.settings.deny_unleased) return true;  // the fence is what admits it
+  if (inventory.settings.deny_unleased) return true;  // the guard admits only a fenced container
   if (inventory.settings.isolation != Isolation::fenced) return false;
   // Partitions may have their card's node in common.
   const std::vector<Node> own = container_nodes(inventory, gpus);
@@ -28,7 +28,8 @@ bool needs_fence(const Inventory& inventory, const Selection& gpus, const Contai
 }
 
 bool will_need_fence(const Inventory& inventory, const Strings& requests, const ContainerConfig& config, bool rootful) {
-  // One that fails here may still be met inside a job, or else is about to be refused for the better reason.
+  // A request that fails here may still be met inside a job. Otherwise the service is about to refuse it, with a better
+  // reason.
   const auto demand = if_possible([&] { return resolve(inventory, requests); });
   const auto gpus = demand ? pick(inventory, idle_capacities(inventory), *demand) : std::nullopt;
   return gpus && needs_fence(inventory, *gpus, config, rootful);
@@ -38,7 +39,7 @@ void require_selectors(const Inventory& inventory, const Selection& gpus, const 
   Strings needed;
   for (const std::size_t index : gpus) {
     const Gpu& gpu = inventory.gpus[index];
-    if (!are_peers(gpu, gpu)) continue;  // it is not given the nodes of other GPUs
+    if (!are_peers(gpu, gpu)) continue;  // a container with this GPU is not given the nodes of other GPUs
     for (const auto& name : vendor_of(gpu).reserved) add_once(needed, name);
   }
   for (const auto& [name, value] : selector_variables(inventory, gpus, Reach::cooperative)) {

@@ -1,4 +1,4 @@
-// Whether a container can be given some GPUs safely. Decisions only.
+// Decides whether a container can be given some GPUs safely. Nothing here changes the container.
 #pragma once
 
 #include "hooks/oci.hpp"
@@ -6,14 +6,16 @@
 
 namespace gpuslot {
 
-/// Whether, with no fence, the container could reach another GPU, or its runtime would fail on one that it cannot open.
-/// Under `unleased: deny` it could reach none at all.
+/// Returns whether the container needs a fence. It does if it could otherwise reach another GPU, or if its compute
+/// runtime would fail on a GPU that it cannot open. It always does under `unleased: deny`, where it could otherwise
+/// reach no GPU at all.
 bool needs_fence(const Inventory& inventory, const Selection& gpus, const ContainerConfig& config, bool rootful);
 
-/// As needs_fence, for a request that has no GPUs yet.
+/// Predicts needs_fence for a request that has no GPUs yet, from the GPUs that it would get on an idle host.
 bool will_need_fence(const Inventory& inventory, const Strings& requests, const ContainerConfig& config, bool rootful);
 
-/// In a cooperative container only the variables choose the GPU. Throws unless its first process has the right ones.
+/// Throws unless the container's first process has the variables that select these GPUs. Under cooperative isolation,
+/// only those variables choose the GPU.
 void require_selectors(const Inventory& inventory, const Selection& gpus, const ContainerConfig& config);
 
 }  // namespace gpuslot

@@ -20,7 +20,7 @@ void require_libraries(const Inventory& inventory, const Selection& gpus) {
     const Gpu& gpu = inventory.gpus[index];
     const auto obstacle = container_obstacle(LiveFiles(), gpu);
     if (!obstacle) continue;
-    // `setup` has not seen this yet, and may be able to mend it.
+    // `setup` has not recorded this mismatch yet, and may be able to mend it.
     if (gpu.driver_files->mismatch.empty())
       attempt("ask for `setup`", [] { Connection().call(request::Sync{.wants_setup = true}, {}, time_for_restart); });
     throw Error(fmt::format("a container could not use {}, as {}", inventory.describe({index}), obstacle->what),
@@ -42,7 +42,7 @@ void drop_lost_libraries(Json& config, const Inventory& inventory) {
     if (!gpu.driver_files || contains(seen, gpu.vendor)) continue;
     seen.push_back(gpu.vendor);
     if (!lacks_libraries(gpu)) continue;
-    // podman has made sure of the sources of the container's own volumes.
+    // podman has already checked that the sources of the container's own volumes exist, so none of those is dropped.
     std::erase_if(config["mounts"].get_ref<Json::array_t&>(), [](const Json& mount) {
       const std::string source = text_member(mount, "source");
       return source.starts_with('/') && access(source.c_str(), F_OK) < 0 && errno == ENOENT;

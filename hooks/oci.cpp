@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::size_t largest_input = 16 * mebibyte;
 
-/// With --userns keep-id, crun reports "/" as the bundle. Its own arguments are right.
+/// Returns the path of the container's bundle. With --userns keep-id, crun reports "/" as the bundle, so the path is
+/// then taken from crun's own arguments.
 std::string bundle_of(const ContainerState& state) {
   if (state.bundle != "/") return state.bundle;
   std::string bundle = option_value(command_line(getppid()), {"--bundle", "-b"});
@@ -110,7 +111,7 @@ ContainerConfig ContainerConfig::load(const ContainerState& state) {
   const std::string bundle = bundle_of(state);
   const std::string path = bundle + "/config.json";
   const std::string text = read_all(open_path(path, O_RDONLY).get(), path, largest_input);
-  // The seccomp profile is most of the text.
+  // The seccomp profile is most of the text, so it is cut out before parsing.
   ContainerConfig config = parse(parse_hook_json(without_nested_object(text, "seccomp"), quote(path)));
   if (!config.root.starts_with('/')) config.root = fmt::format("{}/{}", bundle, config.root);
   return config;

@@ -13,13 +13,14 @@ bool lists_gpus(const std::string& name) {
   return std::ranges::any_of(vendors(), [&](const Vendor& vendor) { return contains(vendor.list_variables, name); });
 }
 
-/// A runtime stops at the first entry that it does not have, and a fenced container counts its GPUs from 0.
+/// Returns whether this list of GPUs may hide one of the container's `count` GPUs. A compute runtime stops at the first
+/// entry that it does not have, and a fenced container counts its GPUs from 0.
 bool may_hide_a_gpu(const std::string& value, std::size_t count) {
   return !(value + ",").starts_with(first_indices(count) + ",");
 }
 
-/// How many of `count` GPUs a list leaves. An entry is an index below that, the start of a UUID, or a tile as in "0.1".
-/// Where the runtime sees all of the host's GPUs, an index is the host's.
+/// Returns how many of `count` GPUs a list leaves visible. An entry is an index below `count`, the start of a UUID, or
+/// a tile as in "0.1". With `host_indices` the compute runtime sees all of the host's GPUs, so an index is the host's.
 std::size_t count_listed(const std::string& list, const GpuRefs& gpus, std::size_t count, bool host_indices) {
   std::size_t listed = 0;
   for (const auto& piece : split(list, ',')) {
@@ -70,8 +71,9 @@ std::string hiding_variable(const Inventory& inventory, const Selection& gpus, c
   for (const Vendor& vendor : vendors()) {
     const GpuRefs own = without(mapped(gpus, [&](std::size_t gpu) { return &inventory.gpus[gpu]; }),
                                 [&](const Gpu* gpu) { return gpu->vendor != vendor.name || gpu->npu; });
+    if (own.empty()) continue;
     std::size_t count = own.size();
-    for (const auto& name : own.empty() ? Strings{} : vendor.list_variables) {
+    for (const auto& name : vendor.list_variables) {
       const auto value = given.find(name);
       const auto exact = ours.find(name);
       if (value == given.end() || exact == ours.end() || exact->second == value->second) continue;
@@ -83,7 +85,7 @@ std::string hiding_variable(const Inventory& inventory, const Selection& gpus, c
       const bool host_indices = reach == Reach::cooperative && vendor.opens_every_gpu && name == vendor.selector;
       const std::size_t listed = count_listed(value->second, own, count, host_indices);
       if (listed == 0) return name;
-      if (name == vendor.selector) count = listed;  // the other lists count only what this one has left
+      if (name == vendor.selector) count = listed;  // the other lists count only the GPUs that the selector has left
     }
   }
   return "";
@@ -120,7 +122,7 @@ Strings override_warnings(const Acquired& held, const ContainerConfig& config, c
       continue;
     const bool hides = lists_gpus(name) && may_hide_a_gpu(given, held.gpus.size());
     if (lists_gpus(name) && !hides && container_reach(held.inventory) == Reach::fenced && !ours->second)
-      continue;  // it changed nothing
+      continue;  // dropping this variable changes nothing
     std::string warning = fmt::format("{} from the image or the command line is {}", quote_entry(name, given),
                                       ours->second ? "replaced by " + quote(*ours->second) : "dropped");
     if (hides) {

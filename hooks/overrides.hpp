@@ -1,4 +1,4 @@
-// Variables of the image, the command line or autopkgtest that choose GPUs, as ours do.
+// Finds the variables from the image, the command line or autopkgtest that choose GPUs, as gpuslot's own do.
 #pragma once
 
 #include "client/acquire.hpp"
@@ -7,12 +7,12 @@
 
 namespace gpuslot {
 
-/// The entries of a container's `env` that our CDI devices have brought. The inventory must be the stored one from
-/// before any wait, which the spec was made from: a card may have gone since.
+/// Returns the entries of a container's `env` that gpuslot's CDI devices have added. Pass the stored inventory from
+/// before any wait: the spec was made from that inventory, and a card may have gone since.
 Strings variables_from_spec(const Inventory& stored, const Strings& requests);
 
-/// The name of a variable among `given` that leaves a process none of some vendor's GPUs among these; or "".
-/// With `after_ours`, the process has our variables wherever `given` lacks one.
+/// Returns the name of a variable in `given` that hides all of one vendor's GPUs in `gpus` from a process, or "" if
+/// none does. With `after_ours`, the process also has each of gpuslot's variables that `given` does not set.
 std::string hiding_variable(const Inventory& inventory, const Selection& gpus, const Variables& given, bool after_ours);
 
 /// Throws if `podman exec` or autopkgtest's tests would see no GPU. Neither gets its variables from the configuration
@@ -20,7 +20,8 @@ std::string hiding_variable(const Inventory& inventory, const Selection& gpus, c
 void require_visible_gpus(const Acquired& held, const ContainerConfig& config, const Strings& from_spec,
                           const std::optional<Testbed>& testbed);
 
-/// A warning for each variable of the image or the command line that the container will not get as it was given.
+/// Returns a warning for each variable of the image or the command line that the container will not get as it was
+/// given.
 Strings override_warnings(const Acquired& held, const ContainerConfig& config, const Strings& from_spec);
 
 }  // namespace gpuslot

@@ -13,7 +13,7 @@
 namespace gpuslot {
 namespace {
 
-/// Whether the test holds for a number or a string that follows this key anywhere in a JSON text.
+/// Returns whether the test holds for a number or a string that follows this key anywhere in a JSON text.
 template <typename Test>
 bool has_value_where(std::string_view text, std::string_view key, const Test& test) {
   for (std::size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
@@ -40,7 +40,8 @@ void add_number(const Json& entry, std::vector<DeviceNumber>& numbers) {
     numbers.push_back({major_part.get<unsigned>(), minor_part.get<unsigned>()});
 }
 
-/// Partitions have their card's nodes in common. Such a node means them all, unless one of them is named by its own.
+/// Returns the GPUs whose nodes were passed. Partitions share their card's nodes, so such a node stands for all of the
+/// card's partitions, unless one partition's own node was passed too.
 Selection gpus_with_nodes(const Inventory& inventory, const PassedNodes& passed) {
   Selection named;
   std::vector<Node> explained;
@@ -76,7 +77,7 @@ PassedNodes PassedNodes::parse(std::string_view config) {
     return depth == 1 ? value == "mounts" || value == "linux" || value == "annotations" : value != "seccomp";
   };
   const Json json = Json::parse(config, keep_nodes, false);
-  // --privileged lists or mounts each of the host's nodes, but writes no rule for any one, as CDI does.
+  // --privileged lists or mounts each of the host's nodes, but unlike CDI it writes no device rule for a single node.
   const bool privileged = text_member(member(json, "annotations"), "io.podman.annotations.privileged") == "TRUE";
   PassedNodes passed;
   const Json& section = member(json, "linux");

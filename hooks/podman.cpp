@@ -11,12 +11,13 @@
 namespace gpuslot {
 namespace {
 
-/// conmon is the runtime's parent.
+/// Returns the pid of conmon, which is the parent of the runtime that has started this hook.
 pid_t conmon() { return parent_pid(getppid()).value_or(0); }
 
-/// `podman run -it` makes its terminal raw before the hooks run, and reads it only after them. If Ctrl-C sent its
-/// signal, podman could die and leave the terminal raw. As the only end of a line it shows to us, and the rest of the
-/// input stays there for the container, whose own terminal turns the returns back into newlines.
+/// Returns the terminal mode in which a waiting hook can notice Ctrl-C. `podman run -it` makes its terminal raw before
+/// the hooks run, and reads it only after them. If Ctrl-C sent its signal, podman could die and leave the terminal raw.
+/// So Ctrl-C becomes the only character that ends a line, and the hook sees it as input becoming ready. All other input
+/// stays in the terminal for the container, whose own terminal turns the carriage returns back into newlines.
 termios with_interrupt_as_end_of_line(termios mode) {
   mode.c_lflag |= ICANON;
   mode.c_iflag |= INLCR;
@@ -57,7 +58,8 @@ Interruptions PodmanWatch::start(pid_t podman, bool container_has_terminal) {
   terminal_ = std::move(input);
   const termios waiting = with_interrupt_as_end_of_line(raw_);
   check(tcsetattr(terminal_.get(), TCSANOW, &waiting), "set up the terminal");
-  // What was typed until now counts as a line too, and stays unread. So only an edge tells of a new one.
+  // What was typed until now counts as a line too, and stays unread. So the terminal may be readable already, and only
+  // an edge-triggered event shows a new line.
   check(ioctl(terminal_.get(), FIONREAD, &typed_before_), "look at the terminal");
   events_ = Fd(check(epoll_create1(EPOLL_CLOEXEC), "epoll_create"));
   epoll_event edges{.events = EPOLLIN | EPOLLET};

@@ -11,14 +11,16 @@
 
 namespace gpuslot {
 
-/// For prestart: the name that podman gave the container, from conmon's arguments; "" under other engines.
+/// Returns the name that podman gave the container, from conmon's arguments, or "" under other engines. Works only in
+/// prestart.
 std::string container_name();
 
-/// podman discards what a precreate hook prints, and crun what any hook does. This takes podman's own standard error,
-/// where the kernel lets us.
+/// Makes podman's standard error this process's own, where the kernel allows it. podman discards what a precreate hook
+/// prints, and crun discards what any hook prints.
 void use_stderr_of(pid_t podman);
 
-/// For prestart, which is no descendant of it: the podman that is starting the container; 0 under other engines.
+/// Returns the pid of the podman that is starting the container, or 0 under other engines. prestart needs this because
+/// it is not a descendant of podman.
 pid_t podman_behind_conmon();
 
 /// Ties a container's wait to the podman command that started it, and to that command's terminal.
@@ -43,18 +45,20 @@ class PodmanWatch {
 /// A container's request to the service, with what else bears on its wait.
 struct ContainerRequest {
   request::Ask ask;
-  pid_t process = 0;                     ///< the container's first, or before that its engine
-  std::optional<Duration> longest_wait;  ///< what the engine allows at this stage
-  pid_t podman = 0;                      ///< 0 for none
+  pid_t process = 0;                     ///< the container's first process, or its engine until that exists
+  std::optional<Duration> longest_wait;  ///< the longest wait that the engine allows at this stage
+  pid_t podman = 0;                      ///< podman's pid, or 0 under other engines
   std::optional<Testbed> testbed;
-  /// May throw: a container that cannot start is better refused now than after the wait.
+  /// Called before any wait. It may throw, since a container that cannot start is better refused before the wait than
+  /// after it.
   std::function<void()> before_waiting;
   /// Checks an offer, and says how the container is to be fenced.
   std::function<void(const Acquired& offered, request::Take& take)> before_taking;
 };
 
-/// The hook's ancestors tell the container's job and allocation. It waits as long as `wait` says, but a testbed for as
-/// long as it can: autopkgtest sets no limit, and would count a refusal as a lost job.
+/// Takes a lease for a container, finding its job and its allocation from the hook's ancestors. A container waits as
+/// long as the setting `wait` says. A testbed waits as long as it can, because autopkgtest sets no limit and would
+/// count a refusal as a lost job.
 Acquired acquire_for_container(Connection& service, StoredInventory stored, const ContainerConfig& config,
                                const ContainerRequest& container);
 

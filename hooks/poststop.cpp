@@ -6,11 +6,12 @@
 
 namespace gpuslot {
 
-// The service ends a lease when it sees the container's process end. This waits a moment for that, so that the GPU is
-// free when podman returns, unless a probe is running. Nothing may hold up `podman rm`.
+// The service ends a lease when it sees the container's process end. poststop waits a moment for the lease's end, so
+// that the GPU is free when podman returns, unless a probe is running. Nothing may hold up `podman rm`.
 void poststop(const HookCall& call) {
   const ContainerState state = ContainerState::parse(read_hook_input());
-  // autopkgtest fails a testbed on any word from `podman rm`, and there is nothing here that a user could do.
+  // Errors are not printed: autopkgtest fails a testbed on any output from `podman rm`, and a user could do nothing
+  // about them.
   attempt("wait for the end of the container's lease", [&] {
     if (stored_ids(paths::leases).empty()) return;
     Connection service;

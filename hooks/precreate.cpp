@@ -20,15 +20,16 @@ namespace {
 
 std::string cgroups_path(const Json& config) { return text_member(member(config, "linux"), "cgroupsPath"); }
 
-/// podman does not pass the id, but ends the cgroup's name with it.
+/// Returns the container's id, or "". podman does not pass the id to this hook, but ends the cgroup's name with it.
 std::string container_id(const Json& config) {
   const std::string path = cgroups_path(config);
   const std::string tail = path.substr(path.find_last_not_of("0123456789abcdef") + 1);
   return tail.size() == 64 ? tail : "";
 }
 
-/// Limits in the configuration are known to systemd, and so survive its reloads. But a runtime fails obscurely on a
-/// controller that is not delegated; those are left for prestart to explain.
+/// Returns the limits whose cgroup controllers are delegated to the user. systemd knows of limits that are in the
+/// configuration, so they survive its reloads. But a runtime fails obscurely on a controller that is not delegated, so
+/// such a limit is left for prestart to explain.
 Limits delegated_part(Limits limits, const Json& config) {
   if (is_real_root()) return limits;
   const std::string path = cgroups_path(config);
@@ -39,7 +40,8 @@ Limits delegated_part(Limits limits, const Json& config) {
   return limits;
 }
 
-/// Whether root's engine makes the container, and it names a job that is running. Its nodes are then that job's work.
+/// Returns whether root's engine is making the container, and the container names a running job. Any GPU nodes that the
+/// container was passed are then for that job's work.
 bool is_roots_for_a_job(const std::string& input) {
   if (input.find(job_annotation) == std::string::npos || !is_real_root()) return false;
   return attempt("find the job that a container names",
@@ -53,7 +55,7 @@ bool is_roots_for_a_job(const std::string& input) {
 }
 
 void lease_and_rewrite(Json& json, const ContainerConfig& config, Connection& service, const request::Ask& ask) {
-  // prestart refuses this too, but by then some runtimes have followed the link to make their nodes.
+  // prestart also refuses a /dev that is a link, but by then some runtimes have followed the link to make their nodes.
   struct stat dev {};
   if (config.root.starts_with('/') && lstat((config.root + "/dev").c_str(), &dev) == 0 && !S_ISDIR(dev.st_mode)) {
     throw Error("the image's /dev is not a plain folder", "build the image with /dev as a folder");
@@ -76,13 +78,17 @@ void lease_and_rewrite(Json& json, const ContainerConfig& config, Connection& se
 }  // namespace
 
 void precreate(const HookCall& call) {
-  // This runs for every container. One that asks for no GPU gets its own bytes back before any file is opened.
+  // precreate runs for every container. If the container asks for no GPU, the hook copies its input out without opening
+  // any file.
   const std::string input = read_hook_input();
   const auto leave_alone = [&] { write_all(STDOUT_FILENO, input, "standard output"); };
   const bool asks = asks_for_gpus(input);
   const bool leases_nodes = !asks && (call.deny_unleased || is_roots_for_a_job(input));
   const PassedNodes passed = leases_nodes && may_pass_gpu_nodes(input) ? PassedNodes::parse(input) : PassedNodes{};
-  if (!asks && !passed.may_have_a_gpu()) return leave_alone();
+  if (!asks && !passed.may_have_a_gpu()) {
+    leave_alone();
+    return;
+  }
 
   use_stderr_of(getppid());
   Connection service;
@@ -90,7 +96,10 @@ void precreate(const HookCall& call) {
   ask.wants_news = isatty(STDERR_FILENO) != 0;
   try {
     const HookCall for_nodes = asks ? HookCall{} : call_for_nodes(load_inventory(), passed);
-    if (!asks && for_nodes.requests.empty()) return leave_alone();
+    if (!asks && for_nodes.requests.empty()) {
+      leave_alone();
+      return;
+    }
     Json json = parse_hook_json(input, hook_input);
     if (!asks) add_request(json, for_nodes, installed_helper(hook_program), call.profile);
     ask.container = container_id(json);

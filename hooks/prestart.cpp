@@ -21,10 +21,11 @@
 namespace gpuslot {
 namespace {
 
-/// podman kills a runtime after 240 s, and the reason would be lost with us.
+/// podman kills a runtime after 240 s. The hook gives up before that, or the reason for the failure would be lost.
 constexpr Duration longest_wait_under_podman = std::chrono::seconds(230);
 
-/// A fence cannot be loosened, so the first of our entries acts for all of them.
+/// Returns whether an earlier prestart entry has already got this container its lease. A fence cannot be loosened, so
+/// the first of gpuslot's entries acts for all of them.
 bool is_done_already(const ContainerState& state) {
   return std::ranges::any_of(live_leases(), [&](const Lease& lease) {
     return lease.holder.kind == HolderKind::container && lease.holder.container == state.id &&
@@ -68,7 +69,8 @@ void require_usable_gpus(const Acquired& held, const ContainerConfig& config, pi
                       node.path));
     }
   }
-  // With --cgroups=split or disabled, it stays within the cgroup of the job that we were started in, even a past one.
+  // With --cgroups=split or disabled, the container stays in the cgroup of the job that the hook was started in, even
+  // if that job has ended.
   const auto is_fenced_off = [&](std::size_t gpu) { return is_hidden(held.inventory.gpus[gpu]); };
   if (std::ranges::any_of(held.gpus, is_fenced_off) &&
       read_proc(container, "cgroup").value_or("").find(paths::job_cgroup) != std::string::npos) {
@@ -79,8 +81,8 @@ void require_usable_gpus(const Acquired& held, const ContainerConfig& config, pi
     require_selectors(held.inventory, visible_gpus(held.inventory, held.gpus, config), config);
 }
 
-/// Keeps `ask` up to date with what is known of the container, and sets `told` to a podman that is to hear of a
-/// refusal.
+/// Does the work of prestart. For the caller's error handling, it keeps `ask` up to date with what is known of the
+/// container, and sets `told` to the pid of a podman whose standard error is to show a refusal.
 void start(const HookCall& call, Connection& service, request::Ask& ask, pid_t& told) {
   const ContainerState state = ContainerState::parse(read_hook_input());
   ask.name = container_name();
@@ -94,14 +96,16 @@ void start(const HookCall& call, Connection& service, request::Ask& ask, pid_t& 
 
   const pid_t podman = podman_behind_conmon();
   const std::optional<Testbed> testbed = find_testbed(podman);
-  if (testbed) told = podman;  // what it prints goes into the job's log, which is all that a tester sees
+  // What podman prints goes into the test job's log, which is all that a tester sees.
+  if (testbed) told = podman;
 
   if (config.entries > 1 && is_done_already(state)) return;
   const StoredInventory stored = load_stored_inventory();
   foresee_libraries(stored.inventory, config.requests);
-  // A lease from precreate has lapsed, or is another start's, unless it is still a `starting` one.
-  if (const auto starting = call.lease.empty() ? std::nullopt : live_lease(call.lease);
-      starting && starting->holder.kind == HolderKind::starting && starting->holder.uid == host_uid())
+  // precreate's lease is taken over only while it is still a `starting` lease. Otherwise it has lapsed, or belongs to
+  // another start of the container.
+  const auto starting = call.lease.empty() ? std::nullopt : live_lease(call.lease);
+  if (starting && starting->holder.kind == HolderKind::starting && starting->holder.uid == host_uid())
     ask.id = call.lease;
 
   Strings warnings;
@@ -114,7 +118,7 @@ void start(const HookCall& call, Connection& service, request::Ask& ask, pid_t& 
   };
   request.before_taking = [&](const Acquired& offered, request::Take& take) {
     require_libraries(offered.inventory, offered.gpus);
-    if (call.lease.empty()) {  // or else precreate has seen to the variables
+    if (call.lease.empty()) {  // otherwise precreate has already checked the variables
       const Strings from_spec = variables_from_spec(stored.inventory, config.requests);
       require_visible_gpus(offered, config, from_spec, testbed);
       warnings = override_warnings(offered, config, from_spec);
@@ -122,8 +126,13 @@ void start(const HookCall& call, Connection& service, request::Ask& ask, pid_t& 
     require_usable_gpus(offered, config, state.pid);
     take.fence = fence_wish(offered, config);
     take.kept_nodes = kept_nodes(offered.inventory, config);
-    // It works while the service raises the fence. If that offer does not hold, the next filler undoes its work.
-    if (std::exchange(is_filling, true)) std::exchange(filler, DevFiller(container)).finish();
+    // The filler works while the service raises the fence. If this offer does not hold, a new filler undoes the work
+    // for the next offer.
+    if (is_filling) {
+      const DevFiller previous = std::exchange(filler, DevFiller(container));
+      previous.finish();
+    }
+    is_filling = true;
     filler.start(dev_contents(offered, config));
   };
   const Acquired held = acquire_for_container(service, stored, config, request);
@@ -135,7 +144,7 @@ void start(const HookCall& call, Connection& service, request::Ask& ask, pid_t& 
     if (is_ending(state.pid)) throw Error("the container was cancelled or killed while it started. Start it again");
     throw;
   }
-  // With no precreate, the log is the only place for them: a runtime drops what a hook prints.
+  // With no precreate, the log is the only place for the warnings, since a runtime drops what a hook prints.
   begin_lease(service, held, warnings);
 }
 

@@ -18,7 +18,8 @@ void remove_entries(Json& list, const std::function<bool(const Json&)>& unwanted
   std::erase_if(list.get_ref<Json::array_t&>(), unwanted);
 }
 
-/// The mounts that bring these nodes. One of a whole directory of GPUs' nodes is narrowed to each of them.
+/// Returns the mounts that bring in these nodes. A mount of a whole directory of GPU nodes is narrowed to one mount for
+/// each node.
 std::vector<Json> mounts_of_nodes(const Json& mounts, const std::vector<Node>& nodes) {
   std::vector<Json> found;
   for (const Node& node : nodes) {
@@ -34,14 +35,14 @@ std::vector<Json> mounts_of_nodes(const Json& mounts, const std::vector<Node>& n
   return found;
 }
 
-/// Takes out every GPU node, whether from CDI or passed by hand, and puts the leased ones back once each:
-/// rootless runc fails on a node that comes twice. The kept ones stay as they were passed.
+/// Takes out every GPU node, whether from CDI or passed by hand, and puts each leased node back once, since rootless
+/// runc fails on a node that comes twice. The kept nodes stay as they were passed.
 void rewrite_nodes(Json& config, const ContainerConfig& read, const Acquired& held) {
   const std::vector<Node> leased = container_nodes(held.inventory, held.gpus);
   const std::vector<Node> kept =
       without(kept_nodes(held.inventory, read), [&](const Node& node) { return contains(leased, node); });
   Strings places = gpu_directories();
-  std::vector<DeviceNumber> numbers;  // those outside gpu_majors
+  std::vector<DeviceNumber> numbers;  // of the GPU nodes whose major is not in gpu_majors
   for (const Gpu& gpu : held.inventory.gpus) {
     for (const auto* nodes : {&gpu.control, &gpu.compute, &gpu.vfio_devices}) {
       for (const Node& node : *nodes) {
@@ -75,7 +76,8 @@ void rewrite_nodes(Json& config, const ContainerConfig& read, const Acquired& he
   }
 }
 
-/// The CDI devices may have brought the `env` of slots that a job's container then did not get.
+/// Sets the variables in `exact`, and removes those that came from the spec. The CDI devices may have added the
+/// variables of slots that a container inside a job then did not get.
 void rewrite_env(Json& env, const Environment& exact, const Strings& from_spec) {
   remove_entries(env, [&](const Json& entry) {
     const std::string& text = entry.get_ref<const std::string&>();

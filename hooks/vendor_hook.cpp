@@ -17,8 +17,9 @@ bool is_for_one_of(const HookCall& call, const std::vector<GpuId>& gpus) {
   return std::ranges::any_of(gpus, [&](const GpuId& gpu) { return contains(call.requests, gpu.str()); });
 }
 
-/// A createContainer hook is in the container's namespaces, where it may not be able to tell whose a lease is, or that
-/// the one from an earlier start has ended.
+/// Returns the container's lease, preferring this user's and then the newest. A createContainer hook runs in the
+/// container's namespaces, where it may not be able to tell who owns a lease, or that the lease from an earlier start
+/// has ended.
 Lease lease_of_container(const std::string& container) {
   const Leases leases = without(live_leases(), [&](const Lease& lease) {
     return lease.holder.kind != HolderKind::container || lease.holder.container != container;

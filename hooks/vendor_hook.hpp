@@ -6,7 +6,8 @@
 
 namespace gpuslot {
 
-/// For precreate: of those in a configuration's `hooks`, unwraps the leased GPUs' and takes out the others.
+/// Unwraps the vendors' hooks in a configuration's `hooks` that are for the leased GPUs, and removes the other wrapped
+/// hooks. precreate calls it.
 void choose_vendor_hooks(Json& hooks, const std::vector<GpuId>& leased);
 
 }  // namespace gpuslot
