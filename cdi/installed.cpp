@@ -61,15 +61,18 @@ void update_spec_link(const std::string& kind, bool is_needed) {
   };
   const bool wanted =
       is_needed && exists(paths::cdi_spec) && std::ranges::none_of(list_directory(directory), is_in_the_way);
-  if (wanted == is_there) return;  // any change in that directory sets `setup` off again
-  if (wanted) make_directories(directory);
-  check(wanted ? symlink(paths::cdi_spec, paths::cdi_link) : unlink(paths::cdi_link),
-        wanted ? "make the link" : "remove", paths::cdi_link);
+  if (wanted == is_there) return;  // any change in the link's directory would trigger `setup` again
+  if (wanted) {
+    make_directories(directory);
+    check(symlink(paths::cdi_spec, paths::cdi_link), "make the link", paths::cdi_link);
+  } else {
+    check(unlink(paths::cdi_link), "remove", paths::cdi_link);
+  }
 }
 
 std::vector<CheckedFile> check_installed_specs() {
   std::vector<CheckedFile> files;
-  for (const std::string directory : {"/etc/cdi/", "/run/cdi/"}) {  // the later one wins
+  for (const std::string directory : {"/etc/cdi/", "/run/cdi/"}) {  // a spec in the later directory wins
     for (const auto& name : list_directory(directory)) {
       if (!is_spec_name(name) && !name.ends_with(".yml")) continue;
       if (directory + name == paths::cdi_link && has_spec_link()) continue;

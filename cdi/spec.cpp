@@ -12,7 +12,7 @@
 namespace gpuslot {
 namespace {
 
-/// The newest that podman 4.3 loads, and the oldest that allows a name to start with a digit.
+/// The newest version that podman 4.3 loads, and the oldest that allows a name to start with a digit.
 constexpr const char* cdi_version = "0.5.0";
 
 Json hooks_json(const HookCall& call, const SpecFiles& files) {
@@ -29,8 +29,9 @@ std::vector<Edit> edits_of(const Inventory& inventory, const Selection& gpus) {
   return edits;
 }
 
-/// The vendors' edits that go to every container rather than into each device: those that every GPU has. On a mixed
-/// host the others' containers are spared them, unless the copies would slow every start.
+/// Returns the vendors' edits that go at the top of the spec rather than into each device: those that every GPU has. On
+/// a mixed host, containers on the GPUs with no edits are spared them, unless a copy in each device would make the spec
+/// large enough to slow every start.
 std::vector<Edit> shared_edits(const Inventory& inventory, const Strings& requests) {
   constexpr std::size_t most_copied = std::size_t{256} << 10;
   std::vector<Edit> edits = edits_of(inventory, inventory.offered());
@@ -45,14 +46,17 @@ std::vector<Edit> shared_edits(const Inventory& inventory, const Strings& reques
   return edits;
 }
 
-/// The engine applies a device's edits before any GPU is picked. So a hook that is for only some of the candidates runs
-/// through ours, which knows the lease. That cannot be done from inside the container, or once the lease has ended.
+/// Adds a vendor's edit to `edits`. The engine applies a device's edits before any GPU is picked, so a hook that is for
+/// only some of the candidates is wrapped in gpuslot's hook, which knows the lease. A startContainer hook cannot be
+/// wrapped, since it runs inside the container, and nor can a poststop hook, since the lease has ended by then.
 void add_edit(Json& edits, const Edit& edit, const Inventory& inventory, Selection candidates, const SpecFiles& files) {
   Json entry = parse_json(edit.json, "a vendor's edit");
   const std::string stage = text_member(entry, "hookName");
   if (edit.list == "hooks" && stage != "startContainer" && stage != "poststop") {
     std::erase_if(candidates, [&](std::size_t gpu) { return inventory.gpus[gpu].missing; });
-    if (std::erase_if(candidates, [&](std::size_t gpu) { return !contains(inventory.gpus[gpu].edits, edit); }) > 0) {
+    const std::size_t without_hook =
+        std::erase_if(candidates, [&](std::size_t gpu) { return !contains(inventory.gpus[gpu].edits, edit); });
+    if (without_hook > 0) {
       HookCall call{vendor_stage, mapped(candidates, [&](std::size_t gpu) { return inventory.gpus[gpu].id.str(); })};
       call.command = entry["args"].get<Strings>();
       call.command.insert(call.command.begin(), text_member(entry, "path"));
@@ -63,8 +67,9 @@ void add_edit(Json& edits, const Edit& edit, const Inventory& inventory, Selecti
   edits[edit.list].push_back(std::move(entry));
 }
 
-/// An engine looks up a node that has no numbers, and fails if it has gone. So one that the container can do without
-/// has them, but only if its name decides them: an engine trusts numbers even when they are stale.
+/// Returns a node's entry in the spec. An engine looks up a node that has no major and minor number, and fails if the
+/// node has gone. So a node that the container can do without gets its numbers, but only if its name decides them,
+/// because an engine trusts numbers even when they are stale.
 Json node_json(const Node& node, bool needed) {
   if (needed || !contains(gpu_majors(), node.number.major)) return {{"path", node.path}};
   return {{"path", node.path}, {"type", "c"}, {"major", node.number.major}, {"minor", node.number.minor}};
@@ -78,16 +83,17 @@ struct SharedPart {
   Environment lists;
 };
 
-/// Whether a container may be offered the nodes of GPUs that it cannot get. Among peers, one that lacks any GPU is
-/// fenced or does not start. Elsewhere a container may do without a fence because it was handed only its own nodes.
-/// With no precreate to take them out, a rootless runtime would also mount every one of them at each start.
+/// Returns whether a container may be offered the nodes of GPUs that it cannot get. Where all GPUs are peers, a
+/// container that lacks any of them is fenced or does not start. Elsewhere a container may do without a fence because
+/// it was handed only its own nodes. With no precreate to take the extra nodes out, a rootless runtime would also mount
+/// every one of them at each start.
 bool may_offer_all_nodes(const Inventory& inventory, const Selection& present) {
   const auto is_peer = [&](std::size_t gpu) { return are_peers(inventory.gpus[present[0]], inventory.gpus[gpu]); };
   return inventory.settings.isolation == Isolation::fenced && inventory.settings.precreate &&
          std::ranges::all_of(present, is_peer);
 }
 
-/// The nodes that each of these GPUs brings with it.
+/// Returns the nodes that all of these GPUs have in common.
 std::vector<Node> common_nodes(const Inventory& inventory, const Selection& gpus) {
   std::vector<Node> nodes = container_nodes(inventory, gpus);
   for (const std::size_t gpu : gpus) {
@@ -104,8 +110,8 @@ SharedPart shared_part(const Inventory& inventory, const Strings& requests) {
           all ? container_nodes(inventory, present) : common_nodes(inventory, present), all, longest_lists(inventory)};
 }
 
-/// With the shared part, it lists every node that the request could end up with, so that the runtime itself writes the
-/// device rules, which then survive a reload of systemd.
+/// Returns the CDI device for one request. Together with the shared part, the device lists every node that the request
+/// could end up with, so that the runtime itself writes the device rules, which then survive a reload of systemd.
 Json device_json(const Inventory& inventory, const std::string& request, const SpecFiles& files,
                  const SharedPart& shared) {
   const Demand demand = resolve_widely(inventory, {request});
@@ -120,8 +126,10 @@ Json device_json(const Inventory& inventory, const std::string& request, const S
   }
   if (!shared.has_all_nodes) {
     std::vector<Node> certain;
-    for (const std::size_t gpu : demand.is_certain() ? candidates : Selection{}) {
-      for (const Node& node : inventory.gpus[gpu].nodes()) certain.push_back(node);
+    if (demand.is_certain()) {
+      for (const std::size_t gpu : candidates) {
+        for (const Node& node : inventory.gpus[gpu].nodes()) certain.push_back(node);
+      }
     }
     for (const Node& node : container_nodes(inventory, candidates)) {
       if (!contains(shared.nodes, node)) edits["deviceNodes"].push_back(node_json(node, contains(certain, node)));
@@ -132,7 +140,8 @@ Json device_json(const Inventory& inventory, const std::string& request, const S
   return device;
 }
 
-/// The lists of indices are as long as the host has GPUs, so a copy in each device would grow by the square.
+/// Moves the variables that every device has to the top of the spec. A list of indices has an entry for each of the
+/// host's GPUs, so a copy in each device would make the spec grow with the square of their number.
 void move_common_variables(Json& devices, Json& shared) {
   const auto env_of = [](Json& device) -> Json::array_t& {
     return device["containerEdits"]["env"].get_ref<Json::array_t&>();
@@ -170,7 +179,7 @@ Json cdi_spec(const Inventory& whole, const SpecFiles& files) {
 }
 
 std::string installed_spec(const Inventory& inventory, const SpecFiles& files) {
-  // Without indentation, as an engine parses all of it at each start.
+  // The spec has no indentation, since an engine parses all of it at each start.
   return without_vfio(inventory).slots.empty() ? "" : dump_json(cdi_spec(inventory, files));
 }
 

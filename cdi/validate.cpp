@@ -7,7 +7,7 @@
 namespace gpuslot {
 namespace {
 
-/// A field, and the minor version of the specification that brought it.
+/// Maps each field to the rank (see `versions`) of the CDI version that introduced it.
 using Fields = std::map<std::string, unsigned>;
 
 const Fields spec_fields{{"cdiVersion", 1}, {"kind", 1}, {"devices", 1}, {"containerEdits", 1}, {"annotations", 6}};
@@ -19,7 +19,7 @@ const Fields node_fields{{"path", 1},        {"type", 1}, {"major", 1}, {"minor"
 const Fields mount_fields{{"hostPath", 1}, {"containerPath", 1}, {"options", 1}, {"type", 4}};
 const Fields hook_fields{{"hookName", 1}, {"path", 1}, {"args", 1}, {"env", 1}, {"timeout", 1}};
 
-/// Each version with its rank, and the newest podman that is known not to load it.
+/// Maps each CDI version to its rank, and to the newest podman that is known not to load it.
 const std::map<std::string, std::pair<unsigned, std::string>> versions{
     {"0.1.0", {1, ""}},     {"0.2.0", {2, ""}},    {"0.3.0", {3, ""}},    {"0.4.0", {4, ""}},
     {"0.5.0", {5, ""}},     {"0.6.0", {6, "4.3"}}, {"0.7.0", {7, "4.9"}}, {"0.8.0", {8, "4.9"}},
@@ -63,7 +63,10 @@ class Validator {
   }
 
   void check_fields(const std::string& where, const Json& object, const Fields& fields) {
-    if (!object.is_object()) return problem(where, "an entry is not an object");
+    if (!object.is_object()) {
+      problem(where, "an entry is not an object");
+      return;
+    }
     for (const auto& entry : object.items()) {
       // Go matches field names without regard to case.
       const auto field =
@@ -92,7 +95,10 @@ class Validator {
   }
 
   void check_path(const std::string& where, const std::string& what, const std::string& path) {
-    if (path.empty()) return problem(where, fmt::format("a {} has no path", what));
+    if (path.empty()) {
+      problem(where, fmt::format("a {} has no path", what));
+      return;
+    }
     if (!exists_(path)) problem(where, fmt::format("the {} '{}' does not exist", what, path));
   }
 
