@@ -17,7 +17,8 @@ namespace {
 
 constexpr Duration time_to_clean = std::chrono::seconds(10);
 
-/// The shader needs every compute unit to be empty, and can hang the card otherwise. Returns "" if they are.
+/// Describes another lease or process that is on the GPU's card, or returns "" if there is none. The cleaning shader
+/// needs every compute unit to be empty, and can hang the card otherwise.
 std::string other_work_on_card(const Inventory& inventory, const Lease& lease, const Gpu& gpu) {
   const Selection card = inventory.find({gpu.id.card()});
   for (const Lease& other : live_leases()) {
@@ -30,7 +31,8 @@ std::string other_work_on_card(const Inventory& inventory, const Lease& lease, c
   return "";
 }
 
-/// Returns what went wrong, or "". It takes a child, since the driver waits for the card, which may hang.
+/// Has the driver clean the GPU, and returns what went wrong, or "". A child process makes the request, since the
+/// driver waits for the card, which may hang.
 std::string run_cleaner(const Gpu& gpu, Duration deadline) {
   const std::string file = vendor_of(gpu).cleaner(LiveFiles(), gpu).value().file;
   const ChildResult result = Child([&](const Channel& /*parent*/) {

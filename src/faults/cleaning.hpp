@@ -5,14 +5,16 @@
 
 namespace gpuslot {
 
-/// Why this GPU's local memory is never cleared: "" if it is, and nothing if its vendor has no such thing.
+/// Returns why this GPU's local memory is never cleared, or "" if the memory is cleared. Returns nullopt if the GPU's
+/// vendor offers no such cleaning for it.
 std::optional<std::string> why_never_cleaned(const HealthSettings& health, const Gpu& gpu);
 
-/// Whether a new lease has a GPU that another user had last, and that may need cleaning. It reads nothing of a
-/// driver's.
+/// Returns whether a new lease has a GPU that another user had last, and that may need cleaning. It asks no driver, and
+/// so cannot hang in one.
 bool may_need_cleaning(const Inventory& inventory, const Lease& lease);
 
-/// For root, before the holder of a new lease starts. Returns what went wrong, which it also logs.
+/// Clears the local memory of a new lease's GPUs. Root calls this before the holder starts. Logs and returns a message
+/// for each GPU whose cleaning failed.
 Strings clean_for_new_user(const Inventory& inventory, const Lease& lease);
 
 }  // namespace gpuslot

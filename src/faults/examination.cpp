@@ -29,8 +29,9 @@ std::string fault_text(const Inventory& inventory, const Slot& slot, const std::
   return fmt::format("{} is faulty: {}", inventory.describe(slot.gpus), fault);
 }
 
-/// A GPU that is shared by memory may not be idle for days, and takes nobody new while its probe is owed. The built-in
-/// probe is brief, and fits in the share of the holder that it is for.
+/// Returns whether the slot may be probed while other holders use it. A GPU that is shared by memory may not be idle
+/// for days, and admits nobody new while its probe is owed. The built-in probe is brief, and fits in the share of the
+/// holder that is being examined.
 bool may_probe_beside_others(const Inventory& inventory, const Slot& slot, const Lease& lease) {
   constexpr std::uint64_t room_for_probe = std::uint64_t{1} << 30;
   const auto has_builtin = [&](std::size_t gpu) {
@@ -39,7 +40,8 @@ bool may_probe_beside_others(const Inventory& inventory, const Slot& slot, const
   return lease.share && lease.needs.vram >= room_for_probe && slot.gpus.size() == 1 && has_builtin(slot.gpus[0]);
 }
 
-/// The probe has a lease of its own inside the holder's, so the slot stays taken if the probe cannot be killed.
+/// Probes one slot of `lease`. The probe gets a lease of its own inside the holder's, so that the slot stays taken if
+/// the probe cannot be killed.
 SlotResult probe_within(const Inventory& inventory, const Slot& slot, const Lease& lease, KernelLog& log,
                         ForeignWork& foreign, bool is_beside_others) {
   const std::string name = probe_name(inventory, slot);
@@ -55,17 +57,18 @@ SlotResult probe_within(const Inventory& inventory, const Slot& slot, const Leas
   SlotResult result;
   try {
     result = probe_slot(probe, inventory, slot.gpus, own, log, how);
-  } catch (const Error& error) {  // as when its program is missing, which no further try would mend
+  } catch (const Error& error) {  // such as a missing probe program, which no further try would mend
     result = {SlotResult::End::no_result, error.what()};
   }
   end_probes_lease(own, probe.is_stuck());
   return result;
 }
 
-/// Returns false if the slot cannot be probed yet.
+/// Probes the slot, and adds any notes to `verdict`. Returns false if the probe has to be put off until later.
 bool try_to_probe(const Inventory& inventory, const Slot& slot, const Lease& lease, KernelLog& log,
                   ForeignWork& foreign, Verdict& verdict) {
-  // No probe is owed for this, as it may go on for days. The slot is not handed out meanwhile, and `check` follows.
+  // Foreign use may go on for days, so the slot is not owed a probe. The slot is not handed out during that use, and
+  // `check` probes it afterwards.
   for (const ForeignProcess& process : foreign.at_first().processes) {
     if (!contains(process.slots, slot.name)) continue;
     add_once(verdict.notes, fmt::format("{} was not probed, as a process with no lease is using it", slot.name));
@@ -88,7 +91,8 @@ bool try_to_probe(const Inventory& inventory, const Slot& slot, const Lease& lea
   return result.end != SlotResult::End::put_off;
 }
 
-/// What a probe starts would wait for that probe's own turn to end.
+/// Returns whether the lease is inside one of root's probes. Probes take turns, so a probe for such a lease would wait
+/// for the end of the very probe that has started its holder.
 bool is_part_of_a_probe(const Lease& lease) {
   const Leases leases = live_leases();
   return std::ranges::any_of(leases, [&](const Lease& other) {
@@ -96,7 +100,7 @@ bool is_part_of_a_probe(const Lease& lease) {
   });
 }
 
-/// The lease's slots that fail the quick checks or are marked unhealthy, as lines. It logs them.
+/// Logs the faults of the lease's slots that fail the quick checks or are marked unhealthy, and returns them as lines.
 Strings report_faults(const Inventory& inventory, const Lease& lease, Examination examination) {
   const Conditions cards = check_cards(inventory);
   const bool has_held_it = examination != Examination::before && !lease.needs.is_owed;
@@ -113,8 +117,8 @@ Strings report_faults(const Inventory& inventory, const Lease& lease, Examinatio
   return lines;
 }
 
-/// An outage that one card's probe has found is likely to hold for the others of its vendor. These are the slots that
-/// have yet to show it.
+/// Returns the slots that may share an outage which the probe has found on a GPU in `probed`, but are not marked yet.
+/// An outage is likely to affect all the cards of one vendor.
 Strings slots_to_try_for_outage(const Inventory& inventory, const Selection& probed) {
   Strings slots;
   for (const std::size_t gpu : probed) {
@@ -129,7 +133,8 @@ Strings slots_to_try_for_outage(const Inventory& inventory, const Selection& pro
   return slots;
 }
 
-/// Whether an owed probe has been made up for while it waited, as by the verdict on the slot's last holder.
+/// Returns whether an owed probe has become needless while it waited, because the slot is marked unhealthy or has been
+/// probed since, for example for the verdict on its last holder.
 bool is_settled(const Inventory& inventory, const Lease& owed) {
   const Selection gpus = inventory.find(owed.held.gpus);
   return is_probed_since(inventory, gpus, owed.arrival()) || unhealthy_mark(inventory, gpus);
@@ -154,7 +159,7 @@ std::vector<CardFault> watch_leased_cards(const Inventory& inventory, KernelLog&
     for (const std::size_t gpu : slot->gpus) {
       const auto mark = unhealthy_mark(inventory, {gpu});
       const bool fails_checks = cards[gpu].state != State::free && !cards[gpu].needs_setup;
-      // An outage keeps programs from starting, and leaves alone those that run.
+      // An outage keeps programs from starting, but does not affect the programs that are already running.
       if (!fails_checks && (!mark || mark->is_outage)) continue;
       const std::string text = fault_text(inventory, *slot, fails_checks ? cards[gpu].reason : mark->reason);
       faults.push_back({inventory.gpus[gpu].id, text.substr(0, text.find('\n'))});
@@ -190,7 +195,7 @@ Examined examine_holder(const Inventory& inventory, const Lease& lease, Examinat
   if (examination != Examination::look && !is_part_of_a_probe(lease)) {
     const Conditions cards = check_cards(inventory);
     for (const Slot* slot : inventory.slots_of(gpus)) {
-      // A probe must fail on a card that a virtual machine has.
+      // The probe would be sure to fail on a card that a virtual machine is using.
       if (!inventory.has_probe(slot->gpus) || fault_of(inventory, cards, *slot) ||
           !find_vfio_use({inventory.gpus, slot->gpus}).empty())
         continue;

@@ -1,4 +1,4 @@
-// Root's examination of a holder's cards. The service has it done in a child.
+// Root's examination of a holder's cards. The service runs each examination in a child process.
 #pragma once
 
 #include "client/protocol.hpp"
@@ -10,22 +10,24 @@ namespace gpuslot {
 
 struct Examined {
   Verdict verdict;
-  Strings owed;  ///< the slots that cannot be probed yet though work on them has failed, or that may share an outage
+  /// The slots that are still owed a probe: those that cannot be probed yet though work on them has failed, and those
+  /// that may share an outage.
+  Strings owed;
 };
 
-/// The one that `health.after_job` asks for.
+/// Returns the examination that `health.after_job` asks for after work that has passed or failed.
 Examination examination_after(const HealthSettings& health, bool failed);
 
-/// Examines the cards of a live lease. It takes faulty ones out, and logs the fault.
+/// Examines the cards of a live lease. Takes faulty cards out of service, and logs their faults.
 Examined examine_holder(const Inventory& inventory, const Lease& lease, Examination examination);
 
-/// The same at a lease's end, but not for a holder that has passed, if neither the quick checks nor the kernel's log
-/// have anything against its cards. That one learns only of the trespassers that have been seen already.
-/// `news` is a reader that lives long, and so has only the new records left to read.
+/// Calls examine_holder at a lease's end. The examination is skipped if the holder has passed, `health.after_job` is
+/// not `always`, and neither the quick checks nor the kernel's log show a problem. The verdict then has only the
+/// trespassers that were seen earlier. `news` is a long-lived reader, so only the new records are left to read.
 Examined examine_at_end(const Inventory& inventory, const Lease& lease, bool failed, KernelLog& news);
 
-/// For the service, while the holders run: reads on in the kernel's log, and returns the faults of the leased GPUs. It
-/// logs those that are new.
+/// Reads the new records of the kernel's log, and returns the faults of the leased GPUs. Logs the faults that are new.
+/// The service calls this while holders run.
 std::vector<CardFault> watch_leased_cards(const Inventory& inventory, KernelLog& news, const IsStuck& is_stuck);
 
 }  // namespace gpuslot

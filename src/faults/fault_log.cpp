@@ -12,11 +12,14 @@ Event fault_event(const Inventory& inventory, const Selection& gpus, const std::
   Event of_card = gpu_event(EventType::fault, inventory, gpus, fault);
   if (holder == nullptr) return of_card;
   Event event = lease_event(EventType::fault, *holder);
-  std::tie(event.slots, event.gpus, event.message) = std::tie(of_card.slots, of_card.gpus, of_card.message);
+  event.slots = of_card.slots;
+  event.gpus = of_card.gpus;
+  event.message = of_card.message;
   return event;
 }
 
-/// The oldest, which is the job around any that are inside it; or null.
+/// Returns the oldest lease that holds any of these GPUs, or null. Among nested leases, the oldest is the outermost
+/// job.
 const Lease* holder_of(const Inventory& inventory, const Selection& gpus, const Leases& leases) {
   const auto found = std::ranges::find_if(leases, [&](const Lease& each) {
     return each.is_logged() && each.has_begun && !each.standby && overlap(held_gpus(inventory, each), gpus);
@@ -55,7 +58,7 @@ void log_health(const Inventory& inventory, const Conditions& cards, const Selec
     // The slots of one card that change for one reason share an event.
     std::map<std::pair<GpuId, std::optional<std::string>>, Selection> changes;
     for (const Slot* slot : inventory.slots_of(gpus)) {
-      // A card that has been split another way is about to get new slots.
+      // A card that has been partitioned differently is about to get new slots.
       if (std::ranges::any_of(slot->gpus, [&](std::size_t gpu) { return cards[gpu].needs_setup; })) continue;
       const auto fault = fault_of(inventory, cards, *slot);
       if (fault.has_value() == logged.contains(slot->name)) continue;
@@ -73,10 +76,10 @@ void log_health(const Inventory& inventory, const Conditions& cards, const Selec
 
 void log_fault_for(const Lease& holder, const Inventory& inventory, const Slot& slot, const std::string& fault) {
   with_news_lock([&] {
-    const auto is_for_it = [&](const Event& event) {
+    const auto is_same_fault = [&](const Event& event) {
       return (event.id == holder.id || event.job == holder.id) && contains(event.slots, slot.name);
     };
-    if (std::ranges::any_of(events_of_types({EventType::fault}), is_for_it)) return;
+    if (std::ranges::any_of(events_of_types({EventType::fault}), is_same_fault)) return;
     Event event = fault_event(inventory, slot.gpus, fault, &holder);
     event.repeated = true;
     record(event);

@@ -11,10 +11,11 @@
 namespace gpuslot {
 namespace {
 
-/// The service keeps a descriptor for each.
+/// The most spells of foreign use that are tracked at once. The service keeps a descriptor open for each spell.
 constexpr std::size_t most_spells = 256;
 
-/// Those processes with the GPUs that no holder has. On the others they are trespassers.
+/// Returns the foreign processes that use free GPUs, each with only its free GPUs. On a leased GPU, a foreign process
+/// is a trespasser instead.
 ForeignProcesses users_of_free_gpus(const Inventory& inventory, const ForeignUse& use) {
   ForeignProcesses found;
   for (const ForeignProcess& process : use.processes) {
@@ -39,7 +40,7 @@ void log_foreign_use(const Inventory& inventory, const ForeignUse& use, const Se
     std::erase_if(spells, [&](const ForeignSpell& spell) {
       const auto is_it = [&](const ForeignProcess& each) { return each.is_same(spell.user); };
       const auto was_searched = [&](std::size_t gpu) { return contains(surely_searched, gpu); };
-      // The service logs the end of a process, as it knows the moment.
+      // A process that has exited is left to the service, which knows the exact moment of the exit.
       if (std::ranges::any_of(use.processes, is_it) || !is_alive(spell.user.process) ||
           !std::ranges::all_of(inventory.find(spell.user.gpus), was_searched))
         return false;

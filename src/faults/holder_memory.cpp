@@ -11,14 +11,15 @@
 namespace gpuslot {
 namespace {
 
-/// A compute runtime's memory may show in the descriptors of the DRM nodes too, so the two are not added.
+/// Returns the larger of what the processes of the leases in `own` use for compute and what their DRM descriptors show.
+/// A compute runtime's memory may show in both, so the two are not added.
 std::uint64_t memory_of_holder(const Gpu& gpu, const MemoryByProcess& memory, const Leases& own) {
   std::uint64_t for_compute = 0;
   for (const auto& [pid, bytes] : memory) {
     if (bytes == 0 || has_finished(pid)) continue;
     const Candidate process(pid);
-    const auto is_surely_its = [&](const Lease& each) { return tie_between(each, process) > Tie::unknown; };
-    if (std::ranges::any_of(own, is_surely_its)) for_compute += bytes;
+    const auto surely_owns_process = [&](const Lease& each) { return tie_between(each, process) > Tie::unknown; };
+    if (std::ranges::any_of(own, surely_owns_process)) for_compute += bytes;
   }
   if (vendor_of(gpu).use_needs_library || is_card_asleep(gpu)) return for_compute;
   std::vector<pid_t> pids;

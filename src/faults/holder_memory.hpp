@@ -5,12 +5,13 @@
 
 namespace gpuslot {
 
-/// By the ids of these holders, which share one GPU, and each with all that is inside it. It is empty if their use
-/// cannot be read. It may hang, so it belongs in a child.
+/// Returns the bytes that each of these holders uses, by lease id, including the use of the leases inside it. The
+/// holders must share one GPU. The result is empty if their use cannot be read. The call may hang in a driver, so make
+/// it in a child process.
 std::map<std::string, std::uint64_t> memory_of_holders(const Inventory& inventory, const Leases& holders,
                                                        const Leases& live);
 
-/// The same for all that still run on this lease's GPU.
+/// Calls memory_of_holders for all the holders that still run on a share of this lease's GPU.
 std::map<std::string, std::uint64_t> memory_of_sharers(const Inventory& inventory, const Lease& lease,
                                                        const Leases& live);
 

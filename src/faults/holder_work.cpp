@@ -26,7 +26,7 @@ namespace {
 constexpr const char* no_answer = "its driver does not answer";
 /// Starting a GPU's runtime takes thousands of page faults, and a program such as sleep(1) about a hundred.
 constexpr std::uint64_t fewest_faults_of_a_gpu_process = 500;
-/// What a holder that only polls may cost between two looks.
+/// The most CPU time and I/O that a holder which only polls is expected to use between two readings.
 constexpr std::uint64_t ticks_of_polling = 25;
 constexpr std::uint64_t bytes_of_polling = std::uint64_t{1} << 20;
 
@@ -36,7 +36,8 @@ WorkSigns signs_of_cards(const Inventory& inventory, const Selection& gpus, decl
   for (const std::size_t index : gpus) {
     const Gpu& gpu = inventory.gpus[index];
     if (contains(cards, gpu.id.card())) continue;
-    signs.add(cards.emplace_back(gpu.id.card()).str() + " ", read_card(inventory, gpu));
+    cards.push_back(gpu.id.card());
+    signs.add(cards.back().str() + " ", read_card(inventory, gpu));
   }
   return signs;
 }
@@ -59,17 +60,18 @@ Effort effort_of(const Lease& lease, const Leases& own, const std::vector<pid_t>
   return effort;
 }
 
-/// Whether a process of the holder's may have started, worked and ended between the two looks.
+/// Returns whether one of the holder's processes may have started, worked and ended between the two readings.
 bool may_have_had_brief_process(const HolderWork& before, const HolderWork& now) {
   if (!now.cards.misses_brief_processes) return false;
   if (!before.effort || !now.effort || before.effort->opens != now.effort->opens) return true;
   const std::uint64_t faults = distance_between(before.effort->page_faults_of_ended, now.effort->page_faults_of_ended);
-  // This holds for a fenced holder too, since `systemd-run --scope` and podman move a process out of its fence.
+  // A fenced holder is tested too, since `systemd-run --scope` and podman move a process out of its fence.
   if (faults > 0 && before.cards.process_list != now.cards.process_list) return true;
   return !now.effort->is_fenced && faults >= fewest_faults_of_a_gpu_process;
 }
 
-/// The processes of a holder of `acquire` cannot all be found.
+/// Returns whether the holder's GPUs are all shared, so that its own processes must show whose the work is. Returns
+/// false for a holder of `acquire`, whose processes cannot all be found. `own` ends with the holder's lease.
 bool is_one_of_several(const Inventory& inventory, const Leases& own, const Selection& gpus) {
   const auto is_shared = [&](std::size_t gpu) {
     const auto slots = inventory.slots_of({gpu});
@@ -86,8 +88,10 @@ void add_engine_times(pid_t pid, const Strings& files, WorkSigns& signs) {
   }
 }
 
-/// A process that has no GPU open can have used one since the last look only at the price of page faults.
-/// Mappings are not read: a framework has thousands, and that would cost more than all the rest of the service.
+/// Returns the signs that these processes may have used a GPU, and adds their engine times to `cards` where the vendor
+/// needs those. A process that has no GPU open can have used one since the last reading only at the price of page
+/// faults. Memory mappings are not read: a framework has thousands, and reading them would cost more than all the rest
+/// of the service.
 WorkSigns signs_of_processes(const Inventory& inventory, const Selection& gpus, const std::vector<pid_t>& pids,
                              WorkSigns& cards) {
   const Strings files = files_of_gpus(inventory, gpus);

@@ -19,17 +19,18 @@ namespace {
 constexpr int counted_format = 1;
 constexpr std::size_t most_messages = 60;
 constexpr std::size_t longest_kernel_message = 400;
-/// The two clocks drift apart by less than a second in that time.
+/// How long a measurement of the kernel's clock against our uptime is used. The two drift apart by less than a second
+/// in this time.
 constexpr Duration clock_lead_lasts = std::chrono::hours(1);
 
-/// What has come of this boot's records. Cards go by their addresses.
+/// The stored outcome of this boot's records. Cards are named by their addresses.
 struct Counted {
   std::map<std::string, std::uint64_t> cards;  ///< the number of the last record that has counted
   Strings given_up;
   std::map<std::string, std::string> overruled;
   std::int64_t clock_lead_ms = 0;
-  std::optional<Duration> clock_read_ms;  ///< uptime
-  Duration suspended_ms{};                ///< by then
+  std::optional<Duration> clock_read_ms;  ///< the uptime at which the lead was measured
+  Duration suspended_ms{};                ///< how long the host had been suspended by that measurement
 };
 GPUSLOT_JSON_FIELDS(Counted, cards, given_up, overruled, clock_lead_ms, clock_read_ms, suspended_ms)
 
@@ -43,7 +44,7 @@ Counted load_counted() {
   return attempt("read which of the kernel's records have counted", load).value_or(Counted{});
 }
 
-/// Under the operator's lock.
+/// Stores the outcome, and only warns if that fails. The caller must hold the operator's lock.
 void store_counted(const Counted& counted) {
   Json json{{"format", counted_format}};
   json.update(Json(counted));
@@ -52,7 +53,7 @@ void store_counted(const Counted& counted) {
 
 std::string card_name(const Gpu& gpu) { return gpu.id.card().str(); }
 
-/// One GPU of each card.
+/// Returns one GPU for each card that these GPUs are on.
 GpuRefs cards_among(const Inventory& inventory, const Selection& gpus) {
   GpuRefs cards;
   for (const std::size_t index : gpus) {
@@ -101,8 +102,9 @@ CardNews KernelLog::since(std::size_t place, const Gpu& gpu) const {
   return read_news(std::span(records_).subspan(place), gpu);
 }
 
-// The kernel's clock stands still in suspend and is not steered, so it can be far from ours. A record of our own shows
-// how far. Reading it back takes a second descriptor, as our callers have pointers into the records.
+// The kernel's clock stands still in suspend and is not steered, so it can be far from our uptime. To measure the gap,
+// this function writes a record of its own and reads it back. It reads through a second KernelLog, as our callers have
+// pointers into `records_`.
 Duration KernelLog::uptime_of(const KernelRecord& record) {
   if (clock_lead_) return record.time - *clock_lead_;
   with_operator_lock([&] {
@@ -130,7 +132,7 @@ Duration KernelLog::uptime_of(const KernelRecord& record) {
 
 Selection KernelLog::count(const Inventory& inventory) {
   read_on();
-  // As a rule there is nothing to count, and that takes no lock.
+  // Usually there is nothing to count, so the first look is made without the lock.
   const Counted before = load_counted();
   GpuRefs overdue;
   const GpuRefs cards = without(cards_among(inventory, inventory.offered()), [&](const Gpu* card) {
@@ -148,7 +150,8 @@ Selection KernelLog::count(const Inventory& inventory) {
       const bool hangs = news.reset != nullptr && contains(overdue, card);
       if (news.is_cured) std::erase(counted.given_up, card_name(*card));
       if (hangs || news.is_final) add_once(counted.given_up, card_name(*card));
-      if (const KernelRecord* cause = news.fault != nullptr || !hangs ? news.fault : news.reset) {
+      const KernelRecord* cause = hangs && news.fault == nullptr ? news.reset : news.fault;
+      if (cause != nullptr) {
         set_unhealthy(inventory, whole,
                       fmt::format("{}the kernel says: {}", cause == news.reset ? "its reset has not ended; " : "",
                                   cause->text.substr(0, longest_kernel_message)),
@@ -184,10 +187,12 @@ bool KernelLog::is_resetting(const Inventory& inventory, const Selection& gpus) 
 }
 
 void KernelLog::await_resets(const Inventory& inventory, const Selection& gpus, const std::function<bool()>& give_way) {
-  // A card may begin one reset after another.
-  for (const Duration deadline = uptime() + time_to_reset;
-       is_resetting(inventory, gpus) && uptime() <= deadline && !(give_way && give_way());)
+  // The wait needs its own deadline, since a card may begin one reset after another.
+  const Duration deadline = uptime() + time_to_reset;
+  while (is_resetting(inventory, gpus) && uptime() <= deadline) {
+    if (give_way && give_way()) return;
     poll(nullptr, 0, 100);
+  }
 }
 
 bool KernelLog::catch_up(const Inventory& inventory) {
@@ -217,7 +222,7 @@ Strings KernelLog::messages_about(const Inventory& inventory, const Selection& g
     lines.push_back(
         fmt::format("[{:.3f}] {}", in_seconds(record.time), printable(record.text.substr(0, longest_kernel_message))));
   }
-  // The first show the cause, and the last the outcome.
+  // The first records show the cause, and the last records the outcome.
   if (const std::size_t count = lines.size(); count > most_messages) {
     constexpr auto kept = static_cast<std::ptrdiff_t>(most_messages / 2);
     lines.insert(lines.erase(lines.begin() + kept, lines.end() - kept),

@@ -12,7 +12,8 @@
 namespace gpuslot {
 namespace {
 
-/// One that has been killed does no more work, though a hung card may keep it from ending.
+/// Returns the holder's processes that have one of these files open. A process that has been killed is left out: it
+/// does no more work, though a hung card may keep it from ending.
 std::vector<pid_t> users_of(const Strings& files, const Lease& lease) {
   return without(processes_of_holder(lease),
                  [&](pid_t pid) { return has_open(pid, files) != true || is_ending(pid) || is_stuck(pid); });
@@ -36,7 +37,7 @@ LiveWork find_live_work(const Inventory& inventory, const Slot& slot, const Leas
       for (const pid_t pid : users_of(files, other)) add_once(work.own, pid);
       continue;
     }
-    // One whose command has ended only waits for its own verdict.
+    // A holder whose command has ended starts no more work, and only waits for its own verdict.
     const bool may_start_work =
         !is_inside(lease, other, leases) && !is_idle_standby(other, leases) && is_alive(other.holder.processes.main);
     work.of_others = work.of_others || may_start_work || !users_of(files, other).empty();

@@ -24,14 +24,17 @@ void with_operator_lock(const std::function<void()>& action) {
   make_directories(paths::run);
   const Fd file = open_path(paths::operator_lock, O_RDWR | O_CREAT, 0600);
   while (true) {
-    if (const FileLock lock{file, std::chrono::seconds(1)}) return action();
+    const FileLock lock(file, std::chrono::seconds(1));
+    if (!lock) continue;
+    action();
+    return;
   }
 }
 
 bool change_marks(const Inventory& inventory, const Selection& gpus, State state,
                   const std::optional<std::string>& reason, Evidence evidence) {
   Marks marks;
-  std::map<std::size_t, Duration> were_marked;  // since when
+  std::map<std::size_t, Duration> were_marked;  // the time since which each GPU has been marked
   const auto add = [&](std::size_t index, Mark mark) {
     const Gpu& gpu = inventory.gpus[index];
     if (!gpu.number) return;
@@ -53,14 +56,15 @@ bool change_marks(const Inventory& inventory, const Selection& gpus, State state
       }
     }
   }
-  for (const std::size_t gpu : gpus) {
-    if (!reason) break;
-    Mark mark{.state = state,
-              .reason = *reason,
-              .by_kernel = evidence == Evidence::kernel,
-              .is_outage = evidence == Evidence::outage};
-    if (were_marked.contains(gpu)) mark.first = were_marked.at(gpu);
-    add(gpu, mark);
+  if (reason) {
+    for (const std::size_t gpu : gpus) {
+      Mark mark{.state = state,
+                .reason = *reason,
+                .by_kernel = evidence == Evidence::kernel,
+                .is_outage = evidence == Evidence::outage};
+      if (were_marked.contains(gpu)) mark.first = were_marked.at(gpu);
+      add(gpu, mark);
+    }
   }
   write_marks(paths::live_marks, marks);
   try {

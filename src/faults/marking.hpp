@@ -1,4 +1,4 @@
-// Changing the offline and unhealthy marks, which is root's to do, under the operator's lock.
+// Changing the offline and unhealthy marks. Only root changes them, and only under the operator's lock.
 #pragma once
 
 #include <functional>
@@ -8,27 +8,28 @@
 
 namespace gpuslot {
 
-/// `command` is for the message.
+/// Throws unless the caller is root. The error suggests running `command` with sudo.
 void require_root(const std::string& command);
 
-/// For root. Keeps the operator's other commands out while `action` runs.
+/// Runs `action` under the operator's lock, which keeps the operator's other commands out. Only root may call this.
 void with_operator_lock(const std::function<void()>& action);
 
 /// What an unhealthy mark rests on.
 enum class Evidence { probe, kernel, outage };
 
-/// Sets the mark of this state on each GPU, or with no reason clears it. Returns whether any GPU changed state.
-/// For root, under the operator's lock.
+/// Sets the mark of this state on each GPU, or clears the mark if `reason` is nullopt. Returns whether any GPU changed
+/// state. The caller must be root, and hold the operator's lock.
 bool change_marks(const Inventory& inventory, const Selection& gpus, State state,
                   const std::optional<std::string>& reason, Evidence evidence = Evidence::probe);
 
-/// As change_marks. A full disk gives only a warning, as the mark holds until the boot all the same.
+/// Calls change_marks for the unhealthy state, but only warns of an error such as a full disk, since the mark still
+/// holds until the next boot.
 void set_unhealthy(const Inventory& inventory, const Selection& gpus, const std::optional<std::string>& reason,
                    Evidence evidence = Evidence::probe);
 
-/// For `setup`: after a boot, or damage to the published marks, publishes the stored marks.
+/// Publishes the stored marks in /run if the copy there is damaged or missing, as after a boot. `setup` calls this.
 void publish_marks();
-/// For `setup`: stores the published marks, and sets space aside for the next change.
+/// Stores the published marks on disk, and sets space aside for the next change. `setup` calls this.
 void store_marks();
 
 }  // namespace gpuslot

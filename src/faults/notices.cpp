@@ -14,7 +14,8 @@ namespace gpuslot {
 namespace {
 
 constexpr std::string_view notice_suffix = ".json";
-/// A member can trespass as fast as processes start, and must not keep the news of a dead card waiting for hours.
+/// A trespass is not queued for `notify` once this many events wait. A member can trespass as fast as processes start,
+/// and must not keep the news of a dead card waiting for hours.
 constexpr std::size_t most_waiting_trespasses = 32;
 
 int priority_of(const Event& event) {
@@ -22,7 +23,7 @@ int priority_of(const Event& event) {
   return event.type == EventType::trespass ? LOG_WARNING : LOG_NOTICE;
 }
 
-/// The event's line of the log, without its time.
+/// Returns the event's line of the log, without its time.
 std::string summary_of(const Event& event) {
   const std::string line = event_text(event);
   const std::string type = event_name(event.type);
@@ -48,7 +49,8 @@ void announce(const Inventory& inventory, const Event& event) {
   if (!inventory.settings.notify.empty()) warn_on_error([&] { keep_for_notify(event); });
 }
 
-// If a process that is stopped has the lock, the action runs all the same. At worst, an event is then logged twice.
+// A stopped process could hold the lock for ever, so the action runs even if the lock cannot be had. At worst, an event
+// is then logged twice.
 void with_news_lock(const std::function<void()>& action) {
   const Fd file = open_path(paths::news_lock, O_RDWR | O_CREAT, 0600);
   const FileLock lock(file, std::chrono::seconds(5));

@@ -8,16 +8,17 @@
 
 namespace gpuslot {
 
-/// For root. The event waits in a file for the service, which runs `notify`. A command that may have called this ends
-/// with start_service_if_needed().
+/// Writes the event to the log and the journal, and leaves it in a file for the service, which runs `notify`. Only root
+/// may call this. A command that may have announced an event must end with start_service_if_needed().
 void announce(const Inventory& inventory, const Event& event);
 
-/// For root. Keeps others out while `action` finds out whether something is news, and logs it.
+/// Runs `action` under a lock, so that only one process at a time finds out whether something is news and logs it. Only
+/// root may call this.
 void with_news_lock(const std::function<void()>& action);
 
-/// The path of the oldest event that waits for `notify`, or "".
+/// Returns the path of the oldest event that waits for `notify`, or "".
 std::string next_notice();
-/// Runs `notify` for that event. Throws if that fails.
+/// Runs `notify` for the event in the file `path`. Throws if the command fails.
 void deliver_notice(const Inventory& inventory, const std::string& path);
 
 }  // namespace gpuslot

@@ -37,7 +37,8 @@ constexpr Duration probes_time_to_die = std::chrono::seconds(2);
 
 bool has_sandbox = false;
 
-/// The operator's commands may need any file of the host's. The sandbox is a mount namespace, which root can leave.
+/// Leaves the service's sandbox, since the operator's commands may need any of the host's files. The sandbox is a mount
+/// namespace, which root can leave.
 void leave_sandbox() {
   if (has_sandbox)
     check(setns(open_path("/proc/1/ns/mnt", O_RDONLY).get(), CLONE_NEWNS), "leave the service's sandbox");
@@ -56,7 +57,8 @@ void detach(const Fd& output, const std::string& input) {
   check(dup2(file.get(), STDIN_FILENO), "dup2");
 }
 
-/// A program says why it fails last, as a rule, and after any banners.
+/// Returns the last few lines of the output that have any text. A program usually says why it fails last, after any
+/// banners.
 std::string last_lines_of(std::string_view output) {
   constexpr std::size_t most_lines = 5;
   constexpr std::size_t longest_line = 200;
@@ -68,7 +70,7 @@ std::string last_lines_of(std::string_view output) {
   return join(mapped(lines, [](const std::string& line) { return shortened(line, longest_line); }), "\n");
 }
 
-/// One command, in the probe's own process.
+/// One run of a command. The object lives in the child process of a Probe.
 class ProbeRun {
  public:
   ProbeRun(const Inventory& inventory, ProbeOrder order) : order_(std::move(order)) {
@@ -93,36 +95,40 @@ class ProbeRun {
     variables[job_variable] = order_.job;
     if (order_.variables) variables = {order_.variables->begin(), order_.variables->end()};
     const char* own_path = std::getenv("PATH");
-    path_ =
-        variables.try_emplace("PATH", own_path == nullptr ? service_path : fmt::format("{}:{}", own_path, service_path))
-            .first->second.value_or("");
+    variables.try_emplace("PATH", own_path == nullptr ? service_path : fmt::format("{}:{}", own_path, service_path));
+    path_ = variables.at("PATH").value_or("");
     command.start(variables);
   }
 
   [[nodiscard]] const std::string& cgroup() const { return cgroup_path_; }
 
-  /// `stops` become readable when it is to end with no result.
+  /// Waits for the command, and returns its result. If a descriptor in `stops` becomes readable, the command is ended
+  /// with no result.
   ProbeResult finish(const std::array<int, 2>& stops) {
     const Fd pidfd = open_pidfd(pid_);
     // The pipe's writer stays open here, so that its reader never polls as ended.
     std::array<pollfd, 4> entries{
         {{stops[0], POLLIN, 0}, {stops[1], POLLIN, 0}, {pidfd.get(), POLLIN, 0}, {output_.reader.get(), POLLIN, 0}}};
     const auto is_stopped = [&] { return entries[0].revents != 0 || entries[1].revents != 0; };
-    for (const Duration deadline = time_awake() + order_.timeout;
-         !is_stopped() && entries[2].revents == 0 && time_awake() < deadline; read_output())
+    const Duration deadline = time_awake() + order_.timeout;
+    while (!is_stopped() && entries[2].revents == 0 && time_awake() < deadline) {
       poll(entries.data(), entries.size(), poll_timeout(uptime() + deadline - time_awake()));
+      read_output();
+    }
     poll(entries.data(), entries.size(), 0);
     if (is_stopped()) {
       end_as(ProbeResult::End::stopped, "was cancelled");
     } else if (entries[2].revents == 0) {
       end_as(ProbeResult::End::failed, "timed out after " + format_duration(order_.timeout));
     } else {
-      kill(-pid_, SIGKILL);  // not yet reaped, so the number is still its own
+      kill(-pid_, SIGKILL);  // the command is not reaped yet, so its pid cannot have been reused
       judge(wait_for(pid_));
     }
     const bool may_leave_daemons = order_.is_unconfined && result_.end == ProbeResult::End::passed;
-    if (const pid_t stuck = may_leave_daemons ? 0 : end_all(uptime() + probes_time_to_die, Duration(5))) {
-      // Whatever made us end it, a sound card lets go of its caller.
+    pid_t stuck = 0;
+    if (!may_leave_daemons) stuck = end_all(uptime() + probes_time_to_die, Duration(5));
+    if (stuck != 0) {
+      // A sound card lets a killed process exit, so this is a failure whatever the reason for the kill.
       end_as(ProbeResult::End::failed, fmt::format("hung, and cannot be killed (pid {})", stuck));
       result_.exit_code = -1;
       result_.is_stuck = true;
@@ -132,7 +138,7 @@ class ProbeRun {
     return result_;
   }
 
-  /// Kills all of it, and returns a process that is still there at the deadline, or 0.
+  /// Kills all the command's processes. Returns the pid of one that is still there at the deadline, or 0.
   pid_t end_all(Duration deadline, Duration pause) {
     for (;; poll(nullptr, 0, static_cast<int>(pause.count()))) {
       while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
@@ -155,11 +161,15 @@ class ProbeRun {
   void judge(int status) {
     if (WIFEXITED(status)) result_.exit_code = WEXITSTATUS(status);
     if (status == 0 || result_.exit_code == order_.also_passes) return;
-    // A shell and the loader exit so when they cannot start a program, but a pipeline hides that.
+    // A shell and the loader exit with 126 or 127 when they cannot start a program. A pipeline hides that code, so the
+    // command itself is inspected first.
     std::string obstacle = why_not_startable(order_.command, path_);
     if (obstacle.empty() && contains(std::array{126, 127}, result_.exit_code)) obstacle = describe_status(status);
-    obstacle.empty() ? end_as(ProbeResult::End::failed, "failed with " + describe_status(status))
-                     : end_as(ProbeResult::End::not_started, "cannot be started: " + obstacle);
+    if (obstacle.empty()) {
+      end_as(ProbeResult::End::failed, "failed with " + describe_status(status));
+    } else {
+      end_as(ProbeResult::End::not_started, "cannot be started: " + obstacle);
+    }
   }
 
   void read_output() {
@@ -173,13 +183,14 @@ class ProbeRun {
   ProbeOrder order_;
   ProbeResult result_;
   std::optional<ScratchCgroup> cgroup_;
-  std::string cgroup_path_;  ///< on cgroup v2
+  std::string cgroup_path_;  ///< set only on cgroup v2
   Pipe output_;
   pid_t pid_ = 0;
   std::string path_;
 };
 
-/// What a command would inherit from us that could fail it on a sound card, or "".
+/// Describes anything that a command would inherit from this process and that could fail it on a sound card, or returns
+/// "". Resets this process's resource limits on the way.
 std::string find_handicap(const Inventory& inventory, const Selection& gpus) {
   if (std::ranges::any_of(gpus, [&](std::size_t gpu) { return is_hidden(inventory.gpus[gpu]); }))
     return "a fence hides its GPU from the process that would run it";
@@ -199,8 +210,8 @@ int run_orders(const Channel& parent) {
   leave_sandbox();
   const sigset_t endings = signal_set({SIGHUP, SIGINT, SIGQUIT, SIGTERM});
   const Fd signals(check(signalfd(-1, &endings, SFD_CLOEXEC), "signalfd"));
-  for (std::array<pollfd, 2> entries{{{signals.get(), POLLIN, 0}, {parent.socket().get(), POLLIN, 0}}};
-       poll(entries.data(), entries.size(), -1) > 0 && entries[0].revents == 0;) {
+  std::array<pollfd, 2> entries{{{signals.get(), POLLIN, 0}, {parent.socket().get(), POLLIN, 0}}};
+  while (poll(entries.data(), entries.size(), -1) > 0 && entries[0].revents == 0) {
     const auto message = parent.receive();
     if (!message) break;
     const Inventory inventory = parse_inventory(message->at("inventory").get<std::string>());
@@ -219,13 +230,14 @@ int run_orders(const Channel& parent) {
   return 0;
 }
 
-/// For what is left when the probe's own process has been killed.
+/// Kills what is left in a command's cgroup after the Probe's own process has been killed, and removes the cgroup.
 void end_orphans(const std::string& cgroup) {
-  for (const Duration deadline = uptime() + probes_time_to_die; is_populated(cgroup) && uptime() < deadline;
-       poll(nullptr, 0, 5)) {
+  const Duration deadline = uptime() + probes_time_to_die;
+  while (is_populated(cgroup) && uptime() < deadline) {
     ProcessSet found(Scope::everything);
     found.add_cgroup(cgroup);
     for (const Process& process : found.processes) process.signal(SIGKILL);
+    poll(nullptr, 0, 5);
   }
   if (!cgroup.empty()) remove_cgroup(cgroup_directory(cgroup));
 }
@@ -269,7 +281,7 @@ Probe::~Probe() {
 ProbeResult Probe::run(const Inventory& inventory, const ProbeOrder& order, const std::function<bool()>& give_way) {
   child_.channel.send({{"inventory", inventory_text(inventory)}, {"order", order}});
   bool gave_way = false;
-  // Its own process could be stopped or frozen.
+  // The child enforces the timeout, but could itself be stopped or frozen, so the parent has a later deadline.
   const Duration deadline = time_awake() + order.timeout + std::chrono::seconds(30);
   std::string cgroup;
   std::optional<Json> answer;

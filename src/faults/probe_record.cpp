@@ -16,10 +16,12 @@ GPUSLOT_JSON_FIELDS(ProbeRecord, builtin, command, passed_on, failed_on)
 namespace {
 
 constexpr int probes_format = 1;
-/// To be raised whenever a vendor's probe asks something new of its driver. It must then pass again before it counts.
+/// Raise this whenever a vendor's probe asks something new of its driver. The probe must then pass again before its
+/// failures count.
 constexpr int builtin_revision = 1;
 
-/// A probe that is given for one vendor is meant for it.
+/// Returns whether the GPU gets the operator's probe for all vendors. A probe that is configured for one vendor does
+/// not count, as it is surely meant for that vendor's cards.
 bool has_common_command(const HealthSettings& health, const Gpu& gpu) {
   return &health.probe_of(gpu) == &health.probe && !health.probe.empty() && !is_builtin(health.probe);
 }
@@ -46,7 +48,11 @@ Strings ProbeRecord::probe_of(const HealthSettings& health, const Gpu& gpu) cons
 
 void ProbeRecord::note_command(const HealthSettings& health, const Gpu& gpu, bool passed) {
   if (!has_common_command(health, gpu)) return;
-  if (std::exchange(command, health.probe) != health.probe) passed_on = failed_on = {};
+  if (command != health.probe) {
+    command = health.probe;
+    passed_on.clear();
+    failed_on.clear();
+  }
   add_once(passed ? passed_on : failed_on, sort_of(gpu));
 }
 
@@ -65,7 +71,7 @@ std::string versions_for(const Gpu& gpu) {
   const std::string driver = basename(real_path(gpu.sysfs + "/driver").value_or(""));
   std::string text = fmt::format("probe {}, Linux {}, {}", builtin_revision,
                                  read_attribute("/proc/sys/kernel/osrelease").value_or(""), driver);
-  // A module that is not the kernel's own has these.
+  // A module from outside the kernel's tree has these attributes.
   for (const char* name : {"version", "srcversion"}) {
     if (const auto value = read_attribute(fmt::format("/sys/module/{}/{}", driver, name))) text += " " + *value;
   }
@@ -74,7 +80,7 @@ std::string versions_for(const Gpu& gpu) {
 
 std::string versions_in_this_boot(const Gpu& gpu) { return fmt::format("{}, boot {}", versions_for(gpu), boot_id()); }
 
-// As with the marks, the copy in /run stands where the disk was too full.
+// As with the marks, the copy in /run is read first, since the disk may have been too full for the last change.
 ProbeRecord load_probe_record() {
   for (const char* path : {paths::live_probes, paths::probes}) {
     const Json json = load_if_stored(path, probes_format);

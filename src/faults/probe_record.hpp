@@ -7,12 +7,12 @@
 
 namespace gpuslot {
 
-/// The built-in probe on one GPU.
+/// The record of the built-in probe on one GPU.
 struct BuiltinRecord {
-  std::string passed_with;  ///< the versions with which it last passed
-  bool does_work = false;   ///< then; else it only queried the card
-  std::string tried_with;   ///< the versions and the boot, if it has been of no use since
-  std::string problem;      ///< with its output
+  std::string passed_with;  ///< the versions with which the probe last passed
+  bool does_work = false;   ///< whether that pass did work on the card, rather than only querying it
+  std::string tried_with;   ///< the versions and the boot, if the probe has been unusable since its last pass
+  std::string problem;      ///< why the probe was unusable, with its output
 };
 
 struct ProbeRecord {
@@ -24,26 +24,28 @@ struct ProbeRecord {
 
   [[nodiscard]] BuiltinRecord builtin_on(const Gpu& gpu) const;
   void set_builtin(const Gpu& gpu, BuiltinRecord record);
-  /// Whether the operator's probe passes on other vendors' cards, and has only ever failed on this one's.
+  /// Returns whether the operator's probe is a misfit for this GPU: the probe has passed on another sort of GPU, and
+  /// has only ever failed on this sort.
   [[nodiscard]] bool is_misfit(const HealthSettings& health, const Gpu& gpu) const;
-  /// As configured, or else the built-in one in the place of a misfit.
+  /// Returns the GPU's configured probe, or the built-in probe if the configured one is a misfit.
   [[nodiscard]] Strings probe_of(const HealthSettings& health, const Gpu& gpu) const;
   void note_command(const HealthSettings& health, const Gpu& gpu, bool passed);
-  /// Whether the host has several sorts of GPU for the operator's probe, and it has not been tried on this one's.
+  /// Returns whether the operator's probe serves several sorts of GPU on this host, and has not been tried on this
+  /// GPU's sort.
   [[nodiscard]] bool is_command_untried(const Inventory& inventory, const Gpu& gpu) const;
 };
 
-/// Its vendor's name, with " NPU" after it for one of those.
+/// Returns the GPU's sort, which is its vendor's name, followed by " NPU" for an NPU.
 std::string sort_of(const Gpu& gpu);
 
-/// Those of the built-in probe, the kernel and the GPU's driver.
+/// Returns the versions of the built-in probe, the kernel and the GPU's driver, as one text.
 std::string versions_for(const Gpu& gpu);
-/// For BuiltinRecord::tried_with.
+/// Returns versions_for(gpu) and the boot id, as BuiltinRecord::tried_with stores them.
 std::string versions_in_this_boot(const Gpu& gpu);
 
-/// Anyone may read it. One that is damaged is empty, which condemns nothing.
+/// Loads the record, which any user may read. A damaged record is taken as empty, which condemns no card.
 ProbeRecord load_probe_record();
-/// For root. It takes the operator's lock.
+/// Applies `change` to the stored record. It takes the operator's lock, so only root may call it.
 void change_probe_record(const std::function<void(ProbeRecord&)>& change);
 
 }  // namespace gpuslot

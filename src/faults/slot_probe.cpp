@@ -12,7 +12,7 @@
 namespace gpuslot {
 namespace {
 
-/// For a probe that has failed while another card was being reset.
+/// How often a probe is tried if it keeps failing while another card is being reset.
 constexpr int most_tries = 3;
 
 Duration time_for_probe(const Inventory& inventory) {
@@ -23,7 +23,8 @@ Duration time_for_turn(const Inventory& inventory) {
   return time_for_probe(inventory) * static_cast<int>(std::min<std::size_t>(inventory.slots.size(), 8) + 1);
 }
 
-/// The lock's file has, by each GPU's number, the uptime at which its last probe with a result began.
+/// Returns the GPU's offset in the lock file. That file holds, by each GPU's number, the uptime at which the GPU's last
+/// probe with a result began.
 off_t place_in_lock(const Gpu& gpu) { return static_cast<off_t>(gpu.number.value_or(0) * sizeof(std::int64_t)); }
 
 std::uint64_t kernel_counter(const char* file, const std::string& name) {
@@ -37,7 +38,8 @@ std::uint64_t kills_for_memory() { return kernel_counter("/proc/vmstat", "oom_ki
 
 bool is_memory_short() { return kernel_counter("/proc/meminfo", "MemAvailable:") < std::uint64_t{64} << 10; }
 
-/// While one card is being reset, a runtime that opens every GPU fails on all.
+/// Returns the GPUs of the other cards that share a runtime with these GPUs. While one card is being reset, a runtime
+/// that opens every GPU fails on all of them.
 Selection cards_beside(const Inventory& inventory, const Selection& gpus) {
   return without(inventory.offered(), [&](std::size_t other) {
     return std::ranges::none_of(gpus, [&](std::size_t gpu) {
@@ -75,8 +77,10 @@ class SlotProber {
       }
       const std::int64_t start = uptime().count();
       SlotResult result = probe_and_mark();
-      for (const std::size_t gpu : result.end == End::put_off || result.end == End::no_result ? Selection{} : gpus_)
-        std::ignore = pwrite(file.get(), &start, sizeof start, place_in_lock(inventory_.gpus[gpu]));
+      if (result.end != End::put_off && result.end != End::no_result) {
+        for (const std::size_t gpu : gpus_)
+          std::ignore = pwrite(file.get(), &start, sizeof start, place_in_lock(inventory_.gpus[gpu]));
+      }
       result.notes = notes_;
       return result;
     }
@@ -84,7 +88,11 @@ class SlotProber {
   }
 
  private:
-  bool must_stop() { return probe_.is_cancelled() || (gave_way_ = gave_way_ || (how_.give_way && how_.give_way())); }
+  bool must_stop() {
+    if (probe_.is_cancelled()) return true;
+    if (!gave_way_ && how_.give_way) gave_way_ = how_.give_way();
+    return gave_way_;
+  }
 
   SlotResult probe_and_mark() {
     const auto mark = unhealthy_mark(inventory_, gpus_);
@@ -96,7 +104,9 @@ class SlotProber {
       by_command[how_.purpose == SlotProbing::Purpose::named ? health_.probe_of(gpu) : record.probe_of(health_, gpu)]
           .push_back(index);
     }
-    has_worked_ = by_command.erase(Strings{}) == 0;
+    // An empty command stands for the GPUs that have no probe, on which no work will be done.
+    has_worked_ = !by_command.contains(Strings{});
+    by_command.erase(Strings{});
     SlotResult result;
     for (const auto& [command, gpus] : by_command) {
       if (result.end >= End::no_result) break;
@@ -104,7 +114,8 @@ class SlotProber {
     }
     if (how_.purpose == SlotProbing::Purpose::beside_others && result.end > End::unusable)
       return {End::put_off, "the probe has not passed beside the GPU's other holders"};
-    // The kernel's word stands, whatever else has failed. An outage says nothing of a card that had failed before.
+    // A mark from the kernel's log stands, whatever else has failed. An outage says nothing of a card that had failed
+    // before, so that card keeps its mark too.
     const bool keeps_mark = needs_work_ || (mark && !mark->is_outage && result.is_outage);
     if (result.end == End::faulty && !keeps_mark && how_.purpose != SlotProbing::Purpose::trial) {
       const Evidence evidence = result.is_outage ? Evidence::outage : Evidence::probe;
@@ -118,7 +129,7 @@ class SlotProber {
 
   SlotResult lift(const Mark& mark) {
     if (mark.by_kernel && !has_worked_) return {End::faulty, "the probe has passed, but has done no work on the card"};
-    // The probe may itself have led to a record.
+    // The probe may itself have made the kernel log a new fault.
     log_.count(inventory_);
     SlotResult result;
     with_operator_lock([&] {
@@ -150,8 +161,10 @@ class SlotProber {
     });
     if (is_misfit && !run.is_stuck) return run_builtin(gpus);
     if (!passed) return {End::faulty, run.text()};
-    // Nothing tells whether it has done any work, so where the built-in probe can do some, that must pass too.
-    for (const std::size_t gpu : needs_work_ && !inventory_.gpus[gpus[0]].vfio ? gpus : Selection{}) {
+    // Nothing shows whether the operator's probe has done any work on the card. So to lift a mark from the kernel's
+    // log, the built-in probe must pass too, where it can do work.
+    if (!needs_work_ || inventory_.gpus[gpus[0]].vfio) return {};
+    for (const std::size_t gpu : gpus) {
       const ProbeOutcome outcome = ask_builtin(gpu).first;
       using enum ProbeOutcome;
       has_worked_ = has_worked_ && contains(std::array{worked, answered, unusable, host_down}, outcome);
@@ -191,8 +204,10 @@ class SlotProber {
     SlotResult result;
     change_probe_record([&](ProbeRecord& record) {
       BuiltinRecord own = record.builtin_on(gpu);
-      if (outcome == worked || outcome == answered)
-        return record.set_builtin(gpu, {versions_for(gpu), outcome == worked});
+      if (outcome == worked || outcome == answered) {
+        record.set_builtin(gpu, {versions_for(gpu), outcome == worked});
+        return;
+      }
       const bool counts = outcome == condemned || (outcome == failed && own.passed_with == versions_for(gpu));
       result = {counts ? End::faulty : End::unusable, run.text()};
       own.tried_with = counts ? "" : versions_in_this_boot(gpu);
@@ -206,7 +221,8 @@ class SlotProber {
     return {gave_way_ ? End::put_off : End::no_result, run.how};
   }
 
-  /// A failure that the host, another card or a job may have caused is no result.
+  /// Runs the order. A failure that the host, another card or a job may have caused is returned as `stopped`, which is
+  /// no result.
   ProbeResult run_fairly(ProbeOrder order) {
     order.job = lease_.id;
     order.timeout = health_.timeout;
@@ -243,8 +259,8 @@ class SlotProber {
   const Lease& lease_;
   KernelLog& log_;
   const SlotProbing& how_;
-  bool needs_work_ = false;  ///< the kernel's log has set a mark
-  bool has_worked_ = true;   ///< on each GPU so far, as far as can be told
+  bool needs_work_ = false;  ///< the kernel's log has set a mark, which only real work on the card lifts
+  bool has_worked_ = true;   ///< the probes have done work on each GPU so far, as far as can be told
   bool gave_way_ = false;
   Strings notes_;
 };

@@ -10,7 +10,8 @@
 namespace gpuslot {
 namespace {
 
-/// A file that we may not look at counts as good: root may.
+/// Returns why the file cannot be executed, or "". A file that this user may not look at counts as good, since root
+/// may.
 std::string why_not_executable(const std::string& file) {
   struct stat status {};
   if (stat(file.c_str(), &status) < 0) return errno == EACCES ? "" : quote(file) + " does not exist";
@@ -18,7 +19,7 @@ std::string why_not_executable(const std::string& file) {
   std::string start(256, '\0');
   std::ignore = read(Fd(open(file.c_str(), O_RDONLY | O_CLOEXEC)).get(), start.data(), start.size());
   if (!start.starts_with("#!")) return "";
-  // A carriage return is part of the name to the kernel too.
+  // The kernel too takes a carriage return as part of the interpreter's name.
   const std::size_t first = start.find_first_not_of(" \t", 2);
   const std::string interpreter =
       start.substr(first, start.find_first_of(std::string_view(" \t\n\0", 4), first) - first);
@@ -45,7 +46,8 @@ ChildResult ask_shell(const Strings& arguments) {
       .finish(uptime() + std::chrono::seconds(10));
 }
 
-/// The programs of a plain pipeline. What follows a quote, a variable or another command takes a shell to understand.
+/// Returns the programs of a plain pipeline. It stops at a quote, a variable or another command, since only a shell can
+/// understand what follows.
 Strings programs_in(const std::string& script) {
   Strings programs;
   for (const auto& part : split(script.substr(0, script.find_first_of("'\"$`(){;&#\\\n")), '|')) {
@@ -66,10 +68,10 @@ std::string why_not_startable(const Strings& command, const std::string& path) {
     return std::string(trim(parsed.output));
   for (const auto& program : programs_in(command[2])) {
     std::string obstacle = why_not_found(program, path);
-    const auto is_the_shells = [&] {
+    const auto is_shell_builtin = [&] {
       return !contains(program, '/') && ask_shell({"-c", "command -v \"$0\"", program}).status == 0;
     };
-    if (!obstacle.empty() && !is_the_shells()) return obstacle;
+    if (!obstacle.empty() && !is_shell_builtin()) return obstacle;
   }
   return "";
 }

@@ -15,7 +15,8 @@
 namespace gpuslot {
 namespace {
 
-/// A scheduler decides itself which of its processes share a GPU.
+/// Returns whether the lease's scheduler may have given the GPU to this process too. A scheduler decides itself which
+/// of its processes share a GPU.
 bool is_given_by_scheduler(const Inventory& inventory, const Lease& lease, pid_t pid, std::size_t gpu) {
   const auto& allocation = lease.needs.allocation;
   if (!allocation || !runs_under_scheduler(allocation->scheduler, pid)) return false;
@@ -23,7 +24,8 @@ bool is_given_by_scheduler(const Inventory& inventory, const Lease& lease, pid_t
   return !given || contains(inventory.find(given->gpus), gpu);
 }
 
-/// A worker's standby lease leaves that to the job that it runs.
+/// Returns whether a trespass is logged against this lease, which is so for the outermost lease of a holder. While a
+/// worker's standby lease has a job inside it, the trespass is logged against that job instead.
 bool stands_for_its_holder(const Lease& lease, const Leases& leases) {
   const auto encloses_it = [&](const Lease& job) { return !job.standby && is_inside(lease, job, leases); };
   return std::ranges::none_of(leases, encloses_it) && (!lease.standby || is_idle_standby(lease, leases));

@@ -13,13 +13,13 @@
 namespace gpuslot {
 namespace {
 
-/// Those of the lease's GPUs that have foreign use.
+/// Returns those of the lease's GPUs that have foreign use.
 Selection gpus_with_trespassers(const Inventory& inventory, const Conditions& conditions, const Lease& lease) {
   return without(held_gpus(inventory, lease),
                  [&](std::size_t gpu) { return conditions[gpu].foreign_processes.empty(); });
 }
 
-/// The GPUs that nobody holds, and that have foreign use which is not in the log.
+/// Returns the GPUs that nobody holds, and that have foreign use which is not in the log.
 Selection free_gpus_with_news(const Inventory& inventory, const Conditions& conditions, const Leases& leases) {
   const std::vector<pid_t> logged =
       mapped(read_foreign_spells(), [](const ForeignSpell& spell) { return spell.user.process.pid; });

@@ -1,4 +1,4 @@
-// How those that are about other business look out for trespassers: the service, and a report.
+// How the service and the reports look out for trespassers in the course of their other work.
 #pragma once
 
 #include <set>
@@ -8,16 +8,17 @@
 
 namespace gpuslot {
 
-/// For the service's picks, which look again and again: follows up each foreign process once for each holder.
+/// Follows up the foreign processes that the service sees when it picks GPUs. The picks look again and again, so each
+/// process is followed up only once for each holder.
 class TrespassWitness {
  public:
   void follow_up(const Inventory& inventory, const Conditions& conditions, const Leases& leases);
 
  private:
-  std::set<std::pair<std::string, pid_t>> seen_;  ///< with the lease's id, or "" on a free GPU
+  std::set<std::pair<std::string, pid_t>> seen_;  ///< each pid with the id of its GPU's lease, or "" on a free GPU
 };
 
-/// For a report: the trespassers among the foreign processes of these conditions. It has the service note any
+/// Returns the trespassers among the foreign processes of these conditions, for a report. Has the service note any
 /// foreign use that is new.
 ForeignProcesses present_trespassers(const Inventory& inventory, const Conditions& conditions, const Leases& leases);
 

@@ -51,9 +51,10 @@ Verdict ask_for_verdict(Connection& service, const Inventory& inventory, const L
     const Reply reply = service.call(request::Examine{lease.id, is_before, failed}, {},
                                      2 * time_for_verdict(inventory, lease.held.gpus.size()));
     const auto* findings = std::get_if<reply::Findings>(&reply);
-    return findings != nullptr ? parse_verdict(findings->verdict) : Verdict{};  // the lease has ended meanwhile
+    // There are no findings if the lease has ended meanwhile.
+    return findings != nullptr ? parse_verdict(findings->verdict) : Verdict{};
   } catch (const Error& error) {
-    // The lease gets its verdict at its end all the same.
+    // A timeout is no error, since the lease still gets a verdict at its end.
     if (error.code() != Exit::timed_out) throw;
     return {.notes = {fmt::format("not probed: {}", error.what())}};
   }
