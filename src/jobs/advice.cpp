@@ -11,21 +11,22 @@ namespace {
 struct TmuxCommand {
   const char* name;
   const char* alias;
-  std::size_t shortest;        ///< the least of its name that tmux accepts
-  const char* valued_options;  ///< the letters of those that take a value
+  std::size_t shortest;        ///< the length of the shortest abbreviation that tmux accepts
+  const char* valued_options;  ///< the letters of the options that take a value
 };
 
-/// Those that start a program.
+/// The tmux commands that start a program.
 constexpr std::array<TmuxCommand, 5> tmux_starters{{{"new-session", "new", 5, "ceFfnstxy"},
                                                     {"new-window", "neww", 5, "ceFnt"},
                                                     {"split-window", "splitw", 2, "ceFlpt"},
                                                     {"respawn-pane", "respawnp", 9, "cet"},
                                                     {"respawn-window", "respawnw", 9, "cet"}}};
 
-/// The position of the first word from `place` on that is no option and no option's value.
+/// Returns the position of the first word from `place` onwards that is neither an option nor an option's value.
 std::size_t skip_options(const Strings& words, std::size_t place, const char* valued) {
   while (place < words.size() && words[place].starts_with('-')) {
-    const std::string& word = words[place++];
+    const std::string& word = words[place];
+    ++place;
     if (word == "--") break;
     if (word.find_first_of(valued) == word.size() - 1) ++place;
   }
@@ -38,7 +39,8 @@ std::string as_typed(const Strings& words) {
 
 }  // namespace
 
-// A server that is running already starts the work itself, and from tmux 3.4 even a new one may move it to a scope.
+// A tmux server that is running already starts the work itself, outside the job. From tmux 3.4, even a new server may
+// move the work to a systemd scope.
 std::string tmux_warning(const Strings& run_words, const Strings& command) {
   if (command.empty() || basename(command[0]) != "tmux") return "";
   const std::size_t verb_place = skip_options(command, 1, "cfLST");
@@ -68,7 +70,7 @@ std::string tmux_warning(const Strings& run_words, const Strings& command) {
 }
 
 void warn_of_replaced_selectors(const Job& job) {
-  // A scheduler or a job around this one has set them, and for the right GPUs.
+  // Inside a scheduler's job or another job of ours, that job has set the variables, and for the right GPUs.
   if (job.held.lease.needs.allocation || std::getenv(slot_variable) != nullptr) return;
   Strings replaced;
   for (const Vendor& vendor : vendors()) {

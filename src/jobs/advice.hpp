@@ -5,11 +5,11 @@
 
 namespace gpuslot {
 
-/// If the command hands work to tmux: the warning, with the line that starts a job inside tmux. Otherwise "".
-/// `run_words` are those before the command.
+/// Returns a warning if the command hands work to tmux, and otherwise "". The warning has the command line that starts
+/// a job inside tmux. `run_words` are the words of `gpuslot run` before the command.
 std::string tmux_warning(const Strings& run_words, const Strings& command);
 
-/// For the variables that list GPUs and that the caller has set itself.
+/// Warns if the caller has set variables that list GPUs, and the job replaces their values.
 void warn_of_replaced_selectors(const Job& job);
 
 void warn_of_unused_gpus(const Job& job, Duration held);

@@ -20,7 +20,8 @@ namespace {
 
 using Reporter = std::function<void(const std::string&)>;
 
-/// The last waiter goes first, or it could start in the place of an earlier one, and the holders after all of them.
+/// Asks the service to cancel the targets. The last waiter goes first, or it could start in the place of an earlier
+/// waiter. For the same reason, the holders go after all the waiters.
 void send_cancellations(const Targets& found, const std::string& reason) {
   constexpr std::size_t most_in_a_request = 500;
   Strings ids = mapped(found.waiters, std::mem_fn(&Waiter::id));
@@ -43,10 +44,11 @@ bool signal_waiter(const Waiter& waiter, int number) {
 void await_waiters(Targets& found, const Reporter& report) {
   const Duration start = uptime();
   for (const Waiter& waiter : found.waiters) {
-    if (auto served = live_lease(waiter.id)) {  // just before it was cancelled
+    if (auto served = live_lease(waiter.id)) {  // the waiter got its lease just before it was cancelled
       found.leases.push_back(std::move(*served));
       continue;
     }
+    // This test also kills the waiter, once its time to end is up.
     const auto is_there = [&] { return signal_waiter(waiter, uptime() < start + time_to_end ? 0 : SIGKILL); };
     while (is_there() && uptime() < start + time_to_end + time_to_die) poll(nullptr, 0, 5);
     if (is_there()) {
@@ -57,9 +59,10 @@ void await_waiters(Targets& found, const Reporter& report) {
   }
 }
 
-/// Returns whether it has ended, with all that was inside it and was cancelled with it.
+/// Waits for the holder to end, together with its user's leases inside it, which were cancelled with it. Returns false
+/// if they have not all ended in time.
 bool await_holder(const Inventory& inventory, const Lease& lease, Duration start, const TableWatch& table) {
-  // A job that cancels itself cannot end before we do.
+  // If this process is part of the job, the job cannot end before this process does.
   if (tie_between(lease, Candidate(getpid())) > Tie::unknown) return true;
   const Duration overdue = start + time_to_end + time_to_die;
   for (;; table.wait_until(uptime() + Duration(250))) {
@@ -106,8 +109,10 @@ void cancel(const CancelChoice& choice, const Reporter& report) {
   require_short_reason(choice.reason);
   const Inventory inventory = load_inventory();
   Targets found = find_targets(inventory, choice);
-  if (found.leases.empty() && found.waiters.empty() && found.unknown.empty() && found.errors.empty())
-    return report("nothing to cancel");
+  if (found.leases.empty() && found.waiters.empty() && found.unknown.empty() && found.errors.empty()) {
+    report("nothing to cancel");
+    return;
+  }
   send_cancellations(found, choice.reason);
   await_waiters(found, report);
   for (const auto& target : found.unknown) {

@@ -25,7 +25,7 @@ bool is_named(const std::string& id, const Holder& holder, const std::string& ta
   return is_prefix || is_container || has_pid(holder.processes.main) || has_pid(holder.processes.caller);
 }
 
-/// Those that are inside none of the others. What is inside a job ends with it.
+/// Returns the leases that are inside none of the others. A lease inside a job ends with that job.
 Leases outermost(const Leases& named) {
   return without(named, [&](const Lease& lease) {
     return std::ranges::any_of(
@@ -33,7 +33,8 @@ Leases outermost(const Leases& named) {
   });
 }
 
-/// None if it names no slot, holder or waiter.
+/// Returns the holders and waiters in `all` that the target names. The result is empty if the target names no slot,
+/// holder or waiter.
 Targets named_by(const Targets& all, const Inventory& inventory, const std::string& target) {
   Targets found{all.leases};
   const auto slot = std::ranges::find(inventory.slots, target, &Slot::name);
@@ -75,7 +76,7 @@ uid_t chosen_user(const std::string& name) {
   return *uid;
 }
 
-/// Leaves only what the targets name.
+/// Removes from `found` every holder and waiter that the targets do not name.
 void keep_named(Targets& found, const Inventory& inventory, const Strings& targets) {
   std::set<std::string> ids;
   for (const auto& target : targets) {
@@ -96,7 +97,7 @@ void keep_named(Targets& found, const Inventory& inventory, const Strings& targe
 }
 
 Targets all_targets() {
-  // The queue first, so that one which is served meanwhile is not missed.
+  // The queue is read first, so that a waiter which gets its lease meanwhile is not missed.
   Targets all{.waiters = read_queue()};
   all.leases = live_leases();
   drop_served(all.waiters, all.leases);

@@ -9,12 +9,12 @@ struct Targets {
   Leases leases;
   std::vector<Waiter> waiters;  ///< in order of arrival
   Strings unknown;              ///< targets that name no slot, holder or waiter
-  Strings errors;               ///< why others cannot be cancelled
+  Strings errors;               ///< why further targets cannot be cancelled
 };
 
 Targets find_targets(const Inventory& inventory, const CancelChoice& choice);
 
-/// Those that one target names, whoever's they are.
+/// Returns the holders and waiters that one target names, whichever user they belong to.
 Targets find_target(const Inventory& inventory, const std::string& target);
 
 }  // namespace gpuslot

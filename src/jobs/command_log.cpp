@@ -33,10 +33,11 @@ void log_command(const std::string& id, const Strings& words, const std::string&
                          output, unix_time()};
     if (!output.empty() && output[0] != '/') logged.output = fmt::format("{}/{}", logged.directory, output);
     const Fd folder = open_own_state("", true);
-    // A line starts with a newline too, so that one that was cut short cannot spoil the next.
+    // Each line starts with a newline, so that a line that was cut short cannot spoil the next.
     const std::string line = fmt::format("\n{} {}", id.substr(0, recorded_id_length), trim(dump_json(logged)));
     const off_t size = lseek(append_to_own_file(folder, newer_commands, line).get(), 0, SEEK_CUR);
-    // Of several that write at once, only the one whose line has filled the file renames it.
+    // Of several processes that write at once, only the one whose line has filled the file renames it. If that process
+    // fails to, any writer renames the file once it has twice the size.
     const auto is_full = [](off_t bytes) { return bytes >= static_cast<off_t>(largest_command_log); };
     if (is_full(size) && (!is_full(size - std::ssize(line)) || is_full(size / 2)))
       check(renameat(folder.get(), newer_commands, folder.get(), older_commands), "rename", newer_commands);

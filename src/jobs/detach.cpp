@@ -22,7 +22,7 @@
 namespace gpuslot {
 namespace {
 
-/// Otherwise a typing error would show only after hours in the queue.
+/// Throws if the program cannot be run. Without this check, a typing error would show only after hours in the queue.
 void require_program(const std::string& program) {
   const int cause = program_error(program);
   if (cause == 0) return;
@@ -34,7 +34,8 @@ struct OutputFile {
   bool is_new = false;
 };
 
-/// It appends, so that jobs can share a file. It does not block, since a FIFO might never get a reader.
+/// Opens a job's output file for appending, so that jobs can share a file. The open does not block, since a FIFO might
+/// never get a reader.
 OutputFile open_output(const std::string& path, bool may_exist) {
   constexpr int flags = O_WRONLY | O_APPEND | O_NOCTTY | O_NONBLOCK | O_CLOEXEC;
   OutputFile output{Fd(open(path.c_str(), flags | O_CREAT | O_EXCL, 0666)), true};
@@ -45,11 +46,11 @@ OutputFile open_output(const std::string& path, bool may_exist) {
 }
 
 std::string with_id(std::string path, const std::string& id) {
-  for (std::size_t at = 0; (at = path.find("%j", at)) != std::string::npos;) path.replace(at, 2, id);
+  for (std::size_t at = path.find("%j"); at != std::string::npos; at = path.find("%j", at)) path.replace(at, 2, id);
   return path;
 }
 
-/// Returns nullopt, with a warning, if it cannot be saved. The job runs all the same.
+/// Saves the job for `retry`. Warns and returns nullopt if the job cannot be saved, in which case it still runs.
 std::optional<SavedJob> save_for_retry(const JobOptions& options, const Strings& command, bool keeps_descriptors) {
   SavedJob job = describe_this_job(options.id, options.as_given, command);
   if (keeps_descriptors) job.obstacle = "its input came through a descriptor";
@@ -65,23 +66,28 @@ std::optional<SavedJob> save_for_retry(const JobOptions& options, const Strings&
   return job;
 }
 
-/// Variables may hold secrets, so a job that has passed keeps none.
+/// Returns the callback for JobOptions::note_result. Variables may hold secrets, so the callback removes them from the
+/// saved job once the job has passed, and puts them back if the job turns out to have failed.
 std::function<void(bool)> keeper_of_variables(const std::optional<SavedJob>& saved) {
   return [&saved, has_variables = true](bool has_passed) mutable {
-    if (!saved || std::exchange(has_variables, !has_passed) == !has_passed) return;
+    const bool needs_variables = !has_passed;
+    if (!saved || has_variables == needs_variables) return;
+    has_variables = needs_variables;
     SavedJob job = *saved;
     if (has_passed) job.variables.reset();
     warn_on_error([&] { save_job(job, false); });
   };
 }
 
-/// The job that submits this one must neither wait for it nor end it.
+/// Has the service move this process out of the jobs around it. A job that submits a detached job must neither wait for
+/// the detached job nor end it.
 void leave_jobs_around() {
   if (!host_has_cgroup_v2() || !is_within_a_job(cgroup_path_of(getpid(), ""))) return;
   Connection().call(request::StepOut{is_in_a_schedulers_job(lineage(getpid()))});
 }
 
-/// Until the job is accepted, an error goes to the caller, and the file keeps what it had.
+/// Runs the job in the detached process. Until the job is accepted, an error goes to the caller, and the output file
+/// keeps its earlier contents.
 int run_detached(Channel& caller, JobOptions options, const Strings& command, const Fd& output,
                  const std::vector<int>& kept, bool keeps_output) {
   setsid();
@@ -95,7 +101,9 @@ int run_detached(Channel& caller, JobOptions options, const Strings& command, co
   options.accepted = [&] {
     if (!caller.socket()) return;
     if (earlier > 0) check(ftruncate(STDOUT_FILENO, 0), "empty the job's output file");
-    std::exchange(caller, Channel()).send(true);
+    // The caller is answered only once, so its channel is closed here.
+    const Channel channel = std::exchange(caller, Channel());
+    channel.send(true);
   };
   try {
     return run_job(options, command);

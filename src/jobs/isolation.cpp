@@ -28,7 +28,7 @@ void require_way_past_guard(pid_t pid) {
 void require_open_gpus(const Acquired& offered, pid_t pid) {
   if (!host_has_cgroup_v2()) return;
   const std::string cgroup = cgroup_path_of(pid, "");
-  // Only a process in the same cgroup can try the nodes for another.
+  // Opening the nodes here shows what the other process may open only if both are in the same cgroup.
   const bool is_beside_us = cgroup == cgroup_path_of(getpid(), "");
   const auto is_hidden_here = [&](std::size_t gpu) { return is_hidden(offered.inventory.gpus[gpu]); };
   const bool is_fenced_off = is_beside_us ? std::ranges::any_of(offered.gpus, is_hidden_here)
@@ -45,7 +45,8 @@ void check_access(const Acquired& held, const PendingCommand& command) {
   Strings nodes;
   for (const std::size_t gpu : held.gpus)
     std::ranges::move(nodes_to_try(held.inventory.gpus[gpu]), std::back_inserter(nodes));
-  // The command's cgroup may be outside a fence that is round us, or be admitted by the guard.
+  // If this process is denied a node, the command tries it too. The command's cgroup may be outside a fence that is
+  // around this process, or be admitted by the guard.
   std::vector<int> errors = mapped(nodes, access_error);
   if (contains(errors, EPERM) && !held.lease.cgroup.empty()) errors = command.access_errors(nodes);
   if (const auto denied = std::ranges::find(errors, EPERM); denied != errors.end()) {
@@ -59,7 +60,7 @@ void check_access(const Acquired& held, const PendingCommand& command) {
     if (const auto closed = closed_by_unit(held.inventory, held.gpus))
       warn(Error("warning: " + closed->what, closed->fix).what());
   }
-  // Its containers get the GPU all the same, so this is no refusal.
+  // The job's containers still get the GPU, so this is only a warning.
   if (!errors.empty() && errors[0] == EACCES && isatty(STDERR_FILENO) != 0)
     warn(fmt::format("warning: {} may not open {}, so only the job's containers can use it. See: gpuslot doctor",
                      user_name(host_uid()), nodes[0]));

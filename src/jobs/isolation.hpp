@@ -6,16 +6,17 @@
 
 namespace gpuslot {
 
-/// For a job that is to run with --no-fence: throws, with the fix, if the guard would refuse it its GPU.
+/// Throws, with the fix, if the guard would deny its GPU to a job that runs with --no-fence.
 void require_no_guard();
 
 /// Throws if a device cgroup keeps the command from one of its GPUs.
 void check_access(const Acquired& held, const PendingCommand& command);
 
-/// For a process that gets no fence: throws, with the fix, if a fence that is round it already hides one of the GPUs.
+/// Throws, with the fix, if a fence that is already around the process hides one of the offered GPUs. This is for a
+/// process that gets no fence of its own.
 void require_open_gpus(const Acquired& offered, pid_t pid);
 
-/// For a process that gets no fence: throws, with the fix, if the guard would refuse it its GPU.
+/// Throws, with the fix, if the guard would deny the process its GPU. This is for a process that gets no fence.
 void require_way_past_guard(pid_t pid);
 
 }  // namespace gpuslot

@@ -16,11 +16,14 @@
 namespace gpuslot {
 namespace {
 
-/// The service warns of any other obstacle, when it meets one.
+/// Warns if the idle limit cannot work because one of the GPUs never shows its work. The service warns of any other
+/// obstacle, when it meets one.
 void warn_if_use_never_shows(const Acquired& held) {
   for (const std::size_t gpu : held.gpus) {
     const std::string obstacle = why_work_never_shows(held.inventory.gpus[gpu]);
-    if (!obstacle.empty()) return warn(unreadable_use_warning(held.lease, obstacle));
+    if (obstacle.empty()) continue;
+    warn(unreadable_use_warning(held.lease, obstacle));
+    return;
   }
 }
 
@@ -67,8 +70,11 @@ Job new_job(const JobOptions& options, const std::string& program) {
 void take_gpus(Job& job, StoredInventory stored, const JobOptions& options, FrontEnd front_end) {
   if (front_end.ancestors.empty()) front_end.ancestors = lineage(front_end.process != 0 ? front_end.process : getpid());
   front_end.queued = [&, inventory = options.time_limit && !options.is_detached() ? stored.inventory : Inventory{}] {
-    if (options.is_detached()) return options.accepted();
-    if (!job.told_limit) job.told_limit = warn_if_limit_is_cut(inventory, options);
+    if (options.is_detached()) {
+      options.accepted();
+    } else if (!job.told_limit) {
+      job.told_limit = warn_if_limit_is_cut(inventory, options);
+    }
   };
   const Duration start = uptime();
   for (Acquired& held = job.held;; stored = load_stored_inventory()) {
@@ -89,7 +95,7 @@ void begin_job(Job& job, const JobOptions& options, const Strings& notes) {
   const Lease& lease = job.held.lease;
   job.gpus = describe_gpus(job.held.inventory, job.held.gpus, lease.isolation == Isolation::fenced);
   job.gpus.variables[job_variable] = lease.id;
-  // Inside a job that has a whole GPU, the size is only for the command to keep to.
+  // Inside a job that has a whole GPU, the size is not enforced, and only tells the command what to keep to.
   if (const std::uint64_t vram = options.vram != 0 ? options.vram : lease.needs.vram; vram != 0) {
     job.gpus.variables[vram_variable] = std::to_string(vram);
   } else if (std::getenv(vram_variable) != nullptr) {
@@ -110,7 +116,7 @@ void begin_job(Job& job, const JobOptions& options, const Strings& notes) {
 
 std::optional<Duration> warn_if_limit_is_cut(const Inventory& inventory, const JobOptions& options) {
   const Needs needs{.requests = options.requests, .min_vram = options.min_vram, .vram = options.vram};
-  // What can never be met is for the service to refuse.
+  // A request that can never be met gets no warning here, since the service will refuse it.
   const auto demand =
       options.time_limit ? if_possible([&] { return demand_of(inventory, needs, host_uid()); }) : std::nullopt;
   const auto shortest = demand ? limit_of_slots(inventory, demand->candidates(inventory)) : std::nullopt;

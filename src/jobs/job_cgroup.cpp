@@ -16,11 +16,12 @@
 namespace gpuslot {
 namespace {
 
-/// The nearest of our cgroups, from `own` up, whose children can have the controllers that the slots' limits need.
+/// Returns the nearest of our cgroups, from `own` upwards, whose children can have the controllers that the slots'
+/// limits need, and enables the controllers there.
 std::optional<std::string> parent_for_limits(const Inventory& inventory, const std::string& own) {
   const Strings needed = controllers_needed(inventory);
   if (needed.empty()) return is_our_cgroup(own) ? std::optional(own) : std::nullopt;
-  // The cgroups of a user's systemd are theirs too, but only that systemd may give them controllers.
+  // A user owns the cgroups of their own systemd too, but only that systemd may give those cgroups controllers.
   if ((geteuid() == 0 || own.starts_with(user_manager_cgroup(geteuid()))) && !systemd_bus().empty())
     return std::nullopt;
   const std::string text = "+" + join(needed, " +");
@@ -33,7 +34,8 @@ std::optional<std::string> parent_for_limits(const Inventory& inventory, const s
   return std::nullopt;
 }
 
-/// Our own cgroup, or the one that has the outermost job's cgroup which this lease is not inside.
+/// Returns this process's cgroup. If that is within jobs which `lease` is not inside, returns the parent of the
+/// outermost such job's cgroup instead.
 std::string cgroup_outside_other_jobs(const Lease& lease) {
   const Leases leases = lease.nesting.parent.empty() ? Leases{} : live_leases();
   const auto is_of_a_job_around = [&](const std::string& path) {

@@ -1,27 +1,30 @@
-// The cgroup that `run` makes for its command, where its user may. Elsewhere the service makes it.
+// The cgroup that `run` makes for its command, where its user may make one. Elsewhere the service makes the cgroup.
 #pragma once
 
 #include "client/acquire.hpp"
 
 namespace gpuslot {
 
-/// It is a child of its caller's, but for two cases. It goes beside the cgroup of a job that it does not join. And
-/// slots with limits need controllers, which a cgroup that has processes cannot give to its children.
+/// A job's cgroup is a child of its caller's cgroup, with two exceptions. It goes beside the cgroup of a job that the
+/// new job does not join. And it goes elsewhere if the slots have limits, since those need controllers, which a cgroup
+/// that has processes cannot give to its children.
 struct JobCgroup {
   std::string name;
-  std::string path;  ///< "" if it has not been made
+  std::string path;  ///< "" if the cgroup has not been made
   Fd directory;
-  bool needs_scope = false;  ///< systemd is to make it, once the command has a process
-  Limits limits;             ///< none below another job's or a scheduler's cgroup, whose own apply
+  bool needs_scope = false;  ///< systemd is to make the cgroup, once the command has a process
+  /// Empty below another job's or a scheduler's cgroup, whose own limits apply.
+  Limits limits;
 };
 
-/// Whether the cgroup with this path is a job's, or below one.
+/// Returns whether the cgroup with this path is a job's cgroup, or is below one.
 bool is_within_a_job(const std::string& cgroup);
 
-/// With no offer, it is for a job that has no limits and joins no other.
+/// Chooses where the job's cgroup goes, and makes it if this user may. An empty `offered` gives the cgroup for a job
+/// that has no limits and joins no other job.
 JobCgroup prepare_job_cgroup(const Acquired& offered, bool in_schedulers_job);
 
-/// Whether a fence round this process leaves it these GPUs and no others.
+/// Returns whether a fence around this process hides every GPU except these.
 bool are_other_gpus_hidden(const Inventory& inventory, const Selection& gpus);
 
 }  // namespace gpuslot

@@ -30,10 +30,12 @@ void JobCommand::prepare_early(const Inventory& inventory) {
 pid_t JobCommand::prepare(const Acquired& offered, request::Take& take) {
   const Lease& lease = offered.lease;
   if (options_.no_fence) require_no_guard();
-  // After a restart, the service offers again what it may have given already.
+  // After a restart, the service may repeat an offer that has been taken already.
   const bool is_same_offer = gpus_ == lease.held.gpus && job_around_ == lease.nesting.parent;
   // `setup` may have given the slots limits since the command was forked.
-  if (!pending_ || !(is_same_offer || (fits_any_offer_ && controllers_needed(offered.inventory).empty()))) {
+  const bool is_prepared =
+      pending_.has_value() && (is_same_offer || (fits_any_offer_ && controllers_needed(offered.inventory).empty()));
+  if (!is_prepared) {
     dispose();
     if (wants_cgroup(offered.inventory)) {
       is_fenced_by_scheduler_ = is_scheduled_ && are_other_gpus_hidden(offered.inventory, offered.gpus);
@@ -42,7 +44,7 @@ pid_t JobCommand::prepare(const Acquired& offered, request::Take& take) {
     fork_command();
     if (cgroup_.needs_scope) start_scope(cgroup_.name + ".scope", pending_.value().pid(), cgroup_.limits);
   }
-  // Its cgroup may get a fence now, which cannot be loosened for other GPUs.
+  // The command's cgroup may get a fence now, which cannot be loosened for other GPUs.
   fits_any_offer_ = false;
   gpus_ = lease.held.gpus;
   job_around_ = lease.nesting.parent;
@@ -62,7 +64,11 @@ void JobCommand::fork_command() {
   };
   // Where a sandbox refuses clone3, the service moves the command into a cgroup.
   if (cgroup_.directory && attempt("start the command in its cgroup", [&] { fork_into(cgroup_.directory); })) return;
-  if (!cgroup_.path.empty()) remove_cgroup(cgroup_directory(std::exchange(cgroup_.path, "")));
+  if (!cgroup_.path.empty()) {
+    const std::string unused = cgroup_.path;
+    cgroup_.path.clear();
+    remove_cgroup(cgroup_directory(unused));
+  }
   try {
     fork_into({});
   } catch (const Error& error) {
@@ -75,9 +81,11 @@ Strings JobCommand::check(const Acquired& held) const {
   try {
     if (!held.lease.cgroup.empty()) apply_limits(pending_.value().pid(), cgroup_.limits);
   } catch (const Error& error) {
-    if (is_ending(pending_->pid())) return {};  // it was cancelled or killed just now, which is then the job's end
+    // A command that was cancelled or killed just now is no error here: that is simply the job's end.
+    if (is_ending(pending_->pid())) return {};
     if (options_.fence) throw;
-    warn(notes.emplace_back(fmt::format("warning: the job runs without its slot's limits: {}", error.what())));
+    notes.push_back(fmt::format("warning: the job runs without its slot's limits: {}", error.what()));
+    warn(notes.back());
   }
   check_access(held, pending_.value());
   return notes;

@@ -9,24 +9,24 @@
 
 namespace gpuslot {
 
-/// It has no process while the job waits, so that each of thousands of waiters is one process with no cgroup.
+/// The command has no process while the job waits, so that each of thousands of waiters is one process with no cgroup.
 class JobCommand {
  public:
   JobCommand(Strings words, const JobOptions& options, bool is_in_schedulers_job);
 
-  /// Gives it its process and its cgroup before any offer, if those would be the same for every offer.
+  /// Gives the command its process and its cgroup before any offer, if those would be the same for every offer.
   void prepare_early(const Inventory& inventory);
-  /// As FrontEnd::before_taking. It throws NotNow if the user cannot fork.
+  /// Prepares the command for an offer, as FrontEnd::before_taking requires. Throws NotNow if the user cannot fork.
   pid_t prepare(const Acquired& offered, request::Take& take);
-  /// Once the offer has been taken: sets the slots' limits, and checks that the command could open its GPUs.
-  /// Returns what could not be had, for the log. Under --fence it throws that.
+  /// Sets the slots' limits once the offer has been taken, and checks that the command could open its GPUs. If the
+  /// limits cannot be set, returns a note for the log, or throws under --fence.
   [[nodiscard]] Strings check(const Acquired& held) const;
   [[nodiscard]] Process process() const;
   SignalWitness& witness() { return witness_.value(); }
   void start(const Environment& variables) const { pending_.value().start(variables); }
   /// Ends a command that will not start, and removes its cgroup.
   void dispose();
-  /// After the command has run, so that it can be prepared again.
+  /// Forgets a command that has run, so that it can be prepared again.
   void forget();
 
  private:
@@ -36,13 +36,13 @@ class JobCommand {
   const Strings words_;
   const JobOptions& options_;
   const bool is_scheduled_;
-  sighandler_t callers_sigchld_;  ///< the command is to have what `run` was given
+  sighandler_t callers_sigchld_;  ///< the SIGCHLD handling that `run` was given, which the command is to get
   std::optional<PendingCommand> pending_;
   std::optional<SignalWitness> witness_;
   JobCgroup cgroup_;
   bool is_fenced_by_scheduler_ = false;
   bool fits_any_offer_ = false;
-  std::vector<GpuId> gpus_;  ///< of the offer that it was prepared for
+  std::vector<GpuId> gpus_;  ///< the GPUs of the offer that the command was prepared for
   std::string job_around_;
 };
 

@@ -15,7 +15,8 @@
 namespace gpuslot {
 namespace {
 
-/// The ledger has a user's name if that is in /etc/passwd, and otherwise their number.
+/// Returns the names by which the ledger may know this user. The ledger has a user's name if the user is in
+/// /etc/passwd, and otherwise their number.
 Strings names_in_ledger(const std::string& user) {
   const passwd* entry = getpwnam(user.c_str());
   const auto uid = entry != nullptr ? std::optional(entry->pw_uid) : parse_number<uid_t>(user);
@@ -36,15 +37,14 @@ class JobSearch {
   explicit JobSearch(const JobFilter& filter)
       : filter_(filter),
         own_names_{local_user_name(host_uid()), std::to_string(host_uid())},
-        users_(filter.user          ? names_in_ledger(*filter.user)
-               : filter.ids.empty() ? own_names_
-                                    : Strings{}) {
+        users_(filter.user ? names_in_ledger(*filter.user) : Strings{}) {
+    if (!filter.user && filter.ids.empty()) users_ = own_names_;
     warn_on_error([&] {
       for (SavedName& name : saved_jobs()) unseen_[name.id] = std::move(name);
     });
   }
 
-  // A job goes from the queue to the leases and then to the ledger, so they are read in that order.
+  // A job goes from the queue to the leases and then to the ledger, so the three are read in that order.
   JobList run() {
     const std::vector<Waiter> queue = read_queue();
     const Leases leases = live_leases();
@@ -72,29 +72,36 @@ class JobSearch {
            (filter_.ids.empty() || std::ranges::any_of(filter_.ids, names_it));
   }
 
-  /// Takes a saved job of ours off the list of those that the host has not mentioned.
+  /// Returns this user's saved job with this id, if there is one. Removes it from `unseen_`, which has the saved jobs
+  /// that the host's files have not mentioned yet.
   std::optional<SavedName> take_saved(std::string_view id, std::string_view user) {
     const auto saved = contains(own_names_, user) ? unseen_.find(id) : unseen_.end();
-    return saved == unseen_.end() ? std::nullopt : std::optional(unseen_.extract(saved).mapped());
+    if (saved == unseen_.end()) return std::nullopt;
+    SavedName name = saved->second;
+    unseen_.erase(saved);
+    return name;
   }
 
-  /// Returns null if it is not wanted, or is there already.
+  /// Adds a waiting or running job to the list, and returns its entry. Returns null if the job does not match the
+  /// filter, or is listed already.
   ListedJob* add_live(const std::string& whole_id, const Holder& holder, JobState state, Duration asked_at_uptime) {
     if (holder.kind == HolderKind::probe) return nullptr;
     const std::string id = whole_id.substr(0, recorded_id_length);
     const std::string user = local_user_name(holder.uid);
     const auto saved = take_saved(id, user);
     if (!is_wanted(id, user, printable(holder.name), state) || found_.contains({id, user})) return nullptr;
-    return &(found_[{id, user}] = {.id = id,
-                                   .name = holder.name,
-                                   .user = user_name(holder.uid),
-                                   .state = state,
-                                   .submitted = boot_time_ + asked_at_uptime,
-                                   .saved = saved});
+    ListedJob& job = found_[{id, user}];
+    job = {.id = id,
+           .name = holder.name,
+           .user = user_name(holder.uid),
+           .state = state,
+           .submitted = boot_time_ + asked_at_uptime,
+           .saved = saved};
+    return &job;
   }
 
   void add_holder(const Lease& lease) {
-    // A job's containers are parts of it.
+    // A job's containers are parts of that job, and are not listed on their own.
     if (lease.standby || lease.is_replaced || (!lease.nesting.counted_in.empty() && !lease.is_run())) return;
     ListedJob* job = add_live(lease.id, lease.holder, JobState::running, lease.since - lease.waited);
     if (job == nullptr) return;
@@ -118,11 +125,12 @@ class JobSearch {
       if (!state) return true;
       const auto saved = take_saved(entry.id, entry.user);
       if (entry.end < filter_.since || !is_wanted(entry.id, entry.user, entry.name, *state)) return true;
-      has_earlier_ = count++ == filter_.most_ended;
+      has_earlier_ = count == filter_.most_ended;
+      ++count;
       if (!has_earlier_) add_entry(entry, *state, saved);
       return !has_earlier_;
     });
-    // What was submitted before the part of the ledger that has been read may have ended there.
+    // A job that was submitted before the part of the ledger that has been read may have its end in the unread part.
     const bool has_all_of_earlier_boots = !has_earlier_ && reached >= boot_time_;
     for (const auto& [id, name] : unseen_) {
       if (name.time >= reached || has_all_of_earlier_boots)
@@ -132,7 +140,7 @@ class JobSearch {
 
   void add_entry(const LedgerEntry& entry, JobState state, const std::optional<SavedName>& saved) {
     ListedJob& job = found_[{std::string(entry.id), std::string(entry.user)}];
-    if (job.has_ended()) return;  // a later line has spoken of it
+    if (job.has_ended()) return;  // a later line of the ledger has already given the job's end
     const auto uid = parse_number<uid_t>(entry.user);
     job = {.id = std::string(entry.id),
            .name = std::string(entry.name),
@@ -144,12 +152,13 @@ class JobSearch {
            .ended = entry.end,
            .command = std::string(entry.name),
            .saved = saved ? saved : job.saved};
-    // Of a job that a reboot has cut off, the ledger knows only when that was found.
+    // For a job that a reboot has cut off, the ledger knows only when the loss was found, and not when the job started.
     if (!job.slots.empty() && (entry.held > Duration(0) || state != JobState::lost))
       job.started = entry.end - entry.held;
   }
 
-  /// A power cut can take the host's last lines with it, and a long log its first.
+  /// Lists a saved job from an earlier boot as lost, if the ledger has no end for it. A power cut can lose the ledger's
+  /// last lines, and a long ledger drops its first.
   void add_if_lost(const SavedName& name) {
     const SavedJob saved = load_job(name);
     if (!is_of_this_host(saved) || !is_another_boot(saved.boot) || (!saved.variables && name.retried_as.empty()))
@@ -189,7 +198,7 @@ class JobSearch {
 
   const JobFilter& filter_;
   const Strings own_names_;
-  const Strings users_;  ///< none for anybody
+  Strings users_;  ///< the names of the wanted user; empty for any user
   const Duration boot_time_ = unix_time() - uptime();
   std::map<std::string, SavedName, std::less<>> unseen_;
   std::map<std::pair<std::string, std::string>, ListedJob> found_;  ///< by id and user
@@ -207,7 +216,8 @@ JobList list_jobs(const JobFilter& filter) {
   std::ranges::for_each(filter.ids, require_job_id);
   JobList list = JobSearch(filter).run();
   const bool is_narrowed = filter.failed || filter.lost || filter.name || filter.user || filter.since;
-  for (const auto& id : is_narrowed ? Strings{} : filter.ids) {
+  if (is_narrowed) return list;
+  for (const auto& id : filter.ids) {
     const auto has_it = [&](const ListedJob& job) { return job.id.starts_with(id.substr(0, job.id.size())); };
     if (std::ranges::none_of(list.jobs, has_it)) throw Error(fmt::format("there is no job {}. See: gpuslot jobs", id));
   }

@@ -10,7 +10,7 @@ namespace gpuslot {
 enum class JobState { waiting, running, passed, failed, cancelled, lost };
 inline constexpr std::array job_state_names{"waiting", "running", "passed", "failed", "cancelled", "lost"};
 
-/// Its times are since 1970.
+/// One job in the list. Its times are since 1970.
 struct ListedJob {
   std::string id;  ///< see recorded_id_length
   std::string name;
@@ -21,35 +21,35 @@ struct ListedJob {
   Duration submitted{};
   std::optional<Duration> started;
   std::optional<Duration> ended;
-  std::string command;  ///< with its arguments, if we may know them
+  std::string command;  ///< with its arguments, if this user may know them
   std::string directory;
   std::string output;
-  std::optional<SavedName> saved;  ///< if it is a detached job of ours
+  std::optional<SavedName> saved;  ///< set for a detached job of this user's
 
   [[nodiscard]] bool has_ended() const { return state > JobState::running; }
   [[nodiscard]] bool is_retried() const { return saved && !saved->retried_as.empty(); }
 };
 
-/// The jobs that meet all of these that are given.
+/// Which jobs to list. A job must meet every criterion that is given.
 struct JobFilter {
-  Strings ids;  ///< their starts; unless `user` is given, they may be anybody's
+  Strings ids;  ///< prefixes of ids; unless `user` is given, the jobs may be anybody's
   bool failed = false;
-  bool lost = false;  ///< with `failed`, either will do
+  bool lost = false;  ///< if `failed` is set too, either state matches
   std::optional<std::string> name;
-  std::optional<std::string> user;  ///< by default, ourselves
-  std::optional<Duration> since;    ///< it had not ended by then
+  std::optional<std::string> user;  ///< by default, the calling user
+  std::optional<Duration> since;    ///< only the jobs that had not ended by this time
   std::size_t most_ended = SIZE_MAX;
 };
 
 struct JobList {
   std::vector<ListedJob> jobs;  ///< in the order in which they were submitted
-  bool has_earlier = false;     ///< that `most_ended` has left out
+  bool has_earlier = false;     ///< whether `most_ended` has left out earlier jobs
 };
 
-/// Throws if one of the filter's ids names no job.
+/// Returns the jobs that match the filter. Throws if one of the filter's ids names no job.
 JobList list_jobs(const JobFilter& filter);
 
-/// Throws Exit::usage unless this can be the start of a job's id.
+/// Throws Exit::usage unless `id` can be the start of a job's id.
 void require_job_id(const std::string& id);
 
 }  // namespace gpuslot

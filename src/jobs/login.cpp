@@ -32,7 +32,8 @@ Strings logind_list(const Bus& bus, const char* name) {
   return users;
 }
 
-/// By logind's own rule. It is asked, since its settings have many files and a default that each distribution chooses.
+/// Returns whether logind kills this user's processes at logout, by logind's own rule. The settings are asked of
+/// logind, since they have many files and a default that each distribution chooses.
 bool logind_kills(const std::string& user) {
   const Bus bus = open_bus(system_bus_address);
   const Strings excluded = logind_list(bus, "KillExcludeUsers");
@@ -44,8 +45,9 @@ bool logind_kills(const std::string& user) {
   return kills != 0;
 }
 
-/// A session is "/user.slice/user-UID.slice/session-N.scope". A desktop's terminals are below "user@UID.service" beside
-/// it, and end with the desktop.
+/// Returns whether the processes of this cgroup are ended at logout. A session is
+/// "/user.slice/user-UID.slice/session-N.scope". A desktop's terminals are below "user@UID.service" beside the session,
+/// and end with the desktop.
 bool ends_at_logout(const std::string& cgroup) {
   const Strings parts = split(cgroup, '/');
   if (parts.size() < 4 || parts[1] != "user.slice" || !parts[2].ends_with(".slice") || !exists("/run/systemd/system"))
@@ -73,7 +75,7 @@ bool is_host_shutting_down() {
 
 void outlive_login(const std::string& id) {
   const std::string cgroup = cgroup_path_of(getpid(), "");
-  // It has stayed in a job that is not its user's to leave.
+  // A process that is still within a job here has stayed because its user may not leave that job.
   if (is_within_a_job(cgroup) || !ends_at_logout(cgroup)) return;
   const std::string user = user_name(geteuid());
   if (systemd_bus().empty() || (geteuid() != 0 && !exists("/var/lib/systemd/linger/" + user)))

@@ -37,7 +37,7 @@ std::vector<NamedDescriptor> named_descriptors(const Strings& command) {
 std::vector<int> descriptors_to_keep(const Strings& command) {
   std::vector<int> kept;
   for (const auto& [number, word] : named_descriptors(command)) {
-    const bool is_inherited = fcntl(number, F_GETFD) == 0;  // all of ours are close-on-exec
+    const bool is_inherited = fcntl(number, F_GETFD) == 0;  // gpuslot's own descriptors are all close-on-exec
     if (is_inherited && isatty(number) == 0) {
       add_once(kept, number);
     } else if (is_inherited && !word.empty()) {
@@ -56,7 +56,7 @@ void stop_sharing_position(int descriptor) {
   struct stat status {};
   check(fstat(descriptor, &status), "fstat");
   if (!S_ISREG(status.st_mode) || (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY) return;
-  // This fails for a file that another user has opened for us, as under sudo. It then stays shared.
+  // Reopening fails for a file that another user has opened for us, as under sudo. The position then stays shared.
   attempt("open the job's input again", [&] {
     const Fd own = open_path(fmt::format("/proc/self/fd/{}", descriptor), O_RDONLY);
     check(lseek(own.get(), lseek(descriptor, 0, SEEK_CUR), SEEK_SET), "lseek");

@@ -10,7 +10,8 @@
 namespace gpuslot {
 namespace {
 
-/// Our lists of UUIDs, and of indices on the host, are in slot order. Indices from 0 are in the driver's.
+/// Numbers the GPUs as a program in this job sees them. Where gpuslot's variables list UUIDs or the host's indices, the
+/// GPUs are in slot order. Where they count from 0, the GPUs are in the driver's order.
 std::vector<NumberedGpu> number_gpus(const Inventory& inventory, const Selection& gpus, Environment ours) {
   std::vector<NumberedGpu> numbered;
   for (const Vendor& vendor : vendors()) {

@@ -8,7 +8,8 @@
 namespace gpuslot {
 namespace {
 
-/// Whether the variable names a place for this user. `sudo` and `su` can leave one with the variables of another.
+/// Returns whether a path from an environment variable is a place for this user. `sudo` and `su` can leave one user
+/// with the variables of another.
 bool is_usable(const char* path) {
   if (path == nullptr || path[0] != '/') return false;
   std::string existing = path;

@@ -5,14 +5,14 @@
 
 namespace gpuslot {
 
-/// $XDG_STATE_HOME/gpuslot, or ~/.local/state/gpuslot.
+/// Returns the folder's path: $XDG_STATE_HOME/gpuslot, or ~/.local/state/gpuslot.
 std::string own_state_path();
 
-/// Opens that folder, or one in it. With `makes`, it is made if need be; otherwise the result is then empty.
-/// Throws if another user could change what is in it.
+/// Opens the user's state folder, or the folder `below` in it. A missing folder is made if `makes` is set, and
+/// otherwise gives an empty Fd. Throws if another user could change the folder's contents.
 Fd open_own_state(const std::string& below, bool makes);
 
-/// Appends to a file in such a folder, or makes it. Returns that file.
+/// Appends to a file in a folder from open_own_state, making the file if need be. Returns the open file.
 Fd append_to_own_file(const Fd& folder, const std::string& name, std::string_view text);
 
 }  // namespace gpuslot

@@ -6,7 +6,8 @@
 
 namespace gpuslot {
 
-// PR_SET_PDEATHSIG would not do, as it fires when the thread that has forked us ends.
+// PR_SET_PDEATHSIG would not do, as it fires when the thread that has forked this process ends, even if the parent
+// lives on.
 std::vector<ProcessId> parents_to_die_with() {
   const pid_t parent = getppid();
   if (parent == 0) throw Error("--die-with-parent cannot see the parent from this pid namespace", Exit::usage);

@@ -12,7 +12,7 @@
 namespace gpuslot {
 namespace {
 
-/// A command that is over by then is spared the search for descriptors.
+/// How long `run` keeps its caller's descriptors. A command that ends sooner saves the cost of searching for them.
 constexpr Duration time_to_keep_descriptors(50);
 constexpr int milliseconds_between_wakers_looks = 100;
 
@@ -23,7 +23,8 @@ Fd catch_every_signal() {
   return Fd(check(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
 }
 
-/// So that the other end of a pipe notices when the command closes its own. All of ours are close-on-exec.
+/// Closes the descriptors that `run` has inherited, except standard error, so that the other end of a pipe notices when
+/// the command closes its copy. gpuslot's own descriptors are all close-on-exec, which tells them apart.
 void close_callers_descriptors() {
   const Fd nothing = open_path("/dev/null", O_RDWR);
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO}) check(dup2(nothing.get(), stream), "dup2");
@@ -33,7 +34,8 @@ void close_callers_descriptors() {
   }
 }
 
-/// A stopped process does not learn that its child has been continued or killed. This one continues it then.
+/// Runs in a child of `run`, and continues `run` once the command is no longer stopped. A stopped process does not
+/// learn that its child has been continued or killed.
 int wake_parent_with_command(pid_t parent, pid_t command) {
   setpgid(0, 0);  // a signal that stops the parent's group must not stop this process
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -67,7 +69,7 @@ void Relay::pass_signals_on() {
   constexpr std::array ending_signals{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
   for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
     const auto sender = static_cast<pid_t>(info.ssi_pid);
-    // The kernel names us as the sender of a SIGPIPE that our own write has caused.
+    // The kernel names this process as the sender of a SIGPIPE that its own write has caused.
     const bool is_our_own = sender == getpid() || (sender != 0 && sender == waker_);
     if (info.ssi_signo == SIGCHLD || is_our_own) continue;
     was_asked_to_end_ = was_asked_to_end_ || contains(ending_signals, static_cast<int>(info.ssi_signo));
@@ -97,14 +99,16 @@ void Relay::pass_on(const signalfd_siginfo& signal) {
 bool Relay::leads_in_our_place() const { return is_group_leader_ && getpgid(command_.pid) == command_.pid; }
 
 // A shell makes each command the leader of a group, and gives that group the terminal. So for a program such as
-// timeout(1), setpgid(0, 0) changes nothing. Under `run` the call puts it in the background.
+// timeout(1), setpgid(0, 0) normally changes nothing. Under `run`, that call puts the program in the background.
 bool Relay::lend_terminal() {
-  return terminal_ && !is_terminal_needed_here_ && leads_in_our_place() && tcgetpgrp(terminal_.get()) == getpgrp() &&
-         tcsetpgrp(terminal_.get(), command_.pid) == 0;
+  if (!terminal_ || is_terminal_needed_here_ || !leads_in_our_place()) return false;
+  if (tcgetpgrp(terminal_.get()) != getpgrp()) return false;
+  return tcsetpgrp(terminal_.get(), command_.pid) == 0;
 }
 
 bool Relay::take_terminal_back() {
-  return terminal_ && tcgetpgrp(terminal_.get()) == command_.pid && tcsetpgrp(terminal_.get(), getpgrp()) == 0;
+  if (!terminal_ || tcgetpgrp(terminal_.get()) != command_.pid) return false;
+  return tcsetpgrp(terminal_.get(), getpgrp()) == 0;
 }
 
 void Relay::stop_with_command(int signal) {
@@ -124,7 +128,8 @@ void Relay::stop_with_command(int signal) {
     kill(waker_, SIGKILL);
     wait_for(waker_);
   }
-  // The kernel does not let Ctrl-Z stop a group that no shell could continue, and the command would have been in ours.
+  // The kernel does not let Ctrl-Z stop a group that no shell could continue. Without `run`, the command would have
+  // been in this group and would not have stopped either, so it is continued.
   if (signal == SIGTSTP && !is_pending(SIGCONT) && leads_in_our_place()) {
     lend_terminal();
     kill(-command_.pid, SIGCONT);
@@ -143,7 +148,8 @@ void Relay::look() {
   if (!terminal_) return;
   // A process of the command's may have been stopped for reading from the background.
   if (lend_terminal()) kill(-command_.pid, SIGCONT);
-  // No event tells that a process has changed its group. Most do so at their start.
+  // No event tells that a process has changed its group. Most processes do so at their start, so the looks begin often
+  // and grow rarer.
   next_look_ = now + std::clamp<Duration>((now - start_) / 4, Duration(2), std::chrono::seconds(1));
 }
 

@@ -24,7 +24,7 @@ Requeuer::Requeuer() : input_position_(lseek(STDIN_FILENO, 0, SEEK_CUR)), had_pi
   sigprocmask(SIG_BLOCK, nullptr, &signal_mask_);
 }
 
-// Many a runner gives a command a pipe that it never writes to, so a pipe alone is no obstacle.
+// Many CI runners give a command a pipe that they never write to, so a pipe alone is no obstacle.
 bool Requeuer::rewind_input() const {
   if (input_position_ >= 0) return lseek(STDIN_FILENO, input_position_, SEEK_SET) >= 0;
   return !had_piped_input_ && !has_piped_input();
@@ -36,12 +36,14 @@ bool Requeuer::prepare_next_attempt(Job& job, const JobEnd& end) {
     warn("the job is not queued again, as its input came through a pipe. Fix: give it a file, with < FILE");
     return false;
   }
-  warn(fmt::format("the failure was the host's, so the job is queued again, for attempt {} of {}", ++requeues_ + 1,
+  ++requeues_;
+  warn(fmt::format("the failure was the host's, so the job is queued again, for attempt {} of {}", requeues_ + 1,
                    most_requeues + 1));
   request::Ask& ask = job.request;
   ask.follows = ask.id;
   ask.id = ask.id.substr(0, lasting_id_length) + random_id().substr(lasting_id_length);
-  ask.gives_back = ask.goes_first = false;
+  ask.gives_back = false;
+  ask.goes_first = false;
   ask.after.clear();
   ask.may_requeue = requeues_ < most_requeues;
   sigprocmask(SIG_SETMASK, &signal_mask_, nullptr);

@@ -10,14 +10,15 @@ namespace gpuslot {
 
 class Requeuer {
  public:
-  /// Make it just before the command first starts.
+  /// Records the signal mask and the position of standard input. Make the object just before the command first starts.
   Requeuer();
 
-  /// Returns whether the job is to run again, and then has made its request for that. It says so, or why not.
+  /// Returns whether the job is to run again, and if so rewrites its request for the next attempt. Tells the user that
+  /// the job is queued again, or that piped input prevents it.
   bool prepare_next_attempt(Job& job, const JobEnd& end);
 
  private:
-  /// Returns false if the command has had input that cannot be read again.
+  /// Rewinds standard input. Returns false if the command has had input that cannot be read again.
   [[nodiscard]] bool rewind_input() const;
 
   sigset_t signal_mask_{};

@@ -11,7 +11,7 @@
 namespace gpuslot {
 namespace {
 
-/// The id of the job that has taken the place of this one, however often that has happened.
+/// Returns the id of the latest retry of the job `id`, however often the job has been retried, or else `id` itself.
 std::string latest_attempt(std::string id) {
   for (const SavedName& name : saved_jobs()) {
     if (!name.retried_as.empty() && name.id.starts_with(id.substr(0, name.id.size()))) id = name.retried_as;
@@ -31,7 +31,8 @@ Strings command_to_submit(const SavedJob& job) {
   return words;
 }
 
-/// It goes through `run` itself, as the service and `status` read a job's command line and variables in /proc.
+/// Submits the saved job again, and returns its new id. It starts a new `gpuslot run`, as the service and `status` read
+/// a job's command line and variables in /proc.
 std::string submit(const SavedJob& job) {
   const Strings words = command_to_submit(job);
   const Forked child = fork_child([&](Channel& parent) {
@@ -75,7 +76,7 @@ std::string retry_one(const ListedJob& listed) {
 int retry_jobs(const JobFilter& filter, const std::function<void(const std::string&)>& report) {
   if (filter.ids.empty() && !filter.failed && !filter.lost)
     throw Error("retry needs an id from gpuslot jobs, or --failed or --lost", Exit::usage);
-  // Two at once would each queue every job.
+  // Two `retry` commands at once would each queue every job.
   const Fd lock_file = append_to_own_file(open_own_state("", true), "retry.lock", "");
   if (!lock_within(lock_file, std::chrono::minutes(1)))
     throw Error("another `gpuslot retry` of yours has not ended", Exit::timed_out);

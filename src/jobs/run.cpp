@@ -42,16 +42,18 @@ void tell_of_leftovers(const Aftermath& aftermath, const Lease& lease) {
                         slots, lease.isolation == Isolation::fenced ? ". It can open no GPU after that" : "")));
 }
 
-/// Returns once the command only has to be started.
+/// Gets the job its GPUs and prepares its command, which then only has to be started.
 void prepare_job(Job& job, JobCommand& command, const Strings& words, const JobOptions& options,
                  std::vector<pid_t> ancestors, const std::vector<ProcessId>& parents) {
   const StoredInventory stored = load_stored_inventory();
-  job.service.connect();  // for who is no member, that is the cause to name
-  // conmon detaches itself. As our child, it still shows the service whose job a container is.
+  // Connect first, so that a user who is not a member is told of that before any other error.
+  job.service.connect();
+  // conmon detaches itself. As a subreaper, `run` adopts it, so the service can still tell which job a container
+  // belongs to.
   check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
   if (options.no_fence) require_no_guard();
   FrontEnd front_end{.ancestors = std::move(ancestors)};
-  // A detached job is likely to wait.
+  // A detached job is likely to wait, so its command is not forked early.
   if (!options.is_detached()) {
     front_end.while_asking = [&] {
       if (job.request.follows.empty() && !job.request.gives_back) log_command(job.request.id, words);
@@ -70,7 +72,8 @@ void prepare_job(Job& job, JobCommand& command, const Strings& words, const JobO
   warn_of_replaced_selectors(job);
 }
 
-/// A shell stops its loop only if the command itself died of the interrupt.
+/// Returns the command's exit code, or kills this process with the signal that killed the command. A shell stops a loop
+/// only if its own child died of the interrupt.
 int exit_as(int status) {
   if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
   prctl(PR_SET_DUMPABLE, 0);
@@ -90,7 +93,7 @@ int run_job(const JobOptions& options, const Strings& words) {
   job.request.is_run = true;
   std::vector<pid_t> ancestors = lineage(getpid());
   const bool is_scheduled = is_in_a_schedulers_job(ancestors);
-  if (!is_scheduled) ancestors.resize(1);  // so that their variables are not read again
+  if (!is_scheduled) ancestors.resize(1);  // so that the ancestors' variables are not read again
   JobCommand command(words, options, is_scheduled);
   std::optional<Requeuer> requeuer;
   JobEnd end;
@@ -117,7 +120,7 @@ int run_job(const JobOptions& options, const Strings& words) {
   tell_of_leftovers(aftermath, job.held.lease);
   if (options.fault_code && aftermath.ruling.blames_host && (status != 0 || termination.at_limit))
     return *options.fault_code;
-  // Since the fork, each page that a destructor touches would cost a fault.
+  // _exit skips the destructors. After the fork, each page that a destructor touches would cost a page fault.
   _exit(termination.at_limit ? code_at_limit : exit_as(status));
 }
 

@@ -11,7 +11,8 @@
 namespace gpuslot {
 namespace {
 
-/// Only the service can tell which process a pid means, if we are in a pid namespace of our own.
+/// Asks the service for the process's jobs. If this process is in a pid namespace of its own, only the service can tell
+/// which process a pid means.
 Leases jobs_of(Connection& service, pid_t pid) {
   const Fd process = open_pidfd(pid);
   if (!process || stored_ids(paths::leases).empty()) return {};
@@ -25,7 +26,7 @@ Job acquire_for(const JobOptions& options, pid_t pid) {
   Job job = new_job(options, name);
   try {
     StoredInventory stored = load_stored_inventory();
-    identify(pid);  // which throws if there is no such process
+    identify(pid);  // throws if there is no such process
     if (pid == 1 || name == "systemd") {
       throw Error(
           fmt::format("process {} is init or a service manager, so all that it starts would share the GPU", pid),
@@ -34,7 +35,7 @@ Job acquire_for(const JobOptions& options, pid_t pid) {
     if (!options.standby && !options.for_containers) require_way_past_guard(pid);
     // The GPU of the worker's last job may have died since, and other workers may be waiting for it.
     if (options.standby) release_for(pid);
-    // What a worker's last job has left on a GPU is no reason to give that GPU to its next.
+    // A worker is exempt: what its last job has left on a GPU is no reason to give that GPU to its next job.
     if (!options.standby) ask_for_gpus_in_use(stored.inventory, pid, job.request);
     FrontEnd front_end{.process = pid};
     front_end.before_taking = [&](const Acquired& offered, request::Take& /*take*/) {

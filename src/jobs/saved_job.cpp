@@ -15,7 +15,8 @@ namespace gpuslot {
 namespace {
 
 constexpr const char* saved_folder = "detached";
-/// A file is this and then KEY=VALUE items, each with a NUL at its end. JSON could not hold every word and variable.
+/// A saved job's file has this header and then KEY=VALUE items, each ending in a NUL. JSON could not hold every
+/// possible word and variable.
 constexpr std::string_view saved_format = "gpuslot job, format 1";
 constexpr std::size_t most_saved_jobs = 5000;
 constexpr Duration time_to_keep = std::chrono::days(30);
@@ -111,8 +112,9 @@ SavedJob load_job(const SavedName& name) {
 
 std::vector<SavedName> saved_jobs() {
   const Fd folder = open_own_state(saved_folder, false);
+  if (!folder) return {};
   std::vector<SavedName> names;
-  for (const auto& name : folder ? list_directory(folder) : Strings{}) {
+  for (const auto& name : list_directory(folder)) {
     const Strings parts = split(name, '-');
     const auto time = parse_number<std::int64_t>(parts[0]);
     if (time && (parts.size() == 2 || parts.size() == 3) && is_hex(parts.back()))

@@ -5,11 +5,11 @@
 
 namespace gpuslot {
 
-/// Whether we may make cgroups below it.
+/// Returns whether this user may make cgroups below `cgroup`.
 bool is_our_cgroup(const std::string& cgroup);
-/// The address of the bus of the systemd that would make a scope for this user; "" if there is none.
+/// Returns the bus address of the systemd that would make a scope for this user, or "" if there is none.
 std::string systemd_bus();
-/// Returns once the process is in a new, delegated scope of that systemd.
+/// Asks the systemd of systemd_bus() for a new, delegated scope, and returns once the process `command` is in it.
 void start_scope(const std::string& scope, pid_t command, const Limits& limits);
 
 }  // namespace gpuslot

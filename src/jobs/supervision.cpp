@@ -17,10 +17,12 @@ namespace {
 
 /// How long `run` waits, after its command, for a service that cannot be reached.
 constexpr Duration time_to_come_back = std::chrono::seconds(30);
-/// A probe can take long, and the service gets its result without us. So after a signal we wait only a moment for it.
+/// How long `run` waits for the verdict after a signal has asked it to end. A probe can take long, and the service gets
+/// the result without `run`.
 constexpr Duration time_after_signal = std::chrono::seconds(1);
 
-/// It is dropped if nobody reads it, as signals must still be passed on.
+/// Prints a warning from the service. The warning is dropped if nobody reads standard error, since `run` must not block
+/// while it has signals to pass on.
 void pass_warning_on(const std::string& warning) {
   if (pollfd entry{STDERR_FILENO, POLLOUT, 0}; poll(&entry, 1, 1000) > 0) warn(warning);
 }
@@ -48,7 +50,7 @@ class Supervision {
       const auto aftermath = has_news_ ? read_news() : std::nullopt;
       reap();
       const bool was_asked_to_end = relay_.was_asked_to_end() || has_lost_parent_;
-      // The service has given up on a command that is stuck in the kernel, if that has no status by now.
+      // If the command has no status by now, it is stuck in the kernel and the service has given up on it.
       if (aftermath) return {status_.value_or(SIGKILL), *aftermath, was_asked_to_end};
       stay_in_touch();
       relay_.look();
@@ -94,14 +96,15 @@ class Supervision {
     has_children_ = child == 0;
   }
 
-  /// At a shutdown, systemd may end the command's scope a moment before that of `run`.
+  /// Notes whether a detached job has passed, or was cut off. systemd is asked about a shutdown, as it may end the
+  /// command's scope a moment before the scope of `run`.
   void note_end_of_detached_job(int status) {
     relay_.pass_signals_on();
     was_cut_off_ = relay_.was_told_to_terminate() || (status != 0 && is_host_shutting_down());
     note_result_(status == 0 && !was_cut_off_);
   }
 
-  /// Returns the aftermath, once that has come.
+  /// Reads one message from the service, and passes on any warning. Returns the aftermath if the lease has ended.
   std::optional<Aftermath> read_news() {
     const auto reply = attempt("hear from the service", [&] { return service_.receive(); }).value_or(std::nullopt);
     if (!service_.socket()) lost_at_ = uptime();
@@ -116,12 +119,17 @@ class Supervision {
     if (!service_.socket()) {
       if (attempt("reach the service", [&] { return service_.try_to_connect(); }) != true) return;
       service_.send(request::Attach{id});
-      has_reported_ = has_cancelled_ = false;
+      has_reported_ = false;
+      has_cancelled_ = false;
     }
-    if (has_lost_parent_ && !status_ && !std::exchange(has_cancelled_, true))
+    if (has_lost_parent_ && !status_ && !has_cancelled_) {
+      has_cancelled_ = true;
       service_.send(request::Cancel{{id}, "the parent of `run` has ended"});
-    if (status_ && !std::exchange(has_reported_, true))
+    }
+    if (status_ && !has_reported_) {
+      has_reported_ = true;
       service_.send(request::Finish{id, exit_code_in(*status_), has_children_, was_cut_off_});
+    }
   }
 
   [[nodiscard]] Duration deadline() const {

@@ -9,10 +9,10 @@
 
 namespace gpuslot {
 
-/// libsystemd is loaded only here, since linking it and the libraries that it needs would slow every job.
+/// Loads libsystemd on first use. Linking it and the libraries that it needs would slow every job.
 const Library& libsystemd();
 
-/// Calls the function of libsystemd's with this name.
+/// Looks up the libsystemd function with this name, so that it can be called.
 #define GPUSLOT_SD(name) libsystemd().function<decltype(name)>(#name)
 
 using Bus = std::unique_ptr<sd_bus, sd_bus* (*)(sd_bus*)>;
@@ -21,7 +21,7 @@ using BusMessage = std::unique_ptr<sd_bus_message, sd_bus_message* (*)(sd_bus_me
 /// Throws if the result of an sd-bus function is an error.
 void check_bus(int result, std::string_view operation);
 
-/// The address is as in "unix:path=/run/dbus/system_bus_socket".
+/// Connects to the bus at an address such as "unix:path=/run/dbus/system_bus_socket".
 Bus open_bus(const std::string& address);
 
 }  // namespace gpuslot

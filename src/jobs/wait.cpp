@@ -17,16 +17,18 @@ namespace {
 /// How long after a job's file has gone its end may still be on its way to the log.
 constexpr Duration time_to_log = std::chrono::seconds(5);
 
-/// An attempt that is stuck in the kernel keeps its lease, though its job has been queued again.
+/// Returns whether the lease is an earlier attempt of a job that has been queued again. Such an attempt keeps its lease
+/// while it is stuck in the kernel.
 bool is_replaced(const std::string& id) {
   const auto lease = attempt("read a lease", [&] { return live_lease(id); }).value_or(std::nullopt);
   return lease && lease->is_replaced;
 }
 
-/// Those of these starts of ids that are in the queue, or hold GPUs.
+/// Returns those of these id prefixes whose jobs are in the queue, or hold GPUs.
 Strings pending_among(const Strings& ids) {
   Strings gone = ids;
-  // A job goes from the queue to the leases, and back if it is queued again. Neither step may make it seem to be gone.
+  // A job goes from the queue to the leases, and back if it is queued again. Each folder is read twice, so that neither
+  // move can make the job seem to be gone.
   for (const char* directory : {paths::queue, paths::leases, paths::queue, paths::leases}) {
     if (gone.empty()) break;
     const Strings stored = stored_ids(directory);
@@ -48,7 +50,8 @@ void require_not_inside(const Strings& ids) {
   }
 }
 
-/// The waiter or the holder whose id starts so. The user's own comes before another's that has been given the same id.
+/// Returns the waiter or the holder whose id begins with `start`. The user's own job comes before another user's that
+/// has been given the same id.
 std::optional<Predecessor> live_job(const std::string& start) {
   std::optional<Predecessor> found;
   const auto consider = [&](const auto& job) {
@@ -58,14 +61,19 @@ std::optional<Predecessor> live_job(const std::string& start) {
   // As in pending_among, a job may be on its way from one folder to the other.
   for (const char* directory : {paths::queue, paths::leases, paths::queue, paths::leases}) {
     for (const auto& id : stored_ids(directory)) {
-      if (id.starts_with(start)) directory == paths::queue ? consider(stored_waiter(id)) : consider(live_lease(id));
+      if (!id.starts_with(start)) continue;
+      if (directory == paths::queue) {
+        consider(stored_waiter(id));
+      } else {
+        consider(live_lease(id));
+      }
     }
     if (found && found->uid == host_uid()) break;
   }
   return found;
 }
 
-/// Throws if the history still has no end of one of them at the deadline.
+/// Returns how each of these jobs has ended. Throws if the history still has no end for one of them at the deadline.
 std::vector<Ending> logged_endings(const Strings& ids, Duration deadline) {
   for (;; poll(nullptr, 0, 20)) {
     const auto endings = find_endings(ids);
@@ -107,11 +115,15 @@ std::vector<Predecessor> find_predecessors(const Strings& given, bool is_detache
   Strings ended;
   for (const auto& id : ids) {
     const auto job = live_job(id);
-    job ? add_once(found, *job) : add_once(ended, id);
+    if (job) {
+      add_once(found, *job);
+    } else {
+      add_once(ended, id);
+    }
   }
   if (ended.empty()) return found;
   sync_with_service();
-  // One that has failed already is left to the service too, so that the outcome does not depend on the moment.
+  // A job that has failed already is left to the service too, so that the outcome does not depend on timing.
   const auto endings = logged_endings(ended, uptime() + Duration(200));
   for (std::size_t index = 0; index < ended.size(); ++index) {
     if (endings[index].status != 0 || endings[index].is_cancelled) found.push_back({ended[index], host_uid()});
@@ -139,7 +151,7 @@ int wait_for_jobs(const Strings& given, std::optional<Duration> longest) {
     if (longest && uptime() >= start + *longest)
       throw Error(fmt::format("{} has not ended; waited {}", pending.back(), format_duration(*longest)),
                   Exit::timed_out);
-    // A connection has a service that was killed started again, where systemd or root can do that.
+    // Connecting restarts a service that was killed, where systemd or root can do that.
     if (!running_service()) attempt("reach the service", [] { Connection().try_to_connect(); });
     table.wait_until(std::min(uptime() + std::chrono::seconds(2), longest ? start + *longest : Duration::max()));
   }

@@ -19,12 +19,12 @@
 namespace gpuslot {
 namespace {
 
-/// A command that is over by then is spared the start of one more program.
+/// How long the witness waits before it starts its program. A command that ends sooner saves the cost of that start.
 constexpr int milliseconds_before_witness_starts = 50;
 /// systemd and pkill signal one process after another, so the witness may get its signal a little later than `run`.
 constexpr Duration time_for_the_same_signal(20);
 constexpr Duration time_for_witness_to_answer = std::chrono::seconds(1);
-/// A report that no signal to `run` has matched by then is of one that only the job's processes got.
+/// How long a report is kept. If `run` has had no matching signal by then, only the job's processes got the signal.
 constexpr Duration time_to_remember_a_signal = std::chrono::seconds(1);
 
 struct WitnessStart {
@@ -33,8 +33,9 @@ struct WitnessStart {
   int command;
 };
 
-/// It shares the memory of the command's process, which saves a fork, and so it calls nothing but the kernel. Its
-/// signals are blocked, and stay pending until the program reads them.
+/// Runs in the new witness process, and starts its program. The process shares the memory of the command's process,
+/// which saves a fork, and so it makes nothing but system calls. Its signals are blocked, and stay pending until the
+/// program reads them.
 int become_witness(void* argument) {
   const WitnessStart start = *static_cast<const WitnessStart*>(argument);
   prctl(PR_SET_NAME, witness_name);
@@ -83,13 +84,16 @@ void SignalWitness::take_reports() {
   for (WitnessReport report; socket_;) {
     const ssize_t size = recv(socket_.get(), &report, sizeof report, MSG_DONTWAIT);
     if (size < 0 && errno == EAGAIN) return;
-    if (size < 0 && errno == ECONNRESET) continue;  // it has left a question unread, and its reports follow
+    // ECONNRESET means that the witness has gone with a question unread. Its reports can still be read.
+    if (size < 0 && errno == ECONNRESET) continue;
     if (size != sizeof report) {
       socket_ = Fd();
     } else if (report.signal != 0) {
       seen_.push_back({report, now});
-    } else if (std::exchange(pid_, report.sender) != 0 && open_questions_ > 0) {
-      --open_questions_;
+    } else {
+      // The first report of signal 0 only gives the witness's pid. Each later one answers a question.
+      if (pid_ != 0 && open_questions_ > 0) --open_questions_;
+      pid_ = report.sender;
     }
   }
 }
@@ -134,7 +138,8 @@ void SignalWitness::note_end_of(pid_t child) {
 void SignalWitness::dismiss() {
   if (pid_ == 0) take_reports();
   socket_ = Fd();
-  if (pid_ == 0 || std::exchange(has_ended_, true)) return;
+  if (pid_ == 0 || has_ended_) return;
+  has_ended_ = true;
   kill(pid_, SIGKILL);
   wait_for(pid_);
 }

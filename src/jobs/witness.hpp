@@ -13,34 +13,37 @@
 
 namespace gpuslot {
 
-/// What the program gpuslot-witness sends on its standard input, which is a socket, for each signal. Its standard
-/// output is the command's pidfd. It answers any packet with a report of signal 0, after those that were due.
+/// The report that the program gpuslot-witness sends for each signal, on its standard input, which is a socket. The
+/// program's standard output is the command's pidfd. The program answers any packet with a report of signal 0, after
+/// the reports that were due.
 struct WitnessReport {
   int signal = 0;
-  pid_t sender = 0;  ///< with signal 0, the witness itself
+  pid_t sender = 0;  ///< the signal's sender; with signal 0, the witness's own pid
 };
 
-/// A `pkill gpuslot` that reached `run` and the witness would seem to have reached the command.
+/// The witness's process name, which avoids the word gpuslot. A `pkill gpuslot` that reached both `run` and the witness
+/// would seem to have reached the command.
 constexpr const char* witness_name = "signal-witness";
 
 class SignalWitness {
  public:
   SignalWitness();
 
-  /// For the command's process, just before it starts. If there can be no witness, the command starts without.
+  /// Starts the witness. The command's process calls this just before the command starts. If the witness cannot start,
+  /// the command runs without one.
   void start_beside_this_process() const;
-  /// For `run`, once it has forked that process.
+  /// Closes the witness's end of the socket. `run` calls this once it has forked the command's process.
   void close_its_end() { its_end_ = Fd(); }
 
-  /// Readable when there are reports to take; none once the witness has gone.
+  /// Returns a socket that is readable when there are reports to take, or an empty Fd once the witness has gone.
   [[nodiscard]] const Fd& socket() const { return socket_; }
   void take_reports();
-  /// Whether the witness has had this signal too. That can take a moment.
+  /// Returns whether the witness has had this signal too. Finding out can take a moment.
   bool has_seen(const signalfd_siginfo& signal);
 
-  /// Returns when it has gone, so that it is not taken for a leftover.
+  /// Kills the witness and waits for it, so that it is not taken for one of the job's leftovers.
   void dismiss();
-  /// `run` has reaped a child, which may have been the witness.
+  /// Notes that `run` has reaped a child, which may have been the witness.
   void note_end_of(pid_t child);
 
  private:
@@ -50,7 +53,7 @@ class SignalWitness {
   };
 
   bool take_report(const signalfd_siginfo& signal);
-  /// Returns false at the deadline, or if the witness has gone.
+  /// Waits for reports, and takes them. Returns false at the deadline, or if the witness has gone.
   bool await_report(Duration deadline);
 
   std::string program_;

@@ -22,8 +22,10 @@ int main() {
     for (signalfd_siginfo info{}; read(signals, &info, sizeof info) > 0;) {
       if (!report({static_cast<int>(info.ssi_signo), static_cast<pid_t>(info.ssi_pid)})) return 0;
     }
+    if (entries[0].revents == 0) continue;
     char question = 0;
-    if (entries[0].revents != 0 && (read(STDIN_FILENO, &question, 1) <= 0 || !report({0, getpid()}))) return 0;
+    if (read(STDIN_FILENO, &question, 1) <= 0) return 0;
+    if (!report({0, getpid()})) return 0;
   }
   return 0;
 }

@@ -17,14 +17,14 @@ void ask_for_gpus_in_use(const Inventory& inventory, pid_t pid, request::Ask& re
               [&](const GpuUse& use) { return !contains(lineage(use.pid), main.pid) || is_ending(use.pid); });
   if (uses.empty() || !shares_pids_with_drivers()) return;
   const Leases leases = live_leases();
-  // Asking again for the same process takes nothing more.
+  // A second `acquire` for the same process takes no more GPUs.
   const auto is_its_own = [&](const Lease& lease) {
     return lease.is_acquired() && lease.holder.processes.main == main;
   };
   if (std::ranges::any_of(leases, is_its_own)) return;
   Selection in_use;
   for (const GpuUse& use : uses) {
-    // A job or a container that the process has started has seen to its own GPUs.
+    // A job or a container that the process has started has its own lease for its GPUs.
     const auto is_its_childs = [&](const Lease& lease) {
       return runs_under(lease, use.pid) && !runs_under(lease, main.pid);
     };

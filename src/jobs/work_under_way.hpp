@@ -5,7 +5,8 @@
 
 namespace gpuslot {
 
-/// Makes the request name the GPUs that this process and that one's descendants use. Throws if it asks for others.
+/// Makes the request name the GPUs that process `pid` and its descendants already use. Throws if the request asks for
+/// other GPUs.
 void ask_for_gpus_in_use(const Inventory& inventory, pid_t pid, request::Ask& request);
 
 }  // namespace gpuslot
