@@ -33,19 +33,20 @@ class Checker {
   Checker(const Inventory& inventory, Purpose purpose, Duration wait)
       : inventory_(inventory), purpose_(purpose), named_(purpose == Purpose::named), wait_(wait) {}
 
-  /// Returns the GPUs that it has marked.
+  /// Counts the new records of the kernel's log, and returns the GPUs that were marked for them.
   const Selection& read_kernel_log() {
     condemned_ = log_.count(inventory_);
     return condemned_;
   }
 
-  /// Runs health.recover on the slot's faulty cards where it is due, and checks the slot again.
+  /// Checks the slot, and calls `mend` if the check fails.
   CheckResult check_and_recover(const Slot& slot) {
     CheckResult result = check(slot);
     return result.code == Exit::failed ? mend(slot, result) : result;
   }
 
-  /// Its second half, for a slot that has had this result.
+  /// Runs health.recover on the slot's faulty cards where it is due, and checks the slot again if the recovery
+  /// succeeds. `result` is that of the failed check.
   CheckResult mend(const Slot& slot, CheckResult result) {
     const auto recovery = recover(inventory_, slot, named_);
     if (!recovery) return result;
@@ -56,11 +57,12 @@ class Checker {
     return {again.code, fmt::format("{}\n{}", result.text, again.text)};
   }
 
-  /// With `on_demand`, it wakes a sleeping card even if nothing is known against it.
+  /// Checks and probes the slot, and logs any change in its health. With `on_demand`, a sleeping card is woken for the
+  /// probe even if nothing is known against it.
   CheckResult check(const Slot& slot, bool on_demand = false) {
     const Conditions cards = check_cards(inventory_);
     CheckResult result = judge(slot, cards, on_demand);
-    // The card's other slots too, so that they share one event if the card has left the bus or come back.
+    // The card's other slots are logged too, so that all share one event if the card has left the bus or come back.
     log_health(inventory_, cards,
                inventory_.find(mapped(slot.gpus, [&](std::size_t gpu) { return inventory_.gpus[gpu].id.card(); })));
     return result;
@@ -74,7 +76,7 @@ class Checker {
       return {Exit::failed, fmt::format("{}: {}", state_name(card.state), card.reason)};
     }
     const auto mark = unhealthy_mark(inventory_, slot.gpus);
-    // A probe may well pass on a card whose reset has just failed, so it has to wait for the next round.
+    // A probe may well pass on a card whose reset has just failed, so the probe has to wait for the next round.
     if (mark && overlap(condemned_, slot.gpus) && purpose_ != Purpose::trial) return unhealthy(mark->reason);
     if (mark && (is_given_up(inventory_, slot.gpus) || !inventory_.has_probe(slot.gpus))) {
       return unhealthy(fmt::format(
@@ -131,18 +133,19 @@ class Checker {
     if (result.end == End::misconfigured) said = {Exit::failed, result.text};
     if (result.end == End::no_result || result.end == End::put_off)
       said = {Exit::done, "not probed to the end: " + result.text, true};
-    if (mark)
-      said = unhealthy(result.end == End::faulty && !mark->by_kernel
-                           ? mark->reason
-                           : fmt::format("{}\n{}", mark->reason, result.end == End::faulty ? result.text : said.text));
+    if (mark && result.end == End::faulty && !mark->by_kernel) {
+      said = unhealthy(mark->reason);
+    } else if (mark) {
+      said = unhealthy(fmt::format("{}\n{}", mark->reason, result.end == End::faulty ? result.text : said.text));
+    }
     for (const auto& line : result.notes) said.text += "\n" + line;
     return said;
   }
 
   static CheckResult unhealthy(const std::string& text) { return {Exit::failed, "unhealthy: " + text}; }
 
-  /// To wake a card every five minutes costs power, and is itself what some cards die of. An operator's probe is their
-  /// choice.
+  /// Returns whether the slot's cards are asleep and may be left so. To wake a card every five minutes costs power, and
+  /// is itself what some cards die of. A probe that the operator has configured is their choice, and so always runs.
   [[nodiscard]] bool may_sleep_on(const Slot& slot) const {
     const ProbeRecord record = load_probe_record();
     return std::ranges::all_of(slot.gpus, [&](std::size_t index) {
@@ -154,7 +157,7 @@ class Checker {
   }
 
   [[nodiscard]] bool is_awaited(const Slot& slot) const {
-    if (unhealthy_mark(inventory_, slot.gpus)) return false;  // the job could not have it anyway
+    if (unhealthy_mark(inventory_, slot.gpus)) return false;  // a waiter could not have the slot anyway
     return std::ranges::any_of(read_queue(), [&](const Waiter& waiter) {
       const auto demand = if_possible([&] { return demand_of(inventory_, waiter.needs, waiter.holder.uid); });
       return demand && !waiter.paused && contains(inventory_.slots_of(demand->candidates(inventory_)), &slot);
@@ -166,10 +169,10 @@ class Checker {
   const bool named_;
   const Duration wait_;
   KernelLog log_;
-  Selection condemned_;  ///< by the kernel's log, in this round
+  Selection condemned_;  ///< the GPUs that the kernel's log has marked in this round
 };
 
-/// Whether a probe that the slot may get has yet to show that it can pass there.
+/// Returns whether a probe that the slot may get has yet to show that it can pass there.
 bool needs_trial(const Inventory& inventory, const Slot& slot, bool builtin_too) {
   const ProbeRecord record = load_probe_record();
   return std::ranges::any_of(slot.gpus, [&](std::size_t index) {
@@ -188,14 +191,15 @@ void try_out_probes() {
   const Inventory inventory = load_inventory();
   Checker checker(inventory, Purpose::trial, Duration(0));
   const Selection condemned = checker.read_kernel_log();
-  // Only when the operator's probe has been tried on each vendor's cards is it known which get the built-in one.
+  // The operator's probe is tried on each vendor's cards first, since only then is it known which cards get the
+  // built-in probe.
   for (const bool builtin_too : {false, true}) {
     for (const Slot& slot : inventory.slots) {
       const bool is_condemned = builtin_too && overlap(condemned, slot.gpus);
       if (!is_condemned && !needs_trial(inventory, slot, builtin_too)) continue;
       const CheckResult result = checker.check(slot, true);
-      for (const auto& line : is_condemned ? split(result.text, '\n') : Strings{})
-        warn(fmt::format("{}: {}", slot.name, line));
+      if (!is_condemned) continue;
+      for (const auto& line : split(result.text, '\n')) warn(fmt::format("{}: {}", slot.name, line));
     }
   }
 }
@@ -208,12 +212,12 @@ Exit check_slots(const std::string& name, std::optional<Duration> wait,
     warn_on_error([&] {
       publish_use(inventory, ask_libraries({inventory.gpus, inventory.offered(), health.foreign_memory}));
     });
-  // A display may have come or gone.
+  // The guard is renewed, since a display may have been connected or removed.
   if (inventory.settings.deny_unleased)
     warn_on_error([] { with_operator_lock([] { apply_unleased(load_inventory()); }); });
   warn_on_error([&] { look_for_foreign_use(inventory, inventory.offered()); });
   sweep_trespassers();
-  sync_with_service();  // which starts it again if it has died with work to do
+  sync_with_service();  // restarts the service if it has died with work to do
   warn_on_error([&] { with_operator_lock([&] { trim_ledger(inventory.settings.jobs.history); }); });
 
   const bool named = !name.empty();
@@ -271,7 +275,11 @@ Verdict examine_idle_slot(const std::string& name) {
   const CheckResult result = checker.check(*slot, true);
   if (result.put_off) throw Error(fmt::format("{}: {}", name, result.text), Exit::timed_out);
   Verdict verdict;
-  (result.code == Exit::failed ? verdict.faults : verdict.notes) = split(result.text, '\n');
+  if (result.code == Exit::failed) {
+    verdict.faults = split(result.text, '\n');
+  } else {
+    verdict.notes = split(result.text, '\n');
+  }
   return verdict;
 }
 

@@ -29,13 +29,17 @@ void change(const std::string& command, const Strings& slots, bool drained, cons
     set_drained(inventory, gpus, drained, reason);
     const Event event = gpu_event(drained ? EventType::drained : EventType::resumed, inventory,
                                   gpus.value_or(inventory.offered()), reason);
-    if (drained_gpus(inventory) == before) return record(event);
-    announce(inventory, event);
+    if (drained_gpus(inventory) == before) {
+      record(event);
+    } else {
+      announce(inventory, event);
+    }
   });
   start_service_if_needed();
 }
 
-/// What keeps the GPUs busy. Any use counts, also that of a GPU in no slot and where `health.foreign` is off.
+/// Describes each holder and process that keeps the slots' GPUs busy. Any use counts, even that of a GPU in no slot,
+/// and even where `health.foreign` is off.
 Strings find_work(const Strings& slots) {
   const Inventory inventory = load_inventory();
   Selection gpus = slots.empty() ? Selection{} : named_gpus(inventory, slots);
@@ -44,7 +48,9 @@ Strings find_work(const Strings& slots) {
                            [&](std::size_t gpu) { return contains(drained, gpu); })) {
     throw Error("someone has run resume meanwhile", "ask them, then run drain again");
   }
-  for (std::size_t gpu = 0; slots.empty() && gpu < inventory.gpus.size(); ++gpu) gpus.push_back(gpu);
+  if (slots.empty()) {
+    for (std::size_t gpu = 0; gpu < inventory.gpus.size(); ++gpu) gpus.push_back(gpu);
+  }
 
   // Once the service has answered, a request from before the drain has either got its lease or will not.
   if (running_service() || !stored_ids(paths::leases).empty()) Connection().call(request::Sync{});

@@ -44,7 +44,7 @@ std::vector<GpuId> take_offline(const Strings& slots, const std::string& reason)
   if (reason.size() > longest_reason)
     throw Error("the reason is longer than the limit of 1024 bytes", "shorten it", Exit::usage);
   return change_slots("offline", slots, [&](const Inventory& inventory, const Selection& gpus) {
-    // Each GPU keeps the reason that it was offline for already.
+    // A GPU that is offline already keeps its earlier reason, and the new reason is added.
     std::map<std::string, Selection> by_reason;
     const Marks marks = load_marks();
     for (const std::size_t gpu : gpus) {
@@ -72,7 +72,8 @@ std::vector<GpuId> put_online(const Strings& slots) {
       if (was_unhealthy || was_offline) announce(inventory, gpu_event(EventType::online, inventory, gpus, ""));
     });
   });
-  // The operator may mean the host to do without what the probe needs. Until that passes again, it closes no slot.
+  // After an outage, the operator may mean the host to do without what the built-in probe needs. So its record is
+  // cleared, and the probe closes no slot until it has passed again.
   if (!in_outage.empty()) {
     change_probe_record([&](ProbeRecord& record) {
       for (const Gpu& gpu : in_outage) record.set_builtin(gpu, {});

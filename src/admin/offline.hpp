@@ -9,17 +9,19 @@
 
 namespace gpuslot {
 
-/// For root. Each returns the GPUs that the names stand for.
+/// Marks the slots offline, and returns the GPUs that the names stand for. Only root may call this.
 std::vector<GpuId> take_offline(const Strings& slots, const std::string& reason);
-/// Clears the offline and the unhealthy marks.
+/// Clears the slots' offline and unhealthy marks, and returns the GPUs that the names stand for. Only root may call
+/// this.
 std::vector<GpuId> put_online(const Strings& slots);
 
-/// For root: admits nobody to these slots, or with none to the host, and returns when nothing works on them any more.
-/// It reports each new thing that it waits for. If the wait runs out it throws Exit::timed_out, and they stay drained.
+/// Closes these slots to new holders, or the whole host if `slots` is empty, and returns when nothing works on them any
+/// more. Reports each new thing that it waits for. If the wait runs out, it throws Exit::timed_out, and the slots stay
+/// drained. Only root may call this.
 void drain(const Strings& slots, const std::string& reason, std::optional<Duration> wait,
            const std::function<void(const std::string&)>& report);
 
-/// Undoes that, and leaves offline and unhealthy marks as they are.
+/// Undoes `drain`, and leaves offline and unhealthy marks as they are.
 void resume(const Strings& slots);
 
 }  // namespace gpuslot

@@ -24,7 +24,7 @@ constexpr Duration time_to_recover = minutes(5);
 constexpr Duration first_pause = minutes(5);
 constexpr Duration longest_pause = hours(24);
 
-/// On disk, as the command may be one that reboots the host.
+/// The attempts at recovering one card. They are kept on disk, as the recovery command may reboot the host.
 struct Attempts {
   int attempts = 0;
   Duration last_ms{};  ///< time since 1970
@@ -50,13 +50,15 @@ void store_attempts(const AttemptsByCard& cards) {
   replace_from_reserve(paths::recoveries, dump_json({{"format", recoveries_format}, {"cards", cards}}, 2));
 }
 
-/// What keeps the command from running, leases aside; or "".
+/// Returns what keeps the recovery command from running, or "". Leases are not considered here.
 std::string find_obstacle(const Inventory& inventory, const Selection& gpus, const Attempts& attempts, bool at_once) {
   if (!at_once && unix_time() < attempts.next())
     return "the next attempt is in " + format_duration(attempts.next() - unix_time());
-  for (const Mark& mark : at_once ? Marks{} : load_marks()) {
-    const Selection marked = marked_gpus(inventory, mark);
-    if (mark.state == State::offline && overlap(marked, gpus)) return "its card is offline";
+  if (!at_once) {
+    for (const Mark& mark : load_marks()) {
+      const Selection marked = marked_gpus(inventory, mark);
+      if (mark.state == State::offline && overlap(marked, gpus)) return "its card is offline";
+    }
   }
   VendorUsage usage;
   for (const GpuUse& use : find_use(inventory, gpus, {ask_libraries}, usage)) {
@@ -65,7 +67,7 @@ std::string find_obstacle(const Inventory& inventory, const Selection& gpus, con
   return "";
 }
 
-/// Whether there is a probe whose failure would count.
+/// Returns whether any of these GPUs has a probe whose failure would count.
 bool can_condemn(const Inventory& inventory, const Selection& gpus) {
   const ProbeRecord record = load_probe_record();
   return std::ranges::any_of(gpus, [&](std::size_t index) {
@@ -88,7 +90,8 @@ Recovery recover_card(const Inventory& inventory, const GpuId& card, bool at_onc
     AttemptsByCard cards = load_attempts();
     cards[card.str()] = {std::min(cards[card.str()].attempts, 1000) + 1, unix_time()};
     store_attempts(cards);
-    // A fault of the quick checks has no mark, and only the probe is to put the card back.
+    // A fault that the quick checks have found has no mark. One is set here, so that only the probe can put the card
+    // back in service.
     if (!unhealthy_mark(inventory, gpus))
       set_unhealthy(inventory, gpus, "it has not passed the probe since its recovery");
   };
@@ -106,10 +109,11 @@ Recovery recover_card(const Inventory& inventory, const GpuId& card, bool at_onc
                                                      .timeout = time_to_recover,
                                                      .is_unconfined = true});
   Recovery recovery{gpus, result.end == ProbeResult::End::passed, result.text()};
-  // A command may succeed though the reset that it has asked for fails.
 
+  // A command may succeed though the reset that it has asked for fails.
   log.await_resets(inventory, gpus);
-  if (overlap(log.count(inventory), gpus) && recovery.succeeded) {
+  const Selection newly_marked = log.count(inventory);
+  if (overlap(newly_marked, gpus) && recovery.succeeded) {
     recovery = {gpus, false,
                 "the recovery command ended, but " + unhealthy_mark(inventory, gpus).value_or(Mark{}).reason};
   } else if (recovery.succeeded) {
@@ -140,7 +144,7 @@ std::optional<Recovery> recover(const Inventory& inventory, const Slot& slot, bo
     if (!is_unhealthy || (recovery && contains(recovery->gpus, gpu))) continue;
     const GpuId card = inventory.gpus[gpu].id.card();
     Recovery next{inventory.find({card})};
-    // An attempt that cannot be counted is not made, as the command may be one that reboots.
+    // An attempt that cannot be counted is not made, as the command may reboot the host.
     try {
       next = recover_card(inventory, card, at_once);
     } catch (const Error& error) {

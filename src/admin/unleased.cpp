@@ -24,7 +24,7 @@ namespace {
 constexpr int exceptions_format = 1;
 constexpr const char* runtime_units = "/run/systemd/system";
 
-/// The service that must start before anything can be in this cgroup, or "".
+/// Returns the systemd service that must start before any process can be in this cgroup, or "".
 std::string service_behind(const std::string& cgroup) {
   for (const auto& part : split(cgroup, '/')) {
     if (part.ends_with(".service")) return part;
@@ -42,15 +42,16 @@ void write_drop_ins(const Strings& cgroups) {
   };
   Strings wanted = mapped(cgroups, [](const std::string& cgroup) { return service_behind(cgroup) + ".d"; });
   std::erase(wanted, ".d");
-  // Before its own commands, and after them for what it has made meanwhile. "+" is for root's rights, and "-" lets it
-  // start without us.
+  // `admit` runs before the service's own commands, and again after them for the cgroups that the service has made
+  // meanwhile. "+" gives `admit` root's rights, and "-" lets the service start even if `admit` fails.
   const std::string text = fmt::format(
       "# Written by gpuslot setup, for unleased: deny.\n[Service]\nExecStartPre=-+\"{0}\" "
       "admit\nExecStartPost=-+\"{0}\" admit\n",
       own_program());
   bool has_changed = false;
   for (const auto& directory : list_directory(runtime_units)) {
-    if (contains(wanted, directory) || unlink(file_of(directory).c_str()) < 0) continue;
+    if (contains(wanted, directory)) continue;
+    if (unlink(file_of(directory).c_str()) < 0) continue;
     rmdir(dirname(file_of(directory)).c_str());
     has_changed = true;
   }
@@ -64,12 +65,12 @@ void write_drop_ins(const Strings& cgroups) {
     throw Error("systemd has not read the exceptions to the guard", "sudo systemctl daemon-reload");
 }
 
-/// Those that got their fences before there was a guard.
+/// Has the guard admit the holders that got their fences before there was a guard.
 void admit_holders() {
   for (const Lease& lease : live_leases()) {
     if (lease.isolation != Isolation::fenced || cgroup_of(lease).empty()) continue;
     admit_cgroup_id(lease.cgroup_id);
-    if (!live_lease(lease.id)) admit_cgroup_id(lease.cgroup_id, false);  // it has ended meanwhile
+    if (!live_lease(lease.id)) admit_cgroup_id(lease.cgroup_id, false);  // the lease has ended meanwhile
   }
 }
 
@@ -115,8 +116,8 @@ void admit_exceptions(const Inventory& inventory) {
   std::vector<std::uint64_t> ids;
   for (const auto& cgroup : excepted_cgroups(inventory)) {
     const std::string directory = cgroup_directory("/" + cgroup);
-    // Whoever wants it later takes the one that is there. Those of services and scopes are for systemd to make: slurmd
-    // would not ask for a scope whose cgroup is there already.
+    // A missing cgroup is made now, since whoever wants it later takes the one that is there. The cgroups of services
+    // and scopes are left for systemd to make: a scheduler's daemon would not ask for a scope whose cgroup exists.
     const bool is_a_units = cgroup.find(".service") != std::string::npos || cgroup.find(".scope") != std::string::npos;
     if (!is_a_units && !cgroup.starts_with("user.slice/"))
       attempt("make an excepted cgroup", [&] { make_directories(directory); });
@@ -151,7 +152,8 @@ void apply_unleased(const Inventory& inventory) {
   if (!inventory.settings.deny_unleased) {
     if (!exists(paths::guard)) return;
     lift_guard();
-    return write_drop_ins({});
+    write_drop_ins({});
+    return;
   }
   prepare_guard();
   warn_on_error([&] { write_drop_ins(excepted_cgroups(inventory)); });

@@ -5,24 +5,25 @@
 
 namespace gpuslot {
 
-/// Whether a display is connected to its card. It wakes no card.
+/// Returns whether a display is connected to the GPU's card. It wakes no card.
 bool drives_a_display(const Gpu& gpu);
 
-/// The nodes of the slots' GPUs, but for those that an excluded GPU or one with a display needs too.
+/// Returns the nodes of the slots' GPUs, except those that an excluded GPU or a GPU with a display needs too.
 std::vector<Node> guarded_nodes(const Inventory& inventory);
 
-/// The cgroups of the vendors' daemons, of the schedulers, and of `unleased_except`, with no slash at either end.
+/// Returns the cgroups of the vendors' daemons, of the schedulers, and of `unleased_except`, with no slash at either
+/// end.
 Strings excepted_cgroups(const Inventory& inventory);
 
-/// For root, under the operator's lock: raises, renews or lifts the guard, as the inventory says.
+/// Raises, renews or lifts the guard, as the inventory says. The caller must be root, and hold the operator's lock.
 void apply_unleased(const Inventory& inventory);
 
-/// For root, under the operator's lock. A cgroup that is made anew has a new id, so systemd has this run whenever one
-/// of those services starts.
+/// Has the guard admit the excepted cgroups. A cgroup that is made anew has a new id, so systemd runs this whenever the
+/// service of such a cgroup starts. The caller must be root, and hold the operator's lock.
 void admit_exceptions(const Inventory& inventory);
 
-/// A scheduler's daemon asks for the scope of its jobs only when it runs. After the start of such a daemon's unit, this
-/// waits for that scope, so that it can be admitted.
+/// Waits, after the start of the unit of a scheduler's daemon, for the scope of that scheduler's jobs, so that the
+/// scope can be admitted. The daemon asks systemd for the scope only once it runs.
 void await_schedulers_scope();
 
 }  // namespace gpuslot
