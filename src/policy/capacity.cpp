@@ -10,7 +10,8 @@
 namespace gpuslot {
 namespace {
 
-/// Of a job and what is inside it, only the first brings a share, and only one has had its use read.
+/// Counts a lease that shares its GPU by memory. Of a job and the leases inside it, only the first to be counted adds a
+/// share, and only one has had its use read.
 void count_share(const Lease& lease, bool is_new_holder, Capacity& capacity) {
   const VramShare& share = lease.share.value();
   if (is_new_holder) capacity.add_share(lease.needs.vram);
@@ -58,9 +59,9 @@ Capacities capacities_for(const Needs& needs, Capacities capacities, const Condi
   for (std::size_t gpu = 0; gpu < capacities.size(); ++gpu) {
     const Condition& condition = conditions[gpu];
     const auto is_own = [&](pid_t pid) { return contains(needs.own_processes, pid); };
-    capacities[gpu].usable =
-        condition.state == State::free || (condition.state == State::foreign && !needs.own_processes.empty() &&
-                                           std::ranges::all_of(condition.foreign_processes, is_own));
+    const bool has_only_own_use = condition.state == State::foreign && !needs.own_processes.empty() &&
+                                  std::ranges::all_of(condition.foreign_processes, is_own);
+    capacities[gpu].usable = condition.state == State::free || has_only_own_use;
     capacities[gpu].last_failure = condition.last_failure;
     Sharing& sharing = capacities[gpu].sharing;
     if (capacities[gpu].holders == 0 && capacities[gpu].usable)
@@ -68,7 +69,7 @@ Capacities capacities_for(const Needs& needs, Capacities capacities, const Condi
     if (condition.hides_memory) sharing.most_holders = 1;
     if (needs.for_probe || needs.every_share) capacities[gpu].shares = std::min(capacities[gpu].shares, 1U);
     if (!needs.for_probe) continue;
-    // A probe is how an unhealthy GPU gets well.
+    // A probe may have an unhealthy GPU, since passing a probe is how that GPU returns to service.
     if (condition.state == State::unhealthy || (needs.even_offline && condition.state == State::offline)) {
       capacities[gpu].usable = condition.foreign_processes.empty() && !condition.drained;
     }

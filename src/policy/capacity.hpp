@@ -1,4 +1,4 @@
-// Whether each GPU may be handed out, and to how many more.
+// Whether each GPU may be handed out, and to how many more holders.
 #pragma once
 
 #include <sys/types.h>
@@ -12,7 +12,7 @@
 
 namespace gpuslot {
 
-/// A slot shows the last of these that holds for any of its GPUs.
+/// The state of a GPU or a slot. A slot shows the last state in this list that holds for any of its GPUs.
 enum class State { free, leased, foreign, drained, unhealthy, offline, missing };
 inline constexpr std::array all_states{State::free,      State::leased,  State::foreign, State::drained,
                                        State::unhealthy, State::offline, State::missing};
@@ -26,33 +26,34 @@ inline std::string state_name(State state) {
 struct Condition {
   State state = State::free;
   std::string reason;
-  bool ends_silently = false;            ///< it can end with no event to wait on, as sysfs sends none
-  bool left_its_driver = false;          ///< since the inventory was made
-  std::vector<pid_t> foreign_processes;  ///< those that use it with no lease
-  bool needs_setup = false;              ///< its vendor's cards are no longer as the inventory has them
-  std::optional<unsigned> host_index;    ///< with needs_setup: the index that it has now
-  bool drained = false;                  ///< whatever its state
-  Duration last_failure{};               ///< the uptime at which its last holder failed; 0 if that one passed
-  bool fails_checks = false;             ///< the quick ones, whatever its state
-  bool is_outage = false;                ///< it is unhealthy through the host's fault, and not the card's
-  std::optional<Duration> since;         ///< the time since 1970 at which a mark gave it its state
-  std::uint64_t idle_vram = 0;           ///< what its driver and a desktop keep of its memory
-  bool hides_memory = false;             ///< it does not tell how much of that each process has
+  bool ends_silently = false;            ///< the state can end with no event to wait on, as sysfs sends none
+  bool left_its_driver = false;          ///< the GPU has left its driver since the inventory was made
+  std::vector<pid_t> foreign_processes;  ///< the processes that use the GPU with no lease
+  bool needs_setup = false;              ///< the vendor's cards are no longer as the inventory has them
+  std::optional<unsigned> host_index;    ///< with needs_setup: the index that the GPU has now
+  bool drained = false;                  ///< the GPU is drained, whatever `state` says
+  Duration last_failure{};               ///< the uptime at which the last holder failed; 0 if that holder passed
+  bool fails_checks = false;             ///< the GPU fails the quick checks, whatever `state` says
+  bool is_outage = false;                ///< the GPU is unhealthy through the host's fault, not the card's
+  std::optional<Duration> since;         ///< the time since 1970 at which a mark gave the GPU its state
+  std::uint64_t idle_vram = 0;           ///< the bytes of memory that the driver and a desktop keep
+  bool hides_memory = false;             ///< the driver does not tell how much memory each process has
 };
 
-/// One for each GPU of the inventory.
+/// Has one condition for each GPU of the inventory.
 using Conditions = std::vector<Condition>;
 
-/// The inventory with what has changed since it was made. A runtime counts only the GPUs that are there now.
+/// Returns the inventory with the changes that the conditions show. A GPU that has left its driver is marked missing,
+/// and the host indices after it move down, since a runtime counts only the GPUs that are there now.
 Inventory as_observed(Inventory inventory, const Conditions& conditions);
 
 /// The holders that share one GPU by memory. Together they fill its slot.
 struct Sharing {
   unsigned holders = 0;
   unsigned most_holders = 1;
-  std::uint64_t promised = 0;  ///< their shares, or their use where that is more
-  std::uint64_t room = 0;      ///< what the GPU has free while it is idle
-  bool is_closed = false;      ///< to further ones
+  std::uint64_t promised = 0;  ///< the sum of the holders' shares, or of their use where that is more
+  std::uint64_t room = 0;      ///< the bytes that the GPU has free while it is idle
+  bool is_closed = false;      ///< no further holder may join
 };
 
 /// One GPU, as the picker sees it.
@@ -76,11 +77,12 @@ struct Capacity {
 };
 using Capacities = std::vector<Capacity>;
 
-/// The host with every GPU healthy and nothing leased.
+/// Returns the capacities of the host with every GPU healthy and nothing leased.
 Capacities idle_capacities(const Inventory& inventory);
-/// The same with the leases counted in, but for those whose time limits have ended `at` that uptime.
+/// Returns the capacities with the leases counted in, except for the leases whose time limits have ended by uptime
+/// `at`.
 Capacities leased_capacities(const Inventory& inventory, const Leases& leases, Duration at = Duration::min());
-/// The same with the conditions counted in, as they are for a request with these needs.
+/// Returns `capacities` with the conditions counted in, as they affect a request with these needs.
 Capacities capacities_for(const Needs& needs, Capacities capacities, const Conditions& conditions);
 
 }  // namespace gpuslot

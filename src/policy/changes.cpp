@@ -29,7 +29,9 @@ void Core::put_first(const std::string& id, uid_t by) {
 void Core::apply_first(Place& place) {
   LeaseRequest& request = place.request;
   if (!request.first_by || !request.after.empty()) return;
-  if (std::exchange(request.first_by, std::nullopt) == 0U) {
+  const bool is_by_root = request.first_by == 0U;
+  request.first_by.reset();
+  if (is_by_root) {
     request.needs.is_urgent = true;
     request.ticket = next_ticket();
     update_waiter(place);
@@ -40,7 +42,7 @@ void Core::apply_first(Place& place) {
   sort_queue();
 }
 
-// The user's places stay theirs, and only change hands among their waiters. So nobody else loses.
+// The user's waiters only swap places among themselves, so no other user's waiter moves back.
 void Core::move_before_own_waiters(const LeaseRequest& moved) {
   std::vector<Place*> own;
   for (const Waiter& each : queue_) {
@@ -65,6 +67,8 @@ void Core::move_before_own_waiters(const LeaseRequest& moved) {
 }
 
 Duration Core::change_limit(const std::string& id, uid_t by, Duration time, bool adds) {
+  // A request that has given its lease back and asked again has both a lease and a place. The limit is then the
+  // waiter's.
   if (Lease* found = find_lease(id); found != nullptr && !(found->result && places_.contains(id)))
     return change_holders_limit(*found, by, time, adds);
   if (!places_.contains(id)) throw Error(fmt::format("{:.8} has ended. See: gpuslot jobs", id));
@@ -122,7 +126,7 @@ Duration Core::change_holders_limit(Lease& lease, uid_t by, Duration time, bool 
   if (!lease.nesting.parent.empty()) lease.own_end = end;
   for (Lease& each : leases_) {
     if (&each != &lease && (!each.is_logged() || !is_inside(each, lease, leases_))) continue;
-    // What root has started inside a member's job is not that member's to end sooner.
+    // A member may not shorten the limit of a lease that root has started inside the member's job.
     if (by != 0 && each.holder.uid != by && end < each.ends.value_or(Duration::max())) continue;
     each.ends = shorter_of(each.own_end, end);
     each.is_limit_changed = true;

@@ -15,7 +15,7 @@ Core::Core(Inventory inventory, Memory memory, Duration now)
       served_(std::move(memory.served)) {
   for (Lease& lease : memory.leases) add_lease(std::move(lease));
   for (LeaseRequest& request : memory.waiters) {
-    // A lease is stored before its waiter's file is removed.
+    // A lease is stored before its waiter's file is removed, so a restart in between finds both.
     const Lease* taken = lease(request.id);
     if (taken != nullptr && !taken->result && taken->holder.kind == request.holder.kind) {
       actions_.emplace_back(action::ForgetPlace{request.id});
@@ -27,20 +27,24 @@ Core::Core(Inventory inventory, Memory memory, Duration now)
 
 Actions Core::advance() {
   next_time_.reset();
-  // A release can let the job around it, or a waiter, go on.
-  for (std::size_t before = SIZE_MAX; std::exchange(before, leases_.size()) != leases_.size();) {
+  // Releasing a lease can let the enclosing job or a waiter go on, so repeat until a pass releases nothing.
+  std::size_t count_before = 0;
+  do {
+    count_before = leases_.size();
     for (Lease& each : leases_) {
       Progress& progress = progress_.at(each.id);
       keep_limits(each, progress);
       advance_end(each, progress);
     }
     const auto is_over = [&](const Lease& each) { return progress_.at(each.id).step == Step::release; };
-    for (auto over = leases_.begin(); (over = std::find_if(over, leases_.end(), is_over)) != leases_.end();) {
+    auto over = std::find_if(leases_.begin(), leases_.end(), is_over);
+    while (over != leases_.end()) {
       const Lease ended = std::move(*over);
       over = leases_.erase(over);
       release(ended);
+      over = std::find_if(over, leases_.end(), is_over);
     }
-  }
+  } while (leases_.size() != count_before);
   follow_predecessors();
   watch_cards();
   start_recoveries();
@@ -83,15 +87,20 @@ bool Core::has_come(Duration moment) {
 }
 
 void Core::add_lease(Lease lease) {
-  Progress& progress = progress_[lease.id] = {.last_measure = now_, .idle_since = now_, .stalled_since = now_};
-  // A worker's jobs are each measured by themselves. The first look only gives the next something to compare with.
+  Progress& progress = progress_[lease.id];
+  progress = {.last_measure = now_, .idle_since = now_, .stalled_since = now_};
+  // A standby lease is not measured, since each of the worker's jobs is. The first look comes early, and only gives the
+  // next look something to compare with.
   if (lease.is_logged() && !lease.standby) progress.next_measure = now_ + shortest_measure;
   for (const Lease& job : leases_) {
     if (!is_inside(lease, job, leases_)) continue;
     progress_.at(job.id).is_inside_changed = true;
     if (lease.is_logged()) progress_.at(job.id).has_new_work_inside = true;
   }
-  if (leases_.empty()) next_patrol_ = next_watch_ = {};
+  if (leases_.empty()) {
+    next_patrol_ = {};
+    next_watch_ = {};
+  }
   leases_.insert(std::ranges::upper_bound(leases_, lease.since, {}, &Lease::since), std::move(lease));
 }
 

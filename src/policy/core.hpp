@@ -1,7 +1,7 @@
 // All that the service decides: the queue, the limits, the end of a lease, and which probe is owed.
 //
-// It does no I/O and reads no clock. The service sets the time, passes in events, calls advance(), and carries out the
-// actions that come back. The unit tests and the simulation do the same.
+// The core does no I/O and reads no clock. The service sets the time, passes in events, calls advance(), and carries
+// out the actions that come back. The unit tests and the simulation do the same.
 #pragma once
 
 #include <map>
@@ -12,18 +12,18 @@
 
 namespace gpuslot {
 
-/// How long before a time or idle limit its holder is warned.
+/// Returns how long before a time or idle limit the holder is warned.
 inline Duration warning_ahead_of(Duration limit) { return std::min<Duration>(limit / 10, std::chrono::minutes(5)); }
 
-/// For a holder with an idle limit of its own.
+/// Returns the warning for a holder that has an idle limit of its own, when the use of its GPUs cannot be read.
 std::string unreadable_use_warning(const Lease& lease, const std::string& obstacle);
 
-/// What a member may have at one time. Root has no limit.
+/// The most that a member may have at one time. Root has no limit.
 constexpr std::size_t most_waiters_of_a_user = 4096;
-constexpr std::size_t most_kinds_of_waiters = 128;  ///< those of a user that ask for different things
+constexpr std::size_t most_kinds_of_waiters = 128;  ///< a user's waiters that ask for different things
 constexpr std::size_t most_leases_of_a_user = 1024;
 
-/// What the core needs to go on after a restart. It is all in the actions Store and KeepPlace, but for `served`.
+/// What the core needs to go on after a restart. The actions Store and KeepPlace carry all of it, except for `served`.
 struct Memory {
   Leases leases;
   std::vector<LeaseRequest> waiters;
@@ -33,23 +33,24 @@ struct Memory {
 /// The result of action::Observe.
 struct HostView {
   Conditions conditions;
-  std::map<std::string, std::vector<pid_t>> own_work;  ///< by the ids of Observe::with_own_work
+  /// For each request of Observe::with_own_work, by its id: the foreign processes that are no obstacle to the request.
+  std::map<std::string, std::vector<pid_t>> own_work;
 };
 
 /// The result of action::CloseFence.
 enum class FenceState {
   unneeded,  ///< the cgroup is empty
   closed,
-  still_open,  ///< it has a process, and was to be closed only if empty
+  still_open,  ///< the cgroup has a process, and the fence was to be closed only if it had none
 };
 
 class Core {
  public:
   Core(Inventory inventory, Memory memory, Duration now);
 
-  /// The uptime at which the events that follow happen.
+  /// Sets the uptime at which the events that follow happen.
   void set_time(Duration now) { now_ = now; }
-  /// Does all that is due. Call it after any event, and at next_time().
+  /// Does all that is due, and returns the actions to carry out. Call this after any event, and at next_time().
   Actions advance();
   [[nodiscard]] std::optional<Duration> next_time() const { return next_time_; }
 
@@ -64,55 +65,59 @@ class Core {
   [[nodiscard]] Memory memory() const;
   [[nodiscard]] bool is_idle() const { return leases_.empty() && queue_.empty(); }
 
-  // The host.
+  // Events of the host.
 
-  /// `setup` has run, or a mark has changed. No offer from before holds.
+  /// Reports that `setup` has run, or that a mark has changed. Every open offer is withdrawn.
   void host_changed(Inventory inventory, Selection drained);
   void observed(HostView view);
   void cannot_observe(const Error& error);
-  /// The kernel has written to its log.
+  /// Reports that the kernel has written to its log.
   void kernel_has_news();
-  /// Pass nullopt if the cards could not be looked at.
+  /// Takes the result of action::WatchCards. Pass nullopt if the cards could not be looked at.
   void watched(const std::optional<std::vector<CardFault>>& faults);
   void rechecked();
 
-  // The queue.
+  // Events of the queue.
 
-  /// Throws if its id is in use or its user is past a limit.
+  /// Adds a request to the queue. Throws if the request's id is in use, or if its user is past a limit.
   void ask(LeaseRequest request);
-  /// The waiter gives up, or is cancelled.
+  /// Removes a waiter that has given up or been cancelled.
   void leave(const std::string& id);
-  /// The waiter cannot act. It is passed over, and keeps its place.
+  /// Reports that a waiter cannot act. The waiter is passed over until resume(), and keeps its place.
   void pause(const std::string& id);
   void resume(const std::string& id);
-  /// The offer cannot be taken up just now. With `keeps_claim`, that is the host's fault, and no later waiter gets
-  /// those GPUs meanwhile.
+  /// Withdraws an offer that cannot be taken up just now. Pass `keeps_claim` if the host is at fault: no later waiter
+  /// then gets those GPUs meanwhile.
   void put_off(const std::string& id, const std::string& why, bool keeps_claim);
-  /// The lease of an offer, or of a probe, has been stored with its processes. Call it again if that changes.
+  /// Reports that the lease of an offer, or of a probe, has been stored with its processes. Call this again if the
+  /// stored lease changes.
   void take(Lease lease);
-  /// Puts a waiter before its user's others, or for root before all.
+  /// Puts a waiter before its user's other waiters, or before everybody's if `by` is root.
   void put_first(const std::string& id, uid_t by);
-  /// Gives a waiter or a holder this time limit, or with `adds` so much more. Returns the new limit, or throws.
+  /// Sets the time limit of a waiter or a holder to `time`, or with `adds` extends the limit by `time`. Returns the new
+  /// limit, or throws.
   Duration change_limit(const std::string& id, uid_t by, Duration time, bool adds);
-  /// Pass none if the log could not be read.
+  /// Takes the result of action::FindEndings. Pass an empty list if the log could not be read.
   void found_endings(const std::vector<PredecessorsEnd>& endings);
 
-  // A lease.
+  // Events of a lease.
 
   void begin(const std::string& id, Strings notes);
-  /// Its holder will not start.
+  /// Ends a lease whose holder will not start.
   void give_back(const std::string& id);
   void main_ended(const std::string& id);
-  /// `was_seen` unless the caller ended while the service was not running, when it may have given up waiting for it.
+  /// Reports that the lease's Processes::caller has exited. `was_seen` is false if that happened while the service was
+  /// not running, since the caller may then have given up waiting for the service.
   void caller_ended(const std::string& id, bool was_seen);
   void supervisor_ended(const std::string& id);
-  /// `run` reports how its command ended, or `release` how the work did.
-  /// `was_cut_off` if `run` itself has been told to end, or the host is shutting down.
+  /// Takes `run`'s report of how its command ended, or `release`'s of how the work did. Pass `was_cut_off` if `run`
+  /// itself has been told to end, or the host is shutting down.
   void finish(const std::string& id, std::optional<int> exit_code, bool has_leftovers, bool was_cut_off = false);
   void cancel(const std::string& id, uid_t by, const std::string& reason = "");
-  /// The leases that linger on these GPUs give them up.
+  /// Makes the leases that linger on these GPUs give the GPUs up.
   void reclaim(const Selection& gpus);
-  /// Puts a probe of each of these slots at the front of the queue, so that they admit nobody new until it has run.
+  /// Puts a probe of each slot at the front of the queue, so that the slot admits no new holder until the probe has
+  /// run.
   void owe_probes(const Strings& slots);
 
   // The results of a lease's actions.
@@ -121,7 +126,8 @@ class Core {
   void found_remains(const std::string& id, Remains remains);
   void fence_closed(const std::string& id, FenceState state);
   void judged(const std::string& id, Ruling ruling);
-  /// The action has no result. It is tried again, later each time, and the lease stays held.
+  /// Reports that the lease's action has failed. The lease stays held, and the action is tried again after a pause that
+  /// grows each time.
   void step_failed(const std::string& id, const std::string& why);
   void measured(const std::string& id, UseReading reading);
 
@@ -129,7 +135,7 @@ class Core {
   /// What the core knows of a waiter beside its place in queue_.
   struct Place {
     LeaseRequest request;
-    bool is_observed = false;  ///< the observation that is under way began after it arrived
+    bool is_observed = false;  ///< the observation that is under way began after the waiter arrived
     std::optional<action::Offer> offer;
     Duration offer_ends{};
     Duration time_to_take = std::chrono::seconds(2);
@@ -138,27 +144,27 @@ class Core {
     bool keeps_claim = false;
     std::string put_off_for;
     std::optional<std::string> announced;
-    Strings checked_reservers;  ///< at its deadline, to see whether they can still act
+    Strings checked_reservers;  ///< the reservers that were checked at the deadline, to see if they can still act
   };
 
   /// The steps of a lease's end, in order. A process may open the GPU just before the fence closes, hence the second
   /// look. A job that is queued again waits a moment for its successor, so that it is never missing from the files.
   enum class Step { running, close_if_empty, last_process, close_fence, second_look, verdict, successor, release };
 
-  /// How far a lease has come. None of it is stored: after a restart, an end begins again from its first step.
+  /// How far a lease has come. None of this is stored: after a restart, an end begins again from its first step.
   struct Progress {
     Step step = Step::running;
-    bool awaits_result = false;      ///< of an action
-    bool is_signalling = false;      ///< that action is Signal
-    bool is_inside_changed = false;  ///< a lease has joined it since that action began
+    bool awaits_result = false;      ///< an action is under way
+    bool is_signalling = false;      ///< the action under way is Signal
+    bool is_inside_changed = false;  ///< a lease has joined this one since that action began
     Duration not_before{};
     unsigned failures = 0;
     std::optional<Duration> main_ended;
     bool caller_has_ended = false;
-    bool is_told = false;              ///< its caller has had the aftermath
+    bool is_told = false;              ///< the caller has been sent the aftermath
     bool wants_early_verdict = false;  ///< leftovers keep the lease, and `run` is waiting to return
-    bool was_kept = false;             ///< by leftovers, after that
-    bool must_yield = false;           ///< it lingers, and its GPUs are wanted
+    bool was_kept = false;             ///< leftovers have kept the lease after its command ended
+    bool must_yield = false;           ///< the lease lingers, and its GPUs are wanted
     Aftermath aftermath;
     Duration successor_until{};
 
@@ -167,22 +173,24 @@ class Core {
     std::optional<Duration> next_measure;
     Duration last_measure{};
     Duration idle_since{};
-    Duration forfeit_since{};  ///< orders those that a waiter may have ended for their slots' idle limits; else 0
-    std::optional<Duration> own_idle_end;  ///< set by a warning
+    /// Zero unless the holder is past its slots' idle limit, so that a waiter may have it ended. Of such holders, those
+    /// with the earliest value are ended first.
+    Duration forfeit_since{};
+    std::optional<Duration> own_idle_end;  ///< when the holder's own idle limit ends it; set by the warning
     std::optional<Duration> slot_idle_end;
     bool is_told_unreadable = false;
-    bool has_new_work_inside = false;  ///< a lease has joined it since the last look
-    Duration stalled_since{};          ///< with Lease::fault
-    bool is_over_share = false;        ///< and it has been warned
-    bool is_crowding = false;          ///< at the last look, its excess left too little for another's share
-    bool was_crowded_out = false;      ///< its failure is put down to another's excess
+    bool has_new_work_inside = false;  ///< a lease has joined this one since the last look
+    Duration stalled_since{};          ///< since when the holder has done no work; counts only with Lease::fault
+    bool is_over_share = false;        ///< the holder uses more memory than its share, and has been warned
+    bool is_crowding = false;          ///< at the last look, the holder's excess left too little for another's share
+    bool was_crowded_out = false;      ///< the holder's failure is put down to a neighbour's excess
   };
 
   /// One round of decisions.
   struct Round;
 
   void wake_at(Duration moment);
-  /// Whether the moment has come. If not, the core wakes then.
+  /// Returns whether the moment has come. If not, arranges for the core to wake at that moment.
   bool has_come(Duration moment);
   Lease* find_lease(const std::string& id);
   void add_lease(Lease lease);
@@ -238,7 +246,8 @@ class Core {
   void release(const Lease& lease);
   [[nodiscard]] bool is_judged_with_its_job(const Lease& lease) const;
   [[nodiscard]] bool has_offer_inside(const Lease& job) const;
-  /// Returns null unless an action of that lease's is under way, which this ends.
+  /// Marks the lease's action as no longer under way, and returns the lease's progress. Returns null if the lease has
+  /// gone or no action was under way.
   Progress* end_action(const std::string& id);
 
   // termination.cpp
@@ -296,7 +305,7 @@ class Core {
   Duration next_recheck_{};
   bool is_rechecking_ = false;
 
-  std::vector<Waiter> queue_;  ///< in order of arrival; one that can have no claim just now counts as paused
+  std::vector<Waiter> queue_;  ///< sorted by rank_in_queue; a waiter that can have no claim just now counts as paused
   std::map<std::string, Place> places_;
   Strings offered_;  ///< the ids of the waiters that have an offer
   std::uint64_t last_ticket_ = 0;
@@ -308,8 +317,8 @@ class Core {
   std::optional<Duration> last_observation_;
   bool is_observing_ = false;
   bool is_observation_stale_ = false;
-  /// The leases and offers that have gone since the observation began. Their GPUs were not searched for what they left
-  /// behind, so they count as held until the next one.
+  /// The leases and offers that have gone since the observation began. The observation did not search their GPUs for
+  /// processes left behind, so those GPUs count as held until the next observation.
   Leases just_ended_;
 };
 

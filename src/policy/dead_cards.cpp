@@ -1,4 +1,4 @@
-// The core's part in a card's fault: noticing it under a holder, ending a holder that is stalled, and the way back.
+// The core's part in a card's fault: noticing the fault under a holder, ending a stalled holder, and recovery.
 #include "policy/core.hpp"
 #include "policy/tree.hpp"
 #include "sys/lists.hpp"
@@ -6,7 +6,7 @@
 namespace gpuslot {
 namespace {
 
-/// A card can leave the bus, and a reset can hang, with no record in the kernel's log.
+/// The cards are polled, since a card can leave the bus, and a reset can hang, with no record in the kernel's log.
 constexpr Duration between_watches = std::chrono::seconds(5);
 /// A noisy log must not keep the service busy.
 constexpr Duration least_between_watches = std::chrono::seconds(1);
@@ -23,7 +23,8 @@ void Core::watch_cards() {
   actions_.emplace_back(action::WatchCards{});
 }
 
-// A record comes in a burst as a rule, and each container's network makes some. So the look waits for the rest.
+// The kernel's records usually come in bursts, and setting up each container's network writes some. So the look is
+// delayed until the rest of the burst has come.
 void Core::kernel_has_news() {
   if (next_watch_ != Duration(0)) next_watch_ = std::min(next_watch_, now_ + least_between_watches);
 }
@@ -34,27 +35,29 @@ void Core::watched(const std::optional<std::vector<CardFault>>& faults) {
   for (Lease& each : leases_) {
     Progress& progress = progress_.at(each.id);
     if (!each.is_logged() || !each.has_begun || each.termination || has_just_ended(each, progress)) continue;
-    const auto is_its = [&](const CardFault& fault) {
+    const auto is_on_held_gpu = [&](const CardFault& fault) {
       return std::ranges::any_of(each.held.gpus, [&](const GpuId& gpu) { return gpu.overlaps(fault.gpu); });
     };
-    const auto found = std::ranges::find_if(*faults, is_its);
+    const auto found = std::ranges::find_if(*faults, is_on_held_gpu);
     note_fault(each, progress, found == faults->end() ? std::nullopt : std::optional(found->cause));
   }
 }
 
 void Core::note_fault(Lease& lease, Progress& progress, const std::optional<std::string>& fault) {
   if (lease.standby) {
-    // A worker that has no job loses nothing, and would keep the card from being mended.
+    // The lease of a worker that has no job ends at once. The worker loses nothing, and would otherwise keep the card
+    // from being recovered.
     if (!fault || lease.result || !is_idle_standby(lease, leases_) || has_offer_inside(lease)) return;
     lease.fault = fault;
-    return set_result(lease, {.message = *fault});
+    set_result(lease, {.message = *fault});
+    return;
   }
   if (lease.fault.has_value() == fault.has_value()) return;
   lease.fault = fault;
   progress.stalled_since = now_;
   measure_soon(progress);
   actions_.emplace_back(action::Store{lease});
-  if (is_enclosed(lease)) return;  // the job around it is told
+  if (is_enclosed(lease)) return;  // only the enclosing job is warned
   std::string text = fault ? "warning: " + *fault : join(lease.held.slots, ", ") + " works again";
   if (const auto limit = inventory_.settings.health.end_holders; fault && limit)
     text += fmt::format(". The job will be ended once it has done no work for {}", format_duration(*limit));
@@ -75,7 +78,7 @@ void Core::start_recoveries() {
   const auto must_wait = [&](const GpuId& gpu) {
     const Selection card = inventory_.find({gpu.card()});
     const auto holds_it = [&](const Lease& each) { return overlap(held_gpus(inventory_, each), card); };
-    // An owed probe would take the card in the same moment.
+    // Recovery also waits for an owed probe, which would otherwise take the card in the same moment.
     const auto is_owed_to_it = [&](const Waiter& each) {
       return each.needs.is_owed &&
              std::ranges::count(inventory_.slots_of(card), each.needs.requests.at(0), &Slot::name) > 0;
@@ -87,7 +90,7 @@ void Core::start_recoveries() {
   if (!recover.gpus.empty()) actions_.emplace_back(std::move(recover));
 }
 
-// Nothing tells us when an outage ends, so its GPUs are probed for as long as anybody waits.
+// No event marks the end of an outage, so the GPUs that it has closed are probed for as long as anybody waits.
 void Core::follow_outages() {
   action::Recheck recheck;
   for (std::size_t gpu = 0; gpu < conditions_.size(); ++gpu) {

@@ -12,9 +12,10 @@
 namespace gpuslot {
 namespace {
 
-/// How long a `starting` lease lasts. Its engine may be a service, which outlives a start that fails.
+/// How long a `starting` lease lasts. The lease cannot just end with its engine, which may be a service that outlives a
+/// failed start.
 constexpr Duration time_to_start = std::chrono::seconds(30);
-/// A probe of a sound card is over by then.
+/// A probe of a sound card is over within this time.
 constexpr Duration brief_probe = std::chrono::seconds(5);
 constexpr std::size_t most_requests = 1024;
 
@@ -56,7 +57,7 @@ Grant grant(const Situation& situation, const LeaseRequest& request, const Selec
   lease.is_limit_changed = request.is_limit_changed;
   if (const auto limit = limit_for(inventory, request, gpus)) lease.ends = situation.now + *limit;
   for (const std::size_t gpu : gpus) {
-    // A container that was made before the card was bound to vfio-pci can still name it.
+    // A container that was made before the card was bound to vfio-pci can still name the card.
     if (inventory.gpus[gpu].vfio && (kind == HolderKind::container || kind == HolderKind::starting)) {
       throw Error(
           inventory.describe({gpu}) + " is bound to vfio-pci, so only a virtual machine can have it. See: gpuslot list",
@@ -93,8 +94,8 @@ bool is_the_job(const Lease& job, const LeaseRequest& request) {
          request.holder.kind == HolderKind::job;
 }
 
-/// Those inside a job that want GPUs of their own are served in order of arrival, and do not queue with the host's
-/// waiters.
+/// Decides for a request that wants GPUs of its own inside a job, and finds too few. Such requests are served in order
+/// of arrival, and do not queue with the host's waiters.
 Decision wait_within_job(const Situation& situation, const LeaseRequest& request, const Lease& job) {
   const Obstacles obstacles{.also = fmt::format("the GPUs of {} are in use inside it", job.describe())};
   if (request.deadline && situation.now >= *request.deadline) return Refuse{Exit::timed_out, "", obstacles};
@@ -105,7 +106,8 @@ Decision wait_within_job(const Situation& situation, const LeaseRequest& request
   return wait;
 }
 
-/// The GPUs that earlier waiters inside the job would take, or all that they could take if they have to wait.
+/// Returns the GPUs that earlier waiters inside the job would take. A waiter that still has to wait reserves every GPU
+/// that it could take.
 Selection reserved_within_job(const Situation& situation, const Lease& job) {
   const Inventory& inventory = situation.inventory;
   Selection reserved;
@@ -113,9 +115,8 @@ Selection reserved_within_job(const Situation& situation, const Lease& job) {
     if (waiter.paused || waiter.needs.exclusive_in != job.id) continue;
     try {
       const auto gpus = pick_within_job(inventory, situation.conditions, situation.leases, job, waiter.needs, reserved);
-      for (const std::size_t gpu :
-           gpus ? *gpus : resolve_widely(inventory, waiter.needs.requests).candidates(inventory))
-        add_once(reserved, gpu);
+      const Selection claimed = gpus ? *gpus : resolve_widely(inventory, waiter.needs.requests).candidates(inventory);
+      for (const std::size_t gpu : claimed) add_once(reserved, gpu);
     } catch (const Error&) {
       continue;  // that waiter is refused with this error when its own turn comes
     }
@@ -129,10 +130,10 @@ Decision join_job(const Situation& situation, const LeaseRequest& request, const
                             job.describe(), format_size(job.needs.vram)),
                 "start that job with the memory that this needs", Exit::never);
   }
-  const auto picked = pick_within_job(situation.inventory, situation.conditions, situation.leases, job, request.needs,
-                                      request.exclusive && !is_the_job(job, request)
-                                          ? std::optional(reserved_within_job(situation, job))
-                                          : std::nullopt);
+  std::optional<Selection> reserved;
+  if (request.exclusive && !is_the_job(job, request)) reserved = reserved_within_job(situation, job);
+  const auto picked =
+      pick_within_job(situation.inventory, situation.conditions, situation.leases, job, request.needs, reserved);
   if (!picked) return wait_within_job(situation, request, job);
   const Selection& gpus = *picked;
   // A pre-test hook asks again for each test, and must not pile up leases.
@@ -150,7 +151,8 @@ Decision join_job(const Situation& situation, const LeaseRequest& request, const
   return granted;
 }
 
-/// A job joins those that its scheduler has put on the same GPUs, whoever waits for them to leave.
+/// Returns the GPUs for a scheduler's job that joins other jobs which the scheduler has put on the same GPUs, or
+/// nullopt if there are none to join. The job does not queue behind waiters that want those GPUs to empty.
 std::optional<Selection> join_cotenants(const Situation& situation, const LeaseRequest& request, const Demand& demand) {
   if (!request.needs.allocation || request.needs.allocation->sharing_job.empty()) return std::nullopt;
   Leases others = situation.leases;
@@ -166,7 +168,8 @@ std::optional<Selection> join_cotenants(const Situation& situation, const LeaseR
   return gpus && overlap(*gpus, shared) ? gpus : std::nullopt;
 }
 
-/// Nobody has asked for the probe of an idle slot, so it must not be why a request with a short wait is refused.
+/// Returns the request's deadline, extended while an idle candidate is being probed. Nobody has asked for that probe,
+/// so it must not be the reason why a request with a short wait is refused.
 std::optional<Duration> deadline_past_probes(const Situation& situation, const LeaseRequest& request,
                                              const Selection& candidates) {
   if (!request.deadline || request.needs.for_probe) return request.deadline;
@@ -244,8 +247,8 @@ Decision compete(const Situation& situation, const LeaseRequest& request) {
   std::optional<Duration> until = request.deadline;
   if (until && situation.now >= *until) until = deadline_past_probes(situation, request, candidates);
   if (until && situation.now >= *until) return Refuse{Exit::timed_out, "", obstacles};
-  // A reservation also ends when its waiter is stopped, or any other card that it needs fails. Neither sends an event.
-  // The same goes for one of a part of the user's limit.
+  // A reservation also ends when its waiter is stopped, or when another card that the waiter needs fails. Neither sends
+  // an event, so the request has to poll. The same holds where an older waiter keeps a part of the user's limit.
   const auto ends_silently = [&](std::size_t gpu) { return situation.conditions[gpu].ends_silently; };
   Wait wait{obstacles, mapped(turn.reservers, std::mem_fn(&Waiter::id)), false, until, turn.longest_gap};
   wait.needs_polling = obstacles.reserved || turn.over_limit || std::ranges::any_of(candidates, ends_silently);

@@ -8,7 +8,8 @@
 namespace gpuslot {
 namespace {
 
-/// How long `run` has to report its command's end. It may be stopped, or be finding a service that has restarted.
+/// How long `run` has to report its command's end. `run` may be stopped, or be reconnecting after the service's
+/// restart.
 constexpr Duration time_to_report = std::chrono::seconds(2);
 constexpr int code_of_sigkill = 128 + 9;
 
@@ -16,13 +17,15 @@ bool is_being_terminated(const Lease& lease) {
   return lease.termination && !lease.termination->is_over && !lease.termination->is_with_its_job;
 }
 
-/// Of a job that had no use of its GPUs, as far as that could be read for most of its time.
+/// Returns how long a holder had its GPUs, if that was over a minute and no use of them was seen. Returns nullopt
+/// otherwise, or if the use could be read for less than half of that time.
 std::optional<Duration> time_held_unused(const Lease& lease) {
   const Duration held = lease.result ? lease.result->time - lease.since : Duration(0);
   const Duration idle = lease.idle_time.idle;
   const Duration observed = lease.idle_time.observed;
-  return held > std::chrono::minutes(1) && idle == observed && observed >= held / 2 ? std::optional(held)
-                                                                                    : std::nullopt;
+  const bool was_unused = idle == observed && observed >= held / 2;
+  if (held > std::chrono::minutes(1) && was_unused) return held;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -42,7 +45,8 @@ void Core::caller_ended(const std::string& id, bool was_seen) {
   if (found == nullptr) return;
   Progress& progress = progress_.at(id);
   progress.caller_has_ended = true;
-  // `run` is the handle by which schedulers and runners stop the work. A job of release 0.4 goes on without it.
+  // Schedulers and runners stop the work by killing `run`, so the job ends with `run`. The exception is a job that
+  // release 0.4 started, which has a reaper and goes on.
   if (!found->is_run() || found->result || found->holder.processes.reaper) return;
   const bool is_lost = found->is_detached && !found->termination;
   if (!found->termination) terminate(*found, {}, "");
@@ -57,7 +61,7 @@ void Core::finish(const std::string& id, std::optional<int> exit_code, bool has_
   if (found == nullptr) return;
   Progress& progress = progress_.at(id);
   progress.is_told = false;
-  if (found->result) {  // it asks again, as after a restart
+  if (found->result) {  // the client repeats its report, as it does after the service's restart
     if (!found->result->exit_code) found->result->exit_code = exit_code;
     return;
   }
@@ -76,7 +80,8 @@ void Core::set_result(Lease& lease, WorkResult result) {
   }
   result.time = now_;
   lease.result = std::move(result);
-  // A pass is stored only if its end takes time. If it is lost, `run` says it again, or it counts as a failure.
+  // A pass is stored only later, if the lease's end takes time. If a restart loses the pass, either `run` reports it
+  // again or the work counts as failed.
   if (lease.result->kind != WorkResult::Kind::passed && lease.is_logged()) actions_.emplace_back(action::Store{lease});
   const auto waits_inside = [&](const Waiter& each) { return each.needs.exclusive_in == lease.id; };
   if (std::ranges::any_of(queue_, waits_inside)) next_observation_ = now_;
@@ -84,7 +89,10 @@ void Core::set_result(Lease& lease, WorkResult result) {
 
 void Core::advance_end(Lease& lease, Progress& progress) {
   if (progress.awaits_result || progress.step == Step::release) return;
-  if (progress.step == Step::successor) return await_successor(lease, progress);
+  if (progress.step == Step::successor) {
+    await_successor(lease, progress);
+    return;
+  }
   if (is_being_terminated(lease) && !progress.wants_early_verdict) {
     if (has_come(progress.not_before)) signal_processes(lease, progress);
     return;
@@ -95,16 +103,24 @@ void Core::advance_end(Lease& lease, Progress& progress) {
 
 void Core::notice_end(Lease& lease, Progress& progress) {
   const Processes& processes = lease.holder.processes;
-  if (lease.deadline && has_come(*lease.deadline)) return set_result(lease, {});
+  if (lease.deadline && has_come(*lease.deadline)) {
+    set_result(lease, {});
+    return;
+  }
   if (!progress.main_ended) return;
-  if (lease.is_acquired()) return set_result(lease, {.kind = WorkResult::Kind::failed, .message = "its process ended"});
+  if (lease.is_acquired()) {
+    set_result(lease, {.kind = WorkResult::Kind::failed, .message = "its process ended"});
+    return;
+  }
   if (!lease.is_logged()) {
-    // What runs a probe may still have its result to act on.
+    // The process that runs a probe may still have to act on the probe's result, so the lease lasts until that process
+    // ends.
     if (!processes.caller || progress.caller_has_ended) set_result(lease, {});
     return;
   }
   const bool expects_report = lease.is_run() && !processes.reaper;
-  if ((expects_report && !has_come(*progress.main_ended + time_to_report)) || !has_come(progress.not_before)) return;
+  if (expects_report && !has_come(*progress.main_ended + time_to_report)) return;
+  if (!has_come(progress.not_before)) return;
   progress.awaits_result = true;
   actions_.emplace_back(action::FindExit{lease});
 }
@@ -123,7 +139,8 @@ void Core::take_step(Lease& lease, Progress& progress) {
   }
   const bool is_judging = progress.step == Step::verdict || progress.wants_early_verdict;
   if (is_judging && (lease.result->kind == WorkResult::Kind::unjudged || is_judged_with_its_job(lease))) {
-    if (std::exchange(progress.wants_early_verdict, false)) {
+    if (progress.wants_early_verdict) {
+      progress.wants_early_verdict = false;
       tell_end(lease, progress);
       wake_at(now_);
     } else {
@@ -134,7 +151,7 @@ void Core::take_step(Lease& lease, Progress& progress) {
   progress.awaits_result = true;
   progress.is_inside_changed = false;
   if (is_judging) {
-    // How the leftovers ended is not known.
+    // How leftovers ended is not known, so the verdict that follows them treats the work as failed.
     const bool failed = lease.result->kind == WorkResult::Kind::failed || (progress.was_kept && progress.is_told);
     actions_.emplace_back(action::Judge{lease, failed});
   } else if (progress.step == Step::last_process || progress.step == Step::second_look) {
@@ -146,12 +163,14 @@ void Core::take_step(Lease& lease, Progress& progress) {
 
 Core::Progress* Core::end_action(const std::string& id) {
   const auto found = progress_.find(id);
-  if (found == progress_.end() || !std::exchange(found->second.awaits_result, false)) return nullptr;
+  if (found == progress_.end() || !found->second.awaits_result) return nullptr;
+  found->second.awaits_result = false;
   return &found->second;
 }
 
 void Core::found_exit(const std::string& id, std::optional<int> exit_code, bool never_ran) {
-  if (end_action(id) == nullptr || lease(id)->result) return;
+  const Progress* progress = end_action(id);
+  if (progress == nullptr || lease(id)->result) return;
   set_result(*find_lease(id),
              never_ran ? WorkResult{.message = "it did not start"} : WorkResult{work_of(exit_code), exit_code});
 }
@@ -167,7 +186,8 @@ void Core::found_remains(const std::string& id, Remains remains) {
   }
   progress->aftermath.leftovers = remains.names;
   progress->aftermath.leftover_count = remains.count;
-  if (std::exchange(progress->is_signalling, false)) {
+  if (progress->is_signalling) {
+    progress->is_signalling = false;
     follow_termination(found, *progress, remains);
   } else {
     follow_leftovers(found, *progress, remains);
@@ -177,27 +197,35 @@ void Core::found_remains(const std::string& id, Remains remains) {
 void Core::fence_closed(const std::string& id, FenceState state) {
   Progress* progress = end_action(id);
   if (progress == nullptr) return;
-  progress->step = state == FenceState::unneeded ? Step::verdict
-                   : state == FenceState::closed ? Step::second_look
-                                                 : Step::last_process;
+  if (state == FenceState::unneeded) {
+    progress->step = Step::verdict;
+  } else if (state == FenceState::closed) {
+    progress->step = Step::second_look;
+  } else {
+    progress->step = Step::last_process;
+  }
 }
 
 void Core::judged(const std::string& id, Ruling ruling) {
   Progress* progress = end_action(id);
   if (progress == nullptr) return;
-  // They have their places before the holder's share is free.
+  // The owed probes join the queue before the holder's share of the slot is freed, so no new holder gets in first.
   owe_probes(ruling.owed);
   Lease& found = *find_lease(id);
   add_termination(found, ruling);
   excuse_if_crowded(found, ruling);
   const bool was_ended_for_fault = found.termination && found.termination->blames_host;
   if (ruling.blames_host && (!progress->is_told || was_ended_for_fault)) blame_host(found, ruling);
-  // This is the second verdict on a job whose leftovers have been ended so that it can be queued again.
+  // A job whose leftovers were ended so that it can be queued again gets a second verdict. The first ruling, which
+  // blamed the host, is then kept unless the second blames the host too.
   if (ruling.blames_host || !is_to_be_requeued(found, *progress)) progress->aftermath.ruling = std::move(ruling);
   const bool has_leftovers = std::exchange(progress->wants_early_verdict, false);
   if (!is_to_be_requeued(found, *progress)) {
-    if (has_leftovers) return tell_end(found, *progress);
-    progress->step = Step::release;
+    if (has_leftovers) {
+      tell_end(found, *progress);
+    } else {
+      progress->step = Step::release;
+    }
   } else if (has_leftovers) {
     terminate(found, {}, "");  // two attempts must not run at once
   } else {
@@ -219,7 +247,8 @@ void Core::step_failed(const std::string& id, const std::string& why) {
   Progress* progress = end_action(id);
   if (progress == nullptr) return;
   progress->is_signalling = false;
-  progress->not_before = now_ + Duration(250) * (1 << std::min(progress->failures++, 10U));
+  progress->not_before = now_ + Duration(250) * (1 << std::min(progress->failures, 10U));
+  ++progress->failures;
   if (progress->failures < 3 || progress->is_told || !lease(id)->result) return;
   progress->aftermath.ruling.lines = {"the GPU stays held, as its lease cannot be ended yet: " + why};
   tell_end(*lease(id), *progress);
@@ -242,7 +271,7 @@ void Core::release(const Lease& lease) {
     result.message += lease.termination ? "its leftovers were ended"
                                         : "its leftovers kept it for " + format_duration(now_ - result.time);
   }
-  if (progress.aftermath.ruling.had_trespasser) {  // the log is all that a container can be told through
+  if (progress.aftermath.ruling.had_trespasser) {  // a container can be told only through the log
     result.message += fmt::format("{}its GPU had a trespasser{}", result.message.empty() ? "" : "; ",
                                   result.exit_code.value_or(0) != 0 ? ", so its failure counts as the host's" : "");
   }
@@ -260,11 +289,12 @@ void Core::release(const Lease& lease) {
     if (job.id == lease.nesting.parent || job.id == lease.nesting.root) progress_.at(job.id).not_before = {};
   }
   if (is_observing_) just_ended_.push_back(lease);
-  next_observation_ = next_look_at_predecessors_ = now_;
+  next_observation_ = now_;
+  next_look_at_predecessors_ = now_;
 }
 
-// A job that still has its command, or is being terminated, gets one verdict for all that is inside it when it ends.
-// A nested `run` otherwise gets its own, since its caller is waiting for it.
+// A job that still has its command, or is being terminated, gets one verdict at its end for all the leases inside it. A
+// nested `run` gets a verdict of its own unless the job is being terminated, since its caller is waiting for one.
 bool Core::is_judged_with_its_job(const Lease& lease) const {
   if (lease.nesting.counted_in.empty()) return false;
   return std::ranges::any_of(leases_, [&](const Lease& job) {

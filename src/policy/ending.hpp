@@ -7,15 +7,16 @@
 
 namespace gpuslot {
 
-/// How long `run` waits for the rest of its job to go. On a busy host, a container that has exited takes this long.
+/// How long `run` waits for the rest of its job to go. On a busy host, a container that has exited can take this long.
 constexpr Duration time_to_tidy_up = std::chrono::seconds(2);
 
-/// The pause before the next look at a lease's processes. Looks are frequent at first, when most processes end.
+/// Returns the pause before the next look at a lease's processes. Looks are frequent at first, when most processes end.
 inline Duration pause_after(Duration passed) {
   return std::clamp<Duration>(passed / 8, Duration(10), std::chrono::seconds(1));
 }
 
-/// A holder that was ended for its card's fault has that excuse, even if the card has come back since.
+/// Makes the ruling blame the host if the holder was terminated for its card's fault, even if the card has recovered
+/// since.
 inline void add_termination(const Lease& lease, Ruling& ruling) {
   if (!lease.termination || !lease.termination->blames_host) return;
   ruling.blames_host = true;

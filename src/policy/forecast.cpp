@@ -23,7 +23,7 @@ std::string reason_for(const Situation& situation, const Waiter& waiter, const W
                      cause.empty() ? "" : ": ", cause);
 }
 
-/// For one that does not compete for the host's GPUs just now; "" for any other.
+/// Returns why a waiter does not compete for the host's GPUs just now, or "" if the waiter does compete.
 std::string reason_to_stand_aside(const Waiter& waiter) {
   if (!waiter.after.empty()) return fmt::format("after job {:.8}", waiter.after.front().id);
   if (waiter.paused) return "stopped";
@@ -35,7 +35,8 @@ class Forecaster {
  public:
   explicit Forecaster(const Situation& situation)
       : present_(situation), in_turn_(situation.inventory), leases_(situation.leases), served_(situation.served) {
-    in_turn_.settings.queue.order = QueueOrder::arrival;  // as it is given them in their order
+    // The waiters are already in the order in which they are served.
+    in_turn_.settings.queue.order = QueueOrder::arrival;
     for (const Waiter& waiter : situation.earlier) {
       outlooks_[waiter.id].reason = reason_to_stand_aside(waiter);
       if (outlooks_[waiter.id].reason.empty()) queue_.push_back(waiter);
@@ -58,7 +59,7 @@ class Forecaster {
   };
 
   void serve(Duration now) {
-    std::vector<Blocked> blocked;  // a long queue has few different needs
+    std::vector<Blocked> blocked;  // saves decisions, since a long queue has few different needs
     const std::span<const Waiter> all(queue_);
     for (std::size_t position = 0; position < queue_.size(); ++position) {
       Waiter& waiter = queue_[position];
@@ -96,7 +97,8 @@ class Forecaster {
     leases_.push_back(std::move(lease));
   }
 
-  /// Returns when that is, or nullopt if no lease has a limit.
+  /// Ends the leases whose time limits come next. Returns the uptime at which they end, or nullopt if no lease has a
+  /// limit.
   std::optional<Duration> end_next_leases(Duration now) {
     std::optional<Duration> next;
     for (const Lease& lease : leases_) next = shorter_of(next, lease.ends);

@@ -9,8 +9,8 @@
 namespace gpuslot {
 namespace {
 
-/// When the holders' time limits alone would let the waiter start. Other waiters could only make that later.
-/// If that is not known, as a holder in its way has no limit, it may be at any moment: the result is then now.
+/// Returns the uptime at which the holders' time limits alone would let the waiter start. Other waiters could only make
+/// that later. If a holder in the way has no limit, the waiter may start at any moment, so the result is the present.
 Duration earliest_start(const Situation& situation, const Reservation& reservation) {
   std::vector<Duration> moments{situation.now};
   for (const Lease& lease : situation.leases) {

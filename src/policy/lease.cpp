@@ -6,13 +6,14 @@ namespace gpuslot {
 
 namespace {
 
-/// Whether the card has been split another way under this lease. Any of the new partitions may then have a part of the
-/// old.
+/// Returns whether the card of partition `id` has been split another way since the lease began. Any of the new
+/// partitions may then overlap the old one.
 bool is_replaced(const Inventory& inventory, const Lease& lease, const GpuId& id) {
   if (!id.partition) return false;
   const auto before = lease.held.partitions.find(id.card());
   if (before != lease.held.partitions.end()) return before->second != partitions_of(inventory, id);
-  // An instance is known by its node. A lease of release 0.2 has no count.
+  // The lease has no count of partitions for an instance, which is known by its node, or if release 0.2 stored the
+  // lease.
   return std::ranges::none_of(inventory.gpus, [&](const Gpu& gpu) {
     return gpu.id.same_card(id) &&
            (gpu.is_instance() ? contains(lease.held.nodes, gpu.compute.back().number) : gpu.id == id);
@@ -48,7 +49,8 @@ Holding holding_of(const Inventory& inventory, const Selection& gpus, bool for_g
 Selection held_gpus(const Inventory& inventory, const Lease& lease) {
   Selection held = inventory.find(
       mapped(lease.held.gpus, [&](const GpuId& id) { return is_replaced(inventory, lease, id) ? id.card() : id; }));
-  for (std::size_t gpu = 0; gpu < inventory.gpus.size() && !lease.held.nodes.empty(); ++gpu) {
+  if (lease.held.nodes.empty()) return held;
+  for (std::size_t gpu = 0; gpu < inventory.gpus.size(); ++gpu) {
     for (const DeviceNumber& node : inventory.gpus[gpu].work_nodes()) {
       if (contains(lease.held.nodes, node)) add_once(held, gpu);
     }

@@ -7,11 +7,11 @@
 namespace gpuslot {
 namespace {
 
-/// How long a leftover that does not have the GPU open keeps the lease. It may be about to open it, or be loading its
-/// data first. The shorter time holds if the GPU is wanted.
+/// How long a leftover that does not have the GPU open keeps the lease. The leftover may be about to open the GPU, or
+/// be loading its data first. The shorter time applies if the GPU is wanted.
 constexpr Duration shortest_grace = std::chrono::seconds(9);
 constexpr Duration longest_grace = std::chrono::minutes(10);
-/// What ends this soon after the command, as the rest of a pipeline may, is no leftover.
+/// A process that ends this soon after the command, as the rest of a pipeline may, does not count as a leftover.
 constexpr Duration time_to_settle(100);
 
 }  // namespace
@@ -30,21 +30,25 @@ void Core::follow_leftovers(Lease& lease, Progress& progress, const Remains& rem
     return;
   }
   progress.must_yield = false;
-  if (const bool lingers = !is_in_use && passed >= shortest_grace; std::exchange(lease.lingers, lingers) != lingers) {
+  const bool lingers = !is_in_use && passed >= shortest_grace;
+  if (lease.lingers != lingers) {
+    lease.lingers = lingers;
     actions_.emplace_back(action::Store{lease});
     next_observation_ = now_;
   }
   progress.not_before = now_ + pause_after(passed);
   if (passed < shortest_grace) progress.not_before = std::min(progress.not_before, lease.result->time + shortest_grace);
   if (progress.is_told || !lease.is_run() || !lease.has_begun) return;
-  // While nothing of the job's is at work, its caller would not expect the GPU to be held.
+  // If nothing of the job is at work any more, the caller would not expect the GPU to be held when `run` returns. So
+  // `run` then waits longer for the lease to end.
   const auto is_at_work_inside = [&](const Lease& other) {
     return other.is_logged() && !progress_.at(other.id).main_ended && is_inside(other, lease, leases_);
   };
   const bool is_tidying_up = remains.count == 0 && std::ranges::none_of(leases_, is_at_work_inside);
   if (passed < (is_tidying_up ? time_to_tidy_up : time_to_settle)) return;
   if (inventory_.settings.jobs.end_leftovers && !lease.termination) terminate(lease, {.spares_containers = true}, "");
-  progress.wants_early_verdict = progress.was_kept = true;
+  progress.wants_early_verdict = true;
+  progress.was_kept = true;
   progress.not_before = {};
   actions_.emplace_back(action::Store{lease});
 }
@@ -57,7 +61,8 @@ void Core::reclaim(const Selection& gpus) {
 
 void Core::have_yield(const std::string& id) {
   const auto found = progress_.find(id);
-  if (found == progress_.end() || std::exchange(found->second.must_yield, true)) return;
+  if (found == progress_.end() || found->second.must_yield) return;
+  found->second.must_yield = true;
   found->second.not_before = {};
 }
 

@@ -9,13 +9,13 @@ namespace gpuslot {
 namespace {
 
 constexpr Duration between_measures = std::chrono::seconds(5);
-/// Short enough for the samples that a vendor's library keeps.
+/// This is short enough that a vendor's library still has its samples for the whole interval.
 constexpr Duration between_costly_measures = std::chrono::seconds(12);
-/// Nothing is known of a longer time, for which the service was stopped or the host suspended.
+/// After a longer time between two looks, the use counts as unknown: the service was stopped, or the host suspended.
 constexpr Duration longest_gap = std::chrono::seconds(60);
-/// No driver sends an event when a process starts to use a GPU.
+/// Foreign use is polled for, since no driver sends an event when a process starts to use a GPU.
 constexpr Duration between_patrols = std::chrono::seconds(5);
-/// A holder that never says that it has begun is logged all the same.
+/// A holder that never says that it has begun is logged as begun after this time.
 constexpr Duration longest_start = std::chrono::minutes(1);
 
 }  // namespace
@@ -25,8 +25,8 @@ std::string unreadable_use_warning(const Lease& lease, const std::string& obstac
                      join(lease.held.slots, ", "), obstacle);
 }
 
-// A holder that has ended by itself must not seem to have been ended. The limits hold again for leftovers that keep its
-// GPU.
+// The limits pause for a holder that has just ended by itself, which must not seem to have been ended by a limit. They
+// apply again to leftovers that keep the GPU.
 bool Core::has_just_ended(const Lease& lease, const Progress& progress) const {
   if (!lease.result) return progress.main_ended.has_value();
   return progress.step >= Step::verdict || (!progress.was_kept && now_ < lease.result->time + std::chrono::seconds(3));
@@ -40,7 +40,9 @@ void Core::keep_limits(Lease& lease, Progress& progress) {
   keep_time_limit(lease, progress);
   if (lease.termination || progress.is_measuring || !progress.next_measure || !has_come(*progress.next_measure)) return;
   if (is_enclosed(lease) && !lease.idle_limit) {
-    progress.last_measure = progress.idle_since = progress.stalled_since = now_;
+    progress.last_measure = now_;
+    progress.idle_since = now_;
+    progress.stalled_since = now_;
     progress.next_measure = now_ + between_measures;
     wake_at(*progress.next_measure);
     return;
@@ -64,8 +66,9 @@ void Core::keep_time_limit(Lease& lease, Progress& progress) {
   if (is_up) {
     terminate(lease, {.why = "the job was ended at its time limit of " + format_duration(limit), .at_limit = true},
               "its time limit has passed");
-  } else if (!std::exchange(progress.is_warned_of_time, true)) {
-    // To the second, unless the warning itself is late.
+  } else if (!progress.is_warned_of_time) {
+    progress.is_warned_of_time = true;
+    // The warning gives the full warning period, unless the warning itself is more than a second late.
     const Duration left = std::min(*lease.ends - warning, *lease.ends - now_ + std::chrono::seconds(1));
     const auto of_slots = limit_of_slots(inventory_, held_gpus(inventory_, lease));
     const Duration more = of_slots > limit ? std::min(*of_slots - limit, limit) : limit;
@@ -80,14 +83,19 @@ void Core::keep_time_limit(Lease& lease, Progress& progress) {
 
 void Core::measured(const std::string& id, UseReading reading) {
   Lease* found = find_lease(id);
-  if (found == nullptr || !std::exchange(progress_.at(id).is_measuring, false)) return;
+  if (found == nullptr) return;
   Progress& progress = progress_.at(id);
-  const Duration passed = now_ - std::exchange(progress.last_measure, now_);
-  // A container can come and go between two looks, and take its fence's count with it.
-  if (std::exchange(progress.has_new_work_inside, false) && reading.kind == UseReading::Kind::idle) {
+  if (!progress.is_measuring) return;
+  progress.is_measuring = false;
+  const Duration passed = now_ - progress.last_measure;
+  progress.last_measure = now_;
+  // A container can come and go between two looks, and its fence's count of opens goes with it. So a lease that has
+  // joined since the last look counts as use.
+  if (progress.has_new_work_inside && reading.kind == UseReading::Kind::idle) {
     reading.kind = UseReading::Kind::busy;
     reading.is_stalled = false;
   }
+  progress.has_new_work_inside = false;
   if (passed > longest_gap) {
     reading.kind = UseReading::Kind::unknown;
     reading.is_stalled = false;
@@ -99,16 +107,17 @@ void Core::measured(const std::string& id, UseReading reading) {
     if (!found->termination) keep_share(*found, progress, reading.memory_used);
     if (!found->termination) keep_idle_limits(*found, progress, now_ - reading.age);
   }
-  // The holder's own command has warned of an obstacle that lasts.
-  if (found->idle_limit && !reading.obstacle.empty() && !reading.is_final &&
-      !std::exchange(progress.is_told_unreadable, true))
+  // `run` or `acquire` has already warned of a permanent obstacle, so only other obstacles are reported.
+  if (found->idle_limit && !reading.obstacle.empty() && !reading.is_final && !progress.is_told_unreadable) {
+    progress.is_told_unreadable = true;
     actions_.emplace_back(action::Warn{*found, unreadable_use_warning(*found, reading.obstacle)});
+  }
   plan_measure(*found, progress, reading);
 }
 
 void Core::count_use(Lease& lease, UseReading::Kind kind, Duration passed) {
   IdleTime& time = lease.idle_time;
-  // A job is counted for all that is inside it.
+  // An enclosed lease has no idle time of its own, since its job is counted for all that is inside the job.
   if (is_enclosed(lease) || (kind == UseReading::Kind::unknown && !time.is_busy && !time.idle_since)) return;
   time.is_busy = kind == UseReading::Kind::busy;
   time.idle_since = kind == UseReading::Kind::idle ? std::optional(progress_.at(lease.id).idle_since) : std::nullopt;
@@ -146,7 +155,8 @@ void Core::keep_idle_limits(Lease& lease, Progress& progress, Duration seen) {
   const auto warning_time = [&](Duration limit) { return progress.idle_since + limit - warning_ahead_of(limit); };
   const std::string state =
       fmt::format("{} had no use for {}", join(lease.held.slots, ", "), format_duration(now_ - progress.idle_since));
-  // Returns whether the holder's time is up. That is a whole warning period after the warning, however late that was.
+  // Warns the holder when a limit is near, and returns whether the holder's time is up. The time is up a whole warning
+  // period after the warning, however late the warning was.
   const auto is_up = [&](std::optional<Duration> limit, std::optional<Duration>& end, const char* condition) {
     if (!limit || now_ < warning_time(*limit)) {
       end.reset();
@@ -168,8 +178,12 @@ void Core::keep_idle_limits(Lease& lease, Progress& progress, Duration seen) {
   const auto of_slots = is_enclosed(lease) ? std::nullopt : idle_limit_of_slots(lease);
   const bool is_forfeit = is_up(of_slots, progress.slot_idle_end, ", or later when someone waits");
   progress.forfeit_since = is_forfeit ? warning_time(*of_slots) : Duration(0);
-  if (is_forfeit && is_wanted(lease)) return end_at(*of_slots, ", and someone is waiting");
-  if (is_up(lease.idle_limit, progress.own_idle_end, "")) end_at(lease.idle_limit.value(), "");
+  if (is_forfeit && is_wanted(lease)) {
+    end_at(*of_slots, ", and someone is waiting");
+    return;
+  }
+  const bool is_past_own_limit = is_up(lease.idle_limit, progress.own_idle_end, "");
+  if (is_past_own_limit) end_at(lease.idle_limit.value(), "");
 }
 
 bool Core::is_wanted(const Lease& lease) const {
@@ -187,7 +201,7 @@ bool Core::is_enclosed(const Lease& lease) const {
          std::ranges::any_of(leases_, [&](const Lease& job) { return !job.standby && is_inside(lease, job, leases_); });
 }
 
-// A new limit holds for those who hold the slot already.
+// The limit is read from the current inventory, so a new limit also applies to those who hold the slot already.
 std::optional<Duration> Core::idle_limit_of_slots(const Lease& lease) const {
   std::optional<Duration> limit;
   for (const Slot* slot : inventory_.slots_of(held_gpus(inventory_, lease))) {
@@ -196,7 +210,7 @@ std::optional<Duration> Core::idle_limit_of_slots(const Lease& lease) const {
   return limit;
 }
 
-// A short limit gets two looks within its warning, as far as the cards may be asked that often.
+// A short limit gets two looks within its warning period, but a card is never asked more often than shortest_measure.
 Duration Core::measuring_interval(const Lease& lease, Duration longest) const {
   for (const auto limit : {lease.idle_limit, idle_limit_of_slots(lease)}) {
     if (limit) longest = std::min(longest, std::max(warning_ahead_of(*limit) / 2, shortest_measure));
@@ -205,7 +219,7 @@ Duration Core::measuring_interval(const Lease& lease, Duration longest) const {
 }
 
 void Core::patrol() {
-  // A worker with no job has nothing to lose.
+  // A standby lease needs no patrol, since a worker with no job has nothing to lose to a trespasser.
   const auto is_at_risk = [](const Lease& each) { return each.is_logged() && !each.standby; };
   if (!inventory_.settings.health.foreign || std::ranges::none_of(leases_, is_at_risk)) return;
   if (next_patrol_ != Duration(0) && !has_come(next_patrol_)) return;

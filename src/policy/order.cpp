@@ -9,9 +9,9 @@
 namespace gpuslot {
 namespace {
 
-/// The positions of the waiters, in the order of a fair queue: first the user who holds least, then the one who was
-/// served longest ago. Only what a user asked for before a request counts against it. Otherwise their own later jobs,
-/// on other GPUs, could keep it at the back for ever.
+/// Returns the positions of the waiters in the order of a fair queue: first the user who holds least, then the user who
+/// was served longest ago. Only what a user asked for before a request counts against that request. Otherwise the
+/// user's own later jobs, on other GPUs, could keep the request at the back for ever.
 std::vector<std::size_t> fair_order(const Leases& leases, const LastServed& served,
                                     const std::vector<const Waiter*>& queue) {
   struct Line {
@@ -19,8 +19,8 @@ std::vector<std::size_t> fair_order(const Leases& leases, const LastServed& serv
     std::size_t load;
     std::size_t length;
   };
-  std::vector<Line>
-      lines;  // of one user's waiters with the same needs, each of which counts as if those before it held a slot
+  // A line has one user's waiters with the same needs. Each of them counts as if every one before it held a slot.
+  std::vector<Line> lines;
   std::vector<std::pair<std::size_t, Duration>> ranks;
   for (const Waiter* waiter : queue) {
     const uid_t user = waiter->holder.uid;
@@ -28,7 +28,9 @@ std::vector<std::size_t> fair_order(const Leases& leases, const LastServed& serv
     const auto line = std::ranges::find_if(
         lines, [&](const Line& each) { return each.first->holder.uid == user && each.first->needs == waiter->needs; });
     if (line != lines.end() && !waiter->paused) {
-      load = line->load = std::max(load + line->length++, line->load + 1);
+      load = std::max(load + line->length, line->load + 1);
+      line->load = load;
+      ++line->length;
     } else if (!waiter->paused) {
       lines.push_back({waiter, load, 1});
     }

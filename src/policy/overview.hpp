@@ -15,14 +15,15 @@ struct SlotStatus {
   std::optional<Duration> since;  ///< as in Condition
 };
 
-/// Refers to what it is made from.
+/// Keeps references to the constructor's arguments, which must outlive the overview.
 class Overview {
  public:
   Overview(const Inventory& inventory, const Conditions& conditions, const Leases& leases);
 
   [[nodiscard]] const std::vector<const Lease*>& holders(std::size_t gpu) const { return holders_[gpu]; }
   [[nodiscard]] SlotStatus status(const Slot& slot) const;
-  /// What stands between a request and these GPUs, for a message. `held_by` ends "slot1 has been held by job 7".
+  /// Describes what keeps a request from these GPUs, for a message. `held_by` gives the text that follows "slot1 has
+  /// been held by job 7".
   [[nodiscard]] std::string obstacles(const Selection& candidates,
                                       const std::function<std::string(const Lease&)>& held_by = {}) const;
 

@@ -24,7 +24,7 @@ Strings requests_around(const Inventory& inventory, const Needs& needs, pid_t pr
     const Demand demand = resolve(inventory, {text}, needs.min_vram);
     const auto pool = PoolName::parse(lower(text), mapped(inventory.pools, std::mem_fn(&NamedPool::name)));
     if (pool && !demand.pools.empty()) {
-      // The process has chosen, so a GPU that the pool would only pass over will do.
+      // The process has already chosen its GPU, so even a GPU that the pool would normally pass over will do.
       open.push_back({*pool, without(resolve_widely(inventory, {text}).candidates(inventory),
                                      [&](std::size_t gpu) { return !has_vram(inventory.gpus[gpu], needs.min_vram); })});
     } else {
@@ -58,7 +58,7 @@ Strings requests_around(const Inventory& inventory, const Needs& needs, pid_t pr
 
 void require_room_for_own_work(const Inventory& inventory, const Leases& leases, const LeaseRequest& request) {
   if (request.in_use.empty()) return;
-  // A probe is soon over.
+  // A probe is soon over, so the request may wait for one.
   const Leases holders = without(leases, [](const Lease& lease) { return lease.holder.kind == HolderKind::probe; });
   const Capacities capacities = leased_capacities(inventory, holders);
   for (const Lease& lease : holders) {

@@ -1,15 +1,17 @@
-// A request for a process that is computing already. It cannot be moved, so the lease must come to it.
+// Requests for a process that is computing already. The process cannot be moved, so the lease must cover its GPUs.
 #pragma once
 
 #include "policy/lease.hpp"
 
 namespace gpuslot {
 
-/// The same requests, with the slots of the GPUs in use named in the place of a choice from their pools. It gets all of
-/// those slots, even if that is more than it asked for. Throws Exit::never if no request could lead to one of them.
+/// Returns the requests of `needs`, rewritten to name the slots of the GPUs in use instead of a choice from their
+/// pools. The process gets all of those slots, even if it asked for fewer. Throws Exit::never if no request could lead
+/// to one of those slots.
 Strings requests_around(const Inventory& inventory, const Needs& needs, pid_t process, const Selection& in_use);
 
-/// Throws Exit::never if others hold a GPU that the process uses. To wait would be to go on trespassing.
+/// Throws Exit::never if others hold a GPU that the process uses, since the process would go on trespassing while it
+/// waited.
 void require_room_for_own_work(const Inventory& inventory, const Leases& leases, const LeaseRequest& request);
 
 }  // namespace gpuslot

@@ -16,7 +16,8 @@ bool is_free(const Inventory& inventory, const Capacities& capacities, std::size
   return std::ranges::all_of(inventory.slots[slot].gpus, [&](std::size_t gpu) { return capacities[gpu].has_room(); });
 }
 
-/// Serving the smallest pool first is right unless two have only some of their slots in common.
+/// Returns whether two of the pools have only some of their slots in common. Otherwise it is right simply to serve the
+/// smallest pool first.
 bool pools_cross(const std::vector<Pool>& pools) {
   for (auto small = pools.begin(); small != pools.end(); ++small) {
     for (auto large = small + 1; large != pools.end(); ++large) {
@@ -41,7 +42,8 @@ class Matching {
     }
   }
 
-  /// The same pools, each cut down to the slots that it has got. One that has too few keeps those that no other has.
+  /// Returns the pools, each cut down to the slots that it was given. A pool that was given too few also keeps its
+  /// slots that no other pool was given.
   [[nodiscard]] std::vector<Pool> pools() const {
     return mapped(pools_, [&](const Pool& pool) {
       const bool enough = std::ranges::count(owners_, &pool) == pool.count;
@@ -53,6 +55,8 @@ class Matching {
   }
 
  private:
+  /// Gives the pool one more slot, if need be from another pool that can have a different one. Returns whether it
+  /// could.
   bool find_slot(const Pool& pool) {
     for (const std::size_t slot : pool.slots) {
       if (!open_[slot] || owners_[slot] == &pool) continue;
@@ -69,19 +73,26 @@ class Matching {
   std::vector<bool> open_;           ///< by slot: free, and not yet tried in this search
 };
 
-/// The best `count` of the free slots, with no more slices than it takes.
+/// Returns the best `count` of the free slots, with as few slices as possible.
 std::vector<std::size_t> whole_cards_first(const Inventory& inventory, const Capacities& capacities,
                                            const std::vector<std::size_t>& free, unsigned count) {
   std::vector<std::size_t> whole;
   std::vector<std::size_t> slices;
-  for (const std::size_t slot : free) (inventory.is_slice(inventory.slots[slot]) ? slices : whole).push_back(slot);
+  for (const std::size_t slot : free) {
+    if (inventory.is_slice(inventory.slots[slot])) {
+      slices.push_back(slot);
+    } else {
+      whole.push_back(slot);
+    }
+  }
   if (whole.size() >= count) return best_slots(inventory, capacities, whole, count);
   std::ranges::copy(best_slots(inventory, capacities, slices, count - static_cast<unsigned>(whole.size())),
                     std::back_inserter(whole));
   return whole;
 }
 
-/// Holders are packed, so that whole cards stay free: the fullest GPU that has room, or else the smallest.
+/// Picks a GPU to share by memory: the fullest that has room, or else the smallest. Holders are packed like this so
+/// that whole cards stay free.
 Share share_by_memory(const Inventory& inventory, const Capacities& capacities, const Demand& demand) {
   const Selection open = without(demand.candidates(inventory),
                                  [&](std::size_t gpu) { return !capacities[gpu].has_room_for(demand.vram); });
@@ -95,7 +106,7 @@ Share share_by_memory(const Inventory& inventory, const Capacities& capacities, 
   return share;
 }
 
-/// What the demand can have of the free GPUs, though it may not be enough.
+/// Returns the free GPUs that the demand can have, which may not be enough.
 Share share_for(const Inventory& inventory, Capacities capacities, const Demand& demand) {
   if (demand.vram != 0) return share_by_memory(inventory, capacities, demand);
   Share share{std::vector<bool>(capacities.size())};
@@ -108,14 +119,16 @@ Share share_for(const Inventory& inventory, Capacities capacities, const Demand&
     capacities[gpu].usable = false;  // one request never gets a GPU twice
   };
   for (const std::size_t gpu : demand.gpus) take(gpu);
-  const auto matched =
-      pools_cross(demand.pools) ? Matching(inventory, capacities, demand.pools).pools() : std::vector<Pool>{};
-  for (const Pool& pool : matched.empty() ? demand.pools : matched) {
+  std::vector<Pool> matched;
+  if (pools_cross(demand.pools)) matched = Matching(inventory, capacities, demand.pools).pools();
+  const std::vector<Pool>& pools = matched.empty() ? demand.pools : matched;
+  for (const Pool& pool : pools) {
     std::vector<std::size_t> slots =
         without(pool.slots, [&](std::size_t slot) { return !is_free(inventory, capacities, slot); });
-    // A pool that falls short takes even the free part of a slot, or requests by address could starve it.
+    // A pool that falls short takes even the free part of a slot. Otherwise requests by address could starve the pool.
     const bool enough = slots.size() >= pool.count;
-    for (const std::size_t slot : enough ? whole_cards_first(inventory, capacities, slots, pool.count) : pool.slots) {
+    const auto chosen = enough ? whole_cards_first(inventory, capacities, slots, pool.count) : pool.slots;
+    for (const std::size_t slot : chosen) {
       for (const std::size_t gpu : inventory.slots[slot].gpus) take(gpu);
     }
     share.complete = share.complete && enough;

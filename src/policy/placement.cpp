@@ -19,7 +19,7 @@ struct Group {
 
 struct SlotGroups {
   const Group* card;
-  const Group* hive;  ///< a card outside any hive is one by itself
+  const Group* hive;  ///< a card outside any hive counts as a hive by itself
   const Group* numa;
   unsigned holders;
   Duration last_failure;
@@ -28,8 +28,8 @@ struct SlotGroups {
 /// How a choice of slots lies across groups of one kind.
 struct Spread {
   int groups = 0;
-  int broken = 0;  ///< were whole, and would be left in part
-  int left = 0;    ///< idle slots that they would still have
+  int broken = 0;  ///< the groups that were wholly idle, and would be taken only in part
+  int left = 0;    ///< the idle slots that the groups would still have
 };
 
 class Layout {
@@ -94,8 +94,9 @@ class Layout {
 
 }  // namespace
 
-// Trying every subset is out of the question with 63 partitions. Instead each card, hive and NUMA node, and the
-// host as a whole, puts forward two choices: its scraps first, and its largest free pieces first.
+// Trying every subset is out of the question with 63 partitions. Instead each card, hive and NUMA node, and the host as
+// a whole, puts forward two choices: one that takes its scraps first, and one that takes its largest free pieces first.
+// The choice with the lowest cost wins.
 Slots best_slots(const Inventory& inventory, const Capacities& capacities, const Slots& free, unsigned count) {
   const Layout layout(inventory, capacities);
   std::map<std::pair<const Group*, const Group*>, Slots> areas;

@@ -1,5 +1,5 @@
-// The core's part in `run --after`. It sees a job go, and has the log say how that one ended. So nothing more has to be
-// stored, and a restart in between loses nothing.
+// The core's part in `run --after`. When a predecessor has gone, the core has the service read from the log how that
+// job ended. So nothing more has to be stored, and a restart in between loses nothing.
 #include "policy/core.hpp"
 #include "sys/lists.hpp"
 
@@ -20,7 +20,7 @@ void Core::follow_predecessors() {
   action::FindEndings find;
   for (const Waiter& each : queue_) {
     for (const Predecessor& job : each.after) {
-      // One that has yet to hear that it has a place is not dismissed.
+      // A waiter must not be dismissed before it has heard that it has a place.
       if (find.jobs.size() < most_at_once && !is_live(job) && waiter(each.id)->has_waited) add_once(find.jobs, job);
     }
   }
@@ -43,7 +43,7 @@ void Core::found_endings(const std::vector<PredecessorsEnd>& endings) {
         continue;
       }
       std::erase(request.after, end.job);
-      if (request.after.empty()) {  // it joins the queue only now
+      if (request.after.empty()) {  // the job joins the queue only now
         request.arrival = now_;
         request.ticket = next_ticket();
         place.is_observed = false;

@@ -1,4 +1,4 @@
-// The core's queue: who is in it, who has an offer, and when the host is looked at for them.
+// The core's queue: who waits, who has an offer, and when the host is observed for the waiters.
 #include "policy/core.hpp"
 #include "policy/tree.hpp"
 #include "sys/lists.hpp"
@@ -33,7 +33,7 @@ void Core::require_room_for(const LeaseRequest& request) const {
 }
 
 void Core::ask(LeaseRequest request) {
-  // A request has the id of a lease if it takes that one over, or has given it back and asks again.
+  // A request may have a lease's id only if it takes that lease over, or has given the lease back and asks again.
   const Lease* same = lease(request.id);
   const bool may_share_id = same == nullptr || (same->holder.uid == request.holder.uid &&
                                                 (same->holder.kind == HolderKind::starting || same->result));
@@ -44,7 +44,7 @@ void Core::ask(LeaseRequest request) {
     throw Error("the request's id is in use", Exit::usage);
   choose_job(request);
   if (request.holder.uid != 0) require_room_for(request);
-  // One that asks again has the place of its first arrival.
+  // A request that asks again gets the place of its first arrival.
   request.ticket = request.arrival < now_ ? static_cast<std::uint64_t>(request.arrival.count()) << 16 : next_ticket();
   if (!request.follows.empty()) admit_successor(request);
   const std::string id = request.id;
@@ -53,7 +53,8 @@ void Core::ask(LeaseRequest request) {
 }
 
 std::uint64_t Core::next_ticket() {
-  return last_ticket_ = std::max(static_cast<std::uint64_t>(now_.count()) << 16, last_ticket_ + 1);
+  last_ticket_ = std::max(static_cast<std::uint64_t>(now_.count()) << 16, last_ticket_ + 1);
+  return last_ticket_;
 }
 
 void Core::sort_queue() {
@@ -109,7 +110,8 @@ void Core::withdraw_offer(Place& place) {
 void Core::pause(const std::string& id) {
   if (!places_.contains(id) || places_.at(id).request.paused) return;
   Place& place = places_.at(id);
-  place.request.paused = place.request.has_waited = true;
+  place.request.paused = true;
+  place.request.has_waited = true;
   withdraw_offer(place);
   update_waiter(place);
   actions_.emplace_back(action::KeepPlace{place.request});
@@ -138,7 +140,8 @@ void Core::watch_offers() {
   for (const auto& id : Strings(offered_)) {
     Place& place = places_.at(id);
     if (has_come(place.offer_ends)) {
-      // One that is only slow, as on an overloaded host, must get there in the end.
+      // A waiter that is merely slow, as on an overloaded host, must succeed in the end. So its next offer lasts
+      // longer.
       place.time_to_take = std::min(2 * place.time_to_take, longest_time_to_take);
       pause(id);
     } else if (has_come(place.next_check)) {
@@ -154,7 +157,7 @@ void Core::owe_probes(const Strings& slots) {
     const Needs needs{.requests = {slot}, .for_probe = true, .even_offline = true, .is_owed = true};
     if (std::ranges::any_of(queue_, [&](const Waiter& other) { return other.needs == needs; })) continue;
     const std::uint64_t ticket = next_ticket();
-    // No caller can choose such an id, as theirs have only hex digits.
+    // No caller can choose such an id, as callers' ids have only hex digits.
     LeaseRequest request{.id = fmt::format("owed{:028x}", ticket),
                          .holder = {.kind = HolderKind::probe, .name = "after a failure"},
                          .needs = needs,
@@ -169,10 +172,11 @@ void Core::owe_probes(const Strings& slots) {
 bool Core::can_be_joined(const Lease& job, const LeaseRequest& request) const {
   const Progress& progress = progress_.at(job.id);
   const bool has_command = !job.result && !progress.main_ended;
-  // What is started while a job is being ended must not draw that out.
+  // Nothing that starts while a job is being terminated may prolong the termination.
   const bool is_being_ended = job.termination && !job.termination->spares_containers;
   if (is_being_ended && (!has_command || now_ >= job.termination->since + time_to_end)) return false;
-  // A tmux server may outlast the command that first started it, and its later windows are not that job's.
+  // A tmux server may outlast the command that first started it, and the server's later windows are not part of that
+  // job.
   if (request.holder.processes.caller || !job.is_run()) return has_command;
   return progress.step == Step::running || progress.step == Step::last_process;
 }
@@ -187,7 +191,7 @@ void Core::choose_job(LeaseRequest& request) const {
   request.job = job == nullptr ? "" : job->id;
   request.needs.exclusive_in = request.exclusive ? request.job : "";
   request.needs.every_share = request.exclusive && job == nullptr;
-  // `drain` does not wait for a worker that has no job, so such a worker may not start one.
+  // `drain` does not wait for a worker that has no job, so such a worker may not start a job on a drained GPU.
   request.job_is_drained =
       job != nullptr && is_idle_standby(*job, leases_) && overlap(held_gpus(inventory_, *job), drained_);
 }
@@ -202,7 +206,8 @@ void Core::start_observation() {
   bool has_only_takeovers = true;
   for (const Waiter& waiter : queue_) {
     if (waiter.only_stands_in_line) {
-      has_competitor = observe.asks_libraries = true;
+      has_competitor = true;
+      observe.asks_libraries = true;
       has_only_takeovers = false;
       observe.asks_for_memory = observe.asks_for_memory || waiter.needs.vram != 0;
       continue;
@@ -222,13 +227,13 @@ void Core::start_observation() {
     if (!competes_for_gpus(leases_, request) || (!request.after.empty() && request.has_waited)) continue;
     has_competitor = true;
     observe.asks_for_memory = observe.asks_for_memory || request.needs.vram != 0;
-    // A library can take seconds to start, so a container relies on what `check` has noted.
+    // A vendor's library can take seconds to start, so a container relies on what `check` has noted instead.
     observe.asks_libraries =
         observe.asks_libraries || request.holder.kind == HolderKind::job || request.needs.for_probe;
     if (!request.in_use.empty() || (request.needs.allocation && !request.needs.allocation->sharing_job.empty()))
       observe.with_own_work.push_back(request);
   }
-  // prestart follows precreate within moments as a rule, and the cards were looked at for that.
+  // prestart usually follows precreate within moments, so the observation that was made for precreate still serves.
   if (has_only_takeovers && last_observation_ && now_ < *last_observation_ + polling_interval) {
     is_observing_ = false;
     serve({});
@@ -246,7 +251,8 @@ void Core::start_observation() {
 
 void Core::observed(HostView view) {
   is_observing_ = false;
-  if (!std::exchange(is_observation_stale_, false)) {
+  const bool is_stale = std::exchange(is_observation_stale_, false);
+  if (!is_stale) {
     conditions_ = std::move(view.conditions);
     last_observation_ = now_;
     follow_outages();
@@ -256,9 +262,11 @@ void Core::observed(HostView view) {
 }
 
 void Core::cannot_observe(const Error& error) {
-  is_observing_ = is_observation_stale_ = false;
+  is_observing_ = false;
+  is_observation_stale_ = false;
   just_ended_.clear();
-  // Those who have a place keep it.
+  // A waiter that already has a place keeps it until its deadline. Only the others, if they have no offer, get the
+  // error.
   for (const Waiter& each : std::vector(queue_)) {
     const LeaseRequest& request = places_.at(each.id).request;
     if (places_.at(each.id).offer || (request.has_waited && now_ < request.deadline.value_or(Duration::max())))

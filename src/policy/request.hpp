@@ -25,28 +25,30 @@ inline const char* kind_name(HolderKind kind) { return holder_kind_names.at(stat
 struct Processes {
   /// A job's command or acquired process, a container's first process or its engine, or a probe.
   ProcessId main;
-  std::optional<ProcessId> caller;  ///< `gpuslot run`, or what runs a probe
-  /// The parent of the main process, where only that learns its exit status: conmon, or release 0.4's monitor of a job.
+  std::optional<ProcessId> caller;  ///< `gpuslot run`, or the process that runs a probe
+  /// The main process's parent, if only the parent learns the exit status. That is conmon, or the monitor of a job that
+  /// release 0.4 started.
   std::optional<ProcessId> reaper;
-  /// What runs the scheduler's job that the holder is in. A scheduler misses the processes that are not in its own
-  /// cgroups, so the holder is killed when this ends.
+  /// For a holder inside a scheduler's job, the process that runs that job. A scheduler misses the processes that are
+  /// outside its own cgroups, so the holder is killed when the supervisor ends.
   std::optional<ProcessId> supervisor;
-  bool is_anothers = false;  ///< a member has acquired for a process that is not theirs
+  bool is_anothers = false;  ///< a member has run `acquire` for another user's process
 };
 
-/// Who asks for GPUs, waits for them or has them.
+/// The container, job or probe that asks for GPUs, waits for them or has them.
 struct Holder {
   HolderKind kind = HolderKind::job;
-  uid_t uid = 0;          ///< as the kernel named the one who asked
+  uid_t uid = 0;          ///< the user who asked, as the kernel reported
   std::string name;       ///< the container's name, or the job's command
   std::string container;  ///< the container's id
   Processes processes;
-  std::string program;  ///< what it runs, without the directory
-  /// How many words at the end of the command line of `gpuslot run` are that command. Every member can read what is
-  /// stored, so the words are not.
+  std::string program;  ///< the program that the holder runs, without its directory
+  /// How many words at the end of the command line of `gpuslot run` are the job's command. The words themselves are not
+  /// stored, since every member can read the stored files.
   unsigned words = 0;
 
-  /// "container 3f2a91c07d11 (web)", "job 7be410d2 (make)". The id is that of its request or its lease.
+  /// Returns a text such as "container 3f2a91c07d11 (web)" or "job 7be410d2 (make)". Pass the id of the holder's
+  /// request or lease.
   [[nodiscard]] std::string describe(const std::string& id) const;
 };
 
@@ -59,27 +61,31 @@ struct Allocation {
   bool operator==(const Allocation&) const = default;
 };
 
-/// Which GPUs would do. Of two waiters with equal needs, the later can never be served before the earlier.
+/// Says which GPUs would meet a request. Of two waiters with equal needs, the later can never be served before the
+/// earlier.
 struct Needs {
-  Strings requests;  ///< as they follow --gpu
+  Strings requests;  ///< the names that follow --gpu
   std::optional<Allocation> allocation;
-  bool for_probe = false;     ///< it needs its GPUs to itself, and may have unhealthy ones
-  bool even_offline = false;  ///< for a probe that the operator asked for by name
-  bool is_owed = false;       ///< for the probe after a failure, which a fair queue too serves first
-  bool is_requeued = false;   ///< after a failure of the host's; it comes next
+  bool for_probe = false;     ///< a probe needs its GPUs to itself, and may have unhealthy ones
+  bool even_offline = false;  ///< the operator has asked for this probe by name, so offline GPUs will do
+  bool is_owed = false;       ///< the probe after a failure, which even a fair queue serves first
+  bool is_requeued = false;   ///< a job that runs again after the host's failure; see rank_in_queue
   std::uint64_t min_vram = 0;
-  bool every_share = false;  ///< it shares its GPUs with no other holder
-  std::string exclusive_in;  ///< the job among whose GPUs it wants some that nothing else in that job has
-  /// The foreign use that is the request's own. No waiter has it, so to other requests those GPUs stay foreign, and no
-  /// earlier waiter seems to have reserved them.
+  bool every_share = false;  ///< the holder is to share its GPUs with no other
+  /// The id of the job that the request is inside, if the request wants some of that job's GPUs to itself.
+  std::string exclusive_in;
+  /// The processes whose foreign use is the request's own work. This is empty in every waiter, so those GPUs stay
+  /// foreign to other requests, and no earlier waiter seems to have reserved them.
   std::vector<pid_t> own_processes;
-  std::uint64_t vram = 0;  ///< unless 0, it shares one GPU with others that state their memory too
-  bool is_urgent = false;  ///< root has put it first
+  /// Unless 0, the request is for this many bytes of one GPU, which it shares with others that state their memory too.
+  std::uint64_t vram = 0;
+  bool is_urgent = false;  ///< root has put the request first
 
   bool operator==(const Needs&) const = default;
 };
 
-/// Whether they are two jobs of one scheduler, which decides itself how many of its jobs share a GPU.
+/// Returns whether the needs are those of two jobs that one scheduler may put on the same GPU. The scheduler then
+/// decides how many of its jobs share that GPU.
 inline bool are_cotenants(const Needs& one, const Needs& other) {
   return !one.every_share && !other.every_share && one.allocation && other.allocation &&
          one.allocation->scheduler == other.allocation->scheduler && !one.allocation->sharing_job.empty() &&
@@ -88,21 +94,22 @@ inline bool are_cotenants(const Needs& one, const Needs& other) {
 
 /// A job that has to pass before another joins the queue.
 struct Predecessor {
-  std::string id;  ///< as much of it as the job keeps when it is queued again
-  uid_t uid = 0;   ///< since another user can choose the same id
+  std::string id;  ///< the start of the job's id, which the job keeps when it is queued again
+  uid_t uid = 0;   ///< the job's owner, since another user can choose the same id
 
   bool operator==(const Predecessor&) const = default;
 };
 
 struct LeaseRequest {
-  std::string id;  ///< of the waiter and of the lease that it becomes; or of the `starting` lease that it takes over
+  /// The id of the waiter and of the lease that it becomes, or the id of the `starting` lease that it takes over.
+  std::string id;
   Holder holder;
   Needs needs;
-  ProcessId asker;           ///< the process that waits, which may not be the one that it waits for
-  Strings jobs_around;       ///< the ids of the jobs that it may join, the nearest first
-  std::string job;           ///< the first of those that can still be joined; it then shares that job's GPUs
+  ProcessId asker;           ///< the process that waits, which may be asking on behalf of another
+  Strings jobs_around;       ///< the ids of the jobs that the request may join, the nearest first
+  std::string job;           ///< the first of jobs_around that can still be joined; the request shares its GPUs
   Duration arrival{};        ///< uptime
-  std::uint64_t ticket = 0;  ///< its place in the order of arrival
+  std::uint64_t ticket = 0;  ///< the request's place in the order of arrival
   std::optional<Duration> deadline;
   bool has_waited = false;
   std::optional<Duration> time_limit;
@@ -110,25 +117,25 @@ struct LeaseRequest {
   std::optional<Selectors> selectors;  ///< see Lease::selectors
   std::optional<int> fault_code;
   bool may_requeue = false;     ///< `run` asks again after a failure that is the host's
-  std::string follows;          ///< the id of the lease that has failed so
-  unsigned requeues = 0;        ///< how many have
-  bool exclusive = false;       ///< it waits for GPUs of its own, inside a job or outside
+  std::string follows;          ///< the id of the previous attempt's lease, if `run` is asking again
+  unsigned requeues = 0;        ///< how many attempts have failed through the host's fault
+  bool exclusive = false;       ///< the request waits for GPUs of its own, inside a job or outside
   bool standby = false;         ///< see Lease::standby
-  bool job_is_drained = false;  ///< it may join its job only after `resume`, so it competes meanwhile
-  std::vector<GpuId> in_use;    ///< by its process, from before it asked; the requests name these
-  bool only_watches = false;    ///< it takes nothing, and is told when it would not have to wait
-  bool wants_news = false;      ///< it is told what it waits for
-  bool paused = false;          ///< it is stopped or frozen, or has not taken up an offer
+  bool job_is_drained = false;  ///< the request may join its job only after `resume`, and competes meanwhile
+  std::vector<GpuId> in_use;    ///< the GPUs that the process used before it asked; needs.requests names them
+  bool only_watches = false;    ///< the client takes nothing, and is told when it would not have to wait
+  bool wants_news = false;      ///< the client is told what it waits for
+  bool paused = false;          ///< the client is stopped or frozen, or has not taken up an offer
   bool is_detached = false;
-  std::vector<Predecessor> after;  ///< those that have yet to pass
-  std::optional<uid_t> first_by;   ///< who has asked that it go first, until that has been done
-  std::optional<Duration> place;   ///< the arrival that it counts as having, if its user has reordered their waiters
-  bool is_limit_changed = false;   ///< by `change`
-  bool outranks_slots = false;     ///< root has changed its time limit, so that of a slot does not hold for it
+  std::vector<Predecessor> after;  ///< the predecessors that have yet to pass
+  std::optional<uid_t> first_by;   ///< who has asked to put the request first; cleared once that is done
+  std::optional<Duration> place;   ///< the arrival time that counts instead, if the user has reordered their waiters
+  bool is_limit_changed = false;   ///< `change` has set the time limit
+  bool outranks_slots = false;     ///< root has changed the time limit, so a slot's limit does not apply
 };
 
-/// Owed probes come first, then what root has put first with the latest in front, then the jobs that are queued again.
-/// Those who only watch come last.
+/// Returns the key by which the queue is sorted. Owed probes come first, then the requests that root has put first (the
+/// latest in front), then the jobs that are queued again. Requests that only watch come last.
 inline auto rank_in_queue(const LeaseRequest& request) {
   const Needs& needs = request.needs;
   return std::tuple(!needs.is_owed, needs.is_urgent ? ~request.ticket : UINT64_MAX, !needs.is_requeued,
@@ -138,18 +145,18 @@ inline auto rank_in_queue(const LeaseRequest& request) {
 /// A request in the queue, as others see it.
 struct Waiter {
   std::string id;
-  Holder holder;  ///< with the process that waits
+  Holder holder;  ///< its main process is the one that waits
   Needs needs;
   Duration since{};     ///< uptime
-  bool paused = false;  ///< it has no claim just now
-  // The rest is as in LeaseRequest.
+  bool paused = false;  ///< the waiter can reserve no GPUs just now
+  // The next five fields are as in LeaseRequest.
   std::vector<Predecessor> after;
   std::optional<Duration> place;
   std::optional<Duration> deadline;
   std::optional<Duration> time_limit;
   bool outranks_slots = false;
-  /// For the core: it is a job that has its place, and needs nothing done for it while one like it waits ahead.
-  /// Most of a long queue is so, and is passed by with no look at the whole requests.
+  /// Set by the core for a job that has its place, and needs nothing done while a waiter with the same needs is ahead.
+  /// Most of a long queue is like that, so the core can skip those waiters without looking up their whole requests.
   bool only_stands_in_line = false;
 
   [[nodiscard]] Duration arrival() const { return place.value_or(since); }
@@ -171,7 +178,7 @@ inline Waiter as_waiter(const LeaseRequest& request) {
   return waiter;
 }
 
-/// Enough of its request to ask what it would get.
+/// Rebuilds enough of a waiter's request to ask what the waiter would get.
 inline LeaseRequest as_request(const Waiter& waiter) {
   return {.id = waiter.id,
           .holder = waiter.holder,

@@ -1,10 +1,11 @@
-// The core's part in `run --requeue`: whether a job is to run again, and its place when it asks.
+// The core's part in `run --requeue`: whether a job is to run again, and the job's place in the queue when it asks.
 #include "policy/core.hpp"
 
 namespace gpuslot {
 namespace {
 
-/// One whose `run` takes longer, as when it is stopped, goes to the back of the queue.
+/// How long `run` has to ask again. If `run` takes longer, as when it is stopped, the job goes to the back of the
+/// queue.
 constexpr Duration time_to_ask_again = std::chrono::seconds(5);
 
 }  // namespace
@@ -14,15 +15,17 @@ bool Core::is_to_be_requeued(const Lease& lease, const Progress& progress) {
   if (!lease.may_requeue || lease.is_requeued || progress.caller_has_ended || progress.is_told || !ruling.blames_host)
     return false;
   if (lease.result && lease.result->kind != WorkResult::Kind::failed) return false;
-  // A scheduler's job, and a job that shares the GPUs of the one around it, could get no others.
+  // A scheduler's job, and a job that shares the enclosing job's GPUs, could get no other GPUs on a second attempt.
   if (lease.needs.allocation || (!lease.nesting.parent.empty() && lease.needs.exclusive_in.empty())) return false;
   const Termination termination = lease.termination.value_or(Termination{});
-  // A trespasser does not give a job its time limit over again.
+  // A job that was ended at a limit runs again only if its card had a fault. A trespasser alone does not give a job its
+  // time limit over again.
   return !termination.by && !termination.is_with_its_job && (!termination.at_limit || !ruling.cause.empty());
 }
 
 void Core::requeue(Lease& lease, Progress& progress) {
-  lease.is_requeued = progress.aftermath.is_requeued = true;
+  lease.is_requeued = true;
+  progress.aftermath.is_requeued = true;
   actions_.emplace_back(action::Store{lease});
   tell_end(lease, progress);
   if (progress.step == Step::successor) progress.successor_until = now_ + time_to_ask_again;
@@ -44,7 +47,9 @@ void Core::admit_successor(LeaseRequest& request) {
     request.time_limit = *failed->ends - failed->since;
     request.is_limit_changed = true;
   }
-  request.needs.is_requeued = request.has_waited = failed->is_replaced = true;
+  request.needs.is_requeued = true;
+  request.has_waited = true;
+  failed->is_replaced = true;
   actions_.emplace_back(action::KeepPlace{request});
   actions_.emplace_back(action::Store{*failed});
 }

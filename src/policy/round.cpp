@@ -6,18 +6,20 @@
 
 namespace gpuslot {
 
-/// A waiter that can run has taken its offer by then, as a rule, and so costs no check.
+/// How long after an offer the waiter is first checked. A waiter that can run has usually taken its offer by then, and
+/// so costs no check.
 constexpr Duration first_offer_check(50);
 
-/// How far past its deadline a request waits for a lease that is giving way to it, and may need a probe first.
+/// How far past its deadline a request waits for a lingering lease that is giving way, whose end may need a probe.
 constexpr Duration time_to_reclaim = std::chrono::seconds(30);
 
 struct Core::Round {
   const HostView& view;
-  Leases held;  ///< the leases, the offers, and what has just ended
-  /// The first of each kind that has to wait, by its position. A long queue has few different needs.
+  Leases held;  ///< the leases, the offers, and Core::just_ended_
+  /// For each kind of request that has to wait, the position of the first such waiter and its decision. This saves
+  /// decisions, since a long queue has few different needs.
   std::vector<std::pair<std::size_t, Wait>> waiting;
-  std::vector<std::pair<Place*, Obstacles>> listeners;  ///< those that want to know what they wait for
+  std::vector<std::pair<Place*, Obstacles>> listeners;  ///< the waiters that want to know what they wait for
   Strings reservers;
   Strings gone;
   std::optional<Duration> next;
@@ -36,7 +38,7 @@ void Core::serve(const HostView& view) {
   if (round.listeners.empty()) return;
 
   std::map<std::string, std::size_t> numbers;
-  std::map<std::string, std::size_t> lengths;  // each job has a line of its own for those inside it
+  std::map<std::string, std::size_t> lengths;  // each job has a queue of its own for the waiters inside it
   for (const Waiter& each : in_order(inventory_, leases_, served_, queue_)) {
     const Place& place = places_.at(each.id);
     if (!place.offer && !place.request.only_watches && each.after.empty())
@@ -45,11 +47,12 @@ void Core::serve(const HostView& view) {
   for (const auto& [place, obstacles] : round.listeners) {
     const std::string& id = place->request.id;
     const std::string number = numbers.contains(id) ? fmt::format("; number {} in the queue", numbers.at(id)) : "";
-    // Again only if there is news, and a holder's age is none.
+    // A waiter is told again only if something has changed. A holder's age does not count as a change.
     std::string news = number + obstacles.also;
     for (const std::size_t gpu : obstacles.candidates) news += conditions_[gpu].drained ? "; drained" : "";
-    if (std::exchange(place->announced, news) != news)
-      actions_.emplace_back(action::Announce{id, describe(obstacles, round.held) + number});
+    if (place->announced == news) continue;
+    place->announced = news;
+    actions_.emplace_back(action::Announce{id, describe(obstacles, round.held) + number});
   }
 }
 
@@ -68,17 +71,20 @@ Situation Core::situation_at(std::size_t position, const Round& round) const {
 void Core::keep_behind_predecessors(std::size_t position, Round& round) {
   Place& place = places_.at(queue_[position].id);
   const LeaseRequest& request = place.request;
-  // What can never be met is refused while its caller is still there.
+  // A request that can never be met is refused at once, while its caller is still there.
   if (!request.has_waited) {
     next_look_at_predecessors_ = now_;
     const Decision decision = decide(situation_at(position, round), request);
-    if (const auto* refusal = std::get_if<Refuse>(&decision); refusal != nullptr && !refusal->why.empty())
-      return reject(position, Error(refusal->why, refusal->code), round);
+    if (const auto* refusal = std::get_if<Refuse>(&decision); refusal != nullptr && !refusal->why.empty()) {
+      reject(position, Error(refusal->why, refusal->code), round);
+      return;
+    }
   }
   const std::string obstacle = fmt::format("job {:.8} has not ended", request.after.front().id);
   if (request.deadline && now_ >= *request.deadline) {
     const std::string waited = format_duration(*request.deadline - request.arrival);
-    return reject(position, Error(fmt::format("{}; waited {}", obstacle, waited), Exit::timed_out), round);
+    reject(position, Error(fmt::format("{}; waited {}", obstacle, waited), Exit::timed_out), round);
+    return;
   }
   keep_waiting(place, {.obstacles = {.also = obstacle}, .until = request.deadline}, round);
 }
@@ -96,20 +102,29 @@ void Core::decide_for(std::size_t position, Round& round) {
   const LeaseRequest& request = place.request;
   if (!place.is_observed || place.offer) return;
   const bool is_due = request.deadline && now_ >= *request.deadline;
-  if (!request.after.empty()) return keep_behind_predecessors(position, round);
+  if (!request.after.empty()) {
+    keep_behind_predecessors(position, round);
+    return;
+  }
 
-  // What it was to be based on may have ended since the observation began, with no search made for this request.
+  // The job that the request was to join, or the lease that it was to take over, may have ended since the observation
+  // began. No search for foreign use was made for this request, so it needs a new observation.
   const Lease* job = request.job.empty() ? nullptr : lease(request.job);
   const bool has_lost_its_job = !request.job.empty() && (job == nullptr || !can_be_joined(*job, request));
-  if (has_lost_its_job || std::ranges::count(just_ended_, request.id, &Lease::id) > 0) return round.look_again(now_);
+  if (has_lost_its_job || std::ranges::count(just_ended_, request.id, &Lease::id) > 0) {
+    round.look_again(now_);
+    return;
+  }
   if (const Lease* given_back = lease(request.id); given_back != nullptr && given_back->result) return;
   if (request.paused || now_ < place.put_off_until) {
     if (is_due) {
       const Error error(request.paused ? "it was stopped or did not answer when its turn came" : place.put_off_for,
                         !request.paused && place.keeps_claim ? Exit::failed : Exit::timed_out);
-      return reject(position, error, round);
+      reject(position, error, round);
+    } else {
+      keep_waiting(place, {.obstacles = {.also = place.put_off_for}, .until = request.deadline}, round);
     }
-    return keep_waiting(place, {.obstacles = {.also = place.put_off_for}, .until = request.deadline}, round);
+    return;
   }
 
   const auto own_work = round.view.own_work.find(request.id);
@@ -122,47 +137,63 @@ void Core::decide_for(std::size_t position, Round& round) {
     waiter.only_stands_in_line = request.holder.kind == HolderKind::job && request.jobs_around.empty() &&
                                  !request.deadline && !request.wants_news && !request.needs.allocation &&
                                  place.put_off_until == Duration(0);
-    return keep_waiting(place, {.obstacles = alike->second.obstacles, .until = request.deadline}, round);
+    keep_waiting(place, {.obstacles = alike->second.obstacles, .until = request.deadline}, round);
+    return;
   }
 
   LeaseRequest asked = request;
   if (has_own_work) asked.needs.own_processes = own_work->second;
   const Situation situation = situation_at(position, round);
   Decision decision = decide(situation, asked);
-  if (auto* grant = std::get_if<Grant>(&decision)) return make_offer(place, std::move(*grant), round);
+  if (auto* grant = std::get_if<Grant>(&decision)) {
+    make_offer(place, std::move(*grant), round);
+    return;
+  }
   const bool is_reclaiming = reclaim_for(situation, asked);
   if (const auto* wait = std::get_if<Wait>(&decision)) {
     if (stands_in_line) round.waiting.emplace_back(position, *wait);
-    return keep_waiting(place, *wait, round);
+    keep_waiting(place, *wait, round);
+    return;
   }
   const Refuse& refusal = std::get<Refuse>(decision);
-  if (!refusal.why.empty()) return reject(position, Error(refusal.why, refusal.code), round);
-  if (const Duration latest = request.deadline.value() + time_to_reclaim; is_reclaiming && now_ < latest)
-    return keep_waiting(place, {.obstacles = refusal.obstacles, .until = latest}, round);
-  // A waiter that has been stopped since it was last checked must not cost this one its GPU.
+  if (!refusal.why.empty()) {
+    reject(position, Error(refusal.why, refusal.code), round);
+    return;
+  }
+  if (const Duration latest = request.deadline.value() + time_to_reclaim; is_reclaiming && now_ < latest) {
+    keep_waiting(place, {.obstacles = refusal.obstacles, .until = latest}, round);
+    return;
+  }
+  // The request's time has run out. But a reserver that has been stopped since it was last checked must not cost the
+  // request its GPU, so each reserver is checked once more before the refusal.
   asked.deadline.reset();
   const Decision with_time = refusal.obstacles.reserved ? decide(situation, asked) : decision;
   const auto* wait = std::get_if<Wait>(&with_time);
-  const Strings unchecked = without(wait != nullptr ? wait->reservers : Strings{},
-                                    [&](const std::string& id) { return contains(place.checked_reservers, id); });
+  const auto is_checked = [&](const std::string& id) { return contains(place.checked_reservers, id); };
+  Strings unchecked;
+  if (wait != nullptr) unchecked = without(wait->reservers, is_checked);
   for (const auto& id : unchecked) {
     place.checked_reservers.push_back(id);
     add_once(round.reservers, id);
   }
-  if (!unchecked.empty()) return round.look_again(now_);
+  if (!unchecked.empty()) {
+    round.look_again(now_);
+    return;
+  }
   const std::string why = fmt::format("{}; waited {}. See: gpuslot status", describe(refusal.obstacles, round.held),
                                       format_duration(request.deadline.value() - request.arrival));
   reject(position, Error(why, refusal.code), round);
 }
 
-// Returns whether leases that linger are all that stands in the request's way. Those then give way.
+// Returns whether lingering leases are all that stands in the request's way. If so, makes those leases give way.
 bool Core::reclaim_for(const Situation& situation, const LeaseRequest& request) {
   const bool is_routine_probe = request.needs.for_probe && !request.needs.even_offline;
   if (is_routine_probe || std::ranges::none_of(situation.leases, &Lease::lingers)) return false;
   const auto needed =
       fewest_to_end(situation, request, without(situation.leases, [](const Lease& each) { return !each.lingers; }));
-  for (const Lease& each : needed.value_or(Leases{})) have_yield(each.id);
-  return needed.has_value();
+  if (!needed) return false;
+  for (const Lease& each : *needed) have_yield(each.id);
+  return true;
 }
 
 void Core::make_offer(Place& place, Grant grant, Round& round) {
@@ -176,7 +207,7 @@ void Core::make_offer(Place& place, Grant grant, Round& round) {
   }
   if (competes_for_gpus(leases_, request)) served_[request.holder.uid] = {now_, offer.lease.arrival()};
   round.held.push_back(offer.lease);
-  // An owed probe has no caller. Its lease is at its end from the start, and the verdict is all that it is for.
+  // An owed probe has no caller. Its lease starts with a failed result, and exists only to get the verdict.
   if (request.needs.is_owed) {
     offer.lease.result = {.kind = WorkResult::Kind::failed, .time = now_};
     actions_.emplace_back(action::Store{offer.lease});
@@ -195,7 +226,8 @@ void Core::make_offer(Place& place, Grant grant, Round& round) {
 
 void Core::keep_waiting(Place& place, const Wait& wait, Round& round) {
   LeaseRequest& request = place.request;
-  if (!std::exchange(request.has_waited, true)) {
+  if (!request.has_waited) {
+    request.has_waited = true;
     actions_.emplace_back(action::KeepPlace{request});
     measure_idle_holders();
   }

@@ -1,11 +1,11 @@
-// The core's watch on those that share a GPU by memory. No driver keeps a process within a share.
+// The core's watch on the holders that share a GPU by memory, since no driver keeps a process within its share.
 #include "policy/core.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot {
 namespace {
 
-/// For how long after a neighbour has left it too little a holder's failure is put down to that.
+/// A holder that fails within this time of being crowded out of its share has the failure put down to the crowding.
 constexpr Duration time_to_fail_of_crowding = std::chrono::minutes(1);
 
 std::uint64_t excess_of(const Lease& lease) {
@@ -13,7 +13,8 @@ std::uint64_t excess_of(const Lease& lease) {
   return used - std::min(used, lease.needs.vram);
 }
 
-/// Rounded up, so that it never reads as the share itself.
+/// Describes the use of a holder that is over its share. The use is rounded up, so that it never reads as the share
+/// itself.
 std::string use_text(const Lease& lease) {
   return fmt::format("{} MiB of the memory of {}, and its share is {}",
                      ((lease.needs.vram + excess_of(lease) - 1) >> 20) + 1, join(lease.held.slots, ", "),
@@ -22,8 +23,8 @@ std::string use_text(const Lease& lease) {
 
 }  // namespace
 
-// If excesses leave too little for a share on this lease's GPU, it returns the lease with the largest. The others there
-// get that as their excuse, as far as they keep within their own shares.
+// If the holders' excesses leave too little for a share on this lease's GPU, returns the lease with the largest excess,
+// and otherwise null. Each holder there that keeps within its share gets the crowding noted as its excuse.
 const Lease* Core::note_crowding(const Lease& lease) {
   const Selection gpus = held_gpus(inventory_, lease);
   if (gpus.empty()) return nullptr;
@@ -48,24 +49,28 @@ void Core::keep_share(Lease& lease, Progress& progress, std::optional<std::uint6
   if (!lease.share || is_enclosed(lease)) return;
   const std::uint64_t excess_before = excess_of(lease);
   const bool was_unreadable = std::exchange(lease.share->is_unreadable, !used);
-  if (std::exchange(lease.share->used, used) != used || was_unreadable != !used)
-    actions_.emplace_back(action::Store{lease});
+  const auto used_before = std::exchange(lease.share->used, used);
+  if (used_before != used || was_unreadable != lease.share->is_unreadable) actions_.emplace_back(action::Store{lease});
   if (excess_of(lease) < excess_before || (was_unreadable && used)) next_observation_ = now_;
 
   const bool is_over = excess_of(lease) > 0;
-  if (!std::exchange(progress.is_over_share, is_over) && is_over) {
+  const bool was_over = std::exchange(progress.is_over_share, is_over);
+  if (is_over && !was_over) {
     actions_.emplace_back(action::Warn{lease, fmt::format("warning: the job uses {}. It will be ended if that leaves "
                                                           "too little for another's share",
                                                           use_text(lease))});
   }
-  // One reading may have caught a peak, so it takes two in a row.
-  const bool is_crowding = is_over && note_crowding(lease) == &lease;
-  if (!std::exchange(progress.is_crowding, is_crowding) || !is_crowding) return;
+  // One reading may have caught a peak, so a holder is ended only after two such readings in a row.
+  const Lease* worst = nullptr;
+  if (is_over) worst = note_crowding(lease);
+  const bool is_crowding = worst == &lease;
+  const bool was_crowding = std::exchange(progress.is_crowding, is_crowding);
+  if (!was_crowding || !is_crowding) return;
   const std::string why = fmt::format("it used {}. That left too little for another's share", use_text(lease));
   terminate(lease, {.why = "the job was ended, as " + why, .at_limit = true}, why);
 }
 
-// A holder fails within moments of finding no memory. So its neighbours' use is read again for its verdict.
+// A holder fails within moments of finding no memory, so its verdict comes with a fresh reading of its neighbours' use.
 void Core::excuse_if_crowded(Lease& lease, Ruling& ruling) {
   if (!lease.share || !lease.result || lease.result->kind != WorkResult::Kind::failed || lease.termination) return;
   for (Lease& each : leases_) {

@@ -22,7 +22,7 @@ Inventory cut_down(Inventory inventory, const Selection& gpus) {
   return inventory;
 }
 
-/// As pick(), where `any` and `all` range over these GPUs alone. Nothing if they do not suffice.
+/// Picks as pick() does, but `any` and `all` range over these GPUs alone. Returns nullopt if these GPUs do not suffice.
 std::optional<Selection> pick_among(const Inventory& inventory, const Capacities& capacities, const Needs& needs,
                                     const Selection& gpus) {
   for (const auto& request : needs.requests) {
@@ -34,7 +34,8 @@ std::optional<Selection> pick_among(const Inventory& inventory, const Capacities
   return demand ? pick(within, capacities, *demand) : std::nullopt;
 }
 
-/// No probe can put a card back while the job holds it, so there is nothing to wait for.
+/// Throws if the job's healthy GPUs can never meet the needs. No probe can return a card to service while the job holds
+/// it, so there is nothing to wait for.
 void require_sound_gpus(const Inventory& inventory, const Conditions& conditions, Capacities capacities,
                         const Needs& needs, const Selection& held) {
   for (Capacity& capacity : capacities) capacity.holders = 0;
@@ -57,7 +58,8 @@ Demand demand_for_whole_gpus(const Inventory& inventory, const Needs& needs, uid
                     needs.allocation->scheduler, given.empty() ? "no slot's GPU" : "only " + given),
         "ask it for more GPUs, or ask here for fewer", Exit::never);
   }
-  // A pool is of whole slots, so where the allocation has only part of one there is no choice.
+  // A pool consists of whole slots. So if the allocation has only part of a slot, the demand is for exactly the first
+  // choice.
   const Inventory within = cut_down(inventory, gpus);
   Demand demand = resolve(within, needs.requests, needs.min_vram, uid);
   for (Pool& pool : demand.pools) {
@@ -112,12 +114,13 @@ std::optional<Selection> pick_within_job(const Inventory& inventory, const Condi
     selection = pick_among(inventory, capacities, needs, held);
     if (!selection) return std::nullopt;
   }
-  // A job may finish on a GPU that has gone offline, but a node that is gone may be another card's by now.
+  // A job may finish on a GPU that has gone offline. A GPU that has gone is refused, as its node may be another card's
+  // by now.
   for (const std::size_t gpu : *selection) {
-    const Gpu& now = inventory.gpus[gpu];
-    if (now.is_instance() && !contains(job.held.nodes, now.compute.back().number)) {
+    const Gpu& current = inventory.gpus[gpu];
+    if (current.is_instance() && !contains(job.held.nodes, current.compute.back().number)) {
       throw Error(fmt::format("the job's {} is another {} than when the job began", inventory.describe({gpu}),
-                              vendor_of(now).partition_name),
+                              vendor_of(current).partition_name),
                   "start the job again");
     }
     if (conditions[gpu].state == State::missing) {

@@ -5,13 +5,14 @@
 
 namespace gpuslot {
 
-/// What is asked for, within the allocation if there is one. Throws Exit::never if that does not suffice.
+/// Returns what the needs ask for, within their allocation if they have one. Throws Exit::never if the GPUs do not
+/// suffice.
 Demand demand_of(const Inventory& inventory, const Needs& needs, uid_t uid);
 
-/// The GPUs of a job that meet these needs, those that its other containers use least first.
-/// Throws Exit::never if they do not suffice, as waiting could deadlock two jobs.
-/// With `exclusive_of`, it takes none of those and none that another in the job has, and gives nothing if too few are
-/// left.
+/// Picks GPUs of the job that meet these needs, preferring those that the leases inside the job use least. Throws
+/// Exit::never if the job's GPUs do not suffice, as waiting for more could deadlock two jobs.
+/// With `exclusive_of`, avoids the GPUs in that list and those that another lease inside the job has, and returns
+/// nullopt if too few are left.
 std::optional<Selection> pick_within_job(const Inventory& inventory, const Conditions& conditions, const Leases& leases,
                                          const Lease& job, const Needs& needs,
                                          const std::optional<Selection>& exclusive_of);

@@ -8,11 +8,12 @@ namespace gpuslot {
 
 void Core::cancel(const std::string& id, uid_t by, const std::string& reason) {
   Lease* found = find_lease(id);
-  // One that has only its verdict left has no process to end.
+  // A lease that has only its verdict left has no process to end.
   if (found == nullptr || progress_.at(id).step >= Step::verdict) return;
   const std::string why = "by " + user_mark(by) + (reason.empty() ? "" : ": " + reason);
   const auto& earlier = found->termination;
-  if (earlier && !earlier->is_over && !earlier->spares_containers && (by != 0 || earlier->by == by)) return;
+  const bool is_being_ended = earlier && !earlier->is_over && !earlier->spares_containers;
+  if (is_being_ended && (by != 0 || earlier->by == by)) return;
   terminate(*found, {.why = "the job was cancelled " + why, .by = by}, why);
 }
 
@@ -24,7 +25,7 @@ void Core::supervisor_ended(const std::string& id) {
     terminate(*found, {.why = "the job was killed, as " + why}, why);
   }
   if (!found->termination) return;
-  // The scheduler has waited already, and may be giving the GPUs to its next job.
+  // SIGKILL is due at once, since the scheduler has waited already, and may be giving the GPUs to its next job.
   found->termination->since = std::min(found->termination->since, now_ - time_to_end);
   found->termination->has_signalled = true;
   progress_.at(id).not_before = {};
@@ -33,8 +34,12 @@ void Core::supervisor_ended(const std::string& id) {
 void Core::terminate(Lease& lease, Termination termination, const std::string& logged) {
   termination.since = now_;
   if (!logged.empty()) actions_.emplace_back(action::LogTermination{lease, logged});
-  // The process of a `starting` lease is its engine, which may be a service with other containers.
-  if (lease.holder.kind == HolderKind::starting) return set_result(lease, {});
+  // A `starting` lease's process is not signalled, since that is the engine, which may be a service with other
+  // containers.
+  if (lease.holder.kind == HolderKind::starting) {
+    set_result(lease, {});
+    return;
+  }
   if (lease.holder.processes.is_anothers) {
     if (!lease.result) set_result(lease, {.message = "its processes are not its owner's, and were left alone"});
     return;
@@ -54,7 +59,7 @@ void Core::signal_processes(const Lease& lease, Progress& progress) {
   }
   for (Lease& other : leases_) {
     if (termination.spares_containers || !other.is_logged() || !is_inside(other, lease, leases_)) continue;
-    // What root has started inside a member's job is not that member's to end. It has the job's time limit, though.
+    // A member may not end a lease that root has started inside the member's job. The job's time limit still ends it.
     const bool has_right = other.holder.uid == lease.holder.uid || lease.holder.uid == 0 || termination.by == 0U ||
                            (termination.at_limit && other.ends && now_ >= *other.ends);
     if (!has_right) continue;
@@ -64,22 +69,25 @@ void Core::signal_processes(const Lease& lease, Progress& progress) {
     }
     signal.inside.push_back(other);
   }
-  progress.awaits_result = progress.is_signalling = true;
+  progress.awaits_result = true;
+  progress.is_signalling = true;
   actions_.emplace_back(std::move(signal));
 }
 
 void Core::follow_termination(Lease& lease, Progress& progress, const Remains& remains) {
   Termination& termination = *lease.termination;
   const Duration passed = now_ - termination.since;
-  const bool is_news = !std::exchange(termination.has_signalled, true);
+  const bool is_first_signal = !termination.has_signalled;
+  termination.has_signalled = true;
   termination.is_over = remains.count == 0 && !remains.may_use_gpu && !progress.is_inside_changed;
   progress.is_inside_changed = false;
-  if (is_news || termination.is_over) actions_.emplace_back(action::Store{lease});
+  if (is_first_signal || termination.is_over) actions_.emplace_back(action::Store{lease});
   if (termination.is_over) return;
   progress.not_before = now_ + pause_after(passed < time_to_end ? passed : passed - time_to_end);
   if (passed < time_to_end) progress.not_before = std::min(progress.not_before, termination.since + time_to_end);
   if (progress.is_told || !lease.is_run()) return;
-  // A process that is stuck in a driver does not die of SIGKILL, and one that ignores SIGTERM need not keep `run`.
+  // `run` is let go before the last process has gone in two cases. A process that is stuck in a driver does not die of
+  // SIGKILL, and `run` need not wait for a leftover that ignores SIGTERM.
   const bool is_stuck = passed >= time_to_end + time_to_die;
   const bool has_only_leftovers = lease.result && !termination.at_limit && !progress.caller_has_ended &&
                                   now_ >= lease.result->time + time_to_tidy_up;

@@ -24,7 +24,7 @@ std::optional<Duration> longest_limit_of_slots(const Inventory& inventory, const
 }
 
 std::optional<Duration> limit_for(const Inventory& inventory, const LeaseRequest& request, const Selection& gpus) {
-  // A probe has a timeout of its own, and a worker's jobs each get the limit.
+  // A probe has a timeout of its own. A standby lease has no limit, since each of the worker's jobs gets the limit.
   if (request.holder.kind == HolderKind::probe || request.standby) return std::nullopt;
   return request.outranks_slots ? request.time_limit : shorter_of(request.time_limit, limit_of_slots(inventory, gpus));
 }

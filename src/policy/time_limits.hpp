@@ -5,18 +5,20 @@
 
 namespace gpuslot {
 
-/// The shorter of two limits, where nothing is no limit.
+/// Returns the shorter of two limits, where nullopt means no limit.
 inline std::optional<Duration> shorter_of(std::optional<Duration> one, std::optional<Duration> other) {
-  return one && other ? std::min(one, other) : one ? one : other;
+  if (one && other) return std::min(one, other);
+  return one ? one : other;
 }
 
-/// The shortest that the slots of these GPUs have.
+/// Returns the shortest time limit among the slots of these GPUs.
 std::optional<Duration> limit_of_slots(const Inventory& inventory, const Selection& gpus);
 
-/// The longest that a request could get from any of the slots that would do. Nothing if one of them has none.
+/// Returns the longest time limit that the slots could give a request with these needs. Returns nullopt if slots with
+/// no limit could meet the request.
 std::optional<Duration> longest_limit_of_slots(const Inventory& inventory, const Needs& needs, uid_t user);
 
-/// That of a lease for this request on these GPUs.
+/// Returns the time limit of a lease for this request on these GPUs.
 std::optional<Duration> limit_for(const Inventory& inventory, const LeaseRequest& request, const Selection& gpus);
 
 }  // namespace gpuslot

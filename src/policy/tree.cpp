@@ -7,7 +7,7 @@
 namespace gpuslot {
 namespace {
 
-/// Ids that are used again can form a circle.
+/// The walk up the tree needs a bound, since ids that are used again can form a cycle.
 constexpr int deepest_nesting = 16;
 
 uid_t member_behind(const Lease& lease) { return lease.holder.uid == 0 ? lease.nesting.member : lease.holder.uid; }
@@ -32,10 +32,9 @@ bool is_inside(const Lease& inner, const Lease& outer, const Leases& leases) {
 
 Nesting nesting_in(const Lease& job) {
   const Nesting& around = job.nesting;
-  return {job.id, around.root.empty() ? job.id : around.root, member_behind(job),
-          job.standby                 ? ""
-          : around.counted_in.empty() ? job.id
-                                      : around.counted_in};
+  Nesting nesting{job.id, around.root.empty() ? job.id : around.root, member_behind(job), ""};
+  if (!job.standby) nesting.counted_in = around.counted_in.empty() ? job.id : around.counted_in;
+  return nesting;
 }
 
 HolderKey holder_key(const Lease& lease, const Leases& leases) {

@@ -14,18 +14,18 @@ bool can_be_met(const Situation& situation, const Needs& needs, const Demand& de
   return only_holders_stand_in_the_way(situation.inventory, capacities, demand);
 }
 
-/// What a waiter wants, if only holders stand in its way.
+/// Returns a waiter's demand if only holders stand in its way. Returns nullopt if the waiter can reserve nothing.
 std::optional<Demand> claim_of(const Situation& situation, const Waiter& waiter) {
   const Inventory& inventory = situation.inventory;
   if (waiter.paused || !waiter.needs.exclusive_in.empty()) return std::nullopt;
 
-  // This fails if the slots have changed, which the waiter is about to find out.
+  // The demand may have become impossible if the slots have changed. The waiter finds that out at its own decision.
   auto demand = if_possible([&] { return demand_of(inventory, waiter.needs, waiter.holder.uid); });
   return demand && can_be_met(situation, waiter.needs, *demand) ? std::move(demand) : std::nullopt;
 }
 
-/// `queue.per_user`. A user's oldest waiter keeps its part of the limit, or their later and smaller ones could starve
-/// it.
+/// Applies `queue.per_user`. A user's oldest waiter keeps its part of the limit, since the user's later and smaller
+/// requests could otherwise starve it.
 class UserLimit {
  public:
   UserLimit(const Situation& situation, const LeaseRequest& request, const Demand& demand)
@@ -38,7 +38,7 @@ class UserLimit {
     for (const Waiter& waiter : situation.later) note(waiter);
   }
 
-  /// `waiter` is null for the request itself.
+  /// Returns whether the user's limit leaves room for the demand. `waiter` is null for the request itself.
   [[nodiscard]] bool allows(const Waiter* waiter, uid_t user, const Needs& needs, const Demand& demand) const {
     if (limit_ == 0 || needs.for_probe) return true;
     const auto oldest = oldest_.find(user);
@@ -60,11 +60,13 @@ class UserLimit {
 
   const Situation& situation_;
   const std::size_t limit_;
-  std::map<uid_t, std::pair<const Waiter*, std::size_t>> oldest_;  ///< with the slots that it wants
+  /// Each user's oldest waiter, and how many slots that waiter wants.
+  std::map<uid_t, std::pair<const Waiter*, std::size_t>> oldest_;
 };
 
-/// The shared GPUs that have to take no new holders, so that a waiter that has reserved only `free` gets the rest in
-/// the end. Those that have promised least are chosen. Their promises can then only fall, so the choice comes to rest.
+/// Returns the shared GPUs that must take no new holders, so that a waiter that has reserved only `free` gets the rest
+/// of its demand in the end. The GPUs with the least memory promised are chosen. Their promises can then only fall, so
+/// the choice settles.
 Selection gpus_to_empty(const Inventory& inventory, const Capacities& capacities, const Demand& demand,
                         const Selection& free) {
   const auto is_no_choice = [&](std::size_t gpu) {
@@ -86,12 +88,13 @@ Selection gpus_to_empty(const Inventory& inventory, const Capacities& capacities
   return shared;
 }
 
-/// Counts what a waiter reserves into `taken`, and returns that.
+/// Counts the GPUs that a waiter reserves into `taken`, and returns those GPUs.
 Selection reserve(const Situation& situation, const Waiter& waiter, const Demand& demand, Capacities& taken) {
   const Inventory& inventory = situation.inventory;
   Needs needs = waiter.needs;
-  // These need a shared GPU to empty, so they reserve even one that still has holders.
-  const bool takes_all = std::exchange(needs.every_share, false) || needs.for_probe;
+  // An exclusive request or a probe needs a shared GPU to empty, so it reserves even a GPU that still has holders.
+  const bool takes_all = needs.every_share || needs.for_probe;
+  needs.every_share = false;
   const Capacities available = capacities_for(needs, taken, situation.conditions);
   Selection gpus = needs.for_probe ? demand.candidates(inventory) : partial_pick(inventory, available, demand);
   if (demand.vram != 0 && !gpus.empty()) {
@@ -131,7 +134,8 @@ Turn take_turn(const Situation& situation, const std::vector<const Waiter*>& ahe
   Turn turn{pick_ours()};
   const bool seeks_gap = turn.gpus && may_have_gaps(situation);
   std::vector<Reservation> reservations;
-  std::vector<const Waiter*> fruitless;  // a long queue has few different needs
+  // Waiters that have reserved nothing. Others with the same needs are skipped, which is most of a long queue.
+  std::vector<const Waiter*> fruitless;
   for (const Waiter* waiter : ahead) {
     if (!turn.gpus && !seeks_gap) break;
     const auto is_the_same = [&](const Waiter* other) {
@@ -139,8 +143,9 @@ Turn take_turn(const Situation& situation, const std::vector<const Waiter*>& ahe
     };
     if (waiter->paused || std::ranges::any_of(fruitless, is_the_same)) continue;
     auto theirs = claim_of(situation, *waiter);
-    const bool may = theirs && limit.allows(waiter, waiter->holder.uid, waiter->needs, *theirs);
-    Selection gpus = may ? reserve(situation, *waiter, *theirs, taken) : Selection{};
+    const bool may_reserve = theirs && limit.allows(waiter, waiter->holder.uid, waiter->needs, *theirs);
+    Selection gpus;
+    if (may_reserve) gpus = reserve(situation, *waiter, *theirs, taken);
     if (gpus.empty()) {
       fruitless.push_back(waiter);
       continue;

@@ -8,7 +8,8 @@
 namespace gpuslot {
 namespace {
 
-/// A worker gives its GPU back after each job, so its standby lease goes with that job.
+/// Returns the leases that are left once `ended` and the leases inside them have gone. A worker gives its GPU back
+/// after each job, so its standby lease goes with that job.
 Leases left_after(const Leases& leases, const Leases& ended) {
   return without(leases, [&](const Lease& lease) {
     return std::ranges::any_of(ended, [&](const Lease& gone) {
@@ -17,7 +18,7 @@ Leases left_after(const Leases& leases, const Leases& ended) {
   });
 }
 
-/// Those that hold a slot which has an idle limit, and which this waiter could have.
+/// Returns the leases of `idle` that hold a slot which has an idle limit, and which this waiter could have.
 Leases in_the_way_of(const Inventory& inventory, const Waiter& waiter, const Leases& idle) {
   const auto demand = if_possible([&] { return demand_of(inventory, waiter.needs, waiter.holder.uid); });
   const Selection candidates = demand ? demand->candidates(inventory) : Selection{};
@@ -41,7 +42,7 @@ std::optional<Leases> fewest_to_end(const Situation& situation, const LeaseReque
     return std::holds_alternative<Grant>(decide_without(situation, request, ended));
   };
   if (!is_enough(holders)) return std::nullopt;
-  for (auto index = std::ssize(holders); index-- > 0;) {
+  for (auto index = std::ssize(holders) - 1; index >= 0; --index) {
     Leases fewer = holders;
     fewer.erase(fewer.begin() + index);
     if (is_enough(fewer)) holders = std::move(fewer);
@@ -52,7 +53,7 @@ std::optional<Leases> fewest_to_end(const Situation& situation, const LeaseReque
 bool is_wanted_gone(const Situation& situation, const Leases& idle, const Lease& holder) {
   const Inventory& inventory = situation.inventory;
   Leases leases = situation.leases;
-  std::vector<Waiter> unserved;  // a long queue has few different needs
+  std::vector<Waiter> unserved;  // saves decisions, since a long queue has few different needs
   for (const Waiter& waiter : situation.earlier) {
     const LeaseRequest request = as_request(waiter);
     const auto is_alike = [&](const Waiter& other) { return can_wait_behind(inventory, other, request); };
