@@ -15,17 +15,18 @@ GpuRefs gpus_of(const Inventory& inventory, const Selection& selection) {
   return mapped(selection, [&](std::size_t gpu) { return &inventory.gpus[gpu]; });
 }
 
-/// Where slots disagree, the first has its way.
+/// Merges the `env` of the slots of these GPUs. Where slots disagree, the first slot wins.
 Environment slots_env(const Inventory& inventory, const Selection& selection) {
   Environment merged;
   for (const Slot* slot : inventory.slots_of(selection)) merged.insert(slot->env.begin(), slot->env.end());
   return merged;
 }
 
-/// As udev's ID_PATH.
+/// Returns the GPU's place on its bus, as udev's ID_PATH has it.
 std::string bus_path(const Gpu& gpu) { return gpu.id.pci ? "pci-" + gpu.id.pci->str() : "platform-" + gpu.id.platform; }
 
-/// Each takes one GPU, so both name the first that can draw. A partition cannot be told from the rest of its card.
+/// Returns DRI_PRIME and VGL_DISPLAY. Each takes only one GPU, so both name the first GPU that can draw. Partitions are
+/// skipped, since these variables cannot tell a partition from the rest of its card.
 Environment graphics_variables(const GpuRefs& chosen) {
   const auto found = std::ranges::find_if(chosen, [](const Gpu* gpu) { return gpu->render && !gpu->id.partition; });
   if (found == chosen.end()) return {{"DRI_PRIME", std::nullopt}, {"VGL_DISPLAY", std::nullopt}};
@@ -36,7 +37,8 @@ Environment graphics_variables(const GpuRefs& chosen) {
   return {{"DRI_PRIME", tag}, {"VGL_DISPLAY", gpu.card ? std::optional(gpu.card->path) : std::nullopt}};
 }
 
-/// One vendor may unset a variable that another sets, in a container that has GPUs of both.
+/// Adds one vendor's variables to `result`. A value that is there already stays, since in a container with GPUs of two
+/// vendors, one vendor may unset a variable that the other sets.
 void add_selectors(const Inventory& inventory, const Vendor& vendor, const Selection& selection,
                    const SelectorStyle& style, Environment& result) {
   const bool none = inventory.settings.selectors == Selectors::none && style.reach == Reach::fenced &&
@@ -48,8 +50,8 @@ void add_selectors(const Inventory& inventory, const Vendor& vendor, const Selec
 
 bool is_automatic(const Inventory& inventory) { return inventory.settings.selectors == Selectors::automatic; }
 
-/// The variables of the vendors that count a container's GPUs from 0, which are the same whichever GPUs those are.
-/// `gets_several` if the container is sure to get more than one of them.
+/// Returns the variables of the vendors that count a container's GPUs from 0, so that the values are the same whichever
+/// GPUs the container gets. Pass `gets_several` if the container is sure to get more than one GPU.
 Environment counted_from_zero(const Inventory& inventory, const Selection& selection, bool gets_several) {
   Environment result;
   for (const Vendor& vendor : vendors()) {
@@ -104,7 +106,7 @@ std::vector<Link> container_links(const Inventory& inventory, const Selection& s
   const GpuRefs chosen = gpus_of(inventory, selection);
   std::vector<Link> links;
   if (std::ranges::none_of(chosen, [](const Gpu* gpu) { return vendor_of(*gpu).uses_links; })) return links;
-  // Some runtimes look nowhere else once there is one link, so every GPU gets its own.
+  // Some runtimes look nowhere else once they find one link, so either every GPU gets links or none does.
   for (const Gpu* gpu : chosen) {
     if (gpu->id.partition.value_or(0) > 0) continue;
     if (gpu->card) links.push_back({bus_path(*gpu) + "-card", "../" + basename(gpu->card->path)});

@@ -24,7 +24,11 @@ class Compiler {
     take_gpus();
     exclude();
     give_numbers();
-    config_.slots.empty() ? make_default_slots() : make_named_slots();
+    if (config_.slots.empty()) {
+      make_default_slots();
+    } else {
+      make_named_slots();
+    }
     assign_cpus(result_.inventory, local_cpus_, host_, result_.warnings);
     for (const PoolConfig& pool : config_.pools) make_pool(pool);
     warn_of_counted();
@@ -52,9 +56,10 @@ class Compiler {
         const bool address_in_use = here([&](const Gpu& other) { return other.id.same_card(gpu.id); });
         const bool card_is_here =
             gpu.uuid.empty() ? address_in_use : here([&](const Gpu& other) { return other.uuid == gpu.uuid; });
-        // A card that is split another way has lost nothing. Its old partitions keep their numbers, out of sight.
+        // A card that is now split another way is not missing. Its old partitions stay out of the inventory, but keep
+        // their numbers among the remembered GPUs.
         if (gpu.id.partition.value_or(0) > 0 && card_is_here) continue;
-        // Losing a card can shift the buses, so that another card has its address.
+        // Losing a card can shift the buses, so that another card now has the lost card's address.
         if (address_in_use && !card_is_here) gpu.id = {.platform = "was-" + gpu.id.str()};
       }
       gpus().push_back(std::move(gpu));
@@ -79,7 +84,7 @@ class Compiler {
   void give_numbers() {
     unsigned next = 0;
     for (const Gpu& gpu : result_.remembered) next = std::max(next, gpu.number ? *gpu.number + 1 : 0);
-    // Cards for virtual machines come last, so that the others have the numbers that they would have without them.
+    // Cards for virtual machines are numbered last, so that they do not change the numbers of the other cards.
     for (const bool vfio : {false, true}) {
       for (std::size_t index = 0; index < gpus().size(); ++index) {
         Gpu& gpu = gpus()[index];
@@ -89,7 +94,8 @@ class Compiler {
     }
   }
 
-  /// No holder could use a slot that has GPUs both for the host and for virtual machines.
+  /// Marks a slot's GPUs for virtual machines as missing if the slot also has GPUs for the host, since no holder could
+  /// use both sorts.
   void keep_sorts_apart(const Selection& members) {
     if (std::ranges::all_of(members, [&](std::size_t gpu) { return gpus()[gpu].vfio; })) return;
     for (const std::size_t index : members) {
@@ -143,12 +149,14 @@ class Compiler {
           cause = is_on_the_bus(name) ? "has no render node; is its driver loaded?" : "is no GPU of this host";
         } else if (const Gpu& first = gpus()[named[0]]; first.problem && !first.missing) {
           cause = "cannot be in a slot, as " + first.problem->what;
-        } else if (std::erase_if(named, [&](std::size_t gpu) { return excluded_[gpu]; }); named.empty()) {
-          cause = "is in a slot and also excluded";
+        } else {
+          std::erase_if(named, [&](std::size_t gpu) { return excluded_[gpu]; });
+          if (named.empty()) cause = "is in a slot and also excluded";
         }
         for (const std::size_t gpu : with_groups(gpus(), named)) {
           if (gpus()[gpu].vfio && contains(members, gpu)) continue;
-          if (const auto [owner, first] = owners.emplace(gpu, config.slot.name); !first) {
+          const auto [owner, is_new] = owners.emplace(gpu, config.slot.name);
+          if (!is_new) {
             cause = fmt::format(
                 "is already in slot '{}'{}", owner->second,
                 gpus()[gpu].vfio ? ", with its IOMMU group" : "; to let jobs share a GPU, give one slot 'shares'");
@@ -166,8 +174,10 @@ class Compiler {
   void make_pool(const PoolConfig& config) {
     Inventory& inventory = result_.inventory;
     const Strings slot_names = mapped(inventory.slots, [](const Slot& slot) { return lower(slot.name); });
-    if (contains(slot_names, config.name))
-      return report_mismatch({config.name, config.line}, "names both a pool and a slot");
+    if (contains(slot_names, config.name)) {
+      report_mismatch({config.name, config.line}, "names both a pool and a slot");
+      return;
+    }
     for (const auto& name : config.slots) {
       if (!contains(slot_names, name)) report_mismatch({name, config.line}, "is no slot of this host");
     }

@@ -21,7 +21,7 @@ bool looks_like_uuid(const std::string& text) {
   });
 }
 
-/// "a, b or c".
+/// Joins the names as in "a, b or c", with `last` as the word before the last name.
 std::string in_words(const Strings& names, std::string_view last) {
   return fmt::format("{} {} {}", join({names.begin(), names.end() - 1}, ", "), last, names.back());
 }
@@ -35,7 +35,7 @@ std::vector<GpuName> read_gpus(const Entry& list) {
   });
 }
 
-/// Adds to the variables that a slot has from `defaults`.
+/// Returns `env`, which has a slot's variables from `defaults`, with the variables of the map added.
 Environment read_env(const Entry& map, Isolation isolation, Environment env) {
   for (const Entry& entry : map.members()) {
     const std::string& name = entry.key();
@@ -79,7 +79,8 @@ Strings read_counted(const Entry& entry, const Config& config) {
   });
 }
 
-/// People copy these from /proc/PID/cgroup, from systemctl status and from /sys/fs/cgroup.
+/// Reads a cgroup's path. People copy such paths from /proc/PID/cgroup, from systemctl status and from /sys/fs/cgroup,
+/// so each of those forms is accepted.
 std::string read_cgroup(const Entry& entry) {
   std::string text = entry.text();
   for (const std::string_view start : {"0::", paths::cgroups}) {
@@ -95,7 +96,7 @@ std::string read_cgroup(const Entry& entry) {
   return join(parts, "/");
 }
 
-/// A program's whole path, or else a cgroup.
+/// Reads a program's whole path, or else a cgroup's path.
 std::string read_daemon(const Entry& entry) {
   std::string text = entry.text();
   const bool is_cgroup =
@@ -123,7 +124,7 @@ Json read_vendor_probes(const Entry& map) {
   return probes;
 }
 
-/// In the key's stored form.
+/// Reads a key's value, and returns it in the form in which the inventory stores it.
 Json read_value(const Entry& entry, const Key& key, const Config& config) {
   const KeyRule& rule = key.rule;
   const std::string word = word_of(entry);
@@ -167,14 +168,18 @@ Json read_value(const Entry& entry, const Key& key, const Config& config) {
   return {};
 }
 
-/// One of these keys, or a section of them. `known` has the other keys that may stand here.
+/// Reads an entry that is one of `keys`, or a section of them. `known` has the other keys that may stand here, for the
+/// error that lists them.
 void read_key(const Entry& entry, const Keys& keys, const Config& config, Strings known,
               const std::string& section = "") {
   bool is_section = false;
   for (const Key& key : keys) {
     if (!key.name.starts_with(section)) continue;
     const Strings parts = split(key.name.substr(section.size()), '.');
-    if (parts == Strings{entry.key()}) return key.set(read_value(entry, key, config));
+    if (parts == Strings{entry.key()}) {
+      key.set(read_value(entry, key, config));
+      return;
+    }
     is_section = is_section || parts[0] == entry.key();
     add_once(known, parts[0]);
   }
@@ -216,7 +221,11 @@ SlotConfig read_slot(const Entry& entry, const Config& config) {
 void read_slots(const Entry& map, Config& config) {
   for (const Entry& entry : map.members()) {
     SlotConfig slot = read_slot(entry, config);
-    (slot.gpus.empty() ? config.adjusted_slots : config.slots).push_back(std::move(slot));
+    if (slot.gpus.empty()) {
+      config.adjusted_slots.push_back(std::move(slot));
+    } else {
+      config.slots.push_back(std::move(slot));
+    }
   }
   if (config.slots.empty() || config.adjusted_slots.empty()) return;
   const SlotConfig& adjusted = config.adjusted_slots.front();
@@ -230,10 +239,11 @@ void read_slots(const Entry& map, Config& config) {
 Config parse_config(const std::string& text, const std::string& source) {
   const std::vector<Entry> entries = Entry::load(text, source).members();
   Config config{.source = source};
-  // Slots build on the defaults, both and `jobs` on `isolation`, and `counted` on the pools, wherever the file has
-  // them.
+  // The keys are read in stages, whatever their order in the file. `slots` builds on `defaults`; those two and `jobs`
+  // depend on `isolation`; and `counted` depends on `pools`.
   const auto stage_of = [](const Entry& entry) {
-    return entry.key() == "slots" ? 2 : contains(std::array{"defaults", "counted", "jobs"}, entry.key()) ? 1 : 0;
+    if (entry.key() == "slots") return 2;
+    return contains(std::array{"defaults", "counted", "jobs"}, entry.key()) ? 1 : 0;
   };
   for (const int stage : {0, 1, 2}) {
     if (stage == 1) config.settings.jobs.fenced = config.settings.isolation == Isolation::fenced;

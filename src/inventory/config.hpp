@@ -7,7 +7,7 @@
 
 namespace gpuslot {
 
-/// An address or a UUID, and where the file has it.
+/// A GPU's address or UUID, and the line of the file that has it.
 struct GpuName {
   std::string text;
   int line = 0;
@@ -35,22 +35,22 @@ struct Config {
   Settings settings;
   std::vector<GpuName> exclude;
   SlotConfig defaults;
-  std::vector<SlotConfig> slots;           ///< none for one slot a GPU
-  std::vector<SlotConfig> adjusted_slots;  ///< those with no `gpus`, which are among the slots that each GPU gets
+  std::vector<SlotConfig> slots;           ///< empty if each GPU is to get a slot of its own
+  std::vector<SlotConfig> adjusted_slots;  ///< entries with no `gpus`, which adjust the slots that each GPU gets
   std::vector<PoolConfig> pools;
 };
 
 constexpr const char* config_fix = "sudoedit /etc/gpuslot/config.yaml && sudo gpuslot setup";
 constexpr std::size_t largest_config = std::size_t{256} << 10;
 
-/// Throws an Error that gives `source`, the line and the cause.
+/// Parses the text of a configuration. Throws an Error that gives `source`, the line and the cause.
 Config parse_config(const std::string& text, const std::string& source);
 
 inline Error config_error(const std::string& source, int line, const std::string& cause) {
   return Error(fmt::format("{}: line {}: {}", source, line, cause));
 }
 
-/// The value of the key `pools`.
+/// Reads the value of the key `pools`.
 std::vector<PoolConfig> read_pools(const Entry& map);
 
 }  // namespace gpuslot

@@ -21,7 +21,8 @@ int line_of(const YAML::Node& node) { return node.Mark().line + 1; }
 class DocumentCounter final : public YAML::EventHandler {
  public:
   void OnDocumentStart(const YAML::Mark& mark) override {
-    if (++count_ > 64) throw YAML::ParserException(mark, "a value was not expected here");
+    ++count_;
+    if (count_ > 64) throw YAML::ParserException(mark, "a value was not expected here");
   }
   void OnDocumentEnd() override {}
   void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
@@ -36,12 +37,14 @@ class DocumentCounter final : public YAML::EventHandler {
   int count_ = 0;
 };
 
-/// The parser stumbles some way after the two mistakes that cannot be seen, so those are looked for first.
+/// Returns the error for text that does not parse. The parser fails only some way after a tab in the indentation or a
+/// no-break space, and neither can be seen, so those two mistakes are looked for first.
 Error syntax_error(const std::string& text, const std::string& source, const YAML::Exception& error) {
   int number = 0;
   std::string culprit;
   for (const auto& line : split(text, '\n')) {
-    if (number++ == error.mark.line) culprit = " in " + quote(trim(line).substr(0, 80));
+    if (number == error.mark.line) culprit = " in " + quote(trim(line).substr(0, 80));
+    ++number;  // yaml-cpp counts lines from 0, and the messages below from 1
     const std::string code = line.substr(0, line.find('#'));
     if (trim(code).empty()) continue;
     if (code.find('\t') < code.find_first_not_of(" \t"))
@@ -57,7 +60,8 @@ YAML::Node load_document(std::string text, const std::string& source) {
   try {
     std::istringstream stream(text);
     YAML::Parser parser(stream);
-    for (DocumentCounter counter; parser.HandleNextDocument(counter);) continue;
+    DocumentCounter counter;
+    while (parser.HandleNextDocument(counter)) continue;
     auto documents = YAML::LoadAll(text);
     YAML::Node only;
     for (const auto& document : documents) {
@@ -160,7 +164,8 @@ std::vector<Entry> Entry::members() const {
   std::set<std::string> seen;
   for (const auto& pair : *node_) {
     const Entry entry(*source_, pair.first.Scalar(), line_of(pair.first), pair.second);
-    if (!seen.insert(entry.key()).second) entry.fail(quote(entry.key()) + " is given twice");
+    const bool is_new = seen.insert(entry.key()).second;
+    if (!is_new) entry.fail(quote(entry.key()) + " is given twice");
     members.push_back(entry);
   }
   return members;

@@ -1,4 +1,4 @@
-// YAML as people write it, with errors that give the line. It knows no key.
+// Reads YAML as people write it, with errors that give the line. Nothing here knows the configuration's keys.
 #pragma once
 
 #include <memory>
@@ -13,10 +13,10 @@ class Node;
 
 namespace gpuslot {
 
-/// A value with its key, which has a line number even where the value is left out.
+/// A value with its key. The key gives the entry a line number even where the value is left out.
 class Entry {
  public:
-  /// The whole file. `source` names it in errors, and must outlive every entry.
+  /// Parses a whole file. `source` names the file in errors, and must outlive every entry.
   static Entry load(std::string text, const std::string& source);
 
   [[nodiscard]] const std::string& key() const { return key_; }
@@ -33,7 +33,7 @@ class Entry {
   [[nodiscard]] Duration duration() const;
   [[nodiscard]] std::uint64_t size() const;
   [[nodiscard]] bool flag() const;
-  /// A whole number from 1.
+  /// Reads a whole number from 1 to `most`.
   [[nodiscard]] unsigned count(unsigned most) const;
   template <typename Parse>
   [[nodiscard]] auto parsed(Parse parse, const std::string& expected) const {
@@ -42,9 +42,9 @@ class Entry {
     return *value;
   }
 
-  /// A list; one value stands for a list of one, and none for an empty list.
+  /// Reads a list. A single value stands for a list of one, and no value for an empty list.
   [[nodiscard]] std::vector<Entry> items() const;
-  /// As items(), for names, which may also be typed as "a, b" without the brackets.
+  /// Reads a list of names as items() does. Names may also be typed as "a, b", without the brackets.
   [[nodiscard]] std::vector<Entry> names() const;
   [[nodiscard]] std::vector<Entry> members() const;
 

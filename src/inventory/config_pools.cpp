@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t most_pools = 64;
 
-/// The names in a list, in lower case, each of which must pass the test.
+/// Returns the names in a list, in lower case. Rejects an empty list, and any name that fails `is_valid`.
 Strings read_words(const Entry& entry, const std::function<bool(const std::string&)>& is_valid,
                    const std::string& expected) {
   if (entry.names().empty()) entry.reject(expected);

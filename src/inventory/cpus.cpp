@@ -13,7 +13,7 @@ CpuSet keep(CpuSet cpus, const CpuSet& allowed) {
   return cpus;
 }
 
-/// Two jobs on the threads of one core would slow each other.
+/// Groups the CPUs by core. Slots get whole cores, since two jobs on the threads of one core would slow each other.
 std::vector<CpuSet> cores_of(CpuSet cpus, const HostFiles& host) {
   std::vector<CpuSet> cores;
   while (!cpus.empty()) {
@@ -56,7 +56,7 @@ void assign_cpus(Inventory& inventory, const std::vector<std::size_t>& local, co
     CpuSet rest = without(place, [&](unsigned cpu) { return spoken_for.contains(cpu); });
     const std::vector<CpuSet> cores = cores_of(rest.empty() ? place : rest, host);
     for (std::size_t turn = 0; turn < slots.size() && !cores.empty(); ++turn) {
-      // With more slots than cores, each still gets one.
+      // With more slots than cores, each slot still gets one core.
       const std::size_t first = turn * cores.size() / slots.size();
       const std::size_t end = std::max((turn + 1) * cores.size() / slots.size(), first + 1);
       for (std::size_t core = first; core < end; ++core) {

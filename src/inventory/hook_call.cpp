@@ -36,8 +36,9 @@ HookCall HookCall::parse(const Strings& arguments) {
       throw usage();
     }
   }
-  if (call.command.empty() == (call.stage == vendor_stage) || (call.deny_unleased && call.profile.empty()))
-    throw usage();
+  const bool has_command = !call.command.empty();
+  const bool needs_command = call.stage == vendor_stage;
+  if (has_command != needs_command || (call.deny_unleased && call.profile.empty())) throw usage();
   return call;
 }
 
@@ -49,7 +50,7 @@ Json HookCall::entry(const std::string& path) const {
   if (deny_unleased) arguments.insert(arguments.end(), {"--unleased", "deny", "--profile", profile});
   if (!command.empty()) arguments.emplace_back("--");
   arguments.insert(arguments.end(), command.begin(), command.end());
-  // With no env of its own, a hook may be given the image's, LD_PRELOAD and all.
+  // A hook with no env of its own may be given the image's variables, including LD_PRELOAD.
   return {{"path", path}, {"args", arguments}, {"env", Strings{"LC_ALL=C"}}};
 }
 

@@ -36,11 +36,11 @@ Strings files_of_gpus(const Inventory& inventory, const Selection& gpus) {
 
 bool is_guarded() { return access_error(paths::guard_canary) == EPERM; }
 
-// Where the guard refuses us too, a job's fence is known by its cgroup. A scheduler's also refuses to say
-// whether the node exists, which the guard never does.
+// The guard gives EPERM too, so a fence has to be told from it. A job's fence is known by this process being in a job's
+// cgroup. A scheduler's filter also refuses to say whether the node exists, which the guard never does.
 bool is_hidden(const Gpu& gpu) {
   const Strings paths = nodes_to_try(gpu);
-  if (paths.empty() || access_error(paths.back()) == 0) return false;  // one answer does for both
+  if (paths.empty() || access_error(paths.back()) == 0) return false;  // the twin answers for both paths
   return std::ranges::any_of(paths, [](const std::string& path) {
     const int error = access_error(path);
     return (error == EPERM && (!is_guarded() || is_in_a_jobs_cgroup())) ||
@@ -61,7 +61,8 @@ Environment host_variables(Inventory inventory, const Selection& gpus, bool othe
     if (!gpu.host_index) continue;
     const std::set<unsigned>& gone = hidden[gpu.vendor];
     const auto before = static_cast<unsigned>(std::distance(gone.begin(), gone.lower_bound(*gpu.host_index)));
-    // One that is itself hidden may still serve the job's containers. Here it gets an index that no GPU has.
+    // A GPU that is hidden from this process may still serve the job's containers. Here it gets an index that no GPU
+    // has.
     gpu.host_index = gone.contains(*gpu.host_index) ? *gpu.host_index + static_cast<unsigned>(inventory.gpus.size())
                                                     : *gpu.host_index - before;
   }

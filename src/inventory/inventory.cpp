@@ -56,7 +56,8 @@ unsigned partitions_of(const Inventory& inventory, const GpuId& card) {
 
 Selection with_groups(const std::vector<Gpu>& gpus, Selection selection) {
   for (const std::size_t given : Selection(selection)) {
-    for (std::size_t other = 0; gpus[given].vfio && other < gpus.size(); ++other) {
+    if (!gpus[given].vfio) continue;
+    for (std::size_t other = 0; other < gpus.size(); ++other) {
       if (share_a_group(gpus[given], gpus[other])) add_once(selection, other);
     }
   }

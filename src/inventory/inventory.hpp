@@ -1,4 +1,5 @@
-// The host's GPUs and configuration, compiled into slots. `setup` stores it, so that a hook only has to read it.
+// The host's GPUs and configuration, compiled into slots. `setup` stores this inventory, so that a hook only has to
+// read it.
 #pragma once
 
 #include <algorithm>
@@ -19,10 +20,10 @@ inline constexpr std::array isolation_names{"fenced", "cooperative", "none"};
 /// Which of the vendors' variables a holder gets.
 enum class Selectors {
   all,
-  none,       ///< none for a fenced holder
-  index,      ///< numbers in the place of UUIDs
-  automatic,  ///< as `all`, but a fenced holder of several GPUs gets only lists that a launcher overrides for its
-              ///< workers
+  none,   ///< none for a fenced holder
+  index,  ///< numbers in the place of UUIDs
+  /// As `all`, but a fenced holder of several GPUs gets only the lists that a launcher overrides for its workers.
+  automatic,
 };
 inline constexpr std::array selectors_names{"all", "none", "index", "auto"};
 
@@ -36,19 +37,19 @@ enum class Cleaning {
   never,
 };
 
-/// In the place of a probe's command.
+/// The word that stands in the place of a probe's command for the built-in probe.
 constexpr const char* builtin_probe = "builtin";
 inline bool is_builtin(const Strings& command) { return command.size() == 1 && command[0] == builtin_probe; }
 
 struct HealthSettings {
-  Strings probe{builtin_probe};                  ///< empty for none
-  std::map<std::string, Strings> vendor_probes;  ///< in its place, for some vendors
+  Strings probe{builtin_probe};                  ///< the probe's command; empty for no probe
+  std::map<std::string, Strings> vendor_probes;  ///< commands that replace `probe`, by vendor
   Duration timeout = std::chrono::seconds(30);
   Duration give_way = std::chrono::seconds(30);  ///< how long an unasked probe may keep a job waiting
   bool foreign = true;
   std::uint64_t foreign_memory = std::uint64_t{256} << 20;
-  /// The daemons that are no users of a GPU: cgroups as in Settings::unleased_except, and programs by their whole
-  /// paths.
+  /// The daemons whose use of a GPU does not count as foreign: cgroups as in Settings::unleased_except, and programs by
+  /// their whole paths.
   Strings foreign_except;
   /// How long a holder may do no work on a card that has died; nullopt for no limit.
   std::optional<Duration> end_holders = std::chrono::minutes(1);
@@ -58,8 +59,9 @@ struct HealthSettings {
   Strings vfio_probe;
 
   [[nodiscard]] const Strings& probe_of(const Gpu& gpu) const {
+    if (gpu.vfio) return vfio_probe;
     const auto own = vendor_probes.find(gpu.vendor);
-    return gpu.vfio ? vfio_probe : own == vendor_probes.end() ? probe : own->second;
+    return own == vendor_probes.end() ? probe : own->second;
   }
 };
 
@@ -72,7 +74,7 @@ struct QueueSettings {
 };
 
 struct JobSettings {
-  bool fenced = true;  ///< but false by default under cooperative isolation
+  bool fenced = true;  ///< the default is false under cooperative isolation
   bool end_leftovers = false;
   unsigned history = 100000;  ///< how many finished jobs `report` knows of
 };
@@ -105,9 +107,9 @@ struct Slot {
   Environment env;
   std::optional<Duration> time_limit;
   std::optional<Duration> idle_limit;
-  Strings users;               ///< names, and groups after an @; none for everyone
-  std::vector<unsigned> uids;  ///< whom those stood for at `setup`, since a hook cannot ask the name service
-  unsigned vram_shares = 8;    ///< how many holders that state their memory each of its GPUs takes
+  Strings users;               ///< users' names, and groups' after an @; empty for everyone
+  std::vector<unsigned> uids;  ///< the ids that `users` stood for at `setup`, since a hook cannot ask the name service
+  unsigned vram_shares = 8;    ///< how many holders may share each of the slot's GPUs by memory
 
   [[nodiscard]] bool admits(unsigned uid) const {
     return users.empty() || uid == 0 || std::ranges::binary_search(uids, uid);
@@ -122,19 +124,19 @@ struct NamedPool {
 
 struct Inventory {
   Settings settings;
-  std::vector<Gpu> gpus;    ///< with the excluded ones, which are in no slot
+  std::vector<Gpu> gpus;    ///< includes the excluded GPUs, which are in no slot
   std::vector<Slot> slots;  ///< no two have a GPU in common
   std::vector<NamedPool> pools;
 
-  /// The slots that have any of these GPUs.
+  /// Returns the slots that have any of these GPUs.
   [[nodiscard]] std::vector<const Slot*> slots_of(const Selection& selection) const;
-  /// The GPUs of every slot, in slot order.
+  /// Returns the GPUs of every slot, in slot order.
   [[nodiscard]] Selection offered() const;
-  /// The GPUs that overlap any of these.
+  /// Returns the GPUs that overlap any of these ids.
   [[nodiscard]] Selection find(const std::vector<GpuId>& ids) const;
-  /// Whether the slot is for virtual machines. Then all its GPUs are.
+  /// Returns whether the slot is for virtual machines. Either all of a slot's GPUs are, or none is.
   [[nodiscard]] bool is_vfio(const Slot& slot) const { return gpus[slot.gpus.front()].vfio; }
-  /// Whether the slot has only instances of a card, which are far smaller than the whole.
+  /// Returns whether the slot has only instances of a card, which are far smaller than the whole card.
   [[nodiscard]] bool is_slice(const Slot& slot) const {
     return std::ranges::all_of(slot.gpus, [&](std::size_t gpu) { return gpus[gpu].is_instance(); });
   }
@@ -142,20 +144,20 @@ struct Inventory {
     return std::ranges::any_of(selection,
                                [&](std::size_t gpu) { return !settings.health.probe_of(gpus[gpu]).empty(); });
   }
-  /// "slot1 (0000:0c:00.0)", or several such.
+  /// Describes the GPUs slot by slot, as in "slot1 (0000:0c:00.0)".
   [[nodiscard]] std::string describe(const Selection& selection) const;
 };
 
-/// The inventory as containers have it, without the slots for virtual machines.
+/// Returns the inventory as containers see it, without the slots for virtual machines.
 Inventory without_vfio(Inventory inventory);
 
-/// How many partitions of this card the inventory has today.
+/// Returns how many partitions of this card the inventory has, without the missing ones.
 unsigned partitions_of(const Inventory& inventory, const GpuId& card);
 
-/// These GPUs, and after them the others in their IOMMU groups that are bound to vfio-pci.
+/// Returns the selection, followed by the other GPUs in its IOMMU groups that are bound to vfio-pci.
 Selection with_groups(const std::vector<Gpu>& gpus, Selection selection);
 
-/// The GPUs that an address, with or without a partition, or a UUID names.
+/// Returns the GPUs that `name` stands for. The name is a UUID, or an address with or without a partition.
 Selection gpus_named(const std::vector<Gpu>& gpus, std::string_view name);
 
 inline const char* isolation_name(Isolation isolation) {

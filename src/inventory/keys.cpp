@@ -18,18 +18,23 @@ Key key(std::string_view name, const char* stored, CpuSet& cpus, KeyRule rule) {
       [&cpus](const Json& json) { cpus = json.is_null() ? CpuSet{} : parse_cpus(json.get<std::string>()).value(); }};
 }
 
-/// One command, or an object with one for each vendor.
+/// Binds the key for the probe, whose value is one command, or an object with a command for each vendor.
 Key probe_key(std::string_view name, const char* stored, HealthSettings& health) {
   return {name,
           stored,
           {KeyType::probe},
           [&health] { return health.vendor_probes.empty() ? Json(health.probe) : Json(health.vendor_probes); },
           [&health](const Json& json) {
-            json.is_object() ? void(json.get_to(health.vendor_probes)) : void(json.get_to(health.probe));
+            if (json.is_object()) {
+              json.get_to(health.vendor_probes);
+            } else {
+              json.get_to(health.probe);
+            }
           }};
 }
 
-/// An enum or a bool, whose values have these names in order. Format 1 stores a bool as it is.
+/// Binds a key to an enum or a bool whose values have these names, in order. An inventory of format 1 has a JSON
+/// boolean in the place of a bool's name.
 template <typename Value>
 Key one_of(std::string_view name, const char* stored, Value& value, const Strings& names) {
   return {name,
@@ -94,6 +99,7 @@ Keys keys_of(Slot& slot) {
 Keys changed_keys_of(Slot& slot) {
   static Slot plain;
   static const std::vector<Json> defaults = mapped(keys_of(plain), [](const Key& each) { return each.get(); });
+  // `without` visits each key once and in order, so `usual` keeps step with the keys.
   const Json* usual = defaults.data();
   return without(keys_of(slot), [&](const Key& each) { return each.get() == *usual++; });
 }
@@ -120,9 +126,8 @@ std::string value_text(const Key& key) {
                          }),
                   ", ");
     default:
-      return value.is_array()    ? join(value, key.rule.type == KeyType::counted ? ", " : " ")
-             : value.is_string() ? value.get<std::string>()
-                                 : value.dump();
+      if (value.is_array()) return join(value, key.rule.type == KeyType::counted ? ", " : " ");
+      return value.is_string() ? value.get<std::string>() : value.dump();
   }
 }
 

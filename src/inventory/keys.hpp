@@ -31,13 +31,14 @@ struct KeyRule {
   KeyType type;
   Strings choices;
   unsigned most = 0;         ///< for a count
-  bool may_be_none = false;  ///< "none" then stands for no limit, which is stored as null
+  bool may_be_none = false;  ///< the value may be "none", which stands for no limit and is stored as null
 };
 
-/// It refers to a member of the object that it was made from, and passes that member's value in the stored form.
+/// A key that is bound to a member of the object given to keys_of, which must outlive the key. `get` and `set` pass
+/// that member's value in the form in which the inventory stores it.
 struct Key {
-  std::string_view name;  ///< in config.yaml, after its section and a dot
-  const char* stored;     ///< in the inventory
+  std::string_view name;  ///< the name in config.yaml, as "section.key" if the key is in a section
+  const char* stored;     ///< the name in the stored inventory
   KeyRule rule;
   std::function<Json()> get;
   std::function<void(const Json&)> set;
@@ -45,12 +46,12 @@ struct Key {
 using Keys = std::vector<Key>;
 
 Keys keys_of(Settings& settings);
-/// Those that a slot has in common with `defaults`.
+/// Returns the keys that a slot has in common with `defaults`.
 Keys keys_of(Slot& slot);
-/// Those of them that do not have their defaults.
+/// Returns the slot's keys whose values differ from the built-in defaults.
 Keys changed_keys_of(Slot& slot);
 
-/// The key's value as people write it.
+/// Returns the key's value as people write it.
 std::string value_text(const Key& key);
 
 }  // namespace gpuslot

@@ -12,7 +12,7 @@ inline bool is_cdi_device_name(std::string_view name) {
          is_made_of(name.substr(name.size() - 1), "");
 }
 
-/// "vendor.com/gpu". A part of one letter makes podman 4.3 crash.
+/// Returns whether `kind` has the form "vendor.com/gpu". A part of one letter is refused, as it makes podman 4.3 crash.
 inline bool is_cdi_kind(std::string_view kind, bool dots_in_class = false) {
   const auto is_part = [](const std::string& part, std::string_view others) {
     return part.size() > 1 && std::isalpha(static_cast<unsigned char>(part[0])) != 0 && is_cdi_device_name(part) &&

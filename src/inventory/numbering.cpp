@@ -1,11 +1,11 @@
-// A number, once given, stays with its card.
+// Recognises the cards from one `setup` to the next, so that a number, once given, stays with its card.
 
 #include "inventory/compile.hpp"
 
 namespace gpuslot {
 namespace {
 
-/// A whole card becomes partition 0 when it is split.
+/// Returns the GPU's partition. A whole card counts as partition 0, which it becomes when it is split.
 unsigned part(const Gpu& gpu) { return gpu.id.partition.value_or(0); }
 
 bool same_uuid(const Gpu& now, const Gpu& before) { return !now.uuid.empty() && now.uuid == before.uuid; }
@@ -14,9 +14,10 @@ bool same_address(const Gpu& now, const Gpu& before) { return now.id.same_card(b
 
 bool same_in_both(const Gpu& now, const Gpu& before) { return now.uuid == before.uuid && same_address(now, before); }
 
-/// A card that is asleep or not yet ready says less of itself, and must not drop out of its pools for that.
+/// Fills in from `before` what a card does not report now. A card that is asleep or not yet ready reports less, and
+/// must not drop out of its pools for that.
 void recall(Gpu& now, const Gpu& before) {
-  // Under vfio-pci a card tells none of this, and the configuration may name it by its UUID.
+  // Under vfio-pci a card reports no UUID, architecture or memory, and yet the configuration may name it by its UUID.
   if (now.vfio) {
     if (now.vendor != before.vendor) return;
     now.uuid = before.uuid;

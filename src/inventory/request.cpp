@@ -13,7 +13,7 @@ namespace {
 constexpr const char* npu_pool = "npu";
 constexpr const char* integrated_pool = "integrated";
 constexpr const char* vfio_pool = "vfio";
-/// Slots had these names before they were requests.
+/// The built-in pools whose names a slot may have too, so that a configuration with such a slot stays valid.
 constexpr std::array later_pools{npu_pool, integrated_pool, vfio_pool};
 
 struct Filter {
@@ -52,7 +52,8 @@ Strings pool_names(const Inventory& inventory) {
   return mapped(inventory.pools, [](const NamedPool& pool) { return pool.name; });
 }
 
-/// For a message: why the GPUs that gpuslot does not serve are no slots.
+/// Returns the end of a message that says why a GPU which gpuslot does not serve is not a slot, or "" if there is no
+/// such GPU.
 std::string unserved(const Inventory& inventory) {
   const auto found = std::ranges::find_if(inventory.gpus, [](const Gpu& gpu) { return gpu.problem && !gpu.missing; });
   return found == inventory.gpus.end() ? "" : fmt::format("; {} is none, as {}", found->id.str(), found->problem->what);
@@ -90,7 +91,8 @@ void add_pool(Demand& demand, const Inventory& inventory, const PoolName& name, 
   }
 }
 
-/// A slot may be called "npu" or "integrated-1", and the name is then the slot's.
+/// Returns the pool that a request names, or nullopt. A slot may be called "npu" or "integrated-1", and the name then
+/// means the slot.
 std::optional<PoolName> pool_named(const Inventory& inventory, const std::string& request) {
   if (std::ranges::find(inventory.slots, request, &Slot::name) != inventory.slots.end()) return std::nullopt;
   return PoolName::parse(request, pool_names(inventory));
@@ -227,7 +229,7 @@ Selection named_gpus(const Inventory& inventory, const Strings& names) {
       throw Error(quote(name) + " names no particular slot. See: gpuslot list", Exit::usage);
   }
   const bool has_all = std::ranges::any_of(names, [](const std::string& name) { return lower(name) == "all"; });
-  // To the operator, `all` has the slots for virtual machines too.
+  // For the operator's commands, `all` includes the slots for virtual machines.
   return has_all && !inventory.slots.empty() ? inventory.offered() : resolve(inventory, names).gpus;
 }
 
@@ -251,8 +253,8 @@ Strings offered_requests(const Inventory& inventory) {
   for (const auto& name : configured) add_once(pools, name);
   for (const auto& counted : inventory.settings.counted) {
     add_once(pools, counted);
-    for (const auto& name : counted.starts_with("any-") ? configured : Strings{})
-      add_once(pools, name + counted.substr(3));
+    if (!counted.starts_with("any-")) continue;
+    for (const auto& name : configured) add_once(pools, name + counted.substr(3));
   }
   for (const auto& name : pools) {
     const auto pool = PoolName::parse(name, configured);

@@ -88,7 +88,8 @@ void read_keys(const Json& json, const Keys& keys) {
   }
 }
 
-/// Without the keys that have their defaults, as the hook parses every slot at each start.
+/// Returns a slot's stored form. Keys that have their defaults are left out, since the hook parses every slot at each
+/// container's start.
 Json slot_json(Slot slot) {
   Json json{{"name", slot.name}, {"gpus", slot.gpus}};
   for (const Key& key : changed_keys_of(slot)) json[key.stored] = key.get();
@@ -127,7 +128,8 @@ Inventory parse_inventory(std::string_view text) {
     read_keys(json.at("settings"), keys_of(inventory.settings));
     const auto slot = [&](const Json& each) { return read_slot(each, inventory.gpus.size()); };
     inventory.slots = mapped(json.at("slots"), slot);
-    for (const Json& each : member(json, "vfio_slots")) inventory.slots.push_back(slot(each));  // of format 1
+    // Format 1 has the slots for virtual machines in a list of their own.
+    for (const Json& each : member(json, "vfio_slots")) inventory.slots.push_back(slot(each));
     inventory.pools = json.value("pools", inventory.pools);
     return inventory;
   } catch (const std::exception& error) {

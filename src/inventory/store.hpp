@@ -9,14 +9,15 @@ namespace gpuslot {
 
 std::string inventory_text(const Inventory& inventory);
 Inventory parse_inventory(std::string_view text);
-/// The one that `setup` stored.
+/// Reads the inventory that `setup` stored. Throws if there is none, or if it is damaged.
 Inventory load_inventory();
 
-/// The same for a caller that can do without. Returns nullopt if there is none, or it is damaged, which is noted.
+/// Reads the stored inventory for a caller that can do without. Returns nullopt if there is none, or if it is damaged.
+/// Damage is noted as a failure.
 std::optional<Inventory> load_inventory_if_any();
 
 struct StoredInventory {
-  FileVersion version;  ///< from before it was read
+  FileVersion version;  ///< the file's version from before the inventory was read
   Inventory inventory;
 };
 inline StoredInventory load_stored_inventory() { return {version_of(paths::inventory), load_inventory()}; }

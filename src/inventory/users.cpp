@@ -23,7 +23,7 @@ bool add_group(const std::string& name, std::set<unsigned>& uids) {
   Strings members;
   for (char** member = found->gr_mem; *member != nullptr; ++member) members.emplace_back(*member);
   for (const auto& member : members) add_user(member, uids);
-  // A group does not list those whose first group it is.
+  // A group's list of members leaves out the users whose primary group it is.
   setpwent();
   while (const passwd* user = getpwent()) {
     if (user->pw_gid == id) uids.insert(user->pw_uid);
@@ -37,9 +37,10 @@ bool add_group(const std::string& name, std::set<unsigned>& uids) {
 std::vector<unsigned> find_uids(const Strings& users, Strings& warnings) {
   std::set<unsigned> uids;
   for (const auto& name : users) {
-    if (name.starts_with('@') ? add_group(name.substr(1), uids) : add_user(name, uids)) continue;
-    add_once(warnings,
-             fmt::format("{} in 'users' is no {} of this host", quote(name), name.starts_with('@') ? "group" : "user"));
+    const bool is_group = name.starts_with('@');
+    const bool is_known = is_group ? add_group(name.substr(1), uids) : add_user(name, uids);
+    if (is_known) continue;
+    add_once(warnings, fmt::format("{} in 'users' is no {} of this host", quote(name), is_group ? "group" : "user"));
   }
   return {uids.begin(), uids.end()};
 }

@@ -6,7 +6,8 @@
 namespace gpuslot {
 namespace {
 
-/// None where no job can have this slot outside a container.
+/// Returns the slot's selector variables, or none if they cannot be worked out, as where no job can have the slot
+/// outside a container.
 Environment selectors_or_none(const Inventory& inventory, const Slot& slot, Reach reach) {
   return attempt("work out a slot's variables", [&] { return selector_variables(inventory, slot.gpus, reach); })
       .value_or(Environment{});
@@ -21,11 +22,11 @@ void warn_of_env(const Inventory& inventory, Strings& warnings) {
       const bool inside = in_container[name].has_value();
       const bool outside = on_host[name].has_value();
       if (!value || (!inside && !outside)) continue;
+      const char* where = "";
+      if (inside != outside) where = inside ? " in a container" : " outside a container";
       add_once(warnings,
                fmt::format("{} in 'env' has no effect{}, as gpuslot sets it to match the lease; see 'selectors'", name,
-                           inside == outside ? ""
-                           : inside          ? " in a container"
-                                             : " outside a container"));
+                           where));
     }
   }
 }
