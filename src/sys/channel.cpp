@@ -81,21 +81,21 @@ void close_all_but(std::vector<int> kept) {
 Forked fork_child(const std::function<int(Channel&)>& body, const Fd& cgroup) {
   std::array<int, 2> ends{};
   check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
-  Channel parents{Fd(ends[0])};
-  Channel childs{Fd(ends[1])};
-  // Moving a process into a cgroup later would take the kernel a grace period.
+  Channel parent_end{Fd(ends[0])};
+  Channel child_end{Fd(ends[1])};
+  // The child starts in its cgroup, because moving a process later makes the kernel wait for an RCU grace period.
   clone_args into{
       .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = static_cast<std::uint64_t>(cgroup.get())};
   const long pid = cgroup ? check(syscall(SYS_clone3, &into, sizeof into), "start a process in the job's cgroup")
                           : check(fork(), "fork");
-  if (pid != 0) return {static_cast<pid_t>(pid), std::move(parents)};
-  parents = Channel();
+  if (pid != 0) return {static_cast<pid_t>(pid), std::move(parent_end)};
+  parent_end = Channel();
   try {
-    _exit(body(childs));
+    _exit(body(child_end));
   } catch (const Error& error) {
-    childs.send({{"thrown", error.cause()}, {"fix", error.fix()}, {"code", error.code()}});
+    child_end.send({{"thrown", error.cause()}, {"fix", error.fix()}, {"code", error.code()}});
   } catch (const std::exception& error) {
-    childs.send({{"thrown", error.what()}, {"fix", ""}, {"code", Exit::failed}});
+    child_end.send({{"thrown", error.what()}, {"fix", ""}, {"code", Exit::failed}});
   }
   _exit(1);
 }

@@ -17,7 +17,7 @@ nanoseconds read_clock(clockid_t clock) {
   return std::chrono::seconds(now.tv_sec) + nanoseconds(now.tv_nsec);
 }
 
-/// How far our time namespace is ahead of the host.
+/// Returns how far the boot clock of this process's time namespace is ahead of the host's.
 nanoseconds boottime_offset() {
   for (const auto& line : split(read_attribute("/proc/self/timens_offsets").value_or(""), '\n')) {
     Strings words = split(line, ' ');

@@ -4,15 +4,16 @@
 
 namespace gpuslot {
 
-/// Time since boot, for deadlines: setting the clock does not move it, and it is the same in every time namespace.
+/// Returns the time since boot, which deadlines are measured in. Setting the clock does not move this time, and it is
+/// the same in every time namespace.
 Duration uptime();
 std::chrono::microseconds exact_uptime();
-/// Time since boot, without the time for which the host was suspended.
+/// Returns the time since boot, without the time for which the host was suspended.
 Duration time_awake();
-/// Time since 1970, for people.
+/// Returns the time since 1970, for times that are shown to people.
 Duration unix_time();
 
-/// The milliseconds from now to a deadline, as poll takes them: -1 for no deadline.
+/// Returns the milliseconds from now until `deadline`, an uptime, as poll takes them: -1 if there is no deadline.
 int poll_timeout(std::optional<Duration> deadline);
 
 }  // namespace gpuslot

@@ -35,7 +35,7 @@ int obey_orders(const Channel& parent, const Strings& command, const std::functi
     std::vector<char*> words;
     for (std::size_t at = 1; at < order->size(); at = order->find('\0', at) + 1) words.push_back(order->data() + at);
     if (order->front() == start_order) {
-      for (char* entry : words) putenv(entry);  // which removes a variable that is given with no value
+      for (char* entry : words) putenv(entry);  // putenv removes a variable whose entry has no "="
       if (before_start) before_start();
       execute(command);
     }
@@ -82,8 +82,10 @@ int program_error(const std::string& program) {
   };
   if (program.empty() || contains(program, '/')) return error_of(program);
   const char* path = std::getenv("PATH");
+  if (path == nullptr) path = "/bin:/usr/bin";
+  if (*path == '\0') path = ".";
   int error = ENOENT;
-  for (const auto& directory : split(path == nullptr ? "/bin:/usr/bin" : *path == '\0' ? "." : path, ':')) {
+  for (const auto& directory : split(path, ':')) {
     const int here = error_of(fmt::format("{}/{}", directory.empty() ? "." : directory, program));
     if (here == 0) return 0;
     if (here == EACCES) error = here;
@@ -105,7 +107,13 @@ std::string describe_status(int status) {
 }
 
 void change_environment(const Environment& changes) {
-  for (const auto& [name, value] : changes) value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
+  for (const auto& [name, value] : changes) {
+    if (value) {
+      setenv(name.c_str(), value->c_str(), 1);
+    } else {
+      unsetenv(name.c_str());
+    }
+  }
 }
 
 PendingCommand::PendingCommand(const Strings& command, const std::function<void()>& prepare, const Fd& cgroup,
@@ -141,24 +149,29 @@ Child::Child(const std::function<int(const Channel&)>& body)
 ChildResult Child::finish(Duration deadline) {
   ChildResult result;
   const Fd pidfd = open_pidfd(child_.pid);
-  // What it has started may keep the pipe open, so the end of the output is no sign. Ours stays open too.
+  // The pidfd tells when the child has ended. The end of the output cannot, because the child's own children may keep
+  // the pipe open, and so does this process.
   std::array<pollfd, 3> entries{
       {{pidfd.get(), POLLIN, 0}, {pipe_.reader.get(), POLLIN, 0}, {child_.channel.socket().get(), POLLIN, 0}}};
+  const pollfd& ended = entries[0];
+  const pollfd& output = entries[1];
+  pollfd& channel = entries[2];
   std::array<char, 65536> buffer;
+  // The loop runs until the deadline or, once the child has ended, until its last message has been read.
   do {
     poll(entries.data(), entries.size(), poll_timeout(deadline));
-    const ssize_t length = read(entries[1].fd, buffer.data(), buffer.size());
+    const ssize_t length = read(output.fd, buffer.data(), buffer.size());
     if (length > 0 && result.output.size() < mebibyte)
       result.output.append(buffer.data(), static_cast<std::size_t>(length));
     try {
-      const auto message = entries[2].revents != 0 ? child_.channel.receive() : std::nullopt;
+      const auto message = channel.revents != 0 ? child_.channel.receive() : std::nullopt;
       if (message) result.messages.push_back(*message);
-      if (!message && entries[2].revents != 0) entries[2].fd = -1;
+      if (!message && channel.revents != 0) channel.fd = -1;
     } catch (const Error& error) {
       result.error = error.what();
     }
-  } while (entries[0].revents != 0 ? entries[2].revents != 0 : uptime() < deadline);
-  if (entries[0].revents != 0) {
+  } while (ended.revents != 0 ? channel.revents != 0 : uptime() < deadline);
+  if (ended.revents != 0) {
     result.status = wait_for(child_.pid);
     return result;
   }

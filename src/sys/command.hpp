@@ -16,34 +16,36 @@ struct Pipe {
   Fd writer;
 };
 
-/// Replaces this process, searching PATH. If that fails it says why and exits as a shell would, with 126 or 127.
+/// Replaces this process with the command, searching PATH. On failure, prints the cause and exits as a shell would,
+/// with 126 or 127.
 [[noreturn]] void execute(const Strings& command);
-/// Runs a command to its end with our standard error, and returns its output if it succeeded.
+/// Runs a command to its end and returns its output, or nullopt if it failed. The command shares our standard error.
 std::optional<std::string> output_of(const Strings& command);
 
-/// The errno with which execvp would fail to find the program, or 0.
+/// Returns the errno with which execvp would fail to find the program, or 0 if execvp would find it.
 int program_error(const std::string& program);
 inline bool is_on_path(const std::string& program) { return program_error(program) == 0; }
 void change_environment(const Environment& changes);
 
 /// Waits for a child, and returns its status as waitpid gives it.
 int wait_for(pid_t child);
-/// The exit code that a shell reports for that status.
+/// Returns the exit code that a shell reports for a status from waitpid.
 int exit_code_in(int status);
 
-/// "exit status 3", "signal 9".
+/// Describes a status from waitpid, as in "exit status 3" or "signal 9".
 std::string describe_status(int status);
 
-/// A command that has its process but has not started, so that a lease can name it before it can touch a GPU.
-/// If it is never started, the process ends by itself.
+/// A command whose process exists but has not yet started the program, so that a lease can name the process before it
+/// can touch a GPU. If start() is never called, the process ends by itself.
 class PendingCommand {
  public:
-  /// `prepare` runs in the new process at once, and `before_start` last of all. That process starts in the cgroup with
-  /// this directory, if one is given.
+  /// Forks the process, which runs `prepare` at once and `before_start` just before it starts the program. If `cgroup`
+  /// is a cgroup's open directory, the process starts in that cgroup.
   PendingCommand(const Strings& command, const std::function<void()>& prepare, const Fd& cgroup = {},
                  const std::function<void()>& before_start = {});
   [[nodiscard]] pid_t pid() const { return child_.pid; }
-  /// access_error() of each node, as that process finds it. None if it has been killed.
+  /// Returns access_error() of each node, as the command's process finds it. The list is empty if that process has been
+  /// killed.
   [[nodiscard]] std::vector<int> access_errors(const Strings& nodes) const;
   void start(const Environment& changes) const;
 
@@ -54,16 +56,17 @@ class PendingCommand {
 struct ChildResult {
   std::string output;
   std::vector<Json> messages;
-  std::string error;          ///< what it threw
-  std::optional<int> status;  ///< as waitpid gives it; nothing if its time ran out
+  std::string error;          ///< the message of the exception that the function threw
+  std::optional<int> status;  ///< as waitpid gives it; nullopt if the child missed its deadline
 };
 
-/// A function that may hang or crash, such as one that calls a GPU's driver, in a process group of its own.
-/// It has no descriptor of ours. Its messages, and its standard output and error, are collected.
+/// Runs a function that may hang or crash, such as one that calls a GPU's driver, in a child with a process group of
+/// its own. The child keeps none of our descriptors. Its messages, standard output and standard error are collected.
 class Child {
  public:
   explicit Child(const std::function<int(const Channel&)>& body);
-  /// At the deadline, an uptime, its group is killed. One that is stuck in the kernel is left behind.
+  /// Waits for the child to end. At `deadline`, an uptime, kills the child's process group. A child that is stuck in
+  /// the kernel is left behind.
   ChildResult finish(Duration deadline);
 
  private:

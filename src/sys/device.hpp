@@ -16,7 +16,7 @@ struct DeviceNumber {
   auto operator<=>(const DeviceNumber&) const = default;
   [[nodiscard]] std::string str() const { return fmt::format("{}:{}", major, minor); }
 
-  /// "226:128".
+  /// Parses a text such as "226:128".
   static std::optional<DeviceNumber> parse(std::string_view text) {
     const std::size_t colon = text.find(':');
     const auto major = parse_number<unsigned>(text.substr(0, colon));
@@ -26,13 +26,13 @@ struct DeviceNumber {
   }
 };
 
-/// A character device under /dev. It has the same path in a container, as runtimes look for it by that name.
+/// A character device under /dev. A node has the same path in a container, because runtimes look for it by that name.
 struct Node {
   std::string path;
   DeviceNumber number;
 
   bool operator==(const Node&) const = default;
-  /// "/dev/dri/card1 226:1".
+  /// Returns a text such as "/dev/dri/card1 226:1".
   [[nodiscard]] std::string str() const { return fmt::format("{} {}", path, number.str()); }
 
   static std::optional<Node> parse(std::string_view text) {

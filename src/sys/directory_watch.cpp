@@ -16,7 +16,7 @@ DirectoryWatch::DirectoryWatch(const Strings& directories, std::uint32_t events)
 }
 
 void DirectoryWatch::wait_until(Duration deadline) const {
-  // A user has only 128 inotify instances by default.
+  // A user has only 128 inotify instances by default. Without one, the wait is cut short so that the caller polls.
   constexpr Duration without_inotify(200);
   pollfd entry{inotify_.get(), POLLIN, 0};
   poll(&entry, 1, poll_timeout(inotify_ ? deadline : std::min(deadline, uptime() + without_inotify)));

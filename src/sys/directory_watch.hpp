@@ -8,12 +8,12 @@
 
 namespace gpuslot {
 
-/// For a command that follows the files in some directories.
+/// Lets a command sleep until the files in some directories change.
 class DirectoryWatch {
  public:
-  /// `events` are those of inotify(7).
+  /// `events` is a mask of the events in inotify(7).
   DirectoryWatch(const Strings& directories, std::uint32_t events);
-  /// Returns once one of those has happened since the last call, and at this uptime at the latest.
+  /// Returns once a watched event has happened since the last call, and at `deadline`, an uptime, at the latest.
   void wait_until(Duration deadline) const;
 
  private:

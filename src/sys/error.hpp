@@ -1,4 +1,5 @@
-// Errors are lower case and name the operation and the quoted path. One that a user can fix has the next step too.
+// An error's message is in lower case, and names the operation and the quoted path. An error that a user can fix also
+// gives the next step.
 #pragma once
 
 #include <cerrno>
@@ -27,7 +28,7 @@ class Error : public std::runtime_error {
   Exit code_;
 };
 
-/// "open 'x': No such file or directory".
+/// Returns a message such as "open 'x': No such file or directory".
 std::string errno_text(std::string_view operation, std::string_view subject = {}, int number = errno);
 [[noreturn]] inline void fail_errno(std::string_view operation, std::string_view subject = {}, int number = errno) {
   throw Error(errno_text(operation, subject, number));
@@ -42,12 +43,13 @@ Result check(Result result, std::string_view operation, std::string_view subject
 
 Exit exit_code_of(const std::exception& error);
 
-/// Reports the failure of a step that the caller can do without. The service logs each. A command shows them only
-/// under GPUSLOT_DEBUG, since its standard error is also its job's.
+/// Reports the failure of a step that the caller can do without. The service logs such failures. A command shows them
+/// only under GPUSLOT_DEBUG, since the command shares its standard error with its job.
 void note_failure(std::string_view what, const std::exception& error) noexcept;
 
-/// Runs such a step. `what` says what it does, as in "read the idle memory".
-/// Returns the step's result, or nullopt if it failed. For a step with no result, returns whether it was done.
+/// Runs a step that the caller can do without, and passes a failure to note_failure. `what` says what the step does, as
+/// in "read the idle memory".
+/// Returns the step's result, or nullopt if it failed. For a step with no result, returns whether it succeeded.
 template <typename Step>
 auto attempt(std::string_view what, const Step& step) noexcept {
   if constexpr (std::is_void_v<decltype(step())>) {
@@ -67,8 +69,8 @@ auto attempt(std::string_view what, const Step& step) noexcept {
   }
 }
 
-/// Works out what a request would get. Returns nullopt if the answer is that it cannot be met on this host.
-/// Any other error is passed on.
+/// Runs a step that works out what a request would get. Returns nullopt if the step finds that the request is malformed
+/// or can never be met on this host. Any other error is passed on.
 template <typename Step>
 auto if_possible(const Step& step) -> std::optional<decltype(step())> {
   try {

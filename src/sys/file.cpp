@@ -14,7 +14,7 @@
 namespace gpuslot {
 namespace {
 
-/// Reads until the end or just past the limit. On failure errno is set.
+/// Reads until the end of the file, or until just past `limit` bytes. On failure, returns nullopt and leaves errno set.
 std::optional<std::string> read_up_to(int file, std::size_t limit) {
   std::string text;
   std::array<char, 16384> buffer;
@@ -52,7 +52,7 @@ Strings in_order_of_name(Strings names) {
   return names;
 }
 
-/// Looks at the last part of an absent path that does exist.
+/// Throws if `path` is absent because it, or one of its parents, is a link to something that does not exist.
 void refuse_dangling_link(std::string path) {
   struct stat status {};
   while (lstat(path.c_str(), &status) < 0 && path != dirname(path)) path = dirname(path);
@@ -80,7 +80,7 @@ std::optional<uid_t> owner_of(const std::string& path) {
   return lstat(path.c_str(), &status) == 0 ? std::optional(status.st_uid) : std::nullopt;
 }
 
-// A device cgroup refuses even this question about a node that it hides.
+// A device cgroup makes even access(F_OK) fail, with EPERM, for a node that the cgroup denies.
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0 || errno == EPERM; }
 
 int access_error(const std::string& path) { return access(path.c_str(), R_OK | W_OK) < 0 ? errno : 0; }
@@ -165,7 +165,7 @@ void write_attribute(int directory, const std::string& name, std::string_view te
 Draft::Draft(std::string path, std::string_view text) : path_(std::move(path)) {
   if (const Fd old(open(path_.c_str(), O_RDONLY | O_CLOEXEC)); old && read_up_to(old.get(), text.size()) == text)
     return;
-  // Engines load every *.json and *.yaml in their directories, so a half-written file must have another ending.
+  // Container engines load every *.json and *.yaml in their directories, so a half-written file needs another ending.
   draft_ = fmt::format("{}.{:.8}.tmp", path_, random_id());
   const Fd file(check(open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644), "write", path_));
   try {
@@ -193,7 +193,8 @@ void replace_from_reserve(const std::string& path, std::string text, std::size_t
   const std::string reserve = path + ".reserve";
   if (const Fd old(open(path.c_str(), O_RDONLY | O_CLOEXEC)); !old || read_up_to(old.get(), text.size()) != text) {
     const Fd file = open_path(reserve, O_WRONLY | O_CREAT, 0644);
-    // To truncate what an interrupted writer has left would give its blocks away.
+    // An interrupted writer may have left a longer text in the reserve. Truncating the file would give its blocks away,
+    // so the new text is padded instead.
     text.resize(std::max(text.size(), static_cast<std::size_t>(stat_of(file).st_size)), ' ');
     write_all(file.get(), text, path);
     check(fchmod(file.get(), 0644), "chmod", path);
@@ -201,7 +202,7 @@ void replace_from_reserve(const std::string& path, std::string text, std::size_t
     check(rename(reserve.c_str(), path.c_str()), "replace", path);
     fsync(open_path(dirname(path), O_RDONLY | O_DIRECTORY).get());
   }
-  // If this fails, the next change needs free space.
+  // Set blocks aside for the next change. If that fails, the next change needs free space.
   for (const std::string& each : {reserve, path}) {
     const Fd file(open(each.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
     if (file && static_cast<std::size_t>(stat_of(file).st_blocks) * 512 < room)

@@ -14,7 +14,7 @@ namespace gpuslot {
 
 constexpr std::size_t mebibyte = 1 << 20;
 
-/// Throws on failure. Every descriptor is opened close-on-exec.
+/// Opens a file, always close-on-exec. Throws on failure.
 Fd open_at(int directory, const std::string& path, int flags, mode_t mode = 0);
 inline Fd open_path(const std::string& path, int flags, mode_t mode = 0) {
   return open_at(AT_FDCWD, path, flags, mode);
@@ -22,25 +22,28 @@ inline Fd open_path(const std::string& path, int flags, mode_t mode = 0) {
 struct stat stat_of(const Fd& file);
 std::optional<uid_t> owner_of(const std::string& path);
 bool exists(const std::string& path);
-/// The errno that opening it to read and write would give, or 0. A device cgroup gives EPERM. It wakes no device.
+/// Returns the errno that opening the path to read and write would give, or 0. A device cgroup gives EPERM. Nothing is
+/// opened, so no device is woken.
 int access_error(const std::string& path);
 std::optional<std::string> real_path(const std::string& path);
 std::string dirname(const std::string& path);
 std::string basename(const std::string& path);
 
-/// Reads to the end, and refuses more than `limit` bytes. `name` is for messages.
+/// Reads a file to its end, and throws if it has more than `limit` bytes. `name` stands for the file in error messages.
 std::string read_all(int file, std::string_view name, std::size_t limit);
-/// The file from `start` on, or its last `limit` bytes if that is less. For one that others can make as large as they
-/// like.
+/// Reads a file from offset `start` on, but at most its last `limit` bytes. This suits a file that others can make as
+/// large as they like.
 std::string read_end(const Fd& file, std::size_t start, std::size_t limit, std::string_view name);
 
-/// Nothing if the file does not exist. Any other failure throws, a link to a missing target among them.
+/// Reads a whole file. Returns nullopt if the file does not exist. Any other failure throws, and so does a link to a
+/// missing target.
 std::optional<std::string> read_file(const std::string& path, std::size_t limit);
-/// A procfs, sysfs or cgroup file, trimmed. Nothing on any failure, as these vanish while they are read.
+/// Reads a procfs, sysfs or cgroup file and trims the text. Returns nullopt on any failure, since such files can vanish
+/// while they are read.
 std::optional<std::string> read_attribute(const std::string& path, int directory = AT_FDCWD);
-/// The sorted names in a directory; none if it cannot be read.
+/// Returns the sorted names in a directory, or an empty list if the directory cannot be read.
 Strings list_directory(const std::string& path);
-/// The sorted names in an open directory. Throws on failure.
+/// Returns the sorted names in an open directory. Throws on failure.
 Strings list_directory(const Fd& directory);
 Strings list_unsorted(const Fd& directory);
 void for_each_name(const Fd& directory, const std::function<void(std::string_view)>& visit);
@@ -48,7 +51,8 @@ void for_each_name(const Fd& directory, const std::function<void(std::string_vie
 void write_all(int file, std::string_view text, std::string_view name);
 void write_attribute(int directory, const std::string& name, std::string_view text);
 
-/// The next text of a file, written beside it with mode 0644 and synced. Unless it is committed, it is removed again.
+/// The next text of a file, written to a temporary file beside it with mode 0644, and synced. The destructor removes a
+/// draft that was not committed.
 class Draft {
  public:
   Draft(std::string path, std::string_view text);
@@ -64,14 +68,14 @@ class Draft {
 };
 
 inline void replace_file(const std::string& path, std::string_view text) { Draft(path, text).commit(); }
-/// The same for a file that must be able to change on a full disk, as long as it stays within `room` bytes. The text
-/// goes into blocks that were set aside in PATH.reserve, and those of the file that it replaces make the next reserve.
-/// One writer at a time.
+/// Replaces a file as replace_file does, but also works on a full disk as long as the text stays within `room` bytes.
+/// The text goes into blocks that were set aside in PATH.reserve, and the replaced file's blocks become the next
+/// reserve. Only one process may write the file at a time.
 void replace_from_reserve(const std::string& path, std::string text, std::size_t room = std::size_t{32} << 10);
 /// Makes a directory and its parents, which get mode 0755 whatever the umask.
 void make_directories(const std::string& path);
 
-/// Changes whenever the file is replaced or written.
+/// A value that changes whenever a file is replaced or written.
 struct FileVersion {
   ino_t inode = 0;
   off_t size = 0;
@@ -81,10 +85,10 @@ struct FileVersion {
 };
 FileVersion version_of(const char* path);
 
-/// A path through which an open file can be opened again or linked.
+/// Returns a path through which an open file can be opened again or linked.
 inline std::string path_of(const Fd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
 
-/// 32 random hex digits.
+/// Returns 32 random hex digits.
 std::string random_id();
 
 }  // namespace gpuslot

@@ -21,7 +21,7 @@ std::string installed(const std::string& relative_to_us) {
 std::string own_program() {
   std::array<char, PATH_MAX> buffer{};
   check(readlink("/proc/self/exe", buffer.data(), buffer.size() - 1), "read", "/proc/self/exe");
-  // An upgrade may have replaced it since it started.
+  // The kernel appends " (deleted)" if an upgrade has replaced the program since it started.
   const std::string path = buffer.data();
   return path.substr(0, path.rfind(" (deleted)"));
 }

@@ -8,8 +8,9 @@ namespace gpuslot {
 
 namespace {
 
-/// The parser takes any depth, but copying and printing a value recurse, and an object takes time by the square of its
-/// keys. The parser's own callback would double its time.
+/// Throws if the text is past a limit on its values, its depth or an object's keys. The parser accepts any depth, but
+/// copying and printing a value recurse, and the time to parse an object grows with the square of its keys. Checking
+/// through the parser's own callback would double the time that parsing takes.
 void check_json_limits(std::string_view text, std::string_view source, std::size_t most_values) {
   std::size_t values = 0;
   std::array<int, 65> keys{};
@@ -18,23 +19,27 @@ void check_json_limits(std::string_view text, std::string_view source, std::size
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
     if (letter == '"') in_string = !in_string;
-    if (!in_string && (letter == ',' || letter == '[' || letter == '{') && ++values > most_values) {
+    const bool starts_value = !in_string && (letter == ',' || letter == '[' || letter == '{');
+    if (starts_value) ++values;
+    if (values > most_values) {
       throw Error(fmt::format("{} is past the limit of {} values", source, most_values));
     }
     if (in_string) {
       if (letter == '\\') ++at;
     } else if (letter == '[' || letter == '{') {
-      if (++depth == keys.size()) throw Error(fmt::format("{} is nested more than 64 levels deep", source));
+      ++depth;
+      if (depth == keys.size()) throw Error(fmt::format("{} is nested more than 64 levels deep", source));
       keys[depth] = 0;
     } else if ((letter == ']' || letter == '}') && depth > 0) {
       --depth;
-    } else if (letter == ':' && ++keys[depth] > 10000) {
-      throw Error(fmt::format("{} has an object past the limit of 10,000 keys", source));
+    } else if (letter == ':') {
+      ++keys[depth];
+      if (keys[depth] > 10000) throw Error(fmt::format("{} has an object past the limit of 10,000 keys", source));
     }
   }
 }
 
-/// The position of the quotation mark that ends the string which starts at `start`, or else the text's size.
+/// Returns the position of the quotation mark that ends the string at `start`, or the text's size if there is none.
 std::size_t end_of_string(std::string_view text, std::size_t start) {
   std::size_t at = start + 1;
   while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
@@ -54,9 +59,11 @@ std::string without_nested_object(std::string_view text, std::string_view key) {
       at = end_of_string(text, at);
       last_string = text.substr(first, at - first);
     } else if (letter == '{' || letter == '[') {
-      if (++depth == 3 && letter == '{' && last_string == key) start = at;
-    } else if ((letter == '}' || letter == ']') && --depth == 2 && start) {
-      return fmt::format("{}{}", text.substr(0, *start + 1), text.substr(at));
+      ++depth;
+      if (depth == 3 && letter == '{' && last_string == key) start = at;
+    } else if (letter == '}' || letter == ']') {
+      --depth;
+      if (depth == 2 && start) return fmt::format("{}{}", text.substr(0, *start + 1), text.substr(at));
     }
   }
   return std::string(text);

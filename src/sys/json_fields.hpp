@@ -1,4 +1,5 @@
-// nlohmann-json itself, and how our types become JSON. For sources only, as it is slow to compile.
+// Includes nlohmann-json, and converts gpuslot's types to and from JSON. The library is slow to compile, so only source
+// files include this header.
 #pragma once
 
 #include <chrono>
@@ -14,7 +15,8 @@ namespace nlohmann {
 template <typename Value>
 concept WholeNumber = std::is_enum_v<Value> ||(std::is_integral_v<Value> && !std::is_same_v<Value, bool>);
 
-/// An integer must be written as one and fit its type. The library would wrap it round, or cast it from any double.
+/// Reads an integer or an enum only from a JSON integer that fits the type. The library itself would wrap a large
+/// number round, and would cast any double.
 template <WholeNumber Value>
 struct adl_serializer<Value> {
   static void to_json(auto& json, Value value) { nlohmann::to_json(json, value); }
@@ -30,22 +32,30 @@ struct adl_serializer<Value> {
       }
       value = static_cast<Value>(*number);
     };
-    json.is_number_unsigned() ? take(json.get_ptr<const std::uint64_t*>()) : take(json.get_ptr<const std::int64_t*>());
+    if (json.is_number_unsigned()) {
+      take(json.get_ptr<const std::uint64_t*>());
+    } else {
+      take(json.get_ptr<const std::int64_t*>());
+    }
   }
 };
 
-/// Nothing is null.
+/// Stores nullopt as null.
 template <typename Value>
 struct adl_serializer<std::optional<Value>> {
   static void to_json(ordered_json& json, const std::optional<Value>& value) {
     json = value ? ordered_json(*value) : ordered_json();
   }
   static void from_json(const ordered_json& json, std::optional<Value>& value) {
-    json.is_null() ? value.reset() : void(value = json.get<Value>());
+    if (json.is_null()) {
+      value.reset();
+    } else {
+      value = json.get<Value>();
+    }
   }
 };
 
-/// A type that has a text of its own, such as a node or an address, is that string.
+/// Stores a type that has str() and parse(), such as a node or an address, as that string.
 template <typename Value>
 requires requires(Value value) { Value::parse(value.str()).has_value(); }
 struct adl_serializer<Value> {
@@ -58,7 +68,7 @@ struct adl_serializer<Value> {
   }
 };
 
-/// A time is its milliseconds, within bounds that no sum of a few can overflow.
+/// Stores a time as its milliseconds. Reading clamps the number, so that a sum of a few times cannot overflow.
 template <>
 struct adl_serializer<std::chrono::milliseconds> {
   static void to_json(ordered_json& json, std::chrono::milliseconds time) { json = time.count(); }
@@ -69,7 +79,8 @@ struct adl_serializer<std::chrono::milliseconds> {
 
 }  // namespace nlohmann
 
-/// A struct is an object of these fields. The library's own macro does not serve ordered_json.
+/// Defines to_json and from_json for a struct, as an object with the listed fields. The library's own macro does not
+/// work with ordered_json.
 #define GPUSLOT_JSON_FIELDS(Type, ...)                                                                                 \
   inline void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t) {                                            \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))                                           \
@@ -98,9 +109,9 @@ void read_if_there(const Json& object, const char* key, Value& value) {
 #define GPUSLOT_WRITE_FIELD(field) gpuslot::write_unless_blank(json, #field, value.field);
 #define GPUSLOT_READ_FIELD(field) gpuslot::read_if_there(json, #field, value.field);
 
-/// As GPUSLOT_JSON_FIELDS, but a field that is false, null or empty is left out, and one that is left out keeps its
-/// default. So a later release can add a field, and no default may be true or have content. `linkage` is `inline`, or
-/// nothing where a header declares the functions.
+/// Works as GPUSLOT_JSON_FIELDS does, but writing leaves out a field that is false, null or empty, and reading leaves
+/// an absent field at its default. So a later release can add a field, but no field's default may be true or have
+/// content. `linkage` is `inline`, or is left empty where a header declares the functions.
 #define GPUSLOT_SPARSE_JSON(linkage, Type, ...)                                                    \
   linkage void to_json(Json& json, const Type& value) {                                            \
     json = Json::object();                                                                         \

@@ -7,11 +7,11 @@
 
 namespace gpuslot {
 
-/// A call of a library's function that has failed.
+/// The failure of a call to a library's function.
 class LibraryError : public Error {
  public:
   LibraryError(const std::string& cause, std::optional<int> returned) : Error(cause), status(returned) {}
-  std::optional<int> status;  ///< nothing if the library has no such function
+  std::optional<int> status;  ///< what the function returned; nullopt if the library has no such function
 };
 
 /// Declares a function of a vendor's library, by the types of its parameters and its name.
@@ -20,20 +20,21 @@ struct LibraryFunction {
   const char* name;
 };
 
-/// A vendor's shared library, whose functions return 0 for success. It is never unloaded.
+/// A vendor's shared library, whose functions return 0 for success. A library is never unloaded.
 class Library {
  public:
-  /// The first of these that can be loaded.
+  /// Loads the first of the named libraries that can be loaded. Returns nullopt if none can.
   static std::optional<Library> load(const Strings& names);
 
-  /// Throws LibraryError if there is no such function, or it fails.
+  /// Calls a function. Throws LibraryError if the library lacks the function, or if the call fails.
   template <typename... Parameters>
   void call(LibraryFunction<Parameters...> declared, std::type_identity_t<Parameters>... arguments) const {
     const int status = function<int(Parameters...)>(declared.name)(arguments...);
     if (status != 0) throw LibraryError(fmt::format("{} gives error {}", declared.name, status), status);
   }
 
-  /// For a function that reports in another way. Throws LibraryError if there is none of that name.
+  /// Looks up a function, for one that does not report by returning 0 for success. Throws LibraryError if the library
+  /// lacks the function.
   template <typename Function>
   [[nodiscard]] Function* function(const char* name) const {
     return reinterpret_cast<Function*>(find(name));
@@ -46,7 +47,7 @@ class Library {
   void* handle_;
 };
 
-/// The paths of the shared libraries in this process, and of its loader.
+/// Returns the paths of the shared libraries in this process, and the path of its dynamic loader.
 Strings loaded_libraries();
 
 }  // namespace gpuslot

@@ -28,7 +28,7 @@ List without(List list, const Test& unwanted) {
   return list;
 }
 
-/// The value of an enum that has this name in the list of its values' names.
+/// Returns the enum value called `name`, or `otherwise` if there is none. `names` lists the values' names in order.
 template <typename Enum, typename Names, typename Name>
 Enum named(const Names& names, const Name& name, Enum otherwise) {
   const auto found = std::find(std::begin(names), std::end(names), name);

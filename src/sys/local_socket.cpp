@@ -11,7 +11,7 @@
 namespace gpuslot {
 namespace {
 
-/// Room for one descriptor. Its padding may have room for a second.
+/// A control buffer for one descriptor. Because of its padding, a peer may be able to fit in a second.
 struct alignas(cmsghdr) PassedDescriptor {
   std::array<char, CMSG_SPACE(sizeof(int))> bytes{};
 };
@@ -29,7 +29,8 @@ Fd connect_to(const char* path, Duration timeout) {
   const timeval time{timeout.count() / 1000, timeout.count() % 1000 * 1000};
   check(setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &time, sizeof time), "setsockopt");
   const sockaddr_un address = socket_address(path);
-  // With a timeout, the call fails with EINTR if the process is stopped or frozen meanwhile, even with no handler.
+  // On a socket with a timeout, connect fails with EINTR if the process is stopped or frozen during the call, even with
+  // no signal handler.
   const auto* peer = reinterpret_cast<const sockaddr*>(&address);
   return TEMP_FAILURE_RETRY(connect(connection.get(), peer, sizeof address)) == 0 ? std::move(connection) : Fd();
 }
@@ -56,7 +57,7 @@ bool send_packet(const Fd& socket, std::string_view text, const Fd& passed) {
 }
 
 std::optional<Packet> receive_packet(const Fd& socket, std::size_t limit) {
-  // A peer that closes with input unread makes one call fail with ECONNRESET. What it had sent can be read after that.
+  // A peer that closes with input unread makes one call fail with ECONNRESET. The next call reads what the peer sent.
   ssize_t size = 0;
   do {
     size = recv(socket.get(), nullptr, 0, MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC);

@@ -14,22 +14,23 @@ namespace gpuslot {
 
 sockaddr_un socket_address(std::string_view path);
 
-/// Returns no descriptor if nobody listens there, and errno then says why. Each write gives up after the timeout.
+/// Connects to the socket at `path`. Returns an empty Fd if nobody listens there, and errno then says why. Each write
+/// to the connection gives up after `timeout`.
 Fd connect_to(const char* path, Duration timeout);
 
-/// As send(2), but a peer that has gone causes no SIGPIPE.
+/// Calls send(2) so that a peer that has gone causes no SIGPIPE.
 ssize_t send_text(const Fd& socket, std::string_view text);
 
-/// Returns whether it was sent. If not, errno says why.
+/// Sends one packet, with the descriptor `passed` if there is one. Returns false on failure, and errno then says why.
 bool send_packet(const Fd& socket, std::string_view text, const Fd& passed = {});
 
 struct Packet {
   std::string text;  ///< empty once the peer has gone
   Fd passed;
-  bool is_cut = false;  ///< it was larger than the limit
+  bool is_cut = false;  ///< the packet was larger than the limit
 };
 
-/// Does not wait. Returns nullopt if no packet has come.
+/// Receives one packet of at most `limit` bytes, without waiting. Returns nullopt if no packet has come.
 std::optional<Packet> receive_packet(const Fd& socket, std::size_t limit);
 
 }  // namespace gpuslot

@@ -12,7 +12,8 @@
 namespace gpuslot {
 namespace {
 
-/// Locks have no timeout, so an alarm interrupts the call. The alarm repeats in case the first comes too early.
+/// Runs `call`, and interrupts it with an alarm after `timeout`, since flock has no timeout of its own. The alarm
+/// repeats in case the first one comes before the call has begun to wait.
 bool call_within(Duration timeout, const std::function<bool()>& call) {
   struct sigaction interrupt {};
   struct sigaction previous {};

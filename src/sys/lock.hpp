@@ -7,8 +7,9 @@
 
 namespace gpuslot {
 
-/// An exclusive flock on an open file, held until the end of the scope. Ctrl-Z takes effect only once it is released.
-/// SIGSTOP and a cgroup's freezer cannot be put off, so every attempt has a timeout. Check the result.
+/// An exclusive flock on an open file, held until the end of the scope. Ctrl-Z takes effect only once the lock is
+/// released. SIGSTOP and a cgroup's freezer cannot be put off and may stop a process that holds the lock, so every
+/// attempt to take the lock has a timeout. The caller must check whether it got the lock.
 class FileLock {
  public:
   FileLock(const Fd& file, Duration timeout);
@@ -24,7 +25,7 @@ class FileLock {
   bool held_;
 };
 
-/// Takes an exclusive flock that lasts until the file is closed. Returns false if it is not to be had in time.
+/// Takes an exclusive flock that lasts until the file is closed. Returns false if the lock cannot be had in time.
 bool lock_within(const Fd& file, Duration timeout);
 
 }  // namespace gpuslot

@@ -1,4 +1,4 @@
-// A file of its own, so that the hook is linked without it.
+// Looks up users' names through the name service. This is a file of its own so that the static hook can leave it out.
 #include <pwd.h>
 
 #include <map>
@@ -11,7 +11,9 @@ void use_name_service() {
   find_user_name = [](uid_t uid) {
     static std::map<uid_t, std::string> known;
     const auto [name, is_new] = known.try_emplace(uid, std::to_string(uid));
-    if (const passwd* entry = is_new ? getpwuid(uid) : nullptr) name->second = entry->pw_name;
+    if (is_new) {
+      if (const passwd* entry = getpwuid(uid)) name->second = entry->pw_name;
+    }
     return name->second;
   };
 }

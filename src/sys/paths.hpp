@@ -57,17 +57,19 @@ constexpr const char* ledger = "/var/lib/gpuslot/jobs.tsv";
 constexpr const char* old_history = "/var/lib/gpuslot/history.old.jsonl";
 
 constexpr const char* cgroups = "/sys/fs/cgroup";
-/// The name of a job's cgroup starts so.
+/// The prefix of the name of a job's cgroup.
 constexpr const char* job_cgroup = "gpuslot-job-";
 
-/// Inside a container: the variables that its /etc/profile.d/gpuslot.sh sources, relative to /dev.
+/// The file of variables in a container's /dev, which the container's /etc/profile.d/gpuslot.sh sources.
 constexpr const char* container_variables = "gpuslot.env";
 constexpr const char* container_profile = "/etc/profile.d/gpuslot.sh";
-/// Its source, among the installed data. Apptainer applies a CDI device but for its hooks, and so would have every GPU
-/// with no lease. It reads a mount as a list with commas, and stops, as neither part of this name is a file.
+/// The installed data file that is mounted at container_profile. Its odd name stops Apptainer, which applies a CDI
+/// device without its hooks and so would get every GPU with no lease. Apptainer reads a mount as a list with commas,
+/// and fails because neither part of this name is a file.
 constexpr const char* host_profile = "profile,Apptainer-needs-gpuslot-run.sh";
 
-/// The twin of a device node: /dev/dri/card1 has /run/gpuslot/twins/card1.
+/// Returns the path of a device node's twin: /dev/dri/card1 has /run/gpuslot/twins/card1. A twin has mode 0666, so that
+/// a rootless container can open it.
 inline std::string twin_of(const std::string& node) { return twins + node.substr(node.rfind('/')); }
 
 }  // namespace gpuslot::paths

@@ -30,7 +30,7 @@ struct Stat {
 
 std::optional<Stat> read_stat(pid_t pid, std::string_view file = "stat") {
   const std::string text = read_proc(pid, file).value_or("");
-  const std::size_t name_end = text.rfind(") ");  // the name may hold anything
+  const std::size_t name_end = text.rfind(") ");  // the process's name may itself contain ") "
   if (name_end == std::string::npos) return std::nullopt;
   std::array<std::string_view, 50> fields;
   std::string_view rest = std::string_view(text).substr(name_end + 2);
@@ -43,12 +43,12 @@ std::optional<Stat> read_stat(pid_t pid, std::string_view file = "stat") {
   constexpr std::uint64_t exiting_flag = 4;        // PF_EXITING
   constexpr std::uint64_t plain_fork_flag = 0x40;  // PF_FORKNOEXEC
   constexpr std::uint64_t kill_pending = 1U << (SIGKILL - 1);
-  return Stat{fields[0][0],
-              static_cast<pid_t>(number(1)),
-              number(19),
-              (number(6) & exiting_flag) != 0 || (number(28) & kill_pending) != 0,
-              static_cast<int>(number(49)),
-              (number(6) & plain_fork_flag) != 0};
+  return Stat{.state = fields[0][0],
+              .parent = static_cast<pid_t>(number(1)),
+              .start = number(19),
+              .exiting = (number(6) & exiting_flag) != 0 || (number(28) & kill_pending) != 0,
+              .exit_status = static_cast<int>(number(49)),
+              .is_plain_fork = (number(6) & plain_fork_flag) != 0};
 }
 
 std::uint64_t pidfs_id(const Fd& pidfd) {
@@ -68,8 +68,8 @@ std::vector<Stat> stats_of_threads(pid_t pid) {
   });
 }
 
-/// The folder in /proc that shows a process's descriptors and mappings. Once its main thread has called pthread_exit,
-/// only those of its other threads do.
+/// Returns the folder in /proc that shows a process's descriptors and mappings. Once the main thread has called
+/// pthread_exit, only the folders of the other threads show them.
 std::string folder_with_files(pid_t pid) {
   std::string own = fmt::format("/proc/{}", pid);
   if (!read_stat(pid).value_or(Stat{}).exiting) return own;
@@ -88,7 +88,7 @@ bool Process::has_ended() const { return is_readable(pidfd); }
 void Process::signal(int number) const { syscall(SYS_pidfd_send_signal, pidfd.get(), number, nullptr, 0); }
 
 Process process_behind(Fd pidfd) {
-  // The kind of file comes first, since the fdinfo of another kind could be made to say anything.
+  // The kind of file is checked first, since a sender could make the fdinfo of another kind say anything.
   std::array<char, 32> kind{};
   const bool is_pidfd =
       readlink(path_of(pidfd).c_str(), kind.data(), kind.size() - 1) > 0 &&
@@ -102,9 +102,9 @@ Process process_behind(Fd pidfd) {
 }
 
 bool is_process_of(pid_t pid, uid_t user) {
-  // Our own rights are for the kernel to judge. In a rootless hook's user namespace, /proc shows other ids.
+  // For our own user we ask the kernel, because /proc shows other ids in a rootless hook's user namespace.
   if (user == host_uid() && !is_real_root()) return kill(pid, 0) == 0;
-  // The kernel escapes a newline in the name, so no process can forge this line.
+  // The kernel escapes a newline in a process's name, so no process can forge the Uid line.
   bool theirs =
       user == 0 || read_proc(pid, "status").value_or("").find(fmt::format("\nUid:\t{}\t", user)) != std::string::npos;
   Fd space(theirs ? -1 : open(fmt::format("/proc/{}/ns/user", pid).c_str(), O_RDONLY | O_CLOEXEC));
@@ -117,7 +117,7 @@ bool is_process_of(pid_t pid, uid_t user) {
 }
 
 std::optional<Process> process_of_user(const ProcessId& id, uid_t user) {
-  // With a pid alone, or a start time that cannot be compared, the process may be a later one.
+  // If `id` has only a pid, or a start time that cannot be compared, a later process may have taken the pid.
   const bool is_exact = id.pidfs_id != 0 || (id.start != 0 && id.time_namespace == our_namespace("time"));
   Process process{id.pid, check_liveness(id).pidfd};
   if (!is_exact || !process.pidfd || id.pid == 1 || !is_process_of(id.pid, user) || process.has_ended())
@@ -153,7 +153,7 @@ Liveness check_liveness(const ProcessId& process) {
   if (process.pid_namespace != our_namespace("pid")) return {};
   Fd pidfd = open_pidfd(process.pid);
   if (!pidfd) {
-    // EINVAL, or ENOENT on newer kernels: the number now belongs to a thread, so not to the process.
+    // EINVAL, or ENOENT on newer kernels, means that the pid now belongs to a thread, so the process has ended.
     return {.alive = errno != ESRCH && errno != EINVAL && errno != ENOENT};
   }
   const std::uint64_t id = pidfs_id(pidfd);
@@ -276,7 +276,7 @@ const std::string& boot_id() {
 
 std::uint64_t our_namespace(std::string_view name) {
   static std::map<std::string, std::uint64_t> known;
-  // A process that has entered a user namespace since has another id there.
+  // A process may enter another user namespace, where it has another user id. So that namespace is cached by user id.
   const auto [id, is_new] = known.try_emplace(name == "user" ? std::to_string(geteuid()) : std::string(name));
   if (is_new) id->second = version_of(fmt::format("/proc/self/ns/{}", name).c_str()).inode;
   return id->second;

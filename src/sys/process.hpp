@@ -13,13 +13,13 @@
 
 namespace gpuslot {
 
-/// Throws if there is no such process.
+/// Returns the identity of the process that has this pid now. Throws if there is no such process.
 ProcessId identify(pid_t pid);
 
-/// Whichever process has this pid, now or later.
+/// Returns an identity that matches whichever process has this pid, now or later.
 ProcessId with_pid_alone(pid_t pid);
 
-/// The pidfd keeps naming it, even if its pid is used again.
+/// A process with a pidfd, which keeps naming that process even if its pid is used again.
 struct Process {
   pid_t pid = 0;
   Fd pidfd;
@@ -28,66 +28,79 @@ struct Process {
   void signal(int number) const;
 };
 
-/// The process behind a pidfd that another process has sent, whatever pid namespace that one is in.
-/// Throws if it is no pidfd, or the process has ended or is outside our pid namespace.
+/// Returns the process behind a pidfd that another process has sent, whatever pid namespace the sender is in. Throws if
+/// the descriptor is not a pidfd, or if its process has ended or is outside our pid namespace.
 Process process_behind(Fd pidfd);
 ProcessId identify(const Process& process);
 
-/// Whether this user could signal the process: it is theirs, or in a user namespace of theirs.
+/// Returns whether `user` could signal the process, because the process is the user's or is in a user namespace that
+/// the user owns.
 bool is_process_of(pid_t pid, uid_t user);
 
-/// Nothing unless it is surely that very process, and this user could signal it: it is theirs, or in a user namespace
-/// of theirs.
+/// Opens the process that `id` names. Returns nullopt unless the process is certainly that one, and not a later one
+/// with its pid, and is_process_of says that `user` could signal it.
 std::optional<Process> process_of_user(const ProcessId& id, uid_t user);
 
 struct Liveness {
-  bool alive = true;  ///< false only on proof
-  Fd pidfd;           ///< readable once it ends; none in another pid namespace, or if we have no descriptor left
+  bool alive = true;  ///< false only if the process is proved to have ended
+  /// Becomes readable once the process ends. Empty if the process is in another pid namespace, or if we have no
+  /// descriptor left.
+  Fd pidfd;
 };
 Liveness check_liveness(const ProcessId& process);
 inline bool is_alive(const ProcessId& process) { return check_liveness(process).alive; }
-/// False where nothing can be proved, as for a process in another pid namespace.
+/// Returns true only on proof that the process is alive. There is none for a process in another pid namespace.
 inline bool is_surely_alive(const ProcessId& process) { return static_cast<bool>(check_liveness(process).pidfd); }
 
-/// Whether it has ended, or each of its threads is exiting. A process that held much memory takes seconds to exit.
+/// Returns whether the process has ended, or each of its threads is exiting. A process that held much memory takes
+/// seconds to exit.
 bool is_ending(pid_t pid);
-/// Each of these is false where /proc does not show the process.
-bool is_stopped(pid_t pid);  ///< by a signal or a debugger
+
+// The next four functions return false if /proc does not show the process.
+
+/// Returns whether a signal or a debugger has stopped the process.
+bool is_stopped(pid_t pid);
+/// Returns whether the process's cgroup is frozen.
 bool is_frozen(pid_t pid);
-/// It has started no program since it was forked, as with a subshell.
+/// Returns whether the process has started no program since it was forked, as with a subshell.
 bool is_plain_fork(pid_t pid);
-/// It has been killed, but one of its threads is in a wait that no signal ends, as in a hung driver.
+/// Returns whether the process has been killed, but has a thread in a wait that no signal ends, as in a hung driver.
 bool is_stuck(pid_t pid);
-/// The status that waitpid would give for a process that has ended, until its parent has asked for that.
+
+/// Returns the status that waitpid would give for a process that has ended. Returns nullopt if the process is still
+/// running, or if its parent has already collected the status.
 std::optional<int> status_of_zombie(const ProcessId& process);
 
-/// Whether `pid`, as this process counts pids, is that process.
+/// Returns whether `pid`, a number in our own pid namespace, belongs to `process`.
 bool is_same_process(const ProcessId& process, pid_t pid);
 
 sigset_t signal_set(std::initializer_list<int> numbers);
 
 Fd open_pidfd(pid_t pid);
 std::optional<pid_t> parent_pid(pid_t pid);
-/// The process itself, then its ancestors as far as /proc shows them.
+/// Returns `pid`, followed by the process's ancestors as far as /proc shows them.
 std::vector<pid_t> lineage(pid_t pid);
 std::optional<std::string> read_proc(pid_t pid, std::string_view name);
 Strings command_line(pid_t pid);
-/// The value of the first of these options in a command line, or "".
+/// Returns the value of the first option in a command line that has one of these names, or "".
 std::string option_value(const Strings& arguments, std::initializer_list<std::string_view> names);
-/// A copy of one of its descriptors; none unless we may trace it.
+/// Returns a copy of the process's descriptor `number`, or an empty Fd if we may not trace the process.
 Fd descriptor_of(pid_t pid, int number);
-/// The variable's value when the process started, or "".
+/// Returns the value that an environment variable had when the process started, or "".
 std::string variable_of(pid_t pid, std::string_view name);
-/// Whether it has a descriptor of one of these files. Nothing where we may not look, as after `sudo` or `sg`.
+/// Returns whether the process has a descriptor of one of these files. Returns nullopt if we may not look, as after
+/// `sudo` or `sg`.
 std::optional<bool> has_descriptor(pid_t pid, const Strings& files);
-/// The same, or has one mapped. That takes a millisecond for each thousand mappings.
+/// Works as has_descriptor does, but also counts a file that the process has mapped. Reading the mappings takes a
+/// millisecond for each thousand.
 std::optional<bool> has_open(pid_t pid, const Strings& files);
-/// Whether the cgroup v2 with this path, or one below it, has that process; or any process.
+/// Returns whether the process is in the cgroup v2 with this path, or in one below it.
 bool is_in_cgroup(pid_t pid, const std::string& cgroup);
+/// Returns whether any process is in the cgroup v2 with this path, or in one below it.
 bool is_populated(const std::string& cgroup);
 const std::string& boot_id();
 
-/// The inode of "/proc/self/ns/NAME", as it was when first asked for.
+/// Returns the inode of /proc/self/ns/NAME, which identifies that namespace. The first answer is cached.
 std::uint64_t our_namespace(std::string_view name);
 
 }  // namespace gpuslot

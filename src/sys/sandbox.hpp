@@ -4,8 +4,8 @@
 
 namespace gpuslot {
 
-/// From here on this process may only make the named system calls, and those that it takes to allocate memory,
-/// throw, write and exit. Any other fails with EPERM. Names that this architecture lacks are skipped.
+/// Restricts this process to the named system calls, and those needed to allocate memory, throw, write and exit. Any
+/// other call then fails with EPERM. Names that this architecture lacks are skipped.
 void restrict_system_calls(std::initializer_list<const char*> allowed);
 
 }  // namespace gpuslot

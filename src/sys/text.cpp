@@ -13,7 +13,7 @@ bool steers_a_terminal(char32_t code) {
          (code >= 0x2066 && code <= 0x2069);
 }
 
-/// The length of the first character if it is valid UTF-8 and safe to show, else 0.
+/// Returns the length in bytes of the first character if it is valid UTF-8 and safe to show, and otherwise 0.
 std::size_t safe_character(std::string_view text) {
   const auto first = static_cast<unsigned char>(text[0]);
   if (first < 0x80) return steers_a_terminal(first) ? 0 : 1;

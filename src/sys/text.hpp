@@ -17,13 +17,13 @@ using Strings = std::vector<std::string>;
 /// Strips white space and NUL padding from both ends.
 std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
-/// The pieces between separators; an empty text has none.
+/// Returns the pieces between separators. An empty text has no pieces.
 Strings split(std::string_view text, char separator);
 /// Takes the last line off the text, and returns it without a newline.
 std::string_view take_last_line(std::string_view& text);
 std::string join(const Strings& pieces, std::string_view separator);
 
-/// The whole text as a number, or nothing.
+/// Parses the whole text as a number. Returns nullopt if it is not one, or does not fit the type.
 template <typename Number>
 std::optional<Number> parse_number(std::string_view text, int base = 10) {
   Number value{};
@@ -33,32 +33,33 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
   return value;
 }
 
-/// The number in a name such as "renderD128", if the name is exactly the prefix and digits.
+/// Returns the number in a name such as "renderD128", or nullopt unless the name is exactly `prefix` and digits.
 std::optional<unsigned> number_after(std::string_view prefix, std::string_view name);
 
-/// Whether the text has only ASCII letters, digits and characters from `others`.
+/// Returns whether the text has only ASCII letters, digits and characters from `others`.
 bool is_made_of(std::string_view text, std::string_view others);
 
-/// Whether it has only hex digits in lower case, as an id does.
+/// Returns whether the text has only lower-case hex digits, as an id does.
 inline bool is_hex(std::string_view text) {
   return text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-/// In single quotes, for a message.
+/// Puts the text in single quotes, for a message.
 std::string quote(std::string_view text);
-/// On one line, with control characters, direction overrides and invalid UTF-8 spelled out as \xNN.
+/// Returns the text on one line, with control characters, direction overrides and invalid UTF-8 spelled out as \xNN.
 std::string printable(std::string_view text);
-/// At most this many bytes of it, with "..." at the end if there was more. It cuts no character in two.
+/// Returns at most `longest` bytes of the text, followed by "..." if there was more. No character is cut in two.
 std::string shortened(std::string_view text, std::size_t longest);
-/// One word that a POSIX shell reads back as exactly this text.
+/// Quotes the text as one word that a POSIX shell reads back unchanged.
 std::string shell_word(std::string_view text);
 
-/// Stands for a user's name in a text of the service's, which must not wait for the name service.
+/// Returns a placeholder for a user's name, which with_user_names replaces later. The service puts these in its texts
+/// because it must not wait for the name service.
 inline std::string user_mark(unsigned uid) { return "\x01" + std::to_string(uid) + "\x01"; }
 
 using Variables = std::map<std::string, std::string>;
 
-/// Variables to set; one with no value is to be unset.
+/// Changes to environment variables. A variable with no value is to be unset.
 using Environment = std::map<std::string, std::optional<std::string>>;
 
 }  // namespace gpuslot

@@ -123,7 +123,8 @@ std::tm local_parts(Duration since_1970) {
   return parts;
 }
 
-/// A day is not always 24 hours long, so this counts by the calendar.
+/// Returns the local date `days_back` days before `now`. A day is not always 24 hours long, so this function counts by
+/// the calendar.
 std::string local_date(Duration now, int days_back) {
   std::tm parts = local_parts(now);
   parts.tm_mday -= days_back;
@@ -156,13 +157,14 @@ std::optional<Duration> parse_date(std::string_view text, Duration now) {
     if (end == nullptr || *end != '\0' || parts.tm_year < 70) continue;
     const int day = parts.tm_mday;
     const std::time_t seconds = is_utc ? timegm(&parts) : mktime(&parts);
-    if (parts.tm_mday == day) return std::chrono::seconds(seconds);  // or else it was such as February 30
+    // mktime and timegm move a date that does not exist, such as February 30, to another day.
+    if (parts.tm_mday == day) return std::chrono::seconds(seconds);
   }
   return std::nullopt;
 }
 
 std::string format_time(Duration since_1970) {
-  // Not gmtime, which loads the time zone first.
+  // This function avoids gmtime, which loads the time zone first.
   const auto day = std::chrono::floor<std::chrono::days>(since_1970);
   const std::chrono::year_month_day date{std::chrono::sys_days(day)};
   const std::chrono::hh_mm_ss time(since_1970 - day);

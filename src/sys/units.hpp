@@ -12,15 +12,16 @@ namespace gpuslot {
 using Duration = std::chrono::milliseconds;
 using CpuSet = std::set<unsigned>;
 
-/// "90s", "5 min", "1h30m", "1.5h"; a bare number is seconds. At most a year.
+/// Parses a duration of at most a year, such as "90s", "5 min", "1h30m" or "1.5h". A bare number is seconds.
 std::optional<Duration> parse_duration(std::string_view text);
 std::string format_duration(Duration duration);
 
-/// "32G", "32 GiB", "512mb": all in powers of 1024, as podman reads them. A bare number is bytes.
+/// Parses a size such as "32G", "32 GiB" or "512mb". Every unit is a power of 1024, as podman reads it. A bare number
+/// is bytes.
 std::optional<std::uint64_t> parse_size(std::string_view text);
 std::string format_size(std::uint64_t bytes);
 
-/// "0-15,32-47".
+/// Parses a list of CPUs such as "0-15,32-47".
 std::optional<CpuSet> parse_cpus(std::string_view text);
 std::string format_cpus(const CpuSet& cpus);
 
@@ -28,13 +29,14 @@ inline double in_seconds(Duration duration) { return std::chrono::duration<doubl
 inline Duration from_seconds(double seconds) {
   return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
 }
-/// "2026-01-31", "2026-01-31 08:00" or "2026-01-31T08:00:00Z", as time since 1970. It is local time unless it ends in
-/// Z. "today" and "yesterday" stand for their dates, and "08:00" alone is the last such time before `now`.
+/// Parses "2026-01-31", "2026-01-31 08:00" or "2026-01-31T08:00:00Z" into the time since 1970. The text is in local
+/// time unless it ends in Z. "today" and "yesterday" stand for their dates, and "08:00" alone is the last such time
+/// before `now`.
 std::optional<Duration> parse_date(std::string_view text, Duration now);
 
-/// "2026-01-31T08:00:00Z".
+/// Formats a time in UTC, as in "2026-01-31T08:00:00Z".
 std::string format_time(Duration since_1970);
-/// "2026-01-31 09:00:00", in the user's time zone.
+/// Formats a time in the user's time zone, as in "2026-01-31 09:00:00".
 std::string format_local_time(Duration since_1970);
 
 }  // namespace gpuslot

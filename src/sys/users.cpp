@@ -32,7 +32,7 @@ bool is_real_root() { return geteuid() == 0 && in_first_user_namespace(); }
 std::string local_user_name(uid_t uid) {
   std::string name = std::to_string(uid);
   if (FILE* file = std::fopen("/etc/passwd", "re")) {
-    std::rewind(file);  // or glibc asks the kernel for the position before each entry
+    std::rewind(file);  // without this, glibc asks the kernel for the file's position before each entry
     const passwd* entry = fgetpwent(file);
     while (entry != nullptr && entry->pw_uid != uid) entry = fgetpwent(file);
     if (entry != nullptr) name = entry->pw_name;
@@ -45,7 +45,8 @@ std::string (*find_user_name)(uid_t) = local_user_name;
 
 std::string with_user_names(std::string_view text) {
   std::string named;
-  bool is_mark = false;  // every second piece is, unless a job's name has that byte too
+  // Every second piece is the id in a mark, unless a job's name also contains the separating byte.
+  bool is_mark = false;
   for (const auto& piece : split(text, '\x01')) {
     const auto uid = is_mark ? parse_number<uid_t>(piece) : std::nullopt;
     named += uid ? user_name(*uid) : piece;

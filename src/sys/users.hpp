@@ -6,24 +6,27 @@
 
 namespace gpuslot {
 
-/// Our user id outside the user namespace that a rootless engine runs its hooks in.
+/// Returns our user id as it is outside the user namespace in which a rootless engine runs its hooks.
 uid_t host_uid();
-/// In any other, every user but ours has the same id.
+/// Returns whether this process is in the host's initial user namespace. In any other user namespace, every user but
+/// ours appears with the same id.
 bool in_first_user_namespace();
-/// Root on the host, not merely in a user namespace.
+/// Returns whether this process is root on the host, and not merely in a user namespace.
 bool is_real_root();
 
-/// The name in /etc/passwd, or the number. It never waits for a directory server.
+/// Returns the user's name in /etc/passwd, or else the id as text. Never waits for a directory server.
 std::string local_user_name(uid_t uid);
-/// The name to print: from the name service in a program that has called use_name_service, else the local one.
+/// Returns the name to print for a user. The name comes from the name service if the program has called
+/// use_name_service, and otherwise from local_user_name.
 std::string user_name(uid_t uid);
 
-/// Puts user_name in the place of each user_mark.
+/// Replaces each user_mark in the text with that user's name.
 std::string with_user_names(std::string_view text);
 
-/// Not for the hook, which is linked statically and so cannot load the name service's modules.
+/// Makes user_name ask the name service. The hook must not call this, because it is linked statically and so cannot
+/// load the name service's modules.
 void use_name_service();
-/// What user_name calls.
+/// The function through which user_name looks a name up.
 extern std::string (*find_user_name)(uid_t uid);
 
 }  // namespace gpuslot

@@ -29,12 +29,16 @@ void log_every_failure() { logs_every_failure = true; }
 
 void note_failure(std::string_view what, const std::exception& error) noexcept {
   const std::string line = fmt::format("could not {}: {}", what, error.what());
-  if (!logs_every_failure) return debug(line);
-  // A step that is tried again and again would otherwise fill the journal.
+  if (!logs_every_failure) {
+    debug(line);
+    return;
+  }
+  // Each line is logged at most once a minute, or a step that is tried again and again would fill the journal.
   static std::map<std::string, Duration> recent;
   const Duration now = uptime();
   std::erase_if(recent, [&](const auto& each) { return now > each.second + std::chrono::minutes(1); });
-  if (recent.emplace(line, now).second) warn(line);
+  const bool is_new = recent.emplace(line, now).second;
+  if (is_new) warn(line);
 }
 
 int report_errors(const std::function<int()>& body) {
@@ -47,7 +51,11 @@ int report_errors(const std::function<int()>& body) {
 }
 
 bool warn_on_error(const std::function<void()>& step) {
-  return report_errors([&] { return step(), 0; }) == 0;
+  const int code = report_errors([&] {
+    step();
+    return 0;
+  });
+  return code == 0;
 }
 
 int run_main(const std::function<int()>& body) {

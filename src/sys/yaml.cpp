@@ -11,22 +11,27 @@ namespace {
 void emit(YAML::Emitter& out, const Json& value) {
   if (value.is_object()) {
     out << YAML::BeginMap;
-    for (const auto& entry : value.items()) emit(out << YAML::Key << entry.key() << YAML::Value, entry.value());
+    for (const auto& entry : value.items()) {
+      out << YAML::Key << entry.key() << YAML::Value;
+      emit(out, entry.value());
+    }
     out << YAML::EndMap;
   } else if (value.is_array()) {
     out << YAML::BeginSeq;
     for (const Json& item : value) emit(out, item);
     out << YAML::EndSeq;
   } else if (value.is_string()) {
-    out << YAML::DoubleQuoted << value.get<std::string>();  // unquoted, 09:00.0 is a number in base 60
+    out << YAML::DoubleQuoted << value.get<std::string>();  // YAML reads an unquoted 09:00.0 as a base-60 number
   } else {
     out << value.dump();
   }
 }
 
-/// Aliases let a small file stand for a huge or endless tree, hence the limits.
+/// Converts a YAML node to JSON, counting the nodes in `values`. The limits are needed because aliases let a small file
+/// stand for a huge or endless tree.
 Json convert(const YAML::Node& node, int depth, std::size_t& values) {
-  if (depth > 32 || ++values > 1000000 || (node.IsMap() && node.size() > 10000))
+  ++values;
+  if (depth > 32 || values > 1000000 || (node.IsMap() && node.size() > 10000))
     throw Error("it is too deeply nested or too large");
   if (node.IsScalar()) return node.Scalar();
   if (node.IsNull()) return {};

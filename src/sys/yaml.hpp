@@ -5,7 +5,7 @@
 namespace gpuslot {
 
 std::string dump_yaml(const Json& value);
-/// Every scalar becomes a string. Throws an Error that gives the line.
+/// Parses YAML into JSON, in which every scalar becomes a string. Malformed text throws an Error that gives the line.
 Json parse_yaml(const std::string& text);
 
 }  // namespace gpuslot
