@@ -10,13 +10,13 @@ class Capture {
   explicit Capture(const HostFiles& from) : host(from) {}
 
   void file(const std::string& path);
-  /// Returns where the path leads.
+  /// Records the path as a link if it leads elsewhere. Returns where it leads, or nullopt if it does not exist.
   std::optional<std::string> link(const std::string& path);
-  /// A directory and all below it, but for the directories called `skipped`.
+  /// Copies a directory and everything below it, except for the directories called `skipped`.
   void tree(const std::string& directory, std::string_view skipped = "", int depth = 0);
-  /// What discovery reads in a card's directory.
+  /// Copies the files that discovery reads in a card's directory.
   void card(const std::string& directory);
-  /// An entry of a class in sysfs, with its card.
+  /// Copies an entry of a class in sysfs, and the card that the entry belongs to.
   void class_entry(const std::string& path);
 
   const HostFiles& host;

@@ -14,7 +14,7 @@ Discovered discover(const HostFiles& host) {
   for (const Vendor& vendor : vendors()) vendor.discover(host, found);
   discover_vfio(host, found);
   std::ranges::stable_sort(found.gpus, {}, &Gpu::id);
-  // One device with two render nodes would be two slots that share a GPU.
+  // A device with two render nodes would otherwise become two slots that share a GPU.
   for (std::size_t index = found.gpus.size(); index-- > 1;) {
     if (!found.gpus[index].id.overlaps(found.gpus[index - 1].id)) continue;
     found.warnings.push_back(found.gpus[index].id.str() + " is listed twice; using the first");

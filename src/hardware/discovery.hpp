@@ -9,7 +9,7 @@ namespace gpuslot {
 
 struct Discovered {
   std::vector<Gpu> gpus;  ///< in PCI order
-  Strings warnings;       ///< an odd file costs one GPU, never the others
+  Strings warnings;       ///< about odd files, each of which loses one GPU and never the others
 };
 
 /// Finds every GPU without opening a device or waking a card.

@@ -5,7 +5,7 @@
 namespace gpuslot {
 
 std::string driver_mismatch(const HostFiles& host, const DriverFiles& files) {
-  // Our own spec has left out what was absent then, so it is no help if the file has come back.
+  // gpuslot's own spec leaves out a file that was absent at `setup`, so the mismatch stands even if the file is back.
   if (!files.mismatch.empty()) return files.mismatch;
   for (const auto& path : files.needed) {
     if (!host.resolve(path)) return fmt::format("it names '{}', which does not exist", path);

@@ -6,7 +6,7 @@
 namespace gpuslot {
 namespace {
 
-/// Buffer allocators and virtual displays have render nodes too.
+/// Returns whether the device is a buffer allocator or a virtual display. Those have render nodes too.
 bool is_software(const std::string& directory) {
   const std::string name = basename(directory);
   return name == "vgem" || name == "vkms" || name.starts_with("evdi") ||
@@ -51,7 +51,7 @@ std::optional<double> read_scaled(const std::string& path, double divisor) {
 
 Gpu describe_card(const HostFiles& host, const std::string& directory) {
   Gpu gpu{.sysfs = directory};
-  // Older kernels hang virtio-gpu's nodes on a virtio device below the PCI one.
+  // Older kernels attach virtio-gpu's nodes to a virtio device below the PCI device.
   const bool below_pci = number_after("virtio", basename(directory)) && PciAddress::parse(basename(dirname(directory)));
   const std::string card = below_pci ? dirname(directory) : directory;
   gpu.id.pci = PciAddress::parse(basename(card));
@@ -59,7 +59,7 @@ Gpu describe_card(const HostFiles& host, const std::string& directory) {
   if (!gpu.id.pci) {
     gpu.id.platform = basename(card);
     gpu.model = driver;
-    gpu.kind = GpuKind::integrated;  // a part of the chip, with no slot or memory of its own
+    gpu.kind = GpuKind::integrated;  // a GPU off the PCI bus is part of the chip, with no memory of its own
     return gpu;
   }
   const std::uint64_t vendor_id = hex_attribute(host, card + "/vendor");
@@ -87,7 +87,8 @@ Discovered discover_drm(const HostFiles& host) {
     if (is_software(*directory)) continue;
     Gpu gpu = describe_card(host, *directory);
     gpu.render = render;
-    // Card and render numbers are out of step wherever there is a display-only device, so look beside the node.
+    // Card and render numbers are out of step on a host with a display-only device, so the card node is looked up in
+    // the render node's own device.
     for (const auto& sibling : host.list(*directory + "/drm")) {
       if (number_after("card", sibling)) gpu.card = class_node(host, drm_class, "/dev/dri/", sibling);
     }

@@ -15,7 +15,7 @@ std::optional<Variables> open_nodes(pid_t pid, std::string_view prefix) {
   const Fd directory(open(path.c_str(), O_PATH | O_CLOEXEC));
   Variables found;
   for (const auto& number : numbers) {
-    // Not stat: it would follow the link into whatever file system is behind it, which may hang.
+    // stat would follow the link into whatever file system is behind it, and that file system may hang.
     std::array<char, 64> target{};
     if (readlinkat(directory.get(), number.c_str(), target.data(), target.size() - 1) < 0) continue;
     if (std::string_view(target.data()).starts_with(prefix)) found[number] = target.data();
@@ -25,7 +25,8 @@ std::optional<Variables> open_nodes(pid_t pid, std::string_view prefix) {
 
 std::vector<DrmClient> find_drm_clients(const std::vector<Gpu>& gpus, const Selection& wanted) {
   std::vector<DrmClient> clients;
-  for (const auto& name : wanted.empty() ? Strings{} : list_directory("/proc")) {
+  if (wanted.empty()) return clients;
+  for (const auto& name : list_directory("/proc")) {
     const auto pid = parse_number<pid_t>(name);
     const auto open = pid ? open_nodes(*pid, "/dev/dri/") : std::nullopt;
     if (!open) continue;
@@ -34,7 +35,8 @@ std::vector<DrmClient> find_drm_clients(const std::vector<Gpu>& gpus, const Sele
       DrmClient client{index, *pid};
       for (const auto& [number, path] : *open) {
         const bool is_card = gpu.card && gpu.card->path == path;
-        if (!is_card && !(gpu.render && gpu.render->path == path)) continue;
+        const bool is_render = gpu.render && gpu.render->path == path;
+        if (!is_card && !is_render) continue;
         client.display_server = client.display_server || is_card;
         client.memory = std::max(client.memory, resident_vram(read_proc(*pid, "fdinfo/" + number).value_or("")));
       }
@@ -45,8 +47,9 @@ std::vector<DrmClient> find_drm_clients(const std::vector<Gpu>& gpus, const Sele
 }
 
 std::uint64_t drm_memory_of(const std::vector<pid_t>& pids, const Gpu& gpu) {
+  if (!gpu.render) return 0;
   std::map<std::string, std::uint64_t> by_client;
-  for (const pid_t pid : gpu.render ? pids : std::vector<pid_t>{}) {
+  for (const pid_t pid : pids) {
     for (const auto& [number, path] : open_nodes(pid, "/dev/dri/").value_or(Variables{})) {
       if (path != gpu.render->path) continue;
       const std::string fdinfo = read_proc(pid, "fdinfo/" + number).value_or("");

@@ -1,4 +1,4 @@
-// Who holds memory through a render node. Only their own entries in /proc show it.
+// Finds the processes that hold memory through a render node. Only each process's own entries in /proc show that.
 #pragma once
 
 #include "hardware/vendor.hpp"
@@ -9,23 +9,25 @@ struct DrmClient {
   std::size_t gpu = 0;
   pid_t pid = 0;
   std::uint64_t memory = 0;
-  bool display_server = false;  ///< it has the card node open
+  bool display_server = false;  ///< the process has the card node open
 };
 
-/// The paths that a process has open and that start so, by descriptor; nothing if we may not look.
+/// Returns the paths that a process has open and that start with `prefix`, keyed by descriptor number. Returns nullopt
+/// if we may not look.
 std::optional<Variables> open_nodes(pid_t pid, std::string_view prefix);
 
-/// The processes that hold memory on these GPUs, as far as we may see them.
-/// It reads every descriptor of every process, which takes a second on a busy host.
+/// Returns the processes that hold memory on the `wanted` GPUs, as far as we may see them. The search reads every
+/// descriptor of every process, which takes a second on a busy host.
 std::vector<DrmClient> find_drm_clients(const std::vector<Gpu>& gpus, const Selection& wanted);
 
-/// What these processes have on the GPU through its DRM nodes. A descriptor that several have counts once.
+/// Returns the bytes that these processes hold on the GPU through its render node. A descriptor that several processes
+/// share counts once.
 std::uint64_t drm_memory_of(const std::vector<pid_t>& pids, const Gpu& gpu);
 
-/// Whether we can see that it is not Xorg and has no card node open.
+/// Returns true only if we can see that the process is not Xorg and has no card node open.
 bool is_no_display_server(pid_t pid);
 
-/// The video memory in one descriptor's fdinfo.
+/// Returns the bytes of video memory that one descriptor's fdinfo reports.
 std::uint64_t resident_vram(std::string_view fdinfo);
 
 }  // namespace gpuslot

@@ -12,18 +12,18 @@ namespace gpuslot {
 class HostFiles {
  public:
   virtual ~HostFiles() = default;
-  /// Trimmed; nothing if it cannot be read.
+  /// Returns a file's trimmed text, or nullopt if the file cannot be read.
   [[nodiscard]] virtual std::optional<std::string> read(const std::string& path) const = 0;
-  /// Byte for byte; nothing if it does not exist. Any other failure throws.
+  /// Returns a file's exact bytes, or nullopt if the file does not exist. Any other failure throws.
   [[nodiscard]] virtual std::optional<std::string> read_whole(const std::string& path, std::size_t limit) const = 0;
   [[nodiscard]] virtual Strings list(const std::string& directory) const = 0;
-  /// With every link followed; nothing if it does not exist.
+  /// Returns the path with every link followed, or nullopt if the path does not exist.
   [[nodiscard]] virtual std::optional<std::string> resolve(const std::string& path) const = 0;
-  /// The number of a character device, which is not opened.
+  /// Returns the number of a character device, without opening the device.
   [[nodiscard]] virtual std::optional<DeviceNumber> device(const std::string& path) const = 0;
-  /// The inode of a link itself; 0 if it is not known. In sysfs, a link that is made again gets another.
+  /// Returns the inode of a link itself, or 0 if it is not known. In sysfs, a link that is made again gets a new inode.
   [[nodiscard]] virtual std::uint64_t link_inode(const std::string& /*path*/) const { return 0; }
-  /// The decimal number in a file; 0 if there is none.
+  /// Returns the decimal number in a file, or 0 if there is none.
   [[nodiscard]] std::uint64_t number(const std::string& path) const {
     return parse_number<std::uint64_t>(read(path).value_or("")).value_or(0);
   }

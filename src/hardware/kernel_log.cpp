@@ -14,7 +14,7 @@
 namespace gpuslot {
 namespace {
 
-/// From the PCI core and the DRM core, under any driver.
+/// The signs that the PCI core and the DRM core write, under any driver.
 constexpr std::array<KernelSign, 12> common_signs{{
     {"Unable to change power state from D3(cold|hot) to D0, device inaccessible"},
     {"can't change power state from D3(cold|hot) to D0 .config space inaccessible"},
@@ -30,16 +30,16 @@ constexpr std::array<KernelSign, 12> common_signs{{
     {"AER: [dD]evice recovery failed", KernelSign::bus_not_recovered},
 }};
 
-/// What drivers put before a message: "amdgpu 0000:09:00.0: amdgpu: ", "[drm] *ERROR* Tile0: GT0: ". A sign must follow
-/// that at once, since messages quote the names of processes, which a job chooses.
+/// Matches what drivers put before a message, such as "amdgpu 0000:09:00.0: amdgpu: " or "[drm] *ERROR* Tile0: GT0: ".
+/// A sign must follow this prefix at once, since messages quote the names of processes, and a job chooses those.
 constexpr const char* message_start =
     R"(^([a-z0-9_-]+ [^ ]+: )?([a-z]+: |\[drm(:[^ ]+( \[[a-z0-9_]+\])?)?\] |\*ERROR\* |(Tile|GT)[0-9]+: )*)";
 
 class Pattern {
  public:
   explicit Pattern(const KernelSign& sign) : meaning(sign.meaning) {
-    if (regcomp(&compiled_, fmt::format("{}({})", message_start, sign.pattern).c_str(), REG_EXTENDED | REG_NOSUB) !=
-        0) {
+    const std::string expression = fmt::format("{}({})", message_start, sign.pattern);
+    if (regcomp(&compiled_, expression.c_str(), REG_EXTENDED | REG_NOSUB) != 0) {
       throw Error(quote(sign.pattern) + " is no regular expression");
     }
   }
@@ -70,7 +70,7 @@ std::optional<KernelSign::Meaning> meaning_of(const KernelRecord& record, const 
 
 std::string device_name(const KernelRecord& record) { return record.device.substr(record.device.find(':') + 1); }
 
-/// Whether it comes from the PCI core's handling of errors.
+/// Returns whether the record comes from the PCI core's handling of errors.
 bool is_of_the_bus(const KernelRecord& record) {
   const std::size_t space = record.text.find(' ');
   if (!record.from_kernel || space == std::string::npos) return false;
@@ -97,7 +97,7 @@ std::vector<KernelRecord> parse_kernel_records(std::string_view text) {
     const auto number = parse_number<std::uint64_t>(fields[1]);
     const auto microseconds = parse_number<std::uint64_t>(fields[2]);
     in_record = semicolon != std::string::npos && priority && number && microseconds;
-    // Facility 0 is the kernel's, and it gives that to nothing that a program writes.
+    // A priority below 8 means facility 0, which the kernel never gives to a record that a program writes.
     if (in_record)
       records.push_back({*number, Duration(*microseconds / 1000), *priority < 8, line.substr(semicolon + 1)});
   }
@@ -108,7 +108,7 @@ bool is_about(const KernelRecord& record, const Gpu& gpu) {
   if (!record.from_kernel) return false;
   const std::string own = gpu.id.pci ? gpu.id.pci->str() : gpu.id.platform;
   if (record.device.empty()) {
-    // The DRM core names the device only in the text when it says that a driver has started.
+    // When the DRM core says that a driver has started, it names the device only in the message's text.
     if (record.text.starts_with("[drm] Initialized ")) return contains(split(record.text, ' '), own);
     const auto names_card = vendor_of(gpu).names_card;
     return names_card != nullptr && gpu.id.pci && names_card(record.text, *gpu.id.pci);
@@ -120,19 +120,25 @@ bool is_about(const KernelRecord& record, const Gpu& gpu) {
 CardNews read_news(std::span<const KernelRecord> records, const Gpu& gpu) {
   using enum KernelSign::Meaning;
   CardNews news;
-  // The PCI core tells each device below a bridge of an error, and then says on the bridge what came of it.
+  // The PCI core reports an error on each device below a bridge, and then reports the outcome on the bridge itself.
   bool awaits_bridge = false;
   bool has_lost_link = false;
   for (const KernelRecord& record : records) {
-    const bool is_its = is_about(record, gpu);
+    const bool is_about_card = is_about(record, gpu);
     const bool is_nameless = news.bus_trouble != nullptr && record.from_kernel && record.device.empty();
-    if (!is_its && !is_nameless && !(awaits_bridge && is_of_the_bus(record))) continue;
+    if (!is_about_card && !is_nameless && !(awaits_bridge && is_of_the_bus(record))) continue;
     const auto meaning = meaning_of(record, vendor_of(gpu));
-    if (!meaning || (!is_its && (is_nameless ? *meaning != driver_not_recovered : *meaning == bus_error))) continue;
+    if (!meaning) continue;
+    if (!is_about_card) {
+      // A record with no device counts only as a driver's failed recovery. Another device's bus error is its own.
+      const bool concerns_card = is_nameless ? *meaning == driver_not_recovered : *meaning != bus_error;
+      if (!concerns_card) continue;
+    }
     const bool is_final_fault = *meaning == final_fault || *meaning == driver_not_recovered;
     if (is_final_fault || contains(std::array{fault, bus_error, bus_not_recovered}, *meaning)) {
       if (news.fault == nullptr) news.fault = &record;
-      // The kernel says the same of an error that is not fatal, after which the card may well go on working.
+      // The kernel also reports a failed recovery for an error that is not fatal, after which the card may well go on
+      // working. So a failed recovery is final only if the link was reset.
       news.is_final = news.is_final || is_final_fault || (*meaning == bus_not_recovered && has_lost_link);
     }
     if (*meaning == cure) news = {.is_cured = true, .lacked_memory = news.lacked_memory};

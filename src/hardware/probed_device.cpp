@@ -39,7 +39,7 @@ void* map_probe_buffer(const ProbedDevice& device, std::uint64_t offset) {
 
 ProbeData random_probe_data() {
   ProbeData data(probe_buffer_size / sizeof(std::uint32_t));
-  // Not random_device, which would keep the program from running on a C library before 2.36.
+  // The seed is not from std::random_device, which would keep the program from running on glibc before 2.36.
   std::ranges::generate(data, std::mt19937(std::hash<std::string>()(random_id())));
   return data;
 }
@@ -88,7 +88,7 @@ void ProbedDevice::close_buffer(std::uint32_t handle) const {
 void ProbedDevice::write_buffer(std::uint64_t offset, const ProbeData& data) const {
   void* memory = map_probe_buffer(*this, offset);
   std::memcpy(memory, data.data(), probe_buffer_size);
-  // The processor holds back writes to a card's memory, to combine them.
+  // The processor holds back writes to a card's memory to combine them, so a memory barrier has to flush them.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   munmap(memory, probe_buffer_size);
 }

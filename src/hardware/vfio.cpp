@@ -24,7 +24,8 @@ std::optional<Node> group_node(const HostFiles& host, const std::string& address
   return group ? class_node(host, vfio_class, "/dev/vfio/", basename(*group)) : std::nullopt;
 }
 
-/// A kernel that is built without these nodes still has their directories, but with no number in them.
+/// Adds the device's nodes in /dev/vfio/devices. A kernel that is built without those nodes still has their sysfs
+/// directories, but with no device number in them.
 void add_device_nodes(const HostFiles& host, const std::string& address, std::vector<Node>& nodes) {
   const std::string directory = pci_directory(address) + "/vfio-dev";
   for (const auto& name : host.list(directory)) {
@@ -32,7 +33,8 @@ void add_device_nodes(const HostFiles& host, const std::string& address, std::ve
   }
 }
 
-/// The kernel opens a group only if no driver of the host's does DMA in it. Those of bridges do none.
+/// Returns what keeps the device's IOMMU group from being opened, if anything. The kernel opens a group only if no host
+/// driver does DMA in it. The drivers of bridges do no DMA.
 std::optional<Finding> find_group_problem(const HostFiles& host, const std::string& address) {
   for (const auto& member : host.list(pci_directory(address) + "/iommu_group/devices")) {
     const std::string driver = driver_of(host, member);
@@ -69,7 +71,8 @@ Gpu describe_vfio_card(const HostFiles& host, const PciAddress& address, const S
   return gpu;
 }
 
-/// We may not look at another user's descriptors, but QEMU's arguments name the card.
+/// Returns whether the process has the card open. We may not look at another user's descriptors, so for such a process
+/// the answer comes from QEMU's arguments, which name the card.
 bool has_card(pid_t pid, const Gpu& gpu) {
   const auto open = open_nodes(pid, "/dev/vfio/");
   if (!open) {
@@ -81,7 +84,7 @@ bool has_card(pid_t pid, const Gpu& gpu) {
     return !words.empty() && (basename(words[0]).starts_with("qemu") || basename(words[0]) == "kvm") &&
            std::ranges::any_of(words, names_card);
   }
-  // With iommufd, it has the device's own node and not the group's.
+  // With iommufd, the process has the device's own node open, and not the group's.
   Strings nodes = mapped(list_directory(gpu.sysfs + "/vfio-dev"),
                          [](const std::string& name) { return "/dev/vfio/devices/" + name; });
   nodes.push_back(gpu.compute.back().path);
@@ -107,7 +110,8 @@ void discover_vfio(const HostFiles& host, Discovered& found) {
 
 void capture_vfio(Capture& copy) {
   for (const auto& name : copy.host.list(vfio_driver)) {
-    const auto directory = PciAddress::parse(name) ? copy.link(fmt::format("{}/{}", vfio_driver, name)) : std::nullopt;
+    if (!PciAddress::parse(name)) continue;
+    const auto directory = copy.link(fmt::format("{}/{}", vfio_driver, name));
     if (!directory) continue;
     copy.card(*directory);
     for (const auto& device : copy.host.list(*directory + "/vfio-dev"))
@@ -122,16 +126,18 @@ void capture_vfio(Capture& copy) {
 }
 
 std::vector<GpuUse> find_vfio_use(const UseQuery& query) {
-  // vfio-pci enables a card only while it is open. The driver before it may have left it enabled, so that alone is no
-  // proof.
+  // vfio-pci enables a card only while the card is open, so a disabled card is not in use. An enabled card proves
+  // nothing, since the previous driver may have left it enabled.
   Selection enabled = without(query.wanted, [&](std::size_t index) {
     const Gpu& gpu = query.gpus[index];
     return !gpu.vfio || gpu.missing || read_attribute(gpu.sysfs + "/enable") == "0";
   });
   std::vector<GpuUse> uses;
-  for (const auto& name : enabled.empty() ? Strings{} : list_directory("/proc")) {
+  if (enabled.empty()) return uses;
+  for (const auto& name : list_directory("/proc")) {
     const auto pid = parse_number<pid_t>(name);
-    for (const std::size_t gpu : pid ? enabled : Selection{}) {
+    if (!pid) continue;
+    for (const std::size_t gpu : enabled) {
       if (has_card(*pid, query.gpus[gpu])) uses.push_back({gpu, *pid, "it in a virtual machine"});
     }
   }

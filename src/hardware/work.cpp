@@ -46,7 +46,7 @@ std::uint64_t engine_time(std::string_view fdinfo) {
 
 std::optional<ProcessCost> cost_of_process(pid_t pid) {
   const std::string text = read_proc(pid, "stat").value_or("");
-  const Strings fields = split(text.substr(text.rfind(')') + 1), ' ');  // the name may hold anything
+  const Strings fields = split(text.substr(text.rfind(')') + 1), ' ');  // the process's name may contain ")"
   if (fields.size() < 16) return std::nullopt;
   const auto sum_of = [&](std::size_t first, std::size_t count) {
     std::uint64_t sum = 0;
