@@ -1,5 +1,5 @@
-// gpuslot-probe GPU-ID: the built-in probe of one GPU. It exits with a ProbeOutcome, and prints the cause unless the
-// GPU has passed. Its caller fences it and times it.
+// gpuslot-probe GPU-ID runs the built-in probe on one GPU. The program exits with a ProbeOutcome, and prints the cause
+// unless the GPU has passed. The caller sets the fence and the time limit.
 #include <csignal>
 #include <cstdio>
 
@@ -26,7 +26,7 @@ Gpu find_gpu(const GpuId& id) {
   }
 }
 
-/// Every DRM and accel driver answers this.
+/// Asks the GPU's driver for its version, a query that every DRM and accel driver answers.
 ProbeOutcome query_driver(const Gpu& gpu) {
   const bool has_accel_node = !gpu.compute.empty() && basename(gpu.compute.back().path).starts_with("accel");
   if (!gpu.render && !has_accel_node)
@@ -45,7 +45,8 @@ ProbeOutcome probe_gpu(const Gpu& gpu) {
 
 int cause_output = STDERR_FILENO;
 
-/// A vendor's library may print a banner of twenty lines, which would bury the cause.
+/// Sends standard output and error to /dev/null, keeping a copy of standard error in cause_output. A vendor's library
+/// may print a banner of twenty lines, which would bury the cause.
 void silence_libraries() {
   if (is_debugging()) return;
   const Fd nothing(open("/dev/null", O_WRONLY | O_CLOEXEC));
@@ -55,7 +56,7 @@ void silence_libraries() {
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nothing.get(), stream);
 }
 
-/// A driver that cannot supply a page of a mapped buffer has no other way to say so.
+/// Handles SIGBUS, which is a driver's only way to say that it cannot supply a page of a mapped buffer.
 void report_bus_error(int /*signal*/) {
   constexpr std::string_view cause = "the card's memory cannot be reached (bus error)\n";
   [[maybe_unused]] const ssize_t written = write(cause_output, cause.data(), cause.size());
