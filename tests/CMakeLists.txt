@@ -41,6 +41,6 @@ add_executable(week bench/week.cpp)
 target_link_libraries(week PRIVATE policy)
 add_executable(open-timer bench/open_timer.cpp)
 add_executable(racer faults/racer.cpp)
-target_link_libraries(racer PRIVATE sys -static-pie)
+target_link_libraries(racer PRIVATE sys -static)
 
 add_subdirectory(hardware)

@@ -19,7 +19,7 @@ GPUS = ["-device", "virtio-gpu-pci,addr=5", "-device", "virtio-gpu-pci,addr=6"]
 
 def output_of(*words, **options):
     result = subprocess.run(words, capture_output=True, text=True, **options)
-    assert result.returncode == 0, (result.stdout + result.stderr)[-5000:]
+    assert result.returncode == 0, (result.stdout + result.stderr)[-3000:]
     return result.stdout
 
 
