@@ -34,8 +34,7 @@ std::optional<std::size_t> generations_between(const Lease& lease, const Candida
 }
 
 bool is_in_cgroup_of(const Lease& lease, const Candidate& process) {
-  if (!lease.cgroup.empty())
-    return (*process.cgroups + "/").find(fmt::format("0::{}/", lease.cgroup)) != std::string::npos;
+  if (!lease.cgroup.empty()) return lists_cgroup(*process.cgroups, lease.cgroup);
   // What `podman exec` starts is no descendant of the container's first process. On cgroup v1, only having the same
   // cgroups as that process ties it to the container.
   return lease.holder.kind == HolderKind::container &&

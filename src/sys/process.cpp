@@ -259,9 +259,13 @@ std::optional<bool> has_open(pid_t pid, const Strings& files) {
   });
 }
 
+bool lists_cgroup(std::string_view cgroups, std::string_view cgroup) {
+  // A user may name a cgroup of their own "0::", so only the start of a line counts. No name can have a newline.
+  return !cgroup.empty() && fmt::format("\n{}/", cgroups).find(fmt::format("\n0::{}/", cgroup)) != std::string::npos;
+}
+
 bool is_in_cgroup(pid_t pid, const std::string& cgroup) {
-  return !cgroup.empty() &&
-         (read_proc(pid, "cgroup").value_or("") + "/").find(fmt::format("0::{}/", cgroup)) != std::string::npos;
+  return !cgroup.empty() && lists_cgroup(read_proc(pid, "cgroup").value_or(""), cgroup);
 }
 
 bool is_populated(const std::string& cgroup) {

@@ -96,6 +96,8 @@ std::optional<bool> has_descriptor(pid_t pid, const Strings& files);
 std::optional<bool> has_open(pid_t pid, const Strings& files);
 /// Returns whether the process is in the cgroup v2 with this path, or in one below it.
 bool is_in_cgroup(pid_t pid, const std::string& cgroup);
+/// Answers as is_in_cgroup does, from the text of the process's file /proc/PID/cgroup without its last newline.
+bool lists_cgroup(std::string_view cgroups, std::string_view cgroup);
 /// Returns whether any process is in the cgroup v2 with this path, or in one below it.
 bool is_populated(const std::string& cgroup);
 const std::string& boot_id();

@@ -149,6 +149,16 @@ def test_foreign_except_names_other_daemons(world, folder, by):
     assert re.findall("foreign_except names '(.*?)'", world.gpuslot("doctor", code=None).stdout) == ["no.slice/such.service"]
 
 
+def test_a_member_cannot_name_a_cgroup_so_that_it_passes_for_an_excepted_one(world):
+    world.configure("health: {foreign_except: [outsider]}")
+    disguise = 'cgroup=/sys/fs/cgroup/ci3/0::/outsider; mkdir -p $cgroup; echo 0 >$cgroup/cgroup.procs; exec cat'
+    member = world.spawn("sh", "-ec", disguise, user="ci3")
+    until(lambda: Path(f"/proc/{member.pid}/comm").read_text() == "cat\n")
+    use_kfd(member.pid, queue_on="slot0")
+    use_kfd(stranger(world).pid, queue_on="slot1")
+    assert world.states() == ["foreign", "free"]
+
+
 def test_nvml_has_time_for_each_cold_card_and_doctor_names_persistence_mode(mixed):
     install_nvml(mixed).write_text(f"0000:65:00.0 compute {stranger(mixed).pid} 1\n")
     lab_state(mixed, "cold-nvidia1", "0")

@@ -4,10 +4,20 @@
 #include "../fuzz/targets.hpp"
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
+#include "sys/process.hpp"
 #include "sys/sandbox.hpp"
 
 namespace gpuslot::testing {
 namespace {
+
+TEST(Cgroups, AUsersOwnCgroupCannotPassForAnother) {
+  EXPECT_TRUE(lists_cgroup("0::/system.slice/mps.service", "/system.slice/mps.service"));
+  EXPECT_TRUE(lists_cgroup("1:cpu:/\n0::/system.slice/mps.service/below", "/system.slice/mps.service"));
+  for (const char* text :
+       {"0::/user.slice/0::/system.slice/mps.service", "1:name=x:/0::/system.slice/mps.service/\n0::/",
+        "0::/system.slice/mps.service2", "0::/system.slice", ""})
+    EXPECT_FALSE(lists_cgroup(text, "/system.slice/mps.service")) << text;
+}
 
 TEST(Json, OnlyTheNamedObjectAtTheSecondLevelIsLeftOut) {
   const auto cut = [](std::string_view text) { return without_nested_object(text, "big"); };
