@@ -292,7 +292,7 @@ Exit check_as_member(const std::string& name,
         Connection().call(request::CheckSlot{slot->name}, {}, 2 * time_for_verdict(inventory, slot->gpus.size()));
     const Verdict verdict = parse_verdict(std::get<reply::Findings>(reply).verdict);
     if (verdict.is_faulty()) code = Exit::failed;
-    report(slot->name, {code, join(verdict.lines(), "\n")});
+    report(slot->name, {verdict.is_faulty() ? Exit::failed : Exit::done, join(verdict.lines(), "\n")});
   }
   return code;
 }

@@ -51,7 +51,7 @@ void write_drop_ins(const Strings& cgroups) {
   bool has_changed = false;
   for (const auto& directory : list_directory(runtime_units)) {
     if (contains(wanted, directory)) continue;
-    if (unlink(file_of(directory).c_str()) < 0) continue;
+    if (!remove_file(file_of(directory))) continue;
     rmdir(dirname(file_of(directory)).c_str());
     has_changed = true;
   }

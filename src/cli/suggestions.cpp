@@ -16,7 +16,7 @@ struct Habit {
 };
 
 constexpr std::array command_habits{
-    Habit{"status", "queue ps jobs top who squeue qstat bjobs"},
+    Habit{"status", "queue ps top who squeue qstat bjobs"},
     Habit{"list", "ls info gpus devices slots sinfo"},
     Habit{"run --detach", "submit enqueue batch sbatch qsub bsub"},
     Habit{"run", "exec start launch srun salloc"},

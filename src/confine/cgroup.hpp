@@ -4,7 +4,6 @@
 
 #include <string>
 
-#include "confine/cgroup.hpp"
 #include "sys/fd.hpp"
 #include "sys/text.hpp"
 

@@ -187,7 +187,7 @@ void admit_cgroup_id(std::uint64_t id, bool admitted) {
   check(map.get(), "open", paths::guard_map);
   const char nothing = 0;
   if (!admitted) {
-    on_map_entry(BPF_MAP_DELETE_ELEM, map, &id);
+    if (!on_map_entry(BPF_MAP_DELETE_ELEM, map, &id) && errno != ENOENT) fail_errno("have the guard shut out a cgroup");
     return;
   }
   if (on_map_entry(BPF_MAP_UPDATE_ELEM, map, &id, &nothing)) return;

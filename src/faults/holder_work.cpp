@@ -83,8 +83,7 @@ bool is_one_of_several(const Inventory& inventory, const Leases& own, const Sele
 void add_engine_times(pid_t pid, const Strings& files, WorkSigns& signs) {
   for (const auto& [number, path] : open_nodes(pid, "/").value_or(Variables{})) {
     if (contains(files, path))
-      signs.counters[fmt::format("{}/{}", pid, number)] = {
-          engine_time(read_proc(pid, "fdinfo/" + number).value_or(""))};
+      signs.counters[fmt::format("{}/{}", pid, number)] = {engine_time(fdinfo_of(pid, number))};
   }
 }
 

@@ -145,10 +145,11 @@ class ProbeRun {
       ProcessSet found(Scope::everything);
       found.add_own_descendants();
       if (is_populated(cgroup_path_)) found.add_cgroup(cgroup_path_);
-      if (found.processes.empty() && (!found.is_unsettled || uptime() >= deadline)) return 0;
+      const bool is_late = uptime() >= deadline;
+      if (found.processes.empty() && (!found.is_unsettled || is_late)) return 0;
       if (found.spared.empty() && !cgroup_path_.empty()) write_to_cgroup(cgroup_path_, "cgroup.kill", "1");
       for (const Process& process : found.processes) process.signal(SIGKILL);
-      if (uptime() >= deadline) return found.processes.front().pid;
+      if (is_late) return found.processes.front().pid;
     }
   }
 

@@ -78,8 +78,11 @@ class SlotProber {
       const std::int64_t start = uptime().count();
       SlotResult result = probe_and_mark();
       if (result.end != End::put_off && result.end != End::no_result) {
-        for (const std::size_t gpu : gpus_)
-          std::ignore = pwrite(file.get(), &start, sizeof start, place_in_lock(inventory_.gpus[gpu]));
+        attempt("note the time of a probe", [&] {
+          for (const std::size_t gpu : gpus_)
+            check(pwrite(file.get(), &start, sizeof start, place_in_lock(inventory_.gpus[gpu])), "write",
+                  paths::probe_lock);
+        });
       }
       result.notes = notes_;
       return result;

@@ -20,7 +20,7 @@ std::string why_not_executable(const std::string& file) {
   std::ignore = read(Fd(open(file.c_str(), O_RDONLY | O_CLOEXEC)).get(), start.data(), start.size());
   if (!start.starts_with("#!")) return "";
   // The kernel too takes a carriage return as part of the interpreter's name.
-  const std::size_t first = start.find_first_not_of(" \t", 2);
+  const std::size_t first = std::min(start.find_first_not_of(" \t", 2), start.size());
   const std::string interpreter =
       start.substr(first, start.find_first_of(std::string_view(" \t\n\0", 4), first) - first);
   const bool is_absent = access(interpreter.c_str(), F_OK) < 0 && errno == ENOENT;

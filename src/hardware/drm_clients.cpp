@@ -9,8 +9,12 @@
 namespace gpuslot {
 
 std::optional<Variables> open_nodes(pid_t pid, std::string_view prefix) {
-  const std::string path = fmt::format("/proc/{}/fd", pid);
-  const Strings numbers = list_directory(path);
+  std::string path = fmt::format("/proc/{}/fd", pid);
+  Strings numbers = list_directory(path);
+  if (numbers.empty()) {  // the process's main thread may have ended
+    path = folder_with_files(pid) + "/fd";
+    numbers = list_directory(path);
+  }
   if (numbers.empty()) return std::nullopt;
   const Fd directory(open(path.c_str(), O_PATH | O_CLOEXEC));
   Variables found;
@@ -38,7 +42,7 @@ std::vector<DrmClient> find_drm_clients(const std::vector<Gpu>& gpus, const Sele
         const bool is_render = gpu.render && gpu.render->path == path;
         if (!is_card && !is_render) continue;
         client.display_server = client.display_server || is_card;
-        client.memory = std::max(client.memory, resident_vram(read_proc(*pid, "fdinfo/" + number).value_or("")));
+        client.memory = std::max(client.memory, resident_vram(fdinfo_of(*pid, number)));
       }
       if (client.memory > 0) clients.push_back(client);
     }
@@ -52,7 +56,7 @@ std::uint64_t drm_memory_of(const std::vector<pid_t>& pids, const Gpu& gpu) {
   for (const pid_t pid : pids) {
     for (const auto& [number, path] : open_nodes(pid, "/dev/dri/").value_or(Variables{})) {
       if (path != gpu.render->path) continue;
-      const std::string fdinfo = read_proc(pid, "fdinfo/" + number).value_or("");
+      const std::string fdinfo = fdinfo_of(pid, number);
       const std::size_t client = std::min(fdinfo.find("drm-client-id:"), fdinfo.size());
       std::uint64_t& bytes = by_client[fdinfo.substr(client, fdinfo.find('\n', client) - client)];
       bytes = std::max(bytes, resident_vram(fdinfo));

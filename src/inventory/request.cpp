@@ -228,9 +228,11 @@ Selection named_gpus(const Inventory& inventory, const Strings& names) {
     if (pool_named(inventory, name))
       throw Error(quote(name) + " names no particular slot. See: gpuslot list", Exit::usage);
   }
-  const bool has_all = std::ranges::any_of(names, [](const std::string& name) { return lower(name) == "all"; });
+  const Strings others = without(names, [](const std::string& name) { return lower(name) == "all"; });
+  if (others.size() == names.size() || inventory.slots.empty()) return resolve(inventory, names).gpus;
+  if (!others.empty()) resolve(inventory, others);  // throws for a name that is mistyped
   // For the operator's commands, `all` includes the slots for virtual machines.
-  return has_all && !inventory.slots.empty() ? inventory.offered() : resolve(inventory, names).gpus;
+  return inventory.offered();
 }
 
 Strings offered_requests(const Inventory& inventory) {

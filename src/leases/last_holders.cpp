@@ -31,8 +31,9 @@ std::vector<LastHolder> last_holders(const Inventory& inventory) {
   std::size_t count = 0;
   for (const Gpu& gpu : inventory.gpus) count = std::max<std::size_t>(count, gpu.number.value_or(0) + 1);
   std::vector<HolderRecord> records(std::min(count, most_records));
-  std::ignore = read(Fd(open(paths::last_holders, O_RDONLY | O_CLOEXEC)).get(), records.data(),
-                     records.size() * sizeof(HolderRecord));
+  const Fd file(open(paths::last_holders, O_RDONLY | O_CLOEXEC));
+  if (!file && errno != ENOENT) fail_errno("open", paths::last_holders);
+  if (file) check(read(file.get(), records.data(), records.size() * sizeof(HolderRecord)), "read", paths::last_holders);
   return mapped(inventory.gpus, [&](const Gpu& gpu) {
     if (!gpu.number || *gpu.number >= records.size()) return LastHolder{};
     const HolderRecord& record = records[*gpu.number];

@@ -105,12 +105,13 @@ void append_to_ledger(const std::string& line) {
   const std::string kept = read_file(paths::spare_ledger, largest_ledger).value_or("");
   try {
     append_line(kept + line);
-    if (!kept.empty()) check(unlink(paths::spare_ledger), "remove", paths::spare_ledger);
   } catch (const Error& error) {
     note_failure("write to the ledger on disk", error);
     const Fd spare = open_path(paths::spare_ledger, O_WRONLY | O_CREAT | O_APPEND, 0644);
     write_all(spare.get(), line, paths::spare_ledger);
+    return;
   }
+  if (!kept.empty()) remove_file(paths::spare_ledger);
 }
 
 std::string read_ledger() {

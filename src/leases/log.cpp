@@ -8,6 +8,7 @@
 #include "sys/clock.hpp"
 #include "sys/error.hpp"
 #include "sys/file.hpp"
+#include "sys/ignored_signal.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
@@ -161,10 +162,9 @@ void record_without_service(const Event& refusal) noexcept {
   }
   attempt("keep the refusal", [&] {
     // Past `ulimit -f`, a write would end this process with SIGXFSZ.
-    const auto earlier = std::signal(SIGXFSZ, SIG_IGN);
+    const IgnoredSignal file_too_large(SIGXFSZ);
     const std::string path = user_directories + std::to_string(host_uid()) + outsider_file;
     write_all(open_path(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0644).get(), lines_for(refusal).log, path);
-    std::signal(SIGXFSZ, earlier);
   });
 }
 
@@ -224,7 +224,7 @@ Totals current_totals(const Leases& leases) {
   // A lease's end may have been logged since the leases were read.
   std::set<std::string> counted;
   for (const Event& event : history.events) {
-    if (event.type == EventType::released) counted.insert(event.id);
+    if (event.type == EventType::released || event.type == EventType::lost) counted.insert(event.id);
   }
   for (const Lease& lease : leases) {
     if (!lease.is_logged() || !lease.nesting.root.empty() || counted.contains(lease.id)) continue;

@@ -70,6 +70,16 @@ Report make_report(ReportBy by, Duration since) {
     const auto found = report.rows.find(key);
     return found != report.rows.end() ? found->second : report.rows[std::string(key)];
   };
+  // A user who is not in /etc/passwd is stored by number, and may have been stored by name at other times.
+  std::unordered_map<std::string_view, Usage*> users_rows;
+  const auto row_of_user = [&](std::string_view stored) -> Usage& {
+    Usage*& known = users_rows[stored];
+    if (known == nullptr) {
+      const auto uid = parse_number<uid_t>(stored);
+      known = uid ? &row(user_name(*uid)) : &row(stored);
+    }
+    return *known;
+  };
   const std::string text = read_ledger() + lines_of_what_goes_on();
   // A nested holder that outlasts its job counts from the end of that job, or from the end of the job's previous nested
   // holder on the same slots.
@@ -87,7 +97,7 @@ Report make_report(ReportBy by, Duration since) {
     const double gpu_seconds = in_seconds(std::max(entry.end - start, Duration(0))) * static_cast<double>(entry.gpus);
     add(report.total, entry, gpu_seconds);
     if (by == ReportBy::user) {
-      add(row(entry.user), entry, gpu_seconds);
+      add(row_of_user(entry.user), entry, gpu_seconds);
     } else if (by == ReportBy::name) {
       add(row(entry.name), entry, gpu_seconds);
     } else if (entry.slots.find(',') == std::string_view::npos) {
@@ -107,13 +117,6 @@ Report make_report(ReportBy by, Duration since) {
   });
   remove_overlaps(foreign);
   std::ranges::for_each(foreign, count);
-  if (by != ReportBy::user) return report;
-  // A user who is not in /etc/passwd is stored by number, so the rows are put back under the users' names.
-  const auto stored_rows = std::exchange(report.rows, {});
-  for (const auto& [key, usage] : stored_rows) {
-    const auto uid = parse_number<uid_t>(key);
-    report.rows[uid && !report.rows.contains(user_name(*uid)) ? user_name(*uid) : key] = usage;
-  }
   return report;
 }
 

@@ -61,7 +61,10 @@ bool note_trespasser(const Lease& lease, const ForeignProcess& trespasser) {
       const auto draft = attempt("note a trespasser", [&] { return draft_trespass_note(trespasser); });
       if (!draft) return false;
       if (linkat(AT_FDCWD, path_of(*draft).c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0) return true;
-      if (errno != EEXIST) return false;
+      if (errno != EEXIST) {
+        note_failure("note a trespasser", Error(errno_text("link", path)));
+        return false;
+      }
       read_trespass_note(path, there);
     }
     if (!there.empty() && there.front().is_same(trespasser)) return false;

@@ -96,7 +96,8 @@ Conditions observe_conditions(const Inventory& inventory, const Selection& wante
   }
   if (search.wants_memory) add_memory_facts(inventory, wanted, usage, conditions);
   for (const GpuUse& use : foreign) add_foreign_use(conditions[use.gpu], use);
-  const std::vector<LastHolder> last = last_holders(inventory);
+  const std::vector<LastHolder> last =
+      attempt("read the last holders", [&] { return last_holders(inventory); }).value_or(std::vector<LastHolder>());
   for (std::size_t gpu = 0; gpu < last.size(); ++gpu) conditions[gpu].last_failure = last[gpu].failed;
   return conditions;
 }

@@ -17,6 +17,7 @@ std::optional<Duration> longest_limit_of_slots(const Inventory& inventory, const
     std::vector<Duration> limits;
     for (const std::size_t slot : pool.slots)
       limits.push_back(inventory.slots[slot].time_limit.value_or(Duration::max()));
+    if (limits.size() < pool.count) continue;  // the service will say that the request can never be met
     std::ranges::sort(limits, std::greater());
     if (const Duration needed = limits.at(pool.count - 1); needed != Duration::max()) limit = shorter_of(limit, needed);
   }

@@ -18,6 +18,10 @@ class Scribe {
   void record(const Event& event) { write(lines_for(event)); }
   /// Returns whether lines are piling up, as when the disk hangs or somebody floods the log.
   [[nodiscard]] bool is_behind() const { return !outbox_.empty(); }
+  /// Returns whether lines are queued with no child to take them, as when the host could not fork just then.
+  [[nodiscard]] bool is_stalled() const { return is_behind() && !writable_; }
+  /// Sends the queued lines to the child, and starts one if there is none.
+  void flush();
   /// Waits a moment for the queued lines to be sent to the child. Call it before the service exits.
   void finish();
 
@@ -27,7 +31,6 @@ class Scribe {
  private:
   void take_answer();
   void start();
-  void flush();
 
   EventLoop& loop_;
   Fd socket_;

@@ -106,7 +106,8 @@ std::optional<Duration> Service::next_time() const {
   };
   consider(core_.next_time());
   consider(workers_.next_time());
-  if (!absent_.empty() || store_.is_behind() || !listening_ || !untold_.empty() || !blocked_cgroups_.empty())
+  if (!absent_.empty() || store_.is_behind() || scribe_.is_stalled() || !listening_ || !untold_.empty() ||
+      !blocked_cgroups_.empty())
     consider(next_tidying_);
   if (post_.starter() != Starter::person) consider(last_work_ + time_until_leaving);
   // The loop's timeout does not count the time for which the host is suspended, but a lease's limits do. So the loop
@@ -119,6 +120,7 @@ void Service::tidy_up() {
   const Duration now = uptime();
   next_tidying_ = now + between_tidyings;
   store_.catch_up();
+  if (scribe_.is_stalled()) scribe_.flush();
   for (const auto& id : std::set(absent_)) {
     const LeaseRequest* waiter = core_.waiter(id);
     if (waiter != nullptr && !is_alive(waiter->asker)) lose_waiter(id, "it was killed while it waited", SIGKILL);

@@ -167,8 +167,11 @@ void check_claims(Lease& lease, const Inventory& inventory) {
   if (lease.holder.kind == HolderKind::probe && owner != 0) lease.holder.kind = HolderKind::job;
 
   lease.cgroup = attempt("find a lease's cgroup", [&] { return own_cgroup(lease); }).value_or("");
-  if (!lease.cgroup.empty()) {
-    const Cgroup cgroup{lease.cgroup, open_path(cgroup_directory(lease.cgroup), O_RDONLY | O_DIRECTORY)};
+  Fd directory(lease.cgroup.empty() ? -1
+                                    : open(cgroup_directory(lease.cgroup).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!directory) lease.cgroup.clear();  // the holder may have ended just now
+  if (directory) {
+    const Cgroup cgroup{lease.cgroup, std::move(directory)};
     lease.cgroup_id = stat_of(cgroup.directory).st_ino;
     // Only the member's file says that the cgroup has a fence, and the guard admits whatever is fenced. So the cgroup
     // is fenced again.

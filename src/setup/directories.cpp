@@ -16,6 +16,7 @@
 #include "sys/file.hpp"
 #include "sys/lists.hpp"
 #include "sys/paths.hpp"
+#include "sys/warn.hpp"
 
 namespace gpuslot {
 namespace {
@@ -70,7 +71,8 @@ void make_run_directories() {
   for (const char* path : {paths::run, paths::leases, paths::queue, paths::trespass, paths::notices, paths::work})
     make_directory(path, 0, 0755);
   make_file(paths::last_holders, 0644);
-  posix_fallocate(open_path(paths::last_holders, O_WRONLY | O_NOFOLLOW).get(), 0, last_holders_size);
+  const int error = posix_fallocate(open_path(paths::last_holders, O_WRONLY | O_NOFOLLOW).get(), 0, last_holders_size);
+  if (error != 0) warn("warning: " + errno_text("set space aside for", paths::last_holders, error));
   make_file(paths::probe_lock, 0600);
 }
 

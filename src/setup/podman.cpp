@@ -50,9 +50,9 @@ std::string system_drop_in() {
 void register_precreate(const Inventory& inventory, const SpecFiles& files) {
   const std::string file = fmt::format("{}/gpuslot.json", paths::hook_directory);
   if (!inventory.settings.precreate || without_vfio(inventory).slots.empty()) {
-    unlink(paths::podman_drop_in);
-    for (const auto& path : appending_drop_ins()) unlink(path.c_str());
-    unlink(file.c_str());
+    remove_file(paths::podman_drop_in);
+    for (const auto& path : appending_drop_ins()) remove_file(path);
+    remove_file(file);
     return;
   }
   // The `unleased` setting is passed as an argument, so that the hook need open no file for a container that has no
@@ -75,7 +75,7 @@ void register_precreate(const Inventory& inventory, const SpecFiles& files) {
   try {
     text = system_drop_in();
   } catch (const Error&) {
-    unlink(paths::podman_drop_in);  // an old drop-in would override the operator's present settings
+    remove_file(paths::podman_drop_in);  // an old drop-in would override the operator's present settings
     throw;
   }
   make_directories(dirname(paths::podman_drop_in));

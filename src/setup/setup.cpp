@@ -25,6 +25,7 @@
 #include "setup/host.hpp"
 #include "setup/podman.hpp"
 #include "setup/running_service.hpp"
+#include "sys/ignored_signal.hpp"
 #include "sys/paths.hpp"
 #include "sys/warn.hpp"
 
@@ -73,7 +74,7 @@ bool publish(const HostPlan& plan, const SpecFiles& files, gid_t group) {
   if (spec_file) {
     spec_file->commit();
   } else {
-    unlink(paths::cdi_spec);
+    remove_file(paths::cdi_spec);
   }
   remove_twins_except(nodes);
   record_losses(before, inventory);
@@ -107,7 +108,7 @@ SetupResult set_up_under_lock() {
   // If the directory of leases has gone, the inventory is removed too, so that nothing is handed out before the service
   // has restored the lost leases.
   const bool is_first = !exists(paths::leases);
-  if (is_first) unlink(paths::inventory);
+  if (is_first) remove_file(paths::inventory);
   if (has_members_files()) have_service_take_over();
   make_run_directories();
   restore_services_files();
@@ -135,10 +136,9 @@ SetupResult set_up_host() {
   SetupResult result;
   with_operator_lock([&] {
     // udev restarts `setup` at each event. Finishing instead is quick, and leaves no drafts behind.
-    std::signal(SIGTERM, SIG_IGN);
+    const IgnoredSignal termination(SIGTERM);
     result = set_up_under_lock();
   });
-  std::signal(SIGTERM, SIG_DFL);
   change_probe_record([](const ProbeRecord&) {});  // writing the record sets disk space aside for it
   // Leases that have outlasted a removal of gpuslot need the service again, for their limits and their ends.
   start_service_if_needed();

@@ -63,6 +63,12 @@ void refuse_dangling_link(std::string path) {
               "restore that file, or remove the link");
 }
 
+/// Makes a rename last through a power cut. The rename has taken effect by then, so a failure is only noted.
+void sync_folder_of(const std::string& path) {
+  const std::string folder = dirname(path);
+  attempt("sync a folder", [&] { check(fsync(open_path(folder, O_RDONLY | O_DIRECTORY).get()), "sync", folder); });
+}
+
 }  // namespace
 
 Fd open_at(int directory, const std::string& path, int flags, mode_t mode) {
@@ -186,7 +192,13 @@ void Draft::commit() {
   if (draft_.empty()) return;
   check(rename(draft_.c_str(), path_.c_str()), "replace", path_);
   draft_.clear();
-  fsync(open_path(dirname(path_), O_RDONLY | O_DIRECTORY).get());
+  sync_folder_of(path_);
+}
+
+bool remove_file(const std::string& path) {
+  if (unlink(path.c_str()) == 0) return true;
+  if (errno != ENOENT && errno != ENOTDIR) fail_errno("remove", path);
+  return false;
 }
 
 void replace_from_reserve(const std::string& path, std::string text, std::size_t room) {
@@ -200,7 +212,7 @@ void replace_from_reserve(const std::string& path, std::string text, std::size_t
     check(fchmod(file.get(), 0644), "chmod", path);
     check(fsync(file.get()), "sync", path);
     check(rename(reserve.c_str(), path.c_str()), "replace", path);
-    fsync(open_path(dirname(path), O_RDONLY | O_DIRECTORY).get());
+    sync_folder_of(path);
   }
   // Set blocks aside for the next change. If that fails, the next change needs free space.
   for (const std::string& each : {reserve, path}) {

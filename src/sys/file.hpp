@@ -74,6 +74,8 @@ inline void replace_file(const std::string& path, std::string_view text) { Draft
 void replace_from_reserve(const std::string& path, std::string text, std::size_t room = std::size_t{32} << 10);
 /// Makes a directory and its parents, which get mode 0755 whatever the umask.
 void make_directories(const std::string& path);
+/// Removes a file, and returns whether it was there. Any other failure throws.
+bool remove_file(const std::string& path);
 
 /// A value that changes whenever a file is replaced or written.
 struct FileVersion {

@@ -88,7 +88,11 @@ Json parse_stored(std::string_view text, std::string_view source, int format) {
   return value;
 }
 
-Json load_stored(const char* path, int format) { return parse_stored(read_file(path, mebibyte).value(), path, format); }
+Json load_stored(const char* path, int format) {
+  const auto text = read_file(path, mebibyte);
+  if (!text) fail_errno("open", path, ENOENT);
+  return parse_stored(*text, path, format);
+}
 
 Json load_if_stored(const char* path, int format) {
   if (!exists(path)) return {};

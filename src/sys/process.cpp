@@ -68,18 +68,6 @@ std::vector<Stat> stats_of_threads(pid_t pid) {
   });
 }
 
-/// Returns the folder in /proc that shows a process's descriptors and mappings. Once the main thread has called
-/// pthread_exit, only the folders of the other threads show them.
-std::string folder_with_files(pid_t pid) {
-  std::string own = fmt::format("/proc/{}", pid);
-  if (!read_stat(pid).value_or(Stat{}).exiting) return own;
-  for (const auto& thread : list_directory(own + "/task")) {
-    const auto stat = read_stat(pid, fmt::format("task/{}/stat", thread));
-    if (stat && !stat->exiting) return fmt::format("{}/task/{}", own, thread);
-  }
-  return own;
-}
-
 }  // namespace
 
 /// A pidfd is readable once every thread has ended, which the state Z in /proc does not prove.
@@ -235,6 +223,21 @@ std::string variable_of(pid_t pid, std::string_view name) {
     if (entry.starts_with(name) && entry[name.size()] == '=') return entry.substr(name.size() + 1);
   }
   return "";
+}
+
+std::string folder_with_files(pid_t pid) {
+  std::string own = fmt::format("/proc/{}", pid);
+  if (!read_stat(pid).value_or(Stat{}).exiting) return own;
+  for (const auto& thread : list_directory(own + "/task")) {
+    const auto stat = read_stat(pid, fmt::format("task/{}/stat", thread));
+    if (stat && !stat->exiting) return fmt::format("{}/task/{}", own, thread);
+  }
+  return own;
+}
+
+std::string fdinfo_of(pid_t pid, const std::string& number) {
+  if (auto text = read_proc(pid, "fdinfo/" + number)) return std::move(*text);
+  return read_attribute(fmt::format("{}/fdinfo/{}", folder_with_files(pid), number)).value_or("");
 }
 
 std::optional<bool> has_descriptor(pid_t pid, const Strings& files) {

@@ -62,6 +62,13 @@ bool is_ending(pid_t pid);
 bool is_stopped(pid_t pid);
 /// Returns whether the process's cgroup is frozen.
 bool is_frozen(pid_t pid);
+
+/// Returns the folder in /proc that shows a process's descriptors and mappings. Once the main thread has called
+/// pthread_exit, only the folders of the other threads show them.
+std::string folder_with_files(pid_t pid);
+/// Returns what the kernel says of the process's descriptor with this number, or "".
+std::string fdinfo_of(pid_t pid, const std::string& number);
+
 /// Returns whether the process has started no program since it was forked, as with a subshell.
 bool is_plain_fork(pid_t pid);
 /// Returns whether the process has been killed, but has a thread in a wait that no signal ends, as in a hung driver.

@@ -13,6 +13,7 @@
 #include "sys/file.hpp"
 #include "sys/json_fields.hpp"
 #include "sys/lists.hpp"
+#include "sys/warn.hpp"
 #include "verify/inspect.hpp"
 
 namespace gpuslot {
@@ -95,11 +96,13 @@ void ContainerRoot::fill(const Strings& libraries) const {
 }
 
 void ContainerRoot::remove() const {
-  Child([&](const Channel& /*parent*/) {
+  Child remover([&](const Channel& /*parent*/) {
     become(user_);
     std::filesystem::remove_all(directory_);
     return 0;
-  }).finish(uptime() + patience);
+  });
+  if (remover.finish(uptime() + patience).status != 0)
+    warn(fmt::format("warning: {} could not be removed", quote(directory_)));
 }
 
 void ContainerRoot::run(const std::string& device, const std::string& job, const Strings& words) const {

@@ -1,6 +1,7 @@
 """Names, ids, exit codes and `report`."""
 
 import json
+import pwd
 import shutil
 import time
 from pathlib import Path
@@ -32,6 +33,14 @@ def test_a_job_has_one_id_and_its_name_everywhere(world):
     job.communicate()
     assert [(event["name"], event.get("exit_code")) for event in world.events("--job", waiter["id"][:8])] == [("rocfft", None), ("rocfft", 7)]
     assert f"job {waiter['id'][:8]} (rocfft) of ci1, held " in (line := world.gpuslot("log", "-n1").stdout) and line.endswith("exit code 7\n")
+
+
+def test_a_user_who_was_once_stored_by_number_has_one_row(world):
+    world.gpuslot("run", "true", user="ci1")
+    until(lambda: "ci1" in LEDGER.read_text(), "the job's line")
+    with LEDGER.open("a") as ledger:
+        ledger.write(f"\nj\t{int(time.time() * 1000)}\t1000\t0\t1\t0\t0123456789ab\t{pwd.getpwnam('ci1').pw_uid}\tslot0\tjob\t")
+    assert {user: row["jobs"] for user, row in report(world).items()} == {"ci1": 2}
 
 
 def test_a_second_terminal_joins_a_reservation(world):

@@ -90,6 +90,8 @@ def host(world, unpacked):
     drivers = threading.Thread(target=list_gpus_users, args=[stop])
     drivers.start()
     world.undo += [drivers.join, stop.set]
+    if Path("/usr/bin/rocm-smi").exists():  # tests/witnesses has the real one.
+        world.mount("--bind", "/dev/null", "/usr/bin/rocm-smi")
     world.open_nodes_to_all()
     world.prepare_verify()
     world.suite = ["env", f"LD_PRELOAD={STANDIN}", unpacked / "tests/run", "hardware"]
@@ -120,7 +122,7 @@ def traces():
     processes = subprocess.run(["pgrep", "-l", "gpuslot|podman|conmon"], capture_output=True, text=True).stdout.splitlines()
     if Path("/run/gpuslot").exists():  # The host's own service has helpers, and logs a member's lease.
         processes = [line for line in processes if not line.endswith(("-worker", "-log"))]
-        files = [line for line in files if not re.search("/gpuslot/(last-holders|history.jsonl|jobs.tsv|log.lock|kernel-records.json) ", line)]
+        files = [line for line in files if not re.search("/gpuslot/(last-holders|history.jsonl|jobs.tsv|log.lock|kernel-records.json|work/.*) ", line)]
         files = [line.split()[0] if "/gpuslot/leases/" in line else line for line in files]  # It keeps each holder's idle time.
     return {*files, *cgroups, *processes, *os.listdir("/dev"), Path("/proc/mounts").read_text()}
 

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from cards import KFD_ID, card_file, install_nvml, overwrite, use_kfd
+from cards import KFD_ID, card_file, card_state, install_nvml, overwrite, use_kfd
 from processes import until
 from verdicts import finish, lab_state, start
 from world import IMAGE, devices, served, stranger
@@ -176,3 +176,9 @@ def test_a_fence_leaves_the_capability_for_profiling(world, folder):
     for slot, expected in (("slot0", set()), ("slot2", own)):
         assert set(world.gpuslot("run", f"--gpu={slot}", "sh", "-c", script, user="ci1").stdout.split()) == expected | {"nvidia-cap4324"}
     assert len(own) == 2 and len(list(Path("/dev/nvidia-caps").iterdir())) > 3
+
+
+def test_a_members_check_gives_each_slot_its_own_result(world):
+    card_state("slot0", "dead").touch()
+    result = world.gpuslot("check", "all", user="ci1", code=1)
+    assert "slot1: ok" in result.stdout.splitlines() and "slot0: ok" not in result.stdout

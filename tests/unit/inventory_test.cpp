@@ -162,5 +162,11 @@ TEST(Keys, TheStoredInventoryKeepsWhatWasConfigured) {
   EXPECT_EQ(slot.env, (Environment{{"A", "b"}, {"C", std::nullopt}}));
 }
 
+TEST(OperatorsNames, AllDoesNotHideAMistypedOne) {
+  const Inventory inventory = inventory_of(cards(2));
+  EXPECT_EQ(named_gpus(inventory, {"slot1", "all"}), (Selection{0, 1}));
+  EXPECT_THROW(named_gpus(inventory, {"slto1", "all"}), Error);
+}
+
 }  // namespace
 }  // namespace gpuslot::testing

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "driven_core.hpp"
+#include "policy/time_limits.hpp"
 #include "sys/lists.hpp"
 
 namespace gpuslot::testing {
@@ -122,6 +123,12 @@ TEST(Limits, AUserHasOnlySoManyWaitersAndOthersStillHaveRoom) {
   for (std::size_t count = 0; count < most_waiters_of_a_user; ++count) asking(1002, 0);
   EXPECT_THAT(error_of([&] { asking(1002, 0); }), HasSubstr("limit of 4096 waiters"));
   EXPECT_EQ(error_of([&] { asking(1003, 0); }), "");
+}
+
+TEST(TimeLimit, ARequestForMoreSlotsThanThereAreHasNoLongestOne) {
+  const Inventory inventory = inventory_of(cards(1), "defaults: {time_limit: 1h}");
+  EXPECT_EQ(longest_limit_of_slots(inventory, {.requests = {"any"}}, 1000), hours(1));
+  EXPECT_EQ(longest_limit_of_slots(inventory, {.requests = {"any", "any"}}, 1000), std::nullopt);
 }
 
 }  // namespace
