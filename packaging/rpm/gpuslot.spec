@@ -1,3 +1,6 @@
+# With --without static it needs no static library, and each container and job starts a little later.
+%bcond_without static
+
 %global units %{_prefix}/lib/systemd/system
 %global triggers gpuslot.socket gpuslot-check.timer gpuslot-setup.path
 
@@ -19,11 +22,13 @@ BuildRequires:  pkgconfig(libseccomp)
 BuildRequires:  pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(tomlplusplus)
 BuildRequires:  pkgconfig(yaml-cpp)
+%if %{with static}
 # The hook and the C++ libraries are linked statically, because they start with every container and job.
 BuildRequires:  glibc-static
 BuildRequires:  libseccomp-static
 BuildRequires:  libstdc++-static
 BuildRequires:  yaml-cpp-static
+%endif
 Requires(pre):  shadow-utils
 Recommends:     hwdata
 Recommends:     podman >= 4.3
@@ -40,7 +45,7 @@ hides the other GPUs, for rootless containers too.
 %build
 %set_build_flags
 cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX=%{_prefix} -DBUILD_TESTING=OFF \
-      -DCMAKE_INSTALL_LIBEXECDIR=libexec
+      -DCMAKE_INSTALL_LIBEXECDIR=libexec -DGPUSLOT_STATIC_HOOK=%{with static}
 cmake --build build %{?_smp_mflags}
 
 %install
