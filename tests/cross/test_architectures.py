@@ -38,17 +38,22 @@ def test_a_members_job_is_fenced(host):
     assert [slot["state"] for slot in slots(host)] == ["free", "free"]
 
 
-@pytest.mark.parametrize("hooks", ["", "--hooks-dir=/nonexistent"], ids=["precreate", "prestart-alone"])
-def test_a_rootless_container_gets_the_free_gpu_and_no_other(host, hooks):
+@pytest.fixture
+def first_slot_held(host):
     holder = host.output("gpuslot run --gpu slot0 --detach --output /dev/null -- sleep 999", user="ci1")
     until(lambda: slots(host)[0]["state"] == "leased", "the job to start")
-    script = f"{OPENS.format('/dev/dri')}; echo -; {OPENS.format('/hosts')}; . /dev/gpuslot.env; echo $GPUSLOT_SLOT"
-    # /hosts has every node of the host, so only the device cgroup can refuse one.
-    seen = host.output(f"podman {hooks} run --rm --device vendor.com/gpu=any --volume /dev/dri:/hosts:dev --rootfs /srv/image:O "
-                       f"/bin/busybox sh -c '{script}'", user="ci1")
-    assert seen.split() == ["renderD129", "-", "renderD129", "slot1"]
+    yield
     host.run(f"gpuslot cancel {holder}", user="ci1")
     until(lambda: [slot["state"] for slot in slots(host)] == ["free", "free"], "both slots to be free")
+
+
+@pytest.mark.parametrize("hooks", ["", "--hooks-dir=/nonexistent"], ids=["precreate", "prestart-alone"])
+def test_a_rootless_container_gets_the_free_gpu_and_no_other(host, first_slot_held, hooks):
+    script = f"{OPENS.format('/dev/dri')}; echo -; {OPENS.format('/hosts')}; . /dev/gpuslot.env; echo $GPUSLOT_SLOT"
+    # /hosts has a copy of every node of the host, so only the device cgroup can refuse one.
+    seen = host.output(f"podman {hooks} run --rm --device vendor.com/gpu=any --volume /srv/nodes:/hosts:dev --rootfs /srv/image:O "
+                       f"/bin/busybox sh -c '{script}'", user="ci1")
+    assert seen.split() == ["renderD129", "-", "renderD129", "slot1"]
 
 
 def test_verify_and_the_probe_pass_on_the_real_driver(host):

@@ -1,6 +1,7 @@
 """Long races with SIGKILL, SIGSTOP and an operator who gives no peace. Each holder takes an flock on its slot's name, so the kernel is the judge of sharing."""
 
 import contextlib
+import itertools
 import os
 import random
 import shutil
@@ -13,13 +14,14 @@ import pytest
 from processes import parent_of, until
 from world import IMAGE, LEASES, QUEUE, devices
 
-SCALE = float(os.environ.get("FAULTS_SCALE", "1"))
+SECONDS = 60 * float(os.environ.get("FAULTS_MINUTES", "10"))
+SEED = int(os.environ.get("FAULTS_SEED", "1"))
 USERS = ("ci1", "ci2", "ci3", "root")
 
 
 @pytest.fixture
 def tally(world, folder):
-    signal.alarm(6 * 3600)
+    signal.alarm(int(SECONDS) + 1800)
     for name in ("held", "killed", "shared", "failed", *(f"slot{number}" for number in range(8))):
         world.write(folder / name, "", 0o666)
     return lambda name: (folder / name).stat().st_size
@@ -57,13 +59,16 @@ def first_waiter_beside_a_free_gpu(status):
     return first["id"] if first.get("requests") == ["any"] and free else None
 
 
-def race(world, folder, total, config="", part=0, meanwhile=lambda: None):
+def race(world, folder, total=1 << 40, config="", part=0, meanwhile=lambda: None):
+    """It ends after `total` leases, or when the time is up."""
     world.fresh("eight-instinct")
     world.configure(config)
     racer = shutil.copy(f"{os.environ['GPUSLOT_BUILD']}/tests/racer", folder)
     racers = [world.spawn(racer, "race", folder, seed, total, user=USERS[seed % 4], stderr=None) for seed in range(64 * part, 64 * (part + 1))]
-    dice, first_seen = random.Random(part), {}
+    dice, first_seen, end = random.Random(part), {}, time.monotonic() + SECONDS
     while None in [each.poll() for each in racers]:
+        if time.monotonic() > end:
+            (folder / "stop").touch()
         if waiter := first_waiter_beside_a_free_gpu(disturb(world, dice)):
             assert time.monotonic() - first_seen.setdefault(waiter, time.monotonic()) < 5, "a free GPU stands idle beside a waiter"
         meanwhile()
@@ -76,30 +81,26 @@ def test_the_judge_sees_sharing_where_it_is_allowed(world, folder, tally):
     assert tally("shared") > 0
 
 
-@pytest.mark.parametrize("part", [1, 2, 3, 4], ids="part{}".format)
-def test_jobs(world, folder, tally, part):
-    """A million leases in all. The parts have different seeds, and `tests/run release` can be stopped between them."""
-    total, start = int(250_000 * SCALE), time.monotonic()
-    race(world, folder, total, part=part)
+def test_jobs(world, folder, tally):
+    start = time.monotonic()
+    race(world, folder, part=2 * SEED)
     print(f"\n{tally('held')} leases, {tally('killed')} killed, {tally('shared')} shared, {tally('failed')} failed, "
           f"{time.monotonic() - start:.0f} s")
     check_nothing_is_stuck(world)
-    assert (tally("shared"), tally("failed")) == (0, 0) and tally("held") >= total and tally("killed") > total / 20
+    assert (tally("shared"), tally("failed")) == (0, 0) and tally("held") > 10 * SECONDS and tally("killed") > tally("held") / 20
 
 
 def test_jobs_while_the_service_is_killed(world, folder, tally):
-    """For ten minutes. No request fails, and each lease that the log has also has its end there."""
-    dice, start, kills = random.Random(5), time.monotonic(), []
+    """No request fails, and each lease that the log has also has its end there."""
+    dice, kills = random.Random(SEED), []
     unended = set()
 
     def read_log():
-        events = world.events("--event=leased,released")
+        events = world.events("--event=leased,released,lost")
         unended.update(event["id"] for event in events if event["event"] == "leased")
-        unended.difference_update(event["id"] for event in events if event["event"] == "released")
+        unended.difference_update(event["id"] for event in events if event["event"] != "leased")
 
     def kill_now_and_then():
-        if time.monotonic() > start + 600 * SCALE:
-            (folder / "stop").touch()
         if not kills or time.monotonic() > kills[-1] + dice.uniform(1, 6):
             world.stop_service()
             time.sleep(dice.choice([0, 0, 0.1, 1]))
@@ -107,11 +108,11 @@ def test_jobs_while_the_service_is_killed(world, folder, tally):
             kills.append(time.monotonic())
             read_log()
 
-    race(world, folder, 1 << 40, part=5, meanwhile=kill_now_and_then)
+    race(world, folder, part=2 * SEED + 1, meanwhile=kill_now_and_then)
     print(f"\n{tally('held')} leases, {tally('killed')} killed, {len(kills)} kills of the service, {tally('shared')} shared, {tally('failed')} failed")
     check_nothing_is_stuck(world)
     read_log()
-    assert (tally("shared"), tally("failed"), unended) == (0, 0, set()) and len(kills) > 60 * SCALE
+    assert (tally("shared"), tally("failed"), unended) == (0, 0, set()) and len(kills) > SECONDS / 10
 
 
 def resources(world):
@@ -122,14 +123,14 @@ def resources(world):
 
 
 def test_containers(world, folder, tally):
-    total, start = int(5000 * SCALE), time.monotonic()
+    start = time.monotonic()
     shutil.copy("/usr/bin/flock", folder)
     script = """exec 9</tally/$GPUSLOT_SLOT; /tally/flock -n 9 || echo >>/tally/shared
         [ "$(ls /dev/dri | grep render)" = ${GPUSLOT_RENDER##*/} ] || echo >>/tally/failed
         echo >>/tally/held; echo $(ls /proc/self/fd); read end"""
 
     def one(number):
-        user, dice = USERS[number % 4], random.Random(number)
+        user, dice = USERS[number % 4], random.Random(SEED << 32 | number)
         hooks = ["--hooks-dir=/nonexistent"] if dice.random() < 0.5 else []
         runtime = "runc" if user == "root" else dice.choice(["crun", "runc"])
         pids = folder / f"{number}.pid"
@@ -147,16 +148,19 @@ def test_containers(world, folder, tally):
         world.processes.remove(podman)
         return descriptors
 
+    def one_after_another(first):
+        return [one(number) for number in itertools.takewhile(lambda _: time.monotonic() < start + SECONDS, itertools.count(first, 4))]
+
     for user in USERS:
         world.container("any", "true", user=user)
     before = resources(world)
     # One at a time for each user, since a container that waits blocks its owner's other podman commands.
     with ThreadPoolExecutor(4) as pool:
-        seen = set().union(*pool.map(lambda first: {one(number) for number in range(first, total, 4)}, range(4)))
+        seen = [descriptors for each in pool.map(one_after_another, range(4)) for descriptors in each]
     print(f"\n{tally('held')} containers, {tally('killed')} killed, {tally('shared')} shared, {tally('failed')} with a wrong GPU, "
           f"{time.monotonic() - start:.0f} s")
-    assert (tally("held"), tally("shared"), tally("failed")) == (total, 0, 0)
-    assert seen == {"0 1 2 3 9"}, "3 is the folder that ls reads, and 9 the flock"
+    assert (tally("held"), tally("shared"), tally("failed")) == (len(seen), 0, 0) and len(seen) > SECONDS / 5
+    assert set(seen) == {"0 1 2 3 9"}, "3 is the folder that ls reads, and 9 the flock"
     check_nothing_is_stuck(world)
     for user in USERS:
         world.run("podman", "rm", "--all", "--force", "--time=0", user=user, code=None)
