@@ -60,11 +60,12 @@ class Checker {
   /// Checks and probes the slot, and logs any change in its health. With `on_demand`, a sleeping card is woken for the
   /// probe even if nothing is known against it.
   CheckResult check(const Slot& slot, bool on_demand = false) {
-    const Conditions cards = check_cards(inventory_);
-    CheckResult result = judge(slot, cards, on_demand);
     // The card's other slots are logged too, so that all share one event if the card has left the bus or come back.
-    log_health(inventory_, cards,
-               inventory_.find(mapped(slot.gpus, [&](std::size_t gpu) { return inventory_.gpus[gpu].id.card(); })));
+    const Selection whole_cards =
+        inventory_.find(mapped(slot.gpus, [&](std::size_t gpu) { return inventory_.gpus[gpu].id.card(); }));
+    const Conditions cards = check_slots_of(inventory_, whole_cards);
+    CheckResult result = judge(slot, cards, on_demand);
+    log_health(inventory_, cards, whole_cards);
     return result;
   }
 

@@ -102,7 +102,7 @@ bool is_part_of_a_probe(const Lease& lease) {
 
 /// Logs the faults of the lease's slots that fail the quick checks or are marked unhealthy, and returns them as lines.
 Strings report_faults(const Inventory& inventory, const Lease& lease, Examination examination) {
-  const Conditions cards = check_cards(inventory);
+  const Conditions cards = check_slots_of(inventory, inventory.find(lease.held.gpus));
   const bool has_held_it = examination != Examination::before && !lease.needs.is_owed;
   Strings lines;
   for (const Slot* slot : inventory.slots_of(inventory.find(lease.held.gpus))) {
@@ -193,7 +193,7 @@ Examined examine_holder(const Inventory& inventory, const Lease& lease, Examinat
   log.await_resets(inventory, gpus);
   log.count(inventory);
   if (examination != Examination::look && !is_part_of_a_probe(lease)) {
-    const Conditions cards = check_cards(inventory);
+    const Conditions cards = check_slots_of(inventory, gpus);
     for (const Slot* slot : inventory.slots_of(gpus)) {
       // The probe would be sure to fail on a card that a virtual machine is using.
       if (!inventory.has_probe(slot->gpus) || fault_of(inventory, cards, *slot) ||

@@ -92,8 +92,16 @@ std::vector<std::optional<Ending>> find_endings(const Strings& ids, uid_t owner)
     for (auto each = first; each != last; ++each) each->second->offer(record.id, user, contains(reader, user), *ending);
   };
   // The ledger goes back further. The log says more, so it is read last and its endings replace the ledger's.
-  for_each_entry(read_ledger(), consider);
-  std::ranges::for_each(read_history().events, consider);
+  constexpr std::size_t most_searches = 16;  // for more ids than this, it is quicker to parse every line
+  if (ids.size() <= most_searches) {
+    const Strings starts = mapped(ids, [](const std::string& id) { return id.substr(0, shortest_id); });
+    const std::string lines = lines_with_any(read_ledger(), starts);
+    for_each_entry(lines, consider);
+    std::ranges::for_each(events_with_any(starts), consider);
+  } else {
+    for_each_entry(read_ledger(), consider);
+    std::ranges::for_each(read_history().events, consider);
+  }
   return mapped(searches, std::mem_fn(&EndingSearch::found));
 }
 

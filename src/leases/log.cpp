@@ -176,24 +176,33 @@ History read_history() {
   return history;
 }
 
+std::vector<Event> events_with_any(const Strings& keys) {
+  History history;
+  replay(lines_with_any(read_log_text(), keys), history);
+  return std::move(history.events);
+}
+
 std::vector<Event> events_of_types(const std::vector<EventType>& types) {
   const Strings keys = mapped(types, [](EventType type) { return fmt::format(R"("event":"{}")", event_name(type)); });
-  History history;
-  for (const auto& line : split(read_log_text(), '\n')) {
-    if (std::ranges::any_of(keys, [&](const std::string& key) { return line.find(key) != std::string::npos; }))
-      replay(line, history);
-  }
-  return std::move(history.events);
+  return events_with_any(keys);
 }
 
 std::vector<Event> find_events(const LogFilter& filter) { return LogReader(filter).first_events(); }
 
-std::vector<Event> LogReader::events_in(std::string_view text) {
+std::string_view LogReader::whole_lines_of(std::string_view text) {
   // The last line may still be being written.
   text = text.substr(0, text.rfind('\n') + 1);
   if (!text.empty()) last_line_ = text.substr(text.substr(0, text.size() - 1).rfind('\n') + 1);
+  return text;
+}
+
+std::vector<Event> LogReader::events_in(std::string_view text) const {
   History history;
-  replay(text, history);
+  if (filter_.job.empty() || !is_hex(filter_.job)) {
+    replay(text, history);
+  } else {
+    replay(lines_with_any(text, {filter_.job}), history);
+  }
   return std::move(history.events);
 }
 
@@ -207,11 +216,23 @@ std::vector<Event> LogReader::later_events() {
   // If the end of the log lacks the last line that was read, the log has been turned over or has grown fast.
   if (last_line_.empty() || text.rfind(last_line_) == std::string::npos) text = read_log_text();
   const std::size_t last = last_line_.empty() ? std::string::npos : text.rfind(last_line_);
-  return chosen(events_in(std::string_view(text).substr(last == std::string::npos ? 0 : last + last_line_.size())));
+  const std::size_t start = last == std::string::npos ? 0 : last + last_line_.size();
+  return chosen(events_in(whole_lines_of(std::string_view(text).substr(start))));
 }
 
 std::vector<Event> LogReader::first_events() {
-  std::vector<Event> events = events_in(read_log_text());
+  const std::string text = read_log_text();
+  std::string_view unread = whole_lines_of(text);
+  std::vector<Event> events;
+  // The log is parsed from its end, a piece at a time, so that `last` need not pay for all of it.
+  while (!unread.empty() && events.size() < filter_.last.value_or(SIZE_MAX)) {
+    constexpr std::size_t piece = std::size_t{32} << 10;
+    const std::size_t start = filter_.last && unread.size() > piece ? unread.rfind('\n', unread.size() - piece) + 1 : 0;
+    std::vector<Event> earlier = chosen(events_in(unread.substr(start)));
+    std::ranges::move(events, std::back_inserter(earlier));
+    events = std::move(earlier);
+    unread = unread.substr(0, start);
+  }
   add_outsiders(events);
   events = chosen(std::move(events));
   const std::size_t kept = std::min(events.size(), filter_.last.value_or(events.size()));

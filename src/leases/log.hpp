@@ -42,8 +42,10 @@ struct History {
 
 /// Reads the whole log. Damaged lines are left out.
 History read_history();
-/// Returns the logged events of these types, with their users as they were logged. No other line is parsed, so this is
-/// far quicker than read_history.
+/// Returns the events whose lines contain any of these texts, with their users as they were logged. No other line is
+/// parsed, so this is far quicker than read_history.
+std::vector<Event> events_with_any(const Strings& keys);
+/// Returns the events of these types in the same way.
 std::vector<Event> events_of_types(const std::vector<EventType>& types);
 
 /// Which events to show. An empty field allows any.
@@ -69,7 +71,9 @@ class LogReader {
   std::vector<Event> later_events();
 
  private:
-  std::vector<Event> events_in(std::string_view text);
+  /// Returns the text without an unfinished last line, and remembers the last whole one.
+  std::string_view whole_lines_of(std::string_view text);
+  [[nodiscard]] std::vector<Event> events_in(std::string_view text) const;
   [[nodiscard]] std::vector<Event> chosen(std::vector<Event> events) const;
 
   LogFilter filter_;

@@ -52,23 +52,40 @@ void add_foreign_use(Condition& condition, const GpuUse& use) {
   }
 }
 
-}  // namespace
-
-Conditions check_cards(const Inventory& inventory, const IsStuck& is_stuck) {
-  Conditions conditions;
+/// Makes the quick checks of the GPUs that `is_wanted` accepts, and takes the others for free.
+Conditions check_wanted(const Inventory& inventory, const IsStuck& is_stuck,
+                        const std::function<bool(std::size_t)>& is_wanted) {
+  Conditions conditions(inventory.gpus.size());
   const Gpu* last = nullptr;
-  for (const Gpu& gpu : inventory.gpus) {
+  for (std::size_t index = 0; index < conditions.size(); ++index) {
+    const Gpu& gpu = inventory.gpus[index];
+    if (!is_wanted(index)) {
+      last = nullptr;
+      continue;
+    }
     const bool same_checks = last != nullptr && gpu.id.same_card(last->id) &&
                              gpu.presence_file == last->presence_file && !gpu.missing && !last->missing;
-    if (is_stuck && is_stuck(conditions.size())) {
-      conditions.push_back({State::unhealthy, "reading its state in sysfs hangs", true});
+    if (is_stuck && is_stuck(index)) {
+      conditions[index] = {State::unhealthy, "reading its state in sysfs hangs", true};
     } else {
-      conditions.push_back(same_checks ? Condition(conditions.back()) : check_card(gpu));
+      conditions[index] = same_checks ? conditions[index - 1] : check_card(gpu);
     }
     last = &gpu;
   }
   check_layouts(inventory, conditions);
   return conditions;
+}
+
+}  // namespace
+
+Conditions check_cards(const Inventory& inventory, const IsStuck& is_stuck) {
+  return check_wanted(inventory, is_stuck, [](std::size_t /*gpu*/) { return true; });
+}
+
+Conditions check_slots_of(const Inventory& inventory, const Selection& gpus) {
+  Selection wanted = gpus;
+  for (const Slot* slot : inventory.slots_of(gpus)) std::ranges::copy(slot->gpus, std::back_inserter(wanted));
+  return check_wanted(inventory, {}, [&](std::size_t gpu) { return contains(wanted, gpu); });
 }
 
 Conditions observe_conditions(const Inventory& inventory, const Selection& wanted, const UseSearch& search,

@@ -4,6 +4,8 @@
 #include <array>
 #include <bit>
 #include <cctype>
+#include <cstring>
+#include <map>
 
 namespace gpuslot {
 namespace {
@@ -59,6 +61,24 @@ std::string_view take_last_line(std::string_view& text) {
   const std::string_view line = text.substr(newline + 1);
   text.remove_suffix(std::min(text.size(), line.size() + 1));
   return line;
+}
+
+std::string lines_with_any(std::string_view text, const Strings& keys) {
+  std::map<std::size_t, std::string_view> lines;  // by where each starts
+  for (const std::string& key : keys) {
+    for (std::size_t from = 0; from < text.size();) {
+      const void* match = memmem(text.data() + from, text.size() - from, key.data(), key.size());
+      if (match == nullptr) break;
+      const auto at = static_cast<std::size_t>(static_cast<const char*>(match) - text.data());
+      const std::size_t start = text.substr(0, at).rfind('\n') + 1;
+      const std::size_t end = std::min(text.find('\n', at), text.size());
+      lines[start] = text.substr(start, end - start);
+      from = end + 1;
+    }
+  }
+  std::string found;
+  for (const auto& [start, line] : lines) found.append(line).push_back('\n');
+  return found;
 }
 
 std::string join(const Strings& pieces, std::string_view separator) {

@@ -21,6 +21,9 @@ std::string lower(std::string_view text);
 Strings split(std::string_view text, char separator);
 /// Takes the last line off the text, and returns it without a newline.
 std::string_view take_last_line(std::string_view& text);
+/// Returns the lines of the text that contain any of the keys, in their order. For a few keys this is far quicker than
+/// to take each line in turn.
+std::string lines_with_any(std::string_view text, const Strings& keys);
 std::string join(const Strings& pieces, std::string_view separator);
 
 /// Parses the whole text as a number. Returns nullopt if it is not one, or does not fit the type.

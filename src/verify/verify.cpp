@@ -98,7 +98,7 @@ class Verifier {
     try {
       if (uptime() > start_ + time_for_all)
         throw Error("there was no time left", "sudo gpuslot verify " + slot.name, Exit::timed_out);
-      const Conditions cards = check_cards(inventory_);
+      const Conditions cards = check_slots_of(inventory_, slot.gpus);
       for (const std::size_t gpu : slot.gpus) {
         if (cards[gpu].state != State::free)
           throw Error(fmt::format("{}: {}", state_name(cards[gpu].state), cards[gpu].reason));

@@ -34,7 +34,7 @@ log --last 10
 log --job $holder
 report
 help run
-complete cancel ''
+complete live-ids
 doctor
 setup --check
 setup
@@ -79,6 +79,7 @@ def time_all(world, scale):
     """Half of the GPUs are held, and as many jobs wait for the first."""
     world.fresh(host_with(8 * scale))
     world.open_nodes_to_all()
+    world.prepare_verify()
     cluster.write_configuration(world)
     cluster.start(world)
     daemons = world.processes[-3:]
@@ -90,11 +91,11 @@ def time_all(world, scale):
     ratios = {}
     for line in COMMANDS:
         before, _, words = line.rpartition("; ")
-        preload = f"LD_PRELOAD={STANDIN}" if words.startswith("verify") else ""
+        preload = f"/usr/bin/env LD_PRELOAD={STANDIN}" if words.startswith("verify") else ""
         TIMES.unlink(missing_ok=True)
         start = time.monotonic()
         for _ in range(15):
-            result = subprocess.run(["sh", "-ec", f"{before or ':'}; {preload} {STOPWATCH} {TIMES} {GPUSLOT} {words}"], env=os.environ | names,
+            result = subprocess.run(["sh", "-ec", f"{before or ':'}; {STOPWATCH} {TIMES} {preload} {GPUSLOT} {words}"], env=os.environ | names,
                                     stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
             assert result.returncode == 0 or words in MAY_FAIL, f"{line}: {result.stderr}"
             if time.monotonic() > start + 3:
@@ -105,11 +106,12 @@ def time_all(world, scale):
     cluster.drain(world)
     for daemon in daemons:
         daemon.kill()
+    while world.undo:
+        world.undo.pop()()
     return ratios
 
 
 def commands(world):
-    world.prepare_verify()
     small, large = time_all(world, 1), time_all(world, 10)
     for words in small:
         report(f"{words}: {small[words]:.1f} on the small host, {large[words]:.1f} on the large", large[words] / small[words], 12)

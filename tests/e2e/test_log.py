@@ -139,3 +139,13 @@ def test_a_log_that_cannot_be_written_for_a_while_holds_no_job_up_and_loses_no_l
     world.run("sh", "-ec", "for i in $(seq 300); do gpuslot run --gpu=slot0 true; done", user="ci1")
     os.kill(writer, signal.SIGCONT)
     assert world.metric(LEASES_TOTAL) == 301
+
+
+def test_the_last_events_of_a_long_log_are_the_end_of_all_of_them(world):
+    world.gpuslot("run", "true", user="ci1")
+    first = world.events()[0]
+    with HISTORY.open("a") as log:
+        log.writelines(json.dumps(first | {"format": 1, "id": f"{number:032x}", "user": f"ci{1 + number % 3}"}) + "\n" for number in range(900))
+    for flags in ([], ["--user=ci2"]):
+        whole = world.events(*flags)
+        assert [world.events(*flags, f"--last={count}") for count in (1, 250, 5000)] == [whole[-1:], whole[-250:], whole]

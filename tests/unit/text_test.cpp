@@ -60,5 +60,11 @@ TEST(Text, AShellReadsAnyWordBack) {
   }));
 }
 
+TEST(Lines, ThoseWithAnyKeyComeOnceAndInOrder) {
+  EXPECT_EQ(lines_with_any("b a a\nc\n\na\nxb", {"b", "a"}), "b a a\na\nxb\n");
+  EXPECT_EQ(lines_with_any("a\n", {"z"}), "");
+  EXPECT_EQ(lines_with_any("", {"a"}), "");
+}
+
 }  // namespace
 }  // namespace gpuslot::testing
