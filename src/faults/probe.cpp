@@ -174,7 +174,7 @@ class ProbeRun {
   }
 
   void read_output() {
-    std::array<char, 65536> buffer;
+    std::array<char, 65536> buffer{};
     std::string& tail = result_.output;
     const ssize_t length = read(output_.reader.get(), buffer.data(), buffer.size());
     if (length > 0) tail.append(buffer.data(), static_cast<std::size_t>(length));

@@ -59,7 +59,7 @@ def test_gcc_11_with_glibc_2_34_and_fmt_12_file_by_file_and_with_no_static_libra
     output_of("cmake", "-S", ROOT, "-B", build, "-G", "Ninja", "-DBUILD_TESTING=OFF", "-DGPUSLOT_WERROR=ON", "-DGPUSLOT_STATIC_HOOK=OFF",
               "-DCMAKE_UNITY_BUILD=OFF", "-DCMAKE_BUILD_TYPE=None", f"-DCMAKE_CXX_COMPILER={compiler}", f"-DCMAKE_PREFIX_PATH={OLD_TOOLS}",
               f"-DCMAKE_BUILD_RPATH={libraries}", env=old_libraries)
-    output_of("cmake", "--build", build, "--parallel", str(os.cpu_count()), env=old_libraries)
+    output_of("cmake", "--build", build, "--parallel", str(os.cpu_count()), "--", "-k0", env=old_libraries)
     needed = re.findall(r"GLIBC_2\.(\d+)", output_of("objdump", "-T", *(build / name for name in PROGRAMS)))
     assert max(map(int, needed)) == 34
     libraries.mkdir()

@@ -23,13 +23,20 @@ def reader(world, folder):
 @pytest.mark.parametrize("page,start,shows", [
     ("configuration", "gpuslot setup --check", "2 slots ready"),
     ("README", "gpuslot list", "slot1  free"),
-    ("README", "podman run", "card2\nrenderD129\nslot"),
+    ("README", "podman run", "card2\nrenderD129\n"),
+    ("README", "gpuslot run", "Name:gfx1032\n"),
     ("jobs", "gpuslot run --gpu any --name", "Name:gfx1032\n"),
     ("faults", "sudo gpuslot check", "slot1: ok\nslot0: ok"),
     ("troubleshooting", "gpuslot doctor", "No problem found"),
 ])
 def test_a_command(reader, page, start, shows):
     assert shows in reader(example(page, start, USER="ci1", IMAGE=IMAGE))
+
+
+def test_the_readme_has_the_columns_of_status(world):
+    world.hold("any")
+    shown = re.search(r"```text\n(.*)", PAGES["README"])[1]
+    assert world.gpuslot("status").stdout.splitlines()[0].split() == shown.split()
 
 
 def test_verify(world, reader):
@@ -51,8 +58,9 @@ def test_the_readme_and_the_page_on_autopkgtest(world, reader, folder):
     subprocess.run(["give-image", "debian", "ci1"], check=True)
     world.source_package(folder / "probe", "Test-Command: rocm-agents\nDepends: coreutils\n")
     names = {"IMAGE": f"{DEBIAN} --stop-timeout=0", "PKG": "-B probe/"}
-    for line in (*example("README", "autopkgtest", **names).splitlines(), example("debci", "autopkgtest PKG -- podman+gpuslot", **names),
-                 example("debci", "autopkgtest PKG -- podman IMAGE", **names)):
+    ours = example("README", "autopkgtest", **names)
+    assert ours == example("debci", "autopkgtest PKG -- podman+gpuslot", **names)
+    for line in (ours, example("debci", "autopkgtest PKG -- podman IMAGE", **names)):
         assert "gfx1032" in reader(line)
 
 

@@ -23,8 +23,9 @@ def test_from_a_new_worker_to_its_first_job_and_a_reboot(new_host, operator):
     assert "1 of 1 slots passed" in operator(example("verifying", "sudo gpuslot verify").strip() + " --user ci1 slot0")
     host.give_image("ci1")
     # The guest has no network.
-    *listed, slot = host.output(example("README", "podman run", IMAGE=f"--network=none {IMAGE}"), user="ci1").split()
-    assert set(listed) - {"by-path"} == set(host.nodes("slot0")) and slot in PCI
+    listed = host.output(example("README", "podman run", IMAGE=f"--network=none {IMAGE}"), user="ci1").split()
+    assert set(listed) - {"by-path"} == set(host.nodes("slot0"))
+    assert host.output(example("README", "gpuslot run").splitlines()[0], user="ci1").strip() in PCI
     assert "released" in operator(example("README", "gpuslot list"))
 
     drain, _ = example("operating", "sudo gpuslot drain").splitlines()
