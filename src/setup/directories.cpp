@@ -35,7 +35,7 @@ void make_directory(const std::string& path, gid_t group, mode_t mode) {
 /// tmpfs.
 void copy_label(const std::string& node, const std::string& twin) {
   constexpr const char* name = "security.selinux";
-  std::array<char, 4096> label;
+  std::array<char, 4096> label{};
   const ssize_t length = getxattr(node.c_str(), name, label.data(), label.size());
   if (length > 0)
     check(lsetxattr(twin.c_str(), name, label.data(), static_cast<std::size_t>(length), 0), "label", twin);
