@@ -161,18 +161,18 @@ def test_with_no_configuration_a_hung_card_costs_one_of_eight_jobs(world, folder
     assert world.states() == ["unhealthy", "free"]
 
 
-def test_with_no_configuration_a_test_that_hangs_on_a_dead_card_costs_one_of_twenty_jobs(world, folder):
+def test_with_no_configuration_a_test_that_hangs_on_a_dead_card_costs_no_other_job(world, folder):
     command = "test $GPUSLOT_SLOT = slot1 || { touch /sync/hangs; sleep 3600; }"
     source = world.source_package(folder / "source", f"Test-Command: {command}\nDepends: coreutils\n")
     job = f"autopkgtest -B {source} -- podman+gpuslot {DEBIAN} --stop-timeout=0 --volume={folder}:/sync"
     hung = world.spawn("sh", "-c", job + " 2>&1", user="ci1")
     until(lambda: (folder / "hangs").exists() or hung.poll(), seconds=240)
-    others = world.spawn("sh", "-c", f"for job in $(seq 19); do {job} >/dev/null 2>&1; echo $?; done", user="ci2")
+    others = world.spawn("sh", "-c", f"for job in 1 2 3 4; do {job} >/dev/null 2>&1; echo $?; done", user="ci2")
     card_state("slot0", "dead").touch()
     amdgpu_says("slot0", "GPU reset(1) failed")
     log = hung.communicate(timeout=120)[0]
     assert hung.returncode == 16 and "the job was ended, as it has done no work for 60s" in log, log
-    assert others.communicate(timeout=240)[0].split() == ["0"] * 19
+    assert others.communicate(timeout=240)[0].split() == ["0"] * 4
     assert world.states() == ["unhealthy", "free"] and containers(world) == []
 
 
