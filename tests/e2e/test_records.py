@@ -134,7 +134,8 @@ def test_the_records_are_pruned(world, folder):
     with (state_of() / "commands").open("a") as commands:
         commands.write("\n" + "x" * ((8 << 20) - 20 - commands.tell()))
     world.submit(folder, "true")
-    assert len(list(saved.iterdir())) == 5001 and len(list(saved.glob(f"*-{live}*"))) == 1
+    # A name with a dot is the draft in which the job rewrites its own record.
+    assert len([path for path in saved.iterdir() if "." not in path.name]) == 5001 and len(list(saved.glob(f"*-{live}*"))) == 1
     assert not (state_of() / "commands").exists() and [job["command"] for job in world.jobs()] == ["sleep 600", "true"]
 
 
