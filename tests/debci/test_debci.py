@@ -81,8 +81,10 @@ def test_a_card_that_hangs_and_recovers_fails_no_package_and_loses_no_job(world,
     card_state(slot, "hung").touch()
     (folder / "pause-package3").unlink()
     until(lambda: collect(10) and "package3" in results, "ten results", 600)
-    assert f"gpuslot: {slot} (" in results["package3"][1] and "is faulty" in results["package3"][1] and world.slot(slot)["state"] == "unhealthy"
-    assert "the recovery command succeeded" in world.gpuslot("check").stdout
+    assert f"gpuslot: {slot} (" in results["package3"][1] and "is faulty" in results["package3"][1]
+    # Nobody runs `check`: the service starts the recovery command once the holder has gone.
+    until(lambda: world.events("--event=recovered"), "the card to come back")
+    assert not card_state(slot, "hung").exists()
     until(lambda: collect(20), "the other results", 600)
 
     assert sorted(results) == sorted(PACKAGES)
