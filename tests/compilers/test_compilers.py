@@ -21,7 +21,8 @@ PROGRAMS = {"src/cli/gpuslot": "/usr/local/bin/gpuslot", "hooks/gpuslot-hook": H
 
 def output_of(*words, **options):
     result = subprocess.run(words, capture_output=True, text=True, **options)
-    assert result.returncode == 0, (result.stdout + result.stderr)[-8000:]
+    without_progress = re.sub(r"(?m)^\[\d+/\d+\] .*\n", "", result.stdout)
+    assert result.returncode == 0, (without_progress + result.stderr)[-8000:]
     return result.stdout
 
 
@@ -44,8 +45,9 @@ def old_libraries():
     """The variables that make CMake find conda-forge's libraries. Its libsystemd has no headers, so Debian's serve."""
     folder = OLD_TOOLS.parent / "systemd"
     shutil.copytree("/usr/include/systemd", folder / "include/systemd", dirs_exist_ok=True)
+    shutil.copy(OLD_TOOLS / "lib/libsystemd.so.0", folder / "libsystemd.so")
     (folder / "libsystemd.pc").write_text(f"Name: libsystemd\nDescription: -\nVersion: 252\nCflags: -I{folder}/include\n"
-                                          f"Libs: {OLD_TOOLS}/lib/libsystemd.so.0\n")
+                                          f"Libs: -L{folder} -lsystemd\n")
     return os.environ | {"PKG_CONFIG_LIBDIR": f"{folder}:{OLD_TOOLS}/lib/pkgconfig"}
 
 
