@@ -47,6 +47,7 @@ Service::Service(bool is_on_demand) : post_(is_on_demand), core_({}, recall(), u
 
 Memory Service::recall() {
   take_in_members_files();
+  store_.remove_drafts();
   Memory memory;
   memory.leases = live_leases(&damaged_);
   memory.waiters = stored_waiters();

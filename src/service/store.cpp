@@ -5,11 +5,17 @@
 #include "leases/file_format.hpp"
 #include "leases/table.hpp"
 #include "sys/file.hpp"
+#include "sys/paths.hpp"
 
 namespace gpuslot {
+namespace {
+
+constexpr const char* entry_draft_suffix = ".new";
+
+}  // namespace
 
 void replace_in_run(const std::string& path, const std::string& text) {
-  const std::string draft = path + ".new";
+  const std::string draft = path + entry_draft_suffix;
   try {
     write_all(open_path(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0644).get(), text, dirname(path));
     check(std::rename(draft.c_str(), path.c_str()), "replace", path);
@@ -31,6 +37,16 @@ void Store::put_soon(const std::string& path, std::string text) {
 void Store::remove(const std::string& path) {
   unwritten_.erase(path);
   if (unlink(path.c_str()) < 0 && errno != ENOENT) note_failure("forget an entry", Error(errno_text("remove", path)));
+}
+
+void Store::remove_drafts() {
+  for (const char* folder : {paths::leases, paths::queue}) {
+    for (const std::string& name : list_directory(folder)) {
+      if (name.ends_with(entry_draft_suffix)) remove(fmt::format("{}/{}", folder, name));
+    }
+  }
+  for (const char* folder : {paths::run, paths::notices, paths::state})
+    attempt("remove old drafts", [&] { remove_old_drafts(folder); });
 }
 
 void Store::catch_up() {

@@ -16,6 +16,8 @@ class Store {
   /// catch_up tries it again.
   void put_soon(const std::string& path, std::string text);
   void remove(const std::string& path);
+  /// Removes the half-written files that a killed service has left.
+  void remove_drafts();
 
   void catch_up();
   [[nodiscard]] bool is_behind() const { return !unwritten_.empty(); }

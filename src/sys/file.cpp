@@ -14,6 +14,8 @@
 namespace gpuslot {
 namespace {
 
+constexpr std::string_view draft_suffix = ".tmp";
+
 /// Reads until the end of the file, or until just past `limit` bytes. On failure, returns nullopt and leaves errno set.
 std::optional<std::string> read_up_to(int file, std::size_t limit) {
   std::string text;
@@ -172,7 +174,7 @@ Draft::Draft(std::string path, std::string_view text) : path_(std::move(path)) {
   if (const Fd old(open(path_.c_str(), O_RDONLY | O_CLOEXEC)); old && read_up_to(old.get(), text.size()) == text)
     return;
   // Container engines load every *.json and *.yaml in their directories, so a half-written file needs another ending.
-  draft_ = fmt::format("{}.{:.8}.tmp", path_, random_id());
+  draft_ = fmt::format("{}.{:.8}{}", path_, random_id(), draft_suffix);
   const Fd file(check(open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644), "write", path_));
   try {
     check(fchmod(file.get(), 0644), "chmod", path_);
@@ -193,6 +195,16 @@ void Draft::commit() {
   check(rename(draft_.c_str(), path_.c_str()), "replace", path_);
   draft_.clear();
   sync_folder_of(path_);
+}
+
+void remove_old_drafts(const std::string& folder) {
+  const time_t an_hour_ago = time(nullptr) - 3600;
+  for (const std::string& name : list_directory(folder)) {
+    if (!name.ends_with(draft_suffix)) continue;
+    const std::string path = fmt::format("{}/{}", folder, name);
+    struct stat status {};
+    if (lstat(path.c_str(), &status) == 0 && status.st_mtime < an_hour_ago) remove_file(path);
+  }
 }
 
 bool remove_file(const std::string& path) {

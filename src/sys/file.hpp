@@ -68,6 +68,8 @@ class Draft {
 };
 
 inline void replace_file(const std::string& path, std::string_view text) { Draft(path, text).commit(); }
+/// Removes the drafts that killed writers have left in a folder. A draft of the last hour may still have its writer.
+void remove_old_drafts(const std::string& folder);
 /// Replaces a file as replace_file does, but also works on a full disk as long as the text stays within `room` bytes.
 /// The text goes into blocks that were set aside in PATH.reserve, and the replaced file's blocks become the next
 /// reserve. Only one process may write the file at a time.

@@ -8,7 +8,7 @@ import pytest
 from cards import AGENT, card_state
 from processes import cgroup_of, processes_with, until
 from verdicts import Probes, finish, start
-from world import IMAGE, LEASES, SERVICE_LOG, devices, served
+from world import IMAGE, LEASES, QUEUE, SERVICE_LOG, devices, served
 
 
 def queue_up(world, folder, count, *prefix):
@@ -37,6 +37,22 @@ def test_the_queue_and_a_job_that_ends_meanwhile_wait_for_the_service(world, fol
     assert holder.wait() == 3 and world.events("--event=released")[0]["exit_code"] == 3
     assert_all_ran_in_order(world, folder, jobs)
     assert served(newcomer)
+
+
+def test_what_a_killed_service_was_writing_is_removed(world):
+    holder = world.job("slot0")
+    assert served(holder)
+    world.stop_service()
+    [lease] = LEASES.iterdir()
+    left = [lease.with_suffix(".json.new"), LEASES / f"{'a' * 32}.json.new", QUEUE / f"{'b' * 32}.json.new", LEASES.parent / "drained.json.0123abcd.tmp"]
+    of_a_running_setup = LEASES.parent / "inventory.json.0123abcd.tmp"
+    for path in [*left, of_a_running_setup]:
+        path.write_text("{")
+    os.utime(left[-1], (time.time() - 7200,) * 2)
+    world.start_service()
+    world.gpuslot("run", "--gpu=slot1", "true")
+    assert [path for path in left if path.exists()] == [] and of_a_running_setup.exists()
+    assert lease.exists() and world.states()[0] == "leased"
 
 
 def test_a_waiting_container_keeps_its_place_through_a_restart(either):
