@@ -26,6 +26,13 @@ def ordinary_signals():
             signal.signal(number, lambda *_: None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_inherited_width():
+    """Tables would be cut to COLUMNS. Python's readline module may set it without os.environ showing that."""
+    os.environ.pop("COLUMNS", None)
+    os.unsetenv("COLUMNS")
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     report = (yield).get_result()
