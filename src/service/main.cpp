@@ -10,7 +10,8 @@ int main(int argc, char** argv) {
   return run_main([&] {
     log_every_failure();
     use_vendor_libraries();
-    Service(argc > 1 && std::string_view(argv[1]) == on_demand_flag).run();
+    const Service::Ending ending = Service(argc > 1 && std::string_view(argv[1]) == on_demand_flag).run();
+    if (ending == Service::Ending::to_start_again) start_service();
     return 0;
   });
 }

@@ -70,7 +70,8 @@ Core& Service::core() {
   return core_;
 }
 
-void Service::run() {
+Service::Ending Service::run() {
+  Ending ending = Ending::for_good;
   settle();
   while (!is_leaving_) {
     loop_.run_once(next_time());
@@ -82,8 +83,14 @@ void Service::run() {
       break;
     }
     settle();
+    if (!is_leaving_ && adoption_.keeps_conmon_waiting()) {
+      debug("the service starts again, so that the conmon which has adopted it can exit");
+      ending = Ending::to_start_again;
+      break;
+    }
   }
   scribe_.finish();
+  return ending;
 }
 
 // Loops because an action may have its result at once, and the result may lead to further actions.
@@ -107,6 +114,7 @@ std::optional<Duration> Service::next_time() const {
   };
   consider(core_.next_time());
   consider(workers_.next_time());
+  consider(adoption_.next_time());
   if (!absent_.empty() || store_.is_behind() || scribe_.is_stalled() || !listening_ || !untold_.empty() ||
       !blocked_cgroups_.empty())
     consider(next_tidying_);

@@ -6,6 +6,7 @@
 
 #include "client/protocol.hpp"
 #include "inventory/store.hpp"
+#include "service/adoption.hpp"
 #include "service/pace.hpp"
 #include "service/rights.hpp"
 #include "service/scribe.hpp"
@@ -29,9 +30,10 @@ class Service {
  public:
   explicit Service(bool is_on_demand);
 
+  enum class Ending : std::uint8_t { for_good, to_start_again };
   /// Runs the event loop until the service is told to stop. Unless a person started the service, it also returns after
-  /// a minute with nothing to do.
-  void run();
+  /// a minute with nothing to do, or to get free of a conmon.
+  Ending run();
 
  private:
   using CallerId = std::uint64_t;
@@ -229,6 +231,7 @@ class Service {
   Duration next_tidying_{};
   Duration last_work_;
   bool is_leaving_ = false;
+  Adoption adoption_{post_.starter() == Starter::caller};
 };
 
 }  // namespace gpuslot

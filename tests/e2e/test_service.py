@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from cards import AGENT, card_state
-from processes import is_running, services, state_of, until
+from processes import is_running, parent_of, services, state_of, until
 from world import IMAGE, SERVICE_LOG, SOCKET, devices, served
 
 ASK = f"""
@@ -47,6 +47,21 @@ def test_one_that_roots_job_has_started_is_no_part_of_that_job(world):
     assert second != first
     world.gpuslot("cancel", "slot0")
     assert job.wait() == -signal.SIGTERM and is_running(second) and "has left" not in job.stderr.read()
+
+
+@pytest.mark.parametrize("runtime", ["crun", "runc"])
+def test_one_that_a_hook_has_started_does_not_keep_conmon_after_the_containers_end(world, runtime):
+    world.precreate = False
+    job = world.running_job("slot0")
+    world.stop_service()
+    container = world.hold("any", user="root", runtime=runtime)
+    adopted = world.service_pid()
+    conmon = parent_of(adopted)
+    assert Path(f"/proc/{conmon}/comm").read_text() == "conmon\n"
+    world.remove(container, user="root")
+    until(lambda: not is_running(conmon), "conmon to exit", seconds=20)
+    world.gpuslot("run", "--gpu=slot1", "true", user="ci2")
+    assert world.states()[0] == "leased" and job.communicate("")[1] == "" and job.returncode == 0
 
 
 def test_it_takes_systemds_socket(world):

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from processes import parent_of, until
+from processes import parent_of, processes_with, until
 from world import IMAGE, LEASES, QUEUE, devices
 
 SECONDS = 60 * float(os.environ.get("FAULTS_MINUTES", "10"))
@@ -115,11 +115,18 @@ def test_jobs_while_the_service_is_killed(world, folder, tally):
     assert (tally("shared"), tally("failed"), unended) == (0, 0, set()) and len(kills) > SECONDS / 10
 
 
-def resources(world):
-    """Mounts of the host and of each user's podman, and what the service has open."""
+def descriptors_of(service):
+    """How many it has open, but for what it may keep: a socket and a pidfd for each of two idle workers, and a few fences' programs."""
+    workers = [pid for pid in processes_with("comm", b"gpuslot-worker\n") if parent_of(pid) == service.pid]
+    targets = [os.path.realpath(link) for link in Path(f"/proc/{service.pid}/fd").iterdir()]
+    programs = [target for target in targets if target.endswith("bpf-prog")]
+    return len(targets) - 2 * min(len(workers), 2) - min(len(programs), 8)
+
+
+def mounts_of_all(world):
+    """Those of the host and of each user's podman."""
     mounts = [world.run(*([] if user == "root" else ["podman", "unshare"]), "cat", "/proc/self/mountinfo", user=user).stdout for user in USERS]
-    return [sorted(line.split()[4] for line in text.splitlines() if not line.split()[4].endswith("/overlay")) for text in mounts], \
-        len(os.listdir(f"/proc/{world.service.pid}/fd"))
+    return [sorted(line.split()[4] for line in text.splitlines() if not line.split()[4].endswith("/overlay")) for text in mounts]
 
 
 def test_containers(world, folder, tally):
@@ -153,7 +160,8 @@ def test_containers(world, folder, tally):
 
     for user in USERS:
         world.container("any", "true", user=user)
-    before = resources(world)
+    check_nothing_is_stuck(world)
+    mounts, open_before = mounts_of_all(world), descriptors_of(world.service)
     # One at a time for each user, since a container that waits blocks its owner's other podman commands.
     with ThreadPoolExecutor(4) as pool:
         seen = [descriptors for each in pool.map(one_after_another, range(4)) for descriptors in each]
@@ -164,4 +172,5 @@ def test_containers(world, folder, tally):
     check_nothing_is_stuck(world)
     for user in USERS:
         world.run("podman", "rm", "--all", "--force", "--time=0", user=user, code=None)
-    assert resources(world) == before
+    assert mounts_of_all(world) == mounts
+    until(lambda: descriptors_of(world.service) <= open_before, "the service to close what it has opened")
