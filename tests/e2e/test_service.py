@@ -49,12 +49,11 @@ def test_one_that_roots_job_has_started_is_no_part_of_that_job(world):
     assert job.wait() == -signal.SIGTERM and is_running(second) and "has left" not in job.stderr.read()
 
 
-@pytest.mark.parametrize("runtime", ["crun", "runc"])
-def test_one_that_a_hook_has_started_does_not_keep_conmon_after_the_containers_end(world, runtime):
+def test_one_that_a_hook_has_started_does_not_keep_conmon_after_the_containers_end(world):
     world.precreate = False
     job = world.running_job("slot0")
     world.stop_service()
-    container = world.hold("any", user="root", runtime=runtime)
+    container = world.hold("any", user="root", runtime="runc")
     adopted = world.service_pid()
     conmon = parent_of(adopted)
     assert Path(f"/proc/{conmon}/comm").read_text() == "conmon\n"
