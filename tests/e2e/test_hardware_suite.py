@@ -223,7 +223,7 @@ def test_it_holds_the_hosts_leases_and_leaves_nothing_when_it_is_cut_short(host,
 def test_it_packs_no_program_that_needs_more_than_an_old_host_has(unpacked, folder):
     shutil.copytree(unpacked, folder / "tree", copy_function=os.symlink)
     source = "#include <stdlib.h>\nint main() { return arc4random(); }"
-    subprocess.run(["g++", "-xc", "-", "-o", folder / "tree/bin/newer", "-Wl,--no-as-needed", "-lcap"], input=source, text=True, check=True)
+    subprocess.run(["g++", "-xc", "-", "-o", folder / "tree/bin/newer", "-Wl,--no-as-needed", "-lyaml-cpp"], input=source, text=True, check=True)
     result = subprocess.run([ROOT / "tests/hardware/pack", folder / "tree", folder / "archive"], capture_output=True, text=True)
-    assert result.returncode == 1 and "newer needs GLIBC_2.36" in result.stderr and "newer needs libcap.so.2" in result.stderr
+    assert result.returncode == 1 and "newer needs GLIBC_2.36" in result.stderr and "newer needs libyaml-cpp.so" in result.stderr
     assert os.listdir(folder) == ["tree"]
