@@ -14,6 +14,7 @@ LEDGER = Path("/var/lib/gpuslot/jobs.tsv")
 
 
 def report(world, by="user", *flags):
+    world.events()  # This waits until the service has written the history, which an outsider cannot ask it to do.
     return {row[by]: row for row in json.loads(world.gpuslot("report", "--json", f"--by={by}", *flags, user="outsider").stdout)["rows"]}
 
 
