@@ -50,6 +50,18 @@ Json job_json(const ListedJob& job) {
           {"retried_as", text_or_null(retried_as(job))}};
 }
 
+/// Prints {"jobs": [...]} a job at a time, since a long history as one JSON tree would take hundreds of megabytes.
+void print_json(const std::vector<ListedJob>& jobs) {
+  print("{\n  \"jobs\": [");
+  for (const ListedJob& job : jobs) {
+    std::string text = &job == &jobs.front() ? "" : ",";
+    const std::string object = dump_json(job_json(job), 2);
+    for (const std::string& line : split(trim(object), '\n')) text.append("\n    ").append(line);
+    print(text);
+  }
+  print(jobs.empty() ? "]\n}\n" : "\n  ]\n}\n");
+}
+
 Row job_row(const ListedJob& job) {
   constexpr std::array colours{Colour::none, Colour::blue, Colour::green, Colour::red, Colour::yellow, Colour::red};
   const std::string submitted = format_local_time(job.submitted);
@@ -97,7 +109,7 @@ void jobs(JobFilter filter, bool json) {
   if (!json && filter.ids.empty() && !filter.since) filter.most_ended = most_ended_in_a_table;
   const JobList list = list_jobs(filter);
   if (json) {
-    print(dump_json({{"jobs", mapped(list.jobs, job_json)}}, 2));
+    print_json(list.jobs);
     return;
   }
   if (!filter.ids.empty()) {
