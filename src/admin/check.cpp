@@ -112,7 +112,8 @@ class Checker {
     ask.even_offline = named_;
     ask.wants_news = named_ && isatty(STDERR_FILENO) != 0;
     Connection service;
-    const Acquired held = acquire(service, load_stored_inventory(), ask, {.process = probe.pid()});
+    if (!stored_) stored_ = load_stored_inventory();
+    const Acquired held = acquire(service, *stored_, ask, {.process = probe.pid()});
     const Duration patience = uptime() + inventory_.settings.health.give_way;
     how.give_way = [&] { return !named_ && uptime() >= patience && is_awaited(slot); };
     try {
@@ -171,6 +172,8 @@ class Checker {
   const Duration wait_;
   KernelLog log_;
   Selection condemned_;  ///< the GPUs that the kernel's log has marked in this round
+  /// The inventory that the probes' requests start from. A request reads it again if `setup` has changed it.
+  std::optional<StoredInventory> stored_;
 };
 
 /// Returns whether a probe that the slot may get has yet to show that it can pass there.
