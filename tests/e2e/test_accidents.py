@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from cards import AGENT, card_file
-from processes import is_running, kill, until
+from processes import is_running, kill, state_of, until
 from world import IMAGE, LEASES, devices, served
 
 PAUSES = pytest.mark.parametrize("how", ["stop", "freeze"])
@@ -119,7 +119,9 @@ def podman_on_a_terminal(world, typed_before=b""):
     podman = world.spawn(*words, user="ci1", stdin=theirs, stdout=theirs, stderr=theirs,
                          preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0))
     os.close(theirs)
-    until(world.waiting)
+    # The queue shows the hook a moment before the hook watches the terminal. Keys typed until then are for the container.
+    hook = until(world.waiting)[0]["pid"]
+    until(lambda: termios.tcgetattr(ours)[3] & termios.ICANON and state_of(hook) == "S", "the hook to watch the terminal")
     return podman, open(ours, "r+b", buffering=0)
 
 
